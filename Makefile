@@ -1,0 +1,31 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+
+.PHONY: demo test lint setup
+
+demo: .venv/.core
+	$(BIN)/st-subspace score "A man plays guitar." "Someone is making music."
+	$(BIN)/st-subspace score "A man plays guitar." "A man is playing the guitar."
+	$(BIN)/st-subspace score "A man plays guitar." "The markets fell on Tuesday."
+
+test: setup
+	$(BIN)/python -m pytest
+
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+setup: .venv/.all
+
+# torch goes first, so that pip settles on the tested build before anything else asks for it.
+.venv/.core: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(PIP) torch==2.13.0
+	$(PIP) --editable .
+	touch $@
+
+.venv/.all: .venv/.core
+	$(PIP) --editable ".[dev]"
+	touch $@

@@ -1,0 +1,28 @@
+"""Subspace similarity, word-set algebra and attribute reflection for text embeddings."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from st_subspace.geometry.johnson import subspace_johnson, subspace_johnson_pairwise
+    from st_subspace.sentences.model import SubspaceJohnson
+
+__version__ = "0.1.0"
+__all__ = ["SubspaceJohnson", "subspace_johnson", "subspace_johnson_pairwise"]
+
+# Names load on first use, so that importing the package does not load torch.
+_MODULES = {
+    "SubspaceJohnson": "sentences.model",
+    "subspace_johnson": "geometry.johnson",
+    "subspace_johnson_pairwise": "geometry.johnson",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,59 @@
+"""Turn what a user already has into sentence-transformers modules that are safe to adjust."""
+
+import copy
+import inspect
+import tempfile
+from collections import OrderedDict
+from typing import Any
+
+import torch
+from sentence_transformers import SentenceTransformer
+from sentence_transformers.sentence_transformer.modules import Pooling, Transformer
+from torch import nn
+from transformers import BertConfig, BertModel, PreTrainedModel
+
+
+def shared_modules(model: SentenceTransformer) -> OrderedDict[str, nn.Module]:
+    """The model's modules with the same weights, but a tokenizer and settings of their own."""
+    modules = OrderedDict((name, copy.copy(module)) for name, module in model.named_children())
+    for module in modules.values():
+        if isinstance(module, Transformer):
+            module.processor = copy.deepcopy(module.processor)
+            module.processing_kwargs = copy.deepcopy(module.processing_kwargs)
+    return modules
+
+
+def wrapped_modules(model: PreTrainedModel, tokenizer: Any) -> list[nn.Module]:
+    """Stock modules around a loaded Hugging Face model, without its task head."""
+    encoder = model.base_model
+    if "decoder_input_ids" in inspect.signature(encoder.forward).parameters:
+        raise ValueError(
+            f"{type(model).__name__} is an encoder with a decoder. Pass the model's name, or its "
+            "encoder-only class, such as T5EncoderModel."
+        )
+    # `Transformer` only loads from a path. It gets a tiny stand-in, and then the real model, so
+    # that the real weights are never written or copied.
+    with tempfile.TemporaryDirectory() as folder, torch.random.fork_rng(devices=[]):
+        sizes = ("vocab_size", "hidden_size", "intermediate_size", "num_attention_heads")
+        BertModel(BertConfig(num_hidden_layers=1, **dict.fromkeys(sizes, 1))).save_pretrained(folder)
+        tokenizer.save_pretrained(folder)
+        module = Transformer(folder, processor_kwargs={"trust_remote_code": False})
+    module.model = encoder
+    module.processor = copy.deepcopy(tokenizer)
+    module.model_forward_params = set(inspect.signature(encoder.forward).parameters)
+    return [module, Pooling(module.get_embedding_dimension(), "mean")]
+
+
+def prepare_for_tokens(module: Transformer) -> None:
+    """Make each text's token vectors independent of the batch that it is in."""
+    tokenizer = module.tokenizer
+    tokenizer.padding_side = "right"  # GPT-2 counts positions through left padding
+    if tokenizer.pad_token is None:
+        tokenizer.pad_token = tokenizer.eos_token or tokenizer.unk_token
+    module.unpad_inputs = False  # flash attention would return the batch as one long row
+    limit = getattr(module.model.config, "max_position_embeddings", -1)
+    if limit > 0:
+        positions = getattr(getattr(module.model, "embeddings", None), "position_embeddings", None)
+        padding = getattr(positions, "padding_idx", None)  # RoBERTa's positions start after it
+        reserved = 0 if padding is None else padding + 1
+        module.max_seq_length = min(module.max_seq_length, limit - reserved)

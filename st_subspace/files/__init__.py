@@ -1,0 +1,1 @@
+"""Users' tables and the project's saved folders. Nothing here imports another layer."""

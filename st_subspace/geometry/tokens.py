@@ -1,0 +1,207 @@
+"""One way to read token vectors, whether they arrive padded or ragged, as tensors or arrays."""
+
+import warnings
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
+
+from st_subspace.geometry.blocks import Block, Scratch
+
+ArrayLike: TypeAlias = Tensor | np.ndarray | Sequence[Any]
+
+
+def as_tensor(values: ArrayLike) -> Tensor:
+    """View `values` as a tensor, without a copy where the layout allows."""
+    if isinstance(values, Tensor):
+        return values
+    array = np.asarray(values, order="C")
+    if array.dtype.kind not in "biuf":
+        raise TypeError(f"Expected numbers, got {array.dtype} values. Encode texts first.")
+    with warnings.catch_warnings():
+        # Memory-mapped arrays are read-only, and nothing here writes to its input.
+        warnings.filterwarnings("ignore", "The given NumPy array is not writable")
+        return torch.from_numpy(array)
+
+
+class TokenSets(ABC):
+    """The token vectors of several texts, left where they are and read block by block."""
+
+    def __init__(self, name: str, lengths: list[int], parts: Sequence[Tensor]) -> None:
+        self.name = name
+        self.lengths = lengths
+        self.dim = parts[0].shape[-1]
+        self.device = parts[0].device
+        self.dtype = parts[0].dtype
+        self.requires_grad = torch.is_grad_enabled() and any(p.requires_grad for p in parts)
+        self._lengths = torch.tensor(lengths, dtype=torch.long, device=self.device)
+        self._weights: Tensor | None = None  # (n, tokens), real tokens first
+
+    def __len__(self) -> int:
+        return len(self.lengths)
+
+    def read(self, block: Block, scratch: Scratch, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
+        """Tokens (batch, tokens, dim), padded with arbitrary vectors, and their mask."""
+        count, width = len(block.rows), block.width
+        mask = torch.arange(width, device=self.device) < self._lengths[block.index, None]
+        shape = count * width, self.dim
+        tokens = self._gather(block, mask, scratch.take(self.name, self.dtype, *shape))
+        if dtype != self.dtype:
+            converted = scratch.take(self.name, dtype, *shape)
+            tokens = tokens.to(dtype) if converted is None else converted.copy_(tokens)
+        return tokens.view(count, width, self.dim), mask
+
+    def weights(self, block: Block) -> Tensor | None:
+        """The caller's weights (batch, tokens) for what `read` returned, if there are any."""
+        return None if self._weights is None else _columns(self._weights, block)
+
+    def _set_weights(self, weights: Tensor) -> None:
+        real = torch.arange(weights.shape[1], device=self.device) < self._lengths[:, None]
+        weights = weights.to(self.device, torch.float64).where(real, 0)
+        invalid = (~weights.isfinite() | (weights < 0)).any(1).nonzero()
+        if len(invalid):
+            raise ValueError(
+                f"{self.name}_weights must be finite and not negative: see row {int(invalid[0])}."
+            )
+        self._weights = weights
+        self.requires_grad |= weights.requires_grad
+
+    @abstractmethod
+    def _gather(self, block: Block, mask: Tensor, out: Tensor | None) -> Tensor:
+        """The block's rows as (batch * tokens, dim)."""
+
+
+class _Padded(TokenSets):
+    def __init__(
+        self, name: str, tokens: Tensor, mask: ArrayLike | None, weights: ArrayLike | None
+    ) -> None:
+        if mask is None:
+            real = torch.linalg.vector_norm(tokens.detach(), dim=-1) != 0
+        else:
+            real = _per_token(mask, tokens, f"{name}_mask") != 0
+        super().__init__(name, real.sum(1).tolist(), [tokens])
+        self._flat = tokens.flatten(0, 1)
+        real_first = torch.argsort(~real, dim=1, stable=True)
+        starts = torch.arange(len(tokens), device=self.device) * tokens.shape[1]
+        self._positions = real_first + starts[:, None]
+        if weights is not None:
+            self._set_weights(_per_token(weights, tokens, f"{name}_weights").gather(1, real_first))
+
+    def _gather(self, block: Block, mask: Tensor, out: Tensor | None) -> Tensor:
+        positions = _columns(self._positions, block)
+        # Padding repeats a real token, because what lies under the mask may be NaN.
+        positions = positions.where(mask, positions[:, :1])
+        return torch.index_select(self._flat, 0, positions.flatten(), out=out)
+
+
+class _Ragged(TokenSets):
+    def __init__(
+        self, name: str, texts: list[Tensor], mask: ArrayLike | None, weights: ArrayLike | None
+    ) -> None:
+        values = None if weights is None else _per_text(weights, texts, f"{name}_weights")
+        if mask is not None:
+            real = [row != 0 for row in _per_text(mask, texts, f"{name}_mask")]
+            texts = [text[keep] for text, keep in zip(texts, real, strict=True)]
+            values = values and [row[keep] for row, keep in zip(values, real, strict=True)]
+        super().__init__(name, [text.shape[0] for text in texts], texts)
+        self._texts = texts
+        if values:
+            self._set_weights(pad_sequence([row.double() for row in values], batch_first=True))
+
+    def _gather(self, block: Block, mask: Tensor, out: Tensor | None) -> Tensor:
+        parts, width = [], block.width
+        zeros = self._texts[0].new_zeros(width, self.dim)
+        padding = {length: zeros[length:] for length in {self.lengths[row] for row in block.rows}}
+        for row in block.rows:
+            parts += self._texts[row], padding[self.lengths[row]]
+        return torch.cat(parts, out=out)
+
+
+def token_sets(
+    tokens: ArrayLike,
+    mask: ArrayLike | None = None,
+    weights: ArrayLike | None = None,
+    *,
+    name: str,
+    device: torch.device,
+) -> TokenSets:
+    """Wrap (n, tokens, dim), one text's (tokens, dim), or a list of texts. `name` is for errors."""
+    if isinstance(tokens, list | tuple) and not _is_one_text(tokens):
+        texts = [text if isinstance(text, Tensor) else as_tensor(text) for text in tokens]
+        if any(text.numel() for text in texts):
+            return _Ragged(name, _conform(texts, name, device), mask, weights)
+        tokens, mask, weights = torch.zeros(len(texts), 0, 0), None, None
+    padded = as_tensor(tokens).to(device)
+    if padded.ndim == 2:
+        padded = padded[None]
+    if padded.ndim != 3:
+        raise ValueError(
+            f"`{name}` has shape {tuple(padded.shape)}, but token vectors are needed: "
+            "(n, tokens, dim), (tokens, dim) for one text, or a list of those. "
+            "SubspaceJohnson.encode returns them."
+        )
+    return _Padded(name, padded if padded.is_floating_point() else padded.float(), mask, weights)
+
+
+def device_of(*inputs: ArrayLike) -> torch.device:
+    """The first accelerator that holds one of the inputs, else the CPU."""
+    for values in inputs:
+        first = values[0] if isinstance(values, list | tuple) and values else values
+        if isinstance(first, Tensor) and first.device.type != "cpu":
+            return first.device
+    return torch.device("cpu")
+
+
+def _columns(table: Tensor, block: Block) -> Tensor:
+    rows = table[block.index, : block.width]
+    return torch.nn.functional.pad(rows, (0, block.width - rows.shape[1]))
+
+
+def _is_one_text(tokens: Sequence[Any]) -> bool:
+    return bool(tokens) and isinstance(tokens[0], list) and np.ndim(tokens[0][:1] or [[]]) == 1
+
+
+def _conform(texts: list[Tensor], name: str, device: torch.device) -> list[Tensor]:
+    """Give all texts one width, type and device."""
+    layouts = {(text.ndim and text.shape[-1], text.ndim, text.dtype, text.device) for text in texts}
+    first = next(text for text in texts if text.numel())
+    dim = first.shape[-1] if first.ndim else 0
+    if layouts == {(dim, 2, first.dtype, device)} and first.is_floating_point():
+        return texts
+    for row, text in enumerate(texts):
+        if text.numel() and (text.ndim < 2 or text.shape[:-2] not in {(), (1,)}):
+            raise ValueError(
+                f"Row {row} of `{name}` has shape {tuple(text.shape)}, not (tokens, dim). "
+                "Pass token vectors, not pooled ones."
+            )
+        if text.numel() and text.shape[-1] != dim:
+            raise ValueError(
+                f"Row {row} of `{name}` has {text.shape[-1]} dimensions, but earlier rows have "
+                f"{dim}. Encode all texts with one model."
+            )
+    wide = any(text.dtype == torch.float64 and text.numel() for text in texts)
+    dtype = torch.float64 if wide else torch.float32
+    return [text.reshape(text.numel() // dim, dim).to(device, dtype) for text in texts]
+
+
+def _per_token(values: ArrayLike, tokens: Tensor, name: str) -> Tensor:
+    tensor = torch.atleast_2d(as_tensor(values)).to(tokens.device)
+    if tensor.shape != tokens.shape[:2]:
+        raise ValueError(
+            f"`{name}` has shape {tuple(tensor.shape)}. It needs one value for each token: "
+            f"{tuple(tokens.shape[:2])}."
+        )
+    return tensor
+
+
+def _per_text(values: ArrayLike, texts: list[Tensor], name: str) -> list[Tensor]:
+    if len(values) != len(texts):
+        raise ValueError(f"`{name}` has {len(values)} rows for {len(texts)} texts.")
+    return [
+        _per_token(row, text[None], f"{name}[{number}]")[0]
+        for number, (row, text) in enumerate(zip(values, texts, strict=True))
+    ]

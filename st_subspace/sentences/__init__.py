@@ -1,0 +1,1 @@
+"""The SubspaceJohnson model, and what it needs to work with sentence-transformers."""

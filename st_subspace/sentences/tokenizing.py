@@ -1,0 +1,85 @@
+"""Which tokens of a batch belong to its texts."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from sentence_transformers.sentence_transformer.modules import StaticEmbedding, Transformer
+from torch import Tensor, nn
+from torch.nn.utils.rnn import pad_sequence
+
+Features = dict[str, Any]
+
+
+def tokenize(
+    module: nn.Module, preprocess: Callable[[list[str]], Features], texts: Sequence[str]
+) -> Features:
+    """The stock features, and a `token_mask` (batch, tokens) of those that are scored.
+
+    Padding, the prompt and a static model's unknown words are masked. Special tokens count, as
+    published, unless the text has no others: two blank texts have nothing in common.
+    """
+    blank = torch.tensor([not text.strip() for text in texts])
+    # Some models cannot run on no tokens at all, so a blank text gets one, which is masked.
+    features = dict(preprocess([text if text.strip() else "." for text in texts]))
+    ids, real = padded_ids(module, features)
+    frame_ids, frame_real = padded_ids(module, preprocess([""]))
+    own = real & ~_frame_positions(ids, real, frame_ids[frame_real]) & ~blank[:, None]
+    if isinstance(module, StaticEmbedding):
+        own &= ids != _unknown_id(module)
+    special_ids = getattr(getattr(module, "tokenizer", None), "all_special_ids", [])
+    special = real & torch.isin(ids, torch.tensor(special_ids, dtype=torch.long))
+    features["token_mask"] = (own | special) & own.any(1, keepdim=True)
+    return features
+
+
+def padded_ids(module: nn.Module, features: Features) -> tuple[Tensor, Tensor]:
+    """Token ids (batch, tokens) and their mask. A static model's come as one flat list."""
+    if isinstance(module, StaticEmbedding):
+        rows = features["input_ids"].tensor_split(features["offsets"][1:].tolist())
+        ids = pad_sequence(list(rows), batch_first=True, padding_value=-1)
+        return ids.clamp(min=0), ids >= 0
+    if "attention_mask" not in features:
+        raise ValueError(
+            f"A {type(module).__name__} module gives no token vectors. Use a transformer or a "
+            "static-embedding model."
+        )
+    return features["input_ids"].long(), features["attention_mask"].bool()
+
+
+def count_cut(module: nn.Module, texts: Sequence[str], prompt: str, task: str | None) -> int:
+    """How many texts are longer than the model reads."""
+    if not isinstance(module, Transformer):
+        return 0
+    limit = token_limit(module, task)
+    # A token takes at least a byte, so short texts need no second pass through the tokenizer.
+    long = [prompt + text for text in texts if len((prompt + text).encode()) + 8 > limit]
+    return sum(
+        len(ids) > limit
+        for start in range(0, len(long), 256)
+        for ids in module.tokenizer(long[start : start + 256], verbose=False)["input_ids"]
+    )
+
+
+def token_limit(module: Transformer, task: str | None) -> int:
+    return getattr(module, f"{task}_length", None) or module.max_seq_length
+
+
+def _frame_positions(ids: Tensor, real: Tensor, frame: Tensor) -> Tensor:
+    """Where each row starts and ends like `frame`, the tokens of an empty text.
+
+    Counting the prompt's tokens would not do: its last space may merge with the first word.
+    """
+    positions = torch.arange(ids.shape[1])
+    size = min(len(frame), ids.shape[1])
+    prefix = (ids[:, :size] == frame[:size]).cumprod(1).sum(1, keepdim=True)
+    lengths = real.sum(1, keepdim=True)
+    ends = ids.gather(1, (lengths - 1 - positions[:size]).clamp(min=0))
+    suffix = (ends == frame.flip(0)[:size]).cumprod(1).sum(1, keepdim=True)
+    return (positions < prefix) | (positions >= lengths - suffix.minimum(len(frame) - prefix))
+
+
+def _unknown_id(module: StaticEmbedding) -> int:
+    declared = getattr(module.tokenizer.model, "unk_token", None)  # Unigram models do not say
+    ids = map(module.tokenizer.token_to_id, [declared] if declared else ["[UNK]", "<unk>"])
+    return next((found for found in ids if found is not None), -1)
