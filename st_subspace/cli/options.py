@@ -1,0 +1,68 @@
+"""Arguments that several commands share, and the objects that they stand for."""
+
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from collections.abc import Collection, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from st_subspace.files.tables import Row, Table
+    from st_subspace.sentences.model import SubspaceJohnson
+
+DEFAULT_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
+
+
+def positive(text: str) -> int:
+    if not text.isdecimal() or not int(text):
+        raise ArgumentTypeError(f"{text!r} is not a whole number above 0")
+    return int(text)
+
+
+def add_model_arguments(parser: ArgumentParser) -> None:
+    group = parser.add_argument_group("model")
+    group.add_argument("--model", default=DEFAULT_MODEL, help="hub name or folder (%(default)s)")
+    group.add_argument("--layers", type=int, nargs="+", help="layers to average (-1: the last)")
+    group.add_argument("--weights", choices=["norm", "uniform"], help="of tokens (norm)")
+    group.add_argument("--prompt", help="put before each text and not scored, such as 'query: '")
+    group.add_argument("--device", help="such as cpu or cuda (a GPU if there is one)")
+    group.add_argument("--batch-size", type=positive, default=32, help="texts encoded at once")
+
+
+def load_model(options: Namespace) -> "SubspaceJohnson":
+    from st_subspace.sentences.model import SubspaceJohnson
+
+    try:
+        model = SubspaceJohnson(
+            options.model, layers=options.layers, weights=options.weights, device=options.device
+        )
+    except OSError as error:
+        raise OSError(
+            f"Could not load the model {options.model!r}. Check the name and the connection, or "
+            f"give a folder. ({str(error).strip().splitlines()[0]})"
+        ) from error
+    if options.prompt:
+        model.prompts = dict.fromkeys(["query", "document"], options.prompt)
+        model.default_prompt_name = "query"
+    return model
+
+
+def add_file_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("--encoding", help="of the file, if it is not UTF-8")
+    parser.add_argument(
+        "--no-header", action="store_true", help="the first row is data; columns are 1, 2, ..."
+    )
+
+
+def open_table(path: Path, options: Namespace, expected: Collection[str]) -> "Table":
+    from st_subspace.files.tables import Table
+
+    return Table(path, expected, encoding=options.encoding, header=not options.no_header)
+
+
+def with_progress(table: "Table", size: int) -> "Iterator[list[Row]]":
+    from tqdm import tqdm
+
+    with tqdm(total=table.length, unit="row", delay=0.5) as progress:
+        for rows in table.batches(size):
+            yield rows
+            progress.update(len(rows))
