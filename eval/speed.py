@@ -17,7 +17,9 @@ def one_svd_a_pair(first, second):
         basis = basis[singular > 1e-6 * singular[0]]
         return (tokens @ basis.T).norm(dim=1).sum() / tokens.norm(dim=1).sum()
 
-    return torch.stack([coverage(a, b) + coverage(b, a) for a, b in zip(first, second, strict=True)])
+    return torch.stack(
+        [coverage(a, b) + coverage(b, a) for a, b in zip(first, second, strict=True)]
+    )
 
 
 def bare_product(first, second):
@@ -75,7 +77,9 @@ def extra_megabytes(texts, device):
     with open("/proc/self/statm") as file:  # noqa: PTH123
         before = int(file.read().split()[1]) * resource.getpagesize()
     result = subspace_johnson(a, b)
-    return (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 - before - result.nbytes) / 1e6
+    return (
+        resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 - before - result.nbytes
+    ) / 1e6
 
 
 if __name__ == "__main__":
@@ -86,5 +90,7 @@ if __name__ == "__main__":
     texts = sts(options.data, "STSBenchmark")[:2]
     with multiprocessing.get_context("spawn").Pool(1) as pool:
         print(f"3000 × 3000: {pool.apply(extra_megabytes, (texts, options.device)):.0f} MB\n")
+        pool.close()
+        pool.join()
     header = ["job", "peer", "ours, s", "peer, s", "ours ÷ peer", "peer ÷ ours"]
     print_table(header, timings(texts, options.device, options.rounds))

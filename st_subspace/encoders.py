@@ -35,7 +35,9 @@ def wrapped_modules(model: PreTrainedModel, tokenizer: Any) -> list[nn.Module]:
     # that the real weights are never written or copied.
     with tempfile.TemporaryDirectory() as folder, torch.random.fork_rng(devices=[]):
         sizes = ("vocab_size", "hidden_size", "intermediate_size", "num_attention_heads")
-        BertModel(BertConfig(num_hidden_layers=1, **dict.fromkeys(sizes, 1))).save_pretrained(folder)
+        BertModel(BertConfig(num_hidden_layers=1, **dict.fromkeys(sizes, 1))).save_pretrained(
+            folder
+        )
         tokenizer.save_pretrained(folder)
         module = Transformer(folder, processor_kwargs={"trust_remote_code": False})
     module.model = encoder

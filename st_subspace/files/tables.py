@@ -192,7 +192,9 @@ class Table:
                 for cells in zip(*map(_parquet_cells, batch.columns), strict=True)
             )
             for number, cells in enumerate(rows, 1):
-                yield Row(f"Row {number} of {self.path}", dict(zip(self.titles, cells, strict=True)))
+                yield Row(
+                    f"Row {number} of {self.path}", dict(zip(self.titles, cells, strict=True))
+                )
 
     def _open_parquet(self) -> pq.ParquetFile:
         try:
@@ -215,7 +217,7 @@ def _parquet_cells(column: pa.Array) -> list[Any]:
     kind = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
     is_text = kind in (pa.string(), pa.large_string(), pa.string_view())
     # Python's own types would round some values, such as times in nanoseconds.
-    return column.to_pylist() if is_text else list(column)
+    return column.to_pylist() if is_text else [cell if cell.is_valid else None for cell in column]
 
 
 def _is_number(text: str) -> bool:

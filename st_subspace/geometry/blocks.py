@@ -13,12 +13,16 @@ class Block(NamedTuple):
     """Texts that are padded to one width and computed together."""
 
     rows: list[int]
-    index: Tensor  # `rows` on the device
+    ids: Tensor  # `rows` on the device
     width: int
 
 
 def plan_blocks(
-    lengths: Sequence[int], rows: Iterable[int], budget: int, device: torch.device, multiple: int = 1
+    lengths: Sequence[int],
+    rows: Iterable[int],
+    budget: int,
+    device: torch.device,
+    multiple: int = 1,
 ) -> list[Block]:
     """Sort `rows` by length and cut them into blocks of up to `budget` padded tokens.
 

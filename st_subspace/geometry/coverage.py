@@ -43,7 +43,7 @@ class Measure:
 
 
 class _Factored(NamedTuple):
-    index: Tensor  # (batch,)
+    ids: Tensor  # (batch,)
     coordinates: Tensor  # (batch, tokens, rank), each row times its token's share
     basis: Tensor  # (batch, rank, dim)
     kept: Tensor | None  # (batch, rank); None when the basis holds nothing but the span
@@ -63,8 +63,8 @@ def pair_coverages(a: TokenSets, b: TokenSets, measure: Measure) -> Tensor:
     for precision in _precisions(a.device, dtype):
         doubtful = torch.zeros(len(a), dtype=torch.bool, device=a.device)
         for block in plan_blocks(lengths, pending, budget, a.device, _WIDTH_STEP):
-            covered, doubtful[block.index] = _quick_pairs(a, b, block, measure, scratch, precision)
-            result[block.index] = covered.to(dtype)
+            covered, doubtful[block.ids] = _quick_pairs(a, b, block, measure, scratch, precision)
+            result[block.ids] = covered.to(dtype)
         pending = doubtful.nonzero()[:, 0].tolist()
     pending += [row for row, length in enumerate(lengths) if length > a.dim]
     for block in plan_blocks(lengths, pending, budget, a.device):
@@ -72,14 +72,14 @@ def pair_coverages(a: TokenSets, b: TokenSets, measure: Measure) -> Tensor:
         overlap = first.basis @ second.basis.mT
         forward = _covered(first.coordinates @ overlap, second.kept, dim=1)
         backward = _covered(second.coordinates @ overlap.mT, first.kept, dim=1)
-        result[block.index] = torch.stack([forward, backward], dim=1).to(dtype)
+        result[block.ids] = torch.stack([forward, backward], dim=1).to(dtype)
     _check_unpaired(a, b, lengths, scratch)
     return _attached(result.clamp(max=1), a, b)
 
 
 def _precisions(device: torch.device, dtype: torch.dtype) -> list[torch.dtype]:
     """Try float32 first where it pays, and where no setting has made its products coarser."""
-    exact = torch.backends.mkldnn.matmul.fp32_precision in ("none", "ieee")
+    exact = torch.backends.mkldnn.matmul.fp32_precision in ("none", "ieee")  # type: ignore[attr-defined]
     quick = device.type == "cpu" and dtype == torch.float32 and exact
     return [torch.float32, torch.float64] if quick else [torch.float64]
 
@@ -126,7 +126,7 @@ def coverage_matrix(
             for first in a_panel:
                 for second in b_panel:
                     scores = _block_scores(first, second, mix, scratch)
-                    result[first.index[:, None], second.index] = scores
+                    result[first.ids[:, None], second.ids] = scores
     return _attached(result, a, b)
 
 
@@ -147,7 +147,9 @@ def _block_scores(a: _Factored, b: _Factored, mix: tuple[float, float], scratch:
     return scores
 
 
-def _one_direction(covered: _Factored, cover: _Factored, overlap: Tensor, scratch: Scratch) -> Tensor:
+def _one_direction(
+    covered: _Factored, cover: _Factored, overlap: Tensor, scratch: Scratch
+) -> Tensor:
     count, width, _ = covered.coordinates.shape
     out = scratch.take("projected", overlap.dtype, count, width, overlap.shape[2])
     projected = torch.bmm(covered.coordinates, overlap, out=out)
@@ -173,10 +175,10 @@ def _panels(
             coordinates = shares[:, :, None] * (span.gram @ span.whitener.mT)
             out = scratch.take("basis", torch.float64, *tokens.shape)
             basis = torch.bmm(span.whitener, tokens, out=out).to(dtype, copy=True)
-            panel.append(_Factored(block.index, coordinates.to(dtype), basis, None))
+            panel.append(_Factored(block.ids, coordinates.to(dtype), basis, None))
             flags.append(span.doubtful)
         if panel:
-            doubtful += torch.cat([part.index for part in panel])[torch.cat(flags)].tolist()
+            doubtful += torch.cat([part.ids for part in panel])[torch.cat(flags)].tolist()
         for block in plan_blocks(texts.lengths, doubtful, budget, texts.device):
             index, coordinates, basis, kept = _factor_carefully(texts, block, measure, scratch)
             panel.append(_Factored(index, coordinates.to(dtype), basis.to(dtype), kept))
@@ -190,13 +192,13 @@ def _factor_carefully(
     tokens = _read_finite(texts, block, scratch)
     coordinates, basis, kept = decompose(tokens, measure.softness)
     shares = _shares(texts, block, vector_norm(tokens, dim=2), measure)
-    return _Factored(block.index, shares[:, :, None] * coordinates, basis, kept)
+    return _Factored(block.ids, shares[:, :, None] * coordinates, basis, kept)
 
 
 def _read_finite(texts: TokenSets, block: Block, scratch: Scratch) -> Tensor:
     tokens, mask = texts.read(block, scratch, torch.float64)
     tokens = tokens.where(mask[:, :, None], 0)
-    if broken := block.index[~tokens.isfinite().flatten(1).all(1)].tolist():
+    if broken := block.ids[~tokens.isfinite().flatten(1).all(1)].tolist():
         raise ValueError(
             f"Row {min(broken)} of `{texts.name}` contains NaN or infinity. "
             "If the encoder ran in float16, run it in bfloat16 or float32."

@@ -57,7 +57,9 @@ def whiten(gram: Tensor, mask: Tensor, softness: float) -> Whitened:
         padded.diagonal(dim1=1, dim2=2).add_(1 - switch)
         factor, failure = torch.linalg.cholesky_ex(padded)
         whitener = torch.linalg.solve_triangular(factor, torch.diag_embed(switch), upper=False)
-        condition = total * torch.linalg.vector_norm(whitener.mT.flatten(1), dim=1).square()  # an upper bound
+        condition = (
+            total * torch.linalg.vector_norm(whitener.mT.flatten(1), dim=1).square()
+        )  # an upper bound
         trusted = (failure == 0) & (condition < _TRUSTED_CONDITION[gram.dtype])
         whitener = whitener.nan_to_num_(0, 0, 0).mul_(trusted[:, None, None].to(gram.dtype))
     norms = squares.where(real, 1).sqrt() * real

@@ -47,7 +47,7 @@ class TokenSets(ABC):
     def read(self, block: Block, scratch: Scratch, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
         """Tokens (batch, tokens, dim), padded with arbitrary vectors, and their mask."""
         count, width = len(block.rows), block.width
-        mask = torch.arange(width, device=self.device) < self._lengths[block.index, None]
+        mask = torch.arange(width, device=self.device) < self._lengths[block.ids, None]
         shape = count * width, self.dim
         tokens = self._gather(block, mask, scratch.take(self.name, self.dtype, *shape))
         if dtype != self.dtype:
@@ -113,7 +113,8 @@ class _Ragged(TokenSets):
             self._set_weights(pad_sequence([row.double() for row in values], batch_first=True))
 
     def _gather(self, block: Block, mask: Tensor, out: Tensor | None) -> Tensor:
-        parts, width = [], block.width
+        parts: list[Tensor] = []
+        width = block.width
         zeros = self._texts[0].new_zeros(width, self.dim)
         padding = {length: zeros[length:] for length in {self.lengths[row] for row in block.rows}}
         for row in block.rows:
@@ -157,7 +158,7 @@ def device_of(*inputs: ArrayLike) -> torch.device:
 
 
 def _columns(table: Tensor, block: Block) -> Tensor:
-    rows = table[block.index, : block.width]
+    rows = table[block.ids, : block.width]
     return torch.nn.functional.pad(rows, (0, block.width - rows.shape[1]))
 
 

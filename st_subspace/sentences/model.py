@@ -1,7 +1,8 @@
 """A SentenceTransformer whose embeddings are token vectors, and whose similarity compares spans."""
 
 import warnings
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial, update_wrapper
 from pathlib import Path
 from typing import Any, Self
@@ -12,6 +13,7 @@ from sentence_transformers.sentence_transformer.modules import StaticEmbedding, 
 from sentence_transformers.util import load_file_path
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
+from tqdm.auto import tqdm
 from transformers import PreTrainedModel
 
 from st_subspace.encoders import prepare_for_tokens, shared_modules, wrapped_modules
@@ -20,7 +22,14 @@ from st_subspace.files.staging import PathLike, staged
 from st_subspace.geometry.coverage import Measure, Weighting
 from st_subspace.geometry.johnson import subspace_johnson, subspace_johnson_pairwise
 from st_subspace.sentences.notices import BlankTextWarning, CutTextWarning
-from st_subspace.sentences.tokenizing import Features, count_cut, padded_ids, token_limit, tokenize
+from st_subspace.sentences.tokenizing import (
+    Features,
+    count_tokens,
+    merge_ends,
+    padded_ids,
+    token_limit,
+    tokenize,
+)
 from st_subspace.texts import as_texts
 
 SCORE_NAME = "subspace_johnson"
@@ -51,7 +60,9 @@ class SubspaceJohnson(SentenceTransformer):
         **kwargs: Any,
     ) -> None:
         if isinstance(model_name_or_path, torch.nn.Module):
-            raise TypeError("For a model that is loaded already, use SubspaceJohnson.attach(model).")
+            raise TypeError(
+                "For a model that is loaded already, use SubspaceJohnson.attach(model)."
+            )
         if not model_name_or_path and not kwargs.get("modules"):
             raise ValueError("Give a hub name or a folder, such as 'all-MiniLM-L6-v2'.")
         if kwargs.get("similarity_fn_name") not in (None, SCORE_NAME):
@@ -148,13 +159,15 @@ class SubspaceJohnson(SentenceTransformer):
         return tokenize(self[0], partial(super().preprocess, prompt=prompt, **kwargs), inputs)
 
     def forward(self, input: Features, **kwargs: Any) -> Features:
-        """`sentence_embedding` is the zero-padded tokens; `pooled_embedding` is the stock output."""
+        """`sentence_embedding` is the zero-padded tokens, `pooled_embedding` the stock output."""
         features = dict(input)
         mask = features.pop("token_mask", features.get("attention_mask")).bool()
         first, *others = self.children()
         if isinstance(first, Transformer) and self.layers != (-1,):
             names = [name for name in first.tokenizer.model_input_names if name in features]
-            output = first.model(**{name: features[name] for name in names}, output_hidden_states=True)
+            output = first.model(
+                **{name: features[name] for name in names}, output_hidden_states=True
+            )
             tokens = torch.stack([output.hidden_states[n].float() for n in self.layers]).mean(0)
             features["token_embeddings"] = output.last_hidden_state
             for module in others:
@@ -165,7 +178,7 @@ class SubspaceJohnson(SentenceTransformer):
                 tokens = first.embedding.weight[padded_ids(first, features)[0]]
             else:
                 tokens = features["token_embeddings"]
-        tokens = tokens.float().where(mask[:, :, None], 0)
+        tokens = merge_ends(tokens.float().where(mask[:, :, None], 0), mask)
         return {
             "sentence_embedding": tokens,
             "token_embeddings": tokens,
@@ -201,55 +214,70 @@ class SubspaceJohnson(SentenceTransformer):
         inputs = kwargs.pop("sentences", inputs)
         texts = as_texts(inputs, "inputs")
         padded = output_value == "sentence_embedding" and (convert_to_numpy or convert_to_tensor)
+        prompt = self._prompt(prompt, prompt_name)
+        # Sorting by tokens, where the parent class sorts by characters, saves most of the padding.
+        counts = dict.fromkeys(texts, 0)
+        counts.update(zip(counts, count_tokens(self[0], list(counts), prompt), strict=True))
+        ordered = sorted(counts, key=counts.__getitem__, reverse=True)
         encode = partial(
             super().encode,
-            prompt_name=prompt_name,
             prompt=prompt,
             batch_size=batch_size,
-            show_progress_bar=show_progress_bar,
-            output_value="token_embeddings" if output_value == "sentence_embedding" else output_value,
+            show_progress_bar=False,
+            output_value="token_embeddings"
+            if output_value == "sentence_embedding"
+            else output_value,
             chunk_size=chunk_size,
             **kwargs,
         )
-        training = [module for module in self.modules() if module.training]
-        try:
-            if pool is not None or (isinstance(device, list) and device):
-                rows = self._encode_in_pool(encode, texts, pool, device)
-            else:
-                rows = encode(texts, device=device)
-        finally:
-            for module in training:  # they may be shared with a model that is being trained
-                module.training = True
+        found: dict[str, Any] = {}
+        progress = tqdm(total=len(ordered), unit="text", disable=not show_progress_bar)
+        with progress, self._encoding(pool, device) as where:
+            step = _TEXTS_IN_FLIGHT if "pool" in where else batch_size
+            for start in range(0, len(ordered), step):
+                batch = ordered[start : start + step]
+                rows = encode(batch, **where)
+                found.update(zip(batch, map(_unshared, rows), strict=True))
+                progress.update(len(batch))
+        rows = [found[text] for text in texts]
         if output_value != "pooled_embedding":
-            prompt = prompt or self.prompts.get(prompt_name or self.default_prompt_name) or ""
-            self._warn(texts, rows, prompt, kwargs.get("task"))
+            self._warn(rows, [counts[text] for text in texts], kwargs.get("task"))
         if not padded:
             return rows[0] if isinstance(inputs, str) else rows
         tokens = pad_sequence(rows, batch_first=True) if rows else torch.zeros(0, 0, 0)
         return tokens if convert_to_tensor else tokens.cpu().numpy()
 
-    def _encode_in_pool(
-        self, encode: Callable[..., list[Any]], texts: list[str], pool: Any, devices: Any
-    ) -> list[Any]:
-        workers = pool or self.start_multi_process_pool(devices)
-        try:
-            return [
-                row.clone() if isinstance(row, Tensor) else row
-                for start in range(0, len(texts), _TEXTS_IN_FLIGHT)
-                for row in encode(texts[start : start + _TEXTS_IN_FLIGHT], pool=workers)
-            ]
-        finally:
-            if pool is None:
-                self.stop_multi_process_pool(workers)
+    def _prompt(self, prompt: str | None, name: str | None) -> str:
+        if prompt is None and name is not None and name not in self.prompts:
+            raise ValueError(f"There is no prompt {name!r}. The model has {list(self.prompts)}.")
+        return (
+            self.prompts.get(name or self.default_prompt_name) or "" if prompt is None else prompt
+        )
 
-    def _warn(self, texts: list[str], rows: list[Any], prompt: str, task: str | None) -> None:
+    @contextmanager
+    def _encoding(self, pool: Any, device: Any) -> Iterator[dict[str, Any]]:
+        """Where the parent class should encode. Workers are started once, for all batches."""
+        training = [module for module in self.modules() if module.training]
+        starts_pool = pool is None and isinstance(device, list) and device
+        pool = self.start_multi_process_pool(device) if starts_pool else pool
+        try:
+            yield {"pool": pool} if pool else {"device": device or None}
+        finally:
+            if starts_pool:
+                self.stop_multi_process_pool(pool)
+            for module in training:  # they may be shared with a model that is being trained
+                module.training = True
+
+    def _warn(self, rows: list[Any], counts: list[int], task: str | None) -> None:
         blank = sum(
             not (row["attention_mask"].any() if isinstance(row, dict) else len(row)) for row in rows
         )
         if blank:
             warnings.warn(BlankTextWarning(blank), stacklevel=3)
-        if cut := count_cut(self[0], texts, prompt, task):
-            warnings.warn(CutTextWarning(cut, token_limit(self[0], task)), stacklevel=3)
+        if any(counts):
+            limit = token_limit(self[0], task)
+            if cut := sum(count > limit for count in counts):
+                warnings.warn(CutTextWarning(cut, limit), stacklevel=3)
 
     def save(self, path: PathLike, *args: Any, **kwargs: Any) -> None:
         """Save a folder that also opens as a plain SentenceTransformer, which scores by cosine."""
@@ -261,7 +289,9 @@ class SubspaceJohnson(SentenceTransformer):
         if not Path(name).is_dir():  # a short hub name has been completed by now
             name = getattr(self.transformers_model, "name_or_path", name)
         keys = ("token", "cache_folder", "revision", "local_files_only")
-        path = load_file_path(name, _MANIFEST, **{key: kwargs[key] for key in keys if key in kwargs})
+        path = load_file_path(
+            name, _MANIFEST, **{key: kwargs[key] for key in keys if key in kwargs}
+        )
         return read_manifest(Path(path), _FORMAT_VERSION) if path else {}
 
 
@@ -269,6 +299,10 @@ _ONE_SIMILARITY = (
     f"A SubspaceJohnson model has one similarity, {SCORE_NAME!r}. For cosine, load the same model "
     "as a SentenceTransformer."
 )
+
+
+def _unshared(row: Any) -> Any:
+    return row.clone() if isinstance(row, Tensor) and row.is_cpu and row.is_shared() else row
 
 
 def _refuse_lossy(truncate_dim: int | None, precision: str | None) -> None:

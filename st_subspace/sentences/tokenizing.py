@@ -47,18 +47,25 @@ def padded_ids(module: nn.Module, features: Features) -> tuple[Tensor, Tensor]:
     return features["input_ids"].long(), features["attention_mask"].bool()
 
 
-def count_cut(module: nn.Module, texts: Sequence[str], prompt: str, task: str | None) -> int:
-    """How many texts are longer than the model reads."""
+def merge_ends(tokens: Tensor, mask: Tensor) -> Tensor:
+    """Make each text's last token a copy of its first, where they differ by rounding alone.
+
+    e5 gives [CLS] and [SEP] one vector. The noise between them lies right at the rank tolerance,
+    so the span would gain or lose a random direction from one batch to the next.
+    """
+    rows, ends = torch.arange(len(tokens), device=tokens.device), mask.cumsum(1).argmax(1)
+    first, last = tokens[:, 0], tokens[rows, ends]
+    same = (first - last).norm(dim=1) < 1e-4 * first.norm(dim=1)
+    return tokens.index_put((rows, ends), first.where(same[:, None], last))
+
+
+def count_tokens(module: nn.Module, texts: Sequence[str], prompt: str) -> list[int]:
+    """Each text's tokens before any cut. A static model is never padded or cut, so it gets 0."""
     if not isinstance(module, Transformer):
-        return 0
-    limit = token_limit(module, task)
-    # A token takes at least a byte, so short texts need no second pass through the tokenizer.
-    long = [prompt + text for text in texts if len((prompt + text).encode()) + 8 > limit]
-    return sum(
-        len(ids) > limit
-        for start in range(0, len(long), 256)
-        for ids in module.tokenizer(long[start : start + 256], verbose=False)["input_ids"]
-    )
+        return [0] * len(texts)
+    options = {"verbose": False, "return_attention_mask": False, "return_token_type_ids": False}
+    chunks = ([prompt + text for text in texts[n : n + 256]] for n in range(0, len(texts), 256))
+    return [len(ids) for chunk in chunks for ids in module.tokenizer(chunk, **options)["input_ids"]]
 
 
 def token_limit(module: Transformer, task: str | None) -> int:

@@ -1,0 +1,70 @@
+import subprocess
+import sys
+
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+from tests import definition
+from tests.samples import LEFT, RIGHT
+
+FORMATS = {
+    "csv": (lambda frame, path: frame.to_csv(path, index=False), pd.read_csv),
+    "tsv": (lambda frame, path: frame.to_csv(path, sep="\t", index=False), pd.read_table),
+    "jsonl": (
+        lambda frame, path: frame.to_json(path, orient="records", lines=True),
+        lambda path: pd.read_json(path, lines=True),
+    ),
+    "parquet": (pd.DataFrame.to_parquet, pd.read_parquet),
+}
+
+
+def test_two_texts(command, model):
+    code, out, _ = command("score", LEFT[0], RIGHT[0])
+    expected = definition.johnson(model.encode(LEFT[0])[0], model.encode(RIGHT[0])[0])
+    assert (code, len(out.strip()), float(out)) == (0, 8, pytest.approx(expected, abs=1e-4))
+
+
+@pytest.mark.parametrize(
+    ("source", "target"),
+    [("csv", "parquet"), ("tsv", "csv"), ("jsonl", "tsv"), ("parquet", "jsonl")],
+)
+def test_files_keep_their_columns(command, model, tmp_path, source, target):
+    frame = pd.DataFrame({"q": LEFT, "subspace_johnson": list("123456"), "a": RIGHT})
+    FORMATS[source][0](frame, tmp_path / f"in.{source}")
+    output = tmp_path / f"out.{target}"
+    assert command("score", "--file", tmp_path / f"in.{source}", "--output", output)[0] == 0
+    result = FORMATS[target][1](output)
+    assert result.iloc[:, :3].astype(str).equals(frame)
+    expected = definition.pairwise(model.encode(LEFT), model.encode(RIGHT))
+    assert_allclose(result["subspace_johnson_2"], expected, atol=1e-4)
+
+
+def test_one_warning_for_a_whole_file(command, tmp_path):
+    (tmp_path / "a.csv").write_text("sentence1,sentence2\n" + "x,\n" * 1100)
+    _, out, err = command("score", "--file", tmp_path / "a.csv")
+    assert out == "sentence1,sentence2,subspace_johnson\n" + "x,,0.000000\n" * 1100
+    assert err.count("warning") == err.count("1,100 texts are empty") == 1
+
+
+def test_a_failure_keeps_the_old_output(command, tmp_path):
+    source, target = tmp_path / "a.jsonl", tmp_path / "out.jsonl"
+    source.write_text('{"sentence1": "a", "sentence2": "b"}\n{"sentence1": "a"}\n')
+    target.write_text("old")
+    code, _, err = command("score", "--file", source, "--output", target)
+    assert (code, target.read_text(), set(tmp_path.iterdir())) == (1, "old", {source, target})
+    assert "Line 2" in err
+
+
+def test_help_loads_nothing_heavy():
+    arguments = [
+        sys.executable,
+        "-X",
+        "importtime",
+        "-c",
+        "from st_subspace.cli.main import main; main(['--help'])",
+    ]
+    run = subprocess.run(arguments, capture_output=True, text=True, check=True)
+    loaded = {line.split("|")[-1].strip() for line in run.stderr.splitlines()}
+    assert "st_subspace" in loaded
+    assert not loaded & {"torch", "mteb", "ray", "numpy"}

@@ -1,0 +1,19 @@
+"""Names and sentences that several test files use."""
+
+MINILM = "sentence-transformers/all-MiniLM-L6-v2"
+LEFT = [
+    "A man plays guitar.",
+    "The cat sleeps on a warm windowsill all afternoon.",
+    "Markets fell on Tuesday.",
+    "She is cutting an onion.",
+    "Two children build a sandcastle near the water.",
+    "It rained.",
+]
+RIGHT = [
+    "Someone is making music.",
+    "A cat naps in the sun.",
+    "Share prices dropped sharply early this week.",
+    "A woman slices vegetables.",
+    "Kids play on the beach.",
+    "The weather was wet and cold for days.",
+]

@@ -1,0 +1,44 @@
+import numpy as np
+import pytest
+from scipy.stats import spearmanr
+from sentence_transformers.sentence_transformer import evaluation as stock
+from sklearn.metrics import average_precision_score
+
+from st_subspace import evaluators
+from tests import definition
+from tests.samples import LEFT, RIGHT
+
+GOLD, LABELS = [3, 4, 5, 2, 1, 0], [1, 0, 1, 0, 1, 0]
+DATA = {
+    "EmbeddingSimilarityEvaluator": (LEFT, RIGHT, GOLD),
+    "TripletEvaluator": (LEFT, RIGHT[::-1], RIGHT[1:] + RIGHT[:1]),
+    "BinaryClassificationEvaluator": (LEFT, RIGHT, LABELS),
+}
+
+
+def test_metrics_come_from_the_subspace_score(model, tmp_path):
+    scores = definition.matrix(model.encode(LEFT), model.encode(RIGHT))
+    wins = scores[:, ::-1].diagonal() > np.roll(scores, -1, axis=1).diagonal()
+    expected = {
+        "spearman_subspace_johnson": spearmanr(GOLD, scores.diagonal()).statistic,
+        "subspace_johnson_accuracy": wins.mean(),
+        "subspace_johnson_ap": average_precision_score(LABELS, scores.diagonal()),
+    }
+    for (name, data), (metric, value) in zip(DATA.items(), expected.items(), strict=True):
+        evaluator = getattr(evaluators, name)(*data)
+        assert evaluator(model, str(tmp_path))[metric] == pytest.approx(value)
+        assert evaluator.primary_metric == metric
+    assert len(list(tmp_path.glob("*.csv"))) == 3
+
+
+@pytest.mark.parametrize("name", DATA)
+def test_a_plain_model_gets_the_stock_figures(plain, name):
+    ours, theirs = (getattr(module, name)(*DATA[name])(plain) for module in (evaluators, stock))
+    assert ours == pytest.approx(theirs, abs=1e-5)
+
+
+def test_the_published_figure_on_stsbenchmark(model, shared_rows):
+    rows = shared_rows("data/sts/STSBenchmark/test.jsonl")
+    columns = ([row[key] for row in rows] for key in ("sentence1", "sentence2", "score"))
+    metrics = evaluators.EmbeddingSimilarityEvaluator(*columns)(model)
+    assert metrics["spearman_subspace_johnson"] == pytest.approx(0.8264, abs=0.001)
