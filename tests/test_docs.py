@@ -1,0 +1,60 @@
+"""Run the examples of each page in order, in an empty folder, and check what they show.
+
+A `python` block is executed, and a line that ends in `# -> value` is checked. A `console` block
+holds commands and their output. A block whose language is followed by a name is saved as that file.
+"""
+
+import doctest
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def check(found, shown):
+    flags = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
+    assert doctest.OutputChecker().check_output(shown.strip(), found.strip(), flags), (found, shown)
+
+
+def blocks(page):
+    return re.findall(r"^```(\w+) ?(\S*)\n(.*?)^```", page.read_text("utf-8"), re.M | re.S)
+
+
+@pytest.mark.parametrize(
+    "page",
+    [page for page in PAGES if {"python", "console"} & {block[0] for block in blocks(page)}],
+    ids=lambda page: page.name,
+)
+def test_examples(page, command, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = {"_check": check}
+    for language, file, body in blocks(page):
+        if file:
+            Path(file).write_text(body, "utf-8")
+        elif language == "python":
+            code = re.sub(
+                r"^(.+?)  # -> (.+)$",
+                lambda line: f"_check(repr({line[1]}), {line[2]!r})",
+                body,
+                flags=re.M,
+            )
+            exec(compile(code, page.name, "exec"), names)
+        elif language == "console":
+            for line, shown in re.findall(r"^\$ (.*)\n((?:[^$].*\n)*)", body, re.M):
+                program, *arguments = shlex.split(line)
+                code, out, err = command(*arguments)
+                assert (program, code) == ("st-subspace", 0), err
+                check(out, shown or "...")
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_and_scripts_exist(page):
+    text = page.read_text("utf-8")
+    for target in re.findall(r"\]\((?!http|#)([^)#]+)", text):
+        assert (page.parent / target).exists()
+    for script in re.findall(r"python -m eval\.(\w+)", text):
+        assert (ROOT / "eval" / f"{script}.py").exists()
