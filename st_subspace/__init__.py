@@ -4,18 +4,25 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from st_subspace.geometry.johnson import subspace_johnson, subspace_johnson_pairwise
-    from st_subspace.sentences.model import SubspaceJohnson
+    from st_subspace.geometry.johnson import subspace_johnson as subspace_johnson
+    from st_subspace.geometry.johnson import subspace_johnson_pairwise as subspace_johnson_pairwise
+    from st_subspace.geometry.subspace import Subspace as Subspace
+    from st_subspace.reflection.reflector import Reflector as Reflector
+    from st_subspace.sentences.model import SubspaceJohnson as SubspaceJohnson
+    from st_subspace.words.vectors import WordVectors as WordVectors
 
 __version__ = "0.1.0"
-__all__ = ["SubspaceJohnson", "subspace_johnson", "subspace_johnson_pairwise"]
 
 # Names load on first use, so that importing the package does not load torch.
 _MODULES = {
+    "Reflector": "reflection.reflector",
+    "Subspace": "geometry.subspace",
     "SubspaceJohnson": "sentences.model",
+    "WordVectors": "words.vectors",
     "subspace_johnson": "geometry.johnson",
     "subspace_johnson_pairwise": "geometry.johnson",
 }
+__all__ = list(_MODULES)
 
 
 def __getattr__(name: str) -> Any:

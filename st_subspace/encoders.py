@@ -4,13 +4,14 @@ import copy
 import inspect
 import tempfile
 from collections import OrderedDict
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 from sentence_transformers import SentenceTransformer
 from sentence_transformers.sentence_transformer.modules import Pooling, Transformer
-from torch import nn
-from transformers import BertConfig, BertModel, PreTrainedModel
+from torch import Tensor, nn
+from transformers import AutoModel, AutoTokenizer, BertConfig, BertModel, PreTrainedModel
 
 
 def shared_modules(model: SentenceTransformer) -> OrderedDict[str, nn.Module]:
@@ -59,3 +60,40 @@ def prepare_for_tokens(module: Transformer) -> None:
         padding = getattr(positions, "padding_idx", None)  # RoBERTa's positions start after it
         reserved = 0 if padding is None else padding + 1
         module.max_seq_length = min(module.max_seq_length, limit - reserved)
+
+
+def count_tokens(module: nn.Module, texts: Sequence[str], prompt: str) -> list[int]:
+    """Each text's tokens before any cut. A static model is never padded or cut, so it gets 0."""
+    if not isinstance(module, Transformer):
+        return [0] * len(texts)
+    options = {"verbose": False, "return_attention_mask": False, "return_token_type_ids": False}
+    chunks = ([prompt + text for text in texts[n : n + 256]] for n in range(0, len(texts), 256))
+    return [len(ids) for chunk in chunks for ids in module.tokenizer(chunk, **options)["input_ids"]]
+
+
+def pooling_copy(model: SentenceTransformer) -> SentenceTransformer:
+    """A plain SentenceTransformer with the same weights, whatever class `model` is."""
+    if not isinstance(model, SentenceTransformer):
+        raise TypeError(
+            f"Expected a name, a folder or a SentenceTransformer, not {type(model).__name__}."
+        )
+    plain = SentenceTransformer(modules=shared_modules(model), device=str(model.device))
+    if isinstance(plain[0], Transformer):
+        prepare_for_tokens(plain[0])
+    return plain
+
+
+def input_embeddings(
+    model: str | SentenceTransformer, options: dict[str, str]
+) -> tuple[Tensor, Any]:
+    """A model's table of token vectors, and its tokenizer."""
+    if isinstance(model, str):
+        encoder = AutoModel.from_pretrained(model, trust_remote_code=False, **options)
+        tokenizer = AutoTokenizer.from_pretrained(model, trust_remote_code=False, **options)
+    else:
+        encoder, tokenizer = model.transformers_model, model.tokenizer
+    if encoder is None:
+        raise ValueError(
+            "This model has no transformer to take input embeddings from. Use kind='pooled'."
+        )
+    return encoder.get_input_embeddings().weight.detach().float().cpu(), tokenizer

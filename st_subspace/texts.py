@@ -21,3 +21,10 @@ def as_texts(values: str | Iterable[str], name: str = "texts") -> list[str]:
                 f"Row {row} of `{name}` is {text!r:.60}, not a string. Drop it or replace it."
             )
     return texts
+
+
+def copy_case(model: str, word: str) -> str:
+    """`word` in capitals, or with a first capital, if `model` is. A name keeps its own."""
+    if model.isupper() and len(model) > 1:
+        return word.upper()
+    return word[:1].upper() + word[1:] if model[:1].isupper() else word

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from tests.samples import MINILM
+from tests.samples import GENDER, MINILM
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
@@ -47,3 +47,34 @@ def command(capsys):
         return main(list(map(str, arguments))), *capsys.readouterr()
 
     return run
+
+
+@pytest.fixture(scope="session")
+def vectors():
+    """The recommended space. The first run builds it, which takes a few minutes."""
+    from st_subspace import WordVectors
+
+    return WordVectors.from_model()
+
+
+@pytest.fixture(scope="session")
+def gender(vectors):
+    from st_subspace import Reflector
+
+    return Reflector.fit(GENDER, vectors)
+
+
+@pytest.fixture(scope="session")
+def toy():
+    """Vectors in which l0, l1, ... mirror r0, r1, ..., and the words n0, n1, ... lie on the mirror."""
+    import numpy as np
+
+    from st_subspace import WordVectors
+
+    rows = np.random.default_rng(0).normal(size=(340, 24))
+    rows[:, 0] = 0
+    step = np.eye(24)[0] * 3
+    words = [
+        f"{kind}{n}" for kind, count in (("l", 40), ("r", 40), ("n", 300)) for n in range(count)
+    ]
+    return WordVectors(words, np.vstack([rows[:40] - step, rows[:40] + step, rows[40:]]))

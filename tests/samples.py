@@ -17,3 +17,9 @@ RIGHT = [
     "Kids play on the beach.",
     "The weather was wet and cold for days.",
 ]
+COLOURS = ["red", "blue", "green", "yellow", "purple", "pink", "brown", "black", "white", "grey"]
+FRUITS = ["apple", "pear", "banana", "grape", "mango", "cherry", "lemon", "melon", "plum", "peach"]
+GENDER = [
+    tuple(pair.split("/"))
+    for pair in ["king/queen", "man/woman", "boy/girl", "father/mother", "son/daughter", "brother/sister", "he/she", "uncle/aunt", "husband/wife", "prince/princess", "waiter/waitress", "nephew/niece", "lion/lioness", "host/hostess", "grandfather/grandmother", "chairman/chairwoman", "boyfriend/girlfriend", "hero/heroine", "monk/nun", "himself/herself"]
+]

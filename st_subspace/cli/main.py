@@ -9,9 +9,9 @@ import warnings
 from collections.abc import Sequence
 
 from st_subspace import __version__
-from st_subspace.cli import score
+from st_subspace.cli import expand, fit, score
 
-_COMMANDS = {"score": score}
+_COMMANDS = {"score": score, "expand": expand, "fit": fit}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from st_subspace.files.tables import Row, Table
     from st_subspace.sentences.model import SubspaceJohnson
+    from st_subspace.words.vectors import WordVectors
 
 DEFAULT_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 
@@ -18,10 +19,14 @@ def positive(text: str) -> int:
     return int(text)
 
 
+def layers(text: str) -> list[int]:
+    return [int(layer) for layer in text.split(",")]
+
+
 def add_model_arguments(parser: ArgumentParser) -> None:
     group = parser.add_argument_group("model")
     group.add_argument("--model", default=DEFAULT_MODEL, help="hub name or folder (%(default)s)")
-    group.add_argument("--layers", type=int, nargs="+", help="layers to average (-1: the last)")
+    group.add_argument("--layers", type=layers, help="to average, such as 1,-1 (-1: the last)")
     group.add_argument("--weights", choices=["norm", "uniform"], help="of tokens (norm)")
     group.add_argument("--prompt", help="put before each text and not scored, such as 'query: '")
     group.add_argument("--device", help="such as cpu or cuda (a GPU if there is one)")
@@ -44,6 +49,33 @@ def load_model(options: Namespace) -> "SubspaceJohnson":
         model.prompts = dict.fromkeys(["query", "document"], options.prompt)
         model.default_prompt_name = "query"
     return model
+
+
+def add_vector_arguments(parser: ArgumentParser) -> None:
+    group = parser.add_argument_group("word vectors (the recommended English space)")
+    origin = group.add_mutually_exclusive_group()
+    origin.add_argument("--model", help="an encoder's hub name or folder")
+    origin.add_argument(
+        "--vectors", type=Path, help="a word2vec, GloVe or fastText file, or a folder"
+    )
+    group.add_argument("--vocabulary", type=Path, help="words to encode, one on each line")
+    group.add_argument("--language", default="en", help="of the vocabulary (%(default)s)")
+    group.add_argument("--limit", type=positive, help="read only the first rows of --vectors")
+    group.add_argument("--encoding", help="of the files, if they are not UTF-8")
+
+
+def load_vectors(options: Namespace) -> "WordVectors":
+    from st_subspace.files.lines import read_lines
+    from st_subspace.words.vectors import WordVectors
+
+    if options.vocabulary if options.vectors else options.limit:
+        raise ValueError("--limit goes with --vectors, and --vocabulary does not.")
+    if options.vectors:
+        return WordVectors.load(
+            options.vectors, options.limit, encoding=options.encoding, language=options.language
+        )
+    words = options.vocabulary and map(str.strip, read_lines(options.vocabulary, options.encoding))
+    return WordVectors.from_model(options.model, words, language=options.language)
 
 
 def add_file_arguments(parser: ArgumentParser) -> None:

@@ -1,4 +1,4 @@
-"""Score two texts, or each row of a file, from 0 (unrelated) to 2 (the same)."""
+"""Score two texts, or each row of a file, from 0 to 2 (the same text)."""
 
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
@@ -49,6 +49,9 @@ def _score_file(options: Namespace) -> None:
 
     table = shared.open_table(options.file, options, options.columns or _USUAL_COLUMNS)
     columns = table.text_columns(options.columns, _USUAL_COLUMNS)
+    for row in table:  # a missing text stops the job now, not hours in
+        for column in columns:
+            row.text(column)
     name = table.unused("subspace_johnson")
 
     def scored() -> Iterator[list[dict[str, Any]]]:

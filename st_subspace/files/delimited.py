@@ -1,10 +1,11 @@
 """CSV and TSV as people save them: find the separator and the header, and keep cells as text."""
 
 import csv
+import warnings
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator
-from contextlib import suppress
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
@@ -59,7 +60,13 @@ def find_layout(path: Path, encoding: str | None, names: Collection[str]) -> Lay
     wanted = set(map(fold, names))
     guesses = [_guess(sample, separator, wanted) for separator in usual + _SEPARATORS]
     layout = max(guesses, key=lambda guess: guess[0])[1]
-    if layout.separator == "\t" and not _follows_quoting(layout, read_lines(path, encoding)):
+    above = Layout(layout.separator).records(sample[: layout.first_line - 1], strict=False)
+    if any(_filled(cells) > 1 for _, cells in above):
+        message = f"The header of {path} is on line {layout.first_line}. Lines above are skipped."
+        warnings.warn(message, stacklevel=2)
+    if layout.separator == "\t" and not _follows_quoting(
+        layout, partial(read_lines, path, encoding)
+    ):
         return replace(layout, quoted=False)  # most TSV files never quote
     return layout
 
@@ -70,11 +77,10 @@ def _guess(sample: list[str], separator: str, wanted: set[str]) -> tuple[tuple, 
         return (0, 0.0), Layout(separator)
     width, count = Counter(len(cells) for _, cells in rows).most_common(1)[0]
     named = [len(wanted.intersection(map(fold, cells))) for _, cells in rows[:20]]
-    if max(named):
+    if wanted and max(named) >= min(2, len(wanted)):
         start = named.index(max(named))
     else:  # a title fills one cell, also when a spreadsheet has padded it
-        filled = (sum(bool(cell.strip()) for cell in cells) for _, cells in rows)
-        fits = [n > 1 and len(row[1]) >= width for n, row in zip(filled, rows, strict=True)]
+        fits = [_filled(cells) > 1 for _, cells in rows]
         start = fits.index(True) if width > 1 and any(fits) else 0
     line, cells = rows[start]
     spaced = len(cells) > 1 and all(cell.startswith(" ") for cell in cells[1:])
@@ -84,10 +90,15 @@ def _guess(sample: list[str], separator: str, wanted: set[str]) -> tuple[tuple, 
     return (max(named), evenness), replace(layout, first_row=tuple(first_row))
 
 
-def _follows_quoting(layout: Layout, lines: Iterable[str]) -> bool:
-    width = len(layout.first_row)
-    with suppress(ValueError):
-        return not any(
-            len(cells) < width and "\t" in "".join(cells) for _, cells in layout.records(lines)
-        )
-    return False
+def _filled(cells: list[str]) -> int:
+    return sum(bool(cell.strip()) for cell in cells)
+
+
+def _follows_quoting(layout: Layout, lines: Callable[[], Iterable[str]]) -> bool:
+    """False if quotes do not parse, or swallow the tabs of rows that are even without them."""
+    try:
+        swallowed = [any("\t" in cell for cell in cells) for _, cells in layout.records(lines())]
+    except ValueError:
+        return False
+    unquoted = replace(layout, quoted=False).records(lines())
+    return not any(swallowed) or any(len(cells) != len(layout.first_row) for _, cells in unquoted)

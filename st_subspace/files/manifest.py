@@ -1,8 +1,11 @@
-"""The JSON file that describes a saved folder, with its format version."""
+"""The files of a saved folder: a JSON description with its format version, and tensors."""
 
 import json
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 
 def write_manifest(path: Path, version: int, content: dict[str, Any]) -> None:
@@ -27,3 +30,14 @@ def read_manifest(path: Path, newest: int) -> dict[str, Any]:
             f"{newest}. Upgrade st-subspace."
         )
     return content
+
+
+def read_tensors(path: Path) -> dict[str, "Tensor"]:
+    """Memory-mapped. Writing to a tensor does not change the file."""
+    from safetensors import SafetensorError
+    from safetensors.torch import load_file
+
+    try:
+        return load_file(path)
+    except SafetensorError as error:
+        raise ValueError(f"{path} is damaged ({error}). Restore it or save it again.") from None

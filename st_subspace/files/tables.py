@@ -37,7 +37,11 @@ class Row(NamedTuple):
 
     def text(self, column: str) -> str:
         value = plain(self.cells.get(column))
-        if isinstance(value, bool) or not isinstance(value, str | int | float | Decimal):
+        if (
+            value != value
+            or isinstance(value, bool)
+            or not isinstance(value, str | int | float | Decimal)
+        ):
             found = "no value" if value is None else f"{value!r:.60}, which is not text,"
             raise ValueError(f"{self.place} has {found} in {column!r}. Fill it or drop the row.")
         return str(value)

@@ -16,7 +16,7 @@ from torch.nn.utils.rnn import pad_sequence
 from tqdm.auto import tqdm
 from transformers import PreTrainedModel
 
-from st_subspace.encoders import prepare_for_tokens, shared_modules, wrapped_modules
+from st_subspace.encoders import count_tokens, prepare_for_tokens, shared_modules, wrapped_modules
 from st_subspace.files.manifest import read_manifest, write_manifest
 from st_subspace.files.staging import PathLike, staged
 from st_subspace.geometry.coverage import Measure, Weighting
@@ -24,7 +24,6 @@ from st_subspace.geometry.johnson import subspace_johnson, subspace_johnson_pair
 from st_subspace.sentences.notices import BlankTextWarning, CutTextWarning
 from st_subspace.sentences.tokenizing import (
     Features,
-    count_tokens,
     merge_ends,
     padded_ids,
     token_limit,
@@ -211,6 +210,8 @@ class SubspaceJohnson(SentenceTransformer):
         not depend on scale, and the norms are its weights.
         """
         _refuse_lossy(truncate_dim or self.truncate_dim, precision)
+        if batch_size < 1:
+            raise ValueError(f"batch_size must be 1 or more, not {batch_size}.")
         inputs = kwargs.pop("sentences", inputs)
         texts = as_texts(inputs, "inputs")
         padded = output_value == "sentence_embedding" and (convert_to_numpy or convert_to_tensor)

@@ -59,15 +59,6 @@ def merge_ends(tokens: Tensor, mask: Tensor) -> Tensor:
     return tokens.index_put((rows, ends), first.where(same[:, None], last))
 
 
-def count_tokens(module: nn.Module, texts: Sequence[str], prompt: str) -> list[int]:
-    """Each text's tokens before any cut. A static model is never padded or cut, so it gets 0."""
-    if not isinstance(module, Transformer):
-        return [0] * len(texts)
-    options = {"verbose": False, "return_attention_mask": False, "return_token_type_ids": False}
-    chunks = ([prompt + text for text in texts[n : n + 256]] for n in range(0, len(texts), 256))
-    return [len(ids) for chunk in chunks for ids in module.tokenizer(chunk, **options)["input_ids"]]
-
-
 def token_limit(module: Transformer, task: str | None) -> int:
     return getattr(module, f"{task}_length", None) or module.max_seq_length
 

@@ -65,6 +65,7 @@ def test_saved_forms_read_alike(tmp_path, content):
         pytest.param("a.csv", b"x" * (MAX_ROW_CHARACTERS + 1), "limit", id="long"),
         ("a.jsonl", b'{"sentence1": "a"}\n{"sentence1"\n', "Line 2 .* not JSON"),
         ("a.jsonl", b'{"sentence1": null, "sentence2": "b"}', "Line 1 .* no value"),
+        ("a.jsonl", b'{"sentence1": NaN, "sentence2": "b"}', "Line 1 .* not text"),
         ("a.parquet", b"PAR1", "not a whole Parquet file"),
         ("a.xlsx", b"PK", "must end in"),
     ],
@@ -78,6 +79,7 @@ def test_messages_name_the_cause(tmp_path, name, content, message):
 @pytest.mark.parametrize(
     ("name", "content"),
     [
+        ("b.tsv", 'a\tb\n"Hello\tHi\nfoo\tbaz\nbye"\tBye\n'),
         ("a.csv", 'id;text;text\n007;=1+1;"a;b"\n1,50; x ;NA\n'),
         ("a.tsv", 'a\tb\n"Go," he said\t5" nail\n"unclosed\tx\n'),
         ("a.jsonl", '{"n": 1.10, "big": 123456789012345678901, "in": {"é": [null]}}\n{"x": 1}\n'),

@@ -1,0 +1,81 @@
+"""The thesis's networks, which turn an attribute and a word into a mirror (section 3.4.3)."""
+
+from dataclasses import dataclass, replace
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+
+from st_subspace.geometry.mirror import Mirror
+
+METHODS = ("single", "parameterized", "shared")
+
+
+@dataclass(frozen=True)
+class Training:
+    """Settings of a published model. The defaults are the thesis's for male-female on word2vec.
+
+    `noise` is for vectors with coordinates as large as GloVe's; others are scaled to match.
+    `invariant_share` is the share of invariant words among the training rows.
+    """
+
+    steps: int = 21_000
+    layers: int = 3
+    hidden: int = 300
+    invariant_share: float = 0.05
+    batch_size: int = 512
+    noise: float = 0.1
+    learning_rate: float = 1e-4
+
+    def __post_init__(self) -> None:
+        counts = self.steps, self.layers, self.hidden, self.batch_size
+        if min(counts) < 1 or not 0 <= self.invariant_share < 1:
+            raise ValueError(f"Counts must be 1 or more, and the share below 1: {self}.")
+
+
+_PLURAL, _ANTONYM = (
+    Training(layers=5, hidden=1500),
+    Training(layers=5, hidden=3000, batch_size=4096),
+)
+TABLE_3_2 = {
+    ("word2vec", "male-female"): ("parameterized", Training()),
+    ("word2vec", "singular-plural"): ("shared", replace(_PLURAL, steps=14_000, invariant_share=0.25)),
+    ("word2vec", "capital-country"): ("parameterized", Training(steps=20_000)),
+    ("word2vec", "antonym"): ("parameterized", replace(_ANTONYM, steps=20_000, invariant_share=0.5)),
+    ("glove", "male-female"): ("shared", Training(steps=48_000, invariant_share=0.25)),
+    ("glove", "singular-plural"): ("shared", replace(_PLURAL, steps=20_000, invariant_share=0.1)),
+    ("glove", "capital-country"): ("parameterized", Training(steps=24_000)),
+    ("glove", "antonym"): ("parameterized", replace(_ANTONYM, steps=30_000, invariant_share=0.1)),
+}  # fmt: skip
+
+
+def perceptron(inputs: int, outputs: int, training: Training) -> nn.Sequential:
+    sizes = [inputs, *[training.hidden] * (training.layers - 1), outputs]
+    modules = [module for pair in pairwise(sizes) for module in (nn.Linear(*pair), nn.ReLU())]
+    return nn.Sequential(*modules[:-1])
+
+
+class MirrorNetwork(nn.Module):
+    """One mirror for each attribute, or "parameterized" by the word, with "shared" weights or not."""
+
+    def __init__(self, method: str, dim: int, attributes: int, training: Training) -> None:
+        super().__init__()
+        self.method = method
+        self.attributes = nn.Embedding(attributes, dim)
+        inputs = dim if method == "single" else 2 * dim
+        if method == "shared":  # Eq. 3.18 to 3.20
+            self.trunk: nn.Module = perceptron(inputs, training.hidden, training)
+            heads: list[nn.Module] = [nn.Linear(training.hidden, dim, bias=False) for _ in "ac"]
+        else:
+            self.trunk, heads = nn.Identity(), [perceptron(inputs, dim, training) for _ in "ac"]
+        self.normal, self.point = heads
+
+    def mirror(self, rows: Tensor, attributes: Tensor) -> Mirror:
+        if self.method == "single":
+            hidden = self.attributes.weight
+            return Mirror(self.normal(hidden)[attributes], self.point(hidden)[attributes])
+        hidden = self.trunk(torch.cat([self.attributes(attributes), rows], dim=-1))
+        return Mirror(self.normal(hidden), self.point(hidden))
+
+    def forward(self, rows: Tensor, attributes: Tensor) -> Tensor:
+        return self.mirror(rows, attributes).reflect(rows)

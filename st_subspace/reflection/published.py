@@ -1,0 +1,151 @@
+"""Training and nearest-neighbour decoding as published (Ishibashi 2023, section 3.5)."""
+
+import copy
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+from tqdm.auto import trange
+
+from st_subspace.geometry.mirror import Mirror
+from st_subspace.geometry.ranking import top
+from st_subspace.reflection.networks import MirrorNetwork, Training
+from st_subspace.reflection.pairs import Pair
+from st_subspace.words.vectors import WordVectors
+
+_GLOVE_COORDINATE = 0.4  # root mean square
+_CHECKS = 20
+_VALIDATION_INVARIANTS = 200
+
+
+class Examples(NamedTuple):
+    """One attribute's data. The validation pairs choose the step at which training stops."""
+
+    pairs: list[Pair]
+    validation: list[Pair]
+    invariant: list[str]
+
+
+def scale_of(vectors: WordVectors) -> float:
+    return _GLOVE_COORDINATE * vectors.matrix.shape[1] ** 0.5 / float(vectors.norms.mean())
+
+
+def train(
+    build: Callable[[], nn.Module],
+    vectors: WordVectors,
+    attributes: Sequence[Examples],
+    training: Training,
+    seed: int,
+    progress: bool,
+) -> tuple[Any, list[tuple[float, float]]]:
+    """The network with the best validation accuracy plus stability, and those for each attribute.
+
+    A network maps vectors and the numbers of their attributes to vectors.
+    """
+    device, scale = "cuda" if torch.cuda.is_available() else "cpu", scale_of(vectors)
+    rows, checks = [], []
+    for number, (pairs, validation, invariant) in enumerate(attributes):
+        spared = min(_VALIDATION_INVARIANTS, len(invariant) // 2)
+        count = round(2 * len(pairs) * training.invariant_share / (1 - training.invariant_share))
+        stay = [(word, word) for word in invariant[spared:][:count]]
+        rows += [(*pair, number) for pair in [*pairs, *(pair[::-1] for pair in pairs), *stay]]
+        checks.append(_Check(vectors, validation, invariant[:spared], number))
+    words, targets, numbers = zip(*rows, strict=True)
+    x, y = (scale * vectors[side].to(device) for side in (words, targets))
+    z = torch.tensor(numbers, device=device)
+    with torch.random.fork_rng():
+        torch.manual_seed(seed)
+        network = build().to(device)
+        optimiser = torch.optim.Adam(network.parameters(), training.learning_rate, fused=True)
+        best, kept = [(-1.0, -1.0)], network
+        for step in trange(1, training.steps + 1, desc="Training", disable=not progress):
+            batch = torch.randperm(len(x), device=device)[: training.batch_size]
+            noisy = x[batch] + training.noise * torch.randn_like(x[batch])
+            optimiser.zero_grad()
+            nn.functional.mse_loss(network(noisy, z[batch]), y[batch]).backward()
+            optimiser.step()
+            if (training.steps - step) % max(1, training.steps // _CHECKS) == 0:
+                found = [check(network, scale, device) for check in checks]
+                if sum(map(sum, found)) >= sum(map(sum, best)):
+                    best, kept = found, copy.deepcopy(network)
+    return kept.cpu().requires_grad_(False), best
+
+
+class _Check:
+    """Validation accuracy and stability (Eq. 3.24 and 3.25)."""
+
+    def __init__(
+        self, vectors: WordVectors, pairs: list[Pair], stay: list[str], number: int
+    ) -> None:
+        wanted: dict[str, list[int]] = {}
+        for word, partner in [*pairs, *(pair[::-1] for pair in pairs)]:
+            wanted.setdefault(word, []).extend(vectors.spellings(partner))
+        self._vectors, self._count = vectors, len(wanted)
+        self._wanted = [*wanted.values(), *map(vectors.spellings, stay)]
+        self._rows = vectors[[*wanted, *stay]]
+        self._numbers = torch.full((len(self._rows),), number)
+
+    @torch.no_grad()
+    def __call__(self, network: nn.Module, scale: float, device: str) -> tuple[float, float]:
+        moved = network(scale * self._rows.to(device), self._numbers.to(device)).cpu()
+        nearest = torch.cat([self._vectors.cosines(part).argmax(1) for part in moved.split(512)])
+        hits = [row in rows for row, rows in zip(nearest.tolist(), self._wanted, strict=True)]
+        moving, staying = hits[: self._count], hits[self._count :]
+        return sum(moving) / max(1, len(moving)), sum(staying) / max(1, len(staying))
+
+
+@dataclass
+class PublishedDecoder:
+    """The word nearest to the reflected vector, which may be the input. Confidence is a cosine."""
+
+    network: MirrorNetwork
+    attribute: int
+    training: Training
+    scale: float
+    validation: tuple[float, float]
+
+    def mirror(self, rows: Tensor) -> Mirror:
+        numbers = torch.full(rows.shape[:-1], self.attribute)
+        normal, point = self.network.mirror(self.scale * rows, numbers)
+        return Mirror(normal, point / self.scale)
+
+    def prepare(self, rows: Tensor) -> Tensor:
+        return rows
+
+    def decode(self, vectors: WordVectors, words: Sequence[str]) -> tuple[Tensor, Tensor]:
+        rows = vectors[words]
+        cosines, nearest = top(vectors.cosines(self.mirror(rows).reflect(rows)), 10)
+        return nearest, cosines
+
+    def threshold(self, stability: float) -> float:
+        return -1.0
+
+    def quality(self, stability: float) -> tuple[float, float]:
+        return self.validation
+
+    def promise(self, vectors: WordVectors) -> Tensor:
+        return torch.cat(
+            [self.mirror(part).distance(part).abs() for part in vectors.matrix.split(2048)]
+        )
+
+    def state(self) -> tuple[dict[str, Any], dict[str, Tensor]]:
+        saved = {name: getattr(self, name) for name in ("attribute", "scale", "validation")}
+        return saved | {"training": asdict(self.training)}, self.network.state_dict()
+
+    @classmethod
+    def from_state(
+        cls, method: str, saved: dict[str, Any], tensors: dict[str, Tensor]
+    ) -> "PublishedDecoder":
+        training, (attributes, dim) = (
+            Training(**saved["training"]),
+            tensors["attributes.weight"].shape,
+        )
+        with torch.device("meta"):
+            network = MirrorNetwork(method, dim, attributes, training)
+        network.load_state_dict(tensors, assign=True)
+        network.requires_grad_(False)
+        return cls(
+            network, saved["attribute"], training, saved["scale"], tuple(saved["validation"])
+        )

@@ -1,0 +1,1 @@
+"""Word vectors, from encoders or files, and the expansion of word sets."""

@@ -1,0 +1,128 @@
+"""Encoders as sources of word vectors: their identity, and their vectors for any word."""
+
+import hashlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate, chain, groupby
+from pathlib import Path
+from typing import Any, Literal
+
+import torch
+from torch import Tensor, nn
+
+Kind = Literal["pooled", "input"]
+_TOKENS_IN_A_BATCH = 1024
+
+
+@dataclass
+class Source:
+    """One part of a word's vector: a model's pooled output, or its input embeddings."""
+
+    model: Any  # a hub name, a folder or a SentenceTransformer
+    kind: Kind
+    weight: float = 1.0
+    revision: str = ""
+    device: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.kind not in ("pooled", "input"):
+            raise ValueError(f"kind must be 'pooled', 'input' or 'joined', not {self.kind!r}.")
+        if not isinstance(self.model, nn.Module):
+            folder = Path(self.model).expanduser()
+            self.model = str(folder.resolve()) if folder.is_dir() else str(self.model)
+        if not self.revision:
+            self.model, self.revision = identify(self.model)
+
+    def record(self) -> dict[str, Any]:
+        """What is saved. A model that was passed in loaded has no name to be found by."""
+        name = self.model if isinstance(self.model, str) else None
+        return {"model": name, "kind": self.kind, "weight": self.weight, "revision": self.revision}
+
+    @torch.no_grad()
+    def encode(self, words: Sequence[str], advance: Callable[[int], object]) -> Tensor:
+        if self.kind == "pooled":
+            return self._pooled(words, advance)
+        table, tokenizer = self._input_embeddings
+        # The space makes a byte-level tokenizer read a whole word, not the end of one.
+        ids = tokenizer([f" {word}" for word in words], add_special_tokens=False)["input_ids"]
+        offsets = torch.tensor([0, *accumulate(map(len, ids[:-1]))])
+        flat = torch.tensor(list(chain.from_iterable(ids)), dtype=torch.long)
+        return nn.functional.embedding_bag(flat, table, offsets)
+
+    def _pooled(self, words: Sequence[str], advance: Callable[[int], object]) -> Tensor:
+        """Batches hold words of one length, since padding would double the work on short ones."""
+        from st_subspace.encoders import count_tokens
+
+        lengths = count_tokens(self._encoder[0], words, "")
+        order = sorted(range(len(words)), key=lengths.__getitem__)
+        parts = []
+        for length, group in groupby(order, key=lengths.__getitem__):
+            texts, size = [words[row] for row in group], _TOKENS_IN_A_BATCH // (length + 1) + 1
+            for start in range(0, len(texts), size):
+                batch = texts[start : start + size]
+                options = {"batch_size": size, "show_progress_bar": False}
+                parts.append(self._encoder.encode(batch, convert_to_tensor=True, **options).cpu())
+                advance(len(batch))
+        return torch.cat(parts).float()[torch.tensor(order).argsort()]
+
+    @cached_property
+    def _encoder(self) -> Any:
+        from sentence_transformers import SentenceTransformer
+
+        from st_subspace.encoders import pooling_copy
+
+        if isinstance(self.model, nn.Module):
+            return pooling_copy(self.model)
+        return pooling_copy(SentenceTransformer(self.model, device=self.device, **self._pinned()))
+
+    @cached_property
+    def _input_embeddings(self) -> tuple[Tensor, Any]:
+        from st_subspace.encoders import input_embeddings
+
+        return input_embeddings(
+            self.model, {} if isinstance(self.model, nn.Module) else self._pinned()
+        )
+
+    def _pinned(self) -> dict[str, str]:
+        if not Path(self.model).is_absolute():
+            return {"revision": self.revision}
+        if not Path(self.model).is_dir() or identify(self.model)[1] != self.revision:
+            raise ValueError(
+                f"The model in {self.model} has moved or changed since these vectors were made. "
+                "Restore it, or build them again."
+            )
+        return {}
+
+
+def identify(model: Any) -> tuple[Any, str]:
+    """The model's full name, and a hub commit or a digest of its content. Nothing is loaded."""
+    digest = hashlib.sha256()
+    if isinstance(model, nn.Module):
+        digest.update(repr(model).encode())
+        for tensor in model.state_dict().values():
+            digest.update(tensor.cpu().contiguous().view(-1).view(torch.uint8).numpy().data)
+    elif Path(model).is_dir():
+        for path in sorted(Path(model).rglob("*")):
+            if path.suffix in (".json", ".txt", ".model", ".safetensors", ".bin"):
+                with path.open("rb") as file:
+                    digest.update(hashlib.file_digest(file, "sha256").digest())
+    else:
+        return _hub_revision(model)
+    return model, digest.hexdigest()
+
+
+def _hub_revision(name: str) -> tuple[str, str]:
+    from huggingface_hub import hf_hub_download
+
+    names = [name] if "/" in name else [f"sentence-transformers/{name}", name]
+    failure: Exception | None = None
+    for full_name in names:
+        for file in ("config.json", "modules.json"):  # a static model has only the second
+            try:
+                return full_name, Path(hf_hub_download(full_name, file)).parent.name
+            except (OSError, ValueError) as error:
+                failure = failure or error
+    raise OSError(
+        f"Could not find the model {name!r}. Check the name and the connection, or give a folder."
+    ) from failure

@@ -1,0 +1,231 @@
+"""A vocabulary with its vectors: spans of words, nearest words and set expansion."""
+
+from collections.abc import Iterable
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+
+import torch
+from safetensors.torch import save_file
+from torch import Tensor
+from torch.nn.functional import normalize
+
+from st_subspace.files.manifest import read_manifest, read_tensors, write_manifest
+from st_subspace.files.staging import PathLike, staged
+from st_subspace.geometry.ranking import top
+from st_subspace.geometry.subspace import Subspace
+from st_subspace.geometry.tokens import ArrayLike, as_tensor
+from st_subspace.texts import as_texts
+from st_subspace.words import building, expansion, vocabulary
+from st_subspace.words.encoding import WordEncoder, sources_for
+from st_subspace.words.formats import read_vectors
+from st_subspace.words.sources import Source
+from st_subspace.words.vocabulary import word_key
+
+Words = str | Iterable[str]
+MANIFEST = "word_vectors.json"
+_TENSORS = "word_vectors.safetensors"
+_FORMAT_VERSION = 1
+
+
+class WordVectors:
+    """`words` and the rows of `matrix` (words, dim), as given. A repeated word keeps its first row.
+
+    A word is looked up exactly, then in any letter case and with `_` for a space, and then it is
+    encoded, if the vectors came from a model. `language` says which words are common.
+    """
+
+    def __init__(self, words: Iterable[str], matrix: ArrayLike, *, language: str = "en") -> None:
+        words, rows = as_texts(words, "words"), as_tensor(matrix).detach().to("cpu", torch.float32)
+        if rows.ndim != 2 or len(rows) != len(words) or not rows.numel():
+            raise ValueError(
+                f"{len(words)} words need a matrix with a row for each, not {tuple(rows.shape)}."
+            )
+        first = dict(zip(reversed(words), reversed(range(len(words))), strict=True))
+        if len(first) < len(words):
+            words, rows = list(dict.fromkeys(words)), rows[sorted(first.values())]
+        norms = torch.linalg.vector_norm(rows, dim=1)
+        if len(broken := (~norms.isfinite()).nonzero()):
+            raise ValueError(f"The vector of {words[broken[0]]!r} has NaN or infinity. Drop it.")
+        self._hold(words, rows, norms, language, None)
+
+    def _hold(
+        self, words: list[str], matrix: Tensor, norms: Tensor, language: str, encoder: Any
+    ) -> Self:
+        self.words, self.matrix, self.norms, self.language = words, matrix, norms, language
+        self.encoder: WordEncoder | None = encoder
+        self._rows = {word: row for row, word in enumerate(words)}
+        return self
+
+    @classmethod
+    def from_model(
+        cls,
+        name_or_model: Any = None,
+        words: Iterable[str] | None = None,
+        *,
+        kind: str = "pooled",
+        language: str = "en",
+        cache_folder: PathLike | None = None,
+        device: str | None = None,
+        show_progress_bar: bool = True,
+    ) -> Self:
+        """Encode a vocabulary, or open it from the cache. The vectors are centred and unit.
+
+        Args:
+            name_or_model: A hub name, a folder or a SentenceTransformer; or a list of
+                (model, kind) or (model, kind, weight) to join. The default is the recommended
+                English space.
+            words: The vocabulary. The default is the common words of `language`.
+            kind: The model's "pooled" output, its "input" embeddings, or both "joined".
+        """
+        if name_or_model is None and language != "en":
+            raise ValueError(
+                f"The recommended space is English. For {language!r}, name a model, such as "
+                "'sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2'."
+            )
+        sources = sources_for(name_or_model, kind, device)
+        if words is None:
+            words = building.default_words(language, cache_folder)
+        words = list(dict.fromkeys(filter(str.strip, as_texts(words, "words"))))
+        if not words:
+            raise ValueError("`words` is empty. Leave it out for the default vocabulary.")
+        encoder, found = building.build(sources, words, language, cache_folder, show_progress_bar)
+        return cls.__new__(cls)._hold(words, found["matrix"], found["norms"], language, encoder)
+
+    @classmethod
+    def load(
+        cls,
+        path: PathLike,
+        limit: int | None = None,
+        *,
+        binary: bool | None = None,
+        encoding: str | None = None,
+        language: str = "en",
+    ) -> Self:
+        """Open a saved folder, or a word2vec, GloVe or fastText file, which may be gzipped.
+
+        `limit` reads only the first rows. A file is `binary` by default if its name has `.bin`.
+        """
+        path = Path(path)
+        if not path.is_dir():
+            return cls(*read_vectors(path, limit, binary, encoding), language=language)
+        saved, tensors = (
+            read_manifest(path / MANIFEST, _FORMAT_VERSION),
+            read_tensors(path / _TENSORS),
+        )
+        words, language = saved["words"], saved["language"]
+        sources = [Source(**record) for record in saved["sources"]]
+        encoder = WordEncoder(sources, building.read_means(tensors, len(sources)))
+        if "matrix" not in tensors:
+            tensors = building.build(sources, words, language, None, progress=True)[1]
+        if len(tensors["matrix"]) != len(words):
+            raise ValueError(f"The files in {path} are from different saves. Save it again.")
+        parts = words[:limit], tensors["matrix"][:limit], tensors["norms"][:limit]
+        return cls.__new__(cls)._hold(*parts, language, encoder if sources else None)
+
+    def save_pretrained(self, folder: PathLike, *, matrix: bool = True) -> None:
+        """With `matrix=False`, vectors from hub models are saved as the recipe that makes them."""
+        records = [source.record() for source in self.encoder.sources] if self.encoder else []
+        records = records if all(record["model"] for record in records) else []
+        tensors = building.mean_tensors(self.encoder) if self.encoder and records else {}
+        if matrix or not records or any(Path(record["model"]).is_absolute() for record in records):
+            tensors |= {"matrix": self.matrix.contiguous(), "norms": self.norms}
+        content = {"language": self.language, "sources": records, "words": self.words}
+        with staged(folder, folder=True) as draft:
+            save_file(tensors, draft / _TENSORS)
+            write_manifest(draft / MANIFEST, _FORMAT_VERSION, content)
+
+    def __len__(self) -> int:
+        return len(self.words)
+
+    def __contains__(self, word: str) -> bool:
+        return self.row(word) is not None
+
+    def __getitem__(self, words: Words) -> Tensor:
+        """(dim,) for a word, and (n, dim) for a list."""
+        texts = as_texts(words, "words")
+        rows = [self.row(word) for word in texts]
+        result = self.matrix[[row or 0 for row in rows]]
+        if missing := [n for n, row in enumerate(rows) if row is None]:
+            unknown = [texts[n].replace("_", " ").strip() for n in missing]
+            if self.encoder is None or not all(unknown):
+                listed = ", ".join(repr(texts[n]) for n in missing[:10])
+                raise ValueError(f"Not in the vocabulary: {listed}. Check or drop these words.")
+            result[missing] = self.encoder.encode(unknown)
+        return result[0] if isinstance(words, str) else result
+
+    def __repr__(self) -> str:
+        return f"WordVectors({len(self)} words, dim={self.matrix.shape[1]})"
+
+    def row(self, word: str) -> int | None:
+        """Where the word is in `words` and `matrix`, if it is there."""
+        return self._rows[word] if word in self._rows else next(iter(self.spellings(word)), None)
+
+    def spellings(self, word: str) -> list[int]:
+        """The rows of this word in every letter case."""
+        return self._spellings.get(word_key(word), [])
+
+    @cached_property
+    def _spellings(self) -> dict[str, list[int]]:
+        rows: dict[str, list[int]] = {}
+        for row, word in enumerate(self.words):
+            rows.setdefault(word_key(word), []).append(row)
+        return rows
+
+    @cached_property
+    def commonness(self) -> Tensor:
+        """Each word's Zipf frequency in `language`, less that of a word used once in 100,000."""
+        return torch.tensor(vocabulary.zipf_frequencies(self.words, self.language)) - 4
+
+    @cached_property
+    def centre(self) -> Tensor:
+        """The mean of the unit vectors."""
+        return self.norms.reciprocal().nan_to_num(0, 0) @ self.matrix / len(self)
+
+    def span(self, words: Words) -> Subspace:
+        words = as_texts(words, "words")
+        return Subspace.span(self[words], words)
+
+    def cosines(self, vectors: Tensor) -> Tensor:
+        """(n, words): the cosine of each of `vectors` (n, dim) to the whole vocabulary."""
+        return (normalize(vectors) @ self.matrix.T).div_(self.norms).nan_to_num_(0)
+
+    def nearest(
+        self, query: Subspace | str | ArrayLike, top_k: int = 10, *, exclude: Words = ()
+    ) -> list[tuple[str, float]]:
+        """Words by soft membership in a subspace, or by cosine to a word or a vector.
+
+        The words that the query was made from are left out, and so are those in `exclude`.
+        """
+        own: Iterable[str] = [query] if isinstance(query, str) else ()
+        if not isinstance(query, Subspace):
+            query = self[query] if isinstance(query, str) else as_tensor(query).float().flatten()
+        dim = query.dim if isinstance(query, Subspace) else len(query)
+        if dim != self.matrix.shape[1]:
+            raise ValueError(f"The query has {dim} dimensions, not {self.matrix.shape[1]}.")
+        if isinstance(query, Subspace):
+            own, top_k = query.words, top_k if query.rank else min(top_k, 0)
+            scores = query.membership(self.matrix, self.norms)
+        else:
+            scores = self.cosines(query[None])[0]
+        return self._best(scores, top_k, [*own, *as_texts(exclude, "exclude")])
+
+    def expand(
+        self, seeds: Words, top_k: int = 10, *, method: str = "typical", exclude: Words = ()
+    ) -> list[tuple[str, float]]:
+        """More words of the seeds' kind, best first, without the seeds.
+
+        The methods are "typical", "mean", "soft-membership", "fuzzy-set" and "nearest-word".
+        """
+        seeds = as_texts(seeds, "seeds")
+        if not seeds:
+            raise ValueError("Give at least one seed word.")
+        scores = expansion.score(self, self[seeds], method)
+        return self._best(scores, top_k, seeds + as_texts(exclude, "exclude"))
+
+    def _best(self, scores: Tensor, top_k: int, excluded: list[str]) -> list[tuple[str, float]]:
+        if top_k < 0:
+            raise ValueError(f"top_k must be 0 or more, not {top_k}.")
+        scores[[row for word in excluded for row in self.spellings(word)]] = -torch.inf
+        values, rows = (part.tolist() for part in top(scores, top_k))
+        return [(self.words[r], v) for r, v in zip(rows, values, strict=True) if v > -torch.inf]

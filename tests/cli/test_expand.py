@@ -1,0 +1,25 @@
+import pytest
+
+VECTORS = "red 1 0 0 0\nblue 1 .2 0 0\ngreen 1 .1 0 .1\npear 0 0 1 0\nplum 0 0 1 .1\ncar 0 0 0 1\n"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "expected"),
+    [
+        ("red,blue --top-k 1", {"green"}),
+        ("red blue --union pear --top-k 2", {"green", "plum"}),
+        ("red blue --union pear --top-k 1 --exclude GREEN", {"plum"}),
+        ("red pear --intersection plum car --top-k 9 --exclude green", {"blue"}),
+        ("plum --without pear --top-k 1", {"car"}),
+    ],
+)
+def test_operations(command, tmp_path, arguments, expected):
+    (tmp_path / "v.txt").write_text(VECTORS)
+    _, out, _ = command("expand", *arguments.split(), "--vectors", tmp_path / "v.txt")
+    assert {line.split("\t")[0] for line in out.splitlines()} == expected
+
+
+def test_an_unknown_word_is_named(command, tmp_path):
+    (tmp_path / "v.txt").write_text(VECTORS)
+    code, _, err = command("expand", "teal", "--vectors", tmp_path / "v.txt")
+    assert (code, "'teal'" in err) == (1, True)
