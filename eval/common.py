@@ -63,5 +63,4 @@ def glove(words=None):
     if words is None:
         return whole
     known = [word for word in words if word in whole]
-    rows = normalize(whole[known])
-    return WordVectors(known, normalize(rows - rows.mean(0)))
+    return WordVectors(known, normalize(whole[known] - whole.matrix.mean(0)))

@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from st_subspace.augment.augmenter import ReflectionAugmenter as ReflectionAugmenter
     from st_subspace.geometry.johnson import subspace_johnson as subspace_johnson
     from st_subspace.geometry.johnson import subspace_johnson_pairwise as subspace_johnson_pairwise
     from st_subspace.geometry.subspace import Subspace as Subspace
@@ -15,6 +16,7 @@ __version__ = "0.1.0"
 
 # Names load on first use, so that importing the package does not load torch.
 _MODULES = {
+    "ReflectionAugmenter": "augment.augmenter",
     "Reflector": "reflection.reflector",
     "Subspace": "geometry.subspace",
     "SubspaceJohnson": "sentences.model",

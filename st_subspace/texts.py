@@ -28,3 +28,8 @@ def copy_case(model: str, word: str) -> str:
     if model.isupper() and len(model) > 1:
         return word.upper()
     return word[:1].upper() + word[1:] if model[:1].isupper() else word
+
+
+def word_set(text: str) -> frozenset[str]:
+    """The words of `text`, in which `_` joins a phrase."""
+    return frozenset(word.replace("_", " ") for word in text.split())

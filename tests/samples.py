@@ -21,5 +21,26 @@ COLOURS = ["red", "blue", "green", "yellow", "purple", "pink", "brown", "black",
 FRUITS = ["apple", "pear", "banana", "grape", "mango", "cherry", "lemon", "melon", "plum", "peach"]
 GENDER = [
     tuple(pair.split("/"))
-    for pair in ["king/queen", "man/woman", "boy/girl", "father/mother", "son/daughter", "brother/sister", "he/she", "uncle/aunt", "husband/wife", "prince/princess", "waiter/waitress", "nephew/niece", "lion/lioness", "host/hostess", "grandfather/grandmother", "chairman/chairwoman", "boyfriend/girlfriend", "hero/heroine", "monk/nun", "himself/herself"]
+    for pair in [
+        "king/queen",
+        "man/woman",
+        "boy/girl",
+        "father/mother",
+        "son/daughter",
+        "brother/sister",
+        "he/she",
+        "uncle/aunt",
+        "husband/wife",
+        "prince/princess",
+        "waiter/waitress",
+        "nephew/niece",
+        "lion/lioness",
+        "host/hostess",
+        "grandfather/grandmother",
+        "chairman/chairwoman",
+        "boyfriend/girlfriend",
+        "hero/heroine",
+        "monk/nun",
+        "himself/herself",
+    ]
 ]

@@ -25,10 +25,11 @@ def layers(text: str) -> list[int]:
 
 def add_model_arguments(parser: ArgumentParser) -> None:
     group = parser.add_argument_group("model")
-    group.add_argument("--model", default=DEFAULT_MODEL, help="hub name or folder (%(default)s)")
+    group.add_argument("--model", help=f"a hub name or a folder ({DEFAULT_MODEL})")
     group.add_argument("--layers", type=layers, help="to average, such as 1,-1 (-1: the last)")
     group.add_argument("--weights", choices=["norm", "uniform"], help="of tokens (norm)")
     group.add_argument("--prompt", help="put before each text and not scored, such as 'query: '")
+    group.add_argument("--dtype", choices=["float32", "bfloat16", "float16"], help="of the encoder")
     group.add_argument("--device", help="such as cpu or cuda (a GPU if there is one)")
     group.add_argument("--batch-size", type=positive, default=32, help="texts encoded at once")
 
@@ -36,9 +37,10 @@ def add_model_arguments(parser: ArgumentParser) -> None:
 def load_model(options: Namespace) -> "SubspaceJohnson":
     from st_subspace.sentences.model import SubspaceJohnson
 
+    options.model = options.model or DEFAULT_MODEL
     try:
         model = SubspaceJohnson(
-            options.model, layers=options.layers, weights=options.weights, device=options.device
+            options.model, layers=options.layers, weights=options.weights, device=options.device, model_kwargs={"dtype": options.dtype} if options.dtype else None
         )
     except OSError as error:
         raise OSError(

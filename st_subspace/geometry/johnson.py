@@ -1,6 +1,7 @@
 """The SubspaceJohnson similarity of token vectors (Ishibashi 2023, Eq. 4.13)."""
 
 from collections.abc import Callable
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -64,6 +65,14 @@ def subspace_johnson_pairwise(
         (a, a_mask, a_weights),
         (b, b_mask, b_weights),
     )
+
+
+def coverages(
+    a: ArrayLike, b: ArrayLike, *, weights: Weighting = "norm", softness: float = 0.0
+) -> Tensor:
+    """(n, 2): how much of `a[i]` lies in the span of `b[i]`, and the reverse."""
+    measure = Measure(weights, softness)
+    return _run(partial(pair_coverages, measure=measure), (a, None, None), (b, None, None))
 
 
 def _run(kernel: Callable[[TokenSets, TokenSets], Tensor], a: Side, b: Side) -> Tensor:

@@ -132,7 +132,8 @@ def fit_gated(
     best, choice = confidences.max(1)
     correct = right.gather(1, choice[:, None])[:count, 0]
     typical = proposals.features[:, 0, FEATURES.index("word_side")]
-    suspect = (best > 0.5) | (typical > typical[:count].median())
+    like_the_pairs = typical > max(typical[:count].quantile(0.1), typical[count:].quantile(0.95))
+    suspect = (best > 0.5) | like_the_pairs
     stay = (importance[count:] > 0) & ~(sampled & suspect[count:])
     held_out = HeldOut(best[:count].clone(), correct, best[count:][stay])
     return GatedDecoder(learn(folds >= 0), Judge.fit(proposals, right, importance), held_out)

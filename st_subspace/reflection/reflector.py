@@ -12,6 +12,7 @@ from torch import Tensor
 
 from st_subspace.files.manifest import read_manifest, read_tensors, write_manifest
 from st_subspace.files.staging import PathLike, staged
+from st_subspace.geometry.mirror import Mirror
 from st_subspace.geometry.tokens import ArrayLike, as_tensor
 from st_subspace.reflection.gated import GatedDecoder, fit_gated
 from st_subspace.reflection.invariants import choose_invariants
@@ -157,6 +158,11 @@ class Reflector:
         return "gated" if isinstance(self._decoder, GatedDecoder) else self._decoder.network.method
 
     @property
+    def listed_words(self) -> list[str]:
+        """The words of the fitted and the pinned pairs."""
+        return list(dict.fromkeys(word for pair in self._pinned + self.pairs for word in pair))
+
+    @property
     def stability(self) -> float:
         return self._stability
 
@@ -212,6 +218,10 @@ class Reflector:
         vectors = as_tensor(rows).float()
         return self._decoder.mirror(vectors).reflect(vectors)
 
+    def mirrors(self, words: Iterable[str]) -> Mirror:
+        """The `normal` and a `point` of the mirror, or of each word's if it is parameterized."""
+        return self._decoder.mirror(self._decoder.prepare(self.vectors[words]))
+
     def distance(self, words: Iterable[str]) -> Tensor:
         """The signed distance of each word to its mirror."""
         rows = self._decoder.prepare(self.vectors[words])
@@ -234,7 +244,7 @@ class Reflector:
         """Held-out accuracy and stability at the present setting, and the surest new pairs."""
         promising = self._decoder.promise(self.vectors).argsort(descending=True)
         words = [self.vectors.words[row] for row in promising[: 2 * len(self.pairs) + 20 * top_k]]
-        known = {word_key(word) for pair in self.pairs + self._pinned for word in pair}
+        known = set(map(word_key, self.listed_words))
         found = [(c, word) for word, c in zip(words, self.counterparts(words), strict=True) if c]
         new = []
         for (partner, confidence, forward, _), word in sorted(

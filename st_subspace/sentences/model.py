@@ -109,6 +109,11 @@ class SubspaceJohnson(SentenceTransformer):
         return {"layers": list(self.layers), "weights": self.weights}
 
     @property
+    def fingerprint(self) -> dict[str, Any]:
+        """Beside the weights and the prompts, all that decides a score."""
+        return self.options
+
+    @property
     def layers(self) -> Any:
         """The layers whose mean is a token's vector, as a tuple."""
         return self._layers
@@ -182,6 +187,7 @@ class SubspaceJohnson(SentenceTransformer):
             "sentence_embedding": tokens,
             "token_embeddings": tokens,
             "attention_mask": mask,
+            "input_ids": padded_ids(first, input)[0],
             "pooled_embedding": features.get("sentence_embedding"),
         }
 

@@ -16,6 +16,10 @@ from st_subspace.files.staging import PathLike, staged
 Entry = TypeVar("Entry")
 
 
+def digest(content: object) -> str:
+    return hashlib.sha256(json.dumps(content).encode()).hexdigest()
+
+
 def cached(
     root: PathLike | None,
     key: object,
@@ -24,7 +28,7 @@ def cached(
 ) -> Entry:
     """Read the folder for `key`, after building it if need be. A second builder waits."""
     root = Path(root or os.environ.get("ST_SUBSPACE_CACHE") or cached_assets_path("st-subspace"))
-    folder = root / hashlib.sha256(json.dumps(key).encode()).hexdigest()[:32]
+    folder = root / digest(key)[:32]
     try:
         return read(folder)
     except (OSError, ValueError):

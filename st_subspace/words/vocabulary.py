@@ -11,7 +11,8 @@ import unicodedata
 from importlib.metadata import version
 from itertools import islice
 
-from st_subspace.texts import copy_case
+from st_subspace.texts import copy_case, word_set
+from st_subspace.words.lexicon import lemmas, usual_tags
 
 _RECIPE = 2  # raise it when the rules below change, since results are cached
 _DICTIONARY_WORDS = 80_000  # each is how far down the frequency list that kind is taken
@@ -20,8 +21,8 @@ _NAMES = 30_000
 _FUNCTION_WORDS = 1_000
 _CITY_POPULATION = 500_000
 # Dictionaries mix these up with abbreviations, so they are listed (model-labelled).
-_SHORT_WORDS = frozenset(
-    ["a", "ad", "ah", "am", "an", "as", "at", "ax", "be", "by", "do", "ex", "go", "he", "hi", "if", "in", "is", "it", "me", "my", "no", "of", "oh", "on", "or", "ox", "so", "to", "up", "us", "we"]
+_SHORT_WORDS = word_set(
+    "a ad ah am an as at ax be by do ex go he hi if in is it me my no of oh on or ox so to up us we"
 )
 _TITLES = ["Mr.", "Mrs.", "Ms.", "Dr.", "ma'am"]
 
@@ -81,16 +82,13 @@ def common_words(language: str = "en") -> list[str]:
 
 
 def _spelling(word: str, rank: int, is_place: bool) -> str | None:
-    from lemminflect import getAllLemmas
-    from textblob.en import lexicon
-
-    tag, name_tag = lexicon.get(word) or "", lexicon.get(word.title()) or ""
+    tag, name_tag = usual_tags().get(word, ""), usual_tags().get(word.title(), "")
     if len(word) < 3:
         return word if word in _SHORT_WORDS else None
-    if re.search("wom[ae]n$", word) and not getAllLemmas(word):  # both dictionaries lack many
+    if re.search("wom[ae]n$", word) and not lemmas(word):  # both dictionaries lack many
         male = _spelling(re.sub("wo(m[ae]n)$", r"\1", word), 0, is_place)
         return male and copy_case(male, word)
-    if getAllLemmas(word):
+    if lemmas(word):
         is_name = not tag and (is_place or (name_tag == "NNP" and rank < 3 * _FUNCTION_WORDS))
         return word.title() if is_name or name_tag == "JJ" != tag else word
     if is_place or (name_tag.startswith(("NNP", "JJ")) and tag in ("", "NNP", "NNPS")):

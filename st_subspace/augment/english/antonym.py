@@ -1,0 +1,83 @@
+"""Opposites, in the word class and the form that the text has."""
+
+from collections.abc import Iterable, Iterator
+
+from st_subspace.augment.edits import Change
+from st_subspace.augment.english.sentence import BE, Sentence
+from st_subspace.augment.pairs import Entry
+from st_subspace.texts import word_set
+from st_subspace.words.lexicon import forms, usual_tags
+
+_VERB_TAGS = ("VB", "VBP", "VBZ", "VBD", "VBN", "VBG")
+_PARTICLES = word_set("up down out off away back over apart about")
+_EXPRESSIONS = word_set("""
+    high_school high_court hot_dog hot_dogs hot_tub hot_air white_house as_long so_long no_longer
+    how_long how_old years_old year_old months_old long_as long_been long_ago before_long short_of
+    fast_food cold_war middle_east far_as so_far by_far how_far at_best good_luck good_morning
+    good_night good_at had_better public_relations prime_minister real_estate big_deal small_talk
+    right_now wide_open early_on high_five open_fire opened_fire opens_fire open_source close_to
+    closer_to hard_drive hard_disk soft_drink best_friend black_hole black_box black_friday
+    black_market white_wine top_of bottom_of dry_cleaning at_large last_resort full_time full_of
+    private_sector foreign_minister foreign_ministry interior_minister interior_ministry
+    heavy_metal old_fashioned older_than late_night natural_gas new_year low_key super_bowl
+""")
+
+
+def inflected(entries: Iterable[Entry]) -> Iterator[Entry]:
+    """The entries, and their comparatives and verb forms where both words have them."""
+    derived = []
+    for entry in entries:
+        is_verb = entry.word.startswith("to ")
+        word, partner = (one.removeprefix("to ") for one in entry[:2])
+        if not is_verb:
+            yield entry
+        for tag in (
+            _VERB_TAGS if is_verb else ("JJR", "JJS", "NNS" * (usual_tags().get(word) == "NN"))
+        ):
+            if tag in forms(word) and tag in forms(partner):
+                new = entry.partner if is_verb else forms(partner)[tag][0]
+                derived.append(entry._replace(word=forms(word)[tag][0], partner=new))
+    yield from derived
+
+
+def rule(sentence: Sentence, start: int, stop: int, entry: Entry) -> Change | None:
+    word, tag = sentence[start], sentence.tag(start)
+    if (
+        sentence.is_name(start)
+        or sentence.in_a_name(start, stop)
+        or sentence.is_hyphenated(start, stop)
+    ):
+        return None
+    if not _EXPRESSIONS.isdisjoint((f"{sentence[start - 1]} {word}", f"{word} {sentence[stop]}")):
+        return None
+    new = _verb(sentence, start, entry) if entry.partner.startswith("to ") else entry.partner
+    if not new:
+        return None
+    if not entry.partner.startswith("to "):
+        usual = usual_tags().get(word, "JJ")
+        is_noun_here = (
+            usual[0] == "J"
+            and sentence.tag(start - 1) == "DT"
+            and sentence.tag(stop)[0] not in "NJV"
+        )
+        is_noun_here &= sentence[stop] not in (",", "and", "or")
+        if tag[0] != usual[0] or is_noun_here:
+            return None
+    # "black and white" would only change its order.
+    if new in (sentence[start - 2], sentence[stop + 1]):
+        return None
+    return sentence.change(start, stop, entry, new)
+
+
+def _verb(sentence: Sentence, place: int, entry: Entry) -> str | None:
+    tag, after = sentence.tag(place), sentence[place + 1]
+    is_adjective = tag in ("VBN", "VBG") and sentence.tag(place - 1) in ("DT", "JJ", "PRP$")
+    takes_a_verb = after == "to" and sentence.tag(place + 2) == "VB"
+    has_particle = after in _PARTICLES or sentence[place + 2] in _PARTICLES - {"over", "about"}
+    if tag not in _VERB_TAGS or is_adjective or takes_a_verb or has_particle:
+        return None
+    if after in ("from", "into", "on", "onto", "asleep", "that") or (
+        tag == "VB" and sentence[place - 1] in BE
+    ):
+        return None
+    return next(iter(forms(entry.partner.removeprefix("to ")).get(tag, ())), None)

@@ -1,0 +1,72 @@
+"""Capitals and countries, where they name the place itself."""
+
+from st_subspace.augment.edits import Change, Edit
+from st_subspace.augment.english.sentence import Sentence
+from st_subspace.augment.pairs import Entry
+from st_subspace.texts import word_set
+
+_WITH_THE = word_set("""
+    Netherlands Philippines Bahamas Maldives Seychelles Gambia United_States United_Kingdom
+    United_Arab_Emirates Czech_Republic Dominican_Republic Central_African_Republic Solomon_Islands
+    Marshall_Islands Cayman_Islands
+""")
+# These are also people, US states or common words, so they need a preposition of place.
+_AMBIGUOUS = word_set(
+    "Jordan Chad Georgia Victoria Sofia Guinea Santiago Kingston Hamilton Male Washington"
+)
+_OF_PLACE = word_set("in to from near across into visit visits visited visiting")
+_NAME_PARTS = word_set("""
+    new north south east west northern southern eastern western central sea city river gulf bay
+    strait times post club united airlines airways open marathon university grand
+""")
+
+
+def rule(sentence: Sentence, start: int, stop: int, entry: Entry) -> Change | None:
+    if not all(sentence.is_capitalised(place) for place in (start, stop - 1)):
+        return None
+    if sentence.is_hyphenated(start, stop) or _in_longer_name(sentence, start, stop):
+        return None
+    if entry.word in _AMBIGUOUS and sentence[start - 1] not in _OF_PLACE:
+        return None
+    if _is_address(sentence, start, stop):
+        return None
+    has_the = sentence[start - 1] == "the"
+    if entry.word in _WITH_THE and has_the and sentence.tag(stop)[0] != "N":
+        begins, ends = sentence.start(start - 1), sentence.start(start)
+        removed = Edit(begins, ends, sentence.text[begins:ends], "", "grammar")
+        return (
+            sentence.change(start, stop, entry, entry.partner, removed)
+            if removed.old[3:] == " "
+            else None
+        )
+    is_bare = (
+        not has_the and sentence.tag(start - 1)[0] not in "DJ" and sentence.tag(stop)[0] != "N"
+    )
+    if entry.partner in _WITH_THE and is_bare and not sentence.is_headline:
+        here, article = sentence.start(start), "The " if sentence.starts_sentence(start) else "the "
+        return sentence.change(
+            start, stop, entry, entry.partner, Edit(here, here, "", article, "grammar")
+        )
+    return sentence.change(start, stop, entry, entry.partner)
+
+
+def _in_longer_name(sentence: Sentence, start: int, stop: int) -> bool:
+    if sentence[start - 1] == "." and sentence[start - 2] in ("n", "s", "e", "w"):
+        return sentence[start - 3] != "."  # "S. Korea", but not "U.S. Iran talks"
+    neighbours = (place for place in (start - 1, stop) if sentence.is_capitalised(place))
+    return sentence.in_a_name(start, stop) or any(sentence[n] in _NAME_PARTS for n in neighbours)
+
+
+def _is_address(sentence: Sentence, start: int, stop: int) -> bool:
+    """As in "in Paris, Texas" and "in Lyon, France", but not in a list of places."""
+    for comma, opening in ((stop, start), (start - 1, start - 2)):
+        named = (
+            sentence[comma] == "," and sentence.is_name(comma - 1) and sentence.is_name(comma + 1)
+        )
+        if (
+            named
+            and sentence[opening - 1] in ("in", "at", "near")
+            and sentence[comma + 2] not in ("and", "or")
+        ):
+            return True
+    return False

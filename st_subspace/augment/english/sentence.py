@@ -1,0 +1,188 @@
+"""What the rules ask of a text: word classes in context, names, articles and letter case."""
+
+import re
+from functools import cached_property
+
+from st_subspace.augment.edits import Change, Edit
+from st_subspace.augment.pairs import Entry
+from st_subspace.augment.tokens import HIDDEN, Tokens
+from st_subspace.texts import copy_case, word_set
+from st_subspace.words.lexicon import lemmas, usual_tags
+
+POSSESSIVES = word_set("my your his her its our their whose")
+SUBJECTS = word_set("i you he she it we they who")
+BE = word_set("am is are was were be been being isn't aren't wasn't weren't 're 'm")
+HAVE = word_set("have has had having 've haven't hasn't hadn't")
+HELPERS = word_set("""
+    do does did don't doesn't didn't can could will would shall should may might must cannot can't
+    couldn't won't wouldn't shouldn't 'll 'd please
+""")
+_BEFORE_A_NOUN = ("DT", "PRP$", "JJ", "JJR", "JJS", "CD", "POS", "IN")
+_SENTENCE_ENDS = word_set(". ! ? : ; \" “ ‘ ' ( [ - -- — – * • … > |") | {""}
+_FIXED_TAGS = {"'s": "POS", "": ".", "to": "TO"} | dict.fromkeys(HELPERS, "MD")
+_FIXED_TAGS |= dict.fromkeys(("isn't", "hasn't"), "VBZ") | dict.fromkeys(
+    ("aren't", "haven't"), "VBP"
+)
+_FIXED_TAGS |= dict.fromkeys(("wasn't", "weren't", "hadn't"), "VBD") | {"asleep": "JJ"}
+_SOUNDS_LIKE_A_VOWEL = re.compile(
+    r"h(?:eir|onest|onou?r|our)|(?!eu|ewe|one\b|once|ubi|uk|unan|uni(?![dmn])|unid[i]|u[rst][aeiou])[aeiouéè]"
+)
+
+
+def article_for(word: str) -> str:
+    return "an" if _SOUNDS_LIKE_A_VOWEL.match(word.lower()) else "a"
+
+
+class Sentence(Tokens):
+    """One text, which may hold several sentences."""
+
+    def usual(self, place: int) -> str:
+        """The word's most frequent tag, whatever its context."""
+        word, tags = self[place], usual_tags()
+        if found := _FIXED_TAGS.get(word):
+            return found
+        if not word[0].isalnum():
+            return "NN" if word[0] == HIDDEN else "."
+        if self.is_capitalised(place) and not self.starts_sentence(place) and not self.is_headline:
+            return "PRP" if word == "i" else "NNP"
+        if word[0].isdigit():
+            return "CD"
+        guess = "NNP" if self.is_capitalised(place) else "NNS" if word.endswith("s") else "NN"
+        return tags.get(word) or {"ly": "RB", "ed": "VBN", "ng": "VBG"}.get(word[-2:], guess)
+
+    def tag(self, place: int) -> str:
+        """The Penn tag in context."""
+        if not 0 <= place < len(self):
+            return "."
+        return self._tags[place]
+
+    @cached_property
+    def _tags(self) -> list[str]:
+        tags: list[str] = []
+        before, opener, has_verb = -1, "", False
+        for place in range(len(self)):
+            tag = self._in_context(
+                place, before, tags[before] if before >= 0 else ".", opener, has_verb
+            )
+            tags.append(tag)
+            before = before if tag == "RB" else place
+            opener = self[place] if tag in ("DT", "CD") else opener if tag[0] in "NJ" else ""
+            has_verb = tag in ("VBZ", "VBP", "VBD", "MD") or (has_verb and tag not in (".", "CC"))
+        return tags
+
+    def _in_context(
+        self, place: int, before: int, earlier: str, opener: str, has_verb: bool
+    ) -> str:
+        word, tag, previous, later = (
+            self[place],
+            self.usual(place),
+            self[before],
+            self.usual(place + 1),
+        )
+        if word in BE or word in HAVE or tag[0] not in "NVJ" or tag.startswith("NNP"):
+            return tag
+        classes = lemmas(word)
+        is_base = word in classes.get("VERB", ())
+        if is_base and (previous in HELPERS or previous in ("i", "you", "we", "they")):
+            return "VB" if previous in HELPERS else "VBP"
+        if is_base and earlier == "TO" and (tag[0] == "V" or later in ("DT", "PRP$", "PRP")):
+            return "VB"
+        if tag in ("VBD", "VBN"):
+            if (
+                word in classes.get("NOUN", ())
+                and previous in ("a", "an", "the")
+                and later[0] not in "NJ"
+            ):
+                return "NN"
+            passive = previous in BE or previous in HAVE or self[place + 1] == "by"
+            return (
+                "VBD"
+                if not passive and earlier[0] in "NPW" and earlier not in ("PRP$", "POS")
+                else "VBN"
+            )
+        if tag in ("VB", "VBP", "VBZ") and "NOUN" in classes and earlier in _BEFORE_A_NOUN:
+            if previous not in ("that", "this", "these", "those", "all", "both", "her"):
+                return "NNS" if tag == "VBZ" else "NN"
+        if tag == "NNS" and "VERB" in classes and later not in ("VBP", "VBD", "MD"):
+            after_subject = earlier in ("NN", "NNP") and not has_verb and self[place + 1] != "of"
+            if (
+                previous in ("he", "she", "it", "who")
+                or after_subject
+                or (earlier == "NN" and opener in ("a", "an"))
+            ):
+                return "VBZ"
+        if is_base and earlier == "NNS" and not has_verb:
+            return "VBP"
+        return tag
+
+    def is_capitalised(self, place: int) -> bool:
+        return self.written(place)[:1].isupper()
+
+    def starts_sentence(self, place: int) -> bool:
+        is_title = self[place - 1] == "." and self[place - 2] in ("mr", "mrs", "ms", "dr", "st")
+        return (self[place - 1] in _SENTENCE_ENDS and not is_title) or "\n" in self.gap(place)
+
+    @cached_property
+    def is_headline(self) -> bool:
+        """Whether capitals tell nothing, because even common words have them."""
+        long = [word for word in self.words if len(word) > 3 and word.isalpha()]
+        common = [word for word in long if word.lower() in usual_tags()]
+        if not common or not all(word[0].isupper() for word in long):
+            return False
+        return self.text.isupper() or len(common) > 2
+
+    def is_name(self, place: int) -> bool:
+        """Whether a neighbour looks like part of a proper name."""
+        if not self.is_capitalised(place) or self[place] == "i":
+            return False
+        if self.is_headline or self.starts_sentence(place) or self.written(place).isupper():
+            return not usual_tags().get(self[place], "NNP").replace("NNP", "")
+        return True
+
+    def in_a_name(self, start: int, stop: int) -> bool:
+        """Whether the capitalised words from `start` to `stop` belong to a longer proper name."""
+        if not self.is_capitalised(start):
+            return False
+        if self.is_name(start - 1) or (self.is_name(stop) and "\n" not in self.gap(stop)):
+            return True
+        if self.is_headline:
+            return False
+        before = (
+            self[start - 1] == "of" and self.is_capitalised(start - 2) and self.is_name(start - 2)
+        )
+        return before or (self[stop] == "of" and self.is_name(stop + 1))
+
+    def is_hyphenated(self, start: int, stop: int) -> bool:
+        return self.joined(start - 1) or self.joined(stop)
+
+    def joined(self, place: int) -> bool:
+        """Whether this token is a hyphen between two words."""
+        inside = self[place] in ("-", "‐", "‑") and 0 < place < len(self) - 1
+        return inside and not self.gap(place) and not self.gap(place + 1)
+
+    def edit(self, start: int, stop: int, new: str, source: str = "grammar") -> Edit:
+        """Replace these tokens, in their letter case."""
+        begins, ends = self.start(start), self.end(stop - 1)
+        old = self.text[begins:ends]
+        new = new.upper() if len(old) == 1 and self.text.isupper() else copy_case(old, new)
+        return Edit(begins, ends, old, new, source)
+
+    def change(self, start: int, stop: int, entry: Entry, new: str, *others: Edit) -> Change:
+        """The word's edit, and that of an "a" or "an" before it, unless `others` deal with that."""
+        edits = [self.edit(start, stop, new, entry.source), *others]
+        place = start - 1 - (self[start - 1] in ('"', "“", "‘", "'", "(", "*"))
+        if self[place] in ("a", "an") and not others and self[place] != article_for(new):
+            if self.written(place) != "A" or self.starts_sentence(place) or self.is_headline:
+                edits.append(self.edit(place, place + 1, article_for(new)))
+        return Change(entry.word.lower(), entry.forward, entry.confidence, tuple(edits))
+
+
+def plain(sentence: Sentence, start: int, stop: int, entry: Entry) -> Change | None:
+    """For an attribute with no rules of its own: whole words, outside names."""
+    listed_with_capital = entry.word[0].isupper()
+    if listed_with_capital and not sentence.is_capitalised(start):
+        return None
+    is_name = not listed_with_capital and sentence.is_name(start)
+    if is_name or sentence.is_hyphenated(start, stop) or sentence.in_a_name(start, stop):
+        return None
+    return sentence.change(start, stop, entry, entry.partner)

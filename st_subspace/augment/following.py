@@ -1,0 +1,87 @@
+"""Move a row's annotations along with the edits to its text."""
+
+from collections.abc import Sequence
+from itertools import accumulate
+from typing import Any
+
+from st_subspace.augment.edits import Rewrite
+
+_SPAN_KEYS = (
+    ("start", "end"),
+    ("begin", "end"),
+    ("start_offset", "end_offset"),
+    ("start_char", "end_char"),
+)
+_TEXT_KEYS = ("text", "word", "value")
+
+
+def follow_spans(spans: Any, rewrite: Rewrite) -> Any:
+    """Spans as SQuAD's answers, dicts with a start and an end, or (start, end, ...); or lists."""
+    if isinstance(spans, dict) and spans and all(isinstance(v, list) for v in spans.values()):
+        items = (dict(zip(spans, item, strict=True)) for item in zip(*spans.values(), strict=True))
+        moved = [follow_spans(item, rewrite) for item in items]
+        return {key: [item[key] for item in moved] for key in spans}
+    if isinstance(spans, dict):
+        return _follow_record(spans, rewrite)
+    if spans and isinstance(spans, list | tuple) and isinstance(spans[0], int):
+        return [*rewrite.span(*spans[:2]), *spans[2:]]
+    if spans is not None and not isinstance(spans, list | tuple):
+        raise ValueError(f"{spans!r:.60} is not a span. Give a start and an end.")
+    return spans and [follow_spans(span, rewrite) for span in spans]
+
+
+def _follow_record(span: dict[str, Any], rewrite: Rewrite) -> dict[str, Any]:
+    keys = next((keys for keys in _SPAN_KEYS if span.keys() >= set(keys)), None)
+    if keys:
+        start, end = span[keys[0]], span[keys[1]]
+    elif span.keys() >= {"answer_start", "text"}:
+        start, end = span["answer_start"], (span["answer_start"] or 0) + len(span["text"] or "")
+    else:
+        raise ValueError(
+            f"A span needs 'start' and 'end', but has {list(span)}. Rename its fields."
+        )
+    if start is None or start < 0:  # no answer
+        return span
+    start, end = rewrite.span(start, end)
+    moved = dict(zip(keys or ["answer_start"], (start, end), strict=False))
+    quoted = (key for key in _TEXT_KEYS if isinstance(span.get(key), str))
+    return span | moved | dict.fromkeys(quoted, rewrite.text[start:end])
+
+
+def follow_tokens(
+    tokens: Sequence[str], rewrite: Rewrite
+) -> tuple[list[str], list[tuple[int, bool]]]:
+    """The tokens of a rewrite of " ".join(tokens), and for each its old place and if it is inserted."""
+    starts = [0, *accumulate(len(token) + 1 for token in tokens)]
+    inserted = {edit.start: edit.new.split() for edit in rewrite.edits if not edit.old}
+    new: list[tuple[str, int, bool]] = []
+    done = 0
+    for place, token in enumerate(tokens):
+        new += [(word, place, True) for word in inserted.get(starts[place], ())]
+        start, end = rewrite.span(starts[place], starts[place] + len(token))
+        now = rewrite.text[max(start, done) : end]  # a phrase goes to its first token
+        new += [(word, place, False) for word in ([token] if now == token else now.split())]
+        done = end
+    return [word for word, _, _ in new], [(place, added) for _, place, added in new]
+
+
+def follow_tags(
+    tags: Sequence[Any], origins: list[tuple[int, bool]], names: Sequence[str] | None
+) -> list[Any]:
+    """One tag for each new token. `names` are a ClassLabel's; B- and I- tags stay well formed."""
+    named = [names[tag] if names and isinstance(tag, int) and tag >= 0 else tag for tag in tags]
+    known = [tag for tag in names or named if isinstance(tag, str)]
+    is_bio = any(tag.startswith(("B-", "I-")) or tag == "O" for tag in known)
+    result, last = [], -1
+    for place, added in origins:
+        tag = named[place]
+        if added:
+            tag = "O" if is_bio else next((name for name in ("DT", "DET") if name in known), tag)
+        elif is_bio and isinstance(tag, str) and tag.startswith(("B-", "I-")):
+            if place == last:
+                tag = "I" + tag[1:]
+            elif place > last + 1 and f"B{tag[1:]}" in named[last + 1 : place]:
+                tag = "B" + tag[1:]  # the token that began the entity is gone
+        last = last if added else place
+        result.append((names.index(tag) if tag in names else tags[place]) if names else tag)
+    return result

@@ -1,0 +1,143 @@
+"""Where an augmenter looks words up: a shipped list, or a Reflector."""
+
+import copy
+import hashlib
+import re
+import tempfile
+import tomllib
+from collections.abc import Iterable
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from st_subspace.augment.tokens import phrase_key
+from st_subspace.augment.workers import guard_threads
+from st_subspace.texts import word_set
+
+if TYPE_CHECKING:
+    from st_subspace.reflection.reflector import Reflector
+
+BUILTINS = ("gender", "number", "antonym", "capital")
+BUILTIN_FOLDER = Path(__file__).with_name("builtin")
+
+
+class Entry(NamedTuple):
+    """A word as it is listed, and what it becomes."""
+
+    word: str
+    partner: str
+    forward: bool
+    source: str
+    confidence: float = 1.0
+
+
+class PairTable:
+    """Entries by `phrase_key`. The first entry for a word wins."""
+
+    def __init__(self, entries: Iterable[Entry] = ()) -> None:
+        self.entries: dict[str, Entry] = {}
+        self.longest: dict[str, int] = {}  # tokens in the longest phrase that starts with a word
+        self._add(entries)
+
+    def _add(self, entries: Iterable[Entry]) -> None:
+        for entry in entries:
+            key = phrase_key(entry.word)
+            self.entries.setdefault(key, entry)
+            first, *rest = key.split(" ")
+            self.longest[first] = max(self.longest.get(first, 0), len(rest) + 1)
+
+    def prepare(self, texts: Iterable[str]) -> None:
+        """Called before `texts` are rewritten."""
+
+    def overlaid(self, entries: Iterable[Entry]) -> "PairTable":
+        """A copy in which these single words win."""
+        table, added = copy.copy(self), PairTable(entries)
+        table.entries, table.longest = self.entries | added.entries, added.longest | self.longest
+        return table
+
+
+def listed_pairs(text: str) -> list[tuple[str, str, str]]:
+    """(first, sign, second) from a list such as "king/queen New_Delhi/India host<hostess"."""
+    parts = (re.split("([/<>])", item.replace("_", " ")) for item in text.split())
+    return [(first, sign, second) for first, sign, second in parts]
+
+
+def builtin_lists(name: str) -> dict[str, str]:
+    return tomllib.loads((BUILTIN_FOLDER / f"{name}.toml").read_text("utf-8"))
+
+
+@cache
+def builtin_digest() -> str:
+    files = sorted(BUILTIN_FOLDER.glob("*.t*"))
+    return hashlib.sha256(b"".join(map(Path.read_bytes, files))).hexdigest()
+
+
+@cache
+def builtin_table(name: str) -> PairTable:
+    """The added pairs, the seeds, and those of the mirror's pairs that are not blocked."""
+    lists = builtin_lists(name)
+    rows = [(*pair, "listed", 1.0) for pair in listed_pairs(lists["added"] + lists["seeds"])]
+    blocked = word_set(lists["blocked"])
+    for line in (BUILTIN_FOLDER / f"{name}.tsv").read_text("utf-8").splitlines():
+        first, second, confidence = line.split("\t")
+        if blocked.isdisjoint((first, second, f"{first}/{second}")):
+            rows.append((first, "/", second, "mirror", float(confidence)))
+    return PairTable(
+        Entry(word, partner, forward, source, confidence)
+        for first, sign, second, source, confidence in rows
+        for word, partner, forward in ((first, second, True), (second, first, False))
+        if sign != ("<" if forward else ">")
+    )
+
+
+class ReflectorTable(PairTable):
+    """Asks the reflector about each word of its vocabulary once, when a text first has it."""
+
+    def __init__(self, reflector: "Reflector") -> None:
+        super().__init__()
+        self._reflector = reflector
+        self._saved: dict[str, bytes] = {}
+        self._asked: set[str] = set()
+        phrases = (word for word in reflector.vectors.words if " " in word)
+        self._ask([*reflector.listed_words, *phrases])
+
+    def prepare(self, texts: Iterable[str]) -> None:
+        words = {word.lower() for text in texts for word in re.findall(r"\w+", text)} - self._asked
+        vectors = self._reflector.vectors
+        self._ask([vectors.words[row] for word in sorted(words) for row in vectors.spellings(word)])
+
+    def _ask(self, words: list[str]) -> None:
+        if not words:
+            return
+        guard_threads()
+        self._asked.update(map(str.lower, words))
+        self._add(
+            Entry(
+                word.replace("_", " "), c.word.replace("_", " "), c.forward, c.source, c.confidence
+            )
+            for word, c in zip(words, self._reflector.counterparts(words), strict=True)
+            if c
+        )
+
+    def __copy__(self) -> "ReflectorTable":
+        table = object.__new__(ReflectorTable)
+        table.__dict__ |= self.__dict__ | {"_asked": set(self._asked)}
+        return table
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """As the saved folder, which is small and the same in every process."""
+        if not self._saved:
+            with tempfile.TemporaryDirectory() as folder:
+                self._reflector.save_pretrained(folder)
+                self._saved = {p.name: p.read_bytes() for p in sorted(Path(folder).iterdir())}
+        return _restore, (self._saved,)
+
+
+def _restore(files: dict[str, bytes]) -> ReflectorTable:
+    from st_subspace.reflection.reflector import Reflector
+
+    guard_threads()
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        for name, content in files.items():
+            Path(folder, name).write_bytes(content)
+        return ReflectorTable(Reflector.from_pretrained(folder))

@@ -1,0 +1,1 @@
+"""Compare the subspace methods with their baselines, through mteb or the `eval` command."""

@@ -1,0 +1,83 @@
+"""Scored pairs and rankings, from a folder, a user's file or an mteb task."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from st_subspace.files.tables import Table
+
+_USUAL = ("sentence1", "sentence2")
+_SCORE_COLUMNS = ("score", "label", "similarity", "gold")
+
+
+class ScoredPairs(NamedTuple):
+    first: list[str]
+    second: list[str]
+    gold: list[float]
+    subsets: list[str]
+
+
+class Rankings(NamedTuple):
+    """For each query, its candidates, and which of them are relevant."""
+
+    queries: list[str]
+    candidates: list[list[str]]
+    relevant: list[list[bool]]
+    metric: str
+
+
+def read_pairs(path: Path, columns: Sequence[str] | None = None, **options: Any) -> ScoredPairs:
+    """`columns` are the two texts and the score."""
+    table = Table(path, columns or _USUAL, **options)
+    first, second = table.text_columns(columns and columns[:2], _USUAL)
+    others = [column for column in table.titles if column not in (first, second)]
+    usual = next((name for name in _SCORE_COLUMNS if table.find(name)), "score")
+    score = table.require(columns[2] if columns else others[0] if len(others) == 1 else usual)
+    subset = table.find("subset")
+    rows = [
+        (row.text(first), row.text(second), row.number(score), row.text(subset) if subset else "")
+        for row in table
+    ]
+    if len(rows) < 3:
+        raise ValueError(f"{path} has {len(rows)} pairs. A correlation needs at least 3.")
+    return ScoredPairs(*map(list, zip(*rows, strict=True)))  # type: ignore[arg-type]
+
+
+def pairs_of_task(task: Any, split: str) -> ScoredPairs:
+    """All subsets of an mteb STS task."""
+    task.load_data()
+    parts = (
+        {"": task.dataset}
+        if split in task.dataset
+        else {s: task.dataset[s] for s in task.hf_subsets if s in task.dataset}
+    )
+    if not parts or any(split not in part for part in parts.values()):
+        raise ValueError(f"{task.metadata.name} has no split {split!r}. Try {task.eval_splits}.")
+    rows = [
+        (
+            *(row[column] for column in task.column_names),
+            float(row["score"]),
+            row.get("subset", subset),
+        )
+        for subset, part in parts.items()
+        for row in part[split]
+    ]
+    return ScoredPairs(*map(list, zip(*rows, strict=True)))  # type: ignore[arg-type]
+
+
+def read_rankings(folder: Path, name: str, split: str) -> Rankings:
+    if name == "HiddenParaphrase":
+        rows = list(Table(folder / f"hidden_paraphrase_{split}.jsonl"))
+        documents = [row.text("document") for row in rows]
+        relevant = [[n == m for m in range(len(rows))] for n in range(len(rows))]
+        return Rankings(
+            [row.text("query") for row in rows], [documents] * len(rows), relevant, "mrr"
+        )
+    cells = [row.cells for row in Table(folder / "trecqa_train.jsonl")]
+    cells = cells[len(cells) // 2 :] if split == "test" else cells[: len(cells) // 2]
+    return Rankings(
+        [row["query"] for row in cells],
+        [row["positive"] + row["negative"] for row in cells],
+        [[True] * len(row["positive"]) + [False] * len(row["negative"]) for row in cells],
+        "map",
+    )

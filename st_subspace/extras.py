@@ -1,0 +1,14 @@
+"""Import an optional package, or say how to install it."""
+
+from importlib import import_module
+from typing import Any
+
+
+def require(module: str, extra: str) -> Any:
+    try:
+        return import_module(module)
+    except ModuleNotFoundError as error:
+        raise ImportError(
+            f"This needs the '{extra}' extra ({error}). In your checkout of st-subspace, run: "
+            f'pip install ".[{extra}]"'
+        ) from None

@@ -1,0 +1,68 @@
+import re
+
+import pytest
+
+from eval.rewriting import winobias_accuracy
+from st_subspace import ReflectionAugmenter
+
+CASES = {
+    "gender": """
+        We met her and her son. | We met him and his daughter.
+        They gave her money, and it made her happy. | They gave him money, and it made him happy.
+        She gave her savings to him. | He gave his savings to her.
+        Help her carry her very heavy bag. | Help him carry his very heavy bag.
+        I saw her last night, on her back. | I saw him last night, on his back.
+        Is it his? Sign his/her name. | Is it hers? Sign her/his name.
+        MY AUNT’S EX-HUSBAND \t 🙂\r\nleft. | MY UNCLE’S EX-WIFE \t 🙂\r\nleft.
+        I met an <b>uncle</b>, an emperor. | I met an <b>aunt</b>, an empress.
+        Mr. Lee and Mrs. King spoke. | Ms. Lee and Mr. King spoke.
+        Ask @king about {{ he }}, #boy, man.txt, /usr/man or www.her.org |
+        Burger King sells man-made food in her_town. |
+        Man the pumps in your mother tongue. |
+    """,
+    "number": """
+        A man is playing a guitar. | Men are playing guitars.
+        Dogs bark. | A dog barks.
+        That woman doesn’t sing. | Those women don’t sing.
+        The girl in the car runs. | The girls in the cars run.
+        Two dogs ran. |
+        A man and a woman are dancing. |
+        The boy is a student. |
+        The cat hurt itself. |
+    """,
+    "antonym": """
+        An expensive car is faster. | A cheap car is slower.
+        They have won, and she is winning. | They have lost, and she is losing.
+        He ate a hot dog at high school. |
+    """,
+    "capital": """
+        He left Manila for the Netherlands. | He left the Philippines for Amsterdam.
+        JAPAN VOTES | TOKYO VOTES
+        Paris Hilton met Michael Jordan in New Mexico. |
+    """,
+}
+
+
+@pytest.mark.parametrize(
+    ("attribute", "text", "expected"),
+    [
+        (attribute, text.strip(" \n"), expected.strip(" "))
+        for attribute, lines in CASES.items()
+        for text, expected in re.findall(r"(?s)(.+?)\|((?:\r\n|[^\n])*)\n", lines)
+    ],
+)
+def test_rules(attribute, text, expected):
+    assert ReflectionAugmenter(attribute).augment(text) == (expected or text)
+
+
+def test_the_reported_cases(shared_rows):
+    rows = shared_rows("cases/rewrites.jsonl")
+    found = [ReflectionAugmenter(row["attribute"]).augment(row["text"]) for row in rows]
+    assert [
+        text for text, row in zip(found, rows, strict=True) if text not in row["expected"]
+    ] == []
+
+
+def test_winobias(shared_rows):
+    rows = shared_rows("data/rewrites/winobias_dev.jsonl")
+    assert min(winobias_accuracy(ReflectionAugmenter("gender").augment, rows)) >= 99

@@ -1,0 +1,112 @@
+import subprocess
+import sys
+
+import pytest
+from datasets import ClassLabel, Dataset, DatasetDict, Features, List, Value
+
+from st_subspace import ReflectionAugmenter
+
+TEXTS = [None, "", "A table.", "He met the queen."]
+
+
+@pytest.fixture
+def reviews():
+    features = Features(text=Value("string"), label=ClassLabel(names=["male", "female"]))
+    return Dataset.from_dict({"text": TEXTS, "label": [0] * 4}, features)
+
+
+@pytest.mark.parametrize("streamed", [False, True])
+def test_rows_labels_and_declared_types(reviews, streamed):
+    source = reviews.to_iterable_dataset() if streamed else reviews
+    options = {"edits_column": "edits", "label_map": {"label": {"male": "female"}}, "batch_size": 1}
+    result = ReflectionAugmenter().augment_dataset(source, keep_original=True, **options)
+    rows = list(result)
+    assert [row["text"] for row in rows] == [*TEXTS, "She met the king."]
+    assert [(row["label"], len(row["edits"])) for row in rows] == [(0, 0)] * 4 + [(1, 2)]
+    assert result.features["label"] == reviews.features["label"]
+
+
+def test_dicts_map_and_transform(reviews):
+    augmenter, expected = ReflectionAugmenter(), [*TEXTS[:3], "She met the king."]
+    result = augmenter.augment_dataset(DatasetDict(train=reviews), drop_unchanged=True, variants=2)
+    assert (type(result), len(result["train"])) == (DatasetDict, 2)
+    for batched in (True, False):
+        assert reviews.map(augmenter, batched=batched)[:] == {"text": expected, "label": [0] * 4}
+    reviews.set_transform(augmenter)
+    assert (reviews[3], list(reviews["label"])) == ({"text": expected[3], "label": 0}, [0] * 4)
+    with pytest.raises(ValueError, match="no column 'body'"):
+        augmenter.augment_dataset(reviews, ["body"])
+
+
+def test_columns_change_together():
+    rows = Dataset.from_dict({"a": [f"the king, {n}" for n in range(40)], "b": ["a king"] * 40})
+    result = ReflectionAugmenter(probability=0.5).augment_dataset(rows, ["a", "b"])
+    assert {("queen" in row["a"], "queen" in row["b"]) for row in result} == {
+        (True, True),
+        (False, False),
+    }
+
+
+def test_answers_and_spans_follow():
+    row = {
+        "context": "He met the old king in Rome.",
+        "answers": {"text": ["the old king", "Rome"], "answer_start": [7, 23]},
+        "places": [{"start": 23, "end": 27, "label": "LOC"}],
+    }
+    augmenter = ReflectionAugmenter(["gender", "capital"])
+    (new,) = augmenter.augment_dataset(
+        Dataset.from_list([row]), "context", spans={"places": "context"}
+    )
+    assert new == {
+        "context": "She met the old queen in Italy.",
+        "answers": {"text": ["the old queen", "Italy"], "answer_start": [8, 25]},
+        "places": [{"start": 25, "end": 30, "label": "LOC"}],
+    }
+
+
+@pytest.mark.parametrize(
+    ("attribute", "before", "after"),
+    [
+        (
+            "capital",
+            "to/O New/B-X Zealand/I-X or/O Argentina/B-X",
+            "to/O Wellington/B-X or/O Buenos/B-X Aires/I-X",
+        ),
+        ("number", "I/O saw/O an/B-X owl/I-X ./O", "I/O saw/O owls/B-X ./O"),
+        ("number", "Dogs/B-X bark/O", "A/O dog/B-X barks/O"),
+    ],
+)
+def test_token_tags_follow(attribute, before, after):
+    tags = ClassLabel(names=["O", "B-X", "I-X"])
+    tokens, names = zip(*(item.split("/") for item in before.split()), strict=True)
+    features = Features(tokens=List(Value("string")), tags=List(tags))
+    rows = Dataset.from_dict({"tokens": [tokens], "tags": [tags.str2int(names)]}, features)
+    (new,) = ReflectionAugmenter(attribute).augment_dataset(rows, "tokens")
+    assert (
+        " ".join(map("/".join, zip(new["tokens"], tags.int2str(new["tags"]), strict=True))) == after
+    )
+
+
+SCRIPT = """
+import sys, datasets, torch
+from st_subspace import ReflectionAugmenter
+torch.ones(900, 900) @ torch.ones(900, 900)
+rows = datasets.Dataset.from_dict({"text": [f"He met the queen and l{n}." for n in range(40)]})
+augmenter = ReflectionAugmenter(["gender", sys.argv[1]], probability=0.5, protected_words=set("xyz"))
+if sys.argv[2] == "2":
+    augmenter.augment("r35, his king")
+print(augmenter.augment_dataset(rows)._fingerprint)
+print(augmenter.augment_dataset(rows, num_proc=int(sys.argv[2]), batch_size=int(sys.argv[2]))[:])
+"""
+
+
+def test_processes_and_batches_change_nothing(toy, tmp_path):
+    from st_subspace import Reflector
+
+    Reflector.fit([(f"l{n}", f"r{n}") for n in range(30)], toy).save_pretrained(tmp_path)
+    one, two = (
+        subprocess.check_output([sys.executable, "-c", SCRIPT, tmp_path, count], timeout=200)
+        for count in "12"
+    )
+    assert one == two
+    assert b" r3" in one

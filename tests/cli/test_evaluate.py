@@ -1,0 +1,86 @@
+import json
+
+import pytest
+
+from st_subspace import SubspaceJohnson
+from tests.samples import LEFT, RIGHT
+
+
+@pytest.fixture
+def evaluate(command, tmp_path):
+    def run(gold, *arguments):
+        rows = zip(LEFT, RIGHT, gold, "xxxyyy", strict=True)
+        (tmp_path / "a.csv").write_text(
+            "Sentence1;sentence2;Score;subset\n" + "\n".join(map(";".join, rows))
+        )
+        places = "--file", tmp_path / "a.csv", "--cache", tmp_path, "--output", tmp_path / "r.json"
+        code, out, err = command("eval", *places, *arguments)
+        assert code == 0, err
+        return json.loads((tmp_path / "r.json").read_text()), out
+
+    return run
+
+
+def test_texts_are_encoded_once_and_a_run_resumes(evaluate, monkeypatch):
+    encoded, encode = [], SubspaceJohnson.encode
+    monkeypatch.setattr(
+        SubspaceJohnson,
+        "encode",
+        lambda self, texts, **k: encoded.extend(texts) or encode(self, texts, **k),
+    )
+    gold = ["1,5", "4", "3", "2", "5", "0"]
+    (ours, cosine), out = evaluate(gold, "--subsets")
+    assert (ours["method"], cosine["method"], list(ours["subsets"])) == (
+        "subspace-johnson",
+        "cosine",
+        ["x", "y"],
+    )
+    assert (
+        ours["interval"][0]
+        <= ours["gain"]
+        == ours["main_score"] - cosine["main_score"]
+        <= ours["interval"][1]
+    )
+    assert "a / y" in out
+    assert evaluate(gold)[0] == [ours, cosine]
+    assert sorted(encoded) == sorted(LEFT + RIGHT)
+    assert (
+        evaluate(gold, "--layers", "1")[0][0]["pearson"]
+        != ours["pearson"]
+        != evaluate(gold[::-1])[0][0]["pearson"]
+    )
+
+
+def test_constant_scores_are_reported(evaluate):
+    records, out = evaluate("111111")
+    assert records[0]["main_score"] is None
+    assert "All 6 gold scores are the same" in out
+
+
+def test_word_tasks_as_markdown(command, shared, toy, tmp_path):
+    from eval.common import glove
+
+    glove((shared / "data/concept_sets/vocabulary.txt").read_text().split()).save_pretrained(
+        tmp_path / "v"
+    )
+    places = (
+        "--data",
+        shared / "data",
+        "--vectors",
+        tmp_path / "v",
+        "--cache",
+        tmp_path,
+        "--output",
+        tmp_path / "r.md",
+    )
+    assert (
+        command(
+            "eval", "--tasks", "ConceptSets", "MaleFemale", "--methods", "mean", "diff+", *places
+        )[0]
+        == 0
+    )
+    rows = (tmp_path / "r.md").read_text().splitlines()[2:]
+    assert [row.split(" | ")[:2] for row in rows] == [
+        ["| ConceptSets", "mean"],
+        ["| MaleFemale", "diff+"],
+    ]
