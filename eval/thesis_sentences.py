@@ -60,10 +60,16 @@ def overhead(data):
 if __name__ == "__main__":
     data = parser(__doc__).parse_args().data
     overhead(data)
-    bert, static = SubspaceJohnson(BERT, model_kwargs={"dtype": "bfloat16"}), ["subspace-johnson", "cosine", "dynamax", "wmd", "wrd"]
+    bert, static = (
+        SubspaceJohnson(BERT, model_kwargs={"dtype": "bfloat16"}),
+        ["subspace-johnson", "cosine", "dynamax", "wmd", "wrd"],
+    )
     columns = {
         "BERT": spearmans(
-            bert, data, STS7, [m for m in METHODS if m not in ("mean-cosine", "rank", "f1")]
+            bert,
+            data,
+            STS7,
+            [m for m in METHODS if m not in ("mean-cosine", "rank", "precision", "recall", "f1")],
         )
     }
     columns["GloVe 6B 50d"] = spearmans(glove(), data, STS7, static)

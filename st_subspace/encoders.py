@@ -4,7 +4,7 @@ import copy
 import inspect
 import tempfile
 from collections import OrderedDict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import torch
@@ -62,13 +62,24 @@ def prepare_for_tokens(module: Transformer) -> None:
         module.max_seq_length = min(module.max_seq_length, limit - reserved)
 
 
+def token_ids(module: nn.Module, texts: Sequence[str], prompt: str = "") -> Iterator[list[int]]:
+    """Each text's tokens, before any cut."""
+    options = {"verbose": False, "return_attention_mask": False, "return_token_type_ids": False}
+    for start in range(0, len(texts), 256):
+        chunk = [prompt + text for text in texts[start : start + 256]]
+        if isinstance(module, Transformer):
+            yield from module.tokenizer(chunk, **options)["input_ids"]
+        else:
+            yield from (
+                e.ids for e in module.tokenizer.encode_batch(chunk, add_special_tokens=False)
+            )
+
+
 def count_tokens(module: nn.Module, texts: Sequence[str], prompt: str) -> list[int]:
-    """Each text's tokens before any cut. A static model is never padded or cut, so it gets 0."""
+    """A model that is not a transformer is never padded or cut, so its texts count 0."""
     if not isinstance(module, Transformer):
         return [0] * len(texts)
-    options = {"verbose": False, "return_attention_mask": False, "return_token_type_ids": False}
-    chunks = ([prompt + text for text in texts[n : n + 256]] for n in range(0, len(texts), 256))
-    return [len(ids) for chunk in chunks for ids in module.tokenizer(chunk, **options)["input_ids"]]
+    return list(map(len, token_ids(module, texts, prompt)))
 
 
 def pooling_copy(model: SentenceTransformer) -> SentenceTransformer:

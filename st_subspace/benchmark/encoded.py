@@ -36,6 +36,11 @@ class TokenStore:
     def __getitem__(self, numbers: Sequence[int]) -> list[Encoded]:
         return [self._encoded[number] for number in numbers]
 
+    def for_model(self, model: Any) -> "TokenStore":
+        return TokenStore(
+            model, self._options["batch_size"], bool(self._options["show_progress_bar"])
+        )
+
     def identity(self) -> dict[str, Any]:
         """All that decides the vectors and the score, as a key for cached results."""
         model = self.model
@@ -66,17 +71,10 @@ class TokenStore:
                 Encoded(text, rows, rows.sum(0) / max(1, len(rows)), torch.zeros(len(rows)) > 0)
                 for text, rows in zip(texts, tables, strict=True)
             ]
-        encode = getattr(self.model, f"encode_{role}" if role else "encode")
-        special = torch.tensor(
-            getattr(self.model.tokenizer, "all_special_ids", []), dtype=torch.long
-        )
-        rows = encode(texts, output_value=None, **self._options)
+        special = torch.tensor(getattr(self.model.tokenizer, "all_special_ids", [])).long()
         return [
-            Encoded(
-                text,
-                row["token_embeddings"][row["attention_mask"]].cpu(),
-                row["pooled_embedding"].float().cpu(),
-                torch.isin(row["input_ids"][row["attention_mask"]].cpu(), special),
+            Encoded(text, tokens.cpu(), pooled.cpu(), torch.isin(ids.cpu(), special))
+            for text, (tokens, ids, pooled) in zip(
+                texts, self.model.read(texts, role, **self._options), strict=True
             )
-            for text, row in zip(texts, rows, strict=True)
         ]

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -34,6 +34,16 @@ class Runner:
     @cached_property
     def _identity(self) -> dict[str, Any]:
         return self.store.identity()
+
+    def calibrated(self, task: Any) -> "Runner":
+        """A runner whose model is calibrated on the task's texts."""
+        model = self.store.model
+        if isinstance(model, WordVectors) or not isinstance(task, ScoredPairs | Rankings):
+            raise ValueError("Calibration is for an encoder, on STS tasks and local rankings.")
+        is_pairs = isinstance(task, ScoredPairs)
+        texts = task[0] + (task[1] if is_pairs else [t for row in task[1] for t in row])
+        store = self.store.for_model(type(model).attach(model).calibrate(texts))
+        return replace(self, store=store)
 
     def _remembered(self, task: str, method: str, compute: Callable[[], Any]) -> Any:
         return cached(

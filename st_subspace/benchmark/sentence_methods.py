@@ -97,11 +97,23 @@ def _cosine_of(vector: Callable[[Encoded], Tensor]) -> Method:
     return _each_pair(lambda a, b: torch.cosine_similarity(vector(a), vector(b), dim=0))
 
 
+def _coverages(model: Any, first: Texts, second: Texts, softness: str = "softness") -> Tensor:
+    options = {
+        "weights": getattr(model, "weights", "norm"),
+        "softness": getattr(model, softness, 0),
+    }
+    return coverages(_tokens(first), _tokens(second), **options).T  # type: ignore[arg-type]
+
+
 METHODS: dict[str, Method] = {
     "subspace-johnson": lambda model, a, b: getattr(
         model, "similarity_pairwise", subspace_johnson_pairwise
     )(_tokens(a), _tokens(b)),
     "cosine": lambda _, a, b: torch.linalg.vecdot(_pooled(a), _pooled(b)),
+    "precision": lambda *arguments: _coverages(*arguments)[0],
+    "recall": lambda *arguments: _coverages(*arguments)[1],
+    "f1": lambda *arguments: 2 / _coverages(*arguments).reciprocal().sum(0),
+    "rank": lambda model, a, b: _coverages(model, a, b, "rank_softness")[0],
     "mean-cosine": _cosine_of(lambda text: text.tokens.mean(0)),
     "cls-cosine": _cosine_of(lambda text: text.tokens[0]),
     "unweighted": lambda _, a, b: subspace_johnson_pairwise(
@@ -128,6 +140,8 @@ def score_matrix(method: str, model: Any, first: Texts, second: Texts) -> Tensor
     """(n, m) scores. Methods with no kernel for this take a row at a time."""
     if method == "subspace-johnson":
         return getattr(model, "similarity", subspace_johnson)(_tokens(first), _tokens(second))
+    if method == "rank" and hasattr(model, "relevance"):
+        return model.relevance(_tokens(first), _tokens(second))
     if method == "cosine":
         return _pooled(first) @ _pooled(second).T
     return torch.stack([METHODS[method](model, [text] * len(second), second) for text in first])

@@ -31,6 +31,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--vectors", type=Path, help="static word vectors to use, and not a model")
     add("--limit", type=shared.positive, help="read only the first rows of --vectors")
     add("--steps", type=shared.positive, default=21_000, help="for trained word methods (21000)")
+    add("--calibrate", action="store_true", help="on each task's own texts, without their labels")
     add("--subsets", action="store_true", help="show each subset's figures too")
     add("--output", type=Path, help="a .json or .md file to write")
     add("--cache", type=Path, help="the folder that keeps finished results")
@@ -150,4 +151,6 @@ def _records(tasks: list[tuple[str, Any]], options: Namespace) -> Iterator[dict[
         defaults = task.default_methods if for_words else ("subspace-johnson", "cosine")
         methods = [method for method in options.methods or () if method in offered(task)]
         chosen = runner(False, None) if options.vectors else runner(for_words, words or None)
+        if options.calibrate:
+            chosen = chosen.calibrated(task)
         yield from chosen.run(name, task, list(dict.fromkeys(methods)) or defaults)

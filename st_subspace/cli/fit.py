@@ -60,9 +60,9 @@ def run(options: Namespace) -> None:
     print(reflector.report())
 
 
-def _read_pairs(options: Namespace) -> list[tuple[str, object]]:
+def _read_pairs(options: Namespace) -> list[tuple[str, list[str]]]:
     from st_subspace.files.delimited import fold
-    from st_subspace.files.tables import Table, plain
+    from st_subspace.files.tables import Table
 
     table = Table(options.pairs, options.columns or (), encoding=options.encoding)
     if table.layout:
@@ -77,11 +77,4 @@ def _read_pairs(options: Namespace) -> list[tuple[str, object]]:
     columns = list(table.titles)
     if options.columns or len(columns) != 2:
         columns = table.text_columns(options.columns, ("word", "target"))
-    first, second = columns
-    return [
-        (
-            row.text(first),
-            cell if isinstance(cell := plain(row.cells.get(second)), list) else row.text(second),
-        )
-        for row in table
-    ]
+    return [(row.text(columns[0]), row.texts(columns[1])) for row in table]

@@ -9,9 +9,16 @@ import warnings
 from collections.abc import Sequence
 
 from st_subspace import __version__
-from st_subspace.cli import augment, evaluate, expand, fit, score
+from st_subspace.cli import augment, evaluate, expand, explain, fit, score
 
-_COMMANDS = {"score": score, "expand": expand, "fit": fit, "augment": augment, "eval": evaluate}
+_COMMANDS = {
+    "score": score,
+    "expand": expand,
+    "fit": fit,
+    "augment": augment,
+    "explain": explain,
+    "eval": evaluate,
+}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -28,6 +28,9 @@ def add_model_arguments(parser: ArgumentParser) -> None:
     group.add_argument("--model", help=f"a hub name or a folder ({DEFAULT_MODEL})")
     group.add_argument("--layers", type=layers, help="to average, such as 1,-1 (-1: the last)")
     group.add_argument("--weights", choices=["norm", "uniform"], help="of tokens (norm)")
+    group.add_argument("--softness", type=float, help="of the spans, such as 0.003 (0)")
+    group.add_argument("--blend", type=float, help="the share of cosine in the score (0)")
+    group.add_argument("--windows", action="store_true", default=None, help="read long texts whole")
     group.add_argument("--prompt", help="put before each text and not scored, such as 'query: '")
     group.add_argument("--dtype", choices=["float32", "bfloat16", "float16"], help="of the encoder")
     group.add_argument("--device", help="such as cpu or cuda (a GPU if there is one)")
@@ -40,7 +43,14 @@ def load_model(options: Namespace) -> "SubspaceJohnson":
     options.model = options.model or DEFAULT_MODEL
     try:
         model = SubspaceJohnson(
-            options.model, layers=options.layers, weights=options.weights, device=options.device, model_kwargs={"dtype": options.dtype} if options.dtype else None
+            options.model,
+            layers=options.layers,
+            weights=options.weights,
+            softness=options.softness,
+            blend=options.blend,
+            windows=options.windows,
+            device=options.device,
+            model_kwargs={"dtype": options.dtype} if options.dtype else None,
         )
     except OSError as error:
         raise OSError(

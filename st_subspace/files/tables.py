@@ -46,6 +46,12 @@ class Row(NamedTuple):
             raise ValueError(f"{self.place} has {found} in {column!r}. Fill it or drop the row.")
         return str(value)
 
+    def texts(self, column: str) -> list[str]:
+        """A cell that holds one text, or a list of them."""
+        value = plain(self.cells.get(column))
+        items = value if isinstance(value, list) and value else [value]
+        return [Row(self.place, {column: item}).text(column) for item in items]
+
     def number(self, column: str) -> float:
         """A decimal comma is a decimal point: no score is in the thousands."""
         text = self.text(column)

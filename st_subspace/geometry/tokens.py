@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from st_subspace.geometry.blocks import Block, Scratch
+from st_subspace.geometry.blocks import Block, Scratch, plan_blocks
 
 ArrayLike: TypeAlias = Tensor | np.ndarray | Sequence[Any]
 
@@ -58,6 +58,15 @@ class TokenSets(ABC):
     def weights(self, block: Block) -> Tensor | None:
         """The caller's weights (batch, tokens) for what `read` returned, if there are any."""
         return None if self._weights is None else _columns(self._weights, block)
+
+    def sums(self) -> Tensor:
+        """(n, dim): the sum of each text's tokens."""
+        sums = torch.zeros(len(self), self.dim, device=self.device)
+        scratch = Scratch(self.device, needs_gradient=self.requires_grad)
+        for block in plan_blocks(self.lengths, range(len(self)), 8192, self.device):
+            tokens, mask = self.read(block, scratch, torch.float32)
+            sums[block.ids] = (mask[:, None].float() @ tokens)[:, 0]
+        return sums
 
     def _set_weights(self, weights: Tensor) -> None:
         real = torch.arange(weights.shape[1], device=self.device) < self._lengths[:, None]

@@ -1,5 +1,6 @@
 """A SentenceTransformer whose embeddings are token vectors, and whose similarity compares spans."""
 
+import hashlib
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -8,6 +9,7 @@ from pathlib import Path
 from typing import Any, Self
 
 import torch
+from safetensors.torch import save_file
 from sentence_transformers import SentenceTransformer
 from sentence_transformers.sentence_transformer.modules import StaticEmbedding, Transformer
 from sentence_transformers.util import load_file_path
@@ -17,23 +19,41 @@ from tqdm.auto import tqdm
 from transformers import PreTrainedModel
 
 from st_subspace.encoders import count_tokens, prepare_for_tokens, shared_modules, wrapped_modules
-from st_subspace.files.manifest import read_manifest, write_manifest
+from st_subspace.files.manifest import read_manifest, read_tensors, write_manifest
 from st_subspace.files.staging import PathLike, staged
 from st_subspace.geometry.coverage import Measure, Weighting
-from st_subspace.geometry.johnson import subspace_johnson, subspace_johnson_pairwise
-from st_subspace.sentences.notices import BlankTextWarning, CutTextWarning
+from st_subspace.geometry.johnson import query_coverage, subspace_johnson, subspace_johnson_pairwise
+from st_subspace.sentences import calibrating, explanation, scoring
+from st_subspace.sentences.calibration import Calibration
+from st_subspace.sentences.notices import (
+    BlankTextWarning,
+    CountedWarning,
+    CutTextWarning,
+    warn_once,
+)
 from st_subspace.sentences.tokenizing import (
     Features,
+    Reading,
     merge_ends,
     padded_ids,
     token_limit,
     tokenize,
+    windows,
 )
 from st_subspace.texts import as_texts
 
 SCORE_NAME = "subspace_johnson"
 _MANIFEST = "subspace_johnson.json"
+_TENSORS = "subspace_johnson.safetensors"
 _FORMAT_VERSION = 1
+_DEFAULTS: dict[str, Any] = {
+    "layers": -1,
+    "weights": "norm",
+    "softness": 0.0,
+    "blend": 0.0,
+    "windows": False,
+    "rank_softness": 0.003,
+}
 _TEXTS_IN_FLIGHT = 512  # each tensor from a worker process holds a file descriptor open
 
 
@@ -45,6 +65,10 @@ class SubspaceJohnson(SentenceTransformer):
         layers: The layer to read, or several to average: 0 is the embedding layer, and -1, the
             default, is the last.
         weights: Weigh tokens by their "norm", the default, or "uniform"ly.
+        softness: λ of a soft span for `similarity` and `score`. The default, 0, is as published.
+        blend: The share of `similarity` that is the cosine of the mean tokens. The default is 0.
+        windows: Read a text that is past the model's limit in parts, and do not cut it.
+        rank_softness: λ for `rank`.
         **kwargs: As for `SentenceTransformer`.
 
     An option that is left out keeps the value that the model was saved with.
@@ -56,6 +80,10 @@ class SubspaceJohnson(SentenceTransformer):
         *,
         layers: int | Sequence[int] | None = None,
         weights: Weighting | None = None,
+        softness: float | None = None,
+        blend: float | None = None,
+        windows: bool | None = None,
+        rank_softness: float | None = None,
         **kwargs: Any,
     ) -> None:
         if isinstance(model_name_or_path, torch.nn.Module):
@@ -73,9 +101,21 @@ class SubspaceJohnson(SentenceTransformer):
         for module in self.modules():
             if isinstance(module, Transformer) and module.tokenizer is not None:
                 prepare_for_tokens(module)
-        saved = self._saved_options(name, kwargs) if name else {}
-        self.layers = saved.get("layers", -1) if layers is None else layers
-        self.weights = Measure(weights or saved.get("weights", "norm")).weights
+        saved, self.calibration = self._saved(name, kwargs) if name else ({}, None)
+        given = dict(
+            zip(_DEFAULTS, (layers, weights, softness, blend, windows, rank_softness), strict=True)
+        )
+        chosen = _DEFAULTS | saved | {k: value for k, value in given.items() if value is not None}
+        self.layers, self.weights, self.windows = (
+            chosen[k] for k in ("layers", "weights", "windows")
+        )
+        self.softness, self.blend = chosen["softness"], chosen["blend"]
+        self.rank_softness = Measure(self.weights, chosen["rank_softness"]).softness
+        self.similarity([], [])  # checks the options
+        if self.calibration and list(self.layers) != saved["layers"]:
+            raise ValueError(
+                f"{name} is calibrated for layers={saved['layers']}. Leave layers out."
+            )
 
     @classmethod
     def attach(
@@ -91,6 +131,8 @@ class SubspaceJohnson(SentenceTransformer):
                 inherited |= model.options
             options = {"device": str(model.device), "backend": model.backend} | inherited | options
             attached = cls(modules=shared_modules(model), **options)
+            if isinstance(model, SubspaceJohnson) and attached.layers == model.layers:
+                attached.calibration = model.calibration
             attached.module_kwargs = model.module_kwargs
             attached.model_card_data.base_model = model.model_card_data.base_model
             attached.model_card_data.base_model_revision = model.model_card_data.base_model_revision
@@ -106,12 +148,18 @@ class SubspaceJohnson(SentenceTransformer):
     @property
     def options(self) -> dict[str, Any]:
         """The constructor's arguments that decide the score."""
-        return {"layers": list(self.layers), "weights": self.weights}
+        return {name: getattr(self, name) for name in _DEFAULTS} | {"layers": list(self.layers)}
 
     @property
     def fingerprint(self) -> dict[str, Any]:
         """Beside the weights and the prompts, all that decides a score."""
-        return self.options
+        content = b"".join(part.numpy().tobytes() for part in self.calibration or ())
+        return self.options | {"calibration": hashlib.sha256(content).hexdigest()}
+
+    @property
+    def depth(self) -> int:
+        """The number of layers after the embeddings."""
+        return self[0].model.config.num_hidden_layers if isinstance(self[0], Transformer) else 0
 
     @property
     def layers(self) -> Any:
@@ -121,12 +169,14 @@ class SubspaceJohnson(SentenceTransformer):
     @layers.setter
     def layers(self, value: int | Sequence[int]) -> None:
         layers = tuple(value) if isinstance(value, Iterable) else (value,)
-        depth = self[0].model.config.num_hidden_layers if isinstance(self[0], Transformer) else 0
+        depth = self.depth
         if not layers or any(layer not in range(-depth - 1, depth + 1) for layer in layers):
             raise ValueError(
                 f"layers={value!r} does not fit this model. Give whole numbers from 0 (the "
                 f"embeddings) to {depth}, or count back from -1 (the last layer)."
             )
+        if getattr(self, "_layers", layers) != layers and self.calibration:
+            raise ValueError("The calibration is for other layers. Set calibration to None first.")
         self._layers = tuple(map(int, layers))
 
     # The trainer reads `__name__` from these, and cannot handle a bound method.
@@ -141,7 +191,9 @@ class SubspaceJohnson(SentenceTransformer):
         return self._bind(subspace_johnson_pairwise)
 
     def _bind(self, kernel: Callable[..., Tensor]) -> Callable[..., Tensor]:
-        return update_wrapper(partial(kernel, weights=self.weights), kernel)
+        return update_wrapper(
+            partial(kernel, weights=self.weights, softness=self.softness, blend=self.blend), kernel
+        )
 
     @property
     def similarity_fn_name(self) -> str:
@@ -182,12 +234,15 @@ class SubspaceJohnson(SentenceTransformer):
                 tokens = first.embedding.weight[padded_ids(first, features)[0]]
             else:
                 tokens = features["token_embeddings"]
-        tokens = merge_ends(tokens.float().where(mask[:, :, None], 0), mask)
+        tokens, ids = merge_ends(tokens.float(), mask), padded_ids(first, input)[0]
+        if self.calibration:
+            tokens = self.calibration(tokens, ids)
+        tokens = tokens.where(mask[:, :, None], 0)
         return {
             "sentence_embedding": tokens,
             "token_embeddings": tokens,
             "attention_mask": mask,
-            "input_ids": padded_ids(first, input)[0],
+            "input_ids": ids,
             "pooled_embedding": features.get("sentence_embedding"),
         }
 
@@ -222,9 +277,11 @@ class SubspaceJohnson(SentenceTransformer):
         texts = as_texts(inputs, "inputs")
         padded = output_value == "sentence_embedding" and (convert_to_numpy or convert_to_tensor)
         prompt = self._prompt(prompt, prompt_name)
+        task = kwargs.get("task")
+        parts = {text: self._parts(text, prompt, task) for text in dict.fromkeys(texts)}
+        pieces = list(dict.fromkeys(piece for found in parts.values() for piece in found))
         # Sorting by tokens, where the parent class sorts by characters, saves most of the padding.
-        counts = dict.fromkeys(texts, 0)
-        counts.update(zip(counts, count_tokens(self[0], list(counts), prompt), strict=True))
+        counts = dict(zip(pieces, count_tokens(self[0], pieces, prompt), strict=True))
         ordered = sorted(counts, key=counts.__getitem__, reverse=True)
         encode = partial(
             super().encode,
@@ -246,13 +303,102 @@ class SubspaceJohnson(SentenceTransformer):
                 rows = encode(batch, **where)
                 found.update(zip(batch, map(_unshared, rows), strict=True))
                 progress.update(len(batch))
-        rows = [found[text] for text in texts]
+        rows = [_joined([found[piece] for piece in parts[text]]) for text in texts]
         if output_value != "pooled_embedding":
-            self._warn(rows, [counts[text] for text in texts], kwargs.get("task"))
+            self._warn(rows, [max(map(counts.__getitem__, parts[text])) for text in texts], task)
         if not padded:
             return rows[0] if isinstance(inputs, str) else rows
         tokens = pad_sequence(rows, batch_first=True) if rows else torch.zeros(0, 0, 0)
         return tokens if convert_to_tensor else tokens.cpu().numpy()
+
+    def read(self, texts: Iterable[str], role: str = "", **options: Any) -> list[Reading]:
+        """Token vectors with their ids and the pooled vector. `role` may be "query" or "document"."""
+        encode = getattr(self, f"encode_{role}" if role else "encode")
+        rows = encode(as_texts(texts), output_value=None, **options)
+        return [
+            Reading(
+                row["token_embeddings"][kept],
+                row["input_ids"][kept],
+                row["pooled_embedding"].float(),
+            )
+            for row in rows
+            for kept in [row["attention_mask"]]
+        ]
+
+    def score(
+        self,
+        candidates: str | Iterable[str],
+        references: str | Iterable[str | Iterable[str]],
+        *,
+        idf: bool | Iterable[str] | Tensor = False,
+        rescale: bool | float = False,
+        **options: Any,
+    ) -> scoring.Scores:
+        """`similarity`, `precision`, `recall` and `f1` for each candidate. `options` are `encode`'s.
+
+        Args:
+            references: A text, or a list of them, for each candidate. The one with the best F1 counts.
+            idf: Also weigh tokens by their rarity among the references, or among these texts.
+            rescale: Move the score of unrelated sentences, or this coverage, to 0.
+        """
+        return scoring.score(self, candidates, references, idf, rescale, **options)
+
+    def rank(
+        self,
+        query: str,
+        documents: Iterable[str],
+        top_k: int | None = None,
+        return_documents: bool = False,
+        **options: Any,
+    ) -> list[dict[str, Any]]:
+        """Documents by how much of the query their soft span covers, from 0 to 1, best first."""
+        if not isinstance(query, str) or (top_k or 0) < 0:
+            raise ValueError("rank takes one query, as a string, and a top_k of 0 or more.")
+        texts, options = as_texts(documents, "documents"), options | {"convert_to_numpy": False}
+        scores: list[float] = []
+        with warn_once():
+            tokens = self.encode_query([query], **options)
+            for start in range(0, len(texts), _TEXTS_IN_FLIGHT):
+                batch = self.encode_document(texts[start : start + _TEXTS_IN_FLIGHT], **options)
+                scores += self.relevance(tokens, batch)[0].tolist()
+        return [
+            {"corpus_id": n, "score": scores[n]} | ({"text": texts[n]} if return_documents else {})
+            for n in sorted(range(len(texts)), key=lambda n: -scores[n])[:top_k]
+        ]
+
+    def relevance(self, queries: Any, documents: Any) -> Tensor:
+        """(n, m): the score of `rank`, for encodings."""
+        return query_coverage(queries, documents, weights=self.weights, softness=self.rank_softness)
+
+    def explain(
+        self, text_a: str, text_b: str, prompt: str | None = None
+    ) -> explanation.Explanation:
+        """Each word's coverage by the other text, with its character offsets."""
+        return explanation.explain(self, text_a, text_b, self._prompt(prompt, None))
+
+    def calibrate(
+        self, texts: Iterable[Any], labels: Iterable[float] | None = None, **options: Any
+    ) -> Self:
+        """Fit the model's settings to `texts`, or to pairs of texts and their `labels`.
+
+        From then on, encodings and all scores are calibrated, and earlier encodings do not mix with
+        new ones. `options` are `encode`'s.
+        """
+        trial = type(self).attach(self)
+        trial.calibration = None
+        with warnings.catch_warnings(action="ignore", category=CountedWarning):
+            if labels is None:
+                settings = calibrating.settings_from_texts(trial, as_texts(texts), **options)
+            else:
+                settings = calibrating.settings_from_pairs(trial, texts, labels, **options)
+        self.calibration = None
+        for name in sorted(settings, key="calibration".__eq__):  # it goes last: it locks the layers
+            setattr(self, name, settings[name])
+        return self
+
+    def _parts(self, text: str, prompt: str, task: str | None) -> list[str]:
+        spans = windows(self[0], text, prompt, task) if self.windows else [(0, len(text))]
+        return [text[start:end] for start, end in spans]
 
     def _prompt(self, prompt: str | None, name: str | None) -> str:
         if prompt is None and name is not None and name not in self.prompts:
@@ -290,22 +436,39 @@ class SubspaceJohnson(SentenceTransformer):
         """Save a folder that also opens as a plain SentenceTransformer, which scores by cosine."""
         with staged(path, folder=True) as folder:
             super().save(str(folder), *args, **kwargs)
-            write_manifest(folder / _MANIFEST, _FORMAT_VERSION, self.options)
+            if self.calibration:
+                save_file(self.calibration._asdict(), folder / _TENSORS)
+            content = self.options | {"calibrated": bool(self.calibration)}
+            write_manifest(folder / _MANIFEST, _FORMAT_VERSION, content)
 
-    def _saved_options(self, name: str, kwargs: dict[str, Any]) -> dict[str, Any]:
+    def _saved(
+        self, name: str, kwargs: dict[str, Any]
+    ) -> tuple[dict[str, Any], Calibration | None]:
         if not Path(name).is_dir():  # a short hub name has been completed by now
             name = getattr(self.transformers_model, "name_or_path", name)
         keys = ("token", "cache_folder", "revision", "local_files_only")
-        path = load_file_path(
-            name, _MANIFEST, **{key: kwargs[key] for key in keys if key in kwargs}
-        )
-        return read_manifest(Path(path), _FORMAT_VERSION) if path else {}
+        find = partial(load_file_path, name, **{key: kwargs[key] for key in keys if key in kwargs})
+        saved = read_manifest(Path(path), _FORMAT_VERSION) if (path := find(_MANIFEST)) else {}
+        if not saved.get("calibrated"):
+            return saved, None
+        tensors = read_tensors(Path(find(_TENSORS) or Path(name, _TENSORS)))
+        return saved, Calibration(**{key: tensor.clone() for key, tensor in tensors.items()})
 
 
 _ONE_SIMILARITY = (
     f"A SubspaceJohnson model has one similarity, {SCORE_NAME!r}. For cosine, load the same model "
     "as a SentenceTransformer."
 )
+
+
+def _joined(rows: list[Any]) -> Any:
+    """One text's windows as one output. Pooled vectors are averaged."""
+    if len(rows) == 1:
+        return rows[0]
+    if isinstance(rows[0], dict):
+        return {key: _joined([row[key] for row in rows]) for key in rows[0]}
+    is_pooled = rows[0].ndim == 1 and rows[0].is_floating_point()
+    return torch.stack(rows).mean(0) if is_pooled else torch.cat(rows)
 
 
 def _unshared(row: Any) -> Any:

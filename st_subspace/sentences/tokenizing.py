@@ -1,7 +1,8 @@
 """Which tokens of a batch belong to its texts."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from itertools import pairwise
+from typing import Any, NamedTuple
 
 import torch
 from sentence_transformers.sentence_transformer.modules import StaticEmbedding, Transformer
@@ -9,6 +10,14 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
 Features = dict[str, Any]
+
+
+class Reading(NamedTuple):
+    """One text's scored tokens (tokens, dim), their ids, and the encoder's own sentence vector."""
+
+    tokens: Tensor
+    ids: Tensor
+    pooled: Tensor
 
 
 def tokenize(
@@ -61,6 +70,36 @@ def merge_ends(tokens: Tensor, mask: Tensor) -> Tensor:
 
 def token_limit(module: Transformer, task: str | None) -> int:
     return getattr(module, f"{task}_length", None) or module.max_seq_length
+
+
+def windows(module: nn.Module, text: str, prompt: str, task: str | None) -> list[tuple[int, int]]:
+    """Cut a text into even parts that the model reads whole, between words where it can."""
+    if not isinstance(module, Transformer):
+        return [(0, len(text))]
+    options = {"add_special_tokens": False, "return_offsets_mapping": True, "verbose": False}
+    starts = [start for start, _ in module.tokenizer(text, **options)["offset_mapping"]]
+    room = token_limit(module, task) - len(module.tokenizer(prompt)["input_ids"])
+    if len(starts) <= room:
+        return [(0, len(text))]
+    slack = room // 8  # to step back to a word's start, and for edges that tokenize differently
+    parts = -(-len(starts) // max(1, room - 2 * slack))
+    cuts = [0]
+    for even in (part * len(starts) // parts for part in range(1, parts)):
+        near = (starts[n] for n in range(even, max(0, even - slack), -1))
+        cuts.append(next((at for at in near if " " in text[at - 1 : at + 1]), starts[even]))
+    return list(pairwise([*sorted(set(cuts)), len(text)]))
+
+
+def token_starts(module: nn.Module, text: str, prompt: str) -> list[int | None]:
+    """Where each of the model's input tokens starts in `text`; None for a special or prompt token."""
+    if isinstance(module, Transformer):
+        options = {"truncation": True, "max_length": module.max_seq_length}
+        spans = module.tokenizer(prompt + text, return_offsets_mapping=True, **options)[
+            "offset_mapping"
+        ]
+    else:
+        spans = module.tokenizer.encode(prompt + text, add_special_tokens=False).offsets
+    return [max(0, start - len(prompt)) if end > len(prompt) else None for start, end in spans]
 
 
 def _frame_positions(ids: Tensor, real: Tensor, frame: Tensor) -> Tensor:

@@ -6,7 +6,7 @@ from st_subspace.augment.edits import Change
 from st_subspace.augment.english.sentence import BE, Sentence
 from st_subspace.augment.pairs import Entry
 from st_subspace.texts import word_set
-from st_subspace.words.lexicon import forms, usual_tags
+from st_subspace.words.lexicon import forms, lemmas, usual_tags
 
 _VERB_TAGS = ("VB", "VBP", "VBZ", "VBD", "VBN", "VBG")
 _PARTICLES = word_set("up down out off away back over apart about")
@@ -20,6 +20,7 @@ _EXPRESSIONS = word_set("""
     black_market white_wine top_of bottom_of dry_cleaning at_large last_resort full_time full_of
     private_sector foreign_minister foreign_ministry interior_minister interior_ministry
     heavy_metal old_fashioned older_than late_night natural_gas new_year low_key super_bowl
+    wet_suit wet_suits plead_guilty pleads_guilty pleaded_guilty as_late as_early how_fast
 """)
 
 
@@ -76,8 +77,11 @@ def _verb(sentence: Sentence, place: int, entry: Entry) -> str | None:
     has_particle = after in _PARTICLES or sentence[place + 2] in _PARTICLES - {"over", "about"}
     if tag not in _VERB_TAGS or is_adjective or takes_a_verb or has_particle:
         return None
-    if after in ("from", "into", "on", "onto", "asleep", "that") or (
+    if after in ("from", "into", "on", "onto", "for", "asleep", "that") or (
         tag == "VB" and sentence[place - 1] in BE
     ):
         return None
+    lemma = lemmas(sentence[place]).get("VERB", ("",))[0]
+    if tag in ("VBD", "VBN") and sentence[place] not in forms(lemma).get(tag, ()):
+        tag = "VBD" if tag == "VBN" else "VBN"  # "rose" can only be one of them
     return next(iter(forms(entry.partner.removeprefix("to ")).get(tag, ())), None)
