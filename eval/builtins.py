@@ -47,7 +47,7 @@ def capital(reflector):
 
 
 def number(reflector):
-    """The dictionary drops verbs, and plurals that are too rare beside their singular to be safe."""
+    """The dictionary drops verbs, and plurals too rare beside their singular to be safe."""
     vectors = reflector.vectors
     nouns = [w for w in vectors.words[:25_000] if w.islower() and w in lemmas(w).get("NOUN", ())]
     for noun, found in zip(nouns, reflector.counterparts(nouns), strict=True):
@@ -59,7 +59,7 @@ def number(reflector):
 
 @torch.no_grad()
 def antonym(reflector):
-    """A masked language model judges the mirror's candidates, in frames that call for an opposite."""
+    """A masked language model judges the mirror's candidates, in frames that need an opposite."""
     model, tokenizer = (
         AutoModelForMaskedLM.from_pretrained(BERT),
         AutoTokenizer.from_pretrained(BERT),

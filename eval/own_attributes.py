@@ -25,45 +25,9 @@ NATIONALITY = pairs("""
     Morocco/Moroccan Austria/Austrian Iran/Iranian Netherlands/Dutch
 """)
 # Neither verbs nor places.
-NEITHER = [
-    "table",
-    "window",
-    "happy",
-    "quickly",
-    "kitchen",
-    "seven",
-    "yellow",
-    "mountain",
-    "never",
-    "teacher",
-    "beautiful",
-    "river",
-    "although",
-    "bicycle",
-    "honest",
-    "potato",
-    "library",
-    "under",
-    "tall",
-    "ocean",
-    "guitar",
-    "careful",
-    "village",
-    "often",
-    "lemon",
-    "hospital",
-    "narrow",
-    "elephant",
-    "between",
-    "pencil",
-    "gentle",
-    "airport",
-    "seldom",
-    "onion",
-    "museum",
-    "bright",
-    "spider",
-    "without",
-    "wallet",
-    "ancient",
-]
+NEITHER = """
+    table window happy quickly kitchen seven yellow mountain never teacher beautiful river
+    although bicycle honest potato library under tall ocean guitar careful village often lemon
+    hospital narrow elephant between pencil gentle airport seldom onion museum bright spider
+    without wallet ancient
+""".split()

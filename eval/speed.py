@@ -2,6 +2,7 @@
 
 import multiprocessing
 import resource
+from importlib.util import find_spec
 
 import torch
 from sentence_transformers import SentenceTransformer, util
@@ -56,6 +57,14 @@ def timings(texts, device, rounds):
             "cosine": lambda: plain.similarity_pairwise(*map(plain.encode, texts)),
         },
     }
+    if find_spec("bert_score"):
+        from bert_score import BERTScorer
+
+        scorer = BERTScorer(MINILM, num_layers=model.depth, device=device)
+        races["texts to precision, recall and F1"] = {
+            "ours": lambda: model.score(*texts),
+            "bert-score": lambda: scorer.score(*texts),
+        }
     finish = torch.cuda.synchronize if device.startswith("cuda") else lambda: None
     for job, runners in races.items():
         seconds = race(runners, rounds, finish)

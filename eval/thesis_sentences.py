@@ -5,12 +5,14 @@ from pathlib import Path
 from statistics import mean
 
 import mteb
+import torch
 from datasets import Dataset, DatasetDict
 from sentence_transformers import SentenceTransformer
+from transformers import AutoModel, AutoTokenizer
 
-from eval.common import BERT, MINILM, STS7, glove, parser, print_table, race, read_rows
+from eval.common import BERT, MINILM, STS7, glove, parser, print_table, race, read_rows, sts
 from st_subspace import SubspaceJohnson
-from st_subspace.benchmark.encoded import TokenStore
+from st_subspace.benchmark.encoded import Encoded, TokenStore
 from st_subspace.benchmark.runner import Runner
 from st_subspace.benchmark.sentence_data import read_pairs
 from st_subspace.benchmark.sentence_methods import METHODS
@@ -28,6 +30,26 @@ def spearmans(model, data, tasks, methods, split="test"):
                 100 * correlations(pairs.gold, runner.pair_scores(pairs, method))["spearman"]
             )
     return found
+
+
+def with_padding(data):
+    """BERT's token baselines if padding counts as words, in SentEval's sorted batches of 128."""
+    encoder, tokenizer = AutoModel.from_pretrained(BERT), AutoTokenizer.from_pretrained(BERT)
+    rows = sorted(
+        zip(*sts(data, "STSBenchmark"), strict=True),
+        key=lambda row: [len(text.split()) for text in row[:2]],
+    )
+    first, second, gold = zip(*rows, strict=True)
+
+    @torch.no_grad()
+    def encode(texts):
+        for start in range(0, len(texts), 128):
+            batch = tokenizer(list(texts[start : start + 128]), padding=True, return_tensors="pt")
+            yield from (Encoded("", t, t[0], None) for t in encoder(**batch).last_hidden_state)
+
+    sides = list(encode(first)), list(encode(second))
+    for method in ("subspace-johnson", "dynamax", "wmd", "wrd"):
+        yield method, 100 * correlations(gold, METHODS[method](None, *sides))["spearman"]
 
 
 def overhead(data):
@@ -61,7 +83,7 @@ if __name__ == "__main__":
     data = parser(__doc__).parse_args().data
     overhead(data)
     bert, static = (
-        SubspaceJohnson(BERT, model_kwargs={"dtype": "bfloat16"}),
+        SubspaceJohnson(BERT),
         ["subspace-johnson", "cosine", "dynamax", "wmd", "wrd"],
     )
     columns = {
@@ -81,3 +103,4 @@ if __name__ == "__main__":
         bert, data, ["STSBenchmark"], ["subspace-johnson", "unweighted"], "validation"
     )
     print_table(["BERT", "STSBenchmark, validation"], ([m, *v] for m, v in ablation.items()))
+    print_table(["BERT, with padding left in", "STSBenchmark"], with_padding(data))

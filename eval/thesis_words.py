@@ -78,7 +78,7 @@ class Study:
         return " ".join(function(text.split()))
 
     def errors(self, name, method):
-        """The shares of failures that kept the word, gave another word of the right side, or neither."""
+        """Shares of failures that kept the word, gave another of the right side, or neither."""
         rows = [row for row in self.data[name].examples["test"] if row[0] in self.vectors]
         own = transfer.examples(self.vectors, self.data[name])
         every = [row for split in self.data[name].examples.values() for row in split]

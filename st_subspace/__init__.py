@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from st_subspace.geometry.johnson import subspace_johnson_pairwise as subspace_johnson_pairwise
     from st_subspace.geometry.subspace import Subspace as Subspace
     from st_subspace.reflection.reflector import Reflector as Reflector
+    from st_subspace.search.index import SubspaceIndex as SubspaceIndex
     from st_subspace.sentences.model import SubspaceJohnson as SubspaceJohnson
     from st_subspace.words.vectors import WordVectors as WordVectors
 
@@ -19,6 +20,7 @@ _MODULES = {
     "ReflectionAugmenter": "augment.augmenter",
     "Reflector": "reflection.reflector",
     "Subspace": "geometry.subspace",
+    "SubspaceIndex": "search.index",
     "SubspaceJohnson": "sentences.model",
     "WordVectors": "words.vectors",
     "subspace_johnson": "geometry.johnson",

@@ -62,7 +62,7 @@ def prepare_for_tokens(module: Transformer) -> None:
         module.max_seq_length = min(module.max_seq_length, limit - reserved)
 
 
-def token_ids(module: nn.Module, texts: Sequence[str], prompt: str = "") -> Iterator[list[int]]:
+def token_ids(module: Any, texts: Sequence[str], prompt: str = "") -> Iterator[list[int]]:
     """Each text's tokens, before any cut."""
     options = {"verbose": False, "return_attention_mask": False, "return_token_type_ids": False}
     for start in range(0, len(texts), 256):

@@ -23,8 +23,8 @@ class ReflectionPipeline(Pipeline):
         elif not options:
             return {}, {}, {}
         options = self._options | options
-        check = MaskedCheck(self.model, self.tokenizer) if options.get("check") else None
-        return {}, {}, {"augmenter": ReflectionAugmenter(**options | {"check": check})}
+        options["check"] = MaskedCheck(self.model, self.tokenizer) if options.get("check") else None
+        return {}, {}, {"augmenter": ReflectionAugmenter(**options)}
 
     def preprocess(self, text: str) -> dict[str, str]:
         return {"text": text}

@@ -1,12 +1,18 @@
 """What counts as one text or a list of texts, wherever the package takes them."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import TypeVar
+
+Item = TypeVar("Item")
 
 
 def as_texts(values: str | Iterable[str], name: str = "texts") -> list[str]:
     """A string is one text. A Series, an array or a dataset column is read by position."""
-    if isinstance(values, str):
-        return [values]
+    return list(each_text(values, name))
+
+
+def each_text(values: str | Iterable[str], name: str) -> Iterator[str]:
+    """`as_texts` for a stream."""
     if hasattr(values, "to_pylist"):  # an Arrow array yields scalars, not strings
         values = values.to_pylist()
     is_table = isinstance(values, Mapping) or getattr(values, "ndim", 1) > 1
@@ -14,13 +20,37 @@ def as_texts(values: str | Iterable[str], name: str = "texts") -> list[str]:
         raise TypeError(
             f"`{name}` must be a string or a list of strings, not {type(values).__name__}."
         )
-    texts = list(values)
-    for row, text in enumerate(texts):
+    for row, text in enumerate([values] if isinstance(values, str) else values):
         if not isinstance(text, str):
             raise ValueError(
                 f"Row {row} of `{name}` is {text!r:.60}, not a string. Drop it or replace it."
             )
-    return texts
+        yield text
+
+
+def in_batches(
+    items: Iterable[Item], size: int, characters: int, length: Callable[[Item], int]
+) -> Iterator[list[Item]]:
+    """Up to `size` items at a time, and fewer when they are long."""
+    batch, total = [], 0
+    for item in items:
+        batch.append(item)
+        total += length(item)
+        if len(batch) == size or total >= characters:
+            yield batch
+            batch, total = [], 0
+    if batch:
+        yield batch
+
+
+def check_columns(present: list[str], needed: Iterable[str], added: str | None) -> None:
+    for name in needed:
+        if name not in present:
+            raise ValueError(
+                f"There is no column {name!r}. Choose among {present}, as in columns=[...]."
+            )
+    if added in present:
+        raise ValueError(f"There is a column {added!r} already. Choose another name.")
 
 
 def copy_case(model: str, word: str) -> str:

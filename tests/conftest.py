@@ -66,7 +66,7 @@ def gender(vectors):
 
 @pytest.fixture(scope="session")
 def toy():
-    """Vectors in which l0, l1, ... mirror r0, r1, ..., and the words n0, n1, ... lie on the mirror."""
+    """Vectors in which l0, l1, ... mirror r0, r1, ..., and n0, n1, ... lie on the mirror."""
     import numpy as np
 
     from st_subspace import WordVectors

@@ -19,28 +19,10 @@ RIGHT = [
 ]
 COLOURS = ["red", "blue", "green", "yellow", "purple", "pink", "brown", "black", "white", "grey"]
 FRUITS = ["apple", "pear", "banana", "grape", "mango", "cherry", "lemon", "melon", "plum", "peach"]
-GENDER = [
-    tuple(pair.split("/"))
-    for pair in [
-        "king/queen",
-        "man/woman",
-        "boy/girl",
-        "father/mother",
-        "son/daughter",
-        "brother/sister",
-        "he/she",
-        "uncle/aunt",
-        "husband/wife",
-        "prince/princess",
-        "waiter/waitress",
-        "nephew/niece",
-        "lion/lioness",
-        "host/hostess",
-        "grandfather/grandmother",
-        "chairman/chairwoman",
-        "boyfriend/girlfriend",
-        "hero/heroine",
-        "monk/nun",
-        "himself/herself",
-    ]
-]
+_PAIRS = """
+    king/queen man/woman boy/girl father/mother son/daughter brother/sister he/she uncle/aunt
+    husband/wife prince/princess waiter/waitress nephew/niece lion/lioness host/hostess
+    grandfather/grandmother chairman/chairwoman boyfriend/girlfriend hero/heroine monk/nun
+    himself/herself
+"""
+GENDER = [tuple(pair.split("/")) for pair in _PAIRS.split()]

@@ -183,10 +183,15 @@ class ReflectionAugmenter:
         """
         from st_subspace.augment.rows import RowRewriter
 
-        columns = self.columns if columns is None else as_texts(columns, "columns")
-        options = keep_original, drop_unchanged, variants, edits_column, dict(spans or {})
-        rewriter = RowRewriter(
-            self, columns, *options, {k: dict(v) for k, v in (label_map or {}).items()}
+        rewriter = RowRewriter.of(
+            self,
+            columns,
+            keep_original=keep_original,
+            drop_unchanged=drop_unchanged,
+            variants=variants,
+            edits_column=edits_column,
+            spans=spans,
+            label_map=label_map,
         )
         return rewriter.apply(dataset, num_proc, batch_size)
 
@@ -217,6 +222,6 @@ def _patterns(words: Iterable[str], patterns: Any) -> tuple[re.Pattern[str], ...
     whole = [rf"(?i)(?<!\w)(?:{'|'.join(map(re.escape, listed))})(?!\w)"] if listed else []
     given = [patterns] if isinstance(patterns, str | re.Pattern) else list(patterns)
     try:
-        return tuple(map(re.compile, given + whole))
+        return tuple(re.compile(pattern) for pattern in given + whole)
     except re.error as error:
         raise ValueError(f"{error.pattern!r} is not a regular expression: {error}.") from None

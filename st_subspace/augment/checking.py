@@ -22,9 +22,13 @@ class MaskedCheck:
 
         def is_plausible(change: Change) -> bool:
             start, end, *_, source = change.edits[0]
-            return source == "grammar" or _TOLERANCE >= (
-                self._likelihood(text, start, end)
-                - self._likelihood(rewritten.text, *rewritten.span(start, end))
+            return (
+                source == "grammar"
+                or (
+                    self._likelihood(text, start, end)
+                    - self._likelihood(rewritten.text, *rewritten.span(start, end))
+                )
+                <= _TOLERANCE
             )
 
         return list(filter(is_plausible, changes))

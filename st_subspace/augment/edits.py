@@ -22,7 +22,7 @@ class Edit(NamedTuple):
 
 
 class Change(NamedTuple):
-    """One word's edit, first, and those that must go with it. Changes with one `key` go together."""
+    """One word's edit, first, and those that depend on it. Changes with one `key` go together."""
 
     key: str
     forward: bool
@@ -39,7 +39,7 @@ class Rewrite:
 
     @classmethod
     def of(cls, original: str, edits: Iterable[Edit]) -> "Rewrite":
-        ordered, parts, done = sorted(edits), [], 0
+        ordered, parts, done = sorted(edits), list[str](), 0
         for edit in ordered:
             parts += original[done : edit.start], edit.new
             done = edit.end

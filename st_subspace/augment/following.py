@@ -51,7 +51,7 @@ def _follow_record(span: dict[str, Any], rewrite: Rewrite) -> dict[str, Any]:
 def follow_tokens(
     tokens: Sequence[str], rewrite: Rewrite
 ) -> tuple[list[str], list[tuple[int, bool]]]:
-    """The tokens of a rewrite of " ".join(tokens), and for each its old place and if it is inserted."""
+    """The tokens of a rewrite of " ".join(tokens), each with its old place and if it is new."""
     starts = [0, *accumulate(len(token) + 1 for token in tokens)]
     inserted = {edit.start: edit.new.split() for edit in rewrite.edits if not edit.old}
     new: list[tuple[str, int, bool]] = []

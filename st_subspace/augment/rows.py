@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from st_subspace.augment.edits import Rewrite
 from st_subspace.augment.following import follow_spans, follow_tags, follow_tokens
+from st_subspace.texts import as_texts, check_columns
 
 if TYPE_CHECKING:
     from st_subspace.augment.augmenter import ReflectionAugmenter
@@ -35,6 +36,13 @@ class RowRewriter:
     label_map: Mapping[str, Mapping[Any, Any]] = field(default_factory=dict)
     class_names: Mapping[str, Sequence[str]] = field(default_factory=dict)
 
+    @classmethod
+    def of(
+        cls, augmenter: "ReflectionAugmenter", columns: str | Sequence[str] | None, **options: Any
+    ) -> "RowRewriter":
+        names = augmenter.columns if columns is None else as_texts(columns, "columns")
+        return cls(augmenter, names, **{k: v for k, v in options.items() if v is not None})
+
     def versions(self, rows: Sequence[Row]) -> list[list[list[Rewrite]]]:
         texts = [[_as_text(row.get(column), column) for column in self.columns] for row in rows]
         return self.augmenter.rewrite_rows(texts, self.variants)
@@ -46,7 +54,7 @@ class RowRewriter:
         return [row | ({self.edits_column: []} if self.edits_column else {})] * keeps + changed
 
     def __call__(self, batch: Mapping[str, list[Any]]) -> dict[str, list[Any]]:
-        self._check_columns(list(batch))
+        self.check(list(batch))
         rows = [dict(zip(batch, cells, strict=True)) for cells in zip(*batch.values(), strict=True)]
         result = [
             new
@@ -62,7 +70,7 @@ class RowRewriter:
         """For `map` and `set_transform`, which may pass one row, or only some columns."""
         if not any(column in batch for column in self.columns) and len(batch) == 1:
             return dict(batch) if isinstance(batch, dict) else self(batch)
-        self._check_columns(list(batch))
+        self.check(list(batch))
         if isinstance(batch[self.columns[0]], str | None):
             return self.output(dict(batch), self.versions([dict(batch)])[0])[0]
         return self(batch)
@@ -76,11 +84,12 @@ class RowRewriter:
             )
         if not isinstance(dataset, datasets.Dataset | datasets.IterableDataset):
             raise TypeError(
-                f"Expected a Hugging Face dataset, not {type(dataset).__name__}. For a DataFrame, use Dataset.from_pandas."
+                f"Expected a Hugging Face dataset, not {type(dataset).__name__}. For a DataFrame, "
+                "use Dataset.from_pandas."
             )
         features, rewriter = dataset.features and dataset.features.copy(), self
         if features:
-            self._check_columns(list(features))
+            self.check(list(features))
             rewriter = self._with_classes(features)
             if self.edits_column:
                 fields = {name: datasets.Value(kind) for name, kind in EDIT_FIELDS.items()}
@@ -123,16 +132,9 @@ class RowRewriter:
         }
         return replace(self, class_names=names, label_map=label_map)
 
-    def _check_columns(self, present: list[str]) -> None:
-        for column in (*self.columns, *self.spans, *self.spans.values(), *self.label_map):
-            if column not in present:
-                raise ValueError(
-                    f"There is no column {column!r}. Choose among {present}, as in columns=[...]."
-                )
-        if self.edits_column in present:
-            raise ValueError(
-                f"There is a column {self.edits_column!r} already. Choose another name."
-            )
+    def check(self, present: list[str]) -> None:
+        needed = [*self.columns, *self.spans, *self.spans.values(), *self.label_map]
+        check_columns(present, needed, self.edits_column)
 
     def _changed(self, row: Row, version: list[Rewrite]) -> Row:
         new, edits = dict(row), []

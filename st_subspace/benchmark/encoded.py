@@ -1,5 +1,6 @@
 """Encode each text once, in a form that every method can score."""
 
+import copy
 import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -7,6 +8,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from st_subspace.sentences.ranking import special_ids
 from st_subspace.words.cache import digest
 from st_subspace.words.sources import identify
 from st_subspace.words.vectors import WordVectors
@@ -36,10 +38,13 @@ class TokenStore:
     def __getitem__(self, numbers: Sequence[int]) -> list[Encoded]:
         return [self._encoded[number] for number in numbers]
 
-    def for_model(self, model: Any) -> "TokenStore":
-        return TokenStore(
-            model, self._options["batch_size"], bool(self._options["show_progress_bar"])
-        )
+    def calibrated(self, texts: Sequence[str]) -> "TokenStore":
+        """A store for a calibrated copy of the model. It keeps the encodings that still hold."""
+        store = copy.copy(self)
+        store.model = type(self.model).attach(self.model).calibrate(texts)
+        if store.model.calibration is not self.model.calibration:
+            store._scope, store._numbers, store._encoded = None, {}, []
+        return store
 
     def identity(self) -> dict[str, Any]:
         """All that decides the vectors and the score, as a key for cached results."""
@@ -71,7 +76,7 @@ class TokenStore:
                 Encoded(text, rows, rows.sum(0) / max(1, len(rows)), torch.zeros(len(rows)) > 0)
                 for text, rows in zip(texts, tables, strict=True)
             ]
-        special = torch.tensor(getattr(self.model.tokenizer, "all_special_ids", [])).long()
+        special = special_ids(self.model)
         return [
             Encoded(text, tokens.cpu(), pooled.cpu(), torch.isin(ids.cpu(), special))
             for text, (tokens, ids, pooled) in zip(

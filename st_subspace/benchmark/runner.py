@@ -40,10 +40,11 @@ class Runner:
         model = self.store.model
         if isinstance(model, WordVectors) or not isinstance(task, ScoredPairs | Rankings):
             raise ValueError("Calibration is for an encoder, on STS tasks and local rankings.")
-        is_pairs = isinstance(task, ScoredPairs)
-        texts = task[0] + (task[1] if is_pairs else [t for row in task[1] for t in row])
-        store = self.store.for_model(type(model).attach(model).calibrate(texts))
-        return replace(self, store=store)
+        if isinstance(task, ScoredPairs):
+            texts = task.first + task.second
+        else:
+            texts = task.queries + [text for row in task.candidates for text in row]
+        return replace(self, store=self.store.calibrated(texts))
 
     def _remembered(self, task: str, method: str, compute: Callable[[], Any]) -> Any:
         return cached(

@@ -40,7 +40,7 @@ def read_pairs(path: Path, columns: Sequence[str] | None = None, **options: Any)
     ]
     if len(rows) < 3:
         raise ValueError(f"{path} has {len(rows)} pairs. A correlation needs at least 3.")
-    return ScoredPairs(*map(list, zip(*rows, strict=True)))  # type: ignore[arg-type]
+    return ScoredPairs(*map(list, zip(*rows, strict=True)))
 
 
 def pairs_of_task(task: Any, split: str) -> ScoredPairs:
@@ -62,7 +62,7 @@ def pairs_of_task(task: Any, split: str) -> ScoredPairs:
         for subset, part in parts.items()
         for row in part[split]
     ]
-    return ScoredPairs(*map(list, zip(*rows, strict=True)))  # type: ignore[arg-type]
+    return ScoredPairs(*map(list, zip(*rows, strict=True)))
 
 
 def read_rankings(folder: Path, name: str, split: str) -> Rankings:

@@ -9,7 +9,13 @@ from torch.nn.functional import normalize
 
 from st_subspace.benchmark.encoded import Encoded, words_of
 from st_subspace.extras import require
-from st_subspace.geometry.johnson import coverages, subspace_johnson, subspace_johnson_pairwise
+from st_subspace.geometry.johnson import (
+    coverages,
+    query_coverage,
+    subspace_johnson,
+    subspace_johnson_pairwise,
+)
+from st_subspace.sentences.settings import DEFAULTS
 
 Texts = Sequence[Encoded]
 Method = Callable[[Any, Texts, Texts], Tensor]
@@ -97,12 +103,22 @@ def _cosine_of(vector: Callable[[Encoded], Tensor]) -> Method:
     return _each_pair(lambda a, b: torch.cosine_similarity(vector(a), vector(b), dim=0))
 
 
-def _coverages(model: Any, first: Texts, second: Texts, softness: str = "softness") -> Tensor:
-    options = {
-        "weights": getattr(model, "weights", "norm"),
-        "softness": getattr(model, softness, 0),
-    }
-    return coverages(_tokens(first), _tokens(second), **options).T  # type: ignore[arg-type]
+def _measure(model: Any, softness: str) -> dict[str, Any]:
+    """The model's own options. Static vectors have none, and get the defaults."""
+    options = getattr(model, "options", DEFAULTS)
+    return {"weights": options["weights"], "softness": options[softness]}
+
+
+def _coverages(model: Any, first: Texts, second: Texts) -> Tensor:
+    return coverages(_tokens(first), _tokens(second), **_measure(model, "softness")).T
+
+
+def _as_queries(texts: Texts) -> list[Tensor]:
+    return [text.tokens[~text.special] for text in texts]
+
+
+def _rank(model: Any, first: Texts, second: Texts) -> Tensor:
+    return coverages(_as_queries(first), _tokens(second), **_measure(model, "rank_softness"))[:, 0]
 
 
 METHODS: dict[str, Method] = {
@@ -113,7 +129,7 @@ METHODS: dict[str, Method] = {
     "precision": lambda *arguments: _coverages(*arguments)[0],
     "recall": lambda *arguments: _coverages(*arguments)[1],
     "f1": lambda *arguments: 2 / _coverages(*arguments).reciprocal().sum(0),
-    "rank": lambda model, a, b: _coverages(model, a, b, "rank_softness")[0],
+    "rank": _rank,
     "mean-cosine": _cosine_of(lambda text: text.tokens.mean(0)),
     "cls-cosine": _cosine_of(lambda text: text.tokens[0]),
     "unweighted": lambda _, a, b: subspace_johnson_pairwise(
@@ -140,8 +156,10 @@ def score_matrix(method: str, model: Any, first: Texts, second: Texts) -> Tensor
     """(n, m) scores. Methods with no kernel for this take a row at a time."""
     if method == "subspace-johnson":
         return getattr(model, "similarity", subspace_johnson)(_tokens(first), _tokens(second))
-    if method == "rank" and hasattr(model, "relevance"):
-        return model.relevance(_tokens(first), _tokens(second))
+    if method == "rank":
+        return query_coverage(
+            _as_queries(first), _tokens(second), **_measure(model, "rank_softness")
+        )
     if method == "cosine":
         return _pooled(first) @ _pooled(second).T
     return torch.stack([METHODS[method](model, [text] * len(second), second) for text in first])

@@ -2,6 +2,7 @@
 
 import random
 import warnings
+from typing import Any
 
 from st_subspace.benchmark import transfer_baselines as baselines
 from st_subspace.benchmark.transfer_baselines import Transfer
@@ -55,14 +56,14 @@ def fit(
         return baselines.transe(vectors, own, training, seed)
     with warnings.catch_warnings(action="ignore"):
         if method != "gated":
-            options = {
+            options: dict[str, Any] = {
                 "training": training,
                 "validation": own.validation,
                 "show_progress_bar": False,
             }
             return Reflector.fit(
                 own.pairs, vectors, own.invariant, method=method, seed=seed, **options
-            ).transfer  # type: ignore[arg-type]
+            ).transfer
         splits = ["train", "validation"] if split.startswith("test") else ["train"]
         stay = [word for name in splits for word in data.invariant[name]]
         return Reflector.fit(_pairs(vectors, data, *splits), vectors, stay, seed=seed).transfer
@@ -79,7 +80,7 @@ def evaluate(
     words = [word for word, _ in moving + staying if _covered(vectors, word)]
     answers = dict(zip(words, map(word_key, transfer(words)), strict=True))
     accuracy, stability = (
-        sum(answers.get(word) in map(word_key, targets) for word, targets in rows)
+        sum(answers.get(word) in set(map(word_key, targets)) for word, targets in rows)
         / max(1, len(rows))
         for rows in (moving, staying)
     )

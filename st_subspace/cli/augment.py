@@ -4,12 +4,12 @@ import sys
 from argparse import ArgumentParser, Namespace
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import ExitStack
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from st_subspace.cli import options as shared
+from st_subspace.cli.documents import TEXTS_FILE
 from st_subspace.cli.terminal import coloured, has_colour, printable
 
 if TYPE_CHECKING:
@@ -28,11 +28,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         action="append",
         help="gender, number, antonym, capital, or a fitted folder; repeat it to chain (gender)",
     )
-    add(
-        "--file",
-        type=Path,
-        help="a text file with a text on each line, or CSV, TSV, JSONL or Parquet",
-    )
+    add("--file", type=Path, help=TEXTS_FILE)
     add("--columns", nargs="+", help="(text, or the only text column)")
     add("--output", type=Path, help="a file to write (standard output)")
     add("--keep-original", action="store_true", help="put changed rows after their original")
@@ -84,7 +80,7 @@ def run(options: Namespace) -> None:
 
 def _rewrite_lines(rewriter: "RowRewriter", summary: "_Summary", options: Namespace) -> None:
     from st_subspace.files.lines import read_lines
-    from st_subspace.files.staging import staged
+    from st_subspace.files.writing import text_output
 
     if (
         options.edits_column
@@ -97,11 +93,7 @@ def _rewrite_lines(rewriter: "RowRewriter", summary: "_Summary", options: Namesp
         if options.file
         else (t + "\n" for t in options.texts)
     )
-    with ExitStack() as stack:
-        file = sys.stdout
-        if options.output:
-            draft = stack.enter_context(staged(options.output))
-            file = stack.enter_context(draft.open("w", encoding="utf-8", newline=""))
+    with text_output(options.output) as file:
         while batch := [{"text": line} for line in islice(lines, _ROWS_AT_ONCE)]:
             ended = True
             for row in summary.rewrite(rewriter, batch):

@@ -5,11 +5,14 @@ from argparse import ArgumentParser, BooleanOptionalAction, Namespace
 from pathlib import Path
 
 from st_subspace.cli import options as shared
+from st_subspace.texts import word_set
 
 # A first row is data, unless both cells are among these, with or without a number.
-_TITLES = {"word", "target", "targets", "source", "partner", "counterpart", "from", "to", "first",
-           "second", "left", "right", "a", "b", "singular", "plural", "capital", "country", "antonym",
-           "opposite", "masculine", "feminine", "input", "output", "present", "past", "nationality"}  # fmt: skip
+_TITLES = word_set("""
+    word target targets source partner counterpart from to first second left right a b singular
+    plural capital country antonym opposite masculine feminine input output present past
+    nationality
+""")
 
 
 def add_arguments(parser: ArgumentParser) -> None:

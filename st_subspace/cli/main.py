@@ -9,14 +9,16 @@ import warnings
 from collections.abc import Sequence
 
 from st_subspace import __version__
-from st_subspace.cli import augment, evaluate, expand, explain, fit, score
+from st_subspace.cli import augment, evaluate, expand, explain, fit, index, score, search
 
 _COMMANDS = {
     "score": score,
-    "expand": expand,
-    "fit": fit,
-    "augment": augment,
     "explain": explain,
+    "augment": augment,
+    "fit": fit,
+    "expand": expand,
+    "index": index,
+    "search": search,
     "eval": evaluate,
 }
 

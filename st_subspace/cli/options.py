@@ -23,13 +23,15 @@ def layers(text: str) -> list[int]:
     return [int(layer) for layer in text.split(",")]
 
 
-def add_model_arguments(parser: ArgumentParser) -> None:
+def add_model_arguments(parser: ArgumentParser, *, similarity: bool = True) -> None:
     group = parser.add_argument_group("model")
     group.add_argument("--model", help=f"a hub name or a folder ({DEFAULT_MODEL})")
     group.add_argument("--layers", type=layers, help="to average, such as 1,-1 (-1: the last)")
     group.add_argument("--weights", choices=["norm", "uniform"], help="of tokens (norm)")
-    group.add_argument("--softness", type=float, help="of the spans, such as 0.003 (0)")
-    group.add_argument("--blend", type=float, help="the share of cosine in the score (0)")
+    if similarity:
+        group.add_argument("--softness", type=float, help="of the spans, such as 0.003 (0)")
+        group.add_argument("--blend", type=float, help="the share of cosine in the score (0)")
+    group.add_argument("--rank-softness", type=float, help="of the spans in a ranking (0.002)")
     group.add_argument("--windows", action="store_true", default=None, help="read long texts whole")
     group.add_argument("--prompt", help="put before each text and not scored, such as 'query: '")
     group.add_argument("--dtype", choices=["float32", "bfloat16", "float16"], help="of the encoder")
@@ -46,8 +48,9 @@ def load_model(options: Namespace) -> "SubspaceJohnson":
             options.model,
             layers=options.layers,
             weights=options.weights,
-            softness=options.softness,
-            blend=options.blend,
+            softness=getattr(options, "softness", None),
+            blend=getattr(options, "blend", None),
+            rank_softness=options.rank_softness,
             windows=options.windows,
             device=options.device,
             model_kwargs={"dtype": options.dtype} if options.dtype else None,

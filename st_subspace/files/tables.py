@@ -15,8 +15,10 @@ import simplejson
 from st_subspace.files.delimited import Layout, find_layout, fold
 from st_subspace.files.lines import read_lines
 from st_subspace.files.staging import PathLike
+from st_subspace.texts import in_batches
 
 MAX_COLUMNS = 20_000
+_CHARACTERS_AT_ONCE = 500_000
 FORMATS = {
     ".csv": "csv",
     ".tsv": "tsv",
@@ -107,17 +109,13 @@ class Table:
             return self._delimited_rows(self.layout)
         return self._parquet_rows() if self.format == "parquet" else self._json_rows()
 
-    def batches(self, size: int, characters: int = 500_000) -> Iterator[list[Row]]:
+    def batches(self, size: int) -> Iterator[list[Row]]:
         """Up to `size` rows at a time, and fewer when they are long."""
-        batch, total = [], 0
-        for row in self:
-            batch.append(row)
-            total += sum(len(cell) for cell in row.cells.values() if isinstance(cell, str))
-            if len(batch) == size or total >= characters:
-                yield batch
-                batch, total = [], 0
-        if batch:
-            yield batch
+
+        def length(row: Row) -> int:
+            return sum(len(cell) for cell in row.cells.values() if isinstance(cell, str))
+
+        return in_batches(self, size, _CHARACTERS_AT_ONCE, length)
 
     def find(self, name: str) -> str | None:
         """The column with that title, in any letter case."""
@@ -132,12 +130,15 @@ class Table:
             raise ValueError(f"{self.path} has no column {name!r}. It has {self._listed()}.")
         return column
 
-    def text_columns(self, chosen: Sequence[str] | None, usual: Sequence[str]) -> list[str]:
+    def text_columns(
+        self, chosen: Sequence[str] | None, usual: Sequence[str], besides: str | None = None
+    ) -> list[str]:
         """The `chosen` columns, else the `usual` ones, else the only ones that hold text."""
         if chosen or all(self.find(name) is not None for name in usual):
             return [self.require(name) for name in chosen or usual]
         sample = [row.cells for row in islice(self, 200)]
-        found = [key for key in self.titles if _holds_text([cells.get(key) for cells in sample])]
+        others = (key for key in self.titles if key != besides)
+        found = [key for key in others if _holds_text([cells.get(key) for cells in sample])]
         if len(found) != len(usual):
             raise ValueError(
                 f"Name the {len(usual)} text column(s) of {self.path} with --columns. "

@@ -2,7 +2,8 @@
 
 import csv
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from decimal import Decimal
 from pathlib import Path
 from typing import Any, TextIO
@@ -22,27 +23,60 @@ def write_table(
     batches: Batches, source: Table, added: Mapping[str, pa.DataType], target: Path | None
 ) -> None:
     """Write the `source`'s columns and the `added` ones to `target`, or to standard output."""
+    kind = format_of(target) if target else source.format
+    titles = source.titles | {name: name for name in added}
+    if target and kind == "parquet":
+        schema = source.schema or _infer_schema(source)
+        for name, data_type in added.items():
+            schema = schema.append(pa.field(name, data_type))
+        _write_parquet(batches, list(titles), schema, target)
+    else:
+        layout = source.layout if kind == source.format else None
+        _write_text(batches, titles, kind, target, layout, source.header)
+
+
+def write_rows(batches: Batches, columns: Mapping[str, pa.DataType], target: Path) -> None:
+    """Write a table that is not a copy of another."""
+    if (kind := format_of(target)) == "parquet":
+        _write_parquet(batches, list(columns), pa.schema(columns), target)
+    else:
+        _write_text(batches, {name: name for name in columns}, kind, target)
+
+
+@contextmanager
+def text_output(target: Path | None) -> Iterator[TextIO]:
+    """A file that appears once it is whole, or standard output."""
     if target is None:
-        _write_text(batches, source, added, source.format, sys.stdout)
+        yield sys.stdout
         return
-    kind = format_of(target)
-    with staged(target) as draft:
-        if kind == "parquet":
-            _write_parquet(batches, source, added, draft)
-        else:
-            with draft.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
-                _write_text(batches, source, added, kind, file)
+    with (
+        staged(target) as draft,
+        draft.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file,
+    ):
+        yield file
 
 
 def _write_text(
-    batches: Batches, source: Table, added: Iterable[str], kind: str, file: TextIO
+    batches: Batches,
+    titles: Mapping[str, str],
+    kind: str,
+    target: Path | None,
+    layout: Layout | None = None,
+    header: bool = True,
 ) -> None:
     rows = (cells for batch in batches for cells in batch)
-    if kind not in ("csv", "tsv"):
-        file.writelines(_json(cells) + "\n" for cells in rows)
-        return
-    same_kind = source.layout if kind == source.format else None
-    layout = same_kind or Layout("\t" if kind == "tsv" else ",")
+    with text_output(target) as file:
+        if kind not in ("csv", "tsv"):
+            file.writelines(_json(cells) + "\n" for cells in rows)
+            return
+        write = _row_writer(file, layout or Layout("\t" if kind == "tsv" else ","))
+        if header:
+            write(list(titles.values()))
+        for cells in rows:
+            write([_as_text(cells.get(column)) for column in titles])
+
+
+def _row_writer(file: TextIO, layout: Layout) -> Callable[[list[str]], None]:
     quoting = csv.writer(file, delimiter=layout.separator, lineterminator="\n")
     # That writer leaves a lone carriage return unquoted, which would split the row.
     quoting_all = csv.writer(file, quoting.dialect, quoting=csv.QUOTE_ALL)
@@ -53,10 +87,7 @@ def _write_text(
         else:
             (quoting_all if any("\r" in cell for cell in cells) else quoting).writerow(cells)
 
-    if source.header:
-        write([*source.titles.values(), *added])
-    for cells in rows:
-        write([_as_text(cells.get(column)) for column in [*source.titles, *added]])
+    return write
 
 
 def _needs_quotes(cell: str) -> bool:
@@ -77,17 +108,12 @@ def _json(value: Any) -> str:
     return simplejson.dumps(value, ensure_ascii=False, allow_nan=True, default=convert)
 
 
-def _write_parquet(
-    batches: Batches, source: Table, added: Mapping[str, pa.DataType], path: Path
-) -> None:
-    schema = source.schema or _infer_schema(source)
-    for name, kind in added.items():
-        schema = schema.append(pa.field(name, kind))
-    with pq.ParquetWriter(path, schema) as writer:
+def _write_parquet(batches: Batches, names: list[str], schema: pa.Schema, target: Path) -> None:
+    with staged(target) as draft, pq.ParquetWriter(draft, schema) as writer:
         for batch in batches:
             columns = [
-                pa.array([_without_decimals(cells.get(column)) for cells in batch], field.type)
-                for column, field in zip([*source.titles, *added], schema, strict=True)
+                pa.array([_without_decimals(cells.get(name)) for cells in batch], field.type)
+                for name, field in zip(names, schema, strict=True)
             ]
             writer.write_batch(pa.record_batch(columns, schema=schema))
 

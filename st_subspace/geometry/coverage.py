@@ -121,8 +121,8 @@ def coverage_matrix(
     """
     scratch, dtype = _prepare(a, b)
     result = torch.zeros(len(a), len(b), dtype=dtype, device=a.device)
-    for a_panel in _panels(a, measure, scratch, dtype):
-        for b_panel in _panels(b, measure, scratch, dtype):
+    for a_panel in panels(a, measure, scratch, dtype):
+        for b_panel in panels(b, measure, scratch, dtype):
             for first in a_panel:
                 for second in b_panel:
                     scores = _block_scores(first, second, mix, scratch)
@@ -156,7 +156,7 @@ def _one_direction(
     return _covered(projected.view(count, width, *cover.basis.shape[:2]), cover.kept).clamp(max=1)
 
 
-def _panels(
+def panels(
     texts: TokenSets, measure: Measure, scratch: Scratch, dtype: torch.dtype
 ) -> Iterator[list[_Factored]]:
     """Factor the texts, a bounded amount at a time. A doubtful text appears again, later."""

@@ -39,14 +39,20 @@ _PLURAL, _ANTONYM = (
 )
 TABLE_3_2 = {
     ("word2vec", "male-female"): ("parameterized", Training()),
-    ("word2vec", "singular-plural"): ("shared", replace(_PLURAL, steps=14_000, invariant_share=0.25)),
+    ("word2vec", "singular-plural"): (
+        "shared",
+        replace(_PLURAL, steps=14_000, invariant_share=0.25),
+    ),
     ("word2vec", "capital-country"): ("parameterized", Training(steps=20_000)),
-    ("word2vec", "antonym"): ("parameterized", replace(_ANTONYM, steps=20_000, invariant_share=0.5)),
+    ("word2vec", "antonym"): (
+        "parameterized",
+        replace(_ANTONYM, steps=20_000, invariant_share=0.5),
+    ),
     ("glove", "male-female"): ("shared", Training(steps=48_000, invariant_share=0.25)),
     ("glove", "singular-plural"): ("shared", replace(_PLURAL, steps=20_000, invariant_share=0.1)),
     ("glove", "capital-country"): ("parameterized", Training(steps=24_000)),
     ("glove", "antonym"): ("parameterized", replace(_ANTONYM, steps=30_000, invariant_share=0.1)),
-}  # fmt: skip
+}
 
 
 def perceptron(inputs: int, outputs: int, training: Training) -> nn.Sequential:
@@ -56,7 +62,7 @@ def perceptron(inputs: int, outputs: int, training: Training) -> nn.Sequential:
 
 
 class MirrorNetwork(nn.Module):
-    """One mirror for each attribute, or "parameterized" by the word, with "shared" weights or not."""
+    """A mirror for each attribute, or one "parameterized" by the word; "shared" ties weights."""
 
     def __init__(self, method: str, dim: int, attributes: int, training: Training) -> None:
         super().__init__()

@@ -237,7 +237,7 @@ class Reflector:
         self._list(first, second)
 
     def block(self, word: str, partner: str | None = None) -> None:
-        """Never flip these two into each other; or, with no partner, never change or give `word`."""
+        """Never flip these two into each other. With no partner, never change or give `word`."""
         self._blocked.add(frozenset(map(word_key, [word, partner or word])))
 
     def report(self, top_k: int = 20) -> Report:

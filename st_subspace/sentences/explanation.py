@@ -17,13 +17,18 @@ if TYPE_CHECKING:
     from st_subspace.sentences.model import SubspaceJohnson
 
 _WORD = re.compile(r"[\w\u0300-\u036f]+(?:['’]\w+)*|\S")
-_STYLE = """body{font:18px/2.6 system-ui,sans-serif;max-width:46em;margin:1.5em auto;padding:0 1em;color:#111}
-h1{font-size:1.1em;margin:0}p{white-space:pre-wrap;overflow-wrap:anywhere;margin:.4em 0}
-ruby{padding:.1em .15em;border-radius:.2em;ruby-position:under}rt{font-size:.6em;color:#444}small{color:#444}"""
+_STYLE = """
+body { font: 18px/2.6 system-ui, sans-serif; max-width: 46em; margin: 1.5em auto; padding: 0 1em }
+h1 { font-size: 1.1em; margin: 0 }
+p { white-space: pre-wrap; overflow-wrap: anywhere; margin: .4em 0 }
+ruby { padding: .1em .15em; border-radius: .2em; ruby-position: under }
+rt { font-size: .6em }
+rt, small { color: #444 }
+"""
 
 
 class Word(NamedTuple):
-    """`text[start:end]`, how much of it lies in the other text's span, and its share of the weight."""
+    """`text[start:end]`, how much of it the other text covers, and its share of the weight."""
 
     word: str
     start: int
@@ -34,7 +39,7 @@ class Word(NamedTuple):
 
 @dataclass(frozen=True)
 class Explanation:
-    """`a` and `b` are the words of each text. Special tokens hold the weight that they lack of 1."""
+    """`a` and `b` are the words of each text. Special tokens hold the rest of the weight."""
 
     text_a: str
     text_b: str
@@ -67,7 +72,8 @@ class Explanation:
             f'<!doctype html><html><meta charset="utf-8"><title>Word coverage</title>'
             f'<meta http-equiv="Content-Security-Policy" content="{policy}"><style>{_STYLE}</style>'
             f"<h1>Similarity {self.score:.3f} of 2</h1>{self._repr_html_()}"
-            "<small>How much of each word the other text covers: orange is little, blue is most.</small></html>"
+            "<small>How much of each word the other text covers: orange is little, blue is most."
+            "</small></html>"
         )
 
     def _repr_html_(self) -> str:

@@ -2,59 +2,38 @@
 
 import hashlib
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial, update_wrapper
 from pathlib import Path
 from typing import Any, Self
 
 import torch
-from safetensors.torch import save_file
 from sentence_transformers import SentenceTransformer
 from sentence_transformers.sentence_transformer.modules import StaticEmbedding, Transformer
-from sentence_transformers.util import load_file_path
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
-from tqdm.auto import tqdm
 from transformers import PreTrainedModel
 
-from st_subspace.encoders import count_tokens, prepare_for_tokens, shared_modules, wrapped_modules
-from st_subspace.files.manifest import read_manifest, read_tensors, write_manifest
+from st_subspace.encoders import prepare_for_tokens, shared_modules, wrapped_modules
 from st_subspace.files.staging import PathLike, staged
 from st_subspace.geometry.coverage import Measure, Weighting
-from st_subspace.geometry.johnson import query_coverage, subspace_johnson, subspace_johnson_pairwise
-from st_subspace.sentences import calibrating, explanation, scoring
-from st_subspace.sentences.calibration import Calibration
+from st_subspace.geometry.johnson import subspace_johnson, subspace_johnson_pairwise
+from st_subspace.sentences import calibrating, explanation, ranking, scoring
+from st_subspace.sentences.batching import encode_in_batches
 from st_subspace.sentences.notices import (
-    BlankTextWarning,
     CountedWarning,
-    CutTextWarning,
-    warn_once,
 )
+from st_subspace.sentences.settings import DEFAULTS, read_settings, write_settings
 from st_subspace.sentences.tokenizing import (
     Features,
     Reading,
     merge_ends,
     padded_ids,
-    token_limit,
     tokenize,
-    windows,
 )
 from st_subspace.texts import as_texts
 
 SCORE_NAME = "subspace_johnson"
-_MANIFEST = "subspace_johnson.json"
-_TENSORS = "subspace_johnson.safetensors"
-_FORMAT_VERSION = 1
-_DEFAULTS: dict[str, Any] = {
-    "layers": -1,
-    "weights": "norm",
-    "softness": 0.0,
-    "blend": 0.0,
-    "windows": False,
-    "rank_softness": 0.003,
-}
-_TEXTS_IN_FLIGHT = 512  # each tensor from a worker process holds a file descriptor open
 
 
 class SubspaceJohnson(SentenceTransformer):
@@ -68,7 +47,7 @@ class SubspaceJohnson(SentenceTransformer):
         softness: λ of a soft span for `similarity` and `score`. The default, 0, is as published.
         blend: The share of `similarity` that is the cosine of the mean tokens. The default is 0.
         windows: Read a text that is past the model's limit in parts, and do not cut it.
-        rank_softness: λ for `rank`.
+        rank_softness: λ for `rank`. The default is 0.002.
         **kwargs: As for `SentenceTransformer`.
 
     An option that is left out keeps the value that the model was saved with.
@@ -101,15 +80,15 @@ class SubspaceJohnson(SentenceTransformer):
         for module in self.modules():
             if isinstance(module, Transformer) and module.tokenizer is not None:
                 prepare_for_tokens(module)
-        saved, self.calibration = self._saved(name, kwargs) if name else ({}, None)
-        given = dict(
-            zip(_DEFAULTS, (layers, weights, softness, blend, windows, rank_softness), strict=True)
-        )
-        chosen = _DEFAULTS | saved | {k: value for k, value in given.items() if value is not None}
-        self.layers, self.weights, self.windows = (
-            chosen[k] for k in ("layers", "weights", "windows")
-        )
+        if name and not Path(name).is_dir():  # a short hub name has been completed by now
+            name = getattr(self.transformers_model, "name_or_path", name)
+        saved, self.calibration = read_settings(name, kwargs) if name else ({}, None)
+        values = layers, weights, softness, blend, windows, rank_softness
+        given = {k: value for k, value in zip(DEFAULTS, values, strict=True) if value is not None}
+        chosen: dict[str, Any] = DEFAULTS | saved | given
+        self.layers, self.weights = chosen["layers"], chosen["weights"]
         self.softness, self.blend = chosen["softness"], chosen["blend"]
+        self.windows = chosen["windows"]
         self.rank_softness = Measure(self.weights, chosen["rank_softness"]).softness
         self.similarity([], [])  # checks the options
         if self.calibration and list(self.layers) != saved["layers"]:
@@ -148,7 +127,7 @@ class SubspaceJohnson(SentenceTransformer):
     @property
     def options(self) -> dict[str, Any]:
         """The constructor's arguments that decide the score."""
-        return {name: getattr(self, name) for name in _DEFAULTS} | {"layers": list(self.layers)}
+        return {name: getattr(self, name) for name in DEFAULTS} | {"layers": list(self.layers)}
 
     @property
     def fingerprint(self) -> dict[str, Any]:
@@ -276,43 +255,27 @@ class SubspaceJohnson(SentenceTransformer):
         inputs = kwargs.pop("sentences", inputs)
         texts = as_texts(inputs, "inputs")
         padded = output_value == "sentence_embedding" and (convert_to_numpy or convert_to_tensor)
-        prompt = self._prompt(prompt, prompt_name)
-        task = kwargs.get("task")
-        parts = {text: self._parts(text, prompt, task) for text in dict.fromkeys(texts)}
-        pieces = list(dict.fromkeys(piece for found in parts.values() for piece in found))
-        # Sorting by tokens, where the parent class sorts by characters, saves most of the padding.
-        counts = dict(zip(pieces, count_tokens(self[0], pieces, prompt), strict=True))
-        ordered = sorted(counts, key=counts.__getitem__, reverse=True)
-        encode = partial(
+        rows = encode_in_batches(
+            self,
             super().encode,
-            prompt=prompt,
+            texts,
+            pool=pool,
+            device=device,
+            show_progress_bar=show_progress_bar,
+            prompt=self._prompt(prompt, prompt_name),
             batch_size=batch_size,
-            show_progress_bar=False,
-            output_value="token_embeddings"
-            if output_value == "sentence_embedding"
-            else output_value,
+            output_value=output_value
+            and output_value.replace("sentence_embedding", "token_embeddings"),
             chunk_size=chunk_size,
             **kwargs,
         )
-        found: dict[str, Any] = {}
-        progress = tqdm(total=len(ordered), unit="text", disable=not show_progress_bar)
-        with progress, self._encoding(pool, device) as where:
-            step = _TEXTS_IN_FLIGHT if "pool" in where else batch_size
-            for start in range(0, len(ordered), step):
-                batch = ordered[start : start + step]
-                rows = encode(batch, **where)
-                found.update(zip(batch, map(_unshared, rows), strict=True))
-                progress.update(len(batch))
-        rows = [_joined([found[piece] for piece in parts[text]]) for text in texts]
-        if output_value != "pooled_embedding":
-            self._warn(rows, [max(map(counts.__getitem__, parts[text])) for text in texts], task)
         if not padded:
             return rows[0] if isinstance(inputs, str) else rows
         tokens = pad_sequence(rows, batch_first=True) if rows else torch.zeros(0, 0, 0)
         return tokens if convert_to_tensor else tokens.cpu().numpy()
 
     def read(self, texts: Iterable[str], role: str = "", **options: Any) -> list[Reading]:
-        """Token vectors with their ids and the pooled vector. `role` may be "query" or "document"."""
+        """Tokens with their ids, and the pooled vector. `role` may be "query" or "document"."""
         encode = getattr(self, f"encode_{role}" if role else "encode")
         rows = encode(as_texts(texts), output_value=None, **options)
         return [
@@ -334,10 +297,10 @@ class SubspaceJohnson(SentenceTransformer):
         rescale: bool | float = False,
         **options: Any,
     ) -> scoring.Scores:
-        """`similarity`, `precision`, `recall` and `f1` for each candidate. `options` are `encode`'s.
+        """Each candidate's `similarity`, `precision`, `recall` and `f1`. `options` are `encode`'s.
 
         Args:
-            references: A text, or a list of them, for each candidate. The one with the best F1 counts.
+            references: A text, or a list of them, for each candidate. The best by F1 counts.
             idf: Also weigh tokens by their rarity among the references, or among these texts.
             rescale: Move the score of unrelated sentences, or this coverage, to 0.
         """
@@ -352,23 +315,7 @@ class SubspaceJohnson(SentenceTransformer):
         **options: Any,
     ) -> list[dict[str, Any]]:
         """Documents by how much of the query their soft span covers, from 0 to 1, best first."""
-        if not isinstance(query, str) or (top_k or 0) < 0:
-            raise ValueError("rank takes one query, as a string, and a top_k of 0 or more.")
-        texts, options = as_texts(documents, "documents"), options | {"convert_to_numpy": False}
-        scores: list[float] = []
-        with warn_once():
-            tokens = self.encode_query([query], **options)
-            for start in range(0, len(texts), _TEXTS_IN_FLIGHT):
-                batch = self.encode_document(texts[start : start + _TEXTS_IN_FLIGHT], **options)
-                scores += self.relevance(tokens, batch)[0].tolist()
-        return [
-            {"corpus_id": n, "score": scores[n]} | ({"text": texts[n]} if return_documents else {})
-            for n in sorted(range(len(texts)), key=lambda n: -scores[n])[:top_k]
-        ]
-
-    def relevance(self, queries: Any, documents: Any) -> Tensor:
-        """(n, m): the score of `rank`, for encodings."""
-        return query_coverage(queries, documents, weights=self.weights, softness=self.rank_softness)
+        return ranking.rank(self, query, documents, top_k, return_documents, **options)
 
     def explain(
         self, text_a: str, text_b: str, prompt: str | None = None
@@ -396,10 +343,6 @@ class SubspaceJohnson(SentenceTransformer):
             setattr(self, name, settings[name])
         return self
 
-    def _parts(self, text: str, prompt: str, task: str | None) -> list[str]:
-        spans = windows(self[0], text, prompt, task) if self.windows else [(0, len(text))]
-        return [text[start:end] for start, end in spans]
-
     def _prompt(self, prompt: str | None, name: str | None) -> str:
         if prompt is None and name is not None and name not in self.prompts:
             raise ValueError(f"There is no prompt {name!r}. The model has {list(self.prompts)}.")
@@ -407,72 +350,17 @@ class SubspaceJohnson(SentenceTransformer):
             self.prompts.get(name or self.default_prompt_name) or "" if prompt is None else prompt
         )
 
-    @contextmanager
-    def _encoding(self, pool: Any, device: Any) -> Iterator[dict[str, Any]]:
-        """Where the parent class should encode. Workers are started once, for all batches."""
-        training = [module for module in self.modules() if module.training]
-        starts_pool = pool is None and isinstance(device, list) and device
-        pool = self.start_multi_process_pool(device) if starts_pool else pool
-        try:
-            yield {"pool": pool} if pool else {"device": device or None}
-        finally:
-            if starts_pool:
-                self.stop_multi_process_pool(pool)
-            for module in training:  # they may be shared with a model that is being trained
-                module.training = True
-
-    def _warn(self, rows: list[Any], counts: list[int], task: str | None) -> None:
-        blank = sum(
-            not (row["attention_mask"].any() if isinstance(row, dict) else len(row)) for row in rows
-        )
-        if blank:
-            warnings.warn(BlankTextWarning(blank), stacklevel=3)
-        if any(counts):
-            limit = token_limit(self[0], task)
-            if cut := sum(count > limit for count in counts):
-                warnings.warn(CutTextWarning(cut, limit), stacklevel=3)
-
     def save(self, path: PathLike, *args: Any, **kwargs: Any) -> None:
         """Save a folder that also opens as a plain SentenceTransformer, which scores by cosine."""
         with staged(path, folder=True) as folder:
             super().save(str(folder), *args, **kwargs)
-            if self.calibration:
-                save_file(self.calibration._asdict(), folder / _TENSORS)
-            content = self.options | {"calibrated": bool(self.calibration)}
-            write_manifest(folder / _MANIFEST, _FORMAT_VERSION, content)
-
-    def _saved(
-        self, name: str, kwargs: dict[str, Any]
-    ) -> tuple[dict[str, Any], Calibration | None]:
-        if not Path(name).is_dir():  # a short hub name has been completed by now
-            name = getattr(self.transformers_model, "name_or_path", name)
-        keys = ("token", "cache_folder", "revision", "local_files_only")
-        find = partial(load_file_path, name, **{key: kwargs[key] for key in keys if key in kwargs})
-        saved = read_manifest(Path(path), _FORMAT_VERSION) if (path := find(_MANIFEST)) else {}
-        if not saved.get("calibrated"):
-            return saved, None
-        tensors = read_tensors(Path(find(_TENSORS) or Path(name, _TENSORS)))
-        return saved, Calibration(**{key: tensor.clone() for key, tensor in tensors.items()})
+            write_settings(folder, self.options, self.calibration)
 
 
 _ONE_SIMILARITY = (
     f"A SubspaceJohnson model has one similarity, {SCORE_NAME!r}. For cosine, load the same model "
     "as a SentenceTransformer."
 )
-
-
-def _joined(rows: list[Any]) -> Any:
-    """One text's windows as one output. Pooled vectors are averaged."""
-    if len(rows) == 1:
-        return rows[0]
-    if isinstance(rows[0], dict):
-        return {key: _joined([row[key] for row in rows]) for key in rows[0]}
-    is_pooled = rows[0].ndim == 1 and rows[0].is_floating_point()
-    return torch.stack(rows).mean(0) if is_pooled else torch.cat(rows)
-
-
-def _unshared(row: Any) -> Any:
-    return row.clone() if isinstance(row, Tensor) and row.is_cpu and row.is_shared() else row
 
 
 def _refuse_lossy(truncate_dim: int | None, precision: str | None) -> None:

@@ -16,7 +16,10 @@ class BlankTextWarning(CountedWarning):
 
 class CutTextWarning(CountedWarning):
     def __str__(self) -> str:
-        return f"{_texts(self.args[0])} cut to the model's limit of {self.args[1]} tokens. The windows option reads texts whole."
+        return (
+            f"{_texts(self.args[0])} cut to the model's limit of {self.args[1]} tokens. "
+            "The windows option reads texts whole."
+        )
 
 
 @contextmanager

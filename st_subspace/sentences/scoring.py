@@ -34,7 +34,7 @@ UNRELATED = [
 
 
 class Scores(NamedTuple):
-    """Each is (n,). Precision is the candidate's coverage by the reference, and recall the reverse."""
+    """Each is (n,). Precision is the candidate's coverage by the reference; recall the reverse."""
 
     similarity: Tensor
     precision: Tensor
@@ -59,7 +59,8 @@ def score(
         groups = [[text for group in groups for text in group]]
     if len(texts) != len(groups):
         raise ValueError(
-            f"There are {len(texts)} candidates and {len(groups)} references. Give one reference, or one list of them, for each candidate."
+            f"There are {len(texts)} candidates and {len(groups)} references. Give one "
+            "reference, or one list of them, for each candidate."
         )
     pairs = [(text, other) for text, group in zip(texts, groups, strict=True) for other in group]
     if idf is False or model.calibration:  # calibrated tokens carry their IDF already

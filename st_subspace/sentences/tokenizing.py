@@ -90,8 +90,8 @@ def windows(module: nn.Module, text: str, prompt: str, task: str | None) -> list
     return list(pairwise([*sorted(set(cuts)), len(text)]))
 
 
-def token_starts(module: nn.Module, text: str, prompt: str) -> list[int | None]:
-    """Where each of the model's input tokens starts in `text`; None for a special or prompt token."""
+def token_starts(module: Any, text: str, prompt: str) -> list[int | None]:
+    """Where each input token starts in `text`; None for a special or prompt token."""
     if isinstance(module, Transformer):
         options = {"truncation": True, "max_length": module.max_seq_length}
         spans = module.tokenizer(prompt + text, return_offsets_mapping=True, **options)[

@@ -2,6 +2,7 @@
 
 from functools import cache, lru_cache
 from importlib.metadata import distribution
+from pathlib import Path
 
 _MEMO = 100_000
 
@@ -12,7 +13,8 @@ def usual_tags() -> dict[str, str]:
 
     This is what TextBlob's tagger looks up. Importing TextBlob itself takes seconds.
     """
-    text = distribution("textblob").locate_file("textblob/en/en-lexicon.txt").read_text("utf-8")
+    path = distribution("textblob").locate_file("textblob/en/en-lexicon.txt")
+    text = Path(str(path)).read_text("utf-8")
     rows = (line.split() for line in text.splitlines() if not line.startswith(";;;"))
     return {row[0]: row[1] for row in rows if len(row) > 1}
 

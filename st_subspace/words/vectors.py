@@ -52,7 +52,9 @@ class WordVectors:
     def _hold(
         self, words: list[str], matrix: Tensor, norms: Tensor, language: str, encoder: Any
     ) -> Self:
-        self.words, self.matrix, self.norms, self.language = words, matrix, norms, language
+        self.words, self.language = words, language
+        self.matrix: Tensor = matrix
+        self.norms: Tensor = norms
         self.encoder: WordEncoder | None = encoder
         self._rows = {word: row for row, word in enumerate(words)}
         return self

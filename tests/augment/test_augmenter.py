@@ -10,7 +10,8 @@ from st_subspace import ReflectionAugmenter
 from st_subspace.augment.pairs import BUILTINS, builtin_lists
 
 TEXT = "He told his aunt about the king."
-PIECES = "he her his A an the man Men dog dogs is are runs hot easy won Paris Japan New Zealand Netherlands and of 's <b> . , - 🙂 é"
+PIECES = """he her his A an the man Men dog dogs is are runs hot easy won Paris Japan New Zealand
+    Netherlands and of 's <b> . , - 🙂 é"""
 texts = st.lists(
     st.tuples(
         st.sampled_from(PIECES.split()) | st.text(max_size=2),
@@ -120,5 +121,7 @@ def test_the_pipeline_and_its_masked_model():
 
 def test_builtins_are_small_and_start_without_torch():
     assert all(len(builtin_lists(name)["seeds"].split()) <= 60 for name in BUILTINS)
-    code = "import st_subspace, sys; st_subspace.ReflectionAugmenter().augment('her'); print(*sys.modules)"
+    code = (
+        "import st_subspace as s, sys; s.ReflectionAugmenter().augment('her'); print(*sys.modules)"
+    )
     assert "torch" not in subprocess.check_output([sys.executable, "-c", code], text=True).split()

@@ -92,7 +92,8 @@ import sys, datasets, torch
 from st_subspace import ReflectionAugmenter
 torch.ones(900, 900) @ torch.ones(900, 900)
 rows = datasets.Dataset.from_dict({"text": [f"He met the queen and l{n}." for n in range(40)]})
-augmenter = ReflectionAugmenter(["gender", sys.argv[1]], probability=0.5, protected_words=set("xyz"))
+options = {"probability": 0.5, "protected_words": set("xyz")}
+augmenter = ReflectionAugmenter(["gender", sys.argv[1]], **options)
 if sys.argv[2] == "2":
     augmenter.augment("r35, his king")
 print(augmenter.augment_dataset(rows)._fingerprint)

@@ -106,7 +106,7 @@ def _is_name(sentence: Sentence, start: int, stop: int, entry: Entry) -> bool:
 
 
 def first_names() -> list[Entry]:
-    """US first names, paired by popularity. Those of both genders, and common words, are left out."""
+    """US first names, paired by popularity, less those of both genders and common words."""
     from faker.providers.person.en_US import Provider
 
     sides = [dict(side) for side in (Provider.first_names_male, Provider.first_names_female)]

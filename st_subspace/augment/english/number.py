@@ -18,16 +18,19 @@ _AGREEING = {
 }
 _AGREEING |= {"isn't": "aren't", "wasn't": "weren't", "hasn't": "haven't", "doesn't": "don't"}
 _SINGULAR = {plural: singular for singular, plural in _AGREEING.items()}
-_CLAUSE_OPENERS = word_set(
-    "that because while when if although though whether since as after before until unless where but"
-)
+_CLAUSE_OPENERS = word_set("""
+    that because while when if although though whether since as after before until unless where
+    but
+""")
 _RELATIVES = word_set("who which that whose whom where")
-_REFER_BACK = word_set(
-    "he she it they him them his her its their himself herself itself themselves each both one together other"
-)
-_COUNTING = word_set(
-    "many few several various numerous multiple other more most single only first second third last next same whole entire such different good fewer"
-)
+_REFER_BACK = word_set("""
+    he she it they him them his her its their himself herself itself themselves each both one
+    together other
+""")
+_COUNTING = word_set("""
+    many few several various numerous multiple other more most single only first second third
+    last next same whole entire such different good fewer
+""")
 _NEED_A_PLURAL = word_set("of between among amongst than as per")
 _EXPRESSIONS = word_set("""
     the_ground the_air the_sun the_moon the_world the_sky the_background the_distance the_middle
@@ -151,9 +154,8 @@ def _verb(sentence: Sentence, opening: int, stop: int, to_plural: bool) -> list[
     """The edit that the noun's verb needs, or None if the sentence is too hard to keep right."""
     rest = _rest_of_sentence(sentence, stop)
     before = sentence.tag(opening - 1)
-    if (
-        sentence[stop + (sentence[stop] == ",")] in _RELATIVES
-        or sentence[opening - 1] in ("do", "does", "has", "have")
+    if sentence[stop + (sentence[stop] == ",")] in _RELATIVES or (
+        sentence[opening - 1] in ("do", "does", "has", "have")
         and sentence.starts_sentence(opening - 1)
     ):
         return None

@@ -19,7 +19,8 @@ _TAKE_TWO_OBJECTS = _inflected("""
     deny serve feed award cause spare bake cook mail provide
 """)
 _MOVE = _inflected(
-    "take bring drive walk send call pay follow welcome want win hold get invite kiss push text love"
+    "take bring drive walk send call pay follow welcome want win hold get invite kiss push "
+    "text love"
 )
 _TAKE_AN_ADJECTIVE = _inflected(
     "make keep find leave prove drive consider call treat get set think"
@@ -46,9 +47,9 @@ _OPENERS = ('"', "“", "‘", "(", "$", "£", "€", "*")
 def owns_what_follows(sentence: Sentence, place: int) -> bool:
     """True for "her car" and "his car"; false for "saw her" and "it is his"."""
     following = place + 1
-    if sentence[following] in ("or", "and", "/") and sentence[following + 1] in POSSESSIVES:
-        if sentence[following] != "and" or sentence[place] == "his":  # not "her and her dog"
-            following += 2
+    joiners = ("or", "/", "and") if sentence[place] == "his" else ("or", "/")  # "her and her dog"
+    if sentence[following] in joiners and sentence[following + 1] in POSSESSIVES:
+        following += 2
     if sentence[following] in _OPENERS and sentence.gap(following):
         following += 1
     if following >= len(sentence) or "\n\n" in sentence.gap(following):

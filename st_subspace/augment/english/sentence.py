@@ -100,9 +100,10 @@ class Sentence(Tokens):
                 if not passive and earlier[0] in "NPW" and earlier not in ("PRP$", "POS")
                 else "VBN"
             )
-        if tag in ("VB", "VBP", "VBZ") and "NOUN" in classes and earlier in _BEFORE_A_NOUN:
-            if previous not in ("that", "this", "these", "those", "all", "both", "her"):
-                return "NNS" if tag == "VBZ" else "NN"
+        stands_alone = previous in ("that", "this", "these", "those", "all", "both", "her")
+        expects_noun = earlier in _BEFORE_A_NOUN and not stands_alone
+        if tag in ("VB", "VBP", "VBZ") and "NOUN" in classes and expects_noun:
+            return "NNS" if tag == "VBZ" else "NN"
         if tag == "NNS" and "VERB" in classes and later not in ("VBP", "VBD", "MD"):
             after_subject = earlier in ("NN", "NNP") and not has_verb and self[place + 1] != "of"
             if (
@@ -172,7 +173,8 @@ class Sentence(Tokens):
         edits = [self.edit(start, stop, new, entry.source), *others]
         place = start - 1 - (self[start - 1] in ('"', "“", "‘", "'", "(", "*"))
         if self[place] in ("a", "an") and not others and self[place] != article_for(new):
-            if self.written(place) != "A" or self.starts_sentence(place) or self.is_headline:
+            is_letter = self.written(place) == "A" and not self.starts_sentence(place)
+            if not is_letter or self.is_headline:
                 edits.append(self.edit(place, place + 1, article_for(new)))
         return Change(entry.word.lower(), entry.forward, entry.confidence, tuple(edits))
 

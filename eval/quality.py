@@ -1,0 +1,76 @@
+"""STS-7 and ranking: the published score and its options against cosine, BERTScore and MaxSim."""
+
+from collections import defaultdict
+
+import numpy as np
+
+from eval.common import BERT, MINILM, MPNET, STS7, parser, print_table
+from st_subspace import SubspaceJohnson
+from st_subspace.benchmark.encoded import TokenStore
+from st_subspace.benchmark.runner import Runner
+from st_subspace.benchmark.sentence_data import read_pairs, read_rankings
+from st_subspace.benchmark.statistics import correlations, interval, mean_gains, spearman_gains
+
+
+def gain(value, draws):
+    low, high = interval(draws)
+    return f"{100 * value:+.2f} ({100 * low:+.2f} to {100 * high:+.2f})"
+
+
+def similarity(name, data):
+    runner = Runner(TokenStore(SubspaceJohnson(name), 64))
+    tasks = [read_pairs(data / "sts" / task / "test.jsonl") for task in STS7]
+    scores = defaultdict(list)
+    for pairs in tasks:
+        for method in ("cosine", "bertscore", "subspace-johnson", "f1"):
+            scores[method].append(runner.pair_scores(pairs, method))
+        calibrated = runner.calibrated(pairs)
+        for method in ("mean-cosine", "subspace-johnson"):
+            scores[f"calibrated {method}"].append(calibrated.pair_scores(pairs, method))
+    spearmans = {
+        method: np.array(
+            [correlations(t.gold, s)["spearman"] for t, s in zip(tasks, found, strict=True)]
+        )
+        for method, found in scores.items()
+    }
+    print_table(
+        [name, *STS7, "STS-7"], ([m, *100 * s, 100 * s.mean()] for m, s in spearmans.items())
+    )
+
+    def compared(ours, theirs):
+        """Each task is resampled on its own."""
+        rows = enumerate(zip(tasks, scores[ours], scores[theirs], strict=True))
+        draws = np.mean([spearman_gains(t.gold, a, b, seed) for seed, (t, a, b) in rows], axis=0)
+        return ours, theirs, gain(np.mean(spearmans[ours] - spearmans[theirs]), draws)
+
+    comparisons = [
+        ("subspace-johnson", "cosine"),
+        ("subspace-johnson", "bertscore"),
+        ("f1", "bertscore"),
+        ("calibrated subspace-johnson", "cosine"),
+        ("calibrated subspace-johnson", "calibrated mean-cosine"),
+    ]
+    print_table(["method", "over", "gain in STS-7 (95%)"], (compared(*c) for c in comparisons))
+
+
+def ranking(name, data):
+    runner = Runner(TokenStore(SubspaceJohnson(name), 64))
+    for task in ("TrecQA", "HiddenParaphrase"):
+        queries = read_rankings(data / "reranking", task, "test")
+        ours = runner.query_scores(queries, "rank")
+        rows = [["rank", 100 * ours.mean(), ""]]
+        for method in ("cosine", "maxsim", "subspace-johnson"):
+            theirs = runner.query_scores(queries, method)
+            lead = gain(np.mean(ours - theirs), mean_gains(ours, theirs))
+            rows.append([method, 100 * theirs.mean(), lead])
+        print_table([task, queries.metric, "lead of rank (95%)"], rows)
+
+
+if __name__ == "__main__":
+    arguments = parser(__doc__)
+    arguments.add_argument("--models", nargs="+", default=[MINILM, MPNET, BERT])
+    options = arguments.parse_args()
+    for name in options.models:
+        similarity(name, options.data)
+        if name == MINILM:
+            ranking(name, options.data)

@@ -1,0 +1,1 @@
+"""A persistent index of documents' spans."""

@@ -1,0 +1,39 @@
+"""What makes two encoders the same, as far as an index is concerned."""
+
+import hashlib
+import json
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from st_subspace.sentences.model import SubspaceJohnson
+
+_SETTINGS = ("layers", "weights", "windows", "rank_softness", "calibration")
+
+
+def describe(model: SubspaceJohnson) -> dict[str, Any]:
+    """As JSON values, under names that a message can use. Indexes store it: keep it stable."""
+    parameters = hashlib.sha256()
+    for tensor in _parameters(model):
+        parameters.update(
+            tensor.detach().cpu().contiguous().view(-1).view(torch.uint8).numpy().data
+        )
+    vocabulary = json.dumps(sorted(model.tokenizer.get_vocab().items()))
+    fingerprint = model.fingerprint
+    return {name: fingerprint[name] for name in _SETTINGS} | {
+        "parameters": parameters.hexdigest(),
+        "vocabulary": hashlib.sha256(vocabulary.encode()).hexdigest(),
+        "prompts": {name: prompt for name, prompt in model.prompts.items() if prompt},
+        "max_seq_length": model.max_seq_length if model.depth else None,
+    }
+
+
+def sample(model: SubspaceJohnson) -> Tensor:
+    """A few values of each parameter: a quick way to notice that the model has been trained."""
+    return torch.cat([tensor.detach().flatten()[:16] for tensor in _parameters(model)]).cpu()
+
+
+def _parameters(model: SubspaceJohnson) -> list[Tensor]:
+    """Not the pooler's: no token depends on them, and they are random if a checkpoint has none."""
+    return [tensor for name, tensor in sorted(model[0].named_parameters()) if "pooler" not in name]

@@ -1,0 +1,50 @@
+"""What test_distributed.py runs on a real local Ray. It leaves its findings in the folder."""
+
+import json
+import os
+import signal
+import sys
+from pathlib import Path
+
+import ray
+
+from st_subspace import ReflectionAugmenter
+from st_subspace.distributed import Score, augment_dataset, score_dataset
+
+folder = Path(sys.argv[1])
+
+
+class Doomed(Score):
+    """Notes each load of the model. One worker is killed in the middle of a batch."""
+
+    def __init__(self, *arguments):
+        super().__init__(*arguments)
+        with (folder / "loads").open("a") as loads:
+            print(os.getpid(), file=loads)
+
+    def __call__(self, batch):
+        result = super().__call__(batch)
+        if 20 in batch["id"].to_pylist() and not (folder / "killed").exists():
+            (folder / "killed").touch()
+            os.kill(os.getpid(), signal.SIGKILL)
+        return result
+
+
+ray.init("local", num_cpus=3, include_dashboard=False, object_store_memory=200_000_000)
+rows = ray.data.from_items(json.loads((folder / "rows.json").read_text()), override_num_blocks=12)
+augmenter = ReflectionAugmenter("gender", probability=0.7)
+jobs = {
+    "scored": score_dataset(rows, folder / "model", batch_size=4),
+    "augmented": augment_dataset(
+        rows, augmenter, "sentence1", batch_size=4, keep_original=True, edits_column="edits"
+    ),
+    "survived": rows.map_batches(
+        Doomed,
+        fn_constructor_args=[folder / "model"],
+        compute=ray.data.ActorPoolStrategy(size=2),
+        batch_format="pyarrow",
+        batch_size=4,
+    ),
+}
+(folder / "found.json").write_text(json.dumps({name: job.take_all() for name, job in jobs.items()}))
+ray.shutdown()

@@ -1,0 +1,76 @@
+import json
+import os
+import shutil
+import subprocess
+import sys
+from operator import itemgetter
+from pathlib import Path
+
+import pyarrow as pa
+import pytest
+from datasets import Dataset
+
+from st_subspace import ReflectionAugmenter
+from tests.samples import LEFT, RIGHT
+
+ROWS = [{"id": n, "sentence1": LEFT[n % 6], "sentence2": RIGHT[n % 5]} for n in range(48)]
+# Ray contacts outside addresses as it starts, so it gets a network with nothing but loopback.
+ISOLATED = [
+    "unshare",
+    "--map-root-user",
+    "--net",
+    "sh",
+    "-c",
+    'ip link set lo up && exec "$@"',
+    "sh",
+]
+
+
+@pytest.fixture(scope="module")
+def folder(model, tmp_path_factory):
+    if not shutil.which("unshare") or subprocess.run([*ISOLATED, "true"]).returncode:
+        pytest.skip("needs a network namespace of its own")
+    folder = tmp_path_factory.mktemp("ray")
+    model.save_pretrained(folder / "model")
+    (folder / "rows.json").write_text(json.dumps(ROWS))
+    settings = {"RAY_USAGE_STATS_ENABLED": "0", "HF_HUB_OFFLINE": "1"}
+    job = [*ISOLATED, sys.executable, Path(__file__).with_name("ray_job.py"), folder]
+    subprocess.run(job, env=os.environ | settings, check=True, timeout=400)
+    return folder
+
+
+def found(folder, name):
+    return sorted(json.loads((folder / "found.json").read_text())[name], key=itemgetter("id"))
+
+
+@pytest.mark.parametrize("name", ["scored", "survived"])
+def test_scores_are_those_of_one_process(folder, model, name):
+    scores = model.score(*([row[key] for row in ROWS] for key in ("sentence1", "sentence2")))
+    assert found(folder, name) == [
+        row | {"subspace_johnson": pytest.approx(score, abs=1e-4)}
+        for row, score in zip(ROWS, scores.similarity.tolist(), strict=True)
+    ]
+
+
+def test_each_worker_loads_the_model_once(folder):
+    workers = (folder / "loads").read_text().split()
+    assert (folder / "killed").exists()
+    assert 2 <= len(workers) == len(set(workers)) <= 3  # the third replaces the killed one
+
+
+def test_rewrites_are_those_of_one_process(folder):
+    expected = ReflectionAugmenter("gender", probability=0.7).augment_dataset(
+        Dataset.from_list(ROWS), "sentence1", keep_original=True, edits_column="edits"
+    )
+    assert len(expected) > len(ROWS)
+    assert found(folder, "augmented") == expected.to_list()
+
+
+def test_other_columns_pass_through_and_wrong_names_are_refused():
+    from st_subspace.distributed import Augment
+
+    table = pa.table({"text": ["He ran.", None], "at": pa.array([1, 2], pa.timestamp("ns"))})
+    result = Augment(ReflectionAugmenter(), drop_unchanged=True)(table)
+    assert result == table.slice(0, 1).set_column(0, "text", [["She ran."]])
+    with pytest.raises(ValueError, match="no column 'body'"):
+        Augment(ReflectionAugmenter(), "body")(table)
