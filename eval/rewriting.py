@@ -82,14 +82,35 @@ def sample(data, attribute, split, count):
         print(number, text)
 
 
+def marked(data, split, count):
+    """Random sentences to search for missed words. A changed one has its built-in's initial."""
+    texts = sorted({text for side in sts(data, "STSBenchmark", split)[:2] for text in side})
+    augmenters = {name[0]: ReflectionAugmenter(name) for name in BUILTINS}
+    for text in random.Random(1).sample(texts, count):
+        marks = [
+            (edit.end, initial)
+            for initial, augmenter in augmenters.items()
+            for edit in augmenter.rewrite(text).edits
+            if edit.source != "grammar" or initial == "g"
+        ]
+        for end, initial in sorted(marks, reverse=True):
+            text = f"{text[:end]}^{initial}{text[end:]}"
+        print(text)
+
+
 if __name__ == "__main__":
     arguments = parser(__doc__)
     arguments.add_argument("--sample", choices=BUILTINS, help="print edits to label, and stop")
+    arguments.add_argument(
+        "--missed", action="store_true", help="print sentences to label, and stop"
+    )
     arguments.add_argument("--split", default="test")
     arguments.add_argument("--count", type=int, default=200)
     options = arguments.parse_args()
     if options.sample:
         sample(options.data, options.sample, options.split, options.count)
+    elif options.missed:
+        marked(options.data, options.split, options.count)
     else:
         stream(options.data)
         header = [

@@ -12,13 +12,13 @@ from st_subspace.words.vocabulary import common_words
 
 
 def recalls(vectors, data, split, method):
-    """Of the targets that the vectors have."""
+    """A target that the vectors lack counts as missed."""
     ranks = []
     for row in read_rows(data / "concept_sets" / f"{split}.jsonl"):
         seeds = [seed for seed in row["seeds"] if seed in vectors]
         found = vectors.expand(seeds, 1000, method=method)
         order = {word: rank for rank, (word, _) in enumerate(found, 1)}
-        ranks += [order.get(word, np.inf) for word in row["targets"] if word in vectors]
+        ranks += [order.get(word, np.inf) for word in row["targets"]]
     return [100 * np.mean(np.array(ranks) <= cut) for cut in (100, 1000)]
 
 

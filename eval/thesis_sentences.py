@@ -32,7 +32,7 @@ def spearmans(model, data, tasks, methods, split="test"):
     return found
 
 
-def with_padding(data):
+def padding(data):
     """BERT's token baselines if padding counts as words, in SentEval's sorted batches of 128."""
     encoder, tokenizer = AutoModel.from_pretrained(BERT), AutoTokenizer.from_pretrained(BERT)
     rows = sorted(
@@ -48,8 +48,11 @@ def with_padding(data):
             yield from (Encoded("", t, t[0], None) for t in encoder(**batch).last_hidden_state)
 
     sides = list(encode(first)), list(encode(second))
-    for method in ("subspace-johnson", "dynamax", "wmd", "wrd"):
-        yield method, 100 * correlations(gold, METHODS[method](None, *sides))["spearman"]
+    rows = (
+        (method, 100 * correlations(gold, METHODS[method](None, *sides))["spearman"])
+        for method in ("subspace-johnson", "dynamax", "wmd", "wrd")
+    )
+    print_table(["BERT, with padding left in", "STSBenchmark"], rows)
 
 
 def overhead(data):
@@ -79,28 +82,33 @@ def overhead(data):
     )
 
 
+def table(name, found):
+    print_table([name, *STS7, "STS-7"], ([m, *row, mean(row)] for m, row in found.items()))
+
+
+def bert(data):
+    left_out = ("mean-cosine", "rank", "precision", "recall", "f1")
+    table(
+        "BERT",
+        spearmans(SubspaceJohnson(BERT), data, STS7, [m for m in METHODS if m not in left_out]),
+    )
+
+
+def static(data):
+    methods = ["subspace-johnson", "cosine", "dynamax", "wmd", "wrd"]
+    table("GloVe 6B 50d", spearmans(glove(), data, STS7, methods))
+
+
+def ablation(data):
+    methods = ["subspace-johnson", "unweighted"]
+    found = spearmans(SubspaceJohnson(BERT), data, ["STSBenchmark"], methods, "validation")
+    print_table(["BERT", "STSBenchmark, validation"], ([m, *v] for m, v in found.items()))
+
+
 if __name__ == "__main__":
-    data = parser(__doc__).parse_args().data
-    overhead(data)
-    bert, static = (
-        SubspaceJohnson(BERT),
-        ["subspace-johnson", "cosine", "dynamax", "wmd", "wrd"],
-    )
-    columns = {
-        "BERT": spearmans(
-            bert,
-            data,
-            STS7,
-            [m for m in METHODS if m not in ("mean-cosine", "rank", "precision", "recall", "f1")],
-        )
-    }
-    columns["GloVe 6B 50d"] = spearmans(glove(), data, STS7, static)
-    print_table(
-        ["vectors", "method", *STS7, "STS-7"],
-        ([n, m, *v, mean(v)] for n, c in columns.items() for m, v in c.items()),
-    )
-    ablation = spearmans(
-        bert, data, ["STSBenchmark"], ["subspace-johnson", "unweighted"], "validation"
-    )
-    print_table(["BERT", "STSBenchmark, validation"], ([m, *v] for m, v in ablation.items()))
-    print_table(["BERT, with padding left in", "STSBenchmark"], with_padding(data))
+    parts = {part.__name__: part for part in (bert, static, ablation, padding, overhead)}
+    arguments = parser(__doc__)
+    arguments.add_argument("--parts", nargs="+", choices=parts, default=parts)
+    options = arguments.parse_args()
+    for name in options.parts:
+        parts[name](options.data)

@@ -7,7 +7,7 @@ from typing import Any
 from st_subspace.augment.edits import Change, Rewrite
 from st_subspace.augment.workers import guard_threads
 
-_TOLERANCE = 6.0  # in nats a token: how much less likely the new word may be than the old
+_TOLERANCE = 5.0  # in nats a token: how much less likely the new word may be than the old
 _CONTEXT = 200  # characters on each side
 
 

@@ -20,7 +20,7 @@ from st_subspace.words.cache import cached, digest
 from st_subspace.words.vectors import WordVectors
 
 Record = dict[str, Any]
-_ALGORITHM = 1  # raise it when a method or a metric changes
+_ALGORITHM = 2  # raise it when a method or a metric changes
 
 
 @dataclass

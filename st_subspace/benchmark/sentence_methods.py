@@ -15,6 +15,7 @@ from st_subspace.geometry.johnson import (
     subspace_johnson,
     subspace_johnson_pairwise,
 )
+from st_subspace.sentences.ranking import as_documents
 from st_subspace.sentences.settings import DEFAULTS
 
 Texts = Sequence[Encoded]
@@ -113,12 +114,8 @@ def _coverages(model: Any, first: Texts, second: Texts) -> Tensor:
     return coverages(_tokens(first), _tokens(second), **_measure(model, "softness")).T
 
 
-def _as_queries(texts: Texts) -> list[Tensor]:
-    return [text.tokens[~text.special] for text in texts]
-
-
-def _rank(model: Any, first: Texts, second: Texts) -> Tensor:
-    return coverages(_as_queries(first), _tokens(second), **_measure(model, "rank_softness"))[:, 0]
+def _for_rank(first: Texts, second: Texts) -> tuple[list[Tensor], list[Tensor]]:
+    return [text.tokens[~text.special] for text in first], as_documents(_tokens(second))
 
 
 METHODS: dict[str, Method] = {
@@ -129,7 +126,9 @@ METHODS: dict[str, Method] = {
     "precision": lambda *arguments: _coverages(*arguments)[0],
     "recall": lambda *arguments: _coverages(*arguments)[1],
     "f1": lambda *arguments: 2 / _coverages(*arguments).reciprocal().sum(0),
-    "rank": _rank,
+    "rank": lambda model, a, b: coverages(*_for_rank(a, b), **_measure(model, "rank_softness"))[
+        :, 0
+    ],
     "mean-cosine": _cosine_of(lambda text: text.tokens.mean(0)),
     "cls-cosine": _cosine_of(lambda text: text.tokens[0]),
     "unweighted": lambda _, a, b: subspace_johnson_pairwise(
@@ -157,9 +156,7 @@ def score_matrix(method: str, model: Any, first: Texts, second: Texts) -> Tensor
     if method == "subspace-johnson":
         return getattr(model, "similarity", subspace_johnson)(_tokens(first), _tokens(second))
     if method == "rank":
-        return query_coverage(
-            _as_queries(first), _tokens(second), **_measure(model, "rank_softness")
-        )
+        return query_coverage(*_for_rank(first, second), **_measure(model, "rank_softness"))
     if method == "cosine":
         return _pooled(first) @ _pooled(second).T
     return torch.stack([METHODS[method](model, [text] * len(second), second) for text in first])

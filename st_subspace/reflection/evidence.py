@@ -79,6 +79,11 @@ class Evidence:
         ]
         features["unrivalled"] = ahead.clamp(max=0)
         features |= {f"part_{number}": by_part[number] for number in range(4)}
+        known = [vectors.row(word) for word in words]
+        # As the vocabulary has them, since a capital at the start of a sentence is no evidence.
+        words = [
+            w if row is None else vectors.words[row] for w, row in zip(words, known, strict=True)
+        ]
         spelled = [
             [self._spelling(word, vectors.words[row]) for row in found]
             for word, found in zip(words, rows.tolist(), strict=True)
@@ -93,7 +98,6 @@ class Evidence:
             "taken",
         )
         features.update(zip(names, torch.tensor(spelled).unbind(2), strict=True))
-        known = [vectors.row(word) for word in words]
         common = torch.tensor([-2.0 if r is None else float(vectors.commonness[r]) for r in known])
         features["common"] = vectors.commonness[rows]
         features["as_common"] = -(features["common"] - common[:, None]).abs()

@@ -16,7 +16,7 @@ from st_subspace.search import identity, scanning
 from st_subspace.search.store import Chunk, Id, Store, append, part, sole_writer, sync
 from st_subspace.sentences.model import SubspaceJohnson
 from st_subspace.sentences.notices import warn_once
-from st_subspace.sentences.ranking import query_tokens
+from st_subspace.sentences.ranking import as_documents, query_tokens
 from st_subspace.texts import as_texts, each_text, in_batches
 
 Documents = str | Iterable[str] | Mapping[Id, str]
@@ -160,7 +160,7 @@ def _chunks(
         for batch in batches:
             names, texts = map(list, zip(*batch, strict=True))
             tokens = model.encode_document(texts, batch_size=batch_size, convert_to_numpy=False)
-            bases = soft_bases(tokens, model.rank_softness)
+            bases = soft_bases(as_documents(tokens), model.rank_softness)
             rows = torch.cat(bases).half().cpu().numpy()
             yield Chunk(names, texts, rows, list(map(len, bases)), scanning.pool(tokens))
             progress.update(len(texts))

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor
+from torch.nn.functional import normalize
 
 from st_subspace.geometry.johnson import query_coverage
 from st_subspace.sentences.notices import warn_once
@@ -33,7 +34,7 @@ def rank(
         tokens = query_tokens(model, [query], **options)
         for start in range(0, len(texts), _DOCUMENTS_AT_ONCE):
             batch = model.encode_document(texts[start : start + _DOCUMENTS_AT_ONCE], **options)
-            scores += query_coverage(tokens, batch, **measure)[0].tolist()
+            scores += query_coverage(tokens, as_documents(batch), **measure)[0].tolist()
     return [
         {"corpus_id": n, "score": scores[n]} | ({"text": texts[n]} if return_documents else {})
         for n in sorted(range(len(texts)), key=lambda n: -scores[n])[:top_k]
@@ -47,6 +48,11 @@ def query_tokens(model: "SubspaceJohnson", queries: list[str], **options: Any) -
         text.tokens[~torch.isin(text.ids, special)]
         for text in model.read(queries, "query", **options)
     ]
+
+
+def as_documents(texts: Iterable[Tensor]) -> list[Tensor]:
+    """Unit tokens, so that a soft span does not fade a document's short ones."""
+    return [normalize(tokens) for tokens in texts]
 
 
 def special_ids(model: "SubspaceJohnson") -> Tensor:

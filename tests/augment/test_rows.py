@@ -73,7 +73,7 @@ def test_answers_and_spans_follow():
             "to/O Wellington/B-X or/O Buenos/B-X Aires/I-X",
         ),
         ("number", "I/O saw/O an/B-X owl/I-X ./O", "I/O saw/O owls/B-X ./O"),
-        ("number", "Dogs/B-X bark/O", "A/O dog/B-X barks/O"),
+        ("number", "Dogs/B-X bark/O ./O", "A/O dog/B-X barks/O ./O"),
     ],
 )
 def test_token_tags_follow(attribute, before, after):

@@ -77,7 +77,8 @@ def test_a_blend_mixes_in_the_cosine(model, plain):
 
 def test_rank_is_the_soft_coverage_of_the_querys_words(model):
     query = tokens(model, LEFT[:1])[0][1:-1]
-    expected = [definition.coverage(query, text, softness=0.002) for text in tokens(model, RIGHT)]
+    units = (text / np.linalg.norm(text, axis=1, keepdims=True) for text in tokens(model, RIGHT))
+    expected = [definition.coverage(query, text, softness=0.002) for text in units]
     hits = model.rank(LEFT[0], RIGHT)
     assert [hit["corpus_id"] for hit in hits] == np.argsort(expected)[::-1].tolist()
     assert_allclose([hit["score"] for hit in hits], sorted(expected, reverse=True), atol=1e-4)

@@ -184,7 +184,9 @@ def plain(sentence: Sentence, start: int, stop: int, entry: Entry) -> Change | N
     listed_with_capital = entry.word[0].isupper()
     if listed_with_capital and not sentence.is_capitalised(start):
         return None
-    is_name = not listed_with_capital and sentence.is_name(start)
+    # The lexicon takes any word that it lacks for a name, but the user listed this one as a word.
+    opens = entry.source == "listed" and sentence.starts_sentence(start)
+    is_name = not listed_with_capital and not opens and sentence.is_name(start)
     if is_name or sentence.is_hyphenated(start, stop) or sentence.in_a_name(start, stop):
         return None
     return sentence.change(start, stop, entry, entry.partner)
