@@ -2,8 +2,10 @@
 
 import json
 import os
+import runpy
 import signal
 import sys
+from contextlib import redirect_stdout
 from pathlib import Path
 
 import ray
@@ -47,4 +49,6 @@ jobs = {
     ),
 }
 (folder / "found.json").write_text(json.dumps({name: job.take_all() for name, job in jobs.items()}))
+with (folder / "example.txt").open("w") as output, redirect_stdout(output):
+    runpy.run_path(folder / "example.py")
 ray.shutdown()

@@ -32,11 +32,17 @@ def folder(model, tmp_path_factory):
         pytest.skip("needs a network namespace of its own")
     folder = tmp_path_factory.mktemp("ray")
     model.save_pretrained(folder / "model")
+    manual = (Path(__file__).parents[1] / "docs/scaling.md").read_text("utf-8")
+    (folder / "example.py").write_text(manual.split("```py\n")[1].split("```")[0])
     (folder / "rows.json").write_text(json.dumps(ROWS))
     settings = {"RAY_USAGE_STATS_ENABLED": "0", "HF_HUB_OFFLINE": "1"}
     job = [*ISOLATED, sys.executable, Path(__file__).with_name("ray_job.py"), folder]
     subprocess.run(job, env=os.environ | settings, check=True, timeout=400)
     return folder
+
+
+def test_the_manuals_example(folder):
+    assert "'A woman sings.'" in (folder / "example.txt").read_text()
 
 
 def found(folder, name):

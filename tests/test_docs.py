@@ -2,6 +2,7 @@
 
 A `python` block is executed, and a line that ends in `# -> value` is checked. A `console` block
 holds commands and their output. A block whose language is followed by a name is saved as that file.
+The `py` block needs Ray, and is run by test_distributed.py.
 """
 
 import doctest

@@ -1,0 +1,47 @@
+"""Folders that a release wrote must open in every later one. Add fixtures; never remake one."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from st_subspace import Reflector, SubspaceIndex, SubspaceJohnson, WordVectors
+
+SAVED = Path(__file__).with_name("saved")
+EXPECTED = json.loads((SAVED / "expected.json").read_text())
+
+
+def test_model_1():
+    model = SubspaceJohnson(SAVED / "index-1/subspace_index.encoder", device="cpu")
+    assert (model.layers, model.blend, model.softness) == ((1, -1), 0.5, 0.01)
+    score = model.score("red cat", "a red dog").similarity.item()
+    assert score == pytest.approx(EXPECTED["model-1"], abs=1e-4)
+
+
+def test_index_1(tmp_path):
+    folder = shutil.copytree(SAVED / "index-1", tmp_path / "index")
+    index = SubspaceIndex.load(folder, SubspaceJohnson(folder / "subspace_index.encoder"))
+    expected = [
+        hit | {"score": pytest.approx(hit["score"], abs=1e-3)} for hit in EXPECTED["index-1"]
+    ]
+    assert index.search("red cat", 2, shortlist=2) == [expected]
+    index.add("blue sky")
+    assert SubspaceIndex.load(folder).search("blue sky", 1)[0][0]["id"] == 3
+
+
+def test_vectors_1():
+    vectors = WordVectors.load(SAVED / "vectors-1")
+    assert (vectors.words, vectors.matrix.tolist()) == (["hot", "New York"], [[1, 0], [0.5, 2]])
+
+
+def test_vectors_1_that_are_saved_as_their_recipe():
+    found = dict(WordVectors.load(SAVED / "recipe-1").nearest("kitten"))
+    assert found == pytest.approx(EXPECTED["recipe-1"], abs=1e-4)
+
+
+@pytest.mark.parametrize("name", ["gated-1", "parameterized-1"])
+def test_reflectors_1(name):
+    reflector = Reflector.from_pretrained(SAVED / name)
+    assert reflector.transfer(["l0", "r11", "l12", "l13", "n0", "n1"]) == EXPECTED[name]["words"]
+    assert reflector.distance(["l11"]).item() == pytest.approx(EXPECTED[name]["distance"], abs=1e-4)
