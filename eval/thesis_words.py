@@ -33,6 +33,9 @@ class Study:
         needed = {
             word_key(w) for d in self.data.values() for rows in d.examples.values() for w, _ in rows
         }
+        needed |= {
+            word for d in self.data.values() for stay in d.invariant.values() for word in stay
+        }
         words = [w for n, w in enumerate(whole.words) if n < 30_000 or w in needed]
         self.vectors, self.training, self._fitted = WordVectors(words, whole[words]), training, {}
 

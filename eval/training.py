@@ -1,6 +1,7 @@
 """Train MiniLM on STSBenchmark for cosine and for the subspace score, on one budget."""
 
 import tempfile
+from functools import partial
 
 import numpy as np
 from datasets import Dataset
@@ -17,7 +18,11 @@ from st_subspace import SubspaceJohnson
 from st_subspace.benchmark.statistics import correlations, spearman_gains
 from st_subspace.losses import CoSENTLoss
 
-RECIPES = {"cosine": (SentenceTransformer, CosineLoss), "subspace": (SubspaceJohnson, CoSENTLoss)}
+# Each scale is the better of two on the validation split: 8 over 20, and 4 over 10.
+RECIPES = {
+    "cosine": (SentenceTransformer, partial(CosineLoss, scale=8)),
+    "subspace": (SubspaceJohnson, partial(CoSENTLoss, scale=4)),
+}
 
 
 def train(recipe, seed, options):

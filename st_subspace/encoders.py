@@ -3,6 +3,7 @@
 import copy
 import inspect
 import tempfile
+import threading
 from collections import OrderedDict
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -12,6 +13,9 @@ from sentence_transformers import SentenceTransformer
 from sentence_transformers.sentence_transformer.modules import Pooling, Transformer
 from torch import Tensor, nn
 from transformers import AutoModel, AutoTokenizer, BertConfig, BertModel, PreTrainedModel
+
+# A fast tokenizer keeps its padding and truncation as state, and calls here differ in both.
+TOKENIZING = threading.RLock()
 
 
 def shared_modules(model: SentenceTransformer) -> OrderedDict[str, nn.Module]:
@@ -68,7 +72,9 @@ def token_ids(module: Any, texts: Sequence[str], prompt: str = "") -> Iterator[l
     for start in range(0, len(texts), 256):
         chunk = [prompt + text for text in texts[start : start + 256]]
         if isinstance(module, Transformer):
-            yield from module.tokenizer(chunk, **options)["input_ids"]
+            with TOKENIZING:
+                ids = module.tokenizer(chunk, **options)["input_ids"]
+            yield from ids
         else:
             yield from (
                 e.ids for e in module.tokenizer.encode_batch(chunk, add_special_tokens=False)

@@ -1,6 +1,7 @@
 """Losses for the stock trainer that train the model's own similarity.
 
-The stock scale of 20 suits a score of at most 1. This one runs to 2, so the default is 10.
+The stock scale of 20 suits a score of at most 1, and this one runs to 2. CoSENT's is lower still,
+as chosen on STSBenchmark's validation split.
 """
 
 from typing import Any
@@ -17,7 +18,7 @@ __all__ = ["CoSENTLoss", "MultipleNegativesRankingLoss"]
 class CoSENTLoss(stock.CoSENTLoss):
     """For two columns of texts and a score."""
 
-    def __init__(self, model: SubspaceJohnson, scale: float = 10.0) -> None:
+    def __init__(self, model: SubspaceJohnson, scale: float = 4.0) -> None:
         super().__init__(model, scale, _checked(model).similarity_pairwise)
 
 

@@ -26,7 +26,7 @@ def test_the_losses_follow_their_definitions(model):
     expected = np.mean(logsumexp(scores, axis=1) - own)
     found = value(MultipleNegativesRankingLoss(model), LEFT, RIGHT, NEGATIVES)
     assert found == pytest.approx(expected, abs=1e-3)
-    wrong_way = np.subtract.outer(own, own)[np.less.outer(LABELS, LABELS)]
+    wrong_way = 0.4 * np.subtract.outer(own, own)[np.less.outer(LABELS, LABELS)]
     assert value(CoSENTLoss(model), LEFT, RIGHT) == pytest.approx(
         logsumexp([0, *wrong_way]), abs=1e-3
     )

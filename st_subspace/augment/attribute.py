@@ -16,6 +16,7 @@ from st_subspace.augment.english.sentence import Sentence
 from st_subspace.augment.pairs import PairTable, ReflectorTable, builtin_table
 
 _ALL_SUBSETS = 10  # up to this many choices, every variant is listed; above it they are drawn
+_OFTEN_LEFT = ("number", "antonym")  # their rules leave words that do have the attribute
 
 
 @dataclass(frozen=True)
@@ -42,8 +43,10 @@ class Attribute:
     def rewrites(
         self, texts: Sequence[str], make_random: Callable[[], random.Random]
     ) -> Iterator[list[Rewrite]]:
-        """Versions of one row's texts, the default first. A word changes in all of them or none."""
+        """Versions of one row's texts, the default first. A choice holds for all of them."""
         changes = [self._changes(text) for text in texts]
+        if len(texts) > 1 and self.grammar in _OFTEN_LEFT:
+            changes = _agreed(texts, changes)
         for keys in self._selections(changes, make_random):
             yield [
                 Rewrite.of(
@@ -111,3 +114,11 @@ class Attribute:
                 yield from map(within_limit, subsets)
         else:
             yield from (drawn(min(self.probability, 0.5)) for _ in range(2**_ALL_SUBSETS))
+
+
+def _agreed(texts: Sequence[str], changes: list[list[Change]]) -> list[list[Change]]:
+    """Without the words that one of the texts has and cannot change."""
+    stuck: set[str] = set()
+    for text, found in zip(texts, changes, strict=True):
+        stuck |= set(re.findall(r"\w+", text.lower())) - {change.key for change in found}
+    return [[change for change in found if change.key not in stuck] for found in changes]

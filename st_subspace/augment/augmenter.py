@@ -4,6 +4,7 @@ import copy
 import os
 import random
 import re
+import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import islice
@@ -33,7 +34,7 @@ class ReflectionAugmenter:
         direction: "both", "forward" (male to female, singular to plural, capital to country, or
             from a reflector's first words to its second) or "backward".
         probability: The chance that each different word changes.
-        max_edits: The most words that change in a text. Articles and verbs follow without counting.
+        max_edits: The most words that change in a text. Pronouns count; articles and verbs do not.
         min_confidence: Skip the mirror's pairs below this. Listed pairs have 1.
         protected_words: Words and phrases that stay, in any letter case.
         protected_patterns: Regular expressions whose matches stay.
@@ -68,6 +69,10 @@ class ReflectionAugmenter:
             raise ValueError(
                 "probability and min_confidence run from 0 to 1, and max_edits from 0."
             )
+        if check is True:
+            raise ValueError("check takes a model, such as 'distilbert/distilbert-base-uncased'.")
+        if isinstance(attribute, list | tuple) and not attribute:
+            raise ValueError(f"Give at least one attribute, such as {BUILTINS[0]!r}.")
         if grammar not in (None, *GRAMMARS):
             raise ValueError(f"grammar must be one of {', '.join(GRAMMARS)}, not {grammar!r}.")
         sources = list(
@@ -202,6 +207,9 @@ def _random(*parts: object) -> random.Random:
 
 def _source(attribute: Any) -> str | ReflectorTable:
     if isinstance(attribute, str) and attribute.lower() in BUILTINS:
+        if Path(attribute, "reflector.json").exists():
+            message = f"{attribute!r} is the built-in. For the folder, write './{attribute}'."
+            warnings.warn(message, stacklevel=3)
         return attribute.lower()
     if isinstance(attribute, str | os.PathLike) and Path(attribute).is_dir():
         from st_subspace.reflection.reflector import Reflector

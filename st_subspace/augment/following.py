@@ -55,12 +55,16 @@ def follow_tokens(
     starts = [0, *accumulate(len(token) + 1 for token in tokens)]
     inserted = {edit.start: edit.new.split() for edit in rewrite.edits if not edit.old}
     new: list[tuple[str, int, bool]] = []
-    done = 0
+    done, are_sentences = 0, any(len(token.split()) > 1 for token in tokens)
     for place, token in enumerate(tokens):
-        new += [(word, place, True) for word in inserted.get(starts[place], ())]
+        added = inserted.get(starts[place], [])
         start, end = rewrite.span(starts[place], starts[place] + len(token))
         now = rewrite.text[max(start, done) : end]  # a phrase goes to its first token
-        new += [(word, place, False) for word in ([token] if now == token else now.split())]
+        if are_sentences:
+            new.append((" ".join([*added, now]), place, False))
+        else:
+            new += [(word, place, True) for word in added]
+            new += [(word, place, False) for word in ([token] if now == token else now.split())]
         done = end
     return [word for word, _, _ in new], [(place, added) for _, place, added in new]
 
@@ -68,10 +72,19 @@ def follow_tokens(
 def follow_tags(
     tags: Sequence[Any], origins: list[tuple[int, bool]], names: Sequence[str] | None
 ) -> list[Any]:
-    """One tag for each new token. `names` are a ClassLabel's; B- and I- tags stay well formed."""
+    """One tag for each new token. `names` are a ClassLabel's; entity tags stay well formed."""
     named = [names[tag] if names and isinstance(tag, int) and tag >= 0 else tag for tag in tags]
     known = [tag for tag in names or named if isinstance(tag, str)]
     is_bio = any(tag.startswith(("B-", "I-")) or tag == "O" for tag in known)
+    has_ends = any(tag.startswith(("S-", "E-")) for tag in known)
+    if has_ends:
+        named = [
+            {"S-": "B-", "E-": "I-"}.get(tag[:2], tag[:2]) + tag[2:]
+            if isinstance(tag, str)
+            else tag
+            for tag in named
+        ]
+    is_bio |= has_ends
     result, last = [], -1
     for place, added in origins:
         tag = named[place]
@@ -83,5 +96,17 @@ def follow_tags(
             elif place > last + 1 and f"B{tag[1:]}" in named[last + 1 : place]:
                 tag = "B" + tag[1:]  # the token that began the entity is gone
         last = last if added else place
-        result.append((names.index(tag) if tag in names else tags[place]) if names else tag)
-    return result
+        result.append(tag)
+    if has_ends:
+        result = list(map(_with_end, result, [*result[1:], "O"]))
+    if not names:
+        return result
+    pairs = zip(result, origins, strict=True)
+    return [names.index(tag) if tag in names else tags[place] for tag, (place, _) in pairs]
+
+
+def _with_end(tag: Any, following: Any) -> Any:
+    """From BIO back to BIOES."""
+    if not isinstance(tag, str) or following == f"I{tag[1:]}":
+        return tag
+    return {"B-": "S-", "I-": "E-"}.get(tag[:2], tag[:2]) + tag[2:]

@@ -95,7 +95,8 @@ class ReflectorTable(PairTable):
 
     def __init__(self, reflector: "Reflector") -> None:
         super().__init__()
-        self._reflector = reflector
+        # A copy, so that a later `pin` or `block` cannot make workers and their parent disagree.
+        self._reflector = copy.deepcopy(reflector, {id(reflector.vectors): reflector.vectors})
         self._saved: dict[str, bytes] = {}
         self._asked: set[str] = set()
         phrases = (word for word in reflector.vectors.words if " " in word)

@@ -135,6 +135,8 @@ class RowRewriter:
     def check(self, present: list[str]) -> None:
         needed = [*self.columns, *self.spans, *self.spans.values(), *self.label_map]
         check_columns(present, needed, self.edits_column)
+        if not set(self.columns).isdisjoint(self.spans):
+            raise ValueError("spans maps each column of spans to its text column, not the reverse.")
 
     def _changed(self, row: Row, version: list[Rewrite]) -> Row:
         new, edits = dict(row), []
@@ -154,7 +156,7 @@ class RowRewriter:
                 if spans[name] == column
             }
         for column, labels in self.label_map.items():
-            new[column] = labels.get(row.get(column), row.get(column))
+            new[column] = _mapped(new.get(column), labels, column)
         return new | ({self.edits_column: edits} if self.edits_column else {})
 
     def _tokens(self, row: Row, column: str, rewrite: Rewrite) -> Row:
@@ -168,6 +170,14 @@ class RowRewriter:
         return {column: tokens} | {
             name: follow_tags(row[name], origins, self.class_names.get(name)) for name in aligned
         }
+
+
+def _mapped(label: Any, labels: Mapping[Any, Any], column: str) -> Any:
+    if isinstance(label, list):
+        return [_mapped(item, labels, column) for item in label]
+    if label not in labels and str(label) in map(str, labels):
+        raise ValueError(f"{column!r} holds {label!r}. Give the label_map's keys that type.")
+    return labels.get(label, label)
 
 
 def _as_text(cell: Any, column: str) -> str:

@@ -29,10 +29,16 @@ class Rankings(NamedTuple):
 def read_pairs(path: Path, columns: Sequence[str] | None = None, **options: Any) -> ScoredPairs:
     """`columns` are the two texts and the score."""
     table = Table(path, columns or _USUAL, **options)
-    first, second = table.text_columns(columns and columns[:2], _USUAL)
+    named = columns[2:] if columns else _SCORE_COLUMNS
+    score = next(filter(None, map(table.find, named)), None)
+    first, second = table.text_columns(columns and columns[:2], _USUAL, besides=score)
     others = [column for column in table.titles if column not in (first, second)]
-    usual = next((name for name in _SCORE_COLUMNS if table.find(name)), "score")
-    score = table.require(columns[2] if columns else others[0] if len(others) == 1 else usual)
+    if not score and (columns or len(others) != 1):
+        raise ValueError(
+            f"{path} has no column {named[0]!r}. Name the two texts and the score, as in "
+            f"--columns A B SCORE. Beside the texts it has {others[:20]}."
+        )
+    score = score or others[0]
     subset = table.find("subset")
     rows = [
         (row.text(first), row.text(second), row.number(score), row.text(subset) if subset else "")

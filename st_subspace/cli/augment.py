@@ -1,5 +1,6 @@
 """Flip an attribute, such as gender, in texts or in each row of a file."""
 
+import os
 import sys
 from argparse import ArgumentParser, Namespace
 from collections import Counter
@@ -34,6 +35,14 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--keep-original", action="store_true", help="put changed rows after their original")
     add("--drop-unchanged", action="store_true")
     add("--variants", type=shared.positive, default=1, help="the most rewrites of each row (1)")
+    add(
+        "--spans",
+        nargs=2,
+        action="append",
+        default=[],
+        metavar=("SPANS", "TEXT"),
+        help="a column of character spans, and the one that they point into",
+    )
     add("--edits-column", metavar="NAME", help="add a column that lists the edits")
     add(
         "--direction",
@@ -61,6 +70,8 @@ def run(options: Namespace) -> None:
 
     if bool(options.texts) == bool(options.file):
         raise ValueError("Give texts, each in quotes, or --file and no texts.")
+    if len(options.texts) == 1 and " " not in options.texts[0] and os.path.isfile(options.texts[0]):  # noqa: PTH113
+        raise ValueError(f"{options.texts[0]} is a file. Put --file before it.")
     names = "direction", "probability", "max_edits", "min_confidence", "swap_names", "check", "seed"
     augmenter = ReflectionAugmenter(
         options.attribute or "gender",
@@ -84,6 +95,7 @@ def _rewrite_lines(rewriter: "RowRewriter", summary: "_Summary", options: Namesp
 
     if (
         options.edits_column
+        or options.spans
         or options.columns
         or (options.output and options.output.suffix.lower() != ".txt")
     ):
@@ -112,6 +124,8 @@ def _rewrite_table(rewriter: "RowRewriter", summary: "_Summary", options: Namesp
 
     table = shared.open_table(options.file, options, options.columns or ["text"])
     rewriter = replace(rewriter, columns=table.text_columns(options.columns, ["text"]))
+    spans = {table.require(name): table.require(text) for name, text in options.spans}
+    rewriter = replace(rewriter, spans=spans)
     if options.edits_column and table.find(options.edits_column):
         raise ValueError(
             f"There is a column {options.edits_column!r} already. Choose another name."
@@ -124,7 +138,7 @@ def _rewrite_table(rewriter: "RowRewriter", summary: "_Summary", options: Namesp
         nested = (
             k
             for k, v in cells.items()
-            if k == "answers" or (has_tokens and isinstance(v, pa.ListScalar))
+            if k == "answers" or k in spans or (has_tokens and isinstance(v, pa.ListScalar))
         )
         return cells | {name: plain(cells[name]) for name in nested}
 

@@ -1,7 +1,9 @@
 """Read a file of documents or queries, with their ids if it has any."""
 
+import warnings
 from argparse import Namespace
 from collections.abc import Iterator
+from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 from st_subspace.cli import options as shared
@@ -10,20 +12,24 @@ if TYPE_CHECKING:
     from st_subspace.files.tables import Row
 
 TEXTS_FILE = "a text file with a text on each line, or CSV, TSV, JSONL or Parquet"
+_IDS = ("id", "query_id", "qid", "doc_id", "document_id")
 
 
-def read_texts(
-    options: Namespace, usual: str, id_column: str | None
-) -> tuple[bool, Iterator[tuple[Any, str]]]:
+def read_texts(options: Namespace, usual: str) -> tuple[bool, Iterator[tuple[Any, str]]]:
     """Whether there are ids, and each id with its text. The whole file is checked first."""
     from tqdm import tqdm
 
     from st_subspace.files.lines import read_lines
     from st_subspace.files.tables import plain
 
+    id_column = options.id_column
     if options.file.suffix.lower() == ".txt" and not options.column:
         if id_column:
             raise ValueError("A .txt file has no ids. If it is a table, name its --column too.")
+        first = list(islice(filter(str.strip, read_lines(options.file, options.encoding)), 20))
+        if len(first) > 1 and all("\t" in line.strip() for line in first):
+            message = "looks like a table, but each line is one text. --column reads it as a table."
+            warnings.warn(f"{options.file} {message}", stacklevel=2)
         key = None
 
         def records() -> Iterator[tuple[Any, str]]:
@@ -32,14 +38,18 @@ def read_texts(
     else:
         expected = [options.column or usual, id_column or "id"]
         table = shared.open_table(options.file, options, expected)
-        key = table.require(id_column) if id_column else table.find("id") or table.find("_id")
+        key = (
+            table.require(id_column)
+            if id_column
+            else next(filter(None, map(table.find, _IDS)), None)
+        )
         usual = usual if table.find(usual) else "text"
         (column,) = table.text_columns(options.column and [options.column], [usual], besides=key)
 
         def id_of(row: "Row") -> Any:
-            return key and (
-                cell if type(cell := plain(row.cells.get(key))) is int else row.text(key)
-            )
+            if key and not row.text(key).strip():
+                raise ValueError(f"{row.place} has no id in {key!r}. Fill it or drop the row.")
+            return key and (cell if type(cell := plain(row.cells[key])) is int else row.text(key))
 
         def records() -> Iterator[tuple[Any, str]]:
             return ((id_of(row), row.text(column)) for row in table)

@@ -8,14 +8,23 @@ from pathlib import Path
 from st_subspace.cli import options as shared
 from st_subspace.cli.documents import TEXTS_FILE, read_texts
 
-_MODEL_OPTIONS = ("model", "layers", "weights", "rank_softness", "windows", "prompt", "dtype")
+_MODEL_OPTIONS = (
+    "model",
+    "layers",
+    "weights",
+    "rank_softness",
+    "windows",
+    "prompt",
+    "query_prompt",
+    "dtype",
+)
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("--file", type=Path, required=True, help=TEXTS_FILE)
     add("--column", "--columns", help="of the texts (text, or the only text column)")
-    add("--id-column", help="(id, if there is one; else each document's position)")
+    add("--id-column", help="(id or doc_id; else each document's position)")
     add("--output", "--index", type=Path, required=True, metavar="FOLDER")
     add("--add", action="store_true", help="to the index that is there, with its own model")
     shared.add_file_arguments(parser)
@@ -27,14 +36,14 @@ def run(options: Namespace) -> None:
 
     if not options.add and part(options.output, "json").exists():
         raise ValueError(f"{options.output} holds an index. Pass --add, or choose another folder.")
-    has_ids, records = read_texts(options, "text", options.id_column)
+    has_ids, records = read_texts(options, "text")
     first, second = tee(records) if has_ids else (records, None)
     texts, ids = (text for _, text in first), (name for name, _ in second) if second else None
 
     from st_subspace.search.index import SubspaceIndex
 
     if options.add:
-        has_model = any(getattr(options, name) for name in _MODEL_OPTIONS)
+        has_model = any(getattr(options, name) is not None for name in _MODEL_OPTIONS)
         model = shared.load_model(options) if has_model else None
         index = SubspaceIndex.load(options.output, model, device=options.device)
         index.add(texts, ids, batch_size=options.batch_size)
@@ -43,4 +52,5 @@ def run(options: Namespace) -> None:
         index = SubspaceIndex.build(
             model, texts, options.output, ids=ids, batch_size=options.batch_size
         )
-    print(f"{options.output} holds {len(index):,} documents.", file=sys.stderr)
+    note = "" if has_ids else " The file had no ids, so its texts are known by position."
+    print(f"{options.output} holds {len(index):,} documents.{note}", file=sys.stderr)

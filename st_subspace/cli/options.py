@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Collection, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from st_subspace.files.tables import Row, Table
@@ -23,10 +23,26 @@ def layers(text: str) -> list[int]:
     return [int(layer) for layer in text.split(",")]
 
 
+def device(name: str) -> str:
+    import torch
+
+    try:
+        torch.empty(0, device=name)
+    except (AssertionError, RuntimeError) as error:
+        raise ArgumentTypeError(f"{name} cannot be used here ({error!s:.200}). Try cpu") from None
+    return name
+
+
+def add_device_argument(parser: Any) -> None:
+    parser.add_argument("--device", type=device, help="such as cpu or cuda (a GPU if there is one)")
+
+
 def add_model_arguments(parser: ArgumentParser, *, similarity: bool = True) -> None:
     group = parser.add_argument_group("model")
     group.add_argument("--model", help=f"a hub name or a folder ({DEFAULT_MODEL})")
-    group.add_argument("--layers", type=layers, help="to average, such as 1,-1 (-1: the last)")
+    group.add_argument(
+        "--layers", type=layers, help="to average, as in --layers=-2,-1 (-1: the last)"
+    )
     group.add_argument("--weights", choices=["norm", "uniform"], help="of tokens (norm)")
     if similarity:
         group.add_argument("--softness", type=float, help="of the spans, such as 0.003 (0)")
@@ -34,8 +50,9 @@ def add_model_arguments(parser: ArgumentParser, *, similarity: bool = True) -> N
     group.add_argument("--rank-softness", type=float, help="of the spans in a ranking (0.002)")
     group.add_argument("--windows", action="store_true", default=None, help="read long texts whole")
     group.add_argument("--prompt", help="put before each text and not scored, such as 'query: '")
+    group.add_argument("--query-prompt", help="for queries, if theirs differs from --prompt")
     group.add_argument("--dtype", choices=["float32", "bfloat16", "float16"], help="of the encoder")
-    group.add_argument("--device", help="such as cpu or cuda (a GPU if there is one)")
+    add_device_argument(group)
     group.add_argument("--batch-size", type=positive, default=32, help="texts encoded at once")
 
 
@@ -62,7 +79,9 @@ def load_model(options: Namespace) -> "SubspaceJohnson":
         ) from error
     if options.prompt:
         model.prompts = dict.fromkeys(["query", "document"], options.prompt)
-        model.default_prompt_name = "query"
+        model.default_prompt_name = "document"
+    if options.query_prompt:
+        model.prompts["query"] = options.query_prompt
     return model
 
 

@@ -28,6 +28,8 @@ def staged(target: PathLike, *, folder: bool = False) -> Iterator[Path]:
         if folder:
             draft.mkdir()
         yield draft
+        for file in filter(Path.is_file, draft.rglob("*")) if folder else ():
+            file.chmod(draft.stat().st_mode & 0o666)  # safetensors lets only the owner read
         _move(draft, target)
 
 

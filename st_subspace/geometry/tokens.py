@@ -21,7 +21,11 @@ def as_tensor(values: ArrayLike) -> Tensor:
         return values
     array = np.asarray(values, order="C")
     if array.dtype.kind not in "biuf":
-        raise TypeError(f"Expected numbers, got {array.dtype} values. Encode texts first.")
+        raise TypeError(
+            f"Expected vectors, not {values!r:.60}. Encode texts, or look words up, first."
+        )
+    if array.flags.writeable:
+        return torch.from_numpy(array)
     with warnings.catch_warnings():
         # Memory-mapped arrays are read-only, and nothing here writes to its input.
         warnings.filterwarnings("ignore", "The given NumPy array is not writable")

@@ -35,6 +35,8 @@ def as_pairs(values: Iterable[Any]) -> list[Pair]:
 
 def usable_pairs(values: Iterable[Any], vectors: WordVectors) -> list[Pair]:
     """Each pair once. Those that cannot be used are named in a warning."""
+    if isinstance(values, str):
+        raise TypeError("Give a list of pairs. For a file, use the command `st-subspace fit`.")
     usable: dict[frozenset[str], Pair] = {}
     faults = []
     for pair in as_pairs(values):

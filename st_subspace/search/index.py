@@ -34,55 +34,72 @@ class SubspaceIndex:
         self._sample = identity.sample(model)
 
     @classmethod
-    def build(cls, model: Any, documents: Documents, folder: PathLike, **options: Any) -> Self:
-        """Start an index in `folder`, which gets a copy of the model. `options` are `add`'s."""
+    def build(
+        cls,
+        model: Any,
+        documents: Documents,
+        folder: PathLike,
+        ids: Iterable[Id] | None = None,
+        *,
+        batch_size: int = 32,
+        show_progress_bar: bool = False,
+    ) -> Self:
+        """Start an index in `folder`, which gets a copy of the model. See `add` for the rest."""
         encoder, path = _encoder(model), Path(folder)
         path.mkdir(parents=True, exist_ok=True)
-        with sole_writer(path):
+        with sole_writer(path), warn_once():
             if part(path, "json").exists():
                 raise FileExistsError(
                     f"{path} holds an index already. Add to it, or choose another folder."
                 )
-            dim = encoder[0].get_embedding_dimension()
-            chunks = _chunks(encoder, documents, **options)
             encoder.save(part(path, "encoder"), create_model_card=False)
             for file in filter(Path.is_file, part(path, "encoder").rglob("*")):
                 sync(file)
+            dim = encoder[0].get_embedding_dimension()
+            chunks = _chunks(encoder, documents, ids, batch_size, show_progress_bar)
             append(path, {"dim": dim, "encoder": identity.describe(encoder)}, chunks)
         return cls(path, encoder)
 
     @classmethod
     def load(cls, folder: PathLike, model: Any = None, *, device: str | None = None) -> Self:
         """Open an index with its own encoder, or with a loaded `model` that is the same."""
-        store = Store(Path(folder))
-        if model is None:
-            return cls(folder, SubspaceJohnson(part(Path(folder), "encoder"), device=device))
-        encoder = _encoder(model, device)
-        _require_same(identity.describe(encoder), store, folder)
+        store, own = Store(Path(folder)), part(Path(folder), "encoder")
+        if model is None and not own.is_dir():
+            raise FileNotFoundError(f"{own} is missing. Restore it, or pass the index's model.")
+        encoder = _encoder(own if model is None else model, device)
+        found = identity.settings(encoder) if model is None else identity.describe(encoder)
+        _require_same(found, store, folder)
         return cls(folder, encoder)
 
     def __len__(self) -> int:
         return len(self._store)
 
-    def add(self, documents: Documents, ids: Iterable[Id] | None = None, **options: Any) -> None:
+    def add(
+        self,
+        documents: Documents,
+        ids: Iterable[Id] | None = None,
+        *,
+        batch_size: int = 32,
+        show_progress_bar: bool = False,
+    ) -> None:
         """Append all of the documents or, if anything goes wrong, none of them.
 
         Args:
             documents: Texts, which may be a stream, or a dict from ids to texts.
             ids: A string or a whole number for each. The default is its position in the index.
-            options: `batch_size` and `show_progress_bar`, as for `encode`.
         """
         self._require_untrained()
-        with sole_writer(self.folder):
+        with sole_writer(self.folder), warn_once():
             latest = Store(self.folder)
             _require_same(self._store.manifest["encoder"], latest, self.folder)
-            append(self.folder, latest.manifest, _chunks(self._model, documents, ids, **options))
+            chunks = _chunks(self._model, documents, ids, batch_size, show_progress_bar)
+            append(self.folder, latest.manifest, chunks)
             self._store = Store(self.folder)
 
     def search(
         self,
         queries: str | Iterable[str],
-        top_k: int = 10,
+        top_k: int | None = 10,
         *,
         exhaustive: bool = False,
         shortlist: int | None = None,
@@ -93,7 +110,7 @@ class SubspaceIndex:
             exhaustive: Score every document, and not only a shortlist.
             shortlist: The documents to score. The default is 25 for each hit, and at least 250.
         """
-        texts = as_texts(queries, "queries")
+        texts, top_k = as_texts(queries, "queries"), len(self) if top_k is None else top_k
         size = max(_SHORTLIST, _SHORTLIST_PER_HIT * top_k) if shortlist is None else shortlist
         if not 0 <= top_k <= size:
             raise ValueError(f"top_k must be from 0 to the shortlist's {size}, not {top_k}.")
@@ -135,19 +152,19 @@ def _encoder(model: Any, device: str | None = None) -> SubspaceJohnson:
 
 
 def _require_same(ours: dict[str, Any], store: Store, folder: PathLike) -> None:
-    if differences := [k for k, value in store.manifest["encoder"].items() if ours[k] != value]:
+    if differences := [k for k, value in ours.items() if store.manifest["encoder"].get(k) != value]:
         raise ValueError(
             f"The index in {folder} was built with a different encoder: they differ in "
-            f"{', '.join(differences)}. Leave the model out to use the index's own, or build anew."
+            f"{', '.join(differences)}. Use the one that it was built with, or build it anew."
         )
 
 
 def _chunks(
     model: SubspaceJohnson,
     documents: Documents,
-    ids: Iterable[Id] | None = None,
-    batch_size: int = 32,
-    show_progress_bar: bool = False,
+    ids: Iterable[Id] | None,
+    batch_size: int,
+    show_progress_bar: bool,
 ) -> Iterator[Chunk]:
     if isinstance(documents, Mapping) and ids is None:
         ids, documents = documents.keys(), documents.values()
@@ -156,7 +173,7 @@ def _chunks(
     )
     records = _with_ids(each_text(cast("Iterable[str]", documents), "documents"), ids)
     batches = in_batches(records, _DOCUMENTS_AT_ONCE, _CHARACTERS_AT_ONCE, lambda r: len(r[1]))
-    with warn_once(), tqdm(total=total, unit="text", disable=not show_progress_bar) as progress:
+    with tqdm(total=total, unit="text", disable=not show_progress_bar) as progress:
         for batch in batches:
             names, texts = map(list, zip(*batch, strict=True))
             tokens = model.encode_document(texts, batch_size=batch_size, convert_to_numpy=False)
@@ -173,6 +190,8 @@ def _with_ids(texts: Iterator[str], ids: Iterable[Id] | None) -> Iterator[tuple[
     for row, (name, text) in enumerate(zip_longest([ids] if isinstance(ids, str) else ids, texts)):
         if text is None:
             raise ValueError(f"There are more ids than the {row} documents. Give one for each.")
+        if name is None:
+            raise ValueError(f"Document {row} has no id. Give as many ids as documents.")
         if not isinstance(name, str | Integral):
             raise ValueError(
                 f"Document {row} has the id {name!r:.60}. Give each a string or a whole number."

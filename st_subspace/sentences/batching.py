@@ -1,6 +1,5 @@
 """Encode each distinct text once, in batches of one length, whole or in windows."""
 
-import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
@@ -10,7 +9,7 @@ from torch import Tensor
 from tqdm.auto import tqdm
 
 from st_subspace.encoders import count_tokens
-from st_subspace.sentences.notices import BlankTextWarning, CutTextWarning
+from st_subspace.sentences.notices import BlankTextWarning, CutTextWarning, notify
 from st_subspace.sentences.tokenizing import token_limit, windows
 
 if TYPE_CHECKING:
@@ -74,11 +73,11 @@ def _place(model: "SubspaceJohnson", pool: Any, device: Any) -> Iterator[dict[st
 def _warn(model: "SubspaceJohnson", rows: list[Any], counts: list[int], task: str | None) -> None:
     filled = (row["attention_mask"].any() if isinstance(row, dict) else len(row) for row in rows)
     if blank := sum(not has_tokens for has_tokens in filled):
-        warnings.warn(BlankTextWarning(blank), stacklevel=4)
+        notify(BlankTextWarning(blank))
     if any(counts):
         limit = token_limit(model[0], task)
         if cut := sum(count > limit for count in counts):
-            warnings.warn(CutTextWarning(cut, limit), stacklevel=4)
+            notify(CutTextWarning(cut, limit))
 
 
 def _joined(rows: list[Any]) -> Any:

@@ -1,7 +1,6 @@
 """A SentenceTransformer whose embeddings are token vectors, and whose similarity compares spans."""
 
 import hashlib
-import warnings
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial, update_wrapper
 from pathlib import Path
@@ -14,15 +13,13 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 from transformers import PreTrainedModel
 
-from st_subspace.encoders import prepare_for_tokens, shared_modules, wrapped_modules
+from st_subspace.encoders import TOKENIZING, prepare_for_tokens, shared_modules, wrapped_modules
 from st_subspace.files.staging import PathLike, staged
 from st_subspace.geometry.coverage import Measure, Weighting
 from st_subspace.geometry.johnson import subspace_johnson, subspace_johnson_pairwise
 from st_subspace.sentences import calibrating, explanation, ranking, scoring
 from st_subspace.sentences.batching import encode_in_batches
-from st_subspace.sentences.notices import (
-    CountedWarning,
-)
+from st_subspace.sentences.notices import warn_once
 from st_subspace.sentences.settings import DEFAULTS, read_settings, write_settings
 from st_subspace.sentences.tokenizing import (
     Features,
@@ -191,7 +188,8 @@ class SubspaceJohnson(SentenceTransformer):
     ) -> Features:
         if not len(inputs):
             return {}
-        return tokenize(self[0], partial(super().preprocess, prompt=prompt, **kwargs), inputs)
+        with TOKENIZING:
+            return tokenize(self[0], partial(super().preprocess, prompt=prompt, **kwargs), inputs)
 
     def forward(self, input: Features, **kwargs: Any) -> Features:
         """`sentence_embedding` is the zero-padded tokens, `pooled_embedding` the stock output."""
@@ -333,7 +331,7 @@ class SubspaceJohnson(SentenceTransformer):
         """
         trial = type(self).attach(self)
         trial.calibration = None
-        with warnings.catch_warnings(action="ignore", category=CountedWarning):
+        with warn_once(silent=True):
             if labels is None:
                 settings = calibrating.settings_from_texts(trial, as_texts(texts), **options)
             else:

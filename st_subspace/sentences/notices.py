@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 
 
 class CountedWarning(UserWarning):
@@ -22,24 +23,28 @@ class CutTextWarning(CountedWarning):
         )
 
 
+_TOTALS: ContextVar[dict[type[CountedWarning], tuple[int, ...]]] = ContextVar("totals")
+
+
+def notify(warning: CountedWarning) -> None:
+    if (totals := _TOTALS.get(None)) is None:
+        warnings.warn(warning, stacklevel=5)
+    else:
+        count, *details = warning.args
+        totals[type(warning)] = (totals.get(type(warning), (0,))[0] + count, *details)
+
+
 @contextmanager
-def warn_once() -> Iterator[None]:
-    """Hold back counted warnings, and give one of each kind, with the total, at the end."""
+def warn_once(*, silent: bool = False) -> Iterator[None]:
+    """Hold back this thread's counted warnings, and give each kind's total at the end."""
     totals: dict[type[CountedWarning], tuple[int, ...]] = {}
-    show = warnings.showwarning
-
-    def add(message: Warning | str, *args: object) -> None:
-        if isinstance(message, CountedWarning):
-            count, *details = message.args
-            totals[type(message)] = (totals.get(type(message), (0,))[0] + count, *details)
-        else:
-            show(message, *args)  # type: ignore[arg-type]
-
-    with warnings.catch_warnings(action="always", category=CountedWarning):
-        warnings.showwarning = add  # type: ignore[assignment]
+    token = _TOTALS.set(totals)
+    try:
         yield
-    for kind, args in totals.items():
-        warnings.warn(kind(*args), stacklevel=4)
+    finally:
+        _TOTALS.reset(token)
+    for kind, args in () if silent else totals.items():
+        notify(kind(*args))
 
 
 def _texts(count: int) -> str:

@@ -9,6 +9,8 @@ from sentence_transformers.sentence_transformer.modules import StaticEmbedding, 
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
+from st_subspace.encoders import TOKENIZING
+
 Features = dict[str, Any]
 
 
@@ -77,8 +79,9 @@ def windows(module: nn.Module, text: str, prompt: str, task: str | None) -> list
     if not isinstance(module, Transformer):
         return [(0, len(text))]
     options = {"add_special_tokens": False, "return_offsets_mapping": True, "verbose": False}
-    starts = [start for start, _ in module.tokenizer(text, **options)["offset_mapping"]]
-    room = token_limit(module, task) - len(module.tokenizer(prompt)["input_ids"])
+    with TOKENIZING:
+        starts = [start for start, _ in module.tokenizer(text, **options)["offset_mapping"]]
+        room = token_limit(module, task) - len(module.tokenizer(prompt)["input_ids"])
     if len(starts) <= room:
         return [(0, len(text))]
     slack = room // 8  # to step back to a word's start, and for edges that tokenize differently
@@ -94,9 +97,9 @@ def token_starts(module: Any, text: str, prompt: str) -> list[int | None]:
     """Where each input token starts in `text`; None for a special or prompt token."""
     if isinstance(module, Transformer):
         options = {"truncation": True, "max_length": module.max_seq_length}
-        spans = module.tokenizer(prompt + text, return_offsets_mapping=True, **options)[
-            "offset_mapping"
-        ]
+        with TOKENIZING:
+            encoded = module.tokenizer(prompt + text, return_offsets_mapping=True, **options)
+        spans = encoded["offset_mapping"]
     else:
         spans = module.tokenizer.encode(prompt + text, add_special_tokens=False).offsets
     return [max(0, start - len(prompt)) if end > len(prompt) else None for start, end in spans]

@@ -199,6 +199,8 @@ class WordVectors:
 
         The words that the query was made from are left out, and so are those in `exclude`.
         """
+        if isinstance(query, list | tuple) and query and isinstance(query[0], str):
+            raise TypeError("For several words, use expand(words) or nearest(span(words)).")
         own: Iterable[str] = [query] if isinstance(query, str) else ()
         if not isinstance(query, Subspace):
             query = self[query] if isinstance(query, str) else as_tensor(query).float().flatten()

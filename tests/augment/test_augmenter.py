@@ -112,7 +112,7 @@ def test_the_pipeline_and_its_masked_model():
     from st_subspace.pipeline import TASK
 
     rewriter = pipeline(TASK, model="google-bert/bert-base-uncased", attribute="antonym")
-    sentences = ["It was an easy exam.", "The drug lowers high blood sugar."]
+    sentences = ["It was an easy exam.", "He gave her the cold shoulder."]
     assert [r["text"] for r in rewriter(sentences)] == ReflectionAugmenter("antonym").augment(
         sentences
     )

@@ -66,3 +66,25 @@ def test_the_reported_cases(shared_rows):
 def test_winobias(shared_rows):
     rows = shared_rows("data/rewrites/winobias_dev.jsonl")
     assert min(winobias_accuracy(ReflectionAugmenter("gender").augment, rows)) >= 99
+
+
+@pytest.mark.parametrize(
+    ("attribute", "text", "expected"),
+    [
+        ("gender", "Miss Brown says s/he will miss her.", "Mr Brown says s/he will miss him."),
+        ("number", "The dog is asleep.", "The dogs are asleep."),
+        ("number", "I bought a phone. It is great.", None),
+        ("antonym", "An old man has an old car.", "A young man has a new car."),
+        ("antonym", "I bought the car from him.", None),
+        ("capital", "Real Madrid won in the city of Lisbon.", None),
+        ("capital", "Paris, Texas is small.", None),
+    ],
+)
+def test_words_that_depend_on_their_context(attribute, text, expected):
+    assert ReflectionAugmenter(attribute).augment(text) == (expected or text)
+
+
+def test_names_that_are_also_words():
+    augment = ReflectionAugmenter(swap_names=True).augment
+    assert augment("John lost his hat.").split()[0] != "John"
+    assert augment("Mark the page.") == "Mark the page."

@@ -111,3 +111,17 @@ def test_processes_and_batches_change_nothing(toy, tmp_path):
     )
     assert one == two
     assert b" r3" in one
+
+
+def test_lists_of_sentences_end_tags_and_stuck_words():
+    def rewritten(attribute, columns, **row):
+        rows = Dataset.from_list([row])
+        return list(ReflectionAugmenter(attribute).augment_dataset(rows, columns)[0].values())
+
+    assert rewritten("gender", "a", a=["He won it.", "She lost."]) == [["She won it.", "He lost."]]
+    assert rewritten("capital", "a", a=["in", "London"], tags=["O", "S-LOC"]) == [
+        ["in", "the", "United", "Kingdom"],
+        ["O", "O", "B-LOC", "E-LOC"],
+    ]
+    stuck = {"a": "The cat is asleep.", "b": "There is one cat."}
+    assert rewritten("number", ["a", "b"], **stuck) == list(stuck.values())

@@ -1,5 +1,6 @@
 import json
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -111,3 +112,25 @@ def test_existing_damaged_and_newer_folders(model, tmp_path):
 def test_the_store_is_little_larger_than_the_tokens(built, model):
     stored = sum(path.stat().st_size for path in built.folder.iterdir() if path.is_file())
     assert stored < 1.1 * sum(2 * t.numel() for t in model.encode(CORPUS, convert_to_numpy=False))
+
+
+def test_threads_get_the_same_hits_and_leave_warnings_alone(built, model):
+    queries = [*LEFT, "word " * 400] * 4
+    with pytest.warns(UserWarning, match="cut"):
+        expected = [hits[0]["id"] for hits in built.search(queries)]
+    with ThreadPoolExecutor(4) as pool, pytest.warns(UserWarning, match="cut"):
+        assert [hits[0][0]["id"] for hits in pool.map(built.search, queries)] == expected
+    with pytest.warns(UserWarning, match="empty"):
+        model.encode("")
+
+
+def test_the_folders_own_encoder_is_checked_and_readable(model, tmp_path):
+    SubspaceIndex.build(SubspaceJohnson.attach(model, layers=2), RIGHT, tmp_path)
+    encoder = tmp_path / "subspace_index.encoder"
+    assert (
+        len({(encoder / name).stat().st_mode for name in ("model.safetensors", "modules.json")})
+        == 1
+    )
+    (encoder / "subspace_johnson.json").unlink()
+    with pytest.raises(ValueError, match="differ in layers"):
+        SubspaceIndex.load(tmp_path)

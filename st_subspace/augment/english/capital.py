@@ -15,6 +15,7 @@ _AMBIGUOUS = word_set(
     "Jordan Chad Georgia Victoria Sofia Guinea Santiago Kingston Hamilton Male Washington"
 )
 _OF_PLACE = word_set("in to from near across into visit visits visited visiting")
+_KINDS = word_set("city town republic kingdom state")
 _NAME_PARTS = word_set("""
     new north south east west northern southern eastern western central sea city river gulf bay
     strait times post club united airlines airways open marathon university grand
@@ -53,6 +54,16 @@ def rule(sentence: Sentence, start: int, stop: int, entry: Entry) -> Change | No
 def _in_longer_name(sentence: Sentence, start: int, stop: int) -> bool:
     if sentence[start - 1] == "." and sentence[start - 2] in ("n", "s", "e", "w"):
         return sentence[start - 3] != "."  # "S. Korea", but not "U.S. Iran talks"
+    if sentence[start - 1] == "of" and sentence[start - 2] in _KINDS:
+        return True
+    if sentence[start - 1] in (",", "and") and sentence[start - 2] in ("north", "east"):
+        return True  # "North and South Korea"
+    if (
+        sentence.is_capitalised(start - 1)
+        and sentence.tag(start - 1) in ("JJ", "NN")
+        and not sentence.is_headline
+    ):
+        return True  # "Real Madrid", where the capital may be the sentence's
     neighbours = (place for place in (start - 1, stop) if sentence.is_capitalised(place))
     return sentence.in_a_name(start, stop) or any(sentence[n] in _NAME_PARTS for n in neighbours)
 
@@ -65,8 +76,9 @@ def _is_address(sentence: Sentence, start: int, stop: int) -> bool:
         )
         if (
             named
-            and sentence[opening - 1] in ("in", "at", "near")
+            and (sentence[opening - 1] in ("in", "at", "near") or sentence.starts_sentence(opening))
             and sentence[comma + 2] not in ("and", "or")
+            and not (sentence[comma + 2] == "," and sentence.is_name(comma + 3))
         ):
             return True
     return False

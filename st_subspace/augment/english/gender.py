@@ -16,7 +16,7 @@ PRONOUNS = [
     for word, partner in pairs.items()
 ]
 _PRONOUN_WORDS = frozenset(entry.word for entry in PRONOUNS)
-_TITLES = word_set("mr mrs ms")
+_TITLES = word_set("mr mrs ms miss")
 _ADDRESSED = word_set(
     "mom mum dad mommy mummy daddy mama papa grandma grandpa granny mother father sir madam"
 )
@@ -57,7 +57,8 @@ def rule(sentence: Sentence, start: int, stop: int, entry: Entry) -> Change | No
 
 def _pronoun(sentence: Sentence, place: int, entry: Entry) -> Change | None:
     word, new = sentence[place], entry.partner
-    if sentence.is_hyphenated(place, place + 1):
+    is_either = sentence[place - 2] == "s" and sentence[place - 1] in ("/", ")")  # "s/he"
+    if is_either or sentence.is_hyphenated(place, place + 1):
         return None
     if word in ("her", "his") and not owns_what_follows(sentence, place):
         new = "him" if word == "her" else "hers"
@@ -71,8 +72,12 @@ def _title_or_name(sentence: Sentence, start: int, stop: int, entry: Entry) -> C
         name = stop + (sentence[stop] == ".")
         is_used = sentence.is_capitalised(name) and sentence.usual(start - 1) != "CD"
         is_used &= not sentence.written(start).isupper() or sentence.written(name).isupper()
+        if sentence[start] == "miss":
+            is_used &= name == stop and sentence.is_capitalised(start) and sentence.is_name(name)
     else:
         is_used = not sentence.is_name(start - 1) and not sentence.is_hyphenated(start, stop)
+        if sentence[start] in usual_tags() and not sentence.is_name(start):  # "Mark the page"
+            is_used &= sentence.tag(stop) in ("VBZ", "VBD", "MD", "POS", "CC", "NNP")
     if not is_used:
         return None
     return sentence.change(start, stop, entry, entry.partner)._replace(
@@ -106,7 +111,7 @@ def _is_name(sentence: Sentence, start: int, stop: int, entry: Entry) -> bool:
 
 
 def first_names() -> list[Entry]:
-    """US first names, paired by popularity, less those of both genders and common words."""
+    """US first names, paired by popularity, less those of both genders, places and months."""
     from faker.providers.person.en_US import Provider
 
     sides = [dict(side) for side in (Provider.first_names_male, Provider.first_names_female)]
@@ -114,9 +119,7 @@ def first_names() -> list[Entry]:
         [
             name
             for name in sorted(own, key=lambda name: (-own[name], name))
-            if name not in other
-            and name.lower() not in usual_tags()
-            and name not in _NOT_ONLY_NAMES
+            if name not in other and name not in _NOT_ONLY_NAMES
         ]
         for own, other in (sides, sides[::-1])
     )

@@ -27,6 +27,7 @@ _REFER_BACK = word_set("""
     he she it they him them his her its their himself herself itself themselves each both one
     together other
 """)
+_STAND_INS = word_set("he she it they him them his her its their")
 _COUNTING = word_set("""
     many few several various numerous multiple other more most single only first second third
     last next same whole entire such different good fewer
@@ -39,6 +40,7 @@ _EXPRESSIONS = word_set("""
     the_country the_government the_market the_nation the_year the_week the_case the_hand the_other
     a_while a_lot a_bit a_little a_few a_couple a_result a_matter a_look a_half a_hundred a_thousand
     a_million a_billion a_dozen a_day a_week a_month a_year an_hour a_share a_barrel
+    the_dollar the_euro the_pound the_mark the_stairs the_phone
 """)
 
 
@@ -54,9 +56,9 @@ def rule(sentence: Sentence, start: int, stop: int, entry: Entry) -> Change | No
     if f"{sentence[first - 1]} {noun}" in _EXPRESSIONS or _is_counted(sentence, opening, start):
         return None
     new = entry.partner
-    determiner = _determiner(sentence, first, start, has_determiner, to_plural, new)
+    determiner = _determiner(sentence, first, start, has_determiner, to_plural, entry)
     verb = _verb(sentence, opening, stop, to_plural)
-    if determiner is None or verb is None:
+    if determiner is None or verb is None or _is_referred_to_later(sentence, stop):
         return None
     edits = [sentence.edit(start, stop, new, entry.source), *verb]
     for edit in determiner:  # a capital may move between the article and the noun
@@ -66,6 +68,11 @@ def rule(sentence: Sentence, start: int, stop: int, entry: Entry) -> Change | No
             else [*edits, edit]
         )
     return Change(noun, entry.forward, entry.confidence, tuple(edits))
+
+
+def _is_referred_to_later(sentence: Sentence, stop: int) -> bool:
+    later = _rest_of_sentence(sentence, _rest_of_sentence(sentence, stop).stop + 1)
+    return any(sentence[place] in _STAND_INS for place in later)
 
 
 def _is_head(sentence: Sentence, start: int, stop: int) -> bool:
@@ -114,14 +121,15 @@ def _is_counted(sentence: Sentence, opening: int, noun: int) -> bool:
 
 
 def _determiner(
-    sentence: Sentence, first: int, noun: int, present: bool, to_plural: bool, new: str
+    sentence: Sentence, first: int, noun: int, present: bool, to_plural: bool, entry: Entry
 ) -> list[Edit] | None:
     """The edits that the start of the phrase needs, or None if the noun must stay."""
-    word, leading = sentence[first - 1], new if first == noun else sentence.written(first)
+    word, leading = sentence[first - 1], entry.partner if first == noun else sentence.written(first)
     if not present:
         # Headlines drop their articles, and a noun before the head may be a misread verb.
         is_prose = sentence[_rest_of_sentence(sentence, noun).stop] in (".", "!", "?")
         is_simple = all(sentence.tag(place) == "JJ" for place in range(first, noun))
+        is_prose &= word != "." or sentence.is_capitalised(first)  # not after an abbreviation
         if to_plural or not is_prose or not is_simple or sentence.tag(first - 1) in ("IN", "TO"):
             return None
         here, opens = sentence.start(first), sentence.is_capitalised(first)
@@ -143,7 +151,7 @@ def _determiner(
             removed,
             Edit(ends, sentence.end(first), sentence.written(first), raised, "grammar"),
         ]
-    if to_plural and is_uncountable(sentence[noun]) and new != "people":
+    if to_plural and is_uncountable(sentence[noun]) and entry.source != "listed":
         return None
     if agreeing := (_AGREEING if to_plural else _SINGULAR).get(word):
         return [sentence.edit(first - 1, first, agreeing)]
