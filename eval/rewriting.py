@@ -104,7 +104,7 @@ if __name__ == "__main__":
     arguments.add_argument(
         "--missed", action="store_true", help="print sentences to label, and stop"
     )
-    arguments.add_argument("--split", default="test")
+    arguments.add_argument("--split", default="validation")
     arguments.add_argument("--count", type=int, default=200)
     options = arguments.parse_args()
     if options.sample:

@@ -78,6 +78,6 @@ def _read_pairs(options: Namespace) -> list[tuple[str, list[str]]]:
             first = ", ".join(table.layout.first_row if table.layout else ())
             print(f"Read the first row ({first}) as {kind}; {flag} changes that.", file=sys.stderr)
     columns = list(table.titles)
-    if options.columns or len(columns) != 2:
+    if options.columns or len(columns) != 2 or (table.find("word") and table.find("target")):
         columns = table.text_columns(options.columns, ("word", "target"))
     return [(row.text(columns[0]), row.texts(columns[1])) for row in table]
