@@ -176,9 +176,8 @@ def reflection_tables(study, seeds):
 def set_tables(folder):
     data = concept_sets("test", folder)
     vectors = glove(data.vocabulary)
-    male, female, colour, fruit = (
-        vectors.span([w for w in words.split() if w in vectors]) for words in KINDS.values()
-    )
+    common = glove(glove().words[:30_000])
+    male, female, colour, fruit = (common.span(words.split()) for words in KINDS.values())
     spaces = {
         "male": male,
         "not male": ~male,
@@ -188,7 +187,7 @@ def set_tables(folder):
     table(
         "Table 4.3: nearest words",
         ["set", "words"],
-        ((n, ", ".join(dict(vectors.nearest(s, 3)))) for n, s in spaces.items()),
+        ((n, ", ".join(dict(common.nearest(s, 3)))) for n, s in spaces.items()),
     )
 
     def cell(operation, method):
