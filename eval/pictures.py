@@ -39,7 +39,7 @@ def mirrors(study, joint):
         xlabel="first component",
         ylabel="second component",
     )
-    axis.legend()
+    axis.legend(loc="upper left", bbox_to_anchor=(1, 1))
     return figure
 
 
