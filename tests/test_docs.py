@@ -39,7 +39,7 @@ def test_examples(page, command, tmp_path, monkeypatch):
         elif language == "python":
             code = re.sub(
                 r"^(.+?)  # -> (.+)$",
-                lambda line: f"_check(repr({line[1]}), {line[2]!r})",
+                lambda line: f"_check(repr(({line[1]})), {line[2]!r})",
                 body,
                 flags=re.M,
             )

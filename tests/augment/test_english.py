@@ -37,6 +37,7 @@ CASES = {
     """,
     "capital": """
         He left Manila for the Netherlands. | He left the Philippines for Amsterdam.
+        Athens' mayor said 'Paris' twice. | Athens' mayor said 'France' twice.
         JAPAN VOTES | TOKYO VOTES
         Paris Hilton met Michael Jordan in New Mexico. |
     """,

@@ -31,6 +31,9 @@ def rule(sentence: Sentence, start: int, stop: int, entry: Entry) -> Change | No
         return None
     if _is_address(sentence, start, stop):
         return None
+    is_quoted = sentence[start - 1] in ("'", "‘")
+    if entry.word.endswith("s") and sentence[stop] == "'" and not is_quoted:
+        return None  # a possessive, which would need an "s", or the end of a longer quotation
     has_the = sentence[start - 1] == "the"
     if entry.word in _WITH_THE and has_the and sentence.tag(stop)[0] != "N":
         begins, ends = sentence.start(start - 1), sentence.start(start)
