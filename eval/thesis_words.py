@@ -176,7 +176,9 @@ def reflection_tables(study, seeds):
 def set_tables(folder):
     data = concept_sets("test", folder)
     vectors = glove(data.vocabulary)
-    common = glove(glove().words[:30_000])
+    common = glove(
+        list(dict.fromkeys([*glove().words[:30_000], *" ".join(KINDS.values()).split()]))
+    )
     male, female, colour, fruit = (common.span(words.split()) for words in KINDS.values())
     spaces = {
         "male": male,
