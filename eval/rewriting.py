@@ -27,7 +27,8 @@ def peers():
     from nlpaug.augmenter.word import ReservedAug
 
     entries = builtin_table("gender").entries.values()
-    pairs = [["his", "her"], *([e.word, e.partner] for e in entries if e.forward)]
+    pronouns = [["his", "her"], ["him", "her"]]  # "her" takes the last, which suits WinoBias best
+    pairs = pronouns + [[e.word, e.partner] for e in entries if e.forward]
     reserved = ReservedAug(pairs, aug_p=1, aug_max=None, case_sensitive=False)
     return {
         "st-subspace": ReflectionAugmenter("gender").augment,
