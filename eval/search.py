@@ -21,12 +21,11 @@ def sentences(data):
     return random.Random(1).sample(sorted(found), len(found))
 
 
-def build_ratio(model, texts, finish):
-    def build():
-        with tempfile.TemporaryDirectory() as folder:
-            SubspaceIndex.build(model, texts, folder)
-
-    jobs = {"build": build, "encode": lambda: model.encode(texts, convert_to_numpy=False)}
+def build_ratio(model, texts, folder, finish):
+    jobs = {
+        "build": lambda: SubspaceIndex.build(model, texts, folder),
+        "encode": lambda: model.encode(texts, convert_to_numpy=False),
+    }
     seconds = race(jobs, 1, finish, warm_up=False)
     return seconds["build"] / seconds["encode"]
 
@@ -57,16 +56,14 @@ def speed(index, model, queries, finish):
 if __name__ == "__main__":
     arguments = parser(__doc__)
     arguments.add_argument("--device", default="cpu")
-    arguments.add_argument("--folder", type=Path, help="to keep the index in for the next run")
     options = arguments.parse_args()
     finish = torch.cuda.synchronize if options.device.startswith("cuda") else lambda: None
     model, texts = SubspaceJohnson(MINILM, device=options.device), sentences(options.data)
     queries, corpus = texts[:300], texts[300:]
     questions = [row["query"] for row in read_rows(options.data / "reranking/trecqa_train.jsonl")]
     with tempfile.TemporaryDirectory() as scratch:
-        folder = options.folder or Path(scratch)
-        if not any(folder.glob("*.json")):
-            SubspaceIndex.build(model, corpus, folder)
+        folder = Path(scratch)
+        print(f"building ÷ encoding: {build_ratio(model, corpus, folder, finish):.2f}")
         index = SubspaceIndex.load(folder, model)
         stored = sum(path.stat().st_size for path in folder.iterdir() if path.is_file())
         tokens = sum(count_tokens(model[0], corpus, "")) * 2 * model[0].get_embedding_dimension()
@@ -75,4 +72,3 @@ if __name__ == "__main__":
         print(f"of the top 10: {recall(index, questions):.1f}% for TrecQA's questions")
         header = ["ms a query", "encoding", "shortlist", "exhaustive", "ratio", "less encoding"]
         print_table(header, speed(index, model, queries, finish))
-    print(f"building ÷ encoding, 6000 sentences: {build_ratio(model, corpus[:6000], finish):.2f}")
