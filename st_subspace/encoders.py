@@ -28,6 +28,23 @@ def shared_modules(model: SentenceTransformer) -> OrderedDict[str, nn.Module]:
     return modules
 
 
+def drop_capturing_hooks(model: nn.Module) -> None:
+    """Reading inner layers leaves hooks that cannot go to a worker. transformers adds them anew."""
+    for module in model.modules():
+        vars(module).pop("_output_capturing_hooks_installed", None)
+        for key, hook in list(module._forward_hooks.items()):
+            if getattr(hook, "__name__", "") == "output_capturing_hook":
+                del module._forward_hooks[key]
+
+
+def register_capturing(model: nn.Module) -> None:
+    """A process can read a class's inner layers only once it has made one. A worker has not."""
+    for module in model.modules():
+        if isinstance(module, PreTrainedModel):
+            with torch.device("meta"):
+                type(module)(copy.deepcopy(module.config))
+
+
 def wrapped_modules(model: PreTrainedModel, tokenizer: Any) -> list[nn.Module]:
     """Stock modules around a loaded Hugging Face model, without its task head."""
     encoder = model.base_model

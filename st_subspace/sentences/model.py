@@ -13,7 +13,14 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 from transformers import PreTrainedModel
 
-from st_subspace.encoders import TOKENIZING, prepare_for_tokens, shared_modules, wrapped_modules
+from st_subspace.encoders import (
+    TOKENIZING,
+    drop_capturing_hooks,
+    prepare_for_tokens,
+    register_capturing,
+    shared_modules,
+    wrapped_modules,
+)
 from st_subspace.files.staging import PathLike, staged
 from st_subspace.geometry.coverage import Measure, Weighting
 from st_subspace.geometry.johnson import subspace_johnson, subspace_johnson_pairwise
@@ -222,6 +229,15 @@ class SubspaceJohnson(SentenceTransformer):
             "input_ids": ids,
             "pooled_embedding": features.get("sentence_embedding"),
         }
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if self.layers != (-1,):
+            register_capturing(self)
+
+    def start_multi_process_pool(self, *args: Any, **kwargs: Any) -> Any:
+        drop_capturing_hooks(self)
+        return super().start_multi_process_pool(*args, **kwargs)
 
     def encode(
         self,

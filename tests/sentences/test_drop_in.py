@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose
 from sentence_transformers import util
 from sentence_transformers.sentence_transformer import evaluation
 
+from st_subspace import SubspaceJohnson
 from tests import definition
 from tests.samples import LEFT, RIGHT
 
@@ -84,5 +85,8 @@ def test_reranking_evaluator(model, telling, batched):
 
 
 def test_multi_process_encoding(model):
-    found = model.encode(LEFT + RIGHT, device=["cpu", "cpu"], chunk_size=2)
-    assert_allclose(found, model.encode(LEFT + RIGHT), atol=1e-4)
+    layered = SubspaceJohnson.attach(model, layers=[1, -1])
+    expected = layered.encode(LEFT + RIGHT)  # this leaves hooks on the encoder
+    found = layered.encode(LEFT + RIGHT, device=["cpu", "cpu"], chunk_size=2)
+    assert_allclose(found, expected, atol=1e-4)
+    assert_allclose(layered.encode(LEFT + RIGHT), expected, atol=1e-6)
