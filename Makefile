@@ -9,8 +9,9 @@ demo: .venv/.core
 	$(BIN)/st-subspace score "A man plays guitar." "A man is playing the guitar."
 	$(BIN)/st-subspace score "A man plays guitar." "The markets fell on Tuesday."
 
+# Most tests cannot keep two threads busy, so two processes with one each finish sooner.
 test: setup
-	$(BIN)/python -m pytest
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 2 --dist loadgroup
 
 lint: setup
 	$(BIN)/ruff check .

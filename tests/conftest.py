@@ -10,6 +10,14 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """One worker takes all that needs the recommended space, so that none waits for its build."""
+    for item in items:
+        needs_space = "vectors" in item.fixturenames or item.originalname == "test_examples"
+        item.add_marker(pytest.mark.xdist_group("space" if needs_space else item.path.stem))
+
+
 @pytest.fixture(scope="session")
 def plain():
     from sentence_transformers import SentenceTransformer
