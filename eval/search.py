@@ -21,12 +21,13 @@ def sentences(data):
     return random.Random(1).sample(sorted(found), len(found))
 
 
-def build_ratio(model, texts, folder, finish):
-    jobs = {
-        "build": lambda: SubspaceIndex.build(model, texts, folder),
-        "encode": lambda: model.encode(texts, convert_to_numpy=False),
-    }
-    seconds = race(jobs, 1, finish, warm_up=False)
+def build_ratio(model, texts, finish):
+    def build():
+        with tempfile.TemporaryDirectory() as folder:
+            SubspaceIndex.build(model, texts, folder)
+
+    jobs = {"build": build, "encode": lambda: model.encode(texts, convert_to_numpy=False)}
+    seconds = race(jobs, 3, finish, warm_up=False)
     return seconds["build"] / seconds["encode"]
 
 
@@ -63,7 +64,7 @@ if __name__ == "__main__":
     questions = [row["query"] for row in read_rows(options.data / "reranking/trecqa_train.jsonl")]
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
-        print(f"building ÷ encoding: {build_ratio(model, corpus, folder, finish):.2f}")
+        SubspaceIndex.build(model, corpus, folder)
         index = SubspaceIndex.load(folder, model)
         stored = sum(path.stat().st_size for path in folder.iterdir() if path.is_file())
         tokens = sum(count_tokens(model[0], corpus, "")) * 2 * model[0].get_embedding_dimension()
@@ -72,3 +73,4 @@ if __name__ == "__main__":
         print(f"of the top 10: {recall(index, questions):.1f}% for TrecQA's questions")
         header = ["ms a query", "encoding", "shortlist", "exhaustive", "ratio", "less encoding"]
         print_table(header, speed(index, model, queries, finish))
+    print(f"building ÷ encoding, 7000 sentences: {build_ratio(model, corpus[:7000], finish):.2f}")
