@@ -1,16 +1,67 @@
-"""Read a text file line by line, within a limit, with errors that say what to do."""
+"""Read a file, gzipped or not, within a limit, with errors that say what to do."""
 
+import gzip
+import io
+import tempfile
+import zlib
 from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
+from typing import IO, cast
 
 MAX_ROW_CHARACTERS = 10_000_000
+MAX_UNPACKED_BYTES = 1_000_000_000  # of a file that cannot be streamed
+BOM = "\ufeff"
+
+
+def is_gzipped(path: Path) -> bool:
+    return path.suffix.lower() == ".gz"
+
+
+def suffix_of(path: Path) -> str:
+    """In lower case, and before any `.gz`."""
+    return (path.with_suffix("") if is_gzipped(path) else path).suffix.lower()
+
+
+def is_plain_text(path: Path) -> bool:
+    return suffix_of(path) == ".txt"
+
+
+@contextmanager
+def open_bytes(path: Path) -> Iterator[IO[bytes]]:
+    try:
+        with gzip.open(path) if is_gzipped(path) else path.open("rb") as file:
+            yield cast("IO[bytes]", file)
+    except (EOFError, gzip.BadGzipFile, zlib.error) as error:
+        raise ValueError(
+            f"{path} is cut short or damaged ({error}). Download or pack it again."
+        ) from None
+
+
+@contextmanager
+def open_seekable(path: Path) -> Iterator[IO[bytes]]:
+    """For formats that are read from their end, which gzip reaches only by starting over."""
+    with open_bytes(path) as file:
+        if not is_gzipped(path):
+            yield file
+            return
+        with tempfile.TemporaryFile() as unpacked:
+            while block := file.read(2**20):
+                unpacked.write(block)
+                if unpacked.tell() > MAX_UNPACKED_BYTES:
+                    raise ValueError(
+                        f"{path} unpacks to more than the limit of {MAX_UNPACKED_BYTES:,} bytes. "
+                        "Unpack it with gunzip first."
+                    )
+            unpacked.seek(0)
+            yield unpacked
 
 
 def read_lines(path: Path, encoding: str | None = None) -> Iterator[str]:
-    """Lines with their endings. The default encoding is UTF-8, with or without a BOM."""
+    """Lines with their endings, and without a BOM. The default encoding is UTF-8."""
     try:
-        with path.open(encoding=encoding or "utf-8-sig", newline="") as file:
+        with open_bytes(path) as raw, io.TextIOWrapper(raw, encoding or "utf-8", newline="") as file:
             lines = iter(partial(file.readline, MAX_ROW_CHARACTERS + 1), "")
             for number, line in enumerate(lines, 1):
                 if len(line) > MAX_ROW_CHARACTERS:
@@ -20,7 +71,7 @@ def read_lines(path: Path, encoding: str | None = None) -> Iterator[str]:
                     )
                 if "\0" in line:
                     raise UnicodeError(f"line {number} has a NUL byte")
-                yield line
+                yield line.removeprefix(BOM) if number == 1 else line
     except UnicodeError as error:
         raise ValueError(
             f"{path} is not {encoding or 'UTF-8'} text ({error}). Save it as UTF-8, or name its "

@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 import simplejson
 
 from st_subspace.files.delimited import Layout, find_layout, fold
-from st_subspace.files.lines import read_lines
+from st_subspace.files.lines import read_lines, suffix_of
 from st_subspace.files.staging import PathLike
 from st_subspace.texts import in_batches
 
@@ -117,6 +117,11 @@ class Table:
 
         return in_batches(self, size, _CHARACTERS_AT_ONCE, length)
 
+    def record_batches(self, size: int) -> Iterator[pa.RecordBatch]:
+        """A Parquet file's rows, untouched and with its exact schema."""
+        with self._open_parquet() as file:
+            yield from file.iter_batches(size)
+
     def find(self, name: str) -> str | None:
         """The column with that title, in any letter case."""
         found = [key for key, title in self.titles.items() if title == name]
@@ -215,9 +220,9 @@ class Table:
 
 
 def format_of(path: Path) -> str:
-    if path.suffix.lower() not in FORMATS:
+    if suffix_of(path) not in FORMATS:
         raise ValueError(f"The name {path} must end in .csv, .tsv, .jsonl or .parquet.")
-    return FORMATS[path.suffix.lower()]
+    return FORMATS[suffix_of(path)]
 
 
 def plain(cell: Any) -> Any:
