@@ -16,6 +16,8 @@ from transformers import AutoModel, AutoTokenizer, BertConfig, BertModel, PreTra
 
 # A fast tokenizer keeps its padding and truncation as state, and calls here differ in both.
 TOKENIZING = threading.RLock()
+_CHARACTERS_COUNTED = 200_000
+_CHARACTERS_PER_TOKEN = 32  # far more than usual, so that ordinary texts are tokenized once
 
 
 def shared_modules(model: SentenceTransformer) -> OrderedDict[str, nn.Module]:
@@ -71,6 +73,10 @@ def wrapped_modules(model: PreTrainedModel, tokenizer: Any) -> list[nn.Module]:
 def prepare_for_tokens(module: Transformer) -> None:
     """Make each text's token vectors independent of the batch that it is in."""
     tokenizer = module.tokenizer
+    if len(tokenizer) <= len(tokenizer.all_special_ids):  # transformers makes one up, silently
+        raise FileNotFoundError(
+            f"The tokenizer of {tokenizer.name_or_path} has no words. Restore its tokenizer.json."
+        )
     tokenizer.padding_side = "right"  # GPT-2 counts positions through left padding
     if tokenizer.pad_token is None:
         tokenizer.pad_token = tokenizer.eos_token or tokenizer.unk_token
@@ -83,11 +89,23 @@ def prepare_for_tokens(module: Transformer) -> None:
         module.max_seq_length = min(module.max_seq_length, limit - reserved)
 
 
+def readable_span(module: Transformer, text: str, limit: int) -> tuple[int, int]:
+    """Enough of a long text to fill `limit` tokens, since a tokenizer reads all before it cuts."""
+    size = _CHARACTERS_PER_TOKEN * limit
+    while size < len(text):
+        start = len(text) - size if module.tokenizer.truncation_side == "left" else 0
+        # With tokens to spare, because those at the edge may differ from the whole text's.
+        if count_tokens(module, [text[start : start + size]], "")[0] > 2 * limit:
+            return start, start + size
+        size *= 4
+    return 0, len(text)
+
+
 def token_ids(module: Any, texts: Sequence[str], prompt: str = "") -> Iterator[list[int]]:
-    """Each text's tokens, before any cut."""
+    """Each text's tokens, before the model's cut. A huge text is known by its start."""
     options = {"verbose": False, "return_attention_mask": False, "return_token_type_ids": False}
     for start in range(0, len(texts), 256):
-        chunk = [prompt + text for text in texts[start : start + 256]]
+        chunk = [prompt + text[:_CHARACTERS_COUNTED] for text in texts[start : start + 256]]
         if isinstance(module, Transformer):
             with TOKENIZING:
                 ids = module.tokenizer(chunk, **options)["input_ids"]

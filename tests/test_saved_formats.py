@@ -40,6 +40,12 @@ def test_vectors_1_that_are_saved_as_their_recipe():
     assert found == pytest.approx(EXPECTED["recipe-1"], abs=1e-4)
 
 
+def test_vectors_2_that_hold_their_encoder():
+    found = dict(WordVectors.load(SAVED / "vectors-2").nearest("red cat"))
+    expected = json.loads((SAVED / "vectors-2.json").read_text())
+    assert found == pytest.approx(expected, abs=1e-4)
+
+
 @pytest.mark.parametrize("name", ["gated-1", "parameterized-1"])
 def test_reflectors_1(name):
     reflector = Reflector.from_pretrained(SAVED / name)

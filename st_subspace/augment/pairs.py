@@ -130,7 +130,8 @@ class ReflectorTable(PairTable):
         if not self._saved:
             with tempfile.TemporaryDirectory() as folder:
                 self._reflector.save_pretrained(folder)
-                self._saved = {p.name: p.read_bytes() for p in sorted(Path(folder).iterdir())}
+                files = sorted(filter(Path.is_file, Path(folder).rglob("*")))
+                self._saved = {p.relative_to(folder).as_posix(): p.read_bytes() for p in files}
         return _restore, (self._saved,)
 
 
@@ -140,5 +141,6 @@ def _restore(files: dict[str, bytes]) -> ReflectorTable:
     guard_threads()
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         for name, content in files.items():
+            Path(folder, name).parent.mkdir(parents=True, exist_ok=True)
             Path(folder, name).write_bytes(content)
         return ReflectorTable(Reflector.from_pretrained(folder))

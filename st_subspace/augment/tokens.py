@@ -9,13 +9,13 @@ _CLITIC = r"['’](?i:s|ll|d|re|ve|m)\b"
 _WORD = r"[\w\u0300-\u036f\u00ad]++"
 _TOKEN = re.compile(rf"({_WORD}(?:(?!{_CLITIC})['’]{_WORD})*|{_CLITIC}|--+|{HIDDEN}+|\S)")
 
-# Lengths are bounded, or starts anchored, so that time stays linear in the text.
+# Each search is bounded, anchored, or ends where the next one starts, so that time stays linear.
 _TAG = r"</?[A-Za-z!][^<>]{0,2000}>"
 _CODE = re.compile(
     "|".join(
         [
-            r"```(?s:.{0,20000}?)```|`[^`\n]{1,2000}`",
-            r"<(code|pre|script|style)\b(?s:.{0,20000}?)</\1>",
+            r"```(?s:.*?)```|`[^`\n]{1,2000}`",
+            r"<(code|pre|script|style)\b(?:[^<]++|<(?!/?\1\b))*+</\1>",
             _TAG,
             r"\b(?:[a-z]{2,10}://|www\.|mailto:)[^\s<>\"]+",
             r"(?<![\w.+-])[\w.+-]++@[\w.-]+\w",

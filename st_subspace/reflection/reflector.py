@@ -10,8 +10,8 @@ import torch
 from safetensors.torch import save_file
 from torch import Tensor
 
-from st_subspace.files.manifest import read_manifest, read_tensors, write_manifest
-from st_subspace.files.staging import PathLike, staged
+from st_subspace.files.folders import FolderFormat, read_tensors
+from st_subspace.files.staging import PathLike
 from st_subspace.geometry.mirror import Mirror
 from st_subspace.geometry.tokens import ArrayLike, as_tensor
 from st_subspace.reflection.gated import GatedDecoder, fit_gated
@@ -25,9 +25,8 @@ from st_subspace.words.vectors import WordVectors
 from st_subspace.words.vocabulary import word_key
 
 Direction = Literal["both", "forward", "backward"]
-MANIFEST = "reflector.json"
+_FORMAT = FolderFormat("reflector.json", version=1)
 _TENSORS = "reflector.safetensors"
-_FORMAT_VERSION = 1
 _WORDS_AT_ONCE = 512
 
 
@@ -263,14 +262,13 @@ class Reflector:
         decoder, tensors = self._decoder.state()
         content = {"method": self.method, "stability": self.stability, "pairs": self.pairs}
         content |= {"pinned": self._pinned, "blocked": sorted(map(sorted, self._blocked))}
-        with staged(folder, folder=True) as draft:
+        with _FORMAT.saving(folder, content | {"decoder": decoder}) as draft:
             self.vectors.save_pretrained(draft, matrix=False)
             save_file({name: t.contiguous() for name, t in tensors.items()}, draft / _TENSORS)
-            write_manifest(draft / MANIFEST, _FORMAT_VERSION, content | {"decoder": decoder})
 
     @classmethod
     def from_pretrained(cls, folder: PathLike) -> Self:
-        saved = read_manifest(Path(folder, MANIFEST), _FORMAT_VERSION)
+        saved = _FORMAT.open(folder)
         method, state = saved["method"], (saved["decoder"], read_tensors(Path(folder, _TENSORS)))
         load: Any = (
             GatedDecoder.from_state

@@ -13,7 +13,7 @@ from tqdm.auto import tqdm
 from st_subspace.files.staging import PathLike
 from st_subspace.geometry.bases import soft_bases, weighted
 from st_subspace.search import identity, scanning
-from st_subspace.search.store import Chunk, Id, Store, append, part, sole_writer, sync
+from st_subspace.search.store import Chunk, Id, Store, append, part, sole_writer
 from st_subspace.sentences.model import SubspaceJohnson
 from st_subspace.sentences.notices import warn_once
 from st_subspace.sentences.ranking import as_documents, query_tokens
@@ -53,8 +53,6 @@ class SubspaceIndex:
                     f"{path} holds an index already. Add to it, or choose another folder."
                 )
             encoder.save(part(path, "encoder"), create_model_card=False)
-            for file in filter(Path.is_file, part(path, "encoder").rglob("*")):
-                sync(file)
             dim = encoder[0].get_embedding_dimension()
             chunks = _chunks(encoder, documents, ids, batch_size, show_progress_bar)
             append(path, {"dim": dim, "encoder": identity.describe(encoder)}, chunks)

@@ -14,10 +14,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from filelock import FileLock, Timeout
 
-from st_subspace.files.manifest import read_manifest, write_manifest
+from st_subspace.files.folders import FolderFormat
+from st_subspace.files.staging import sync
 
 NAME = "subspace_index"
-_FORMAT_VERSION = 1
+_FORMAT = FolderFormat(f"{NAME}.json", version=1)
 _TYPES = {"bases": "<f2", "pooled": "i1", "records": "u1", "ends": "<i8"}
 
 Id = str | int
@@ -37,7 +38,7 @@ class Store:
     """One complete state of an index, memory-mapped."""
 
     def __init__(self, folder: Path) -> None:
-        self.manifest = read_manifest(part(folder, "json"), _FORMAT_VERSION)
+        self.manifest = _FORMAT.open(folder)
         try:
             sizes, dim = self.manifest["sizes"], self.manifest["dim"]
             files = {
@@ -89,18 +90,13 @@ def append(folder: Path, manifest: Mapping[str, Any], chunks: Iterable[Chunk]) -
     try:
         _cut(folder, before)
         sizes = _write(folder, manifest["dim"], chunks)
-        write_manifest(draft, _FORMAT_VERSION, {**manifest, "sizes": sizes})
+        _FORMAT.write(draft, {**manifest, "sizes": sizes})
         sync(draft)
     except BaseException:
         _cut(folder, before)  # gives a full disk its room back
         draft.unlink(missing_ok=True)
         raise
     draft.replace(part(folder, "json"))
-
-
-def sync(path: Path) -> None:
-    with path.open("rb+") as file:
-        os.fsync(file.fileno())
 
 
 def _write(folder: Path, dim: int, chunks: Iterable[Chunk]) -> dict[str, int]:

@@ -10,7 +10,7 @@ from tqdm.auto import tqdm
 
 from st_subspace.encoders import count_tokens
 from st_subspace.sentences.notices import BlankTextWarning, CutTextWarning, notify
-from st_subspace.sentences.tokenizing import token_limit, windows
+from st_subspace.sentences.tokenizing import read_spans, token_limit
 
 if TYPE_CHECKING:
     from st_subspace.sentences.model import SubspaceJohnson
@@ -32,7 +32,7 @@ def encode_in_batches(
     prompt, task = options["prompt"], options.get("task")
 
     def split(text: str) -> list[str]:
-        spans = windows(model[0], text, prompt, task) if model.windows else [(0, len(text))]
+        spans = read_spans(model[0], text, prompt, task, model.windows)
         return [text[start:end] for start, end in spans]
 
     parts = {text: split(text) for text in dict.fromkeys(texts)}

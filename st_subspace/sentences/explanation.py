@@ -5,13 +5,14 @@ from bisect import bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass
 from html import escape
+from itertools import takewhile
 from typing import TYPE_CHECKING, NamedTuple
 
 import torch
 from torch import Tensor
 
 from st_subspace.geometry.spans import decompose
-from st_subspace.sentences.tokenizing import token_starts, windows
+from st_subspace.sentences.tokenizing import read_spans, token_starts
 
 if TYPE_CHECKING:
     from st_subspace.sentences.model import SubspaceJohnson
@@ -104,7 +105,7 @@ def explain(model: "SubspaceJohnson", text_a: str, text_b: str, prompt: str) -> 
 
 def _read(model: "SubspaceJohnson", text: str, prompt: str) -> tuple[Tensor, list[int | None]]:
     """The scored tokens, and where each starts in the text."""
-    spans = windows(model[0], text, prompt, None) if model.windows else [(0, len(text))]
+    spans = read_spans(model[0], text, prompt, None, model.windows)
     rows = model.encode([text[start:end] for start, end in spans], prompt=prompt, output_value=None)
     starts: list[int | None] = []
     for (start, end), row in zip(spans, rows, strict=True):
@@ -123,7 +124,8 @@ def _words(
         _, basis, kept = decompose(other.double()[None], model.softness)
         covered = ((own.double() @ basis[kept].T).norm(dim=1) / norms).nan_to_num().clamp(max=1)
     weights = norms if model.weights == "norm" else norms.sign()
-    found = list(_WORD.finditer(text))
+    last = max(filter(None, starts), default=0)
+    found = list(takewhile(lambda word: word.start() <= last + 1, _WORD.finditer(text)))
     totals: dict[int, list[float]] = {}
     for start, weight, coverage in zip(
         starts, (weights / weights.sum()).tolist(), covered.tolist(), strict=True

@@ -21,13 +21,13 @@ from st_subspace.encoders import (
     shared_modules,
     wrapped_modules,
 )
-from st_subspace.files.staging import PathLike, staged
+from st_subspace.files.staging import PathLike
 from st_subspace.geometry.coverage import Measure, Weighting
 from st_subspace.geometry.johnson import subspace_johnson, subspace_johnson_pairwise
 from st_subspace.sentences import calibrating, explanation, ranking, scoring
 from st_subspace.sentences.batching import encode_in_batches
 from st_subspace.sentences.notices import warn_once
-from st_subspace.sentences.settings import DEFAULTS, read_settings, write_settings
+from st_subspace.sentences.settings import DEFAULTS, check_folder, read_settings, saving
 from st_subspace.sentences.tokenizing import (
     Features,
     Reading,
@@ -79,6 +79,8 @@ class SubspaceJohnson(SentenceTransformer):
             raise ValueError(_ONE_SIMILARITY)
         _refuse_lossy(kwargs.get("truncate_dim"), None)
         name = str(model_name_or_path) if model_name_or_path else None
+        if name and Path(name).is_dir():
+            check_folder(Path(name))
         super().__init__(name, **kwargs)
         self.truncate_dim = None  # a saved one applies to pooled vectors
         for module in self.modules():
@@ -366,9 +368,8 @@ class SubspaceJohnson(SentenceTransformer):
 
     def save(self, path: PathLike, *args: Any, **kwargs: Any) -> None:
         """Save a folder that also opens as a plain SentenceTransformer, which scores by cosine."""
-        with staged(path, folder=True) as folder:
+        with saving(path, self.options, self.calibration) as folder:
             super().save(str(folder), *args, **kwargs)
-            write_settings(folder, self.options, self.calibration)
 
 
 _ONE_SIMILARITY = (

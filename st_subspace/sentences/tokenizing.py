@@ -9,7 +9,7 @@ from sentence_transformers.sentence_transformer.modules import StaticEmbedding, 
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
-from st_subspace.encoders import TOKENIZING
+from st_subspace.encoders import TOKENIZING, readable_span
 
 Features = dict[str, Any]
 
@@ -74,10 +74,19 @@ def token_limit(module: Transformer, task: str | None) -> int:
     return getattr(module, f"{task}_length", None) or module.max_seq_length
 
 
-def windows(module: nn.Module, text: str, prompt: str, task: str | None) -> list[tuple[int, int]]:
-    """Cut a text into even parts that the model reads whole, between words where it can."""
+def read_spans(
+    module: nn.Module, text: str, prompt: str, task: str | None, whole: bool
+) -> list[tuple[int, int]]:
+    """The parts of a text to encode: all of it in windows if `whole`, or else what will be read."""
     if not isinstance(module, Transformer):
         return [(0, len(text))]
+    if whole:
+        return _windows(module, text, prompt, task)
+    return [readable_span(module, text, token_limit(module, task))]
+
+
+def _windows(module: nn.Module, text: str, prompt: str, task: str | None) -> list[tuple[int, int]]:
+    """Cut a text into even parts that the model reads whole, between words where it can."""
     options = {"add_special_tokens": False, "return_offsets_mapping": True, "verbose": False}
     with TOKENIZING:
         starts = [start for start, _ in module.tokenizer(text, **options)["offset_mapping"]]

@@ -6,7 +6,7 @@ from pathlib import Path
 from safetensors.torch import save_file
 from torch import Tensor
 
-from st_subspace.files.manifest import read_tensors
+from st_subspace.files.folders import read_tensors
 from st_subspace.files.staging import PathLike
 from st_subspace.words import vocabulary
 from st_subspace.words.cache import cached
@@ -42,9 +42,12 @@ def build(
         tensors = {"matrix": matrix, "norms": matrix.norm(dim=1)} | mean_tensors(encoder)
         save_file(tensors, folder / "vectors.safetensors")
 
+    def read(folder: Path) -> dict[str, Tensor]:
+        return read_tensors(folder / "vectors.safetensors", mapped=True)
+
     parts = [source.record() | {"model": None} for source in sources]  # the revision says it all
     key = [_ALGORITHM, parts, words, language]
-    tensors = cached(cache, key, write, lambda folder: read_tensors(folder / "vectors.safetensors"))
+    tensors = cached(cache, key, write, read)
     return WordEncoder(sources, read_means(tensors, len(sources))), tensors
 
 

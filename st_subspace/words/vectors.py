@@ -6,26 +6,20 @@ from pathlib import Path
 from typing import Any, Self
 
 import torch
-from safetensors.torch import save_file
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from st_subspace.files.manifest import read_manifest, read_tensors, write_manifest
-from st_subspace.files.staging import PathLike, staged
+from st_subspace.files.staging import PathLike
 from st_subspace.geometry.ranking import top
 from st_subspace.geometry.subspace import Subspace
 from st_subspace.geometry.tokens import ArrayLike, as_tensor
 from st_subspace.texts import as_texts
-from st_subspace.words import building, expansion, vocabulary
+from st_subspace.words import building, expansion, saving, vocabulary
 from st_subspace.words.encoding import WordEncoder, sources_for
 from st_subspace.words.formats import read_vectors
-from st_subspace.words.sources import Source
 from st_subspace.words.vocabulary import word_key
 
 Words = str | Iterable[str]
-MANIFEST = "word_vectors.json"
-_TENSORS = "word_vectors.safetensors"
-_FORMAT_VERSION = 1
 
 
 class WordVectors:
@@ -111,31 +105,18 @@ class WordVectors:
         path = Path(path)
         if not path.is_dir():
             return cls(*read_vectors(path, limit, binary, encoding), language=language)
-        saved, tensors = (
-            read_manifest(path / MANIFEST, _FORMAT_VERSION),
-            read_tensors(path / _TENSORS),
+        words, matrix, norms, language, encoder = saving.read(path)
+        return cls.__new__(cls)._hold(
+            words[:limit], matrix[:limit], norms[:limit], language, encoder
         )
-        words, language = saved["words"], saved["language"]
-        sources = [Source(**record) for record in saved["sources"]]
-        encoder = WordEncoder(sources, building.read_means(tensors, len(sources)))
-        if "matrix" not in tensors:
-            tensors = building.build(sources, words, language, None, progress=True)[1]
-        if len(tensors["matrix"]) != len(words):
-            raise ValueError(f"The files in {path} are from different saves. Save it again.")
-        parts = words[:limit], tensors["matrix"][:limit], tensors["norms"][:limit]
-        return cls.__new__(cls)._hold(*parts, language, encoder if sources else None)
 
     def save_pretrained(self, folder: PathLike, *, matrix: bool = True) -> None:
-        """With `matrix=False`, vectors from hub models are saved as the recipe that makes them."""
-        records = [source.record() for source in self.encoder.sources] if self.encoder else []
-        records = records if all(record["model"] for record in records) else []
-        tensors = building.mean_tensors(self.encoder) if self.encoder and records else {}
-        if matrix or not records or any(Path(record["model"]).is_absolute() for record in records):
-            tensors |= {"matrix": self.matrix.contiguous(), "norms": self.norms}
-        content = {"language": self.language, "sources": records, "words": self.words}
-        with staged(folder, folder=True) as draft:
-            save_file(tensors, draft / _TENSORS)
-            write_manifest(draft / MANIFEST, _FORMAT_VERSION, content)
+        """With `matrix=False`, vectors from hub models are saved as the recipe that makes them.
+
+        A model that was passed in loaded has no name to be found by, so the folder gets a copy.
+        """
+        space = saving.Space(self.words, self.matrix, self.norms, self.language, self.encoder)
+        saving.write(folder, space, with_matrix=matrix)
 
     def __len__(self) -> int:
         return len(self.words)

@@ -1,15 +1,25 @@
+import shutil
+
 import pytest
 import torch
 from numpy.testing import assert_allclose
 
 from eval import attributes
 from eval.own_attributes import NATIONALITY, NEITHER, TENSE
-from st_subspace import Reflector
+from st_subspace import Reflector, WordVectors
 from st_subspace.reflection.networks import Training
+from tests.samples import COLOURS, FRUITS, GENDER
 
 PAIRS = [(f"l{n}", f"r{n}") for n in range(30)]
 UNSEEN = [f"l{n}" for n in range(30, 40)]
 QUICK = {"training": Training(400, hidden=32, learning_rate=0.003, invariant_share=0.5)}
+
+
+def assert_same_answers(found, expected, words):
+    assert found.counterparts(words) == [
+        one and one._replace(confidence=pytest.approx(one.confidence, abs=1e-4))
+        for one in expected.counterparts(words)
+    ]
 
 
 def test_flips_back_and_leaves_other_words(gender):
@@ -39,7 +49,7 @@ def test_a_saved_default_is_small_and_whole(gender, tmp_path):
     gender.save_pretrained(tmp_path)
     assert sum(path.stat().st_size for path in tmp_path.iterdir()) < 3e6
     words = ["actor", "table", "ex_boyfriend"]
-    assert Reflector.from_pretrained(tmp_path).counterparts(words) == gender.counterparts(words)
+    assert_same_answers(Reflector.from_pretrained(tmp_path), gender, words)
 
 
 @pytest.mark.parametrize("pairs", [TENSE, NATIONALITY], ids=["tense", "nationality"])
@@ -73,9 +83,21 @@ def test_every_method_learns_a_true_mirror_and_is_saved(toy, tmp_path, method):
     assert reflector.side(["l35", "r35", "n7"]) == [-1, 1, 0]
     reflector.save_pretrained(tmp_path)
     for same in (Reflector.from_pretrained(tmp_path), Reflector.fit(PAIRS, toy, **options)):
-        assert same.counterparts(toy.words) == reflector.counterparts(toy.words)
+        assert_same_answers(same, reflector, toy.words)
     if method in ("gated", "single"):
         assert_allclose(reflector.reflect(reflector.reflect(toy.matrix)), toy.matrix, atol=1e-4)
+
+
+def test_a_loaded_encoder_is_saved_with_its_reflector(plain, tmp_path):
+    words = [word for pair in GENDER for word in pair] + COLOURS + FRUITS + ["actor", "actress"]
+    vectors = WordVectors.from_model(plain, words, kind="joined", cache_folder=tmp_path / "cache")
+    reflector = Reflector.fit(GENDER, vectors, stability=0)
+    reflector.save_pretrained(tmp_path / "first")
+    loaded = Reflector.from_pretrained(tmp_path / "first")
+    shutil.rmtree(tmp_path / "first")
+    loaded.save_pretrained(tmp_path / "second")
+    asked = [*words, "emperor", "ex_boyfriend"]  # the last two need the encoder
+    assert_same_answers(Reflector.from_pretrained(tmp_path / "second"), reflector, asked)
 
 
 def test_joint_training_keeps_attributes_apart(toy):

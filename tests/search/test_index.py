@@ -132,5 +132,5 @@ def test_the_folders_own_encoder_is_checked_and_readable(model, tmp_path):
         == 1
     )
     (encoder / "subspace_johnson.json").unlink()
-    with pytest.raises(ValueError, match="differ in layers"):
+    with pytest.raises(FileNotFoundError, match=r"has no subspace_johnson\.json"):
         SubspaceIndex.load(tmp_path)

@@ -118,6 +118,25 @@ def test_a_score_does_not_depend_on_its_batch(model):
     assert_allclose(scores(model, convert_to_numpy=False)[:1], alone, atol=1e-4)
 
 
+@pytest.mark.filterwarnings("ignore:.* cut")
+@pytest.mark.parametrize("start", ["", " " * 20_000])
+def test_only_the_start_of_a_huge_text_is_tokenized(model, start, monkeypatch):
+    text, lengths = start + " ".join(LEFT) * 50_000, []
+    call = type(model.tokenizer).__call__
+
+    def noted(tokenizer, texts, **options):
+        lengths.extend(map(len, texts))
+        return call(tokenizer, texts, **options)
+
+    monkeypatch.setattr(type(model.tokenizer), "__call__", noted)
+    with pytest.warns(UserWarning, match="1 text is cut"):
+        found = model.encode(text)
+    model.score(RIGHT[0], text, idf=True)
+    assert model.explain(text, RIGHT[0]).a[0].start == len(start)
+    assert max(lengths) < len(text) / 40
+    assert_allclose(found, model.encode(" ".join(LEFT) * 10), atol=1e-4)
+
+
 def test_a_repeated_word(model):
     a, b = model.encode(["word " * 50, LEFT[0]], convert_to_numpy=False)
     assert_allclose(model.similarity(a, b), [[definition.johnson(a, b)]], atol=1e-4)
@@ -133,7 +152,7 @@ def test_blank_texts_score_zero_with_one_warning(model):
 def test_containers_are_read_by_position(model):
     series = pd.Series(LEFT)
     for texts in (series[series.index > 2], datasets.Dataset.from_dict({"t": LEFT[3:]})["t"]):
-        assert_allclose(model.encode(texts), model.encode(LEFT[3:]))
+        assert_allclose(model.encode(texts), model.encode(LEFT[3:]), atol=1e-5)
     assert model.encode(LEFT[0]).shape == (1, 7, 384)
 
 

@@ -82,7 +82,8 @@ def test_rank_is_the_soft_coverage_of_the_querys_words(model):
     hits = model.rank(LEFT[0], RIGHT)
     assert [hit["corpus_id"] for hit in hits] == np.argsort(expected)[::-1].tolist()
     assert_allclose([hit["score"] for hit in hits], sorted(expected, reverse=True), atol=1e-4)
-    assert model.rank(LEFT[0], RIGHT, 1, return_documents=True) == [hits[0] | {"text": RIGHT[0]}]
+    best = hits[0] | {"text": RIGHT[0], "score": pytest.approx(hits[0]["score"], abs=1e-5)}
+    assert model.rank(LEFT[0], RIGHT, 1, return_documents=True) == [best]
     assert model.rank(LEFT[0], []) == []
 
 

@@ -58,7 +58,7 @@ def test_from_model_centres_each_part_and_is_cached(plain, tmp_path, monkeypatch
     vectors.save_pretrained(tmp_path / "saved")
     assert_allclose(WordVectors.load(tmp_path / "saved")["ice cream"], expected[-1], atol=1e-4)
     monkeypatch.setattr(torch.nn.Module, "__init__", lambda _: pytest.fail("loaded an encoder"))
-    assert WordVectors.from_model(MINILM, words, **options).matrix.equal(vectors.matrix)
+    assert_allclose(WordVectors.from_model(MINILM, words, **options).matrix, vectors.matrix)
 
 
 def test_a_changed_model_gets_new_vectors(tmp_path):

@@ -1,0 +1,85 @@
+"""The folder of `WordVectors`: its words, its matrix or the recipe for it, and its encoders."""
+
+import warnings
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from safetensors.torch import save_file
+from torch import Tensor
+
+from st_subspace.files.folders import FolderFormat, read_tensors
+from st_subspace.files.staging import PathLike
+from st_subspace.words import building
+from st_subspace.words.encoding import WordEncoder
+from st_subspace.words.sources import Source
+
+_FORMAT = FolderFormat("word_vectors.json", version=2)  # 2 may hold copies of its encoders
+_TENSORS = "word_vectors.safetensors"
+
+
+class Space(NamedTuple):
+    words: list[str]
+    matrix: Tensor
+    norms: Tensor
+    language: str
+    encoder: WordEncoder | None
+
+
+def write(folder: PathLike, space: Space, *, with_matrix: bool) -> None:
+    if space.encoder and not all(map(_can_be_saved, space.encoder.sources)):
+        warnings.warn(
+            "The encoder has code of its own, so it is not saved. Once loaded, these vectors know "
+            "only their vocabulary, and a reflector on them may answer differently.",
+            stacklevel=3,
+        )
+        space = space._replace(encoder=None)
+    sources = space.encoder.sources if space.encoder else []
+    records = [source.record() for source in sources]
+    copies: dict[Any, str] = {}  # by loaded model, which several sources may share
+    for source, record in zip(sources, records, strict=True):
+        if record["model"] is None:
+            record["copy"] = copies.setdefault(source.model, f"word_vectors.encoder_{len(copies)}")
+    tensors = building.mean_tensors(space.encoder) if space.encoder else {}
+    on_hub = [record["model"] and not Path(record["model"]).is_absolute() for record in records]
+    if with_matrix or not records or not all(on_hub):
+        tensors |= {"matrix": space.matrix.contiguous(), "norms": space.norms}
+    content = {"language": space.language, "sources": records, "words": space.words}
+    with _FORMAT.saving(folder, content) as draft:
+        save_file(tensors, draft / _TENSORS)
+        for model, name in copies.items():
+            from st_subspace.encoders import pooling_copy
+
+            pooling_copy(model).save(str(draft / name), create_model_card=False)
+
+
+def read(folder: Path) -> Space:
+    saved = _FORMAT.open(folder)
+    tensors = read_tensors(folder / _TENSORS, mapped=True)
+    words, language = saved["words"], saved["language"]
+    sources = _sources(folder, saved["sources"])
+    encoder = WordEncoder(sources, building.read_means(tensors, len(sources))) if sources else None
+    if "matrix" not in tensors:
+        tensors = building.build(sources, words, language, None, progress=True)[1]
+    if len(tensors["matrix"]) != len(words):
+        raise ValueError(f"The files in {folder} are from different saves. Save it again.")
+    return Space(words, tensors["matrix"], tensors["norms"], language, encoder)
+
+
+def _can_be_saved(source: Source) -> bool:
+    """Opening a folder must never run code from it."""
+    modules = () if isinstance(source.model, str) else list(source.model.modules())[1:]
+    packages = {type(module).__module__.partition(".")[0] for module in modules}
+    return packages <= {"torch", "transformers", "sentence_transformers", "peft"}
+
+
+def _sources(folder: Path, records: list[dict[str, Any]]) -> list[Source]:
+    """Copies are loaded at once, so that the vectors outlive their folder."""
+    models = {}
+    for name in {record["copy"] for record in records if "copy" in record}:
+        from sentence_transformers import SentenceTransformer
+
+        models[name] = SentenceTransformer(str(folder / name), local_files_only=True)
+    return [
+        Source(models.get(r.get("copy"), r["model"]), r["kind"], r["weight"], r["revision"])
+        for r in records
+    ]
