@@ -1,9 +1,11 @@
 """What counts as one text or a list of texts, wherever the package takes them."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import TypeVar
 
 Item = TypeVar("Item")
+_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 def as_texts(values: str | Iterable[str], name: str = "texts") -> list[str]:
@@ -25,7 +27,19 @@ def each_text(values: str | Iterable[str], name: str) -> Iterator[str]:
             raise ValueError(
                 f"Row {row} of `{name}` is {text!r:.60}, not a string. Drop it or replace it."
             )
+        if fault := broken_character(text):
+            raise ValueError(f"Row {row} of `{name}` has {fault}")
         yield text
+
+
+def broken_character(text: str) -> str | None:
+    """The end of a message about a lone surrogate, which no tokenizer or UTF-8 file can take."""
+    if text.isascii() or not (found := _SURROGATE.search(text)):
+        return None
+    return (
+        f"half of a character, the lone surrogate {found[0]!a}, at position {found.start()}. The "
+        "text was cut inside an emoji, or read in the wrong encoding. Remove it or mend the text."
+    )
 
 
 def in_batches(

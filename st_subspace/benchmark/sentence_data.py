@@ -1,13 +1,16 @@
 """Scored pairs and rankings, from a folder, a user's file or an mteb task."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from st_subspace.files.header import fold
 from st_subspace.files.tables import Table
 
 _USUAL = ("sentence1", "sentence2")
 _SCORE_COLUMNS = ("score", "label", "similarity", "gold")
+_SCORE_WORDS = re.compile(r"score|label|gold|rating|grade|relatedness|similar|^sim$|^human$")
 
 
 class ScoredPairs(NamedTuple):
@@ -29,16 +32,10 @@ class Rankings(NamedTuple):
 def read_pairs(path: Path, columns: Sequence[str] | None = None, **options: Any) -> ScoredPairs:
     """`columns` are the two texts and the score."""
     table = Table(path, columns or _USUAL, **options)
-    named = columns[2:] if columns else _SCORE_COLUMNS
-    score = next(filter(None, map(table.find, named)), None)
+    score = table.require(columns[2]) if columns else table.find_first(_SCORE_COLUMNS)
     first, second = table.text_columns(columns and columns[:2], _USUAL, besides=score)
-    others = [column for column in table.titles if column not in (first, second)]
-    if not score and (columns or len(others) != 1):
-        raise ValueError(
-            f"{path} has no column {named[0]!r}. Name the two texts and the score, as in "
-            f"--columns A B SCORE. Beside the texts it has {others[:20]}."
-        )
-    score = score or others[0]
+    if score is None:
+        score = _score_column(table, [key for key in table.titles if key not in (first, second)])
     subset = table.find("subset")
     rows = [
         (row.text(first), row.text(second), row.number(score), row.text(subset) if subset else "")
@@ -47,6 +44,17 @@ def read_pairs(path: Path, columns: Sequence[str] | None = None, **options: Any)
     if len(rows) < 3:
         raise ValueError(f"{path} has {len(rows)} pairs. A correlation needs at least 3.")
     return ScoredPairs(*map(list, zip(*rows, strict=True)))
+
+
+def _score_column(table: Table, others: list[str]) -> str:
+    """The one column whose name says that it holds scores. Any other might hold ids."""
+    found = [key for key in others if _SCORE_WORDS.search(fold(key)) and fold(key)[-2:] != "id"]
+    if len(found) != 1:
+        raise ValueError(
+            f"{table.path} has no score column, such as 'score'. Name the two texts and the score, "
+            f"as in --columns A B SCORE. Beside the texts it has {others[:20]}."
+        )
+    return found[0]
 
 
 def pairs_of_task(task: Any, split: str) -> ScoredPairs:

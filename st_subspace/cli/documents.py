@@ -11,7 +11,7 @@ from st_subspace.cli import options as shared
 if TYPE_CHECKING:
     from st_subspace.files.tables import Row
 
-TEXTS_FILE = "a text file with a text on each line, or CSV, TSV, JSONL or Parquet"
+TEXTS_FILE = "a text file with a text on each line, or CSV, TSV, JSONL, Parquet or Excel"
 _IDS = ("id", "query_id", "qid", "doc_id", "document_id")
 
 
@@ -19,11 +19,11 @@ def read_texts(options: Namespace, usual: str) -> tuple[bool, Iterator[tuple[Any
     """Whether there are ids, and each id with its text. The whole file is checked first."""
     from tqdm import tqdm
 
-    from st_subspace.files.lines import read_lines
+    from st_subspace.files.lines import is_plain_text, read_lines
     from st_subspace.files.tables import plain
 
     id_column = options.id_column
-    if options.file.suffix.lower() == ".txt" and not options.column:
+    if is_plain_text(options.file) and not options.column:
         if id_column:
             raise ValueError("A .txt file has no ids. If it is a table, name its --column too.")
         first = list(islice(filter(str.strip, read_lines(options.file, options.encoding)), 20))
@@ -36,13 +36,13 @@ def read_texts(options: Namespace, usual: str) -> tuple[bool, Iterator[tuple[Any
             lines = filter(str.strip, read_lines(options.file, options.encoding))
             return ((None, line.rstrip("\r\n")) for line in lines)
     else:
-        expected = [options.column or usual, id_column or "id"]
+        expected = [
+            options.column or usual,
+            id_column or "id",
+            *([] if options.column else ["text"]),
+        ]
         table = shared.open_table(options.file, options, expected)
-        key = (
-            table.require(id_column)
-            if id_column
-            else next(filter(None, map(table.find, _IDS)), None)
-        )
+        key = table.require(id_column) if id_column else table.find_first(_IDS)
         usual = usual if table.find(usual) else "text"
         (column,) = table.text_columns(options.column and [options.column], [usual], besides=key)
 

@@ -67,12 +67,14 @@ def run(options: Namespace) -> None:
 def _tasks(options: Namespace) -> Iterator[tuple[str, Any]]:
     from st_subspace.benchmark import sentence_data
     from st_subspace.benchmark.word_tasks import WORD_TASKS, WordTask
-    from st_subspace.files.delimited import fold
+    from st_subspace.files.header import fold
+    from st_subspace.files.lines import is_gzipped
     from st_subspace.reflection.networks import Training
 
     if options.file:
-        reading = {"encoding": options.encoding, "header": not options.no_header}
-        yield options.file.stem, sentence_data.read_pairs(options.file, options.columns, **reading)
+        reading = shared.table_options(options) | {"header": not options.no_header}
+        name = options.file.with_suffix("") if is_gzipped(options.file) else options.file
+        yield name.stem, sentence_data.read_pairs(options.file, options.columns, **reading)
     data, split = options.data, options.split
     if data and not data.is_dir():
         raise FileNotFoundError(f"{data} is not a folder. For one file of pairs, use --file.")

@@ -16,7 +16,7 @@ _TITLES = word_set("""
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("pairs", type=Path, help="a CSV, TSV, JSONL or Parquet file")
+    parser.add_argument("pairs", type=Path, help="a CSV, TSV, JSONL, Parquet or Excel file")
     parser.add_argument("--output", type=Path, required=True, help="the folder to save in")
     parser.add_argument("--columns", nargs=2, metavar=("A", "B"), help="if there are more than two")
     parser.add_argument("--header", action=BooleanOptionalAction, help="is the first row a header?")
@@ -34,6 +34,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     for flag, text in (("--pin", "always flip these two"), ("--block", "never flip these two")):
         parser.add_argument(flag, nargs=2, action="append", default=[], metavar="WORD", help=text)
     parser.add_argument("--seed", type=int, default=0)
+    shared.add_layout_arguments(parser)
     shared.add_vector_arguments(parser)
 
 
@@ -64,19 +65,19 @@ def run(options: Namespace) -> None:
 
 
 def _read_pairs(options: Namespace) -> list[tuple[str, list[str]]]:
-    from st_subspace.files.delimited import fold
+    from st_subspace.files.header import fold
     from st_subspace.files.tables import Table
 
-    table = Table(options.pairs, options.columns or (), encoding=options.encoding)
-    if table.layout:
-        titles = {fold(title).rstrip("0123456789") for title in table.layout.first_row}
+    reading, expected = shared.table_options(options), options.columns or ()
+    table = Table(options.pairs, expected, header=options.header is not False, **reading)
+    if (first := table.first_row) and options.header is None and not options.header_line:
+        titles = {fold(title).rstrip("0123456789") for title in first.cells}
         named = bool(options.columns) or len(table.titles) > 2 or titles <= _TITLES
-        if not (named if options.header is None else options.header):
-            table = Table(options.pairs, encoding=options.encoding, header=False)
-        if options.header is None:
-            kind, flag = ("a header", "--no-header") if named else ("a pair", "--header")
-            first = ", ".join(table.layout.first_row if table.layout else ())
-            print(f"Read the first row ({first}) as {kind}; {flag} changes that.", file=sys.stderr)
+        if not named:
+            table = Table(options.pairs, header=False, **reading | {"header_line": first.line})
+        kind, flag = ("a header", "--no-header") if named else ("a pair", "--header")
+        shown = ", ".join(first.cells)
+        print(f"Read the first row ({shown}) as {kind}; {flag} changes that.", file=sys.stderr)
     columns = list(table.titles)
     if options.columns or len(columns) != 2 or (table.find("word") and table.find("target")):
         columns = table.text_columns(options.columns, ("word", "target"))

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 
 from st_subspace import __version__
 from st_subspace.cli import augment, evaluate, expand, explain, fit, index, score, search
+from st_subspace.cli.inputs import input_file, refuse_overwriting
 
 _COMMANDS = {
     "score": score,
@@ -34,12 +35,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
     # Unwind on a polite kill too, so that no partial output is left behind.
     previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_, **__: _say(f"warning: {message}")
+        refuse_overwriting(options)
+        with warnings.catch_warnings(), input_file(options):
+            warnings.showwarning = lambda message, *_, **__: _say(f"warning: {message}", options)
             _COMMANDS[options.command].run(options)
         sys.stdout.flush()
     except KeyboardInterrupt:
-        _say("interrupted")
+        _say("interrupted", options)
         return 130
     except BrokenPipeError:  # the reader, such as `head`, has seen enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -48,7 +50,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         if options.traceback:
             raise
         expected = isinstance(error, ValueError | OSError | ImportError)
-        _say(f"error: {error}" if expected else f"error: {error!r}. --traceback shows where.")
+        message = str(error) if expected else f"{error!r}. --traceback shows where."
+        _say(f"error: {message}", options)
         return 1
     finally:
         signal.signal(signal.SIGTERM, previous)
@@ -68,5 +71,7 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _say(message: str) -> None:
+def _say(message: str, options: argparse.Namespace) -> None:
+    for temporary, name in getattr(options, "shown_names", {}).items():
+        message = message.replace(temporary, name)
     print(f"st-subspace: {message}", file=sys.stderr)

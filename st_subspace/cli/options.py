@@ -1,6 +1,6 @@
 """Arguments that several commands share, and the objects that they stand for."""
 
-from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from argparse import ArgumentParser, ArgumentTypeError, BooleanOptionalAction, Namespace
 from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -17,6 +17,13 @@ def positive(text: str) -> int:
     if not text.isdecimal() or not int(text):
         raise ArgumentTypeError(f"{text!r} is not a whole number above 0")
     return int(text)
+
+
+def separator(text: str) -> str:
+    mark = "\t" if text in ("tab", "\\t") else text
+    if len(mark) != 1 or mark in '"\r\n':
+        raise ArgumentTypeError(f"{text!r} cannot separate cells. Give one character, or tab")
+    return mark
 
 
 def layers(text: str) -> list[int]:
@@ -113,16 +120,38 @@ def load_vectors(options: Namespace) -> "WordVectors":
 
 
 def add_file_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("--encoding", help="of the file, if it is not UTF-8")
-    parser.add_argument(
+    group = add_layout_arguments(parser)
+    group.add_argument("--encoding", help="of the file, if it is not UTF-8")
+    group.add_argument(
         "--no-header", action="store_true", help="the first row is data; columns are 1, 2, ..."
     )
+
+
+def add_layout_arguments(parser: ArgumentParser) -> Any:
+    group = parser.add_argument_group("reading the file (- is standard input)")
+    add = group.add_argument
+    add(
+        "--format",
+        choices=["csv", "tsv", "jsonl", "parquet", "xlsx", "txt"],
+        help="of standard input, or of a file whose name does not tell",
+    )
+    add("--header-line", type=positive, metavar="N", help="the line where the table starts")
+    add("--separator", type=separator, help="between cells, such as ';' or tab")
+    add("--quotes", action=BooleanOptionalAction, help="do quotation marks enclose cells?")
+    add("--sheet", help="of an .xlsx file (the first)")
+    return group
 
 
 def open_table(path: Path, options: Namespace, expected: Collection[str]) -> "Table":
     from st_subspace.files.tables import Table
 
-    return Table(path, expected, encoding=options.encoding, header=not options.no_header)
+    return Table(path, expected, header=not options.no_header, **table_options(options))
+
+
+def table_options(options: Namespace) -> dict[str, Any]:
+    """The flags that say how a file is written, as arguments of `Table`."""
+    names = "encoding", "header_line", "separator", "sheet"
+    return {name: getattr(options, name) for name in names} | {"quoted": options.quotes}
 
 
 def with_progress(table: "Table", size: int) -> "Iterator[list[Row]]":

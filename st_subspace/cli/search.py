@@ -36,8 +36,6 @@ def run(options: Namespace) -> None:
 
     if bool(options.queries) == bool(options.file):
         raise ValueError("Give queries, each in quotes, or --file and no queries.")
-    if options.file and options.output and options.file.resolve() == options.output.resolve():
-        raise ValueError(f"The hits would replace {options.file}. Choose another --output.")
     typed = False, ((None, query) for query in options.queries)
     has_ids, queries = read_texts(options, "query") if options.file else typed
     with warn_once():

@@ -1,104 +1,117 @@
-"""CSV and TSV as people save them: find the separator and the header, and keep cells as text."""
+"""CSV and TSV as people save them: find the separator and the quoting, and keep cells as text."""
 
 import csv
-import warnings
-from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator
+import re
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
-from functools import partial
 from itertools import islice
 from pathlib import Path
 
-from st_subspace.files.lines import MAX_ROW_CHARACTERS, read_lines
+from st_subspace.files.header import Record, header_index
+from st_subspace.files.lines import MAX_ROW_CHARACTERS, read_lines, suffix_of
+from st_subspace.texts import in_batches
 
 _SEPARATORS = ",;\t|"
-_SAMPLE_LINES = 200
+SAMPLE_ROWS = 200
 
 
 @dataclass(frozen=True)
 class Layout:
-    """How a delimited file is written. `first_line` is where the header or the data starts."""
+    """How a delimited file is written."""
 
     separator: str
-    quoted: bool = True
+    quoted: bool = True  # if not, a quotation mark is text like any other
     spaced: bool = False  # typed with a space after each separator
-    first_line: int = 1
-    first_row: tuple[str, ...] = ()
 
-    def records(self, lines: Iterable[str], strict: bool = True) -> Iterator[tuple[int, list[str]]]:
-        """Each row that is not empty, with the line that it starts on."""
+    def records(self, lines: Iterable[str], start: int, strict: bool = True) -> Iterator[Record]:
+        """The rows from line `start` on. A line with nothing on it is no row."""
         csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_CHARACTERS))
         reader = csv.reader(
-            islice(lines, self.first_line - 1, None),
+            islice(lines, start - 1, None),
             delimiter=self.separator,
             quoting=csv.QUOTE_MINIMAL if self.quoted else csv.QUOTE_NONE,
             skipinitialspace=self.spaced,
             strict=strict,
         )
-        line = self.first_line
+        line = start
         try:
             for cells in reader:
-                if any(map(str.strip, cells)):
-                    yield line, cells
-                line = self.first_line + reader.line_num
+                if cells:
+                    yield Record(line, cells)
+                line = start + reader.line_num
         except csv.Error as error:
             raise ValueError(
                 f"The row on line {line} has a quotation mark that is not closed where its cell "
-                f'ends ({error}). Put the cell in quotes, and write a quote inside it as "".'
+                f'ends ({error}). Put the cell in quotes, and write a quote inside it as "", or '
+                "pass --no-quotes if the file never quotes."
             ) from None
 
 
-def fold(name: str) -> str:
-    """A column's name, without the case, spaces and underscores that people vary."""
-    return "".join(name.casefold().replace("_", " ").replace("-", " ").split())
+def sample_rows(
+    path: Path, encoding: str | None, start: int, names: Collection[str], separator: str | None
+) -> tuple[str, list[Record]]:
+    """The separator that shows the column `names` or gives the most even rows, and those rows."""
+    lines = islice(read_lines(path, encoding), start - 1, None)
+    sample = next(in_batches(lines, SAMPLE_ROWS, MAX_ROW_CHARACTERS, len), [])
+    if sample and (declared := re.fullmatch(r'"?sep=(.)"?[,;\t|]*\r?\n?', sample[0])):
+        separator, sample[0] = separator or declared[1], "\n"  # Excel's hint is no row
+    usual = "," if suffix_of(path) == ".csv" else "\t"
+    splits = {
+        mark: [
+            Record(line + start - 1, cells)
+            for line, cells in Layout(mark).records(sample, 1, strict=False)
+        ]
+        for mark in dict.fromkeys(separator or usual + _SEPARATORS)
+    }
+
+    def fit(mark: str) -> tuple[int, float]:
+        if not (rows := [row for row in splits[mark] if row.reach]):
+            return 0, 0
+        first, *below = rows[header_index(rows, names) :]
+        even = 1 + sum(len(row.cells) == len(first.cells) for row in below)
+        # In a file of one column, some texts have commas. That does not make it a table.
+        is_even = even == len(rows) if usual == "\t" else 2 * even > 1 + len(below)
+        is_table = len(first.cells) > 1 and (is_even or mark == usual)
+        return first.count_names(names), even / len(rows) if is_table else 0
+
+    best = max(splits, key=fit)
+    return best, splits[best]
 
 
-def find_layout(path: Path, encoding: str | None, names: Collection[str]) -> Layout:
-    """The separator that shows the expected column `names`, or else gives the most even rows."""
-    sample = list(islice(read_lines(path, encoding), _SAMPLE_LINES))
-    usual = "\t" if path.suffix.lower() in (".tsv", ".tab") else ","
-    wanted = set(map(fold, names))
-    guesses = [_guess(sample, separator, wanted) for separator in usual + _SEPARATORS]
-    layout = max(guesses, key=lambda guess: guess[0])[1]
-    above = Layout(layout.separator).records(sample[: layout.first_line - 1], strict=False)
-    if any(_filled(cells) > 1 for _, cells in above):
-        message = f"The header of {path} is on line {layout.first_line}. Lines above are skipped."
-        warnings.warn(message, stacklevel=2)
-    if layout.separator == "\t" and not _follows_quoting(
-        layout, partial(read_lines, path, encoding)
-    ):
-        return replace(layout, quoted=False)  # most TSV files never quote
-    return layout
+def find_layout(
+    path: Path, encoding: str | None, separator: str, first: Record, quoted: bool | None
+) -> Layout:
+    """`first` is the header, or the first row of a file without one."""
+    rest = first.cells[1:]
+    layout = Layout(separator, spaced=bool(rest) and all(cell.startswith(" ") for cell in rest))
+    if quoted is None:
+        quoted = separator != "\t" or _shows_quoting(path, encoding, layout, first.line)
+    return replace(layout, quoted=quoted)
 
 
-def _guess(sample: list[str], separator: str, wanted: set[str]) -> tuple[tuple, Layout]:
-    rows = list(Layout(separator).records(sample, strict=False))
-    if not rows:
-        return (0, 0.0), Layout(separator)
-    width, count = Counter(len(cells) for _, cells in rows).most_common(1)[0]
-    named = [len(wanted.intersection(map(fold, cells))) for _, cells in rows[:20]]
-    if wanted and max(named) >= min(2, len(wanted)):
-        start = named.index(max(named))
-    else:  # a title fills one cell, also when a spreadsheet has padded it
-        fits = [_filled(cells) > 1 for _, cells in rows]
-        start = fits.index(True) if width > 1 and any(fits) else 0
-    line, cells = rows[start]
-    spaced = len(cells) > 1 and all(cell.startswith(" ") for cell in cells[1:])
-    layout = Layout(separator, spaced=spaced, first_line=line)
-    first_row = next(layout.records(sample, strict=False))[1]
-    evenness = count / len(rows) if len(first_row) > 1 else 0.0
-    return (max(named), evenness), replace(layout, first_row=tuple(first_row))
+def _shows_quoting(path: Path, encoding: str | None, layout: Layout, start: int) -> bool:
+    """Most TSV files never quote. A writer that does leaves signs, and its quotes all parse."""
 
+    def rows(quoted: bool) -> Iterator[list[str]]:
+        records = replace(layout, quoted=quoted).records(read_lines(path, encoding), start)
+        return (record.cells for record in records)
 
-def _filled(cells: list[str]) -> int:
-    return sum(bool(cell.strip()) for cell in cells)
-
-
-def _follows_quoting(layout: Layout, lines: Callable[[], Iterable[str]]) -> bool:
-    """False if quotes do not parse, or swallow the tabs of rows that are even without them."""
+    first = next(rows(False), [])
+    opens = escapes = uneven = False
+    for cells in rows(False):
+        opened = [cell for cell in cells if cell.startswith('"')]
+        opens |= bool(opened)
+        escapes |= any(cell == '""' or '""' in cell[1:] for cell in opened)
+        uneven |= len(cells) != len(first)
+    if not opens:
+        return False
+    tabs = breaks = False
     try:
-        swallowed = [any("\t" in cell for cell in cells) for _, cells in layout.records(lines())]
+        for text in map("".join, rows(True)):
+            tabs |= "\t" in text
+            breaks |= "\n" in text or "\r" in text
     except ValueError:
         return False
-    unquoted = replace(layout, quoted=False).records(lines())
-    return not any(swallowed) or any(len(cells) != len(layout.first_row) for _, cells in unquoted)
+    if tabs:  # stray quotes also swallow tabs, of rows that are even without them
+        return uneven or escapes
+    return escapes or breaks or all(cell.startswith('"') for cell in first if cell)

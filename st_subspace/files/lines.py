@@ -12,6 +12,7 @@ from typing import IO, cast
 
 MAX_ROW_CHARACTERS = 10_000_000
 MAX_UNPACKED_BYTES = 1_000_000_000  # of a file that cannot be streamed
+_MAX_PACKING = 20  # larger files may still unpack to this many times their size
 BOM = "\ufeff"
 
 
@@ -40,28 +41,32 @@ def open_bytes(path: Path) -> Iterator[IO[bytes]]:
 
 
 @contextmanager
-def open_seekable(path: Path) -> Iterator[IO[bytes]]:
-    """For formats that are read from their end, which gzip reaches only by starting over."""
-    with open_bytes(path) as file:
-        if not is_gzipped(path):
-            yield file
-            return
-        with tempfile.TemporaryFile() as unpacked:
-            while block := file.read(2**20):
-                unpacked.write(block)
-                if unpacked.tell() > MAX_UNPACKED_BYTES:
+def unpacked(path: Path) -> Iterator[Path]:
+    """The file, or a temporary copy without gzip, for readers that jump about in it."""
+    if not is_gzipped(path):
+        yield path
+        return
+    limit = max(MAX_UNPACKED_BYTES, _MAX_PACKING * path.stat().st_size)
+    with tempfile.TemporaryDirectory() as folder:
+        copy = Path(folder, "unpacked")
+        with open_bytes(path) as source, copy.open("wb") as target:
+            while block := source.read(2**20):
+                target.write(block)
+                if target.tell() > limit:
                     raise ValueError(
-                        f"{path} unpacks to more than the limit of {MAX_UNPACKED_BYTES:,} bytes. "
+                        f"{path} unpacks to more than the limit of {limit:,} bytes. "
                         "Unpack it with gunzip first."
                     )
-            unpacked.seek(0)
-            yield unpacked
+        yield copy
 
 
 def read_lines(path: Path, encoding: str | None = None) -> Iterator[str]:
     """Lines with their endings, and without a BOM. The default encoding is UTF-8."""
     try:
-        with open_bytes(path) as raw, io.TextIOWrapper(raw, encoding or "utf-8", newline="") as file:
+        with (
+            open_bytes(path) as raw,
+            io.TextIOWrapper(raw, encoding or "utf-8", newline="") as file,
+        ):
             lines = iter(partial(file.readline, MAX_ROW_CHARACTERS + 1), "")
             for number, line in enumerate(lines, 1):
                 if len(line) > MAX_ROW_CHARACTERS:

@@ -1,8 +1,9 @@
-"""The one way in for users' tables: CSV, TSV, JSONL and Parquet, streamed as rows."""
+"""The one way in for users' tables: CSV, TSV, JSONL, Parquet and Excel, streamed as rows."""
 
 import math
-import re
-from collections.abc import Collection, Iterator, Sequence
+import warnings
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from decimal import Decimal
 from itertools import islice
 from pathlib import Path
@@ -12,10 +13,20 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import simplejson
 
-from st_subspace.files.delimited import Layout, find_layout, fold
-from st_subspace.files.lines import read_lines, suffix_of
+from st_subspace.files.delimited import SAMPLE_ROWS, Layout, find_layout, sample_rows
+from st_subspace.files.header import (
+    REMEDY,
+    Record,
+    find_header,
+    fold,
+    is_number,
+    is_sentence,
+    listed,
+)
+from st_subspace.files.lines import read_lines, suffix_of, unpacked
+from st_subspace.files.sheets import choose_sheet, sheet_records
 from st_subspace.files.staging import PathLike
-from st_subspace.texts import in_batches
+from st_subspace.texts import broken_character, in_batches
 
 MAX_COLUMNS = 20_000
 _CHARACTERS_AT_ONCE = 500_000
@@ -28,6 +39,7 @@ FORMATS = {
     ".ndjson": "jsonl",
     ".json": "jsonl",
     ".parquet": "parquet",
+    ".xlsx": "xlsx",
 }
 
 
@@ -46,6 +58,8 @@ class Row(NamedTuple):
         ):
             found = "no value" if value is None else f"{value!r:.60}, which is not text,"
             raise ValueError(f"{self.place} has {found} in {column!r}. Fill it or drop the row.")
+        if fault := broken_character(str(value)):
+            raise ValueError(f"{self.place} has, in {column!r}, {fault}")
         return str(value)
 
     def texts(self, column: str) -> list[str]:
@@ -57,7 +71,7 @@ class Row(NamedTuple):
     def number(self, column: str) -> float:
         """A decimal comma is a decimal point: no score is in the thousands."""
         text = self.text(column)
-        if not _is_number(text) or not math.isfinite(value := float(text.replace(",", "."))):
+        if not is_number(text) or not math.isfinite(value := float(text.replace(",", "."))):
             raise ValueError(f"{self.place} has {text!r:.60} in {column!r}. Write a number there.")
         return value
 
@@ -66,7 +80,7 @@ class Table:
     """A file whose rows have all been checked, so that a long job does not fail near its end.
 
     `expected` are column names that help to find the header. Without a `header`, columns are
-    named 1, 2 and so on.
+    named 1, 2 and so on. `header_line` is the line of the header, or else of the first row.
     """
 
     def __init__(
@@ -76,6 +90,10 @@ class Table:
         *,
         encoding: str | None = None,
         header: bool = True,
+        header_line: int | None = None,
+        separator: str | None = None,
+        quoted: bool | None = None,
+        sheet: str | None = None,
     ) -> None:
         self.path = Path(path)
         self.format = format_of(self.path)
@@ -83,7 +101,8 @@ class Table:
         self.layout: Layout | None = None
         self.schema: pa.Schema | None = None
         self.titles: dict[str, str] = {}  # by column; they differ where a title is repeated
-        self._encoding = encoding
+        self.first_row: Record | None = None  # the header or not, in a CSV file, TSV file or sheet
+        self._encoding, self._header_line, self._expected = encoding, header_line, expected
         if not self.path.is_file():
             raise FileNotFoundError(f"{self.path} is not a file. Check the path.")
         if self.format == "parquet":
@@ -97,16 +116,14 @@ class Table:
                 self.titles.update({key: key for key in row.cells})
                 self._check_width(len(self.titles))
         else:
-            self.layout = find_layout(self.path, encoding, expected if header else ())
-            first = self.layout.first_row
-            self._name_columns(first if header else [str(n + 1) for n in range(len(first))])
-            self.length = sum(1 for _ in self)
+            self._open_grid(separator, quoted, sheet)
+            self.length = sum(1 for _ in self) if self.first_row else 0
         if not self.titles:
             raise ValueError(f"{self.path} is empty. Give a file with rows.")
 
     def __iter__(self) -> Iterator[Row]:
-        if self.layout:
-            return self._delimited_rows(self.layout)
+        if self.first_row:
+            return self._grid_rows(self.first_row)
         return self._parquet_rows() if self.format == "parquet" else self._json_rows()
 
     def batches(self, size: int) -> Iterator[list[Row]]:
@@ -130,9 +147,13 @@ class Table:
             raise ValueError(f"{self.path} has {len(found)} columns named {name!r}. Rename one.")
         return found[0] if found else None
 
+    def find_first(self, names: Iterable[str]) -> str | None:
+        """The first of these columns that the table has."""
+        return next((column for column in map(self.find, names) if column is not None), None)
+
     def require(self, name: str) -> str:
         if (column := self.find(name)) is None:
-            raise ValueError(f"{self.path} has no column {name!r}. It has {self._listed()}.")
+            raise ValueError(f"{self.path} has no column {name!r}. {self._contents()}")
         return column
 
     def text_columns(
@@ -141,19 +162,16 @@ class Table:
         """The `chosen` columns, else the `usual` ones, else the only ones that hold text."""
         if chosen or all(self.find(name) is not None for name in usual):
             return [self.require(name) for name in chosen or usual]
-        sample = [row.cells for row in islice(self, 200)]
+        sample = [row.cells for row in next(self.batches(SAMPLE_ROWS), [])]
         others = (key for key in self.titles if key != besides)
         found = [key for key in others if _holds_text([cells.get(key) for cells in sample])]
         if len(found) != len(usual):
             raise ValueError(
                 f"Name the {len(usual)} text column(s) of {self.path} with --columns. "
-                f"It has {self._listed()}."
+                f"{self._contents()}"
             )
-        if self.layout and self.header and any(map(_is_sentence, found)):
-            raise ValueError(
-                f"The first row of {self.path} looks like data: {self._listed()}. Pass "
-                "--no-header if it is, or name the columns with --columns."
-            )
+        if self.first_row and self.header and not self._header_line:
+            self._doubt_header(self.first_row, found)
         return found
 
     def unused(self, name: str) -> str:
@@ -162,8 +180,50 @@ class Table:
         options = [name, *(f"{name}_{number}" for number in range(2, len(taken) + 2))]
         return next(option for option in options if fold(option) not in taken)
 
-    def _listed(self) -> str:
-        return ", ".join(f"{title!r:.40}" for title in islice(self.titles.values(), 20))
+    def _doubt_header(self, header: Record, text_columns: list[str]) -> None:
+        """A header with none of the expected names may be the first row of the data."""
+        if any(map(is_sentence, text_columns)):
+            raise ValueError(f"In {self.path}, {header} looks like data. {REMEDY}")
+        if not header.count_names(self._expected):
+            message = (
+                f"Took {header} of {self.path} for the header. If it is data, pass --no-header."
+            )
+            warnings.warn(message, stacklevel=3)
+
+    def _contents(self) -> str:
+        contents = f"It has {listed(list(self.titles.values()))}."
+        if self.first_row:
+            flags = "--header-line, --no-header" + " and --separator" * bool(self.layout)
+            contents += f" If those are not its columns, see {flags}."
+        return contents
+
+    def _open_grid(self, separator: str | None, quoted: bool | None, sheet: str | None) -> None:
+        start, names = self._header_line or 1, self._expected if self.header else ()
+        if self.format == "xlsx":
+            self._sheet = choose_sheet(self.path, sheet)
+            sample = list(islice(self._records(start), SAMPLE_ROWS))
+        else:
+            separator, sample = sample_rows(self.path, self._encoding, start, names, separator)
+        if not (rows := [row for row in sample if row.reach] or sample):
+            return
+        self._check_width(max(len(row.cells) for row in rows))
+        if self.header:
+            first = rows[0] if self._header_line else find_header(rows, names, self.path)
+        else:
+            first = sample[0] if len(rows[0].cells) == 1 else rows[0]
+        if separator and self.format != "xlsx":
+            self.layout = find_layout(self.path, self._encoding, separator, first, quoted)
+            self.first_row = next(self._records(first.line))
+        else:  # a sheet does not store the empty cells that end a row
+            width = max(row.reach for row in self._records(first.line))
+            self.first_row = Record(first.line, (first.cells + [""] * width)[:width])
+        titles = self.first_row.cells
+        self._name_columns(titles if self.header else [str(n + 1) for n in range(len(titles))])
+
+    def _records(self, start: int) -> Iterator[Record]:
+        if self.layout:
+            return self.layout.records(read_lines(self.path, self._encoding), start)
+        return sheet_records(self.path, self._sheet, start)
 
     def _name_columns(self, titles: Sequence[str]) -> None:
         self._check_width(len(titles))
@@ -174,14 +234,18 @@ class Table:
         if count > MAX_COLUMNS:
             raise ValueError(f"{self.path} has more than the limit of {MAX_COLUMNS:,} columns.")
 
-    def _delimited_rows(self, layout: Layout) -> Iterator[Row]:
-        records, width = layout.records(read_lines(self.path, self._encoding)), len(self.titles)
-        for line, cells in islice(records, int(self.header), None):
-            place = f"Line {line} of {self.path}"
+    def _grid_rows(self, first: Record) -> Iterator[Row]:
+        width = len(self.titles)
+        for line, cells in islice(self._records(first.line), int(self.header), None):
+            # With one column, `""` is how a writer saves an empty text. With more, it is a gap.
+            if not any(map(str.strip, cells)) and not width == len(cells) == 1:
+                continue
+            place = f"{'Line' if self.layout else 'Row'} {line} of {self.path}"
             if any(map(str.strip, cells[width:])):
                 raise ValueError(
-                    f"{place} has {len(cells)} cells, but line {layout.first_line} has {width}. "
-                    f"Put a cell that contains {layout.separator!r} in quotes."
+                    f"{place} has {len(cells)} cells, but line {first.line} has {width}. Put a "
+                    "cell that contains the separator in quotes, or name the right --separator, "
+                    "or the --header-line where the table starts."
                 )
             cells += [""] * (width - len(cells))
             yield Row(place, dict(zip(self.titles, cells, strict=False)))
@@ -212,16 +276,23 @@ class Table:
                     f"Row {number} of {self.path}", dict(zip(self.titles, cells, strict=True))
                 )
 
-    def _open_parquet(self) -> pq.ParquetFile:
-        try:
-            return pq.ParquetFile(self.path, buffer_size=2**20, pre_buffer=False)
-        except pa.ArrowInvalid as error:
-            raise ValueError(f"{self.path} is not a whole Parquet file: {error}") from None
+    @contextmanager
+    def _open_parquet(self) -> Iterator[pq.ParquetFile]:
+        with unpacked(self.path) as whole:
+            try:
+                file = pq.ParquetFile(whole, buffer_size=2**20, pre_buffer=False)
+            except pa.ArrowInvalid as error:
+                raise ValueError(f"{self.path} is not a whole Parquet file: {error}") from None
+            with file:
+                yield file
 
 
 def format_of(path: Path) -> str:
     if suffix_of(path) not in FORMATS:
-        raise ValueError(f"The name {path} must end in .csv, .tsv, .jsonl or .parquet.")
+        raise ValueError(
+            f"The name {path} must end in .csv, .tsv, .jsonl or .parquet. An input may also be "
+            ".xlsx or gzipped, or have its format named with --format."
+        )
     return FORMATS[suffix_of(path)]
 
 
@@ -236,15 +307,7 @@ def _parquet_cells(column: pa.Array) -> list[Any]:
     return column.to_pylist() if is_text else [cell if cell.is_valid else None for cell in column]
 
 
-def _is_number(text: str) -> bool:
-    return bool(re.fullmatch(r"[+-]?(\d+([.,]\d*)?|[.,]\d+)([eE][+-]?\d+)?", text.strip()))
-
-
 def _holds_text(cells: list[Any]) -> bool:
     filled = [cell for cell in cells if cell is not None and cell != ""]
     words = [c for c in filled if isinstance(c, str) and any(map(str.isalpha, c))]
-    return 2 * sum(not _is_number(cell) for cell in words) >= len(filled) > 0
-
-
-def _is_sentence(title: str) -> bool:
-    return len(title.split()) > 3 or title.rstrip().endswith((".", "?", "!"))
+    return 2 * sum(not is_number(cell) for cell in words) >= len(filled) > 0

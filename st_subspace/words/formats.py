@@ -1,6 +1,7 @@
 """Read word2vec, GloVe and fastText files."""
 
 import gzip
+import warnings
 import zlib
 from collections.abc import Iterator
 from itertools import chain, islice
@@ -8,7 +9,9 @@ from pathlib import Path
 
 import numpy as np
 
-from st_subspace.files.lines import MAX_ROW_CHARACTERS
+from st_subspace.files.lines import BOM, MAX_ROW_CHARACTERS, is_gzipped, unpacked
+from st_subspace.texts import broken_character
+from st_subspace.words.binary import read_word2vec
 
 _FASTTEXT_MAGIC = (793712314).to_bytes(4, "little")
 _PICKLED = (".pkl", ".pickle", ".kv", ".model", ".pt")
@@ -27,47 +30,72 @@ def read_vectors(
         )
     is_binary = ".bin" in map(str.lower, path.suffixes) if binary is None else binary
     try:
-        return (_read_binary if is_binary else _read_text)(path, limit, encoding)
+        words, matrix = (_read_binary if is_binary else _read_text)(
+            path, limit, encoding or "utf-8"
+        )
+        return _without_broken_keys(words, matrix, path)
     except UnicodeError as error:
         raise ValueError(
             f"{path} is not {encoding or 'UTF-8'} ({error}). Pass its encoding, such as "
             "encoding='latin-1', or binary=True if it is a binary word2vec file."
         ) from None
-    except (EOFError, zlib.error) as error:
+    except (EOFError, gzip.BadGzipFile, zlib.error) as error:
         raise ValueError(
             f"{path} is cut short or damaged ({error}). Download it again, or pass limit= to read "
             "its first rows."
         ) from None
 
 
-def _read_binary(
-    path: Path, limit: int | None, encoding: str | None
+def _without_broken_keys(
+    words: list[str], matrix: np.ndarray, path: Path
 ) -> tuple[list[str], np.ndarray]:
-    from gensim.models import KeyedVectors, fasttext
+    """word2vec cuts long keys inside a character. Many broken keys mean another encoding."""
+    broken = [row for row, word in enumerate(words) if broken_character(word)]
+    if not broken:
+        return words, matrix
+    found = (
+        f"{len(broken):,} of {len(words):,} keys cannot be decoded, first in row {broken[0] + 1}"
+    )
+    if len(broken) == len(words) or len(broken) > max(1, len(words) // 4):
+        raise UnicodeError(found)
+    warnings.warn(
+        f"In {path}, {found}. They are left out. If the file has another encoding, pass encoding=.",
+        stacklevel=4,
+    )
+    return [word for word in words if not broken_character(word)], np.delete(matrix, broken, axis=0)
 
-    with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as file:
+
+def _read_binary(path: Path, limit: int | None, encoding: str) -> tuple[list[str], np.ndarray]:
+    with (gzip.open if is_gzipped(path) else open)(path, "rb") as file:
         start = file.readline(64)
-    name, encoding = str(path.resolve()), encoding or "utf-8"
-    if start.startswith(_FASTTEXT_MAGIC):
+        if _is_header(start.decode("latin-1")):
+            count, dim = map(int, start.split())
+            return read_word2vec(file.read, count, dim, limit, encoding)
+    if not start.startswith(_FASTTEXT_MAGIC):
+        raise ValueError(f"{path} is neither word2vec nor fastText. For text, pass binary=False.")
+    from gensim.models.fasttext import load_facebook_vectors
+
+    with unpacked(path) as whole:
         try:
-            found = fasttext.load_facebook_vectors(name, encoding)
+            found = load_facebook_vectors(str(whole.resolve()), encoding)
         except Exception as error:  # gensim raises several kinds, asserts among them
             raise ValueError(
                 f"{path} is a fastText model that cannot be read ({error!r}). Use its .vec file."
             ) from None
-    elif _is_header(start.decode("latin-1")):
-        found = KeyedVectors.load_word2vec_format(name, binary=True, encoding=encoding, limit=limit)
-    else:
-        raise ValueError(f"{path} is neither word2vec nor fastText. For text, pass binary=False.")
-    # gensim leaves an empty slot at the end for each repeated key.
-    words = [word for word in found.index_to_key[:limit] if word is not None]
-    return words, found.vectors[: len(words)]
+    return found.index_to_key[:limit], found.vectors[:limit]
 
 
-def _read_text(path: Path, limit: int | None, encoding: str | None) -> tuple[list[str], np.ndarray]:
+def _read_text(path: Path, limit: int | None, encoding: str) -> tuple[list[str], np.ndarray]:
     """gensim's reader fails on keys with spaces, which GloVe 840B has, so NumPy parses the rows."""
-    opener = gzip.open if path.suffix.lower() == ".gz" else open
-    with opener(path, "rt", encoding=encoding or "utf-8-sig", newline="\n") as file:
+    opener = gzip.open if is_gzipped(path) else open
+    with opener(path, "rt", encoding=encoding, errors="surrogateescape", newline="\n") as file:
+        start = file.read(2**17)
+    if "\0" in start and broken_character(start):
+        raise UnicodeError("it has NUL bytes")
+    # A key may hold a carriage return, so that ends a line only where nothing else does.
+    end = "\r" if "\r" in start and "\n" not in start.rstrip() else "\n"
+    with opener(path, "rt", encoding=encoding, errors="surrogateescape", newline=end) as file:
+        file.read(start.startswith(BOM))
         lines = enumerate(iter(lambda: file.readline(MAX_ROW_CHARACTERS), ""), 1)
         rows = ((n, line.rstrip().replace("\t", " ")) for n, line in lines if line.strip())
         head = list(islice(rows, 2))

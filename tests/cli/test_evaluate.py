@@ -3,6 +3,7 @@ import json
 import pytest
 
 from st_subspace import SubspaceJohnson
+from st_subspace.benchmark.sentence_data import read_pairs
 from tests.samples import LEFT, RIGHT
 
 
@@ -84,3 +85,17 @@ def test_word_tasks_as_markdown(command, shared, toy, tmp_path):
         ["| ConceptSets", "mean"],
         ["| MaleFemale", "diff+"],
     ]
+
+
+@pytest.mark.parametrize("name", ["id", "label_id", "", "year"])
+def test_a_leftover_column_is_not_taken_for_scores(command, tmp_path, name):
+    rows = "".join(f"{n},a b,c d\n" for n in range(4))
+    (tmp_path / "a.csv").write_text(f"{name},sentence1,sentence2\n{rows}")
+    code, _, err = command("eval", "--file", tmp_path / "a.csv")
+    assert (code, "no score column" in err) == (1, True)
+
+
+def test_a_column_named_like_a_score_is_found(tmp_path):
+    rows = "".join(f"{n},a b,c d,{5 - n}\n" for n in range(3))
+    (tmp_path / "a.csv").write_text(f"id,sentence1,sentence2,Human rating\n{rows}")
+    assert read_pairs(tmp_path / "a.csv").gold == [5, 4, 3]

@@ -1,6 +1,10 @@
 import csv
+import gzip
+import warnings
+from datetime import date, datetime
 from decimal import Decimal
 
+import openpyxl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -10,6 +14,7 @@ from hypothesis import strategies as st
 from st_subspace.files.lines import MAX_ROW_CHARACTERS
 from st_subspace.files.tables import Table
 from st_subspace.files.writing import write_table
+from st_subspace.texts import as_texts
 
 USUAL = ("sentence1", "sentence2")
 CLEAN = 'sentence1,sentence2,score\n"Yes, he said ""no""",NA,1.5\n"two\nlines",007,2\n'
@@ -21,6 +26,23 @@ def read(path, **options):
     return [
         (row.text(first), row.text(second), row.number(table.require("score"))) for row in table
     ]
+
+
+def cells_of(path, expected=("text",), **options):
+    """The titles and then the rows."""
+    table = Table(path, expected, **options)
+    return [list(table.titles.values()), *(list(row.cells.values()) for row in table)]
+
+
+def save_workbook(path, **sheets):
+    book = openpyxl.Workbook()
+    book.remove(book.active)
+    for name, rows in sheets.items():
+        sheet = book.create_sheet(name)
+        for row in rows:
+            sheet.append(row)
+    book.save(path)
+    return path
 
 
 def copy(source, target):
@@ -42,9 +64,11 @@ def copy(source, target):
         "My pairs; March\n\n" + CLEAN,
         "My pairs,,\nExported,today,\n" + CLEAN,
         "sep=,\n" + CLEAN,
+        "Pairs, by hand, March\n\n" + CLEAN,
         "A title,,\n" + CLEAN.replace("sentence1,sentence2", "premise,hypothesis"),
     ],
 )
+@pytest.mark.filterwarnings("ignore:Took line")
 def test_saved_forms_read_alike(tmp_path, content):
     (tmp_path / "a.CSV").write_text(content, newline="")
     assert read(tmp_path / "a.CSV") == [('Yes, he said "no"', "NA", 1.5), ("two\nlines", "007", 2)]
@@ -67,7 +91,14 @@ def test_saved_forms_read_alike(tmp_path, content):
         ("a.jsonl", b'{"sentence1": null, "sentence2": "b"}', "Line 1 .* no value"),
         ("a.jsonl", b'{"sentence1": NaN, "sentence2": "b"}', "Line 1 .* not text"),
         ("a.parquet", b"PAR1", "not a whole Parquet file"),
-        ("a.xlsx", b"PK", "must end in"),
+        ("a.xlsx", b"PK", "not a whole Excel workbook"),
+        ("a.xls", b"PK", "must end in"),
+        ("a.csv.gz", gzip.compress(CLEAN.encode())[:-9], "cut short"),
+        ("a.csv.gz", CLEAN.encode(), "damaged"),
+        pytest.param("a.csv.gz", gzip.compress(b"x" * 2 * MAX_ROW_CHARACTERS), "limit", id="bomb"),
+        ("a.csv", b"He won.,\nShe lost.,5\nHe left.,6\n", "line 1 .* line 2 .* --no-header"),
+        ("a.csv", b"he won,she lost\nsentence1,sentence2\na,b\n", "line 2 .* --header-line"),
+        ("a.jsonl", rb'{"sentence1": "He won \ud83d", "sentence2": "b"}', "Line 1 .* surrogate"),
     ],
 )
 def test_messages_name_the_cause(tmp_path, name, content, message):
@@ -124,3 +155,107 @@ def test_whatever_a_csv_writer_saves_comes_back(tmp_path_factory, rows, separato
     table = Table(path, USUAL)
     write_table([[row.cells for row in table]], table, {}, path)
     assert [tuple(row.cells.values()) for row in Table(path, USUAL)] == rows
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "expected"),
+    [
+        ("He won.,\nShe lost.,5\n", {"header": False}, "1|2/He won.|/She lost.|5"),
+        ("sep=;\na;b\n", {"header": False}, "1|2/a|b"),
+        ('""\na\n', {"header": False}, "1//a"),
+        (",review\n0,He won\n1,She lost\n", {}, "|review/0|He won/1|She lost"),
+        ("kind,body\nimage,a\ntext,b\n", {}, "kind|body/image|a/text|b"),
+        ("kind,body\n\ntext,b\n", {}, "kind|body/text|b"),
+        ("kind,body,\ntext,He won.,x\n", {}, "kind|body|/text|He won.|x"),
+        ("text,\na,x\nb,y\n", {}, "text|/a|x/b|y"),
+        ("review\na\ntext\n", {}, "review/a/text"),
+        ('text\na\n""\n\nb; c\n', {}, "text/a//b; c"),
+        ("a,b\nc,d\ne,f\n", {"header_line": 2}, "c|d/e|f"),
+        ("Title\na,b\n", {"header_line": 2, "header": False}, "1|2/a|b"),
+        ("a,b:c\nd,e:f\n", {"separator": ":"}, "a,b|c/d,e|f"),
+        ('text\n"a" b\n', {"quoted": False}, 'text/"a" b'),
+        ('id\ttext\n1\t"He is here."\n', {}, 'id|text/1|"He is here."'),
+        ('id\ttext\n1\t"He is here."\n', {"quoted": True}, "id|text/1|He is here."),
+        ('id\ttext\n1\t"a"\n2\t"5"" nail"\n', {}, 'id|text/1|a/2|5" nail'),
+        ('"id"\t"text"\n1\t"a"\n', {}, "id|text/1|a"),
+    ],
+)
+def test_no_line_of_data_is_skipped(tmp_path, content, options, expected):
+    (tmp_path / "a.csv").write_text(content)
+    with warnings.catch_warnings(action="error"):
+        assert "/".join(map("|".join, cells_of(tmp_path / "a.csv", **options))) == expected
+
+
+def test_commas_do_not_split_a_tsv_file_of_one_column(tmp_path):
+    (tmp_path / "a.tsv").write_text("review\nyes, he won\nno, she lost\n")
+    assert cells_of(tmp_path / "a.tsv") == [["review"], ["yes, he won"], ["no, she lost"]]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("他赢了\n她输了\n", "line 1 .'他赢了'. .* --no-header"),
+        ("1,he won\n2,she lost\n", "line 1 .* --no-header"),
+        ("My texts\n\ntext\nhe won\n", "line 3 .* skipped"),
+    ],
+)
+def test_a_header_in_doubt_and_skipped_lines_are_reported(tmp_path, content, message):
+    (tmp_path / "a.csv").write_text(content, "utf-8")
+    with pytest.warns(UserWarning, match=message):
+        Table(tmp_path / "a.csv", ["text"]).text_columns(None, ["text"])
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "gb18030"])
+def test_a_bom_is_dropped_in_any_encoding(tmp_path, encoding):
+    (tmp_path / "a.csv").write_text('\ufeff"id",text\n1,é\n', encoding)
+    assert cells_of(tmp_path / "a.csv", encoding=encoding) == [["id", "text"], ["1", "é"]]
+
+
+@pytest.mark.parametrize("suffix", ["csv", "tsv", "jsonl", "parquet", "xlsx"])
+def test_gzipped_tables_read_alike(tmp_path, suffix):
+    (clean := tmp_path / "a.csv").write_text(CLEAN)
+    other = tmp_path / f"b.{suffix}"
+    save_workbook(other, Pairs=cells_of(clean)) if suffix == "xlsx" else copy(clean, other)
+    (tmp_path / f"c.{suffix}.GZ").write_bytes(gzip.compress(other.read_bytes()))
+    assert read(tmp_path / f"c.{suffix}.GZ") == read(clean)
+
+
+def test_excel_cells_are_text(tmp_path):
+    values = [7, 7.0, 0.1 + 0.2, "007", True, "#N/A", date(2024, 3, 1), datetime(2024, 3, 1, 9, 30)]
+    rows = [["id", "text"], [], *([n, value] for n, value in enumerate(values)), [8, None, "note"]]
+    path = save_workbook(tmp_path / "a.xlsx", First=rows, Second=[["text"], ["b"]])
+    with pytest.warns(UserWarning, match="'First', 'Second'.* --sheet"):
+        found = cells_of(path)
+    texts = "text|7|7|0.3|007|TRUE|#N/A|2024-03-01|2024-03-01 09:30:00|"
+    assert ("|".join(row[1] for row in found), found[-1]) == (texts, ["8", "", "note"])
+    assert cells_of(path, sheet="second") == [["text"], ["b"]]
+    with pytest.raises(ValueError, match="It has 'First', 'Second'"):
+        Table(path, sheet="Third")
+
+
+@pytest.mark.parametrize("limit", ["MAX_UNPACKED_BYTES", "MAX_CELLS"])
+def test_a_workbook_past_a_limit_is_refused(tmp_path, monkeypatch, limit):
+    monkeypatch.setattr(f"st_subspace.files.sheets.{limit}", 1000)
+    with pytest.raises(ValueError, match="more than .*1,000"):
+        Table(save_workbook(tmp_path / "a.xlsx", Wide=[["text"], {"XFD": "far"}]))
+
+
+def test_a_lone_surrogate_in_python_gives_the_row():
+    with pytest.raises(ValueError, match=r"Row 1 of `texts` .* surrogate '\\ud83d'"):
+        as_texts(["He won 😀", "He won \ud83d"])
+
+
+@given(
+    rows=st.lists(
+        st.lists(st.text('ab ,;"\n', min_size=1).map("x{}".format), min_size=2, max_size=2),
+        min_size=1,
+        max_size=5,
+    ),
+    quoting=st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
+    header=st.booleans(),
+)
+def test_a_tsv_file_that_a_writer_quoted_comes_back(tmp_path_factory, rows, quoting, header):
+    path = tmp_path_factory.mktemp("tsv") / "a.tsv"
+    with path.open("w", newline="") as file:
+        csv.writer(file, delimiter="\t", quoting=quoting).writerows([USUAL] * header + rows)
+    assert cells_of(path, USUAL, header=header, separator="\t")[1:] == rows

@@ -27,6 +27,7 @@ def load(tmp_path, name, content, **options):
         "5 2\n" + BODY,
         "\ufeff5 2\r\n\r\n" + BODY.replace("\n", " \r\n"),
         BODY.replace(" ", "\t"),
+        BODY.replace("\n", "\r"),
     ],
 )
 def test_text(tmp_path, name, content):
@@ -43,10 +44,36 @@ def test_binary(tmp_path, name):
     assert load(tmp_path, name, BINARY[:-3], limit=2).words == ["a", "b"]
 
 
-def test_fasttext_model(tmp_path):
+@pytest.mark.parametrize("end", [b"", b"\n"])
+@pytest.mark.parametrize("dim", [8, 50])
+def test_binary_keys_may_hold_spaces(tmp_path, dim, end):
+    shapes = ["w{}", "new york {}", "{} abc", ". . {} .", "{} café au lait", "{} a"]
+    words = [shapes[n % len(shapes)].format(n) for n in range(6000)]
+    matrix = np.random.default_rng(0).normal(0, 0.3, (len(words), dim)).astype("<f4")
+    rows = (
+        f"{word} ".encode() + row.tobytes() + end for word, row in zip(words, matrix, strict=True)
+    )
+    vectors = load(tmp_path, "a.bin", f"{len(words)} {dim}\n".encode() + b"".join(rows))
+    assert vectors.words == words
+    assert np.asarray(vectors.matrix).tobytes() == matrix.tobytes()
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [("a.bin", BINARY.replace(b"b ", b"b\xc3 ")), ("a.txt", b"a 1 2\nb\xc3 3 4\n\xc3\xa9 7 8\n")],
+)
+def test_a_broken_key_is_left_out(tmp_path, name, content):
+    with pytest.warns(UserWarning, match="1 of . keys .* row 2"):
+        vectors = load(tmp_path, name, content)
+    assert (vectors.words, vectors.matrix.tolist()) == (["a", "é"], [[1, 2], [7, 8]])
+
+
+@pytest.mark.parametrize("name", ["b.bin", "b.bin.gz"])
+def test_fasttext_model(tmp_path, name):
     trained = FastText([["one", "two", "three"]], vector_size=4, min_count=1, bucket=50)
     save_facebook_model(trained, str(tmp_path / "a.bin"))
-    assert_allclose(WordVectors.load(tmp_path / "a.bin")["two"], trained.wv["two"], atol=1e-6)
+    vectors = load(tmp_path, name, (tmp_path / "a.bin").read_bytes())
+    assert_allclose(vectors["two"], trained.wv["two"], atol=1e-6)
 
 
 @pytest.mark.parametrize(
@@ -58,6 +85,9 @@ def test_fasttext_model(tmp_path):
         ("a.txt", "just words\n", "a word and then its numbers"),
         ("a.txt", "x 1 nan\n", "'x' has NaN"),
         ("a.bin", BINARY[:-3], "cut short"),
+        ("a.txt", BINARY, "binary=True"),
+        ("a.txt", BODY.encode("utf-16"), "encoding="),
+        ("a.bin", BINARY.replace(b"4 2", b"3 2"), "more follows"),
         ("a.kv", b"", "pickle"),
     ],
 )

@@ -1,0 +1,65 @@
+import gzip
+import io
+from pathlib import Path
+
+import pytest
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "eval --file x.json --output x.json",
+        "eval --file x.json --output new/../x.json",
+        "eval --file x.json --output link.json",
+        "eval --file x.json --output hard.json",
+        "eval --file x.json --model saved --output saved/config.json",
+        "fit x.json --vectors saved --output saved/",
+        "fit x.json --output x.json",
+        "fit x.json --invariant saved/config.json --output saved/config.json",
+        "search --index saved --file x.json --output link.json",
+        "search --index saved query --output saved/config.json",
+        "index --file x.json --model saved --output saved",
+        "explain a b --model saved --output saved/config.json",
+        "score --file x.json --output link.csv",
+    ],
+)
+def test_an_input_is_not_overwritten(command, tmp_path, monkeypatch, arguments):
+    monkeypatch.chdir(tmp_path)
+    Path("saved").mkdir()
+    inputs = [Path("x.json"), Path("saved/config.json")]
+    for path in inputs:
+        path.write_text("{}")
+    Path("link.json").symlink_to("x.json")
+    Path("link.csv").symlink_to("x.json")
+    Path("hard.json").hardlink_to("x.json")
+    code, _, err = command(*arguments.split())
+    assert (code, "would replace" in err) == (1, True)
+    assert [path.read_text() for path in inputs] == ["{}", "{}"]
+
+
+def test_a_file_may_be_rewritten_in_place(command, tmp_path):
+    (path := tmp_path / "a.csv").write_text("text\nHe left.\n")
+    assert command("augment", "--file", path, "--output", path)[0] == 0
+    assert path.read_text() == "text\nShe left.\n"
+
+
+@pytest.mark.parametrize(
+    ("content", "flags", "code", "expected"),
+    [
+        (b"id;text\n007;He left.\n", "--format csv", 0, "id;text\n007;She left.\n"),
+        (b"He left.\n", "--format txt", 0, "She left.\n"),
+        (b"x\ty\nHe left.\n", "--format tsv --no-header --header-line 2", 0, "She left.\n"),
+        (b"{", "--format jsonl", 1, "Line 1 of standard input is not JSON"),
+        (b"He left.\n", "", 1, "--format"),
+    ],
+)
+def test_standard_input(command, monkeypatch, content, flags, code, expected):
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(content)))
+    found, out, err = command("augment", "--file", "-", *flags.split())
+    assert (found, expected in (err if code else out)) == (code, True), err
+
+
+def test_a_format_overrides_the_name(command, tmp_path):
+    (tmp_path / "a.dat.gz").write_bytes(gzip.compress(b"text\nHe left.\n"))
+    out = command("augment", "--file", tmp_path / "a.dat.gz", "--format", "csv")[1]
+    assert out == "text\nShe left.\n"
