@@ -1,17 +1,15 @@
 """Score and augment a Ray dataset. Each worker sets up once, and then takes batch after batch."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pyarrow as pa
 
-from st_subspace.augment.rows import EDIT_FIELDS, RowRewriter
+from st_subspace.augment.arrow_rows import rewrite_table
+from st_subspace.augment.augmenter import ReflectionAugmenter, row_rewriter
 from st_subspace.extras import require
 from st_subspace.files.staging import PathLike
 from st_subspace.texts import check_columns
-
-if TYPE_CHECKING:
-    from st_subspace.augment.augmenter import ReflectionAugmenter
 
 __all__ = ["Augment", "Score", "augment_dataset", "score_dataset"]
 ray_data = require("ray.data", "ray")
@@ -43,32 +41,16 @@ class Augment:
 
     def __init__(
         self,
-        augmenter: "ReflectionAugmenter",
+        augmenter: ReflectionAugmenter,
         columns: str | Sequence[str] | None = None,
         **options: Any,
     ) -> None:
-        self._rewriter = RowRewriter.of(augmenter, columns, **options)
+        self._rewriter = row_rewriter(augmenter, columns, **options)
+        if self._rewriter.source_column and not self._rewriter.id_column:
+            raise ValueError("Ray's rows have no numbers, so source_column needs an id_column.")
 
     def __call__(self, batch: pa.Table) -> pa.Table:
-        rewriter, edits = self._rewriter, self._rewriter.edits_column
-        rewriter.check(batch.column_names)
-        # Other cells stay in Arrow, since Python's own types would round some of them.
-        opened = {*rewriter.columns, *rewriter.label_map, *rewriter.spans}
-        names = [f.name for f in batch.schema if f.name in opened or pa.types.is_nested(f.type)]
-        rows = batch.select(names).to_pylist()
-        outputs = list(map(rewriter.output, rows, rewriter.versions(rows)))
-        sources = [n for n, output in enumerate(outputs) for _ in output]
-        result, new = batch.take(pa.array(sources, pa.int64())), [r for o in outputs for r in o]
-        for name in names:
-            if any(row[name] is not rows[n][name] for n, row in zip(sources, new, strict=True)):
-                field, place = batch.field(name), batch.column_names.index(name)
-                result = result.set_column(
-                    place, field, pa.array([r[name] for r in new], field.type)
-                )
-        if edits:
-            kind = pa.list_(pa.struct(EDIT_FIELDS))
-            result = result.append_column(edits, pa.array([row[edits] for row in new], kind))
-        return result
+        return rewrite_table(self._rewriter, batch)
 
 
 def score_dataset(
@@ -91,7 +73,7 @@ def score_dataset(
 
 def augment_dataset(
     dataset: Any,
-    augmenter: "ReflectionAugmenter",
+    augmenter: ReflectionAugmenter,
     columns: str | Sequence[str] | None = None,
     *,
     workers: int = 2,

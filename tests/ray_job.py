@@ -8,6 +8,7 @@ import sys
 from contextlib import redirect_stdout
 from pathlib import Path
 
+import pyarrow as pa
 import ray
 
 from st_subspace import ReflectionAugmenter
@@ -49,6 +50,12 @@ jobs = {
     ),
 }
 (folder / "found.json").write_text(json.dumps({name: job.take_all() for name, job in jobs.items()}))
+awkward = ray.data.from_arrow(pa.ipc.open_stream(folder / "awkward.arrow").read_all())
+options = {"keep_original": True, "label_map": {"size": {"low": "high"}}}
+awkward = augment_dataset(awkward, ReflectionAugmenter(), workers=1, batch_size=30, **options)
+kept = pa.concat_tables(ray.get(awkward.to_arrow_refs()))
+with pa.ipc.new_stream(folder / "kept.arrow", kept.schema) as writer:
+    writer.write_table(kept)
 with (folder / "example.txt").open("w") as output, redirect_stdout(output):
     runpy.run_path(folder / "example.py")
 ray.shutdown()

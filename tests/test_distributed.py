@@ -11,6 +11,7 @@ import pytest
 from datasets import Dataset
 
 from st_subspace import ReflectionAugmenter
+from tests.awkward import awkward_table
 from tests.samples import LEFT, RIGHT
 
 ROWS = [{"id": n, "sentence1": LEFT[n % 6], "sentence2": RIGHT[n % 5]} for n in range(48)]
@@ -35,6 +36,8 @@ def folder(model, tmp_path_factory):
     manual = (Path(__file__).parents[1] / "docs/scaling.md").read_text("utf-8")
     (folder / "example.py").write_text(manual.split("```py\n")[1].split("```")[0])
     (folder / "rows.json").write_text(json.dumps(ROWS))
+    with pa.ipc.new_stream(folder / "awkward.arrow", awkward_table().schema) as writer:
+        writer.write_table(awkward_table())
     settings = {"RAY_USAGE_STATS_ENABLED": "0", "HF_HUB_OFFLINE": "1"}
     job = [*ISOLATED, sys.executable, Path(__file__).with_name("ray_job.py"), folder]
     subprocess.run(job, env=os.environ | settings, check=True, timeout=400)
@@ -70,6 +73,17 @@ def test_rewrites_are_those_of_one_process(folder):
     )
     assert len(expected) > len(ROWS)
     assert found(folder, "augmented") == expected.to_list()
+
+
+def test_types_stay_and_labels_follow(folder):
+    before, after = awkward_table(), pa.ipc.open_stream(folder / "kept.arrow").read_all()
+    assert after.schema.remove(0) == before.schema.remove(0)
+    expected = [
+        version
+        for row in before.to_pylist()
+        for version in (row, row | {"text": "Sh" + row["text"][1:], "size": "high"})
+    ]
+    assert sorted(after.to_pylist(), key=itemgetter("id", "text")) == expected
 
 
 def test_other_columns_pass_through_and_wrong_names_are_refused():

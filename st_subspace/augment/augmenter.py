@@ -19,9 +19,10 @@ from st_subspace.augment.pairs import BUILTINS, ReflectorTable, builtin_digest
 from st_subspace.texts import as_texts
 
 if TYPE_CHECKING:
+    from st_subspace.augment.rows import RowRewriter, Tags
     from st_subspace.reflection.reflector import Reflector
 
-_ALGORITHM = 1  # raise it when the same options would give other rows, since datasets caches them
+_ALGORITHM = 2  # raise it when the same options would give other rows, since datasets caches them
 _MOST_TRIES = 20_000
 
 
@@ -42,8 +43,12 @@ class ReflectionAugmenter:
         grammar: The English rules to use: a built-in's name, or "plain". The default is inferred.
         check: A masked language model's name, to veto implausible words. It is much slower.
         columns: What to rewrite when the augmenter is passed to `map` or `set_transform`.
+        tags: The columns with an item for each token, if `columns` hold token lists; or a dict
+            from each to its tags' names. The default is inferred.
         seed: With a row's text, this decides every random choice.
     """
+
+    tags: "Tags | None" = None
 
     def __init__(
         self,
@@ -59,6 +64,7 @@ class ReflectionAugmenter:
         grammar: str | None = None,
         check: str | MaskedCheck | None = None,
         columns: str | Sequence[str] = "text",
+        tags: "str | Tags | None" = None,
         seed: int = 0,
     ) -> None:
         if direction not in ("both", "forward", "backward"):
@@ -93,6 +99,7 @@ class ReflectionAugmenter:
             for source in sources
         ]
         self.columns, self.seed = as_texts(columns, "columns"), seed
+        self.tags = _tags(tags)
         self._version = _ALGORITHM, builtin_digest()
 
     def then(self, other: "ReflectionAugmenter") -> Self:
@@ -111,7 +118,7 @@ class ReflectionAugmenter:
         """The new `text` and its `edits`."""
         if not isinstance(text, str):
             raise TypeError(f"rewrite takes one string, not {type(text).__name__}.")
-        return self.rewrite_rows([[text]])[0][0][0]
+        return self.rewrite_rows([as_texts(text, "text")])[0][0][0]
 
     def variants(self, text: str, count: int) -> list[str]:
         """Up to `count` different rewrites, each with some of the possible edits."""
@@ -154,11 +161,22 @@ class ReflectionAugmenter:
 
     def __call__(self, batch: Any) -> Any:
         """Rewrite a batch or a row from `map` or `set_transform`; or texts, as `augment` does."""
-        from st_subspace.augment.rows import RowRewriter
+        import pyarrow as pa
 
-        if not isinstance(batch, Mapping):
-            return self.augment(batch)
-        return RowRewriter(self, self.columns).in_place(batch)
+        if isinstance(batch, Mapping):
+            from st_subspace.augment.dict_rows import rewrite_in_place
+
+            return rewrite_in_place(row_rewriter(self), batch)
+        if isinstance(batch, pa.Table):
+            from st_subspace.augment.arrow_rows import rewrite_table
+
+            return rewrite_table(row_rewriter(self), batch)
+        if hasattr(batch, "columns"):
+            raise TypeError(
+                "A DataFrame does not keep a dataset's types. Use augment_dataset, which takes a "
+                "dataset in any format, or pass one column of texts."
+            )
+        return self.augment(batch)
 
     def augment_dataset(
         self,
@@ -172,33 +190,65 @@ class ReflectionAugmenter:
         edits_column: str | None = None,
         spans: Mapping[str, str] | None = None,
         label_map: Mapping[str, Mapping[Any, Any]] | None = None,
+        tags: "str | Tags | None" = None,
+        source_column: str | None = None,
+        id_column: str | None = None,
         batch_size: int = 1000,
     ) -> Any:
         """Rewrite a Dataset, an IterableDataset or a dict of them.
 
         Args:
             columns: Texts or token lists, rewritten consistently within a row. SQuAD's `answers`
-                follow `context`, and a list with an item for each token follows the tokens.
+                follow `context`, and `tags` follow the tokens.
             keep_original: Put the changed rows after their original, and not in its place.
             variants: The most rewrites of each row.
             drop_unchanged: Leave out the rows in which nothing changed.
             edits_column: The name of a new column that lists each row's edits.
             spans: For each column of character spans, the text column that they point into.
             label_map: For each column of labels, what its values become in a changed row.
+            tags: The columns with an item for each token. The default is the augmenter's, or
+                else the lists that are as long as the tokens in every row.
+            source_column: The name of a new column with the id, or else the number, of the row
+                that each row came from.
+            id_column: A column of ids, in which each added row gets a new one.
         """
-        from st_subspace.augment.rows import RowRewriter
+        from st_subspace.augment.dataset_rows import rewrite_dataset
 
-        rewriter = RowRewriter.of(
+        rewriter = row_rewriter(
             self,
             columns,
+            tags,
             keep_original=keep_original,
             drop_unchanged=drop_unchanged,
             variants=variants,
             edits_column=edits_column,
+            source_column=source_column,
+            id_column=id_column,
             spans=spans,
             label_map=label_map,
         )
-        return rewriter.apply(dataset, num_proc, batch_size)
+        return rewrite_dataset(rewriter, dataset, num_proc, batch_size)
+
+
+def row_rewriter(
+    augmenter: ReflectionAugmenter,
+    columns: str | Sequence[str] | None = None,
+    tags: "str | Tags | None" = None,
+    **options: Any,
+) -> "RowRewriter":
+    """An option that is None takes the augmenter's value, or the default."""
+    from st_subspace.augment.rows import RowRewriter
+
+    return RowRewriter(
+        augmenter.rewrite_rows,
+        augmenter.columns if columns is None else as_texts(columns, "columns"),
+        tags=augmenter.tags if tags is None else _tags(tags),
+        **{name: value for name, value in options.items() if value is not None},
+    )
+
+
+def _tags(tags: "str | Tags | None") -> "Tags | None":
+    return tags if tags is None or isinstance(tags, Mapping) else sorted(as_texts(tags, "tags"))
 
 
 def _random(*parts: object) -> random.Random:

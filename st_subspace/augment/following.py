@@ -1,6 +1,6 @@
 """Move a row's annotations along with the edits to its text."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import accumulate
 from typing import Any
 
@@ -15,22 +15,51 @@ _SPAN_KEYS = (
 _TEXT_KEYS = ("text", "word", "value")
 
 
-def follow_spans(spans: Any, rewrite: Rewrite) -> Any:
+def encoded_labels(
+    changes: Mapping[Any, Any], names: Sequence[str] | None, column: str
+) -> Mapping[Any, Any]:
+    """A label map in which a ClassLabel's `names` have become its numbers."""
+    if not names:
+        return changes
+    numbers = {str(n): n for n in range(-1, len(names))} | {name: n for n, name in enumerate(names)}
+    for label in (*changes, *changes.values()):
+        if isinstance(label, str) and label not in numbers:
+            raise ValueError(f"{column!r} has no class {label!r}. Choose among {names!r:.200}.")
+    return {numbers.get(old, old): numbers.get(new, new) for old, new in changes.items()}
+
+
+def follow_label(label: Any, changes: Mapping[Any, Any], column: str) -> Any:
+    if isinstance(label, list):
+        return [follow_label(item, changes, column) for item in label]
+    if isinstance(label, dict):
+        raise ValueError(f"{column!r} holds {label!r:.60}. Map a column of single labels.")
+    if label not in changes and str(label) in map(str, changes):
+        raise ValueError(f"{column!r} holds {label!r}. Give the label_map's keys that type.")
+    return changes.get(label, label)
+
+
+def are_answers(cell: Any) -> bool:
+    """Whether `cell` holds answers as SQuAD writes them."""
+    first = cell[0] if isinstance(cell, list) and cell else cell
+    return isinstance(first, dict) and "answer_start" in first
+
+
+def follow_spans(spans: Any, original: str, rewrite: Rewrite) -> Any:
     """Spans as SQuAD's answers, dicts with a start and an end, or (start, end, ...); or lists."""
     if isinstance(spans, dict) and spans and all(isinstance(v, list) for v in spans.values()):
         items = (dict(zip(spans, item, strict=True)) for item in zip(*spans.values(), strict=True))
-        moved = [follow_spans(item, rewrite) for item in items]
+        moved = [follow_spans(item, original, rewrite) for item in items]
         return {key: [item[key] for item in moved] for key in spans}
     if isinstance(spans, dict):
-        return _follow_record(spans, rewrite)
+        return _follow_record(spans, original, rewrite)
     if spans and isinstance(spans, list | tuple) and isinstance(spans[0], int):
         return [*rewrite.span(*spans[:2]), *spans[2:]]
     if spans is not None and not isinstance(spans, list | tuple):
         raise ValueError(f"{spans!r:.60} is not a span. Give a start and an end.")
-    return spans and [follow_spans(span, rewrite) for span in spans]
+    return spans and [follow_spans(span, original, rewrite) for span in spans]
 
 
-def _follow_record(span: dict[str, Any], rewrite: Rewrite) -> dict[str, Any]:
+def _follow_record(span: dict[str, Any], original: str, rewrite: Rewrite) -> dict[str, Any]:
     keys = next((keys for keys in _SPAN_KEYS if span.keys() >= set(keys)), None)
     if keys:
         start, end = span[keys[0]], span[keys[1]]
@@ -42,9 +71,9 @@ def _follow_record(span: dict[str, Any], rewrite: Rewrite) -> dict[str, Any]:
         )
     if start is None or start < 0:  # no answer
         return span
+    quoted = [key for key in _TEXT_KEYS if span.get(key) == original[start:end]]
     start, end = rewrite.span(start, end)
     moved = dict(zip(keys or ["answer_start"], (start, end), strict=False))
-    quoted = (key for key in _TEXT_KEYS if isinstance(span.get(key), str))
     return span | moved | dict.fromkeys(quoted, rewrite.text[start:end])
 
 

@@ -1,196 +1,177 @@
-"""Rewrite the rows of a table or a Hugging Face dataset, with their labels."""
+"""The one path from rows to their rewrites: which rows come out, and which cells change."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any, NamedTuple
 
+from st_subspace.augment.batch import Batch
+from st_subspace.augment.cells import is_nan, rewritten, text_of
 from st_subspace.augment.edits import Rewrite
-from st_subspace.augment.following import follow_spans, follow_tags, follow_tokens
-from st_subspace.texts import as_texts, check_columns
+from st_subspace.augment.following import (
+    are_answers,
+    encoded_labels,
+    follow_label,
+    follow_spans,
+    follow_tags,
+)
+from st_subspace.augment.survey import Survey
+from st_subspace.texts import check_columns
 
-if TYPE_CHECKING:
-    from st_subspace.augment.augmenter import ReflectionAugmenter
+Cells = dict[str, Any]
+Tags = Sequence[str] | Mapping[str, Sequence[str] | None]
+Versions = list[list[Rewrite]]  # of one row: for each version, a rewrite of each text column
 
-Row = dict[str, Any]
-EDIT_FIELDS = {
-    "column": "string",
-    "start": "int64",
-    "end": "int64",
-    "old": "string",
-    "new": "string",
-    "source": "string",
-}
+
+class OutputRow(NamedTuple):
+    """The batch's row `source`, with these `cells` changed or added."""
+
+    source: int
+    cells: Cells
 
 
 @dataclass(frozen=True)
 class RowRewriter:
-    """The options are `ReflectionAugmenter.augment_dataset`'s."""
+    """`rewrite_texts` is an augmenter's `rewrite_rows`, and the options its `augment_dataset`'s."""
 
-    augmenter: "ReflectionAugmenter"
+    rewrite_texts: Callable[[list[list[str]], int], list[Versions]]
     columns: Sequence[str]
     keep_original: bool = False
     drop_unchanged: bool = False
     variants: int = 1
     edits_column: str | None = None
+    source_column: str | None = None
+    id_column: str | None = None
     spans: Mapping[str, str] = field(default_factory=dict)
+    tags: Tags | None = None
     label_map: Mapping[str, Mapping[Any, Any]] = field(default_factory=dict)
-    class_names: Mapping[str, Sequence[str]] = field(default_factory=dict)
-
-    @classmethod
-    def of(
-        cls, augmenter: "ReflectionAugmenter", columns: str | Sequence[str] | None, **options: Any
-    ) -> "RowRewriter":
-        names = augmenter.columns if columns is None else as_texts(columns, "columns")
-        return cls(augmenter, names, **{k: v for k, v in options.items() if v is not None})
-
-    def versions(self, rows: Sequence[Row]) -> list[list[list[Rewrite]]]:
-        texts = [[_as_text(row.get(column), column) for column in self.columns] for row in rows]
-        return self.augmenter.rewrite_rows(texts, self.variants)
-
-    def output(self, row: Row, versions: list[list[Rewrite]]) -> list[Row]:
-        """The rows that take the place of `row`."""
-        changed = [self._changed(row, v) for v in versions if any(rewrite.edits for rewrite in v)]
-        keeps = self.keep_original if changed else not self.drop_unchanged
-        return [row | ({self.edits_column: []} if self.edits_column else {})] * keeps + changed
-
-    def __call__(self, batch: Mapping[str, list[Any]]) -> dict[str, list[Any]]:
-        self.check(list(batch))
-        rows = [dict(zip(batch, cells, strict=True)) for cells in zip(*batch.values(), strict=True)]
-        result = [
-            new
-            for pair in zip(rows, self.versions(rows), strict=True)
-            for new in self.output(*pair)
-        ]
-        return {
-            name: [row[name] for row in result]
-            for name in filter(None, [*batch, self.edits_column])
-        }
-
-    def in_place(self, batch: Mapping[str, Any]) -> dict[str, Any]:
-        """For `map` and `set_transform`, which may pass one row, or only some columns."""
-        if not any(column in batch for column in self.columns) and len(batch) == 1:
-            return dict(batch) if isinstance(batch, dict) else self(batch)
-        self.check(list(batch))
-        if isinstance(batch[self.columns[0]], str | None):
-            return self.output(dict(batch), self.versions([dict(batch)])[0])[0]
-        return self(batch)
-
-    def apply(self, dataset: Any, num_proc: int | None, batch_size: int) -> Any:
-        import datasets
-
-        if isinstance(dataset, dict):
-            return type(dataset)(
-                {k: self.apply(v, num_proc, batch_size) for k, v in dataset.items()}
-            )
-        if not isinstance(dataset, datasets.Dataset | datasets.IterableDataset):
-            raise TypeError(
-                f"Expected a Hugging Face dataset, not {type(dataset).__name__}. For a DataFrame, "
-                "use Dataset.from_pandas."
-            )
-        features, rewriter = dataset.features and dataset.features.copy(), self
-        if features:
-            self.check(list(features))
-            rewriter = self._with_classes(features)
-            if self.edits_column:
-                fields = {name: datasets.Value(kind) for name, kind in EDIT_FIELDS.items()}
-                features[self.edits_column] = datasets.List(fields)
-        options = {"batched": True, "batch_size": batch_size, "features": features}
-        if isinstance(dataset, datasets.IterableDataset):
-            return dataset.map(rewriter, **options)
-        if not len(dataset):
-            return datasets.Dataset.from_dict({name: [] for name in features}, features)
-        result = dataset.with_format(None).map(
-            rewriter, num_proc=num_proc, desc="Rewriting", **options
-        )
-        kind, columns = dataset.format["type"], dataset.format["columns"]
-        if kind:
-            result.set_format(
-                kind,
-                columns,
-                dataset.format["output_all_columns"],
-                **dataset.format["format_kwargs"],
-            )
-        return result
-
-    def _with_classes(self, features: Mapping[str, Any]) -> "RowRewriter":
-        """Let a label map and token tags use a ClassLabel's names."""
-        inner = {name: getattr(feature, "feature", feature) for name, feature in features.items()}
-        names = {
-            name: feature.names for name, feature in inner.items() if hasattr(feature, "names")
-        }
-
-        def encoded(column: str, label: Any) -> Any:
-            return (
-                inner[column].str2int(label)
-                if column in names and isinstance(label, str)
-                else label
-            )
-
-        label_map = {
-            column: {encoded(column, old): encoded(column, new) for old, new in labels.items()}
-            for column, labels in self.label_map.items()
-        }
-        return replace(self, class_names=names, label_map=label_map)
+    trusts_one_row: bool = False  # the batches are large, so a lone row is all that there is
+    survey: Survey = field(default_factory=Survey)
 
     def check(self, present: list[str]) -> None:
-        needed = [*self.columns, *self.spans, *self.spans.values(), *self.label_map]
-        check_columns(present, needed, self.edits_column)
+        ids = [self.id_column] if self.id_column else []
+        following = [*self.spans, *(self.tags or ()), *self.label_map, *ids]
+        for added in (self.edits_column, self.source_column):
+            check_columns(present, [*self.columns, *self.spans.values(), *following], added)
         if not set(self.columns).isdisjoint(self.spans):
             raise ValueError("spans maps each column of spans to its text column, not the reverse.")
+        if both := [name for name in following if name in self.columns]:
+            raise ValueError(f"{both[0]!r} is rewritten, so it cannot hold tags, labels or ids.")
+        if self.edits_column and self.edits_column == self.source_column:
+            raise ValueError("The columns of edits and of sources need different names.")
 
-    def _changed(self, row: Row, version: list[Rewrite]) -> Row:
-        new, edits = dict(row), []
-        spans = ({"answers": "context"} if _has_answers(row) else {}) | dict(self.spans)
+    def surveyed(self, batches: Iterable[Batch]) -> "RowRewriter":
+        """A rewriter that has seen all the rows first, so that no batch size changes its result."""
+        rewriter = replace(self, survey=Survey(complete=True), trusts_one_row=True)
+        for batch in batches:
+            rewriter._observe(batch)
+        return rewriter
+
+    def __call__(self, batch: Batch) -> list[OutputRow]:
+        self.check(list(batch.columns))
+        if not self.survey.complete:
+            self._observe(batch)
+        if self.source_column and not self.id_column and batch.first is None:
+            raise ValueError("These rows have no numbers, so source_column needs an id_column.")
+        tags = self.survey.tags(self.tags)
+        has_answers = "context" in self.columns and "answers" in batch.columns
+        names = [*self.columns, *self.spans, *tags, *self.label_map]
+        names += ["answers"] if has_answers else []
+        names += [self.id_column] if self.id_column else []
+        opened = {name: batch.values(name) for name in names}
+        rows = [dict(zip(opened, row, strict=True)) for row in zip(*opened.values(), strict=True)]
+        texts = [self._texts(row, batch.place(n)) for n, row in enumerate(rows)]
+        labels = {
+            name: encoded_labels(changes, batch.class_names.get(name), name)
+            for name, changes in self.label_map.items()
+        }
+        output = []
+        for n, versions in enumerate(self.rewrite_texts(texts, self.variants)):
+            edited = (version for version in versions if any(new.edits for new in version))
+            try:
+                changed = [self._changed(rows[n], v, tags, labels, batch) for v in edited]
+                output += [OutputRow(n, cells) for cells in self._rows(rows[n], changed, batch, n)]
+            except ValueError as error:
+                raise ValueError(f"{batch.place(n)}: {error}") from None
+        return output
+
+    def _observe(self, batch: Batch) -> None:
+        apart = {*self.columns, *self.spans, self.id_column}
+        others = [name for name in batch.columns if name not in apart]
+        self.survey.add_lists(batch, self.columns, others if self.tags is None else self.tags)
+        if self.id_column:
+            self.survey.add_ids(batch.values(self.id_column))
+
+    def _texts(self, row: Cells, place: str) -> list[str]:
+        texts = []
+        for name in self.columns:
+            try:
+                texts.append(text_of(row[name]))
+            except ValueError as error:
+                raise ValueError(f"{place}, column {name!r}: {error}") from None
+        if self.tags and all(isinstance(row[name], str) for name in self.columns):
+            raise ValueError(f"{place} has no list of tokens for the tags to follow.")
+        return texts
+
+    def _rows(self, row: Cells, changed: list[Cells], batch: Batch, n: int) -> list[Cells]:
+        """All that take the place of `row`. The first keeps its id."""
+        shared: Cells = {name: None for name in self.columns if is_nan(row[name])}
+        number = (batch.first or 0) + n
+        if self.edits_column:
+            shared[self.edits_column] = []
+        if self.source_column:
+            shared[self.source_column] = row[self.id_column] if self.id_column else number
+        keeps = self.keep_original if changed else not self.drop_unchanged
+        rows = [shared | cells for cells in ([{}, *changed] if keeps else changed)]
+        if self.id_column:
+            for version, cells in enumerate(rows[1:], 1):
+                slot = number * self.variants + version - 1
+                cells[self.id_column] = self.survey.new_id(row[self.id_column], version, slot)
+        return rows
+
+    def _changed(
+        self,
+        row: Cells,
+        version: list[Rewrite],
+        tags: Mapping[str, str],
+        labels: Mapping[str, Mapping[Any, Any]],
+        batch: Batch,
+    ) -> Cells:
+        new: Cells = {}
+        edits = []
+        spans = ({"answers": "context"} if are_answers(row.get("answers")) else {}) | {**self.spans}
         for column, rewrite in zip(self.columns, version, strict=True):
             if not rewrite.edits:
                 continue
             edits += [{"column": column, **edit._asdict()} for edit in rewrite.edits]
-            new |= (
-                {column: rewrite.text}
-                if isinstance(row[column], str)
-                else self._tokens(row, column, rewrite)
-            )
-            new |= {
-                name: follow_spans(row.get(name), rewrite)
-                for name in spans
-                if spans[name] == column
-            }
-        for column, labels in self.label_map.items():
-            new[column] = _mapped(new.get(column), labels, column)
+            new[column], origins = rewritten(row[column], rewrite)
+            for name in spans:
+                if spans[name] == column and row[name] is not None:
+                    new[name] = follow_spans(row[name], text_of(row[column]), rewrite)
+            for name in tags:
+                if origins and tags[name] == column and row[name]:
+                    names = self._tag_names(row, name, column, batch)
+                    new[name] = follow_tags(row[name], origins, names)
+        for name, changes in labels.items():
+            old = new.get(name, row[name])
+            if (label := follow_label(old, changes, name)) != old:
+                new[name] = label
         return new | ({self.edits_column: edits} if self.edits_column else {})
 
-    def _tokens(self, row: Row, column: str, rewrite: Rewrite) -> Row:
-        tokens, origins = follow_tokens(row[column], rewrite)
-        others = (name for name in row if name not in self.columns and name not in self.spans)
-        aligned = [
-            name
-            for name in others
-            if isinstance(row[name], list) and len(row[name]) == len(row[column])
-        ]
-        return {column: tokens} | {
-            name: follow_tags(row[name], origins, self.class_names.get(name)) for name in aligned
-        }
-
-
-def _mapped(label: Any, labels: Mapping[Any, Any], column: str) -> Any:
-    if isinstance(label, list):
-        return [_mapped(item, labels, column) for item in label]
-    if label not in labels and str(label) in map(str, labels):
-        raise ValueError(f"{column!r} holds {label!r}. Give the label_map's keys that type.")
-    return labels.get(label, label)
-
-
-def _as_text(cell: Any, column: str) -> str:
-    if cell is None or isinstance(cell, str):
-        return cell or ""
-    if isinstance(cell, list) and all(isinstance(token, str) for token in cell):
-        return " ".join(cell)
-    raise ValueError(
-        f"The column {column!r} holds {cell!r:.60}. Choose one of texts or of token lists."
-    )
-
-
-def _has_answers(row: Row) -> bool:
-    answers = row.get("answers")
-    first = answers[0] if isinstance(answers, list) and answers else answers
-    return isinstance(first, dict) and "answer_start" in first
+    def _tag_names(self, row: Cells, name: str, tokens: str, batch: Batch) -> Sequence[str] | None:
+        """The names of the tags in column `name`, once it is sure that they can follow."""
+        if not isinstance(row[name], list) or len(row[name]) != len(row[tokens]):
+            raise ValueError(f"{name!r} does not have one tag for each of {tokens!r}. Correct it.")
+        is_guess = self.tags is None and not self.trusts_one_row
+        if is_guess and self.survey.rests_on_one_row(name, tokens):
+            raise ValueError(
+                f"one row cannot show whether {name!r} holds tags. Give the augmenter "
+                f"tags=[{name!r}] or tags=[], or use augment_dataset."
+            )
+        if isinstance(self.tags, Mapping) and name in self.tags:
+            return self.tags[name] or batch.class_names.get(name)
+        if batch.hides_features and isinstance(row[name][0], int):
+            raise ValueError(
+                f"the names of the tags in {name!r} cannot be seen from here. Use augment_dataset, "
+                f"or give the augmenter tags={{{name!r}: names}}, with None if they have no names."
+            )
+        return batch.class_names.get(name)

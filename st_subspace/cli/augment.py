@@ -4,10 +4,10 @@ import os
 import sys
 from argparse import ArgumentParser, Namespace
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from st_subspace.cli import options as shared
 from st_subspace.cli.documents import TEXTS_FILE
@@ -15,7 +15,7 @@ from st_subspace.cli.terminal import coloured, has_colour, printable
 
 if TYPE_CHECKING:
     from st_subspace.augment.edits import Rewrite
-    from st_subspace.augment.rows import RowRewriter
+    from st_subspace.augment.rows import RowRewriter, Versions
 
 _ROWS_AT_ONCE = 1024
 _PREVIEW_CONTEXT = 60
@@ -43,6 +43,17 @@ def add_arguments(parser: ArgumentParser) -> None:
         metavar=("SPANS", "TEXT"),
         help="a column of character spans, and the one that they point into",
     )
+    add("--tags", nargs="*", metavar="COLUMN", help="with an item for each token (inferred)")
+    add(
+        "--label-map",
+        nargs="+",
+        action="append",
+        default=[],
+        metavar=("COLUMN", "OLD=NEW"),
+        help="what a column's labels become in a changed row",
+    )
+    add("--id-column", metavar="COLUMN", help="give each added row a new id in this column")
+    add("--source-column", metavar="NAME", help="add a column with the source row's id or number")
     add("--edits-column", metavar="NAME", help="add a column that lists the edits")
     add(
         "--direction",
@@ -67,6 +78,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(options: Namespace) -> None:
     from st_subspace.augment.augmenter import ReflectionAugmenter
     from st_subspace.augment.rows import RowRewriter
+    from st_subspace.cli.augment_table import rewrite_file
+    from st_subspace.files.lines import is_plain_text
 
     if bool(options.texts) == bool(options.file):
         raise ValueError("Give texts, each in quotes, or --file and no texts.")
@@ -79,26 +92,38 @@ def run(options: Namespace) -> None:
         protected_patterns=options.protect_pattern,
         **{name: getattr(options, name) for name in names},
     )
-    settings = options.keep_original, options.drop_unchanged, options.variants, options.edits_column
-    rewriter, summary = RowRewriter(augmenter, ["text"], *settings), _Summary(options.preview)
-    if options.texts or (options.file.suffix.lower() == ".txt" and not options.columns):
-        _rewrite_lines(rewriter, summary if options.file else _Summary(0), options)
+    summary = _Summary(augmenter.rewrite_rows, options.preview)
+    rewriter = RowRewriter(
+        summary.rewrite,
+        ["text"],
+        keep_original=options.keep_original,
+        drop_unchanged=options.drop_unchanged,
+        variants=options.variants,
+    )
+    if options.texts or (is_plain_text(options.file) and not options.columns):
+        _rewrite_lines(rewriter, options)
     else:
-        _rewrite_table(rewriter, summary, options)
+        rewrite_file(rewriter, options)
     if options.file:
         print(summary, file=sys.stderr)
 
 
-def _rewrite_lines(rewriter: "RowRewriter", summary: "_Summary", options: Namespace) -> None:
-    from st_subspace.files.lines import read_lines
+def _rewrite_lines(rewriter: "RowRewriter", options: Namespace) -> None:
+    from st_subspace.augment.batch import Batch
+    from st_subspace.files.lines import is_plain_text, read_lines
     from st_subspace.files.writing import text_output
 
-    if (
-        options.edits_column
-        or options.spans
-        or options.columns
-        or (options.output and options.output.suffix.lower() != ".txt")
-    ):
+    for_tables = (
+        "columns",
+        "spans",
+        "tags",
+        "label_map",
+        "id_column",
+        "source_column",
+        "edits_column",
+    )
+    has_columns = any(getattr(options, name) for name in for_tables)
+    if has_columns or (options.output and not is_plain_text(options.output)):
         raise ValueError("Plain texts have no columns, and are written to a .txt file.")
     lines = (
         read_lines(options.file, options.encoding)
@@ -106,61 +131,30 @@ def _rewrite_lines(rewriter: "RowRewriter", summary: "_Summary", options: Namesp
         else (t + "\n" for t in options.texts)
     )
     with text_output(options.output) as file:
-        while batch := [{"text": line} for line in islice(lines, _ROWS_AT_ONCE)]:
+        first = 1
+        while batch := list(islice(lines, _ROWS_AT_ONCE)):
             ended = True
-            for row in summary.rewrite(rewriter, batch):
-                file.write(("" if ended else "\n") + row["text"])
-                ended = row["text"].endswith(("\n", "\r"))
-
-
-def _rewrite_table(rewriter: "RowRewriter", summary: "_Summary", options: Namespace) -> None:
-    from dataclasses import replace
-
-    import pyarrow as pa
-
-    from st_subspace.augment.rows import EDIT_FIELDS
-    from st_subspace.files.tables import plain
-    from st_subspace.files.writing import write_table
-
-    table = shared.open_table(options.file, options, options.columns or ["text"])
-    rewriter = replace(rewriter, columns=table.text_columns(options.columns, ["text"]))
-    spans = {table.require(name): table.require(text) for name, text in options.spans}
-    rewriter = replace(rewriter, spans=spans)
-    if options.edits_column and table.find(options.edits_column):
-        raise ValueError(
-            f"There is a column {options.edits_column!r} already. Choose another name."
-        )
-    added = {options.edits_column: pa.list_(pa.struct(EDIT_FIELDS))} if options.edits_column else {}
-
-    def opened(cells: dict[str, Any]) -> dict[str, Any]:
-        """Parquet's token lists, tags and answers as Python values, so that they can follow."""
-        has_tokens = any(isinstance(cells.get(name), pa.ListScalar) for name in rewriter.columns)
-        nested = (
-            k
-            for k, v in cells.items()
-            if k == "answers" or k in spans or (has_tokens and isinstance(v, pa.ListScalar))
-        )
-        return cells | {name: plain(cells[name]) for name in nested}
-
-    def batches() -> Iterator[list[dict[str, Any]]]:
-        for rows in shared.with_progress(table, _ROWS_AT_ONCE):
-            yield summary.rewrite(rewriter, [opened(row.cells) for row in rows])
-
-    write_table(batches(), table, added, options.output)
+            for source, cells in rewriter(Batch({"text": batch}, first=first)):
+                line = cells.get("text", batch[source])
+                file.write(("" if ended else "\n") + line)
+                ended = line.endswith(("\n", "\r"))
+            first += len(batch)
 
 
 class _Summary:
-    """Counts the edits, and keeps the first few changed texts to show."""
+    """Counts the edits that `rewrite_texts` makes, and keeps the first few texts to show."""
 
-    def __init__(self, preview: int) -> None:
+    def __init__(
+        self, rewrite_texts: Callable[[list[list[str]], int], list["Versions"]], preview: int
+    ) -> None:
+        self._rewrite_texts = rewrite_texts
         self._room, self._preview = preview, list[str]()
         self._rows = self._changed = 0
         self._sources, self._pairs = Counter[str](), Counter[str]()
 
-    def rewrite(self, rewriter: "RowRewriter", rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
-        result = []
-        for row, versions in zip(rows, rewriter.versions(rows), strict=True):
-            result += rewriter.output(row, versions)
+    def rewrite(self, rows: list[list[str]], variants: int) -> list["Versions"]:
+        result = self._rewrite_texts(rows, variants)
+        for versions in result:
             changed = [rewrite for version in versions for rewrite in version if rewrite.edits]
             self._rows += 1
             self._changed += bool(changed)

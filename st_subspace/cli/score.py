@@ -3,6 +3,7 @@
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 from decimal import Decimal
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -56,11 +57,12 @@ def run(options: Namespace) -> None:
 def _score_file(options: Namespace) -> None:
     import pyarrow as pa
 
-    from st_subspace.files.writing import write_table
+    from st_subspace.files.writing import output_format, write_arrow, write_table
     from st_subspace.sentences.notices import warn_once
     from st_subspace.sentences.scoring import idf_of
 
     table = shared.open_table(options.file, options, options.columns or _USUAL_COLUMNS)
+    kind = output_format(table, options.output)
     first, *others = table.text_columns(options.columns, _USUAL_COLUMNS)
     names = [table.unused(name) for name in _NAMES[: 4 if options.prf else 1]]
 
@@ -72,20 +74,34 @@ def _score_file(options: Namespace) -> None:
     fits = options.idf or options.calibrate
     sample = [found for n, found in enumerate(map(texts, table)) if fits and n % step == 0]
 
-    def scored() -> Iterator[list[dict[str, Any]]]:
+    def scored() -> Iterator[tuple[list["Row"], list[list[Decimal]]]]:
         model = shared.load_model(options)
         if options.calibrate:
             model.calibrate(text for found in sample for text in found)
         idf = options.idf and idf_of(model, (text for found in sample for text in found[1:]))
         for rows in shared.with_progress(table, _ROWS_AT_ONCE):
-            scores = _scores(model, list(map(texts, rows)), idf, options)
-            yield [
-                r.cells | dict(zip(names, s, strict=True))
-                for r, s in zip(rows, scores, strict=True)
-            ]
+            yield rows, _scores(model, list(map(texts, rows)), idf, options)
 
+    def as_rows() -> Iterator[list[dict[str, Any]]]:
+        for rows, scores in scored():
+            added = (dict(zip(names, found, strict=True)) for found in scores)
+            yield [row.cells | cells for row, cells in zip(rows, added, strict=True)]
+
+    def as_tables() -> Iterator[pa.Table]:
+        results = (found for _, scores in scored() for found in scores)
+        for batch in table.record_batches(_ROWS_AT_ONCE):
+            scores = list(islice(results, len(batch)))
+            for n, name in enumerate(names):
+                column = pa.array([float(found[n]) for found in scores], pa.float64())
+                batch = batch.append_column(name, column)
+            yield pa.Table.from_batches([batch])
+
+    added = dict.fromkeys(names, pa.float64())
     with warn_once():
-        write_table(scored(), table, dict.fromkeys(names, pa.float64()), options.output)
+        if table.format == kind == "parquet":
+            write_arrow(as_tables(), table, added, options.output)
+        else:
+            write_table(as_rows(), table, added, options.output)
 
 
 def _scores(

@@ -1,10 +1,12 @@
 """Write rows in the format that the output's name asks for. Untouched cells stay as they came."""
 
 import csv
+import gzip
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from decimal import Decimal
+from itertools import chain
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -19,26 +21,62 @@ from st_subspace.files.tables import Table, format_of, plain
 Batches = Iterable[list[dict[str, Any]]]
 
 
+def output_format(source: Table | None, target: Path | None) -> str:
+    """The format that `target` is named for. Standard output gets the source's, if it is text."""
+    if target is None:
+        kind = source.format if source else "jsonl"
+        return {"xlsx": "csv", "parquet": "jsonl"}.get(kind, kind)
+    kind = format_of(target)
+    if kind == "xlsx" or (kind == "parquet" and _is_gzip(target)):
+        raise ValueError(f"{target} cannot be written. End it in .csv, .tsv, .jsonl or .parquet.")
+    return kind
+
+
 def write_table(
-    batches: Batches, source: Table, added: Mapping[str, pa.DataType], target: Path | None
+    batches: Batches,
+    source: Table,
+    added: Mapping[str, pa.DataType | str],
+    target: Path | None,
+    texts: Collection[str] = (),
 ) -> None:
-    """Write the `source`'s columns and the `added` ones to `target`, or to standard output."""
-    kind = format_of(target) if target else source.format
+    """Write the `source`'s columns and the `added` ones to `target`, or to standard output.
+
+    Each added column has a type, or the name of a column whose type it shares. A NaN in the
+    source's `texts` columns is taken for a null.
+    """
+    kind = output_format(source, target)
     titles = source.titles | {name: name for name in added}
     if target and kind == "parquet":
-        schema = source.schema or _infer_schema(source)
-        for name, data_type in added.items():
+        schema = source.schema or _infer_schema(source, texts)
+        for name, like in added.items():
+            data_type = (
+                schema.field(list(titles).index(like)).type if isinstance(like, str) else like
+            )
             schema = schema.append(pa.field(name, data_type))
-        _write_parquet(batches, list(titles), schema, target)
+        _write_parquet(_as_tables(batches, list(titles), schema), schema, target)
     else:
         layout = source.layout if kind == source.format else None
         _write_text(batches, titles, kind, target, layout, source.header)
 
 
+def write_arrow(
+    tables: Iterable[pa.Table], source: Table, added: Mapping[str, pa.DataType], target: Path | None
+) -> None:
+    """`write_table` for the rows of a Parquet file, which stay in Arrow if they can."""
+    names = [*source.titles, *added]
+    if target and output_format(source, target) == "parquet":
+        schema = pa.schema([*source.schema, *added.items()], source.schema.metadata)
+        _write_parquet(tables, schema, target)
+    else:
+        rows = (table.rename_columns(names).to_pylist() for table in tables)
+        write_table(rows, source, added, target)
+
+
 def write_rows(batches: Batches, columns: Mapping[str, pa.DataType], target: Path) -> None:
     """Write a table that is not a copy of another."""
-    if (kind := format_of(target)) == "parquet":
-        _write_parquet(batches, list(columns), pa.schema(columns), target)
+    if (kind := output_format(None, target)) == "parquet":
+        schema = pa.schema(columns)
+        _write_parquet(_as_tables(batches, list(columns), schema), schema, target)
     else:
         _write_text(batches, {name: name for name in columns}, kind, target)
 
@@ -49,11 +87,16 @@ def text_output(target: Path | None) -> Iterator[TextIO]:
     if target is None:
         yield sys.stdout
         return
+    opener: Any = gzip.open if _is_gzip(target) else open
     with (
         staged(target) as draft,
-        draft.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file,
+        opener(draft, "wt", encoding="utf-8", errors="backslashreplace", newline="") as file,
     ):
         yield file
+
+
+def _is_gzip(target: Path) -> bool:
+    return target.suffix.lower() == ".gz"
 
 
 def _write_text(
@@ -108,22 +151,66 @@ def _json(value: Any) -> str:
     return simplejson.dumps(value, ensure_ascii=False, allow_nan=True, default=convert)
 
 
-def _write_parquet(batches: Batches, names: list[str], schema: pa.Schema, target: Path) -> None:
-    with staged(target) as draft, pq.ParquetWriter(draft, schema) as writer:
-        for batch in batches:
-            columns = [
-                pa.array([_without_decimals(cells.get(name)) for cells in batch], field.type)
-                for name, field in zip(names, schema, strict=True)
-            ]
-            writer.write_batch(pa.record_batch(columns, schema=schema))
+def _as_tables(batches: Batches, names: list[str], schema: pa.Schema) -> Iterator[pa.Table]:
+    for batch in batches:
+        columns = []
+        for name, field in zip(names, schema, strict=True):
+            try:
+                values = [_without_decimals(cells.get(name)) for cells in batch]
+                columns.append(pa.array(values, field.type))
+            except (pa.ArrowException, OverflowError, UnicodeError) as error:
+                raise ValueError(
+                    f"Parquet cannot hold the values of {name!r} ({error}). Write .jsonl instead."
+                ) from None
+        yield pa.Table.from_arrays(columns, schema=schema)
 
 
-def _infer_schema(source: Table) -> pa.Schema:
+def _write_parquet(tables: Iterable[pa.Table], schema: pa.Schema, target: Path) -> None:
+    tables = iter(tables)
+    with staged(target) as draft:
+        wider = _write_while_fitting(tables, schema, draft)
+        while wider is not None:  # a category outgrew its index, so the rows so far are copied
+            fields = map(_wider, schema, wider.schema)
+            schema = pa.schema(fields, schema.metadata)
+            narrow = draft.rename(draft.with_name(f"narrow-{draft.name}"))
+            with pq.ParquetFile(narrow) as file:
+                written = map(file.read_row_group, range(file.num_row_groups))
+                wider = _write_while_fitting(chain(written, [wider], tables), schema, draft)
+            narrow.unlink()
+
+
+def _write_while_fitting(
+    tables: Iterable[pa.Table], schema: pa.Schema, path: Path
+) -> pa.Table | None:
+    """Return the first table that needs a wider `schema`, if there is one."""
+    with pq.ParquetWriter(path, schema) as writer:
+        for table in tables:
+            if list(map(_wider, schema, table.schema)) != list(schema):
+                return table
+            if len(table):
+                writer.write_table(pa.Table.from_arrays(table.columns, schema=schema))
+    return None
+
+
+def _wider(field: pa.Field, found: pa.Field) -> pa.Field:
+    is_category = pa.types.is_dictionary(field.type)
+    if is_category and found.type.index_type.bit_width > field.type.index_type.bit_width:
+        return field.with_type(found.type)
+    return field
+
+
+def _infer_schema(source: Table, texts: Collection[str]) -> pa.Schema:
     """From all rows, since a column's first values may be missing or whole numbers."""
-    schema = pa.schema(dict.fromkeys(source.titles, pa.string() if source.layout else pa.null()))
+    if source.format != "jsonl":
+        return pa.schema(dict.fromkeys(source.titles, pa.string()))
+    schema = pa.schema(dict.fromkeys(source.titles, pa.null()))
     try:
-        for rows in () if source.layout else source.batches(1024):
-            found = pa.schema(pa.array([_without_decimals(row.cells) for row in rows]).type)
+        for rows in source.batches(1024):
+            values = [
+                {k: None if k in texts and v != v else v for k, v in row.cells.items()}
+                for row in rows
+            ]
+            found = pa.schema(pa.array(_without_decimals(values)).type)
             schema = pa.unify_schemas([schema, found], promote_options="permissive")
     except (pa.ArrowException, OverflowError) as error:
         raise ValueError(

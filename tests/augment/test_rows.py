@@ -1,8 +1,9 @@
 import subprocess
 import sys
+from functools import partial
 
 import pytest
-from datasets import ClassLabel, Dataset, DatasetDict, Features, List, Value
+from datasets import ClassLabel, Dataset, DatasetDict, Features, Json, List, Value
 
 from st_subspace import ReflectionAugmenter
 
@@ -33,7 +34,9 @@ def test_dicts_map_and_transform(reviews):
     for batched in (True, False):
         assert reviews.map(augmenter, batched=batched)[:] == {"text": expected, "label": [0] * 4}
     reviews.set_transform(augmenter)
-    assert (reviews[3], list(reviews["label"])) == ({"text": expected[3], "label": 0}, [0] * 4)
+    assert reviews[3] == {"text": expected[3], "label": 0}
+    with pytest.warns(UserWarning, match="Nothing was rewritten"):
+        assert reviews.select_columns("label")[:] == {"label": [0] * 4}
     with pytest.raises(ValueError, match="no column 'body'"):
         augmenter.augment_dataset(reviews, ["body"])
 
@@ -125,3 +128,49 @@ def test_lists_of_sentences_end_tags_and_stuck_words():
     ]
     stuck = {"a": "The cat is asleep.", "b": "There is one cat."}
     assert rewritten("number", ["a", "b"], **stuck) == list(stuck.values())
+
+
+def test_only_a_quotation_is_overwritten():
+    spans = [{"start": 4, "end": 8, "value": "PERSON"}, {"start": 4, "end": 8, "value": "king"}]
+    rows = Dataset.from_list([{"text": "The king won.", "spans": spans}])
+    (new,) = ReflectionAugmenter().augment_dataset(rows, spans={"spans": "text"})
+    assert [(span["end"], span["value"]) for span in new["spans"]] == [(9, "PERSON"), (9, "queen")]
+
+
+def test_spans_stored_as_json_follow():
+    features = Features(text=Value("string"), spans=List(Json()))
+    rows = Dataset.from_list([{"text": "He won.", "spans": [[3, 6, "VERB"]]}], features)
+    (new,) = ReflectionAugmenter().augment_dataset(rows, spans={"spans": "text"})
+    assert new["spans"] == [[4, 7, "VERB"]]
+
+
+def test_ids_are_unique_and_sources_are_named():
+    rows = Dataset.from_dict({"id": ["a", "b"], "n": [7, 3], "text": ["No.", "He met a king."]})
+    augment = partial(ReflectionAugmenter().augment_dataset, keep_original=True, batch_size=1)
+    once = augment(rows, variants=2, id_column="id", source_column="from")
+    assert (once[:]["id"], once[:]["from"]) == (["a", "b", "b-aug1", "b-aug2"], list("abbb"))
+    assert len(set(augment(once, id_column="id")["id"])) == 7
+    assert augment(rows, id_column="n")[:]["n"] == [7, 3, 9]
+    for source in (rows, rows.to_iterable_dataset()):
+        assert [row["from"] for row in augment(source, source_column="from")] == [0, 1, 1]
+    with pytest.raises(ValueError, match="Row 1: no new id"):
+        list(augment(rows.to_iterable_dataset(), id_column="n"))
+
+
+def test_added_columns_show_under_a_format(reviews):
+    source = reviews.with_format("numpy", ["label"])
+    assert list(ReflectionAugmenter().augment_dataset(source, edits_column="e")[3]) == [
+        "label",
+        "e",
+    ]
+
+
+def test_odd_texts():
+    batch = {"text": [float("nan"), None, "He won."]}
+    assert ReflectionAugmenter()(batch) == {"text": [None, None, "She won."]}
+    with pytest.raises(ValueError, match=r"Row 1 .* lone surrogate"):
+        ReflectionAugmenter()({"text": ["He won.", "He won \ud83d"]})
+    with pytest.raises(ValueError, match="lone surrogate"):
+        ReflectionAugmenter().augment("He won \ud83d")
+    with pytest.raises(ValueError, match="Row 1 of a batch, column 'text': it holds 3"):
+        ReflectionAugmenter()({"text": ["He won.", 3]})

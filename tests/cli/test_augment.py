@@ -1,5 +1,12 @@
+import gzip
+import json
+
 import pyarrow as pa
 import pyarrow.parquet as pq
+import pytest
+from datasets import ClassLabel, Dataset, Features, List, Value
+
+from tests.awkward import awkward_table
 
 
 def test_lines_keep_their_endings(command, tmp_path):
@@ -26,3 +33,62 @@ def test_parquet_answers_follow(command, tmp_path):
     assert command("augment", "--file", path, "--output", path, "--edits-column", "edits")[0] == 0
     (new,) = pq.read_table(path).to_pylist()
     assert (new["answers"]["answer_start"], new["edits"][0]["new"]) == ([4], "She")
+
+
+@pytest.mark.parametrize("flags", [[], ["--keep-original"]])
+def test_parquet_types_stay(command, tmp_path, flags):
+    table, path = awkward_table(), tmp_path / "a.parquet"
+    pq.write_table(table, path)
+    before = pq.read_table(path)
+    assert command("augment", "--file", path, "--output", path, *flags)[0] == 0
+    after, step = pq.read_table(path), 1 + len(flags)
+    assert after.schema.remove(0).equals(before.schema.remove(0), check_metadata=True)
+    assert after["text"].type.index_type == (pa.int32() if flags else pa.int8())
+    rows = [row | {"text": "Sh" + row["text"][1:]} for row in before.to_pylist()]
+    assert after.to_pylist()[step - 1 :: step] == rows
+    assert list(after["size"].to_pandas().cat.categories) == ["low", "unused", "high"]
+
+
+@pytest.mark.parametrize(
+    ("old", "pair", "new"),
+    [(0, "0=1", 1), ("0", "0=1", "1"), (True, "true=false", False), (0.5, "0.5=1.5", 1.5)],
+)
+@pytest.mark.parametrize("kind", ["jsonl", "parquet"])
+def test_labels_keep_their_type(command, tmp_path, kind, old, pair, new):
+    rows = Dataset.from_dict({"text": ["He won.", "No."], "y": [old, old]})
+    path = tmp_path / f"a.{kind}"
+    rows.to_json(path) if kind == "jsonl" else rows.to_parquet(path)
+    _, out, _ = command("augment", "--file", path, "--label-map", "y", pair)
+    assert [repr(json.loads(line)["y"]) for line in out.splitlines()] == [repr(new), repr(old)]
+
+
+def test_a_parquet_files_class_names_are_used(command, tmp_path):
+    tags, label = List(ClassLabel(names=["O", "B-X", "I-X"])), ClassLabel(names=["a", "b"])
+    features = Features(text=List(Value("string")), tags=tags, y=label)
+    row = {"text": ["in", "Wellington"], "tags": [0, 1], "y": 0}
+    Dataset.from_list([row], features).to_parquet(tmp_path / "a.parquet")
+    flags = "--attribute", "capital", "--tags", "tags", "--label-map", "y", "a=b"
+    _, out, _ = command("augment", "--file", tmp_path / "a.parquet", *flags)
+    assert json.loads(out) == {"text": ["in", "New", "Zealand"], "tags": [0, 1, 2], "y": 1}
+
+
+def test_labels_ids_and_sources_in_a_gzipped_csv(command, tmp_path):
+    (tmp_path / "a.csv").write_text("id,text,y\n07,He won.,0\n08,No.,0\n")
+    flags = "--keep-original --id-column id --source-column from --label-map y 0=1".split()
+    command("augment", "--file", tmp_path / "a.csv", "--output", tmp_path / "b.csv.gz", *flags)
+    assert gzip.decompress((tmp_path / "b.csv.gz").read_bytes()) == (
+        b"id,text,y,from\n07,He won.,0,07\n07-aug1,She won.,1,07\n08,No.,0,08\n"
+    )
+    code, _, err = command("augment", "--file", tmp_path / "a.csv", "--output", tmp_path / "b.xlsx")
+    assert (code, "cannot be written" in err) == (1, True)
+
+
+def test_a_nan_is_a_null_and_other_values_name_their_line(command, tmp_path):
+    path, target = tmp_path / "a.jsonl", tmp_path / "b.parquet"
+    path.write_text('{"text": NaN}\n{"text": null}\n{"text": "He won."}\n')
+    assert command("augment", "--file", path, "--output", target)[0] == 0
+    assert pq.read_table(target)["text"].to_pylist() == [None, None, "She won."]
+    for cell in ("{}", '"He won \\ud83d"'):
+        path.write_text(f'{{"text": "He won."}}\n{{"text": {cell}}}\n')
+        code, _, err = command("augment", "--file", path)
+        assert (code, "Line 2" in err) == (1, True)

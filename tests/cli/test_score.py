@@ -2,10 +2,12 @@ import subprocess
 import sys
 
 import pandas as pd
+import pyarrow.parquet as pq
 import pytest
 from numpy.testing import assert_allclose
 
 from tests import definition
+from tests.awkward import awkward_table
 from tests.samples import LEFT, RIGHT
 
 FORMATS = {
@@ -68,3 +70,13 @@ def test_help_loads_nothing_heavy():
     loaded = {line.split("|")[-1].strip() for line in run.stderr.splitlines()}
     assert "st_subspace" in loaded
     assert not loaded & {"torch", "mteb", "ray", "numpy"}
+
+
+def test_parquet_types_stay(command, tmp_path):
+    source, target = tmp_path / "a.parquet", tmp_path / "b.parquet"
+    pq.write_table(awkward_table(), source)
+    flags = "--columns", "text", "text", "--output", target
+    assert command("score", "--file", source, *flags)[0] == 0
+    after = pq.read_table(target)
+    assert after.drop_columns("subspace_johnson").equals(pq.read_table(source), check_metadata=True)
+    assert_allclose(after["subspace_johnson"], 2, atol=1e-4)

@@ -1,0 +1,124 @@
+"""Rewrite a Hugging Face dataset or stream, keeping its features and its format."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import datasets
+import pyarrow as pa
+
+from st_subspace.augment.arrow_rows import EDIT_FIELDS, EDITS_TYPE, rewrite_table
+from st_subspace.augment.batch import Batch
+from st_subspace.augment.dict_rows import class_names
+from st_subspace.augment.rows import RowRewriter
+from st_subspace.augment.survey import Survey
+
+_ROWS_TO_SURVEY = 1000
+
+
+def rewrite_dataset(
+    rewriter: RowRewriter, dataset: Any, num_proc: int | None, batch_size: int
+) -> Any:
+    if isinstance(dataset, dict):
+        splits = {k: rewrite_dataset(rewriter, v, num_proc, batch_size) for k, v in dataset.items()}
+        return type(dataset)(splits)
+    if isinstance(dataset, datasets.IterableDataset):
+        return _rewrite_stream(rewriter, dataset, batch_size)
+    if not isinstance(dataset, datasets.Dataset):
+        raise TypeError(
+            f"Expected a Hugging Face dataset, not {type(dataset).__name__}. For a DataFrame, "
+            "use Dataset.from_pandas."
+        )
+    features, names = _new_features(rewriter, dataset), class_names(dataset.features)
+    tables = dataset.with_format("arrow")
+    if len(dataset):
+        result = tables.map(
+            _Step(rewriter.surveyed(_to_survey(rewriter, tables, names)), names),
+            batched=True,
+            batch_size=batch_size,
+            with_indices=True,
+            features=features,
+            num_proc=num_proc,
+            desc="Rewriting",
+        )
+    else:
+        result = datasets.Dataset.from_dict({name: [] for name in features}, features)
+    old = dataset.format
+    shown = [name for name in features if name in old["columns"] or name not in dataset.features]
+    columns = None if len(shown) == len(features) else shown
+    return result.with_format(
+        old["type"], columns, old["output_all_columns"], **old["format_kwargs"]
+    )
+
+
+@dataclass(frozen=True)
+class _Step:
+    """For `map`, with indices, on Arrow tables or on dicts of lists."""
+
+    rewriter: RowRewriter
+    class_names: dict[str, list[str]]
+
+    def __call__(self, rows: Any, numbers: list[int]) -> Any:
+        first = numbers[0] if numbers else 0
+        if isinstance(rows, pa.Table):
+            batch = Batch.of_table(rows, first=first)
+            batch = replace(batch, class_names=self.class_names or batch.class_names)
+            return rewrite_table(self.rewriter, rows, batch)
+        output = self.rewriter(Batch(rows, self.class_names, first))
+        result = {
+            name: [cells.get(name, column[source]) for source, cells in output]
+            for name, column in rows.items()
+        }
+        for name in filter(None, [self.rewriter.edits_column, self.rewriter.source_column]):
+            result[name] = [cells[name] for _, cells in output]
+        return result
+
+
+def _rewrite_stream(rewriter: RowRewriter, stream: Any, batch_size: int) -> Any:
+    # A stream may not bear a second reading, so it is surveyed as it goes, in large batches.
+    rewriter = replace(rewriter, survey=Survey(), trusts_one_row=True)
+    if batch_size and rewriter.tags is None and _may_have_tokens(rewriter, stream.features):
+        batch_size = max(batch_size, _ROWS_TO_SURVEY)
+    features = _new_features(rewriter, stream) if stream.features else None
+    step = _Step(rewriter, class_names(stream.features))
+    options = {"batched": True, "batch_size": batch_size, "with_indices": True}
+    # datasets has no public way to ask a stream for its format, or for what it is made of.
+    source, formatting = stream._ex_iterable, stream._formatting
+    if source.iter_arrow:
+        result = stream.with_format("arrow").map(step, features=features, **options)
+    elif features and not source.is_typed:  # decoding waits until the new rows are read
+        result = stream.with_format(None).decode(False).map(step, **options).cast(features)
+    else:
+        result = stream.with_format(None).map(step, features=features, **options)
+    if not source.iter_arrow and formatting and formatting.is_table and rewriter.edits_column:
+        declare = partial(_declare_edits, name=rewriter.edits_column)
+        result = result.with_format("arrow").map(declare, features=features)
+    return result.with_format(formatting and formatting.format_type)
+
+
+def _declare_edits(row: pa.Table, name: str) -> pa.Table:
+    """Tables made of single rows can be joined only if an empty list has the type of a full one."""
+    edits = pa.array(row[name].to_pylist(), EDITS_TYPE)
+    return row.set_column(row.column_names.index(name), name, edits)
+
+
+def _to_survey(rewriter: RowRewriter, tables: Any, names: dict[str, list[str]]) -> Iterator[Batch]:
+    if rewriter.id_column or _may_have_tokens(rewriter, tables.features):
+        for table in tables.iter(_ROWS_TO_SURVEY):
+            yield replace(Batch.of_table(table), class_names=names)
+
+
+def _may_have_tokens(rewriter: RowRewriter, features: Any) -> bool:
+    return not features or any(hasattr(features.get(name), "feature") for name in rewriter.columns)
+
+
+def _new_features(rewriter: RowRewriter, dataset: Any) -> Any:
+    features = dataset.features.copy()
+    rewriter.check(list(features))
+    if rewriter.edits_column:
+        fields = {name: datasets.Value(kind) for name, kind in EDIT_FIELDS.items()}
+        features[rewriter.edits_column] = datasets.List(fields)
+    if rewriter.source_column:
+        features[rewriter.source_column] = features.get(rewriter.id_column, datasets.Value("int64"))
+    return features

@@ -1,0 +1,108 @@
+"""Pick rows and replace cells in Arrow columns, whose types stay as they are."""
+
+import json
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+_WITHOUT_VIEWS = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
+
+
+def is_list(kind: pa.DataType) -> bool:
+    lists = pa.ListType | pa.LargeListType | pa.FixedSizeListType
+    return isinstance(kind, lists | pa.ListViewType | pa.LargeListViewType)
+
+
+def item_type(kind: pa.DataType) -> pa.DataType:
+    """The type of the values inside any lists and categories."""
+    while is_list(kind) or pa.types.is_dictionary(kind):
+        kind = kind.value_type
+    return kind
+
+
+def is_text(kind: pa.DataType) -> bool:
+    return kind in (pa.string(), pa.large_string(), pa.string_view())
+
+
+def take(column: pa.ChunkedArray, rows: Sequence[int]) -> pa.ChunkedArray:
+    indices = pa.array(rows, pa.int64())
+    try:
+        return column.take(indices)
+    except pa.ArrowNotImplementedError:  # Arrow cannot take from views, however deep they lie
+        if is_text(column.type) or pa.types.is_binary_view(column.type):
+            return column.cast(_WITHOUT_VIEWS[column.type]).take(indices).cast(column.type)
+        chunks = [chunk for row in rows for chunk in column.slice(row, 1).chunks]
+        return pa.chunked_array([pa.concat_arrays(chunks)] if chunks else [], column.type)
+
+
+def values_of(column: pa.ChunkedArray) -> list[Any]:
+    """The cells as Python values, with JSON parsed."""
+    return _through_json(column.to_pylist(), column.type, json.loads)
+
+
+def with_cells(column: pa.ChunkedArray, cells: dict[int, Any], growth: int = 1) -> pa.Array:
+    """`column` with the `cells` put in by row.
+
+    A category's index is widened if it could not count `growth` values for each that it has.
+    """
+    kind, values = column.type, column.to_pylist()
+    stored = _through_json(list(cells.values()), kind, json.dumps)
+    for row, value in zip(cells, stored, strict=True):
+        values[row] = value
+    if pa.types.is_dictionary(kind):
+        return _categories(column, pa.array(values, kind.value_type), growth)
+    return pa.array(values, _storage(kind)).cast(kind)
+
+
+def class_names(schema: pa.Schema) -> dict[str, list[str]]:
+    """The names of each ClassLabel, which datasets records in a table's metadata."""
+    stored = json.loads((schema.metadata or {}).get(b"huggingface", "{}"))
+    found = {}
+    for column, feature in stored.get("info", {}).get("features", {}).items():
+        while isinstance(feature, list) or "feature" in feature:
+            feature = feature[0] if isinstance(feature, list) else feature["feature"]
+        if feature.get("_type") == "ClassLabel":
+            found[column] = feature["names"]
+    return found
+
+
+def _categories(old: pa.ChunkedArray, values: pa.Array, growth: int) -> pa.DictionaryArray:
+    """New categories come after the old, whose order is kept."""
+    kind = old.type
+    known = pa.chunked_array([chunk.dictionary for chunk in old.chunks], kind.value_type).unique()
+    room = 2 ** (kind.index_type.bit_width - 1)
+    if kind.ordered:
+        growth += 1
+    needed = len(known) * growth
+    if not kind.ordered and 2 * len(known) > room:
+        known = known[:0]  # unused categories give way before the type does
+    categories = pa.concat_arrays([known, values.drop_null()]).unique()
+    index_type = kind.index_type if max(needed, len(categories)) <= room else pa.int32()
+    indices = pc.index_in(values, categories).cast(index_type)
+    return pa.DictionaryArray.from_arrays(indices, categories, ordered=kind.ordered)
+
+
+def _storage(kind: pa.DataType) -> pa.DataType:
+    """`kind` without the JSON extension, which `pa.array` cannot build inside another type."""
+    if isinstance(kind, pa.JsonType):
+        return kind.storage_type
+    if pa.types.is_struct(kind):
+        return pa.struct([field.with_type(_storage(field.type)) for field in kind])
+    if is_list(kind) and (inner := _storage(kind.value_type)) != kind.value_type:
+        return pa.list_(inner)
+    return kind
+
+
+def _through_json(values: list[Any], kind: pa.DataType, convert: Callable[[Any], Any]) -> list[Any]:
+    def walk(value: Any, kind: pa.DataType) -> Any:
+        if value is None:
+            return None
+        if isinstance(kind, pa.JsonType):
+            return convert(value)
+        if pa.types.is_struct(kind):
+            return {field.name: walk(value[field.name], field.type) for field in kind}
+        return [walk(item, kind.value_type) for item in value] if is_list(kind) else value
+
+    return values if _storage(kind) == kind else [walk(value, kind) for value in values]

@@ -1,0 +1,28 @@
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from st_subspace.files.arrow import with_cells
+from st_subspace.files.tables import Table
+from st_subspace.files.writing import write_arrow
+
+
+def categories(count, index):
+    return pa.table({"a": pa.array(map(str, range(count)), pa.dictionary(index, pa.string()))})
+
+
+def test_a_category_may_outgrow_its_index_late(tmp_path):
+    parts = [categories(3, pa.int8()), categories(300, pa.int32()), categories(2, pa.int8())]
+    path = tmp_path / "a.parquet"
+    pq.write_table(parts[0], path)
+    write_arrow(parts, Table(path), {}, path)
+    assert pq.read_table(path).to_pylist() == [row for part in parts for row in part.to_pylist()]
+    assert list(tmp_path.iterdir()) == [path]
+
+
+def test_changed_cells_keep_the_order_of_categories():
+    old = pa.DictionaryArray.from_arrays(
+        pa.array([2, None, 0], pa.int8()), list("lmh"), ordered=True
+    )
+    new = with_cells(pa.chunked_array([old]), {0: "x"})
+    assert (new.type, new.to_pylist()) == (old.type, ["x", None, "l"])
+    assert new.dictionary.to_pylist() == list("lmhx")
