@@ -74,7 +74,8 @@ def _read_pairs(options: Namespace) -> list[tuple[str, list[str]]]:
         titles = {fold(title).rstrip("0123456789") for title in first.cells}
         named = bool(options.columns) or len(table.titles) > 2 or titles <= _TITLES
         if not named:
-            table = Table(options.pairs, header=False, **reading | {"header_line": first.line})
+            reading["header_line"] = first.line
+            table = Table(options.pairs, header=False, **reading)
         kind, flag = ("a header", "--no-header") if named else ("a pair", "--header")
         shown = ", ".join(first.cells)
         print(f"Read the first row ({shown}) as {kind}; {flag} changes that.", file=sys.stderr)

@@ -8,7 +8,7 @@ from itertools import islice
 from pathlib import Path
 
 from st_subspace.files.header import Record, header_index
-from st_subspace.files.lines import MAX_ROW_CHARACTERS, read_lines, suffix_of
+from st_subspace.files.lines import MAX_COLUMNS, MAX_ROW_CHARACTERS, read_lines, suffix_of
 from st_subspace.texts import in_batches
 
 _SEPARATORS = ",;\t|"
@@ -58,7 +58,7 @@ def sample_rows(
     usual = "," if suffix_of(path) == ".csv" else "\t"
     splits = {
         mark: [
-            Record(line + start - 1, cells)
+            Record(line + start - 1, cells[:MAX_COLUMNS])
             for line, cells in Layout(mark).records(sample, 1, strict=False)
         ]
         for mark in dict.fromkeys(separator or usual + _SEPARATORS)
@@ -96,15 +96,14 @@ def _shows_quoting(path: Path, encoding: str | None, layout: Layout, start: int)
         records = replace(layout, quoted=quoted).records(read_lines(path, encoding), start)
         return (record.cells for record in records)
 
+    if not any('"' in line for line in read_lines(path, encoding)):
+        return False
     first = next(rows(False), [])
-    opens = escapes = uneven = False
+    escapes = uneven = False
     for cells in rows(False):
         opened = [cell for cell in cells if cell.startswith('"')]
-        opens |= bool(opened)
         escapes |= any(cell == '""' or '""' in cell[1:] for cell in opened)
         uneven |= len(cells) != len(first)
-    if not opens:
-        return False
     tabs = breaks = False
     try:
         for text in map("".join, rows(True)):
@@ -114,4 +113,4 @@ def _shows_quoting(path: Path, encoding: str | None, layout: Layout, start: int)
         return False
     if tabs:  # stray quotes also swallow tabs, of rows that are even without them
         return uneven or escapes
-    return escapes or breaks or all(cell.startswith('"') for cell in first if cell)
+    return escapes or breaks or {cell[0] for cell in first if cell} == {'"'}

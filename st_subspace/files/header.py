@@ -7,7 +7,7 @@ from pathlib import Path
 from statistics import mode
 from typing import NamedTuple
 
-_MAX_NOTES = 5
+_MAX_NOTES, _MAX_TITLE = 5, 1000
 REMEDY = "Pass --header-line N if the header is on line N, or --no-header if there is none."
 
 
@@ -29,7 +29,8 @@ class Record(NamedTuple):
         return any(is_sentence(cell) or is_number(cell) for cell in self.cells)
 
     def count_names(self, names: Collection[str]) -> int:
-        return len(set(map(fold, names)).intersection(map(fold, self.cells)))
+        titles = (fold(cell) for cell in self.cells if len(cell) <= _MAX_TITLE)
+        return len(set(map(fold, names)).intersection(titles))
 
     def __str__(self) -> str:
         return f"line {self.line} ({listed(self.cells)})"
@@ -68,7 +69,7 @@ def _are_notes(above: Sequence[Record], row: Record, names: Collection[str]) -> 
     is_certain = row.count_names(names) > 1
     if not is_certain and (row.looks_like_data or len(above) > _MAX_NOTES):
         return False
-    if all(note.reach < row.reach for note in above):
+    if all(note.reach < row.reach or (is_certain and note.filled < row.filled) for note in above):
         return True
     is_set_off = row.line > above[-1].line + 1
     return is_set_off and (is_certain or all(note.filled == 1 for note in above))

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import IO, cast
 
 MAX_ROW_CHARACTERS = 10_000_000
+MAX_COLUMNS = 20_000
 MAX_UNPACKED_BYTES = 1_000_000_000  # of a file that cannot be streamed
 _MAX_PACKING = 20  # larger files may still unpack to this many times their size
 BOM = "\ufeff"

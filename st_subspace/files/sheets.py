@@ -27,7 +27,7 @@ def choose_sheet(path: Path, name: str | None) -> str:
     if not name and len(found) > 1:
         message = f"{path} has the sheets {listed(found)}. Read the first; --sheet names another."
         warnings.warn(message, stacklevel=2)
-    return name if name in every else found[0]
+    return name if name and name in every else found[0]
 
 
 def sheet_records(path: Path, name: str, start: int) -> Iterator[Record]:

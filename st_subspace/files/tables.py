@@ -5,7 +5,6 @@ import warnings
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from decimal import Decimal
-from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,22 +12,20 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import simplejson
 
-from st_subspace.files.delimited import SAMPLE_ROWS, Layout, find_layout, sample_rows
+from st_subspace.files.delimited import SAMPLE_ROWS, Layout
+from st_subspace.files.grid import Grid
 from st_subspace.files.header import (
     REMEDY,
     Record,
-    find_header,
     fold,
     is_number,
     is_sentence,
     listed,
 )
-from st_subspace.files.lines import read_lines, suffix_of, unpacked
-from st_subspace.files.sheets import choose_sheet, sheet_records
+from st_subspace.files.lines import MAX_COLUMNS, read_lines, suffix_of, unpacked
 from st_subspace.files.staging import PathLike
 from st_subspace.texts import broken_character, in_batches
 
-MAX_COLUMNS = 20_000
 _CHARACTERS_AT_ONCE = 500_000
 FORMATS = {
     ".csv": "csv",
@@ -116,14 +113,19 @@ class Table:
                 self.titles.update({key: key for key in row.cells})
                 self._check_width(len(self.titles))
         else:
-            self._open_grid(separator, quoted, sheet)
-            self.length = sum(1 for _ in self) if self.first_row else 0
+            self._grid = Grid(
+                self.path, expected, encoding, header, header_line, separator, quoted, sheet
+            )
+            self.layout, self.first_row = self._grid.layout, self._grid.first_row
+            first = self.first_row.cells
+            self._name_columns(first if header else [str(n + 1) for n in range(len(first))])
+            self.length = sum(1 for _ in self._grid)
         if not self.titles:
             raise ValueError(f"{self.path} is empty. Give a file with rows.")
 
     def __iter__(self) -> Iterator[Row]:
         if self.first_row:
-            return self._grid_rows(self.first_row)
+            return (Row(at, dict(zip(self.titles, cells, strict=True))) for at, cells in self._grid)
         return self._parquet_rows() if self.format == "parquet" else self._json_rows()
 
     def batches(self, size: int) -> Iterator[list[Row]]:
@@ -197,34 +199,6 @@ class Table:
             contents += f" If those are not its columns, see {flags}."
         return contents
 
-    def _open_grid(self, separator: str | None, quoted: bool | None, sheet: str | None) -> None:
-        start, names = self._header_line or 1, self._expected if self.header else ()
-        if self.format == "xlsx":
-            self._sheet = choose_sheet(self.path, sheet)
-            sample = list(islice(self._records(start), SAMPLE_ROWS))
-        else:
-            separator, sample = sample_rows(self.path, self._encoding, start, names, separator)
-        if not (rows := [row for row in sample if row.reach] or sample):
-            return
-        self._check_width(max(len(row.cells) for row in rows))
-        if self.header:
-            first = rows[0] if self._header_line else find_header(rows, names, self.path)
-        else:
-            first = sample[0] if len(rows[0].cells) == 1 else rows[0]
-        if separator and self.format != "xlsx":
-            self.layout = find_layout(self.path, self._encoding, separator, first, quoted)
-            self.first_row = next(self._records(first.line))
-        else:  # a sheet does not store the empty cells that end a row
-            width = max(row.reach for row in self._records(first.line))
-            self.first_row = Record(first.line, (first.cells + [""] * width)[:width])
-        titles = self.first_row.cells
-        self._name_columns(titles if self.header else [str(n + 1) for n in range(len(titles))])
-
-    def _records(self, start: int) -> Iterator[Record]:
-        if self.layout:
-            return self.layout.records(read_lines(self.path, self._encoding), start)
-        return sheet_records(self.path, self._sheet, start)
-
     def _name_columns(self, titles: Sequence[str]) -> None:
         self._check_width(len(titles))
         for number, title in enumerate(titles, 1):
@@ -233,22 +207,6 @@ class Table:
     def _check_width(self, count: int) -> None:
         if count > MAX_COLUMNS:
             raise ValueError(f"{self.path} has more than the limit of {MAX_COLUMNS:,} columns.")
-
-    def _grid_rows(self, first: Record) -> Iterator[Row]:
-        width = len(self.titles)
-        for line, cells in islice(self._records(first.line), int(self.header), None):
-            # With one column, `""` is how a writer saves an empty text. With more, it is a gap.
-            if not any(map(str.strip, cells)) and not width == len(cells) == 1:
-                continue
-            place = f"{'Line' if self.layout else 'Row'} {line} of {self.path}"
-            if any(map(str.strip, cells[width:])):
-                raise ValueError(
-                    f"{place} has {len(cells)} cells, but line {first.line} has {width}. Put a "
-                    "cell that contains the separator in quotes, or name the right --separator, "
-                    "or the --header-line where the table starts."
-                )
-            cells += [""] * (width - len(cells))
-            yield Row(place, dict(zip(self.titles, cells, strict=False)))
 
     def _json_rows(self) -> Iterator[Row]:
         decoder = simplejson.JSONDecoder(parse_float=Decimal, allow_nan=True)

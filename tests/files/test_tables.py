@@ -64,6 +64,7 @@ def copy(source, target):
         "My pairs; March\n\n" + CLEAN,
         "My pairs,,\nExported,today,\n" + CLEAN,
         "sep=,\n" + CLEAN,
+        "Texts,,Values\n" + CLEAN,
         "Pairs, by hand, March\n\n" + CLEAN,
         "A title,,\n" + CLEAN.replace("sentence1,sentence2", "premise,hypothesis"),
     ],
@@ -236,7 +237,7 @@ def test_excel_cells_are_text(tmp_path):
 @pytest.mark.parametrize("limit", ["MAX_UNPACKED_BYTES", "MAX_CELLS"])
 def test_a_workbook_past_a_limit_is_refused(tmp_path, monkeypatch, limit):
     monkeypatch.setattr(f"st_subspace.files.sheets.{limit}", 1000)
-    with pytest.raises(ValueError, match="more than .*1,000"):
+    with pytest.raises(ValueError, match=r"more than .*1,000"):
         Table(save_workbook(tmp_path / "a.xlsx", Wide=[["text"], {"XFD": "far"}]))
 
 
