@@ -1,15 +1,17 @@
 """Scored pairs and rankings, from a folder, a user's file or an mteb task."""
 
 import re
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from st_subspace.files.header import fold
+from st_subspace.files.header import fold, is_number
 from st_subspace.files.tables import Table
 
 _USUAL = ("sentence1", "sentence2")
 _SCORE_COLUMNS = ("score", "label", "similarity", "gold")
+_ID_NAMES = re.compile(r"(id|idx|index|key|row)$|^unnamed|^$")
 _SCORE_WORDS = re.compile(r"score|label|gold|rating|grade|relatedness|similar|^sim$|^human$")
 
 
@@ -47,14 +49,28 @@ def read_pairs(path: Path, columns: Sequence[str] | None = None, **options: Any)
 
 
 def _score_column(table: Table, others: list[str]) -> str:
-    """The one column whose name says that it holds scores. Any other might hold ids."""
-    found = [key for key in others if _SCORE_WORDS.search(fold(key)) and fold(key)[-2:] != "id"]
+    """The one column whose name says that it holds scores, or the only one that is left."""
+    usable = [key for key in others if not _ID_NAMES.search(fold(key))]
+    found = [key for key in usable if _SCORE_WORDS.search(fold(key))]
+    if not found and len(others) == 1:
+        found = [key for key in usable if not _holds_ids([row.text(key) for row in table])]
+        if found:
+            warnings.warn(f"Took the column {found[0]!r} for the scores.", stacklevel=2)
     if len(found) != 1:
         raise ValueError(
             f"{table.path} has no score column, such as 'score'. Name the two texts and the score, "
             f"as in --columns A B SCORE. Beside the texts it has {others[:20]}."
         )
     return found[0]
+
+
+def _holds_ids(cells: list[str]) -> bool:
+    """Whole numbers that never repeat, and that count up or go past any usual scale."""
+    if not all(map(is_number, cells)):
+        return True
+    numbers = [int(cell) for cell in cells if cell.strip().isdecimal()]
+    is_unique = len(set(numbers)) == len(cells)
+    return is_unique and (numbers == sorted(numbers) or max(numbers) > 10)
 
 
 def pairs_of_task(task: Any, split: str) -> ScoredPairs:

@@ -95,6 +95,12 @@ def test_a_leftover_column_is_not_taken_for_scores(command, tmp_path, name):
     assert (code, "no score column" in err) == (1, True)
 
 
+def test_the_only_other_column_is_taken_with_a_warning(tmp_path):
+    (tmp_path / "a.csv").write_text("".join(f"a b,c d,{score}\n" for score in (4, 0.5, 4)))
+    with pytest.warns(UserWarning, match="column '3' for the scores"):
+        assert read_pairs(tmp_path / "a.csv", header=False).gold == [4, 0.5, 4]
+
+
 def test_a_column_named_like_a_score_is_found(tmp_path):
     rows = "".join(f"{n},a b,c d,{5 - n}\n" for n in range(3))
     (tmp_path / "a.csv").write_text(f"id,sentence1,sentence2,Human rating\n{rows}")
