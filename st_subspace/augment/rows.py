@@ -74,7 +74,7 @@ class RowRewriter:
             raise ValueError("These rows have no numbers, so source_column needs an id_column.")
         tags = self.survey.tags(self.tags)
         has_answers = "context" in self.columns and "answers" in batch.columns
-        names = [*self.columns, *self.spans, *tags, *self.label_map]
+        names = [*self.columns, *self.spans, *(self.tags or tags), *self.label_map]
         names += ["answers"] if has_answers else []
         names += [self.id_column] if self.id_column else []
         opened = {name: batch.values(name) for name in names}
@@ -110,6 +110,9 @@ class RowRewriter:
                 raise ValueError(f"{place}, column {name!r}: {error}") from None
         if self.tags and all(isinstance(row[name], str) for name in self.columns):
             raise ValueError(f"{place} has no list of tokens for the tags to follow.")
+        for name in self.tags or ():
+            if not isinstance(row[name], list | None):
+                raise ValueError(f"{place} has {row[name]!r:.60} in {name!r}, not a list of tags.")
         return texts
 
     def _rows(self, row: Cells, changed: list[Cells], batch: Batch, n: int) -> list[Cells]:

@@ -41,8 +41,14 @@ def rewrite_file(rewriter: RowRewriter, options: Namespace) -> None:
     (_rewrite_parquet if table.format == "parquet" else _rewrite_text)(rewriter, table, options)
 
 
+def _schema(table: Table) -> pa.Schema:
+    """A Parquet file's schema, in which repeated titles have the table's distinct names."""
+    stored = table.schema or pa.schema([])
+    return pa.schema(map(pa.Field.with_name, stored, table.titles), stored.metadata)
+
+
 def _rewrite_parquet(rewriter: RowRewriter, table: Table, options: Namespace) -> None:
-    schema = pa.schema(map(pa.Field.with_name, table.schema, table.titles), table.schema.metadata)
+    schema = _schema(table)
 
     def parts() -> Iterator[tuple[pa.Table, Batch]]:
         first = 0
@@ -113,9 +119,9 @@ def _json_label(text: str) -> Any:
 
 
 def _parquet_label(text: str, table: Table, column: str) -> Any:
-    if column in arrow.class_names(table.schema):
+    if column in arrow.class_names(_schema(table)):
         return text
-    kind = arrow.item_type(table.schema.field(list(table.titles).index(column)).type)
+    kind = arrow.item_type(_schema(table).field(column).type)
     try:
         return pa.scalar(text).cast(kind).as_py()
     except pa.ArrowException:

@@ -28,13 +28,10 @@ def is_text(kind: pa.DataType) -> bool:
 
 def take(column: pa.ChunkedArray, rows: Sequence[int]) -> pa.ChunkedArray:
     indices = pa.array(rows, pa.int64())
-    try:
+    kind = _replaced(column.type, _without_views)  # Arrow cannot take rows from a view
+    if kind == column.type:
         return column.take(indices)
-    except pa.ArrowNotImplementedError:  # Arrow cannot take from views, however deep they lie
-        if is_text(column.type) or pa.types.is_binary_view(column.type):
-            return column.cast(_WITHOUT_VIEWS[column.type]).take(indices).cast(column.type)
-        chunks = [chunk for row in rows for chunk in column.slice(row, 1).chunks]
-        return pa.chunked_array([pa.concat_arrays(chunks)] if chunks else [], column.type)
+    return column.cast(kind).take(indices).cast(column.type)
 
 
 def values_of(column: pa.ChunkedArray) -> list[Any]:
@@ -53,7 +50,7 @@ def with_cells(column: pa.ChunkedArray, cells: dict[int, Any], growth: int = 1) 
         values[row] = value
     if pa.types.is_dictionary(kind):
         return _categories(column, pa.array(values, kind.value_type), growth)
-    return pa.array(values, _storage(kind)).cast(kind)
+    return pa.array(values, _replaced(kind, _without_json)).cast(kind)
 
 
 def class_names(schema: pa.Schema) -> dict[str, list[str]]:
@@ -84,15 +81,29 @@ def _categories(old: pa.ChunkedArray, values: pa.Array, growth: int) -> pa.Dicti
     return pa.DictionaryArray.from_arrays(indices, categories, ordered=kind.ordered)
 
 
-def _storage(kind: pa.DataType) -> pa.DataType:
-    """`kind` without the JSON extension, which `pa.array` cannot build inside another type."""
-    if isinstance(kind, pa.JsonType):
-        return kind.storage_type
-    if pa.types.is_struct(kind):
-        return pa.struct([field.with_type(_storage(field.type)) for field in kind])
-    if is_list(kind) and (inner := _storage(kind.value_type)) != kind.value_type:
-        return pa.list_(inner)
-    return kind
+def _replaced(kind: pa.DataType, change: Callable[[pa.DataType], pa.DataType]) -> pa.DataType:
+    """`kind`, with the `change` made to each innermost type."""
+    if not kind.num_fields:
+        return change(kind)
+    fields = [kind.field(n) for n in range(kind.num_fields)]
+    changed = [field.with_type(_replaced(field.type, change)) for field in fields]
+    if changed == fields:
+        return kind
+    if pa.types.is_map(kind):
+        return pa.map_(*changed[0].type)
+    return pa.large_list(changed[0]) if is_list(kind) else pa.struct(changed)
+
+
+def _without_views(kind: pa.DataType) -> pa.DataType:
+    if isinstance(kind, pa.BaseExtensionType):
+        storage = _replaced(kind.storage_type, _without_views)
+        return kind if storage == kind.storage_type else storage
+    return _WITHOUT_VIEWS.get(kind, kind)
+
+
+def _without_json(kind: pa.DataType) -> pa.DataType:
+    """`pa.array` cannot build the JSON extension inside another type."""
+    return kind.storage_type if isinstance(kind, pa.JsonType) else kind
 
 
 def _through_json(values: list[Any], kind: pa.DataType, convert: Callable[[Any], Any]) -> list[Any]:
@@ -105,4 +116,5 @@ def _through_json(values: list[Any], kind: pa.DataType, convert: Callable[[Any],
             return {field.name: walk(value[field.name], field.type) for field in kind}
         return [walk(item, kind.value_type) for item in value] if is_list(kind) else value
 
-    return values if _storage(kind) == kind else [walk(value, kind) for value in values]
+    has_json = _replaced(kind, _without_json) != kind
+    return [walk(value, kind) for value in values] if has_json else values

@@ -64,7 +64,7 @@ def write_arrow(
 ) -> None:
     """`write_table` for the rows of a Parquet file, which stay in Arrow if they can."""
     names = [*source.titles, *added]
-    if target and output_format(source, target) == "parquet":
+    if target and source.schema and output_format(source, target) == "parquet":
         schema = pa.schema([*source.schema, *added.items()], source.schema.metadata)
         _write_parquet(tables, schema, target)
     else:

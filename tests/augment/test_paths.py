@@ -169,6 +169,8 @@ def test_doubtful_tags_are_refused():
     with pytest.raises(ValueError, match=r"'topics' has an item .* in most rows"):
         CAPITAL.augment_dataset(nearly)
     assert CAPITAL.augment_dataset(nearly, tags=["ner"])[0] == MOVED[0]
+    with pytest.raises(ValueError, match="not a list of tags"):
+        CAPITAL.augment_dataset(nearly, tags="side")
     with pytest.raises(ValueError, match="Row 0: 'ner' does not have one tag"):
         CAPITAL.augment_dataset(Dataset.from_list([PLACES[0] | {"ner": [0]}]), tags="ner")
 

@@ -1,7 +1,8 @@
 import pyarrow as pa
 import pyarrow.parquet as pq
+import pytest
 
-from st_subspace.files.arrow import with_cells
+from st_subspace.files.arrow import take, with_cells
 from st_subspace.files.tables import Table
 from st_subspace.files.writing import write_arrow
 
@@ -26,3 +27,24 @@ def test_changed_cells_keep_the_order_of_categories():
     new = with_cells(pa.chunked_array([old]), {0: "x"})
     assert (new.type, new.to_pylist()) == (old.type, ["x", None, "l"])
     assert new.dictionary.to_pylist() == list("lmhx")
+
+
+VIEW, LONG = pa.string_view(), "x" * 200
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        pa.array([LONG, None], VIEW),
+        pa.array([[LONG], None], pa.list_(VIEW)),
+        pa.array([[LONG], None], pa.list_(VIEW, 1)),
+        pa.array([{"a": [LONG], "b": 1}, None], pa.struct({"a": pa.list_(VIEW), "b": pa.int8()})),
+        pa.array([[("a", LONG)], None], pa.map_(VIEW, VIEW)),
+        pa.array([f'"{LONG}"', None], pa.json_(VIEW)),
+    ],
+    ids=lambda cells: str(cells.type),
+)
+def test_rows_are_taken_from_views_at_any_depth(cells):
+    taken = take(pa.chunked_array([cells]), [0, 1] * 100)
+    assert (taken.type, taken.to_pylist()) == (cells.type, cells.to_pylist() * 100)
+    assert sum(len(chunk.buffers()) for chunk in taken.chunks) < 20  # not one for each row
