@@ -89,6 +89,8 @@ def _replaced(kind: pa.DataType, change: Callable[[pa.DataType], pa.DataType]) -
     changed = [field.with_type(_replaced(field.type, change)) for field in fields]
     if changed == fields:
         return kind
+    if pa.types.is_fixed_size_list(kind):
+        return pa.list_(changed[0], kind.list_size)
     if pa.types.is_map(kind):
         return pa.map_(*changed[0].type)
     return pa.large_list(changed[0]) if is_list(kind) else pa.struct(changed)
