@@ -8,12 +8,15 @@ Item = TypeVar("Item")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
-def as_texts(values: str | Iterable[str], name: str = "texts") -> list[str]:
-    """A string is one text. A Series, an array or a dataset column is read by position."""
-    return list(each_text(values, name))
+def as_texts(values: str | Iterable[str], name: str = "texts", *, whole: bool = True) -> list[str]:
+    """A string is one text. A Series, an array or a dataset column is read by position.
+
+    A tokenizer needs `whole` characters. A rewrite can pass half of one through.
+    """
+    return list(each_text(values, name, whole=whole))
 
 
-def each_text(values: str | Iterable[str], name: str) -> Iterator[str]:
+def each_text(values: str | Iterable[str], name: str, *, whole: bool = True) -> Iterator[str]:
     """`as_texts` for a stream."""
     if hasattr(values, "to_pylist"):  # an Arrow array yields scalars, not strings
         values = values.to_pylist()
@@ -27,9 +30,14 @@ def each_text(values: str | Iterable[str], name: str) -> Iterator[str]:
             raise ValueError(
                 f"Row {row} of `{name}` is {text!r:.60}, not a string. Drop it or replace it."
             )
-        if fault := broken_character(text):
+        if whole and (fault := broken_character(text)):
             raise ValueError(f"Row {row} of `{name}` has {fault}")
         yield text
+
+
+def without_broken_characters(text: str) -> str:
+    """Of the same length, for a tokenizer."""
+    return _SURROGATE.sub("\ufffd", text)
 
 
 def broken_character(text: str) -> str | None:

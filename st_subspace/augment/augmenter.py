@@ -112,17 +112,18 @@ class ReflectionAugmenter:
         """The rewritten text, or a list for a list."""
         if isinstance(texts, str):
             return self.rewrite(texts).text
-        return [version[0].text for (version,) in self.rewrite_rows([[t] for t in as_texts(texts)])]
+        rows = [[text] for text in as_texts(texts, whole=False)]
+        return [version[0].text for (version,) in self.rewrite_rows(rows)]
 
     def rewrite(self, text: str) -> Rewrite:
         """The new `text` and its `edits`."""
         if not isinstance(text, str):
             raise TypeError(f"rewrite takes one string, not {type(text).__name__}.")
-        return self.rewrite_rows([as_texts(text, "text")])[0][0][0]
+        return self.rewrite_rows([[text]])[0][0][0]
 
     def variants(self, text: str, count: int) -> list[str]:
         """Up to `count` different rewrites, each with some of the possible edits."""
-        versions = self.rewrite_rows([as_texts(text)], count)[0]
+        versions = self.rewrite_rows([as_texts(text, whole=False)], count)[0]
         return [version[0].text for version in versions if version[0].edits]
 
     def rewrite_rows(

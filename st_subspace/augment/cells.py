@@ -4,7 +4,6 @@ from typing import Any, NamedTuple
 
 from st_subspace.augment.edits import Rewrite
 from st_subspace.augment.following import follow_tokens
-from st_subspace.texts import broken_character
 
 
 class NewCell(NamedTuple):
@@ -26,8 +25,6 @@ def text_of(cell: Any) -> str:
     text = " ".join(cell) if is_tokens else cell
     if not isinstance(text, str):
         raise ValueError(f"it holds {cell!r:.60}. Choose a column of texts or of token lists.")
-    if fault := broken_character(text):
-        raise ValueError(f"it has {fault}")
     return text
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from st_subspace.augment.edits import Change, Rewrite
 from st_subspace.augment.workers import guard_threads
+from st_subspace.texts import without_broken_characters
 
 _TOLERANCE = 5.0  # in nats a token: how much less likely the new word may be than the old
 _CONTEXT = 200  # characters on each side
@@ -40,7 +41,7 @@ class MaskedCheck:
         model, tokenizer = (self.model, self.tokenizer) if self.tokenizer else _load(self.model)
         offset = max(0, start - _CONTEXT)
         inputs = tokenizer(
-            text[offset : end + _CONTEXT],
+            without_broken_characters(text[offset : end + _CONTEXT]),
             return_offsets_mapping=True,
             return_tensors="pt",
             truncation=True,

@@ -112,23 +112,29 @@ def _write_text(
         if kind not in ("csv", "tsv"):
             file.writelines(_json(cells) + "\n" for cells in rows)
             return
-        write = _row_writer(file, layout or Layout("\t" if kind == "tsv" else ","))
+        write = _row_writer(file, "\t" if kind == "tsv" else ",", layout)
         if header:
             write(list(titles.values()))
         for cells in rows:
             write([_as_text(cells.get(column)) for column in titles])
 
 
-def _row_writer(file: TextIO, layout: Layout) -> Callable[[list[str]], None]:
-    quoting = csv.writer(file, delimiter=layout.separator, lineterminator="\n")
+def _row_writer(file: TextIO, usual: str, source: Layout | None) -> Callable[[list[str]], None]:
+    """Quotes as the `source` does. A new TSV file quotes only the rows that cannot do without."""
+    separator = source.separator if source else usual
+    quoting = csv.writer(file, delimiter=separator, lineterminator="\n")
     # That writer leaves a lone carriage return unquoted, which would split the row.
     quoting_all = csv.writer(file, quoting.dialect, quoting=csv.QUOTE_ALL)
 
     def write(cells: list[str]) -> None:
-        if layout.separator == "\t" and not (layout.quoted and any(map(_needs_quotes, cells))):
-            file.write("\t".join(cells) + "\n")
+        if source:  # an added column, such as the edits, may hold the separator
+            quotes = source.quoted or any(separator in cell or "\n" in cell for cell in cells)
         else:
+            quotes = separator != "\t" or any(map(_needs_quotes, cells))
+        if quotes or cells == [""]:
             (quoting_all if any("\r" in cell for cell in cells) else quoting).writerow(cells)
+        else:
+            file.write(separator.join(cells) + "\n")
 
     return write
 

@@ -168,9 +168,7 @@ def test_added_columns_show_under_a_format(reviews):
 def test_odd_texts():
     batch = {"text": [float("nan"), None, "He won."]}
     assert ReflectionAugmenter()(batch) == {"text": [None, None, "She won."]}
-    with pytest.raises(ValueError, match=r"Row 1 .* lone surrogate"):
-        ReflectionAugmenter()({"text": ["He won.", "He won \ud83d"]})
-    with pytest.raises(ValueError, match="lone surrogate"):
-        ReflectionAugmenter().augment("He won \ud83d")
+    assert ReflectionAugmenter()({"text": ["He won \ud83d"]}) == {"text": ["She won \ud83d"]}
+    assert ReflectionAugmenter().augment(["He won \ud83d"]) == ["She won \ud83d"]
     with pytest.raises(ValueError, match="Row 1 of a batch, column 'text': it holds 3"):
         ReflectionAugmenter()({"text": ["He won.", 3]})

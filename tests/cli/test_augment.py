@@ -88,7 +88,9 @@ def test_a_nan_is_a_null_and_other_values_name_their_line(command, tmp_path):
     path.write_text('{"text": NaN}\n{"text": null}\n{"text": "He won."}\n')
     assert command("augment", "--file", path, "--output", target)[0] == 0
     assert pq.read_table(target)["text"].to_pylist() == [None, None, "She won."]
-    for cell in ("{}", '"He won \\ud83d"'):
+    path.write_text('{"text": "He won \\ud83d"}\n')
+    assert command("augment", "--file", path)[:2] == (0, '{"text": "She won \\ud83d"}\n')
+    for cell in ("{}", "true"):
         path.write_text(f'{{"text": "He won."}}\n{{"text": {cell}}}\n')
         code, _, err = command("augment", "--file", path)
         assert (code, "Line 2" in err) == (1, True)

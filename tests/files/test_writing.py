@@ -4,11 +4,19 @@ import pytest
 
 from st_subspace.files.arrow import take, with_cells
 from st_subspace.files.tables import Table
-from st_subspace.files.writing import write_arrow
+from st_subspace.files.writing import write_arrow, write_table
 
 
 def categories(count, index):
     return pa.table({"a": pa.array(map(str, range(count)), pa.dictionary(index, pa.string()))})
+
+
+@pytest.mark.parametrize("content", ['a\tb\n1\t"say ""x"""\n', 'text\n""\nx\n', 'a\tb\n1\t"x"\n'])
+def test_a_tsv_file_keeps_its_way_of_quoting(tmp_path, content):
+    (path := tmp_path / "a.tsv").write_text(content)
+    table = Table(path)
+    write_table([[row.cells for row in table]], table, {}, path)
+    assert path.read_text() == content
 
 
 def test_a_category_may_outgrow_its_index_late(tmp_path):
