@@ -79,17 +79,24 @@ def sample_rows(
 
 
 def find_layout(
-    path: Path, encoding: str | None, separator: str, first: Record, quoted: bool | None
+    path: Path,
+    encoding: str | None,
+    separator: str,
+    first: Record,
+    header: bool,
+    quoted: bool | None,
 ) -> Layout:
     """`first` is the header, or the first row of a file without one."""
     rest = first.cells[1:]
     layout = Layout(separator, spaced=bool(rest) and all(cell.startswith(" ") for cell in rest))
     if quoted is None:
-        quoted = separator != "\t" or _shows_quoting(path, encoding, layout, first.line)
+        quoted = separator != "\t" or _shows_quoting(path, encoding, layout, first.line, header)
     return replace(layout, quoted=quoted)
 
 
-def _shows_quoting(path: Path, encoding: str | None, layout: Layout, start: int) -> bool:
+def _shows_quoting(
+    path: Path, encoding: str | None, layout: Layout, start: int, header: bool
+) -> bool:
     """Most TSV files never quote. A writer that does leaves signs, and its quotes all parse."""
 
     def rows(quoted: bool) -> Iterator[list[str]]:
@@ -113,4 +120,6 @@ def _shows_quoting(path: Path, encoding: str | None, layout: Layout, start: int)
         return False
     if tabs:  # stray quotes also swallow tabs, of rows that are even without them
         return uneven or escapes
-    return escapes or breaks or {cell[0] for cell in first if cell} == {'"'}
+    # A text may be a quotation, but a title is not, and neither is every cell of a file.
+    telling = [first] if header else rows(False)
+    return escapes or breaks or all(cell[0] == '"' for row in telling for cell in row if cell)

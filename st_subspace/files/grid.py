@@ -40,7 +40,7 @@ class Grid:
         else:
             first = sample[0] if len(rows[0].cells) == 1 else rows[0]
         if separator:
-            self.layout = find_layout(path, encoding, separator, first, quoted)
+            self.layout = find_layout(path, encoding, separator, first, header, quoted)
             self.first_row = next(self._records(first.line))
         else:  # a sheet does not store the empty cells that end a row
             width = max(row.reach for row in self._records(first.line))

@@ -75,6 +75,14 @@ def _are_notes(above: Sequence[Record], row: Record, names: Collection[str]) -> 
     return is_set_off and (is_certain or all(note.filled == 1 for note in above))
 
 
+def _may_head(above: Sequence[Record], row: Record) -> bool:
+    """Whether the rows `above` may start a table in which `row` is data."""
+    first = above[0]
+    if row.reach == 1:
+        return len(above) > 1
+    return first.reach >= row.reach or (first.filled > 1 and len(first.cells) >= len(row.cells))
+
+
 def find_header(rows: Sequence[Record], names: Collection[str], path: Path) -> Record:
     """Refuses where the rule may be wrong, and reports the lines that it skips."""
     index = header_index(rows, names)
@@ -84,6 +92,8 @@ def find_header(rows: Sequence[Record], names: Collection[str], path: Path) -> R
         if rival.count_names(names) >= (1 if under_title else 2):
             raise ValueError(f"The header of {path} may be {header} or {rival}. {REMEDY}")
     if index:
+        if named == 1 and _may_head(rows[:index], header):
+            raise ValueError(f"The header of {path} may be {rows[0]} or {header}. {REMEDY}")
         if not named and header.looks_like_data:
             raise ValueError(
                 f"In {path}, {rows[0]} looks like a title, and {header} like data. {REMEDY}"

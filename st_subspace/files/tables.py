@@ -14,14 +14,7 @@ import simplejson
 
 from st_subspace.files.delimited import SAMPLE_ROWS, Layout
 from st_subspace.files.grid import Grid
-from st_subspace.files.header import (
-    REMEDY,
-    Record,
-    fold,
-    is_number,
-    is_sentence,
-    listed,
-)
+from st_subspace.files.header import REMEDY, Record, fold, is_number, is_sentence, listed
 from st_subspace.files.lines import MAX_COLUMNS, read_lines, suffix_of, unpacked
 from st_subspace.files.staging import PathLike
 from st_subspace.texts import broken_character, in_batches

@@ -179,12 +179,28 @@ def test_whatever_a_csv_writer_saves_comes_back(tmp_path_factory, rows, separato
         ('id\ttext\n1\t"He is here."\n', {"quoted": True}, "id|text/1|He is here."),
         ('id\ttext\n1\t"a"\n2\t"5"" nail"\n', {}, 'id|text/1|a/2|5" nail'),
         ('"id"\t"text"\n1\t"a"\n', {}, "id|text/1|a"),
+        ('"Go."\t"Now."\nHe\twent\n', {"header": False}, '1|2/"Go."|"Now."/He|went'),
     ],
 )
 def test_no_line_of_data_is_skipped(tmp_path, content, options, expected):
     (tmp_path / "a.csv").write_text(content)
     with warnings.catch_warnings(action="error"):
         assert "/".join(map("|".join, cells_of(tmp_path / "a.csv", **options))) == expected
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "kind,body,\nimage,he won,\ntext,she lost,x\n",
+        ",body\n\ntext,he won\n\nvideo,he left\n",
+        "body\nhe won\n\ntext\nhe left\n",
+        "body\r\r\nhe won\r\r\ntext\r\r\nhe left\r\r\n",
+    ],
+)
+def test_a_cell_with_a_columns_name_does_not_hide_the_rows_above(tmp_path, content):
+    (tmp_path / "a.csv").write_text(content, newline="")
+    with pytest.raises(ValueError, match=r"may be line 1 .* --header-line"):
+        cells_of(tmp_path / "a.csv")
 
 
 def test_commas_do_not_split_a_tsv_file_of_one_column(tmp_path):
