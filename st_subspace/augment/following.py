@@ -1,7 +1,7 @@
 """Move a row's annotations along with the edits to its text."""
 
 from collections.abc import Mapping, Sequence
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from typing import Any
 
 from st_subspace.augment.edits import Rewrite
@@ -12,7 +12,7 @@ _SPAN_KEYS = (
     ("start_offset", "end_offset"),
     ("start_char", "end_char"),
 )
-_TEXT_KEYS = ("text", "word", "value")
+_TEXT_KEYS = ("text", "word", "value", "surface", "mention")
 
 
 def encoded_labels(
@@ -23,7 +23,8 @@ def encoded_labels(
         return changes
     numbers = {str(n): n for n in range(-1, len(names))} | {name: n for n, name in enumerate(names)}
     for label in (*changes, *changes.values()):
-        if isinstance(label, str) and label not in numbers:
+        is_new_number = type(label) is int and label >= len(names) and label not in changes
+        if is_new_number or (isinstance(label, str) and label not in numbers):
             raise ValueError(f"{column!r} has no class {label!r}. Choose among {names!r:.200}.")
     return {numbers.get(old, old): numbers.get(new, new) for old, new in changes.items()}
 
@@ -33,15 +34,37 @@ def follow_label(label: Any, changes: Mapping[Any, Any], column: str) -> Any:
         return [follow_label(item, changes, column) for item in label]
     if isinstance(label, dict):
         raise ValueError(f"{column!r} holds {label!r:.60}. Map a column of single labels.")
-    if label not in changes and str(label) in map(str, changes):
+    if label in changes:
+        new = changes[label]
+        return bool(new) if isinstance(label, bool) and new in (0, 1) else new
+    keys = [key for key in changes if key is not None]
+    if label is None or label != label or not keys:
+        return label
+    # A label that was meant to change must not stay just because it is written another way.
+    if all(isinstance(key, str) != isinstance(label, str) for key in keys):
         raise ValueError(f"{column!r} holds {label!r}. Give the label_map's keys that type.")
-    return changes.get(label, label)
+    if label not in changes.values() and _spelling(label) in map(_spelling, keys):
+        raise ValueError(
+            f"{column!r} holds {label!r}, which the label map writes another way. Give its keys "
+            "that type and spelling."
+        )
+    return label
+
+
+def _spelling(label: Any) -> str:
+    """The same for "Pos" and "pos", for 1 and "1.0", and for 0.2 in 32 and 64 bits."""
+    text = str(label).strip().casefold()
+    try:
+        number = float(text)
+    except ValueError:
+        return text
+    return str(int(number)) if number.is_integer() else f"{number:.6g}"
 
 
 def are_answers(cell: Any) -> bool:
-    """Whether `cell` holds answers as SQuAD writes them."""
+    """Whether `cell` holds answers as SQuAD writes them, even if only as the text of a CSV cell."""
     first = cell[0] if isinstance(cell, list) and cell else cell
-    return isinstance(first, dict) and "answer_start" in first
+    return isinstance(first, dict | str) and "answer_start" in first
 
 
 def follow_spans(spans: Any, original: str, rewrite: Rewrite) -> Any:
@@ -55,7 +78,9 @@ def follow_spans(spans: Any, original: str, rewrite: Rewrite) -> Any:
     if spans and isinstance(spans, list | tuple) and isinstance(spans[0], int):
         return [*rewrite.span(*spans[:2]), *spans[2:]]
     if spans is not None and not isinstance(spans, list | tuple):
-        raise ValueError(f"{spans!r:.60} is not a span. Give a start and an end.")
+        raise ValueError(
+            f"{spans!r:.60} is not a span. Give a start and an end, in JSONL or Parquet."
+        )
     return spans and [follow_spans(span, original, rewrite) for span in spans]
 
 
@@ -64,17 +89,23 @@ def _follow_record(span: dict[str, Any], original: str, rewrite: Rewrite) -> dic
     if keys:
         start, end = span[keys[0]], span[keys[1]]
     elif span.keys() >= {"answer_start", "text"}:
-        start, end = span["answer_start"], (span["answer_start"] or 0) + len(span["text"] or "")
+        start, end = span["answer_start"], None
+        if isinstance(start, int):
+            end = start + len(span["text"] or "")
     else:
         raise ValueError(
             f"A span needs 'start' and 'end', but has {list(span)}. Rename its fields."
         )
-    if start is None or start < 0:  # no answer
+    if start is None or (isinstance(start, int) and start < 0):  # no answer
         return span
+    if not isinstance(start, int) or not isinstance(end, int):
+        raise ValueError(f"The span {span!r:.80} needs whole numbers as its start and end.")
     quoted = [key for key in _TEXT_KEYS if span.get(key) == original[start:end]]
-    start, end = rewrite.span(start, end)
-    moved = dict(zip(keys or ["answer_start"], (start, end), strict=False))
-    return span | moved | dict.fromkeys(quoted, rewrite.text[start:end])
+    new_start, new_end = rewrite.span(start, end)
+    moved = dict(zip(keys or ["answer_start"], (new_start, new_end), strict=False))
+    if isinstance(span.get("answer_end"), int):  # shifted, since it may name the last character
+        moved["answer_end"] = span["answer_end"] + new_end - end
+    return span | moved | dict.fromkeys(quoted, rewrite.text[new_start:new_end])
 
 
 def follow_tokens(
@@ -105,10 +136,12 @@ def follow_tags(
     named = [names[tag] if names and isinstance(tag, int) and tag >= 0 else tag for tag in tags]
     known = [tag for tag in names or named if isinstance(tag, str)]
     is_bio = any(tag.startswith(("B-", "I-")) or tag == "O" for tag in known)
-    has_ends = any(tag.startswith(("S-", "E-")) for tag in known)
+    is_bilou = any(tag.startswith(("U-", "L-")) for tag in known)
+    single, final = ("U-", "L-") if is_bilou else ("S-", "E-")
+    has_ends = any(tag.startswith((single, final)) for tag in known)
     if has_ends:
         named = [
-            {"S-": "B-", "E-": "I-"}.get(tag[:2], tag[:2]) + tag[2:]
+            {single: "B-", final: "I-"}.get(tag[:2], tag[:2]) + tag[2:]
             if isinstance(tag, str)
             else tag
             for tag in named
@@ -127,15 +160,16 @@ def follow_tags(
         last = last if added else place
         result.append(tag)
     if has_ends:
-        result = list(map(_with_end, result, [*result[1:], "O"]))
+        ends = {"B-": single, "I-": final}
+        result = [_with_end(*pair, ends) for pair in pairwise([*result, "O"])]
     if not names:
         return result
     pairs = zip(result, origins, strict=True)
     return [names.index(tag) if tag in names else tags[place] for tag, (place, _) in pairs]
 
 
-def _with_end(tag: Any, following: Any) -> Any:
-    """From BIO back to BIOES."""
+def _with_end(tag: Any, following: Any, ends: Mapping[str, str]) -> Any:
+    """From BIO back to BIOES or BILOU."""
     if not isinstance(tag, str) or following == f"I{tag[1:]}":
         return tag
-    return {"B-": "S-", "I-": "E-"}.get(tag[:2], tag[:2]) + tag[2:]
+    return ends.get(tag[:2], tag[:2]) + tag[2:]

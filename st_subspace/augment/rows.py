@@ -73,9 +73,9 @@ class RowRewriter:
         if self.source_column and not self.id_column and batch.first is None:
             raise ValueError("These rows have no numbers, so source_column needs an id_column.")
         tags = self.survey.tags(self.tags)
-        has_answers = "context" in self.columns and "answers" in batch.columns
         names = [*self.columns, *self.spans, *(self.tags or tags), *self.label_map]
-        names += ["answers"] if has_answers else []
+        answers = self._answers(batch)
+        names += answers
         names += [self.id_column] if self.id_column else []
         opened = {name: batch.values(name) for name in names}
         rows = [dict(zip(opened, row, strict=True)) for row in zip(*opened.values(), strict=True)]
@@ -88,7 +88,7 @@ class RowRewriter:
         for n, versions in enumerate(self.rewrite_texts(texts, self.variants)):
             edited = (version for version in versions if any(new.edits for new in version))
             try:
-                changed = [self._changed(rows[n], v, tags, labels, batch) for v in edited]
+                changed = [self._changed(rows[n], v, answers, tags, labels, batch) for v in edited]
                 output += [OutputRow(n, cells) for cells in self._rows(rows[n], changed, batch, n)]
             except ValueError as error:
                 raise ValueError(f"{batch.place(n)}: {error}") from None
@@ -100,6 +100,12 @@ class RowRewriter:
         self.survey.add_lists(batch, self.columns, others if self.tags is None else self.tags)
         if self.id_column:
             self.survey.add_ids(batch.values(self.id_column))
+
+    def _answers(self, batch: Batch) -> dict[str, str]:
+        """SQuAD's column of answers with its column of text, in any letter case."""
+        contexts = [name for name in self.columns if name.lower() == "context"]
+        answers = [name for name in batch.columns if name.lower() == "answers"]
+        return {name: contexts[0] for name in answers if contexts and name not in self.columns}
 
     def _texts(self, row: Cells, place: str) -> list[str]:
         texts = []
@@ -135,13 +141,18 @@ class RowRewriter:
         self,
         row: Cells,
         version: list[Rewrite],
+        answers: Mapping[str, str],
         tags: Mapping[str, str],
         labels: Mapping[str, Mapping[Any, Any]],
         batch: Batch,
     ) -> Cells:
         new: Cells = {}
-        edits = []
-        spans = ({"answers": "context"} if are_answers(row.get("answers")) else {}) | {**self.spans}
+        for name, changes in labels.items():  # first, so that tags follow under their new names
+            if (label := follow_label(row[name], changes, name)) != row[name]:
+                new[name] = label
+        row, edits = row | new, []
+        spans = {name: text for name, text in answers.items() if are_answers(row[name])}
+        spans |= self.spans
         for column, rewrite in zip(self.columns, version, strict=True):
             if not rewrite.edits:
                 continue
@@ -154,10 +165,6 @@ class RowRewriter:
                 if origins and tags[name] == column and row[name]:
                     names = self._tag_names(row, name, column, batch)
                     new[name] = follow_tags(row[name], origins, names)
-        for name, changes in labels.items():
-            old = new.get(name, row[name])
-            if (label := follow_label(old, changes, name)) != old:
-                new[name] = label
         return new | ({self.edits_column: edits} if self.edits_column else {})
 
     def _tag_names(self, row: Cells, name: str, tokens: str, batch: Batch) -> Sequence[str] | None:

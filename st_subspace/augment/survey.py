@@ -8,7 +8,7 @@ from typing import Any
 
 from st_subspace.augment.batch import Batch
 
-_ENTITY_TAG = re.compile(r"O|[BIES]-.+")
+_ENTITY_TAG = re.compile(r"O|[BIESLU]-.+")
 _USUAL_TAG_NAME = re.compile(r"(?i)(.*_)?(ner|[ux]?pos|chunks?|lemmas?|deprel|feats)(_.*)?")
 _NEARLY_ALL = 0.9
 

@@ -46,7 +46,10 @@ def with_cells(column: pa.ChunkedArray, cells: dict[int, Any], growth: int = 1) 
     """
     kind, values = column.type, column.to_pylist()
     stored = _through_json(list(cells.values()), kind, json.dumps)
+    is_whole = pa.types.is_integer(item_type(kind))
     for row, value in zip(cells, stored, strict=True):
+        if is_whole and isinstance(value, float) and not value.is_integer():
+            raise pa.ArrowInvalid(f"{value} is not a whole number")  # `pa.array` would cut it
         values[row] = value
     if pa.types.is_dictionary(kind):
         return _categories(column, pa.array(values, kind.value_type), growth)
