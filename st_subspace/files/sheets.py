@@ -1,5 +1,6 @@
 """An Excel sheet's cells as text."""
 
+import re
 import warnings
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -14,6 +15,8 @@ from st_subspace.files.header import Record, fold, listed
 from st_subspace.files.lines import MAX_UNPACKED_BYTES, unpacked
 
 MAX_CELLS = 50_000_000
+# Excel stores a carriage return as _x000D_. Any other such code that openpyxl leaves is text.
+_CONTROL_CODE = re.compile(r"_x(00[01][0-9A-F])_")
 
 
 def choose_sheet(path: Path, name: str | None) -> str:
@@ -63,11 +66,11 @@ def _workbook(path: Path) -> Iterator[Any]:
 
 def _as_text(value: object) -> str:
     if isinstance(value, str):
-        from openpyxl.utils.escape import unescape
-
-        return unescape(value)  # Excel stores a carriage return as _x000D_
+        return _CONTROL_CODE.sub(lambda code: chr(int(code[1], 16)), value)
     if isinstance(value, bool):
         return str(value).upper()
+    if isinstance(value, float) and value.is_integer() and abs(value) <= 2**53:
+        return str(int(value))  # a long id keeps every digit
     if isinstance(value, float):
         return f"{value:.15g}"  # the digits that Excel keeps
     if isinstance(value, datetime) and value.time() == time():

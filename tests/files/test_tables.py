@@ -250,6 +250,15 @@ def test_excel_cells_are_text(tmp_path):
         Table(path, sheet="Third")
 
 
+def test_excel_codes_and_long_numbers(tmp_path):
+    book = openpyxl.Workbook()
+    book.active.append(["First_x0020_Name", "a_x000D_b", "1.234567890123456E+15"])
+    book.active["C1"].data_type = "n"
+    book.save(tmp_path / "a.xlsx")
+    found = cells_of(tmp_path / "a.xlsx", header=False)[1]
+    assert found == ["First_x0020_Name", "a\rb", "1234567890123456"]
+
+
 @pytest.mark.parametrize("limit", ["MAX_UNPACKED_BYTES", "MAX_CELLS"])
 def test_a_workbook_past_a_limit_is_refused(tmp_path, monkeypatch, limit):
     monkeypatch.setattr(f"st_subspace.files.sheets.{limit}", 1000)
