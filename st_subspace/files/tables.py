@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from decimal import Decimal
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -128,6 +129,11 @@ class Table:
             return sum(len(cell) for cell in row.cells.values() if isinstance(cell, str))
 
         return in_batches(self, size, _CHARACTERS_AT_ONCE, length)
+
+    def lines_above(self) -> str:
+        """The titles and notes that a CSV or TSV file has above its table."""
+        count = self.first_row.line - 1 if self.layout and self.first_row else 0
+        return "".join(islice(read_lines(self.path, self._encoding), count))
 
     def record_batches(self, size: int) -> Iterator[pa.RecordBatch]:
         """A Parquet file's rows, untouched and with its exact schema."""

@@ -56,7 +56,9 @@ def write_table(
         _write_parquet(_as_tables(batches, list(titles), schema), schema, target)
     else:
         layout = source.layout if kind == source.format else None
-        _write_text(batches, titles, kind, target, layout, source.header)
+        in_place = target and target.exists() and target.samefile(source.path)
+        above = source.lines_above() if in_place else ""  # or they would be lost
+        _write_text(batches, titles, kind, target, layout, source.header, above)
 
 
 def write_arrow(
@@ -68,7 +70,7 @@ def write_arrow(
         schema = pa.schema([*source.schema, *added.items()], source.schema.metadata)
         _write_parquet(tables, schema, target)
     else:
-        rows = (table.rename_columns(names).to_pylist() for table in tables)
+        rows = (_for_text(table.rename_columns(names)).to_pylist() for table in tables)
         write_table(rows, source, added, target)
 
 
@@ -106,6 +108,7 @@ def _write_text(
     target: Path | None,
     layout: Layout | None = None,
     header: bool = True,
+    above: str = "",
 ) -> None:
     rows = (cells for batch in batches for cells in batch)
     with text_output(target) as file:
@@ -113,6 +116,7 @@ def _write_text(
             file.writelines(_json(cells) + "\n" for cells in rows)
             return
         write = _row_writer(file, "\t" if kind == "tsv" else ",", layout)
+        file.write(above)
         if header:
             write(list(titles.values()))
         for cells in rows:
@@ -141,6 +145,17 @@ def _row_writer(file: TextIO, usual: str, source: Layout | None) -> Callable[[li
 
 def _needs_quotes(cell: str) -> bool:
     return cell.startswith('"') or any(character in cell for character in "\t\r\n")
+
+
+def _for_text(table: pa.Table) -> pa.Table:
+    """Python's times have no nanoseconds, and a text file cannot hold bytes that are not text."""
+    for place, field in enumerate(table.schema):
+        if field.type in (pa.time64("ns"), pa.binary(), pa.large_binary()):
+            try:
+                table = table.set_column(place, field.name, table[place].cast(pa.large_string()))
+            except pa.ArrowInvalid:
+                raise ValueError(f"{field.name!r} holds bytes. Write .parquet instead.") from None
+    return table
 
 
 def _as_text(cell: Any) -> str:
@@ -189,7 +204,11 @@ def _write_while_fitting(
     tables: Iterable[pa.Table], schema: pa.Schema, path: Path
 ) -> pa.Table | None:
     """Return the first table that needs a wider `schema`, if there is one."""
-    with pq.ParquetWriter(path, schema) as writer:
+    try:
+        writer = pq.ParquetWriter(path, schema)
+    except pa.ArrowNotImplementedError as error:
+        raise ValueError(f"Parquet cannot hold a column ({error}). Write .jsonl instead.") from None
+    with writer:
         for table in tables:
             if list(map(_wider, schema, table.schema)) != list(schema):
                 return table

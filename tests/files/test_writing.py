@@ -19,6 +19,24 @@ def test_a_tsv_file_keeps_its_way_of_quoting(tmp_path, content):
     assert path.read_text() == content
 
 
+@pytest.mark.filterwarnings("ignore:Took")
+def test_a_file_that_is_rewritten_in_place_keeps_its_title(tmp_path):
+    (path := tmp_path / "a.csv").write_text(content := "My rows\n\nid,text\n1,a\n")
+    table = Table(path, ["text"])
+    write_table([[row.cells for row in table]], table, {}, path)
+    assert path.read_text() == content
+
+
+def test_text_output_keeps_nanoseconds_and_refuses_bytes(tmp_path):
+    path, target = tmp_path / "a.parquet", tmp_path / "b.csv"
+    pq.write_table(table := pa.table({"at": pa.array([1], pa.time64("ns"))}), path)
+    write_arrow([table], Table(path), {}, target)
+    assert target.read_text() == "at\n00:00:00.000000001\n"
+    pq.write_table(table := pa.table({"image": [b"\xff"]}), path)
+    with pytest.raises(ValueError, match="'image' holds bytes"):
+        write_arrow([table], Table(path), {}, target)
+
+
 def test_a_category_may_outgrow_its_index_late(tmp_path):
     parts = [categories(3, pa.int8()), categories(300, pa.int32()), categories(2, pa.int8())]
     path = tmp_path / "a.parquet"
