@@ -9,8 +9,7 @@ import torch
 
 from eval.common import MINILM, parser, print_table, race, read_rows
 from st_subspace import SubspaceIndex, SubspaceJohnson
-from st_subspace.encoders import count_tokens
-from st_subspace.sentences.ranking import query_tokens
+from st_subspace.encoding.tokenizing import Reader
 
 
 def sentences(data):
@@ -45,7 +44,7 @@ def speed(index, model, queries, finish):
         ("100 queries", [queries[:100]]),
     ):
         jobs = {
-            "encoding": lambda b=batches: [query_tokens(model, batch) for batch in b],
+            "encoding": lambda b=batches: [model.encode_tokens(batch, "query") for batch in b],
             "shortlist": lambda b=batches: [index.search(batch) for batch in b],
             "exhaustive": lambda b=batches: [index.search(batch, exhaustive=True) for batch in b],
         }
@@ -67,7 +66,7 @@ if __name__ == "__main__":
         SubspaceIndex.build(model, corpus, folder)
         index = SubspaceIndex.load(folder, model)
         stored = sum(path.stat().st_size for path in folder.iterdir() if path.is_file())
-        tokens = sum(count_tokens(model[0], corpus, "")) * 2 * model[0].get_embedding_dimension()
+        tokens = sum(Reader(model).count(corpus)) * 2 * model[0].get_embedding_dimension()
         print(f"{len(index)} sentences; size ÷ float16 tokens: {stored / tokens:.3f}")
         print(f"of the top 10: {recall(index, queries):.1f}% for held-out sentences")
         print(f"of the top 10: {recall(index, questions):.1f}% for TrecQA's questions")

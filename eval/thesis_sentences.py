@@ -12,12 +12,14 @@ from transformers import AutoModel, AutoTokenizer
 
 from eval.common import BERT, MINILM, STS7, glove, parser, print_table, race, read_rows, sts
 from st_subspace import SubspaceJohnson
-from st_subspace.benchmark.encoded import Encoded, TokenStore
+from st_subspace.benchmark.encoded import TokenStore
 from st_subspace.benchmark.runner import Runner
 from st_subspace.benchmark.sentence_data import read_pairs
 from st_subspace.benchmark.sentence_methods import METHODS
 from st_subspace.benchmark.statistics import correlations
 from st_subspace.benchmark.wrapper import MtebModel, with_main_score
+from st_subspace.encoding.encoded import Encoded
+from st_subspace.scoring.options import Options
 
 
 def spearmans(model, data, tasks, methods, split="test"):
@@ -45,11 +47,13 @@ def padding(data):
     def encode(texts):
         for start in range(0, len(texts), 128):
             batch = tokenizer(list(texts[start : start + 128]), padding=True, return_tensors="pt")
-            yield from (Encoded("", t, t[0], None) for t in encoder(**batch).last_hidden_state)
+            yield from (
+                Encoded("", t, None, None, t[0]) for t in encoder(**batch).last_hidden_state
+            )
 
     sides = list(encode(first)), list(encode(second))
     rows = (
-        (method, 100 * correlations(gold, METHODS[method](None, *sides))["spearman"])
+        (method, 100 * correlations(gold, METHODS[method](Options(), *sides))["spearman"])
         for method in ("subspace-johnson", "dynamax", "wmd", "wrd")
     )
     print_table(["BERT, with padding left in", "STSBenchmark"], rows)

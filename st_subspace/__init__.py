@@ -5,10 +5,12 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from st_subspace.augment.augmenter import ReflectionAugmenter as ReflectionAugmenter
-    from st_subspace.geometry.johnson import subspace_johnson as subspace_johnson
-    from st_subspace.geometry.johnson import subspace_johnson_pairwise as subspace_johnson_pairwise
     from st_subspace.geometry.subspace import Subspace as Subspace
     from st_subspace.reflection.reflector import Reflector as Reflector
+    from st_subspace.scoring.similarity import subspace_johnson as subspace_johnson
+    from st_subspace.scoring.similarity import (
+        subspace_johnson_pairwise as subspace_johnson_pairwise,
+    )
     from st_subspace.search.index import SubspaceIndex as SubspaceIndex
     from st_subspace.sentences.model import SubspaceJohnson as SubspaceJohnson
     from st_subspace.words.vectors import WordVectors as WordVectors
@@ -23,8 +25,8 @@ _MODULES = {
     "SubspaceIndex": "search.index",
     "SubspaceJohnson": "sentences.model",
     "WordVectors": "words.vectors",
-    "subspace_johnson": "geometry.johnson",
-    "subspace_johnson_pairwise": "geometry.johnson",
+    "subspace_johnson": "scoring.similarity",
+    "subspace_johnson_pairwise": "scoring.similarity",
 }
 __all__ = list(_MODULES)
 

@@ -6,8 +6,9 @@ as chosen on STSBenchmark's validation split.
 
 from typing import Any
 
+import torch
 from sentence_transformers.sentence_transformer import losses as stock
-from torch import Tensor
+from torch import Tensor, distributed
 from torch.nn.functional import pad
 
 from st_subspace.sentences.model import SubspaceJohnson
@@ -29,7 +30,12 @@ class MultipleNegativesRankingLoss(stock.MultipleNegativesRankingLoss):
         super().__init__(model, scale, _checked(model).similarity, **options)
 
     def compute_loss_from_embeddings(self, embeddings: list[Tensor], labels: Tensor) -> Tensor:
-        width = max(column.shape[1] for column in embeddings)  # the parent class joins the columns
+        # The parent class joins the columns, and may gather them from other devices.
+        width = max(column.shape[1] for column in embeddings)
+        if self.gather_across_devices and distributed.is_initialized():
+            widest = torch.tensor(width, device=embeddings[0].device)
+            distributed.all_reduce(widest, distributed.ReduceOp.MAX)
+            width = int(widest)
         even = [pad(column, (0, 0, 0, width - column.shape[1])) for column in embeddings]
         return super().compute_loss_from_embeddings(even, labels)
 

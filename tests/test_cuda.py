@@ -54,6 +54,12 @@ def test_the_kernel_does_not_wait_for_each_block(kernel, monkeypatch):
     assert 0 < waits(lambda: kernel(*values)) <= in_one_block
 
 
+def test_rank_runs_on_the_device_that_it_is_given(model):
+    expected = [hit["score"] for hit in model.rank(LEFT[0], RIGHT)]
+    hits = SubspaceJohnson(MINILM, device="cpu").rank(LEFT[0], RIGHT, device="cuda")
+    assert [hit["score"] for hit in hits] == pytest.approx(expected, abs=1e-3)
+
+
 def test_training_lowers_the_loss():
     from sentence_transformers.util import batch_to_device
 

@@ -1,3 +1,7 @@
+import os
+import sys
+from pathlib import Path
+
 import numpy as np
 import pytest
 import torch
@@ -10,6 +14,7 @@ from st_subspace.losses import CoSENTLoss, MultipleNegativesRankingLoss
 from tests import definition
 from tests.samples import LEFT, MINILM, RIGHT
 
+TINY = Path(__file__).parent / "saved/index-1/subspace_index.encoder"
 LABELS = [0.9, 0.1, 0.5, 0.3, 0.7, 0.2]
 NEGATIVES = [f"{text} Or so they say." for text in reversed(LEFT)]
 
@@ -47,6 +52,30 @@ def test_the_stock_trainer_lowers_them(kind, third, tmp_path):
     SentenceTransformerTrainer(model, settings, data, loss=loss).train()
     saved = SubspaceJohnson(tmp_path / "checkpoint-4", device="cpu")
     assert value(kind(saved), *columns) < 0.7 * before
+
+
+def gather(rank, folder, sides):
+    torch.set_num_threads(1)
+    os.environ["GLOO_SOCKET_IFNAME"] = "lo"
+    torch.distributed.init_process_group(
+        "gloo", f"file://{folder}/meeting", rank=rank, world_size=2
+    )
+    loss = MultipleNegativesRankingLoss(
+        SubspaceJohnson(TINY, softness=0, blend=0), gather_across_devices=True
+    )
+    found = loss.compute_loss_from_embeddings(sides[rank], None)
+    (folder / str(rank)).write_text(str(found.item()))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="forks, and names the loopback device")
+def test_devices_with_texts_of_other_lengths_are_gathered(tmp_path):
+    generator = torch.Generator().manual_seed(0)
+    sides = [list(torch.randn(2, 2, width, 16, generator=generator)) for width in (3, 5)]
+    torch.multiprocessing.start_processes(gather, (tmp_path, sides), 2, start_method="fork")
+    scores = 10 * definition.matrix(*([*sides[0][n], *sides[1][n]] for n in (0, 1)))
+    expected = (logsumexp(scores, axis=1) - scores.diagonal()).reshape(2, 2).mean(1)
+    found = [float((tmp_path / str(rank)).read_text()) for rank in (0, 1)]
+    assert found == pytest.approx(expected, abs=1e-3)
 
 
 def test_a_cosine_model_is_refused(plain):

@@ -3,22 +3,17 @@
 import copy
 import re
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
-from torch import Tensor
 
-from st_subspace.sentences.ranking import special_ids
-from st_subspace.words.cache import digest
-from st_subspace.words.sources import identify
+from st_subspace.encoding.encoded import Encoded
+from st_subspace.encoding.identity import pooling_digest, tensors_digest
+from st_subspace.encoding.model import Role
+from st_subspace.files.digests import digest
+from st_subspace.scoring.options import Options
+from st_subspace.sentences.model import SubspaceJohnson
 from st_subspace.words.vectors import WordVectors
-
-
-class Encoded(NamedTuple):
-    text: str
-    tokens: Tensor  # (tokens, dim)
-    pooled: Tensor  # (dim,): the model's own sentence vector
-    special: Tensor  # (tokens,)
 
 
 def words_of(text: str) -> list[str]:
@@ -28,9 +23,11 @@ def words_of(text: str) -> list[str]:
 class TokenStore:
     """Texts by number. `model` is a SubspaceJohnson, or WordVectors for static vectors."""
 
-    def __init__(self, model: Any, batch_size: int = 32, progress: bool = False) -> None:
+    def __init__(
+        self, model: SubspaceJohnson | WordVectors, batch_size: int = 32, progress: bool = False
+    ) -> None:
         self.model = model
-        self._options = {"batch_size": batch_size, "show_progress_bar": progress}
+        self._options: dict[str, Any] = {"batch_size": batch_size, "show_progress_bar": progress}
         self._numbers: dict[tuple[str, str], int] = {}
         self._encoded: list[Encoded] = []
         self._scope: object = None
@@ -38,29 +35,32 @@ class TokenStore:
     def __getitem__(self, numbers: Sequence[int]) -> list[Encoded]:
         return [self._encoded[number] for number in numbers]
 
+    @property
+    def options(self) -> Options:
+        """Static vectors have none, and get the defaults."""
+        return Options() if isinstance(self.model, WordVectors) else self.model.settings
+
     def calibrated(self, texts: Sequence[str]) -> "TokenStore":
         """A store for a calibrated copy of the model. It keeps the encodings that still hold."""
         store = copy.copy(self)
-        store.model = type(self.model).attach(self.model).calibrate(texts)
-        if store.model.calibration is not self.model.calibration:
+        store.model = SubspaceJohnson.attach(self.model).calibrate(texts)
+        if store.options.calibration is not self.options.calibration:
             store._scope, store._numbers, store._encoded = None, {}, []
         return store
 
-    def identity(self) -> dict[str, Any]:
+    def identity(self) -> dict[str, str]:
         """All that decides the vectors and the score, as a key for cached results."""
         model = self.model
         if isinstance(model, WordVectors):
-            table = torch.nn.Embedding.from_pretrained(model.matrix)
-            return {"weights": identify(table)[1], "words": digest(model.words)}
-        settings = [model.prompts, model.default_prompt_name, model.max_seq_length]
-        return {"weights": identify(model)[1], "reading": digest(settings)} | model.fingerprint
+            return {"weights": tensors_digest([model.matrix]), "words": digest(model.words)}
+        return {"weights": pooling_digest(model), "options": digest(model.fingerprint)}
 
     def enter(self, scope: object) -> None:
         """Forget the texts of another `scope`, such as the task before."""
         if scope != self._scope:
             self._scope, self._numbers, self._encoded = scope, {}, []
 
-    def add(self, texts: Sequence[str], role: str = "") -> list[int]:
+    def add(self, texts: Sequence[str], role: Role = "") -> list[int]:
         """The texts' numbers. The `role`, "query" or "document", selects the model's prompt."""
         new = [text for text in dict.fromkeys(texts) if (role, text) not in self._numbers]
         for start in range(0, len(new), 4096):
@@ -69,17 +69,14 @@ class TokenStore:
                 self._encoded.append(encoded)
         return [self._numbers[role, text] for text in texts]
 
-    def _encode(self, texts: list[str], role: str) -> list[Encoded]:
+    def _encode(self, texts: list[str], role: Role) -> list[Encoded]:
         if isinstance(self.model, WordVectors):
-            tables = (self.model[[w for w in words_of(t) if w in self.model]] for t in texts)
-            return [
-                Encoded(text, rows, rows.sum(0) / max(1, len(rows)), torch.zeros(len(rows)) > 0)
-                for text, rows in zip(texts, tables, strict=True)
-            ]
-        special = special_ids(self.model)
-        return [
-            Encoded(text, tokens.cpu(), pooled.cpu(), torch.isin(ids.cpu(), special))
-            for text, (tokens, ids, pooled) in zip(
-                texts, self.model.read(texts, role, **self._options), strict=True
-            )
-        ]
+            return [_look_up(self.model, text) for text in texts]
+        return [text.cpu() for text in self.model.encode_tokens(texts, role, **self._options)]
+
+
+def _look_up(vectors: WordVectors, text: str) -> Encoded:
+    rows = [row for row in map(vectors.row, words_of(text)) if row is not None]
+    ids = torch.tensor(rows, dtype=torch.long)
+    tokens = vectors.matrix[ids]
+    return Encoded(text, tokens, ids, ids < 0, tokens.sum(0) / max(1, len(tokens)))

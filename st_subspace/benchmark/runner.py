@@ -16,7 +16,8 @@ from st_subspace.benchmark.encoded import TokenStore
 from st_subspace.benchmark.sentence_data import Rankings, ScoredPairs
 from st_subspace.benchmark.sentence_methods import METHODS, score_matrix
 from st_subspace.benchmark.word_tasks import WordTask
-from st_subspace.words.cache import cached, digest
+from st_subspace.files.digests import digest
+from st_subspace.words.cache import cached
 from st_subspace.words.vectors import WordVectors
 
 Record = dict[str, Any]
@@ -61,7 +62,7 @@ class Runner:
             self.store.enter(key)
             texts = self.store[self.store.add(data.first + data.second)]
             count = len(data.first)
-            return METHODS[method](self.store.model, texts[:count], texts[count:]).tolist()
+            return METHODS[method](self.store.options, texts[:count], texts[count:]).tolist()
 
         return np.array(self._remembered(key, method, compute))
 
@@ -82,7 +83,7 @@ class Runner:
             rows = (
                 r
                 for q, t in jobs
-                for r in score_matrix(method, store.model, q, store[store.add(t, "document")])
+                for r in score_matrix(method, store.options, q, store[store.add(t, "document")])
             )
             return [
                 float(average_precision_score(*pair))

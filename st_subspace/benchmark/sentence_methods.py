@@ -1,33 +1,30 @@
 """The subspace score and its baselines, for pairs of encoded texts."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from st_subspace.benchmark.encoded import Encoded, words_of
+from st_subspace.benchmark.encoded import words_of
+from st_subspace.encoding.encoded import Encoded
 from st_subspace.extras import require
-from st_subspace.geometry.johnson import (
-    coverages,
-    query_coverage,
-    subspace_johnson,
-    subspace_johnson_pairwise,
-)
-from st_subspace.sentences.ranking import as_documents
-from st_subspace.sentences.settings import DEFAULTS
+from st_subspace.geometry.sides import Side
+from st_subspace.scoring.options import Options
+from st_subspace.scoring.precision_recall import f1, pair_scores
+from st_subspace.scoring.ranking import rank_scores
+from st_subspace.scoring.similarity import similarity
 
 Texts = Sequence[Encoded]
-Method = Callable[[Any, Texts, Texts], Tensor]
+Method = Callable[[Options, Texts, Texts], Tensor]
 
 
-def _tokens(texts: Texts) -> list[Tensor]:
-    return [text.tokens for text in texts]
+def _side(texts: Texts) -> Side:
+    return Side([text.tokens for text in texts])
 
 
-def _each_pair(score: Callable[[Encoded, Encoded], Any], empty: float = 0.0) -> Method:
-    def method(model: Any, first: Texts, second: Texts) -> Tensor:
+def _each_pair(score: Callable[[Encoded, Encoded], Tensor | float], empty: float = 0.0) -> Method:
+    def method(options: Options, first: Texts, second: Texts) -> Tensor:
         pairs = zip(first, second, strict=True)
         return torch.tensor(
             [float(score(a, b)) if len(a.tokens) and len(b.tokens) else empty for a, b in pairs]
@@ -67,16 +64,16 @@ def _bertscore(a: Encoded, b: Encoded) -> Tensor:
     """F1 (Zhang et al. 2020). Special tokens can be matched, but are not counted."""
     cosines = _cosines(a, b)
     precision, recall = cosines.amax(1)[~a.special].mean(), cosines.amax(0)[~b.special].mean()
-    return (2 * precision * recall / (precision + recall)).nan_to_num()
+    return f1(precision, recall)
 
 
-def _wmd_of_pairs(model: Any, first: Texts, second: Texts) -> Tensor:
-    scores = _each_pair(_wmd, empty=torch.nan)(model, first, second)
+def _wmd_of_pairs(options: Options, first: Texts, second: Texts) -> Tensor:
+    scores = _each_pair(_wmd, empty=torch.nan)(options, first, second)
     return scores.nan_to_num(float(scores.nan_to_num(0).min()))  # an empty text is farthest
 
 
 def _symbolic(formula: Callable[[int, int, int], float]) -> Method:
-    def method(model: Any, first: Texts, second: Texts) -> Tensor:
+    def method(options: Options, first: Texts, second: Texts) -> Tensor:
         sets = (
             [set(words_of(text.text)) for text in pair] for pair in zip(first, second, strict=True)
         )
@@ -90,11 +87,12 @@ def _symbolic(formula: Callable[[int, int, int], float]) -> Method:
 def _subspace_form(formula: Callable[[Tensor, Tensor, Tensor], Tensor]) -> Method:
     """Our own forms. A text's size is Σ‖a‖, and the overlap is the lesser of the two Σ‖P a‖."""
 
-    def method(model: Any, first: Texts, second: Texts) -> Tensor:
+    def method(options: Options, first: Texts, second: Texts) -> Tensor:
         sizes = torch.tensor(
             [[t.tokens.norm(dim=1).sum() for t in side] for side in (first, second)]
         )
-        shared = (coverages(_tokens(first), _tokens(second)).T * sizes).amin(0)
+        scores = pair_scores(first, second, Options())
+        shared = (torch.stack([scores.precision, scores.recall]) * sizes).amin(0)
         return formula(shared, *sizes).nan_to_num()
 
     return method
@@ -104,36 +102,21 @@ def _cosine_of(vector: Callable[[Encoded], Tensor]) -> Method:
     return _each_pair(lambda a, b: torch.cosine_similarity(vector(a), vector(b), dim=0))
 
 
-def _measure(model: Any, softness: str) -> dict[str, Any]:
-    """The model's own options. Static vectors have none, and get the defaults."""
-    options = getattr(model, "options", DEFAULTS)
-    return {"weights": options["weights"], "softness": options[softness]}
-
-
-def _coverages(model: Any, first: Texts, second: Texts) -> Tensor:
-    return coverages(_tokens(first), _tokens(second), **_measure(model, "softness")).T
-
-
-def _for_rank(first: Texts, second: Texts) -> tuple[list[Tensor], list[Tensor]]:
-    return [text.tokens[~text.special] for text in first], as_documents(_tokens(second))
+def _rank(options: Options, first: Texts, second: Texts) -> Tensor:
+    pairs = zip(first, second, strict=True)
+    return torch.tensor([float(rank_scores([a], [b], options)) for a, b in pairs])
 
 
 METHODS: dict[str, Method] = {
-    "subspace-johnson": lambda model, a, b: getattr(
-        model, "similarity_pairwise", subspace_johnson_pairwise
-    )(_tokens(a), _tokens(b)),
+    "subspace-johnson": lambda options, a, b: similarity(_side(a), _side(b), options, True),
     "cosine": lambda _, a, b: torch.linalg.vecdot(_pooled(a), _pooled(b)),
-    "precision": lambda *arguments: _coverages(*arguments)[0],
-    "recall": lambda *arguments: _coverages(*arguments)[1],
-    "f1": lambda *arguments: 2 / _coverages(*arguments).reciprocal().sum(0),
-    "rank": lambda model, a, b: coverages(*_for_rank(a, b), **_measure(model, "rank_softness"))[
-        :, 0
-    ],
+    "precision": lambda options, a, b: pair_scores(a, b, options).precision,
+    "recall": lambda options, a, b: pair_scores(a, b, options).recall,
+    "f1": lambda options, a, b: pair_scores(a, b, options).f1,
+    "rank": _rank,
     "mean-cosine": _cosine_of(lambda text: text.tokens.mean(0)),
     "cls-cosine": _cosine_of(lambda text: text.tokens[0]),
-    "unweighted": lambda _, a, b: subspace_johnson_pairwise(
-        _tokens(a), _tokens(b), weights="uniform"
-    ),
+    "unweighted": lambda _, a, b: similarity(_side(a), _side(b), Options(weights="uniform"), True),
     "dynamax": _each_pair(_dynamax),
     "wmd": _wmd_of_pairs,
     "wrd": _each_pair(_wrd),
@@ -151,12 +134,12 @@ def _pooled(texts: Texts) -> Tensor:
     return normalize(torch.stack([text.pooled for text in texts]))
 
 
-def score_matrix(method: str, model: Any, first: Texts, second: Texts) -> Tensor:
+def score_matrix(method: str, options: Options, first: Texts, second: Texts) -> Tensor:
     """(n, m) scores. Methods with no kernel for this take a row at a time."""
     if method == "subspace-johnson":
-        return getattr(model, "similarity", subspace_johnson)(_tokens(first), _tokens(second))
+        return similarity(_side(first), _side(second), options, pairwise=False)
     if method == "rank":
-        return query_coverage(*_for_rank(first, second), **_measure(model, "rank_softness"))
+        return rank_scores(first, second, options)
     if method == "cosine":
         return _pooled(first) @ _pooled(second).T
-    return torch.stack([METHODS[method](model, [text] * len(second), second) for text in first])
+    return torch.stack([METHODS[method](options, [text] * len(second), second) for text in first])

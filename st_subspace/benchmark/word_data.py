@@ -7,10 +7,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.request import urlopen
 
+from st_subspace.files.digests import digest
 from st_subspace.files.lines import read_lines
 from st_subspace.files.tables import Table
 from st_subspace.words.building import default_words
-from st_subspace.words.cache import cached, digest
+from st_subspace.words.cache import cached
 from st_subspace.words.lexicon import lemmas
 
 ATTRIBUTES = ("male-female", "singular-plural", "capital-country", "antonym")

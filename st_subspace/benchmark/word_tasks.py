@@ -15,8 +15,8 @@ from st_subspace.benchmark.word_data import (
     concept_sets,
 )
 from st_subspace.extras import require
+from st_subspace.files.digests import digest
 from st_subspace.reflection.networks import Training
-from st_subspace.words.cache import digest
 from st_subspace.words.vectors import WordVectors
 
 _SETS = {"ConceptSets": "", "ConceptSetsUnion": "union", "ConceptSetsIntersection": "intersection"}

@@ -9,11 +9,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from st_subspace.benchmark.encoded import Encoded, TokenStore
+from st_subspace.benchmark.encoded import TokenStore
 from st_subspace.benchmark.sentence_methods import METHODS, score_matrix
+from st_subspace.encoding.encoded import Encoded
 from st_subspace.extras import require
+from st_subspace.files.digests import digest
 from st_subspace.sentences.model import SubspaceJohnson
-from st_subspace.words.cache import digest
 from st_subspace.words.vectors import WordVectors
 
 mteb = require("mteb", "eval")
@@ -96,10 +97,12 @@ class MtebModel:
         return torch.cat([pooled, _STEP * torch.tensor(numbers)[:, None]], dim=1).numpy()
 
     def similarity(self, first: Any, second: Any) -> Tensor:
-        return score_matrix(self.method, self.store.model, self._texts(first), self._texts(second))
+        return score_matrix(
+            self.method, self.store.options, self._texts(first), self._texts(second)
+        )
 
     def similarity_pairwise(self, first: Any, second: Any) -> Tensor:
-        return METHODS[self.method](self.store.model, self._texts(first), self._texts(second))
+        return METHODS[self.method](self.store.options, self._texts(first), self._texts(second))
 
     def _texts(self, vectors: Any) -> list[Encoded]:
         column = torch.atleast_2d(torch.as_tensor(vectors))[:, -1]

@@ -47,8 +47,8 @@ def run(options: Namespace) -> None:
     if options.output and options.output.suffix.lower() not in (".json", ".md"):
         raise ValueError(f"The name {options.output} must end in .json or .md.")
     from st_subspace.benchmark.report import table
+    from st_subspace.encoding.notices import warn_once
     from st_subspace.files.staging import staged
-    from st_subspace.sentences.notices import warn_once
 
     with warn_once():
         records = list(_records(list(_tasks(options)), options))

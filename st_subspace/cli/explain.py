@@ -16,7 +16,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(options: Namespace) -> None:
     from st_subspace.files.staging import staged
-    from st_subspace.sentences.explanation import colour
+    from st_subspace.scoring.explanation import colour
 
     def shown(text: str, coverage: float | None) -> str:
         if coverage is None:

@@ -8,17 +8,6 @@ from pathlib import Path
 from st_subspace.cli import options as shared
 from st_subspace.cli.documents import TEXTS_FILE, read_texts
 
-_MODEL_OPTIONS = (
-    "model",
-    "layers",
-    "weights",
-    "rank_softness",
-    "windows",
-    "prompt",
-    "query_prompt",
-    "dtype",
-)
-
 
 def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
@@ -43,8 +32,7 @@ def run(options: Namespace) -> None:
     from st_subspace.search.index import SubspaceIndex
 
     if options.add:
-        has_model = any(getattr(options, name) is not None for name in _MODEL_OPTIONS)
-        model = shared.load_model(options) if has_model else None
+        model = shared.load_model(options) if shared.names_a_model(options) else None
         index = SubspaceIndex.load(options.output, model, device=options.device)
         index.add(texts, ids, batch_size=options.batch_size)
     else:

@@ -5,6 +5,8 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from st_subspace.scoring.options import FLAGS
+
 if TYPE_CHECKING:
     from st_subspace.files.tables import Row, Table
     from st_subspace.sentences.model import SubspaceJohnson
@@ -26,10 +28,6 @@ def separator(text: str) -> str:
     return mark
 
 
-def layers(text: str) -> list[int]:
-    return [int(layer) for layer in text.split(",")]
-
-
 def device(name: str) -> str:
     import torch
 
@@ -47,20 +45,21 @@ def add_device_argument(parser: Any) -> None:
 def add_model_arguments(parser: ArgumentParser, *, similarity: bool = True) -> None:
     group = parser.add_argument_group("model")
     group.add_argument("--model", help=f"a hub name or a folder ({DEFAULT_MODEL})")
-    group.add_argument(
-        "--layers", type=layers, help="to average, as in --layers=-2,-1 (-1: the last)"
-    )
-    group.add_argument("--weights", choices=["norm", "uniform"], help="of tokens (norm)")
-    if similarity:
-        group.add_argument("--softness", type=float, help="of the spans, such as 0.003 (0)")
-        group.add_argument("--blend", type=float, help="the share of cosine in the score (0)")
-    group.add_argument("--rank-softness", type=float, help="of the spans in a ranking (0.002)")
-    group.add_argument("--windows", action="store_true", default=None, help="read long texts whole")
+    for name, flag in FLAGS.items():
+        if similarity or flag.ranks:
+            value: dict[str, Any] = {"type": flag.parse} if flag.parse else {"action": "store_true"}
+            group.add_argument(f"--{name.replace('_', '-')}", default=None, help=flag.help, **value)
     group.add_argument("--prompt", help="put before each text and not scored, such as 'query: '")
     group.add_argument("--query-prompt", help="for queries, if theirs differs from --prompt")
     group.add_argument("--dtype", choices=["float32", "bfloat16", "float16"], help="of the encoder")
     add_device_argument(group)
     group.add_argument("--batch-size", type=positive, default=32, help="texts encoded at once")
+
+
+def names_a_model(options: Namespace) -> bool:
+    """Whether any flag that decides the tokens or the score was given."""
+    names = "model", "prompt", "query_prompt", "dtype", *FLAGS
+    return any(getattr(options, name, None) is not None for name in names)
 
 
 def load_model(options: Namespace) -> "SubspaceJohnson":
@@ -70,12 +69,7 @@ def load_model(options: Namespace) -> "SubspaceJohnson":
     try:
         model = SubspaceJohnson(
             options.model,
-            layers=options.layers,
-            weights=options.weights,
-            softness=getattr(options, "softness", None),
-            blend=getattr(options, "blend", None),
-            rank_softness=options.rank_softness,
-            windows=options.windows,
+            **{name: getattr(options, name, None) for name in FLAGS},
             device=options.device,
             model_kwargs={"dtype": options.dtype} if options.dtype else None,
         )

@@ -57,9 +57,8 @@ def run(options: Namespace) -> None:
 def _score_file(options: Namespace) -> None:
     import pyarrow as pa
 
+    from st_subspace.encoding.notices import warn_once
     from st_subspace.files.writing import output_format, write_arrow, write_table
-    from st_subspace.sentences.notices import warn_once
-    from st_subspace.sentences.scoring import idf_of
 
     table = shared.open_table(options.file, options, options.columns or _USUAL_COLUMNS)
     kind = output_format(table, options.output)
@@ -78,7 +77,7 @@ def _score_file(options: Namespace) -> None:
         model = shared.load_model(options)
         if options.calibrate:
             model.calibrate(text for found in sample for text in found)
-        idf = options.idf and idf_of(model, (text for found in sample for text in found[1:]))
+        idf = options.idf and model.idf(text for found in sample for text in found[1:])
         for rows in shared.with_progress(table, _ROWS_AT_ONCE):
             yield rows, _scores(model, list(map(texts, rows)), idf, options)
 

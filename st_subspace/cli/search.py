@@ -31,8 +31,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(options: Namespace) -> None:
     import pyarrow as pa
 
+    from st_subspace.encoding.notices import warn_once
     from st_subspace.files.writing import write_rows
-    from st_subspace.sentences.notices import warn_once
 
     if bool(options.queries) == bool(options.file):
         raise ValueError("Give queries, each in quotes, or --file and no queries.")

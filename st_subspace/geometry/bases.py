@@ -6,6 +6,7 @@ from torch.nn.functional import embedding_bag, normalize
 
 from st_subspace.geometry.blocks import Scratch
 from st_subspace.geometry.coverage import Measure, Weighting, panels
+from st_subspace.geometry.sides import with_float64
 from st_subspace.geometry.tokens import device_of, token_sets
 
 
@@ -15,7 +16,7 @@ def soft_bases(texts: list[Tensor], softness: float) -> list[Tensor]:
 
     There are no more rows than tokens, and none is longer than 1, so float16 holds them well.
     """
-    tokens = token_sets(texts, name="documents", device=device_of(texts))
+    tokens = token_sets(texts, name="documents", device=with_float64(device_of(texts)))
     scratch = Scratch(tokens.device, needs_gradient=False)
     bases = [text[:0] for text in texts]
     for panel in panels(tokens, Measure(softness=softness), scratch, torch.float32):

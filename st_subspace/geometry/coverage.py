@@ -4,7 +4,6 @@ Both kernels run every block through the quick factorisation, ask the device onc
 doubtful, and redo only those by SVD.
 """
 
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
@@ -34,12 +33,6 @@ class Measure:
 
     weights: Weighting = "norm"
     softness: float = 0.0
-
-    def __post_init__(self) -> None:
-        if not isinstance(self.weights, str) or self.weights not in ("norm", "uniform"):
-            raise ValueError(f"weights must be 'norm' or 'uniform', not {self.weights!r}.")
-        if not 0 <= self.softness < math.inf:
-            raise ValueError(f"softness must be 0 or more, such as 0.003, not {self.softness!r}.")
 
 
 class _Factored(NamedTuple):

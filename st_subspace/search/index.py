@@ -1,6 +1,7 @@
 """Documents on disk, searched by the score of `SubspaceJohnson.rank`."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sized
+from dataclasses import asdict
 from itertools import repeat, zip_longest
 from numbers import Integral
 from pathlib import Path
@@ -10,13 +11,14 @@ import torch
 from torch import Tensor
 from tqdm.auto import tqdm
 
+from st_subspace.encoding import identity
+from st_subspace.encoding.notices import warn_once
 from st_subspace.files.staging import PathLike
-from st_subspace.geometry.bases import soft_bases, weighted
-from st_subspace.search import identity, scanning
+from st_subspace.geometry.bases import weighted
+from st_subspace.scoring.ranking import document_bases, query_tokens
+from st_subspace.search import scanning
 from st_subspace.search.store import Chunk, Id, Store, append, part, sole_writer
 from st_subspace.sentences.model import SubspaceJohnson
-from st_subspace.sentences.notices import warn_once
-from st_subspace.sentences.ranking import as_documents, query_tokens
 from st_subspace.texts import as_texts, each_text, in_batches
 
 Documents = str | Iterable[str] | Mapping[Id, str]
@@ -53,9 +55,10 @@ class SubspaceIndex:
                     f"{path} holds an index already. Add to it, or choose another folder."
                 )
             encoder.save(part(path, "encoder"), create_model_card=False)
-            dim = encoder[0].get_embedding_dimension()
+            with warn_once(silent=True):
+                dim = encoder.encode_tokens(["a"], "document")[0].tokens.shape[1]
             chunks = _chunks(encoder, documents, ids, batch_size, show_progress_bar)
-            append(path, {"dim": dim, "encoder": identity.describe(encoder)}, chunks)
+            append(path, {"dim": dim, "encoder": _describe(encoder)}, chunks)
         return cls(path, encoder)
 
     @classmethod
@@ -65,8 +68,7 @@ class SubspaceIndex:
         if model is None and not own.is_dir():
             raise FileNotFoundError(f"{own} is missing. Restore it, or pass the index's model.")
         encoder = _encoder(own if model is None else model, device)
-        found = identity.settings(encoder) if model is None else identity.describe(encoder)
-        _require_same(found, store, folder)
+        _require_same(_describe(encoder), store, folder)
         return cls(folder, encoder)
 
     def __len__(self) -> int:
@@ -116,7 +118,7 @@ class SubspaceIndex:
         hits = []
         with warn_once():
             for batch in in_batches(texts, _QUERIES_AT_ONCE, _QUERY_CHARACTERS_AT_ONCE, len):
-                tokens = query_tokens(self._model, batch)
+                tokens = list(map(query_tokens, self._model.encode_tokens(batch, "query")))
                 found = self._hits(list(filter(len, tokens)), top_k, None if exhaustive else size)
                 hits += [next(found) if len(query) else [] for query in tokens]
         return hits
@@ -149,8 +151,13 @@ def _encoder(model: Any, device: str | None = None) -> SubspaceJohnson:
     return SubspaceJohnson(model, device=device)
 
 
+def _describe(model: SubspaceJohnson) -> dict[str, Any]:
+    return model.settings.fingerprint(ranking=True) | asdict(identity.identify(model))
+
+
 def _require_same(ours: dict[str, Any], store: Store, folder: PathLike) -> None:
-    if differences := [k for k, value in ours.items() if store.manifest["encoder"].get(k) != value]:
+    saved = store.manifest["encoder"]
+    if differences := [key for key in saved if ours.get(key, saved[key]) != saved[key]]:
         raise ValueError(
             f"The index in {folder} was built with a different encoder: they differ in "
             f"{', '.join(differences)}. Use the one that it was built with, or build it anew."
@@ -174,8 +181,11 @@ def _chunks(
     with tqdm(total=total, unit="text", disable=not show_progress_bar) as progress:
         for batch in batches:
             names, texts = map(list, zip(*batch, strict=True))
-            tokens = model.encode_document(texts, batch_size=batch_size, convert_to_numpy=False)
-            bases = soft_bases(as_documents(tokens), model.rank_softness)
+            encoded = model.encode_tokens(texts, "document", batch_size=batch_size)
+            tokens, bases = (
+                [text.tokens for text in encoded],
+                document_bases(encoded, model.settings),
+            )
             rows = torch.cat(bases).half().cpu().numpy()
             yield Chunk(names, texts, rows, list(map(len, bases)), scanning.pool(tokens))
             progress.update(len(texts))

@@ -1,184 +1,132 @@
-"""A SentenceTransformer whose embeddings are token vectors, and whose similarity compares spans."""
+"""The public model: a SentenceTransformer that passes its texts to `encoding` and `scoring`."""
 
-import hashlib
-from collections.abc import Callable, Iterable, Sequence
-from functools import partial, update_wrapper
+from collections.abc import Iterable, Sequence
+from dataclasses import fields
+from functools import partial
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, NotRequired, Self, TypedDict, cast
 
 import torch
 from sentence_transformers import SentenceTransformer
-from sentence_transformers.sentence_transformer.modules import StaticEmbedding, Transformer
 from torch import Tensor
-from torch.nn.utils.rnn import pad_sequence
-from transformers import PreTrainedModel
+from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
-from st_subspace.encoders import (
-    TOKENIZING,
-    drop_capturing_hooks,
-    prepare_for_tokens,
-    register_capturing,
-    shared_modules,
-    wrapped_modules,
-)
+from st_subspace.encoding.model import Role, TokenTransformer
+from st_subspace.encoding.modules import shared_modules, wrapped_modules
+from st_subspace.encoding.notices import warn_once
 from st_subspace.files.staging import PathLike
-from st_subspace.geometry.coverage import Measure, Weighting
-from st_subspace.geometry.johnson import subspace_johnson, subspace_johnson_pairwise
-from st_subspace.sentences import calibrating, explanation, ranking, scoring
-from st_subspace.sentences.batching import encode_in_batches
-from st_subspace.sentences.notices import warn_once
-from st_subspace.sentences.settings import DEFAULTS, check_folder, read_settings, saving
-from st_subspace.sentences.tokenizing import (
-    Features,
-    Reading,
-    merge_ends,
-    padded_ids,
-    tokenize,
-)
+from st_subspace.scoring.calibrating import Calibrator
+from st_subspace.scoring.explanation import Explanation, explain
+from st_subspace.scoring.options import FLAGS, Options
+from st_subspace.scoring.precision_recall import Scores, inverse_frequencies
+from st_subspace.scoring.ranking import rank_scores
+from st_subspace.scoring.similarity import BoundSimilarity
+from st_subspace.sentences import saving
+from st_subspace.sentences.cards import model_card
+from st_subspace.sentences.references import References, grouped, score_groups
 from st_subspace.texts import as_texts
 
 SCORE_NAME = "subspace_johnson"
+_DOCUMENTS_AT_ONCE = 512
 
 
-class SubspaceJohnson(SentenceTransformer):
+class Reading(NamedTuple):
+    tokens: Tensor
+    ids: Tensor
+    pooled: Tensor
+
+
+class Hit(TypedDict):
+    corpus_id: int
+    score: float
+    text: NotRequired[str]
+
+
+class SubspaceJohnson(TokenTransformer):
     """Compare texts by the spans of their token vectors, from 0 to 2.
 
     Args:
         model_name_or_path: A hub name or a folder. For a loaded model, use `attach`.
-        layers: The layer to read, or several to average: 0 is the embedding layer, and -1, the
-            default, is the last.
-        weights: Weigh tokens by their "norm", the default, or "uniform"ly.
-        softness: λ of a soft span for `similarity` and `score`. The default, 0, is as published.
-        blend: The share of `similarity` that is the cosine of the mean tokens. The default is 0.
-        windows: Read a text that is past the model's limit in parts, and do not cut it.
-        rank_softness: λ for `rank`. The default is 0.002.
-        **kwargs: As for `SentenceTransformer`.
-
-    An option that is left out keeps the value that the model was saved with.
+        **kwargs: The score's options, such as `layers`, `softness` or `windows`, and the arguments
+            of `SentenceTransformer`. An option that is left out keeps the value that the model was
+            saved with. Each option is also an attribute that can be set.
     """
 
-    def __init__(
-        self,
-        model_name_or_path: PathLike | None = None,
-        *,
-        layers: int | Sequence[int] | None = None,
-        weights: Weighting | None = None,
-        softness: float | None = None,
-        blend: float | None = None,
-        windows: bool | None = None,
-        rank_softness: float | None = None,
-        **kwargs: Any,
-    ) -> None:
+    settings: Options
+
+    def __init__(self, model_name_or_path: PathLike | None = None, **kwargs: Any) -> None:
         if isinstance(model_name_or_path, torch.nn.Module):
-            raise TypeError(
-                "For a model that is loaded already, use SubspaceJohnson.attach(model)."
-            )
+            raise TypeError("For a model that is loaded, use SubspaceJohnson.attach(model).")
         if not model_name_or_path and not kwargs.get("modules"):
             raise ValueError("Give a hub name or a folder, such as 'all-MiniLM-L6-v2'.")
-        if kwargs.get("similarity_fn_name") not in (None, SCORE_NAME):
-            raise ValueError(_ONE_SIMILARITY)
-        _refuse_lossy(kwargs.get("truncate_dim"), None)
+        given = {name: value for name in FLAGS if (value := kwargs.pop(name, None)) is not None}
+        Options(**given)  # wrong values fail before a download
         name = str(model_name_or_path) if model_name_or_path else None
         if name and Path(name).is_dir():
-            check_folder(Path(name))
+            saving.check_folder(Path(name))
         super().__init__(name, **kwargs)
-        self.truncate_dim = None  # a saved one applies to pooled vectors
-        for module in self.modules():
-            if isinstance(module, Transformer) and module.tokenizer is not None:
-                prepare_for_tokens(module)
-        if name and not Path(name).is_dir():  # a short hub name has been completed by now
-            name = getattr(self.transformers_model, "name_or_path", name)
-        saved, self.calibration = read_settings(name, kwargs) if name else ({}, None)
-        values = layers, weights, softness, blend, windows, rank_softness
-        given = {k: value for k, value in zip(DEFAULTS, values, strict=True) if value is not None}
-        chosen: dict[str, Any] = DEFAULTS | saved | given
-        self.layers, self.weights = chosen["layers"], chosen["weights"]
-        self.softness, self.blend = chosen["softness"], chosen["blend"]
-        self.windows = chosen["windows"]
-        self.rank_softness = Measure(self.weights, chosen["rank_softness"]).softness
-        self.similarity([], [])  # checks the options
-        if self.calibration and list(self.layers) != saved["layers"]:
-            raise ValueError(
-                f"{name} is calibrated for layers={saved['layers']}. Leave layers out."
-            )
+        self.settings = saving.read_options(name, kwargs) if name else Options()
+        self.configure(**given)
 
     @classmethod
     def attach(
-        cls, model: SentenceTransformer | PreTrainedModel, tokenizer: Any = None, **options: Any
+        cls,
+        model: SentenceTransformer | PreTrainedModel,
+        tokenizer: PreTrainedTokenizerBase | None = None,
+        **options: Any,
     ) -> Self:
         """Share the weights of a loaded model, and leave it and its tokenizer as they were.
 
         A Hugging Face model needs its `tokenizer`. The `options` are the constructor's.
         """
-        if isinstance(model, SentenceTransformer):
-            inherited = {"prompts": model.prompts, "default_prompt_name": model.default_prompt_name}
-            if isinstance(model, SubspaceJohnson):
-                inherited |= model.options
-            options = {"device": str(model.device), "backend": model.backend} | inherited | options
-            attached = cls(modules=shared_modules(model), **options)
-            if isinstance(model, SubspaceJohnson) and attached.layers == model.layers:
-                attached.calibration = model.calibration
-            attached.module_kwargs = model.module_kwargs
-            attached.model_card_data.base_model = model.model_card_data.base_model
-            attached.model_card_data.base_model_revision = model.model_card_data.base_model_revision
-            return attached
-        if not isinstance(model, PreTrainedModel) or tokenizer is None:
+        if isinstance(model, PreTrainedModel) and tokenizer is not None:
+            options = {"device": str(model.device)} | options
+            return cls(modules=wrapped_modules(model, tokenizer), **options)
+        if not isinstance(model, SentenceTransformer):
             raise TypeError(
                 "attach takes a SentenceTransformer, or a Hugging Face model and its tokenizer. "
                 "For a name or a folder, use SubspaceJohnson(name)."
             )
-        options = {"device": str(model.device)} | options
-        return cls(modules=wrapped_modules(model, tokenizer), **options)
+        theirs = model.settings if isinstance(model, SubspaceJohnson) else Options()
+        inherited = {"device": str(model.device), "backend": model.backend, **theirs.values()}
+        inherited |= {"prompts": model.prompts, "default_prompt_name": model.default_prompt_name}
+        attached = cls(modules=shared_modules(model), **inherited | options)
+        if attached.layers == theirs.layers:
+            attached.calibration = theirs.calibration
+        attached.module_kwargs = model.module_kwargs
+        attached.model_card_data.base_model = model.model_card_data.base_model
+        attached.model_card_data.base_model_revision = model.model_card_data.base_model_revision
+        return attached
+
+    def configure(self, **changes: Any) -> None:
+        """Set several options at once."""
+        settings, depth = self.settings.changed(changes), self.depth
+        if any(layer not in range(-depth - 1, depth + 1) for layer in settings.layers):
+            raise ValueError(
+                f"layers={list(settings.layers)} does not fit this model. Give whole numbers from "
+                f"0 (the embeddings) to {depth}, or count back from -1 (the last layer)."
+            )
+        self.settings = settings
 
     @property
     def options(self) -> dict[str, Any]:
         """The constructor's arguments that decide the score."""
-        return {name: getattr(self, name) for name in DEFAULTS} | {"layers": list(self.layers)}
+        return self.settings.values()
 
     @property
     def fingerprint(self) -> dict[str, Any]:
         """Beside the weights and the prompts, all that decides a score."""
-        content = b"".join(part.numpy().tobytes() for part in self.calibration or ())
-        return self.options | {"calibration": hashlib.sha256(content).hexdigest()}
+        return self.settings.fingerprint()
 
     @property
-    def depth(self) -> int:
-        """The number of layers after the embeddings."""
-        return self[0].model.config.num_hidden_layers if isinstance(self[0], Transformer) else 0
-
-    @property
-    def layers(self) -> Any:
-        """The layers whose mean is a token's vector, as a tuple."""
-        return self._layers
-
-    @layers.setter
-    def layers(self, value: int | Sequence[int]) -> None:
-        layers = tuple(value) if isinstance(value, Iterable) else (value,)
-        depth = self.depth
-        if not layers or any(layer not in range(-depth - 1, depth + 1) for layer in layers):
-            raise ValueError(
-                f"layers={value!r} does not fit this model. Give whole numbers from 0 (the "
-                f"embeddings) to {depth}, or count back from -1 (the last layer)."
-            )
-        if getattr(self, "_layers", layers) != layers and self.calibration:
-            raise ValueError("The calibration is for other layers. Set calibration to None first.")
-        self._layers = tuple(map(int, layers))
-
-    # The trainer reads `__name__` from these, and cannot handle a bound method.
-    @property
-    def similarity(self) -> Callable[..., Tensor]:
+    def similarity(self) -> BoundSimilarity:
         """A function of two encodings that gives (n, m) scores."""
-        return self._bind(subspace_johnson)
+        return BoundSimilarity(self.settings, pairwise=False)
 
     @property
-    def similarity_pairwise(self) -> Callable[..., Tensor]:
+    def similarity_pairwise(self) -> BoundSimilarity:
         """A function of two encodings that gives (n,) scores."""
-        return self._bind(subspace_johnson_pairwise)
-
-    def _bind(self, kernel: Callable[..., Tensor]) -> Callable[..., Tensor]:
-        return update_wrapper(
-            partial(kernel, weights=self.weights, softness=self.softness, blend=self.blend), kernel
-        )
+        return BoundSimilarity(self.settings, pairwise=True)
 
     @property
     def similarity_fn_name(self) -> str:
@@ -187,132 +135,32 @@ class SubspaceJohnson(SentenceTransformer):
     @similarity_fn_name.setter
     def similarity_fn_name(self, value: str | None) -> None:
         if value not in (None, SCORE_NAME):
-            raise ValueError(_ONE_SIMILARITY)
+            raise ValueError(
+                f"A SubspaceJohnson model has one similarity, {SCORE_NAME!r}. For cosine, load the "
+                "same model as a SentenceTransformer."
+            )
 
     # The parent class reads this before it adopts the name that a cosine model was saved with.
     _similarity_fn_name = SCORE_NAME
 
-    def preprocess(
-        self, inputs: Sequence[str], prompt: str | None = None, **kwargs: Any
-    ) -> Features:
-        if not len(inputs):
-            return {}
-        with TOKENIZING:
-            return tokenize(self[0], partial(super().preprocess, prompt=prompt, **kwargs), inputs)
-
-    def forward(self, input: Features, **kwargs: Any) -> Features:
-        """`sentence_embedding` is the zero-padded tokens, `pooled_embedding` the stock output."""
-        features = dict(input)
-        mask = features.pop("token_mask", features.get("attention_mask")).bool()
-        first, *others = self.children()
-        if isinstance(first, Transformer) and self.layers != (-1,):
-            names = [name for name in first.tokenizer.model_input_names if name in features]
-            output = first.model(
-                **{name: features[name] for name in names}, output_hidden_states=True
-            )
-            tokens = torch.stack([output.hidden_states[n].float() for n in self.layers]).mean(0)
-            features["token_embeddings"] = output.last_hidden_state
-            for module in others:
-                features = module(features)
-        else:
-            features = super().forward(features, **kwargs)
-            if isinstance(first, StaticEmbedding):
-                tokens = first.embedding.weight[padded_ids(first, features)[0]]
-            else:
-                tokens = features["token_embeddings"]
-        tokens, ids = merge_ends(tokens.float(), mask), padded_ids(first, input)[0]
-        if self.calibration:
-            tokens = self.calibration(tokens, ids)
-        tokens = tokens.where(mask[:, :, None], 0)
-        return {
-            "sentence_embedding": tokens,
-            "token_embeddings": tokens,
-            "attention_mask": mask,
-            "input_ids": ids,
-            "pooled_embedding": features.get("sentence_embedding"),
-        }
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)
-        if self.layers != (-1,):
-            register_capturing(self)
-
-    def start_multi_process_pool(self, *args: Any, **kwargs: Any) -> Any:
-        drop_capturing_hooks(self)
-        return super().start_multi_process_pool(*args, **kwargs)
-
-    def encode(
-        self,
-        inputs: str | Iterable[str] | None = None,
-        prompt_name: str | None = None,
-        prompt: str | None = None,
-        batch_size: int = 32,
-        show_progress_bar: bool | None = None,
-        output_value: str | None = "sentence_embedding",
-        precision: str | None = "float32",
-        convert_to_numpy: bool = True,
-        convert_to_tensor: bool = False,
-        device: Any = None,
-        normalize_embeddings: bool = False,
-        truncate_dim: int | None = None,
-        pool: Any = None,
-        chunk_size: int | None = None,
-        **kwargs: Any,
-    ) -> Any:
-        """Token vectors, zero-padded to (n, tokens, dim); (1, tokens, dim) for one string.
-
-        With `convert_to_numpy=False` the result is a list of (tokens, dim) tensors, which takes
-        less memory and is scored the same. `normalize_embeddings` changes nothing: the score does
-        not depend on scale, and the norms are its weights.
-        """
-        _refuse_lossy(truncate_dim or self.truncate_dim, precision)
-        if batch_size < 1:
-            raise ValueError(f"batch_size must be 1 or more, not {batch_size}.")
-        inputs = kwargs.pop("sentences", inputs)
-        texts = as_texts(inputs, "inputs")
-        padded = output_value == "sentence_embedding" and (convert_to_numpy or convert_to_tensor)
-        rows = encode_in_batches(
-            self,
-            super().encode,
-            texts,
-            pool=pool,
-            device=device,
-            show_progress_bar=show_progress_bar,
-            prompt=self._prompt(prompt, prompt_name),
-            batch_size=batch_size,
-            output_value=output_value
-            and output_value.replace("sentence_embedding", "token_embeddings"),
-            chunk_size=chunk_size,
-            **kwargs,
-        )
-        if not padded:
-            return rows[0] if isinstance(inputs, str) else rows
-        tokens = pad_sequence(rows, batch_first=True) if rows else torch.zeros(0, 0, 0)
-        return tokens if convert_to_tensor else tokens.cpu().numpy()
-
-    def read(self, texts: Iterable[str], role: str = "", **options: Any) -> list[Reading]:
+    def read(self, texts: Iterable[str], role: Role = "", **options: Any) -> list[Reading]:
         """Tokens with their ids, and the pooled vector. `role` may be "query" or "document"."""
-        encode = getattr(self, f"encode_{role}" if role else "encode")
-        rows = encode(as_texts(texts), output_value=None, **options)
-        return [
-            Reading(
-                row["token_embeddings"][kept],
-                row["input_ids"][kept],
-                row["pooled_embedding"].float(),
-            )
-            for row in rows
-            for kept in [row["attention_mask"]]
-        ]
+        encoded = self.encode_tokens(texts, role, **options)
+        return [Reading(text.tokens, text.ids, text.pooled) for text in encoded]
+
+    def idf(self, texts: Iterable[str]) -> Tensor:
+        """Each token's rarity among `texts`, to pass to several calls of `score`."""
+        return inverse_frequencies(self.token_ids(as_texts(texts, "idf")))
 
     def score(
         self,
         candidates: str | Iterable[str],
-        references: str | Iterable[str | Iterable[str]],
+        references: References,
         *,
         idf: bool | Iterable[str] | Tensor = False,
         rescale: bool | float = False,
         **options: Any,
-    ) -> scoring.Scores:
+    ) -> Scores:
         """Each candidate's `similarity`, `precision`, `recall` and `f1`. `options` are `encode`'s.
 
         Args:
@@ -320,7 +168,12 @@ class SubspaceJohnson(SentenceTransformer):
             idf: Also weigh tokens by their rarity among the references, or among these texts.
             rescale: Move the score of unrelated sentences, or this coverage, to 0.
         """
-        return scoring.score(self, candidates, references, idf, rescale, **options)
+        texts, groups = grouped(candidates, references)
+        if idf is True:
+            idf = [text for group in groups for text in group]
+        weights = None if idf is False else idf if isinstance(idf, Tensor) else self.idf(idf)
+        encode = partial(self.encode_tokens, **options)
+        return score_groups(encode, texts, groups, self.settings, weights, rescale)
 
     def rank(
         self,
@@ -329,58 +182,76 @@ class SubspaceJohnson(SentenceTransformer):
         top_k: int | None = None,
         return_documents: bool = False,
         **options: Any,
-    ) -> list[dict[str, Any]]:
+    ) -> list[Hit]:
         """Documents by how much of the query their soft span covers, from 0 to 1, best first."""
-        return ranking.rank(self, query, documents, top_k, return_documents, **options)
+        if not isinstance(query, str) or (top_k or 0) < 0:
+            raise ValueError("rank takes one query, as a string, and a top_k of 0 or more.")
+        texts, scores = as_texts(documents, "documents"), list[float]()
+        with warn_once():
+            queries = self.encode_tokens([query], "query", **options)
+            for start in range(0, len(texts), _DOCUMENTS_AT_ONCE):
+                batch = texts[start : start + _DOCUMENTS_AT_ONCE]
+                encoded = self.encode_tokens(batch, "document", **options)
+                scores += rank_scores(queries, encoded, self.settings)[0].tolist()
+        order = sorted(range(len(texts)), key=lambda n: -scores[n])[:top_k]
+        hits = [Hit(corpus_id=n, score=scores[n]) for n in order]
+        for hit in hits if return_documents else ():
+            hit["text"] = texts[hit["corpus_id"]]
+        return hits
 
-    def explain(
-        self, text_a: str, text_b: str, prompt: str | None = None
-    ) -> explanation.Explanation:
+    def explain(self, text_a: str, text_b: str, prompt: str | None = None) -> Explanation:
         """Each word's coverage by the other text, with its character offsets."""
-        return explanation.explain(self, text_a, text_b, self._prompt(prompt, None))
+        if not isinstance(text_a, str) or not isinstance(text_b, str):
+            raise TypeError("explain takes two strings.")
+        a, b = self.encode_tokens([text_a, text_b], prompt=prompt, offsets=True)
+        return explain(a, b, self.settings)
 
     def calibrate(
-        self, texts: Iterable[Any], labels: Iterable[float] | None = None, **options: Any
+        self,
+        texts: Iterable[str] | Iterable[Sequence[str]],
+        labels: Iterable[float] | None = None,
+        **options: Any,
     ) -> Self:
-        """Fit the model's settings to `texts`, or to pairs of texts and their `labels`.
+        """Fit the model's options to `texts`, or to pairs of texts and their `labels`.
 
         From then on, encodings and all scores are calibrated, and earlier encodings do not mix with
         new ones. `options` are `encode`'s.
         """
-        trial = type(self).attach(self)
-        trial.calibration = None
+        calibrator = Calibrator(
+            lambda batch, trial: self.encode_tokens(batch, extraction=trial, **options),
+            self.token_ids,
+            self.depth,
+        )
         with warn_once(silent=True):
             if labels is None:
-                settings = calibrating.settings_from_texts(trial, as_texts(texts), **options)
+                self.settings = calibrator.from_texts(cast("Iterable[str]", texts), self.settings)
             else:
-                settings = calibrating.settings_from_pairs(trial, texts, labels, **options)
-        self.calibration = None
-        for name in sorted(settings, key="calibration".__eq__):  # it goes last: it locks the layers
-            setattr(self, name, settings[name])
+                self.settings = calibrator.from_pairs(texts, labels, self.settings)
         return self
 
-    def _prompt(self, prompt: str | None, name: str | None) -> str:
-        if prompt is None and name is not None and name not in self.prompts:
-            raise ValueError(f"There is no prompt {name!r}. The model has {list(self.prompts)}.")
-        return (
-            self.prompts.get(name or self.default_prompt_name) or "" if prompt is None else prompt
-        )
-
-    def save(self, path: PathLike, *args: Any, **kwargs: Any) -> None:
+    def save(
+        self,
+        path: PathLike,
+        model_name: str | None = None,
+        create_model_card: bool = True,
+        train_datasets: list[str] | None = None,
+        safe_serialization: bool = True,
+    ) -> None:
         """Save a folder that also opens as a plain SentenceTransformer, which scores by cosine."""
-        with saving(path, self.options, self.calibration) as folder:
-            super().save(str(folder), *args, **kwargs)
+        with saving.saving(path, self.settings) as folder:
+            super().save(str(folder), None, False, train_datasets, safe_serialization)
+            if create_model_card:
+                self.model_card_data.save_dir = str(folder)
+                card = model_card(self, model_name or str(path))
+                (folder / "README.md").write_text(card, "utf-8")
 
 
-_ONE_SIMILARITY = (
-    f"A SubspaceJohnson model has one similarity, {SCORE_NAME!r}. For cosine, load the same model "
-    "as a SentenceTransformer."
-)
+def _attribute(name: str) -> property:
+    return property(
+        lambda model: getattr(model.settings, name),
+        lambda model, value: model.configure(**{name: value}),
+    )
 
 
-def _refuse_lossy(truncate_dim: int | None, precision: str | None) -> None:
-    if truncate_dim is not None or precision not in (None, "float32"):
-        raise ValueError(
-            "truncate_dim and precision are made for pooled vectors, and would distort the spans "
-            "of token vectors. Leave them out."
-        )
+for _field in fields(Options):
+    setattr(SubspaceJohnson, _field.name, _attribute(_field.name))

@@ -47,7 +47,7 @@ def write(folder: PathLike, space: Space, *, with_matrix: bool) -> None:
     with _FORMAT.saving(folder, content) as draft:
         save_file(tensors, draft / _TENSORS)
         for model, name in copies.items():
-            from st_subspace.encoders import pooling_copy
+            from st_subspace.encoding.modules import pooling_copy
 
             pooling_copy(model).save(str(draft / name), create_model_card=False)
 

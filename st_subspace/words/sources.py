@@ -1,6 +1,5 @@
 """Encoders as sources of word vectors: their identity, and their vectors for any word."""
 
-import hashlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,6 +9,8 @@ from typing import Any, Literal
 
 import torch
 from torch import Tensor, nn
+
+from st_subspace.encoding.revisions import revision_of
 
 Kind = Literal["pooled", "input"]
 _TOKENS_IN_A_BATCH = 1024
@@ -31,8 +32,14 @@ class Source:
         if not isinstance(self.model, nn.Module):
             folder = Path(self.model).expanduser()
             self.model = str(folder.resolve()) if folder.is_dir() else str(self.model)
-        if not self.revision:
-            self.model, self.revision = identify(self.model)
+        if self.revision:
+            return
+        if isinstance(self.model, str):
+            self.model, self.revision = revision_of(self.model)
+        else:
+            from st_subspace.encoding.identity import pooling_digest
+
+            self.revision = pooling_digest(self._encoder)
 
     def record(self) -> dict[str, Any]:
         """What is saved. A model that was passed in loaded has no name to be found by."""
@@ -52,9 +59,9 @@ class Source:
 
     def _pooled(self, words: Sequence[str], advance: Callable[[int], object]) -> Tensor:
         """Batches hold words of one length, since padding would double the work on short ones."""
-        from st_subspace.encoders import count_tokens
+        from st_subspace.encoding.tokenizing import Reader
 
-        lengths = count_tokens(self._encoder[0], words, "")
+        lengths = Reader(self._encoder).count(words)
         order = sorted(range(len(words)), key=lengths.__getitem__)
         parts = []
         for length, group in groupby(order, key=lengths.__getitem__):
@@ -70,7 +77,7 @@ class Source:
     def _encoder(self) -> Any:
         from sentence_transformers import SentenceTransformer
 
-        from st_subspace.encoders import pooling_copy
+        from st_subspace.encoding.modules import pooling_copy
 
         if isinstance(self.model, nn.Module):
             return pooling_copy(self.model)
@@ -78,7 +85,7 @@ class Source:
 
     @cached_property
     def _input_embeddings(self) -> tuple[Tensor, Any]:
-        from st_subspace.encoders import input_embeddings
+        from st_subspace.encoding.modules import input_embeddings
 
         return input_embeddings(
             self.model, {} if isinstance(self.model, nn.Module) else self._pinned()
@@ -87,42 +94,9 @@ class Source:
     def _pinned(self) -> dict[str, str]:
         if not Path(self.model).is_absolute():
             return {"revision": self.revision}
-        if not Path(self.model).is_dir() or identify(self.model)[1] != self.revision:
+        if not Path(self.model).is_dir() or revision_of(self.model)[1] != self.revision:
             raise ValueError(
                 f"The model in {self.model} has moved or changed since these vectors were made. "
                 "Restore it, or build them again."
             )
         return {}
-
-
-def identify(model: Any) -> tuple[Any, str]:
-    """The model's full name, and a hub commit or a digest of its content. Nothing is loaded."""
-    digest = hashlib.sha256()
-    if isinstance(model, nn.Module):
-        digest.update(repr(model).encode())
-        for tensor in model.state_dict().values():
-            digest.update(tensor.cpu().contiguous().view(-1).view(torch.uint8).numpy().data)
-    elif Path(model).is_dir():
-        for path in sorted(Path(model).rglob("*")):
-            if path.suffix in (".json", ".txt", ".model", ".safetensors", ".bin"):
-                with path.open("rb") as file:
-                    digest.update(hashlib.file_digest(file, "sha256").digest())
-    else:
-        return _hub_revision(model)
-    return model, digest.hexdigest()
-
-
-def _hub_revision(name: str) -> tuple[str, str]:
-    from huggingface_hub import hf_hub_download
-
-    names = [name] if "/" in name else [f"sentence-transformers/{name}", name]
-    failure: Exception | None = None
-    for full_name in names:
-        for file in ("config.json", "modules.json"):  # a static model has only the second
-            try:
-                return full_name, Path(hf_hub_download(full_name, file)).parent.name
-            except (OSError, ValueError) as error:
-                failure = failure or error
-    raise OSError(
-        f"Could not find the model {name!r}. Check the name and the connection, or give a folder."
-    ) from failure

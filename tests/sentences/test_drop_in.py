@@ -1,5 +1,7 @@
 """Stock sentence-transformers code must produce the subspace score's numbers, not cosine's."""
 
+import pickle
+
 import numpy as np
 import pytest
 from datasets import Dataset
@@ -84,9 +86,17 @@ def test_reranking_evaluator(model, telling, batched):
     assert evaluator(model)["mrr@10"] == pytest.approx(np.mean(1 / ranks))
 
 
-def test_multi_process_encoding(model):
+def test_pools_follow_the_options_and_inner_layers_leave_no_trace(model, plain):
     layered = SubspaceJohnson.attach(model, layers=[1, -1])
-    expected = layered.encode(LEFT + RIGHT)  # this leaves hooks on the encoder
-    found = layered.encode(LEFT + RIGHT, device=["cpu", "cpu"], chunk_size=2)
-    assert_allclose(found, expected, atol=1e-4)
-    assert_allclose(layered.encode(LEFT + RIGHT), expected, atol=1e-6)
+    expected = layered.encode(LEFT + RIGHT)
+    pickle.dumps(plain)  # as its own pool would
+    pool = model.start_multi_process_pool(["cpu"])  # its worker's copy reads the last layer
+    try:
+        assert_allclose(layered.encode(LEFT + RIGHT, pool=pool, chunk_size=5), expected, atol=1e-4)
+    finally:
+        model.stop_multi_process_pool(pool)
+
+
+def test_a_list_of_devices_starts_a_pool(model):
+    found = model.encode(LEFT + RIGHT, device=["cpu", "cpu"], chunk_size=2)
+    assert_allclose(found, model.encode(LEFT + RIGHT), atol=1e-4)

@@ -1,11 +1,15 @@
 import json
+import re
+import shutil
 import warnings
+from pathlib import Path
 
 import datasets
 import numpy as np
 import pandas as pd
 import pytest
 import torch
+from huggingface_hub import snapshot_download
 from numpy.testing import assert_allclose
 from sentence_transformers import SentenceTransformer
 from sentence_transformers.sentence_transformer.modules import StaticEmbedding
@@ -14,6 +18,7 @@ from transformers import AutoModel, AutoModelForCausalLM, AutoTokenizer
 
 from st_subspace import SubspaceJohnson
 from tests import definition
+from tests.encoding.kinds import KINDS
 from tests.samples import LEFT, MINILM, RIGHT
 
 
@@ -108,6 +113,49 @@ def test_options_survive_saving(plain, tmp_path):
     (tmp_path / "subspace_johnson.json").write_text(json.dumps({"format_version": 99}))
     with pytest.raises(ValueError, match="Upgrade st-subspace"):
         SubspaceJohnson(tmp_path)
+
+
+def test_the_pooled_vector_is_the_plain_models(plain):
+    model, texts = SubspaceJohnson.attach(plain, layers=2), [*LEFT, ""]
+    with pytest.warns(UserWarning, match="empty"):
+        found = model.encode(texts, output_value="pooled_embedding")
+    assert_allclose(found, plain.encode(texts), atol=1e-5)
+    assert model.encode(LEFT[0], output_value="pooled_embedding").shape == (384,)
+
+
+def test_a_saved_folder_suits_older_libraries_and_its_card_runs(model, tmp_path):
+    SubspaceJohnson.attach(model, layers=2).save_pretrained(tmp_path)
+    config = json.loads((tmp_path / "config_sentence_transformers.json").read_text())
+    assert config["similarity_fn_name"] == "cosine"
+    (code,) = re.findall(r"```python\n(.*?)```", (tmp_path / "README.md").read_text(), re.S)
+    exec(code, names := {})
+    assert names["model"].layers == (2,)
+
+
+@pytest.mark.parametrize("kind", ["peft", "static"])
+def test_options_are_found_under_a_short_name_in_another_cache(kind, tmp_path, monkeypatch):
+    home = tmp_path / "models--sentence-transformers--ours"
+    folder, commit = home / "snapshots" / ("a" * 40), "a" * 40
+    SubspaceJohnson.attach(KINDS[kind](), blend=0.3).save(folder, create_model_card=False)
+    (home / "refs").mkdir()
+    (home / "refs/main").write_text(commit)
+    if kind == "peft":  # its base is looked for in the same cache
+        base = Path(snapshot_download(MINILM, local_files_only=True, allow_patterns="config.json"))
+        (tmp_path / base.parents[1].name).symlink_to(base.parents[1])
+        shutil.copy(base / "config.json", folder)  # offline, transformers cannot do without it
+    monkeypatch.setenv("SENTENCE_TRANSFORMERS_HOME", str(tmp_path))
+    assert SubspaceJohnson("ours", local_files_only=True).blend == 0.3
+    (folder / "subspace_johnson.json").unlink()
+    with pytest.raises(FileNotFoundError, match=r"subspace_johnson\.json"):
+        SubspaceJohnson("ours", local_files_only=True)
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_only_e5s_ends_are_merged_in_half_precision(dtype):
+    for name, are_merged in (("intfloat/e5-small-v2", True), (MINILM, False)):
+        model = SubspaceJohnson(name, model_kwargs={"dtype": dtype})
+        rows = model.encode(LEFT + RIGHT, convert_to_numpy=False)
+        assert {tokens[0].equal(tokens[-1]) for tokens in rows} == {are_merged}
 
 
 def test_a_score_does_not_depend_on_its_batch(model):

@@ -22,6 +22,12 @@ def test_words_have_offsets_and_the_coverage_of_their_pieces(model):
     assert found.score == pytest.approx(definition.johnson(a, b), abs=1e-4)
 
 
+def test_a_script_without_spaces_is_cut_where_its_tokens_are(model):
+    found = model.explain("我的中文书 is good，日本語", "中国")
+    assert [word.word for word in found.a] == [*"我的中文书", "is", "good", *"，日本語"]
+    assert len({word.coverage for word in found.a[:5]}) > 2
+
+
 def test_prompts_windows_and_blank_texts(model):
     text = "Rain fell on the quiet town. " * 60 + "Goodbye"
     found = SubspaceJohnson.attach(model, windows=True).explain(text, "rain", prompt="query: ")

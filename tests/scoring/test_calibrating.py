@@ -5,7 +5,9 @@ from numpy.testing import assert_allclose
 from scipy.stats import spearmanr
 
 from st_subspace import SubspaceJohnson
-from st_subspace.sentences.calibration import Calibration
+from st_subspace.encoding.calibration import Calibration
+from st_subspace.geometry.whitening import whitening
+from tests import definition
 from tests.samples import LEFT, RIGHT
 
 
@@ -27,7 +29,9 @@ def spearman(model, first, second, gold):
 def test_whitening_evens_out_the_variances():
     rows = torch.randn(20_000, 4, generator=torch.Generator().manual_seed(0))
     rows = rows * torch.tensor([4.0, 2, 1, 1]) + 7
-    found = Calibration.fit(rows.split(20), torch.ones(1))(rows, torch.zeros(len(rows)).long())
+    found = Calibration(*whitening(rows.split(20)), torch.ones(1))(
+        rows, torch.zeros(len(rows)).long()
+    )
     variances = np.linalg.eigvalsh(np.cov(rows.double().T))
     expected = variances / (variances + 0.3 * variances.mean())
     assert_allclose(np.cov(found.T), np.diag(expected), atol=2e-3)
@@ -38,6 +42,16 @@ def test_it_helps_a_plain_encoder_without_labels(untuned, scored):
     calibrated = SubspaceJohnson.attach(untuned).calibrate(scored[0] + scored[1])
     assert spearman(calibrated, *scored) > spearman(untuned, *scored) + 0.03
     assert untuned.calibration is None
+
+
+def test_idf_takes_the_place_of_the_calibrations_own(untuned):
+    calibrated = SubspaceJohnson.attach(untuned).calibrate(LEFT + RIGHT)
+    a, b = calibrated.read([LEFT[0], RIGHT[0]])
+    rarity = calibrated.idf(LEFT[1:]).take(a.ids.clamp(max=len(calibrated.idf(LEFT[1:])) - 1))
+    whitened = a.tokens / calibrated.calibration.weights[a.ids, None]
+    expected = definition.coverage(a.tokens, b.tokens, rarity * whitened.norm(dim=1))
+    found = calibrated.score(LEFT[0], RIGHT[0], idf=LEFT[1:]).precision.item()
+    assert found == pytest.approx(expected, abs=1e-4)
 
 
 def test_a_tuned_encoder_keeps_its_vectors(model):

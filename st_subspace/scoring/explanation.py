@@ -1,23 +1,19 @@
 """Which words of two texts the other one covers."""
 
-import re
-from bisect import bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass
 from html import escape
-from itertools import takewhile
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import torch
-from torch import Tensor
 
+from st_subspace.encoding.encoded import Encoded
+from st_subspace.geometry.sides import Side
 from st_subspace.geometry.spans import decompose
-from st_subspace.sentences.tokenizing import read_spans, token_starts
+from st_subspace.scoring.options import Options
+from st_subspace.scoring.similarity import similarity
+from st_subspace.scoring.words import words_of
 
-if TYPE_CHECKING:
-    from st_subspace.sentences.model import SubspaceJohnson
-
-_WORD = re.compile(r"[\w\u0300-\u036f]+(?:['’]\w+)*|\S")
 _STYLE = """
 body { font: 18px/2.6 system-ui, sans-serif; max-width: 46em; margin: 1.5em auto; padding: 0 1em }
 h1 { font-size: 1.1em; margin: 0 }
@@ -95,49 +91,24 @@ def colour(coverage: float) -> tuple[int, ...]:
     return tuple(round(250 + strength * (channel - 250)) for channel in end)
 
 
-def explain(model: "SubspaceJohnson", text_a: str, text_b: str, prompt: str) -> Explanation:
-    if not isinstance(text_a, str) or not isinstance(text_b, str):
-        raise TypeError("explain takes two strings.")
-    (a, a_starts), (b, b_starts) = (_read(model, text, prompt) for text in (text_a, text_b))
-    words = _words(model, text_a, a_starts, a, b), _words(model, text_b, b_starts, b, a)
-    return Explanation(text_a, text_b, *words, float(model.similarity_pairwise([a], [b])))
+def explain(a: Encoded, b: Encoded, options: Options) -> Explanation:
+    """Both texts must have their offsets."""
+    score = similarity(Side([a.tokens]), Side([b.tokens]), options, pairwise=True)
+    return Explanation(a.text, b.text, _words(a, b, options), _words(b, a, options), float(score))
 
 
-def _read(model: "SubspaceJohnson", text: str, prompt: str) -> tuple[Tensor, list[int | None]]:
-    """The scored tokens, and where each starts in the text."""
-    spans = read_spans(model[0], text, prompt, None, model.windows)
-    rows = model.encode([text[start:end] for start, end in spans], prompt=prompt, output_value=None)
-    starts: list[int | None] = []
-    for (start, end), row in zip(spans, rows, strict=True):
-        found = token_starts(model[0], text[start:end], prompt)
-        places = row["attention_mask"].nonzero()[:, 0].tolist()
-        starts += [None if (at := found[place]) is None else start + at for place in places]
-    return torch.cat([row["token_embeddings"][row["attention_mask"]] for row in rows]).cpu(), starts
-
-
-def _words(
-    model: "SubspaceJohnson", text: str, starts: list[int | None], own: Tensor, other: Tensor
-) -> list[Word]:
-    norms = own.double().norm(dim=1)
+def _words(own: Encoded, other: Encoded, options: Options) -> list[Word]:
+    tokens = own.tokens.cpu().double()
+    norms = tokens.norm(dim=1)
     covered = torch.zeros_like(norms)
-    if len(other):
-        _, basis, kept = decompose(other.double()[None], model.softness)
-        covered = ((own.double() @ basis[kept].T).norm(dim=1) / norms).nan_to_num().clamp(max=1)
-    weights = norms if model.weights == "norm" else norms.sign()
-    last = max(filter(None, starts), default=0)
-    found = list(takewhile(lambda word: word.start() <= last + 1, _WORD.finditer(text)))
-    totals: dict[int, list[float]] = {}
-    for start, weight, coverage in zip(
-        starts, (weights / weights.sum()).tolist(), covered.tolist(), strict=True
-    ):
-        if (
-            start is not None
-            and weight > 0
-            and (n := bisect_right(found, start, key=re.Match.end)) < len(found)
-        ):
-            total = totals.setdefault(n, [0.0, 0.0])
-            total[:] = total[0] + weight * coverage, total[1] + weight
-    return [
-        Word(found[n][0], *found[n].span(), part / weight, weight)
-        for n, (part, weight) in sorted(totals.items())
-    ]
+    if len(other.tokens):
+        _, basis, kept = decompose(other.tokens.cpu().double()[None], options.softness)
+        covered = ((tokens @ basis[kept].T).norm(dim=1) / norms).nan_to_num().clamp(max=1)
+    weights = norms if options.weights == "norm" else norms.sign()
+    weights = weights / weights.sum()
+    words = []
+    for start, end, rows in words_of(own):
+        if (weight := float(weights[rows].sum())) > 0:
+            coverage = float(weights[rows] @ covered[rows]) / weight
+            words.append(Word(own.text[start:end], start, end, coverage, weight))
+    return words

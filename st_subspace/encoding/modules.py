@@ -3,51 +3,40 @@
 import copy
 import inspect
 import tempfile
-import threading
 from collections import OrderedDict
-from collections.abc import Iterator, Sequence
-from typing import Any
 
 import torch
 from sentence_transformers import SentenceTransformer
-from sentence_transformers.sentence_transformer.modules import Pooling, Transformer
+from sentence_transformers.sentence_transformer.modules import Pooling, Router, Transformer
 from torch import Tensor, nn
-from transformers import AutoModel, AutoTokenizer, BertConfig, BertModel, PreTrainedModel
+from transformers import (
+    AutoModel,
+    AutoTokenizer,
+    BertConfig,
+    BertModel,
+    PreTrainedModel,
+    PreTrainedTokenizerBase,
+)
 
-# A fast tokenizer keeps its padding and truncation as state, and calls here differ in both.
-TOKENIZING = threading.RLock()
-_CHARACTERS_COUNTED = 200_000
-_CHARACTERS_PER_TOKEN = 32  # far more than usual, so that ordinary texts are tokenized once
 
-
-def shared_modules(model: SentenceTransformer) -> OrderedDict[str, nn.Module]:
+def shared_modules(model: nn.Sequential) -> OrderedDict[str, nn.Module]:
     """The model's modules with the same weights, but a tokenizer and settings of their own."""
-    modules = OrderedDict((name, copy.copy(module)) for name, module in model.named_children())
-    for module in modules.values():
-        if isinstance(module, Transformer):
-            module.processor = copy.deepcopy(module.processor)
-            module.processing_kwargs = copy.deepcopy(module.processing_kwargs)
-    return modules
+    return OrderedDict((name, _shared(module)) for name, module in model.named_children())
 
 
-def drop_capturing_hooks(model: nn.Module) -> None:
-    """Reading inner layers leaves hooks that cannot go to a worker. transformers adds them anew."""
-    for module in model.modules():
-        vars(module).pop("_output_capturing_hooks_installed", None)
-        for key, hook in list(module._forward_hooks.items()):
-            if getattr(hook, "__name__", "") == "output_capturing_hook":
-                del module._forward_hooks[key]
+def _shared(module: nn.Module) -> nn.Module:
+    if isinstance(module, Router):
+        branches = module.sub_modules.items()
+        routes = {name: list(map(_shared, branch)) for name, branch in branches}
+        return Router(routes, module.default_route, module.allow_empty_key, module.route_mappings)
+    module = copy.copy(module)
+    if isinstance(module, Transformer):
+        module.processor = copy.deepcopy(module.processor)
+        module.processing_kwargs = copy.deepcopy(module.processing_kwargs)
+    return module
 
 
-def register_capturing(model: nn.Module) -> None:
-    """A process can read a class's inner layers only once it has made one. A worker has not."""
-    for module in model.modules():
-        if isinstance(module, PreTrainedModel):
-            with torch.device("meta"):
-                type(module)(copy.deepcopy(module.config))
-
-
-def wrapped_modules(model: PreTrainedModel, tokenizer: Any) -> list[nn.Module]:
+def wrapped_modules(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase) -> list[nn.Module]:
     """Stock modules around a loaded Hugging Face model, without its task head."""
     encoder = model.base_model
     if "decoder_input_ids" in inspect.signature(encoder.forward).parameters:
@@ -70,14 +59,22 @@ def wrapped_modules(model: PreTrainedModel, tokenizer: Any) -> list[nn.Module]:
     return [module, Pooling(module.get_embedding_dimension(), "mean")]
 
 
-def prepare_for_tokens(module: Transformer) -> None:
+def prepare_for_tokens(model: SentenceTransformer) -> None:
     """Make each text's token vectors independent of the batch that it is in."""
+    for module in model.modules():
+        if isinstance(module, Transformer) and module.tokenizer is not None:
+            _prepare(module)
+
+
+def _prepare(module: Transformer) -> None:
     tokenizer = module.tokenizer
     if len(tokenizer) <= len(tokenizer.all_special_ids):  # transformers makes one up, silently
         raise FileNotFoundError(
             f"The tokenizer of {tokenizer.name_or_path} has no words. Restore its tokenizer.json."
         )
     tokenizer.padding_side = "right"  # GPT-2 counts positions through left padding
+    for section in module.processing_kwargs.values():
+        section.pop("padding_side", None)
     if tokenizer.pad_token is None:
         tokenizer.pad_token = tokenizer.eos_token or tokenizer.unk_token
     module.unpad_inputs = False  # flash attention would return the batch as one long row
@@ -89,40 +86,6 @@ def prepare_for_tokens(module: Transformer) -> None:
         module.max_seq_length = min(module.max_seq_length, limit - reserved)
 
 
-def readable_span(module: Transformer, text: str, limit: int) -> tuple[int, int]:
-    """Enough of a long text to fill `limit` tokens, since a tokenizer reads all before it cuts."""
-    size = _CHARACTERS_PER_TOKEN * limit
-    while size < len(text):
-        start = len(text) - size if module.tokenizer.truncation_side == "left" else 0
-        # With tokens to spare, because those at the edge may differ from the whole text's.
-        if count_tokens(module, [text[start : start + size]], "")[0] > 2 * limit:
-            return start, start + size
-        size *= 4
-    return 0, len(text)
-
-
-def token_ids(module: Any, texts: Sequence[str], prompt: str = "") -> Iterator[list[int]]:
-    """Each text's tokens, before the model's cut. A huge text is known by its start."""
-    options = {"verbose": False, "return_attention_mask": False, "return_token_type_ids": False}
-    for start in range(0, len(texts), 256):
-        chunk = [prompt + text[:_CHARACTERS_COUNTED] for text in texts[start : start + 256]]
-        if isinstance(module, Transformer):
-            with TOKENIZING:
-                ids = module.tokenizer(chunk, **options)["input_ids"]
-            yield from ids
-        else:
-            yield from (
-                e.ids for e in module.tokenizer.encode_batch(chunk, add_special_tokens=False)
-            )
-
-
-def count_tokens(module: nn.Module, texts: Sequence[str], prompt: str) -> list[int]:
-    """A model that is not a transformer is never padded or cut, so its texts count 0."""
-    if not isinstance(module, Transformer):
-        return [0] * len(texts)
-    return list(map(len, token_ids(module, texts, prompt)))
-
-
 def pooling_copy(model: SentenceTransformer) -> SentenceTransformer:
     """A plain SentenceTransformer with the same weights, whatever class `model` is."""
     if not isinstance(model, SentenceTransformer):
@@ -130,14 +93,13 @@ def pooling_copy(model: SentenceTransformer) -> SentenceTransformer:
             f"Expected a name, a folder or a SentenceTransformer, not {type(model).__name__}."
         )
     plain = SentenceTransformer(modules=shared_modules(model), device=str(model.device))
-    if isinstance(plain[0], Transformer):
-        prepare_for_tokens(plain[0])
+    prepare_for_tokens(plain)
     return plain
 
 
 def input_embeddings(
     model: str | SentenceTransformer, options: dict[str, str]
-) -> tuple[Tensor, Any]:
+) -> tuple[Tensor, PreTrainedTokenizerBase]:
     """A model's table of token vectors, and its tokenizer."""
     if isinstance(model, str):
         encoder = AutoModel.from_pretrained(model, trust_remote_code=False, **options)

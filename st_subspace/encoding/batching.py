@@ -1,0 +1,116 @@
+"""Encode each distinct text once, in batches of one length, whole or in windows."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from sentence_transformers import SentenceTransformer
+from tqdm.auto import tqdm
+
+from st_subspace.encoding.encoded import Encoded, Extraction
+from st_subspace.encoding.kinds import Features
+from st_subspace.encoding.notices import BlankTextWarning, CutTextWarning, notify
+from st_subspace.encoding.parts import Part, readable_part, windows
+from st_subspace.encoding.tokenizing import Reader
+
+_TEXTS_IN_FLIGHT = 512  # each tensor from a worker process holds a file descriptor open
+
+
+def encode_in_batches(
+    model: SentenceTransformer,
+    texts: list[str],
+    extraction: Extraction,
+    *,
+    batch_size: int = 32,
+    show_progress_bar: bool | None = None,
+    device: str | list[str] | None = None,
+    pool: Any = None,
+    chunk_size: int | None = None,
+    **settings: Any,
+) -> list[Encoded]:
+    """The arguments are the stock `encode`'s, and `settings` go to the model's modules."""
+    if batch_size < 1:
+        raise ValueError(f"batch_size must be 1 or more, not {batch_size}.")
+    reader = Reader(model, **settings)
+    parts = {
+        text: windows(reader, text) if extraction.windows else [readable_part(reader, text)]
+        for text in dict.fromkeys(texts)
+    }
+    pieces = list(dict.fromkeys(text[a:b] for text in parts for a, b in parts[text]))
+    # Sorting by tokens, where the stock code sorts by characters, saves most of the padding.
+    counts = dict(zip(pieces, reader.count(pieces), strict=True))
+    pieces.sort(key=counts.__getitem__, reverse=True)
+    # The options go with each call, since the workers of a pool hold an older copy of the model.
+    settings |= {"extraction": extraction, "batch_size": batch_size, "chunk_size": chunk_size}
+    found: dict[str, Encoded] = {}
+    progress = tqdm(total=len(pieces), unit="text", disable=not show_progress_bar)
+    with progress, _place(model, pool, device) as place:
+        step = _TEXTS_IN_FLIGHT if "pool" in place else batch_size
+        for start in range(0, len(pieces), step):
+            batch = pieces[start : start + step]
+            rows = SentenceTransformer.encode(
+                model, batch, output_value=None, show_progress_bar=False, **settings, **place
+            )
+            found.update(zip(batch, map(_unpadded, batch, rows), strict=True))
+            progress.update(len(batch))
+    joined = {text: _joined(text, parts[text], found) for text in parts}
+    if blank := sum(not len(joined[text].tokens) for text in texts):
+        notify(BlankTextWarning(blank))
+    if reader.limit and (cut := sum(_is_cut(t, parts[t], counts, reader.limit) for t in texts)):
+        notify(CutTextWarning(cut, reader.limit))
+    return [joined[text] for text in texts]
+
+
+@contextmanager
+def _place(
+    model: SentenceTransformer, pool: Any, device: str | list[str] | None
+) -> Iterator[dict[str, Any]]:
+    """Where the stock code should encode. Workers are started once, for all batches."""
+    training = [module for module in model.modules() if module.training]
+    starts_pool = pool is None and isinstance(device, list) and device
+    pool = model.start_multi_process_pool(device) if starts_pool else pool
+    try:
+        yield {"pool": pool} if pool else {"device": device or None}
+    finally:
+        if starts_pool:
+            model.stop_multi_process_pool(pool)
+        for module in training:  # they may be shared with a model that is being trained
+            module.training = True
+
+
+def _unpadded(text: str, row: Features) -> Encoded:
+    """With copies, which free the batch."""
+    kept = row["attention_mask"].nonzero()[:, 0]
+    names = "token_embeddings", "input_ids", "token_special"
+    tokens, ids, special = (row[name].index_select(0, kept) for name in names)
+    pooled, offsets = row["pooled_embedding"], row["token_offsets"]
+    if pooled is None:  # a model with no pooling module
+        pooled = tokens.sum(0) / max(1, len(tokens))
+    pooled = pooled.to(torch.float32, copy=True)
+    return Encoded(text, tokens, ids, special, pooled, None if offsets is None else offsets[kept])
+
+
+def _joined(text: str, parts: list[Part], found: dict[str, Encoded]) -> Encoded:
+    """One text's windows as one. Pooled vectors are averaged."""
+    if parts == [(0, len(text))]:
+        return found[text]
+    rows = [found[text[start:end]] for start, end in parts]
+    offsets = [
+        row.offsets.where(row.offsets < 0, row.offsets + start)
+        for row, (start, _) in zip(rows, parts, strict=True)
+        if row.offsets is not None
+    ]
+    return Encoded(
+        text,
+        torch.cat([row.tokens for row in rows]),
+        torch.cat([row.ids for row in rows]),
+        torch.cat([row.special for row in rows]),
+        torch.stack([row.pooled for row in rows]).mean(0),
+        torch.cat(offsets) if offsets else None,
+    )
+
+
+def _is_cut(text: str, parts: list[Part], counts: dict[str, int], limit: int) -> bool:
+    is_whole = (parts[0][0], parts[-1][1]) == (0, len(text))
+    return not is_whole or any(counts[text[start:end]] > limit for start, end in parts)

@@ -1,0 +1,179 @@
+"""What differs between the kinds of module that take a text in. A new kind is a class here."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import torch
+from sentence_transformers.sentence_transformer.modules import StaticEmbedding, Transformer
+from torch import Tensor, nn
+from torch.nn.utils.rnn import pad_sequence
+
+Features = dict[str, Any]  # as sentence-transformers passes them from module to module
+Preprocess = Callable[..., Features]
+Settings = Mapping[str, Any]  # a call's `prompt`, `task` and `processing_kwargs`
+WITH_OFFSETS = {"text": {"return_offsets_mapping": True}}
+
+
+class Tokenized(NamedTuple):
+    """A text with its prompt and template, before any cut. Offsets count in all of that."""
+
+    ids: Sequence[int]
+    offsets: Sequence[tuple[int, int]] = ()
+
+
+@dataclass(frozen=True)
+class Kind:
+    """Any module that pads its texts and gives `token_embeddings`, such as `WordEmbeddings`."""
+
+    module: Any
+
+    def depth(self) -> int:
+        """The number of layers after the embeddings."""
+        return 0
+
+    def limit(self, settings: Settings) -> int | None:
+        """The most tokens that are read."""
+        return None
+
+    def keeps_the_end(self) -> bool:
+        return False
+
+    def special_ids(self) -> list[int]:
+        return []
+
+    def unknown_id(self) -> int | None:
+        return None
+
+    def vocabulary(self) -> list[tuple[str, int]]:
+        words = self.module.tokenizer.get_vocab()
+        return sorted(words.items() if isinstance(words, dict) else zip(words, range(len(words))))  # noqa: B905
+
+    def padded_ids(self, features: Features) -> tuple[Tensor, Tensor]:
+        """Token ids (batch, tokens), and which of them are not padding."""
+        if "attention_mask" not in features:
+            raise ValueError(
+                f"A {type(self.module).__name__} module gives no token vectors. Use a transformer "
+                "or a static-embedding model."
+            )
+        return features["input_ids"].long(), features["attention_mask"].bool()
+
+    def padded_offsets(self, features: Features, texts: list[str], settings: Settings) -> Tensor:
+        """(batch, tokens, 2), for `features` that were made `WITH_OFFSETS`."""
+        raise self._no_offsets()
+
+    def uncut(
+        self, preprocess: Preprocess, texts: list[str], settings: Settings, offsets: bool
+    ) -> list[Tokenized]:
+        if offsets:
+            raise self._no_offsets()
+        ids, real = self.padded_ids(preprocess(texts, **settings))
+        return [Tokenized(row[kept].tolist()) for row, kept in zip(ids, real, strict=True)]
+
+    def tokens(self, output: Features, ids: Tensor) -> Tensor:
+        """(batch, tokens, dim) from the model's output."""
+        return output["token_embeddings"]
+
+    def _no_offsets(self) -> ValueError:
+        return ValueError(
+            f"The tokenizer {type(self.module.tokenizer).__name__} cannot say where its tokens lie "
+            "in a text, which this needs. Use a model with a fast tokenizer."
+        )
+
+
+class TransformerKind(Kind):
+    def depth(self) -> int:
+        return self.module.model.config.get_text_config().num_hidden_layers
+
+    def limit(self, settings: Settings) -> int | None:
+        processing = merged(self.module.processing_kwargs, settings.get("processing_kwargs"))
+        sections = ("chat_template", "common", "text")
+        given = (processing.get(section, {}).get("max_length") for section in sections)
+        for_task = getattr(self.module, f"{settings.get('task')}_length", None)
+        return next(filter(None, given), None) or for_task or self.module.max_seq_length
+
+    def keeps_the_end(self) -> bool:
+        return self.module.tokenizer.truncation_side == "left"
+
+    def special_ids(self) -> list[int]:
+        return self.module.tokenizer.all_special_ids
+
+    def unknown_id(self) -> int | None:
+        return self.module.tokenizer.unk_token_id
+
+    def padded_offsets(self, features: Features, texts: list[str], settings: Settings) -> Tensor:
+        if "offset_mapping" not in features:
+            raise self._no_offsets()
+        return features.pop("offset_mapping")
+
+    def uncut(
+        self, preprocess: Preprocess, texts: list[str], settings: Settings, offsets: bool
+    ) -> list[Tokenized]:
+        if offsets and not self.module.tokenizer.is_fast:
+            raise self._no_offsets()
+        processing = merged(self.module.processing_kwargs, settings.get("processing_kwargs"))
+        for section in processing.values():
+            section |= {name: False for name in ("truncation", "padding") if name in section}
+        text = {"truncation": False, "padding": False, "verbose": False}
+        text |= {"return_offsets_mapping": offsets, "return_token_type_ids": False}
+        processing = merged(processing, {"text": text, "common": {"return_tensors": None}})
+        found = preprocess(texts, **{**settings, "processing_kwargs": processing})
+        columns = [found["input_ids"], *([found["offset_mapping"]] if offsets else [])]
+        return list(map(Tokenized, *columns))
+
+
+class StaticKind(Kind):
+    """`StaticEmbedding` pools at once, and keeps neither its tokens' vectors nor their offsets."""
+
+    def limit(self, settings: Settings) -> int | None:
+        return (self.module.tokenizer.truncation or {}).get("max_length")
+
+    def unknown_id(self) -> int | None:
+        tokenizer = self.module.tokenizer
+        declared = getattr(tokenizer.model, "unk_token", None)  # Unigram models do not say
+        ids = map(tokenizer.token_to_id, [declared] if declared else ["[UNK]", "<unk>"])
+        return next((found for found in ids if found is not None), None)
+
+    def padded_ids(self, features: Features) -> tuple[Tensor, Tensor]:
+        rows = features["input_ids"].tensor_split(features["offsets"][1:].tolist())
+        ids = pad_sequence(list(rows), batch_first=True, padding_value=-1)
+        # An unknown word has no vector of its own, so it is as good as padding.
+        unknown = self.unknown_id()
+        return ids.clamp(min=0), (ids >= 0) & (ids != (-1 if unknown is None else unknown))
+
+    def padded_offsets(self, features: Features, texts: list[str], settings: Settings) -> Tensor:
+        rows = [torch.tensor(e.offsets).long().view(-1, 2) for e in self._encode(texts, settings)]
+        return pad_sequence(rows, batch_first=True)
+
+    def uncut(
+        self, preprocess: Preprocess, texts: list[str], settings: Settings, offsets: bool
+    ) -> list[Tokenized]:
+        return [
+            Tokenized(
+                [token for part in parts for token in part.ids],
+                [span for part in parts for span in part.offsets] if offsets else (),
+            )
+            for parts in ([found, *found.overflowing] for found in self._encode(texts, settings))
+        ]
+
+    def tokens(self, output: Features, ids: Tensor) -> Tensor:
+        return self.module.embedding.weight[ids]
+
+    def _encode(self, texts: list[str], settings: Settings) -> list[Any]:
+        prompted = [(settings.get("prompt") or "") + text for text in texts]
+        return self.module.tokenizer.encode_batch(prompted, add_special_tokens=False)
+
+
+def kind_of(module: nn.Module) -> Kind:
+    if isinstance(module, Transformer):
+        return TransformerKind(module)
+    return StaticKind(module) if isinstance(module, StaticEmbedding) else Kind(module)
+
+
+def merged(*processing: Mapping[str, Mapping[str, Any]] | None) -> dict[str, dict[str, Any]]:
+    """Several `processing_kwargs` as one. Later ones win."""
+    result: dict[str, dict[str, Any]] = {}
+    for given in filter(None, processing):
+        for section, values in given.items():
+            result[section] = {**result.get(section, {}), **values}
+    return result

@@ -1,0 +1,86 @@
+"""Run a batch through the model, and take the vectors of its scored tokens."""
+
+from typing import Any
+
+import torch
+from sentence_transformers import SentenceTransformer
+from torch import Tensor, nn
+
+from st_subspace.encoding.encoded import Extraction
+from st_subspace.encoding.kinds import Features, kind_of
+from st_subspace.encoding.layers import hidden_states
+from st_subspace.encoding.routes import route
+
+_OURS = ("token_ids", "token_mask", "token_special", "token_offsets")
+_ROUNDING = 1e-4  # of a float32 token, relative to its length
+_HALF_ROUNDING = 8  # of a half-precision token, in its type's epsilons
+
+
+def token_vectors(
+    model: SentenceTransformer, given: Features, extraction: Extraction, **settings: Any
+) -> Features:
+    """`sentence_embedding` is the zero-padded tokens, and `pooled_embedding` the stock output."""
+    features = {name: value for name, value in given.items() if name not in _OURS}
+    first, *later = route(model, settings.get("task") or given.get("task"))
+    kind = kind_of(first)
+    if "token_ids" in given:
+        ids, mask, special = given["token_ids"], given["token_mask"], given["token_special"]
+    else:  # the caller has tokenized
+        ids, mask = kind.padded_ids(given)
+        special = torch.isin(ids, ids.new_tensor(kind.special_ids()))
+    if kind.depth() and extraction.layers != (-1,):
+        output, tokens = _from_layers(first, later, features, extraction.layers)
+    else:
+        output = SentenceTransformer.forward(model, features, **settings)
+        tokens = kind.tokens(output, ids)
+    tokens = _merge_ends(tokens.float(), mask, special, _precision(first, tokens.device))
+    if extraction.calibration:
+        tokens = extraction.calibration(tokens, ids)
+    tokens = tokens.where(mask[:, :, None], 0)
+    return {
+        "sentence_embedding": tokens,
+        "token_embeddings": tokens,
+        "attention_mask": mask,
+        "input_ids": ids,
+        "pooled_embedding": output.get("sentence_embedding"),
+        "token_special": special,
+        "token_offsets": given.get("token_offsets"),
+    }
+
+
+def _from_layers(
+    first: Any, later: list[nn.Module], features: Features, layers: tuple[int, ...]
+) -> tuple[Features, Tensor]:
+    """The stock output, and the layers' mean after any module that projects the tokens."""
+
+    def finished(tokens: Tensor) -> Features:
+        return nn.Sequential(*later)(features | {"token_embeddings": tokens})
+
+    names = [name for name in first.tokenizer.model_input_names if name in features]
+    states = hidden_states(first.model, {name: features[name] for name in names})
+    mean = torch.stack([states[layer].float() for layer in layers]).mean(0)
+    output = finished(states[-1])
+    if output["token_embeddings"] is states[-1]:
+        return output, mean
+    return output, finished(mean.to(states[-1].dtype))["token_embeddings"]
+
+
+def _precision(module: nn.Module, device: torch.device) -> torch.dtype:
+    if torch.is_autocast_enabled(device.type):
+        return torch.get_autocast_dtype(device.type)
+    return next(module.parameters()).dtype
+
+
+def _merge_ends(tokens: Tensor, mask: Tensor, special: Tensor, precision: torch.dtype) -> Tensor:
+    """Make each text's last token a copy of its first, where they differ by rounding alone.
+
+    e5 gives [CLS] and [SEP] one vector. The noise between them would add a random direction to the
+    span: always in half precision, and in float32 from one batch to the next.
+    """
+    rows, ends = torch.arange(len(tokens), device=tokens.device), mask.cumsum(1).argmax(1)
+    first, last = tokens[:, 0], tokens[rows, ends]
+    # Two words can be as close as half precision rounds, so only special tokens get that margin.
+    margin = max(_ROUNDING, _HALF_ROUNDING * torch.finfo(precision).eps)
+    tolerance = torch.where(special[:, 0] & special[rows, ends], margin, _ROUNDING)
+    same = (first - last).norm(dim=1) < tolerance * first.norm(dim=1)
+    return tokens.index_put((rows, ends), first.where(same[:, None], last))

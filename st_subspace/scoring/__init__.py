@@ -1,0 +1,1 @@
+"""The options, and every score as a function of encoded texts."""
