@@ -42,5 +42,5 @@ def _blocks(model: PreTrainedModel) -> list[nn.Module]:
             recorders = declared if isinstance(declared, list) else [declared]
             targets = (getattr(recorder, "target_class", recorder) for recorder in recorders)
             classes = tuple(target for target in targets if isinstance(target, type))
-            return [module for module in part.modules() if isinstance(module, classes)]
+            return [module for module in part.modules() if issubclass(type(module), classes)]
     return []
