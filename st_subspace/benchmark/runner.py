@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, TypeAlias, TypeVar, cast
 
 import numpy as np
 from sklearn.metrics import average_precision_score
@@ -13,14 +13,19 @@ from sklearn.metrics import average_precision_score
 from st_subspace import __version__
 from st_subspace.benchmark import statistics
 from st_subspace.benchmark.encoded import TokenStore
+from st_subspace.benchmark.records import Figures, Record
 from st_subspace.benchmark.sentence_data import Rankings, ScoredPairs
 from st_subspace.benchmark.sentence_methods import METHODS, score_matrix
 from st_subspace.benchmark.word_tasks import WordTask
+from st_subspace.files.cache import cached
 from st_subspace.files.digests import digest
-from st_subspace.words.cache import cached
 from st_subspace.words.vectors import WordVectors
 
-Record = dict[str, Any]
+if TYPE_CHECKING:
+    from mteb import AbsTask
+
+Task: TypeAlias = "ScoredPairs | Rankings | WordTask | AbsTask"
+Result = TypeVar("Result")
 _ALGORITHM = 2  # raise it when a method or a metric changes
 
 
@@ -33,10 +38,10 @@ class Runner:
     baseline: str = "cosine"
 
     @cached_property
-    def _identity(self) -> dict[str, Any]:
+    def _identity(self) -> dict[str, str]:
         return self.store.identity()
 
-    def calibrated(self, task: Any) -> "Runner":
+    def calibrated(self, task: Task) -> "Runner":
         """A runner whose model is calibrated on the task's texts."""
         model = self.store.model
         if isinstance(model, WordVectors) or not isinstance(task, ScoredPairs | Rankings):
@@ -47,7 +52,7 @@ class Runner:
             texts = task.queries + [text for row in task.candidates for text in row]
         return replace(self, store=self.store.calibrated(texts))
 
-    def _remembered(self, task: str, method: str, compute: Callable[[], Any]) -> Any:
+    def _remembered(self, task: str, method: str, compute: Callable[[], Result]) -> Result:
         return cached(
             self.cache,
             [__version__, _ALGORITHM, self._identity, task, method],
@@ -92,23 +97,35 @@ class Runner:
 
         return np.array(self._remembered(key, method, compute))
 
-    def run(self, name: str, task: Any, methods: Sequence[str]) -> Iterator[Record]:
-        """`task` is ScoredPairs, Rankings, a WordTask or an mteb task."""
-        kinds = {ScoredPairs: self._pairs, Rankings: self._rankings, WordTask: self._words}
+    def run(self, name: str, task: Task, methods: Sequence[str]) -> Iterator[Record]:
         for method in methods:
-            figures = kinds.get(type(task), self._mteb)(task, method)  # type: ignore[operator]
-            yield {"task": name, "method": method, "main_score": None, "subsets": {}} | figures
+            figures = self._figures(task, method)
+            yield {"task": name, "method": method, "main_score": None, "subsets": {}, **figures}
 
-    def _pairs(self, data: ScoredPairs, method: str) -> Record:
+    def _figures(self, task: Task, method: str) -> Figures:
+        if isinstance(task, ScoredPairs):
+            return self._pairs(task, method)
+        if isinstance(task, Rankings):
+            return self._rankings(task, method)
+        if isinstance(task, WordTask):
+            return self._words(task, method)
+        return self._mteb(task, method)
+
+    def _pairs(self, data: ScoredPairs, method: str) -> Figures:
         scores, gold, subsets = (
             self.pair_scores(data, method),
             np.array(data.gold),
             np.array(data.subsets),
         )
 
-        def figures(rows: np.ndarray) -> Record:
+        def figures(rows: np.ndarray) -> Figures:
             found = statistics.correlations(gold[rows], scores[rows])
-            return {"main_score": found["spearman"], **found, "pairs": int(rows.sum())}
+            return {
+                "main_score": found["spearman"],
+                "pearson": found["pearson"],
+                "spearman": found["spearman"],
+                "pairs": int(rows.sum()),
+            }
 
         record = figures(np.ones(len(gold), dtype=bool))
         record["subsets"] = {
@@ -126,13 +143,12 @@ class Runner:
                 record |= self._comparison(record["spearman"] - theirs, gains)
         return record
 
-    def _rankings(self, data: Rankings, method: str) -> Record:
+    def _rankings(self, data: Rankings, method: str) -> Figures:
         values = self.query_scores(data, method)
-        record = {
-            "main_score": float(values.mean()),
-            data.metric: float(values.mean()),
-            "queries": len(values),
-        }
+        mean = float(values.mean())
+        record: Figures = {"main_score": mean}
+        record[data.metric] = mean
+        record["queries"] = len(values)
         if method == self.baseline:
             return record
         baseline = self.query_scores(data, self.baseline)
@@ -140,23 +156,23 @@ class Runner:
             float(np.mean(values - baseline)), statistics.mean_gains(values, baseline)
         )
 
-    def _comparison(self, gain: float, gains: np.ndarray) -> Record:
+    def _comparison(self, gain: float, gains: np.ndarray) -> Figures:
         return {"baseline": self.baseline, "gain": gain, "interval": statistics.interval(gains)}
 
-    def _words(self, task: WordTask, method: str) -> Record:
+    def _words(self, task: WordTask, method: str) -> Figures:
         vectors: WordVectors = self.store.model
         figures = self._remembered(task.key(), method, partial(task.evaluate, vectors, method))
-        return {"main_score": figures[task.main_score], **figures}
+        return cast(Figures, {"main_score": figures[task.main_score], **figures})
 
-    def _mteb(self, task: Any, method: str) -> Record:
+    def _mteb(self, task: "AbsTask", method: str) -> Figures:
         from st_subspace.benchmark.wrapper import MtebModel, mteb, with_main_score
 
-        def compute() -> Record:
+        def compute() -> Figures:
             model = MtebModel(self.store, method)
             result = mteb.evaluate(
                 model, with_main_score(task), cache=None, show_progress_bar=False, co2_tracker=False
             )[0]
-            subsets = {
+            subsets: dict[str, Figures] = {
                 row["hf_subset"]: {"main_score": row["main_score"]}
                 for rows in result.scores.values()
                 for row in rows

@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.request import urlopen
 
+from st_subspace.files.cache import cached
 from st_subspace.files.digests import digest
 from st_subspace.files.lines import read_lines
 from st_subspace.files.tables import Table
 from st_subspace.words.building import default_words
-from st_subspace.words.cache import cached
 from st_subspace.words.lexicon import lemmas
 
 ATTRIBUTES = ("male-female", "singular-plural", "capital-country", "antonym")
@@ -109,7 +109,9 @@ def fetch(name: str, host: str = HOST) -> Path:
     )
 
 
-def _write_sets(folder: Path, params: dict[str, Any], sets: dict[str, Any]) -> None:
+def _write_sets(
+    folder: Path, params: dict[str, dict[str, str]], sets: dict[str, list[list[int]]]
+) -> None:
     words = [params["ind2word"][str(number)] for number in range(len(params["ind2word"]))]
     _write(folder / "vocabulary.txt", words)
     for split, theirs in SPLITS.items():

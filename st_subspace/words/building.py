@@ -6,10 +6,10 @@ from pathlib import Path
 from safetensors.torch import save_file
 from torch import Tensor
 
+from st_subspace.files.cache import cached
 from st_subspace.files.folders import read_tensors
 from st_subspace.files.staging import PathLike
 from st_subspace.words import vocabulary
-from st_subspace.words.cache import cached
 from st_subspace.words.encoding import WordEncoder
 from st_subspace.words.sources import Source
 

@@ -6,7 +6,8 @@ import torch
 from numpy.testing import assert_allclose
 
 from st_subspace import WordVectors
-from st_subspace.words.cache import cached
+from st_subspace.files.cache import cached
+from st_subspace.words.building import default_words
 from st_subspace.words.vocabulary import common_words
 from tests.samples import COLOURS, FRUITS, MINILM
 
@@ -43,7 +44,7 @@ def test_lookup_and_saving_without_an_encoder(tmp_path):
 
 
 def test_from_model_centres_each_part_and_is_cached(plain, tmp_path, monkeypatch):
-    words = common_words()[1000:1300]
+    words = default_words("en", None)[1000:1300]
     options = {"kind": "joined", "cache_folder": tmp_path}
     vectors = WordVectors.from_model(MINILM, words, **options)
     table = plain[0].model.get_input_embeddings().weight.detach().numpy()
@@ -91,10 +92,14 @@ def test_the_cache_survives_interrupted_and_concurrent_builds(tmp_path):
 
 
 def test_the_default_vocabulary_is_clean():
-    words = set(common_words())
+    words = set(default_words("en", None))
     assert {"stepsister", "knives", "Paris", "Buenos Aires", "Mary", "turkey", "Turkey"} <= words
     assert not words & {"paris", "teh", "recieve", "dont", "ing"}
     assert "Straße".casefold() in common_words("de")
+
+
+def test_a_model_with_no_words_gets_the_whole_vocabulary():
+    assert WordVectors.from_model(MINILM, kind="input").words == default_words("en", None)
 
 
 def test_colours_and_fruits_share_orange(vectors):
