@@ -1,7 +1,7 @@
 """Score and augment a Ray dataset. Each worker sets up once, and then takes batch after batch."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
@@ -10,6 +10,9 @@ from st_subspace.augment.augmenter import ReflectionAugmenter, row_rewriter
 from st_subspace.extras import require
 from st_subspace.files.staging import PathLike
 from st_subspace.texts import check_columns
+
+if TYPE_CHECKING:
+    from ray.data import Dataset
 
 __all__ = ["Augment", "Score", "augment_dataset", "score_dataset"]
 ray_data = require("ray.data", "ray")
@@ -54,7 +57,7 @@ class Augment:
 
 
 def score_dataset(
-    dataset: Any,
+    dataset: "Dataset",
     model: PathLike,
     columns: Sequence[str] = ("sentence1", "sentence2"),
     *,
@@ -62,7 +65,7 @@ def score_dataset(
     gpus: float = 0,
     batch_size: int = 1024,
     **options: Any,
-) -> Any:
+) -> "Dataset":
     """Append the score of two columns. `model` is a hub name, or a folder that all workers see."""
     if not isinstance(model, str) and not hasattr(model, "__fspath__"):
         raise TypeError("Workers load the model themselves. Save it, and pass its folder.")
@@ -72,28 +75,28 @@ def score_dataset(
 
 
 def augment_dataset(
-    dataset: Any,
+    dataset: "Dataset",
     augmenter: ReflectionAugmenter,
     columns: str | Sequence[str] | None = None,
     *,
     workers: int = 2,
     batch_size: int = 1024,
     **options: Any,
-) -> Any:
+) -> "Dataset":
     """Give the rows of `augmenter.augment_dataset`, whose options these are."""
     Augment(augmenter, columns, **options)  # wrong options fail here, and not in a worker
     return _map(dataset, Augment, (augmenter, columns), options, workers, 0, batch_size)
 
 
 def _map(
-    dataset: Any,
-    step: type,
-    arguments: tuple[Any, ...],
-    options: dict[str, Any],
+    dataset: "Dataset",
+    step: type[Score] | type[Augment],
+    arguments: tuple[object, ...],
+    options: dict[str, object],
     workers: int,
     gpus: float,
     batch_size: int,
-) -> Any:
+) -> "Dataset":
     if not isinstance(dataset, ray_data.Dataset):
         raise TypeError(f"Expected a ray.data.Dataset, not {type(dataset).__name__}.")
     return dataset.map_batches(

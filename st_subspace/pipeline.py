@@ -1,6 +1,6 @@
 """Importing this module registers the transformers pipeline "reflection-augmentation"."""
 
-from typing import Any
+from typing import Any, TypedDict
 
 from transformers import AutoModelForMaskedLM, Pipeline
 from transformers.pipelines import PIPELINE_REGISTRY
@@ -9,6 +9,11 @@ from st_subspace.augment.augmenter import ReflectionAugmenter
 from st_subspace.augment.checking import MaskedCheck
 
 TASK = "reflection-augmentation"
+
+
+class Output(TypedDict):
+    text: str
+    edits: list[dict[str, int | str]]  # the fields of each Edit
 
 
 class ReflectionPipeline(Pipeline):
@@ -29,10 +34,10 @@ class ReflectionPipeline(Pipeline):
     def preprocess(self, text: str) -> dict[str, str]:
         return {"text": text}
 
-    def _forward(self, inputs: dict[str, Any]) -> dict[str, Any]:
+    def _forward(self, inputs: dict[str, str]) -> dict[str, str]:
         return inputs
 
-    def postprocess(self, inputs: dict[str, str], augmenter: ReflectionAugmenter) -> dict[str, Any]:
+    def postprocess(self, inputs: dict[str, str], augmenter: ReflectionAugmenter) -> Output:
         rewrite = augmenter.rewrite(inputs["text"])
         return {"text": rewrite.text, "edits": [edit._asdict() for edit in rewrite.edits]}
 

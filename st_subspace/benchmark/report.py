@@ -2,9 +2,11 @@
 
 import re
 from collections.abc import Sequence
-from typing import Any
+from typing import Final
 
-_SHARES = (
+from st_subspace.benchmark.records import Record
+
+_SHARES: Final = (
     "pearson",
     "spearman",
     "map",
@@ -14,20 +16,17 @@ _SHARES = (
     "recall_at_100",
     "recall_at_1000",
 )
-_COUNTS = ("median_rank", "missing_words")
+_COUNTS: Final = ("median_rank", "missing_words")
 
 
-def table(
-    records: Sequence[dict[str, Any]], *, markdown: bool = False, subsets: bool = False
-) -> str:
+def table(records: Sequence[Record], *, markdown: bool = False, subsets: bool = False) -> str:
     """Shares are shown times 100. A task's own row pools its subsets."""
     shown = []
     for record in records:
         shown.append(record)
         parts = record["subsets"].items() if subsets and len(record["subsets"]) > 1 else ()
-        shown += [
-            {"task": f"{record['task']} / {n}", "method": record["method"]} | p for n, p in parts
-        ]
+        for name, part in parts:
+            shown.append({"task": f"{record['task']} / {name}", "method": record["method"], **part})
     cells = list(map(_cells, shown))
     header = list(dict.fromkeys(title for row in cells for title in row))
     header.sort(key=lambda title: title.startswith("gain"))
@@ -43,10 +42,11 @@ def table(
     return "\n".join([*lines, *[""] * bool(notes), *notes])
 
 
-def _cells(record: dict[str, Any]) -> dict[str, str]:
+def _cells(record: Record) -> dict[str, str]:
     cells = {"task": "".join(filter(str.isprintable, record["task"])), "method": record["method"]}
-    for name in [name for name in _SHARES if name in record] or ["main_score"]:
-        cells[name] = "undefined" if record[name] is None else f"{100 * record[name]:.2f}"
+    shares = {str(name): record[name] for name in _SHARES if name in record}
+    for name, share in (shares or {"main_score": record["main_score"]}).items():
+        cells[name] = "undefined" if share is None else f"{100 * share:.2f}"
     cells |= {name: f"{record[name]:.0f}" for name in _COUNTS if name in record}
     if "gain" in record:
         low, high = (f"{100 * end:+.2f}" for end in record["interval"])

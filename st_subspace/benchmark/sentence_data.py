@@ -4,7 +4,7 @@ import re
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from st_subspace.files.header import fold, is_number
 from st_subspace.files.tables import Table
@@ -28,7 +28,7 @@ class Rankings(NamedTuple):
     queries: list[str]
     candidates: list[list[str]]
     relevant: list[list[bool]]
-    metric: str
+    metric: Literal["map", "mrr"]
 
 
 def read_pairs(path: Path, columns: Sequence[str] | None = None, **options: Any) -> ScoredPairs:

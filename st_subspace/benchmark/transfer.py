@@ -2,7 +2,6 @@
 
 import random
 import warnings
-from typing import Any
 
 from st_subspace.benchmark import transfer_baselines as baselines
 from st_subspace.benchmark.transfer_baselines import Transfer
@@ -56,13 +55,15 @@ def fit(
         return baselines.transe(vectors, own, training, seed)
     with warnings.catch_warnings(action="ignore"):
         if method != "gated":
-            options: dict[str, Any] = {
-                "training": training,
-                "validation": own.validation,
-                "show_progress_bar": False,
-            }
             return Reflector.fit(
-                own.pairs, vectors, own.invariant, method=method, seed=seed, **options
+                own.pairs,
+                vectors,
+                own.invariant,
+                method=method,
+                seed=seed,
+                training=training,
+                validation=own.validation,
+                show_progress_bar=False,
             ).transfer
         splits = ["train", "validation"] if split.startswith("test") else ["train"]
         stay = [word for name in splits for word in data.invariant[name]]

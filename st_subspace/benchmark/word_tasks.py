@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 from st_subspace.benchmark import concepts, transfer
 from st_subspace.benchmark.word_data import (
@@ -83,16 +83,18 @@ class WordTask:
                 main_score=task.main_score,
             )
 
-            def load_data(self, **_: Any) -> None:
+            def load_data(self, **_: object) -> None:
                 self.dataset, self.data_loaded = {task.split: task.data}, True
 
-            def _evaluate_subset(self, model: Any, *_: Any, **__: Any) -> dict[str, float]:
+            def _evaluate_subset(self, model: object, *_: object, **__: object) -> dict[str, float]:
                 vectors = getattr(getattr(model, "store", None), "model", None)
                 if not isinstance(vectors, WordVectors):
                     raise TypeError("A word task needs MtebModel(vectors), with WordVectors.")
                 return {k: float(v) for k, v in task.evaluate(vectors, str(method)).items()}
 
-            def _calculate_descriptive_statistics_from_split(self, *_: Any, **__: Any) -> Any:
+            def _calculate_descriptive_statistics_from_split(
+                self, *_: object, **__: object
+            ) -> NoReturn:
                 raise NotImplementedError("mteb's statistics describe sentences, not word lists.")
 
         return Task()

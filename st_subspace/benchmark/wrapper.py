@@ -14,6 +14,8 @@ from st_subspace.benchmark.sentence_methods import METHODS, score_matrix
 from st_subspace.encoding.encoded import Encoded
 from st_subspace.extras import require
 from st_subspace.files.digests import digest
+from st_subspace.files.staging import PathLike
+from st_subspace.geometry.tokens import ArrayLike
 from st_subspace.sentences.model import SubspaceJohnson
 from st_subspace.words.vectors import WordVectors
 
@@ -46,15 +48,20 @@ class MtebModel:
     with one more column that says where the text's tokens are.
     """
 
-    def __init__(self, model: Any, method: str = "subspace-johnson") -> None:
+    def __init__(
+        self,
+        model: PathLike | torch.nn.Module | WordVectors | TokenStore,
+        method: str = "subspace-johnson",
+    ) -> None:
         if method not in METHODS:
             raise ValueError(f"There is no method {method!r}. Choose from {', '.join(METHODS)}.")
-        if not isinstance(model, SubspaceJohnson | WordVectors | TokenStore):
-            is_loaded = isinstance(model, torch.nn.Module)
-            model = SubspaceJohnson.attach(model) if is_loaded else SubspaceJohnson(model)
+        if not isinstance(model, torch.nn.Module | WordVectors | TokenStore):
+            model = SubspaceJohnson(model)
+        elif not isinstance(model, SubspaceJohnson | WordVectors | TokenStore):
+            model = SubspaceJohnson.attach(model)
         self.store = model if isinstance(model, TokenStore) else TokenStore(model)
         self.method = method
-        self._identity: dict[str, Any] = {}
+        self._identity: dict[str, str] = {}
 
     @property
     def mteb_model_meta(self) -> Any:
@@ -73,13 +80,13 @@ class MtebModel:
 
     def encode(
         self,
-        inputs: Iterable[dict[str, Any]],
+        inputs: Iterable[dict[str, list[str]]],
         *,
         task_metadata: Any,
         hf_split: str,
         hf_subset: str,
         prompt_type: Any = None,
-        **_: Any,
+        **_: object,
     ) -> np.ndarray:
         _check_type(task_metadata)
         if task_metadata.main_score != _MAIN_SCORES.get(
@@ -96,15 +103,15 @@ class MtebModel:
         pooled = torch.stack([text.pooled for text in self.store[numbers]])
         return torch.cat([pooled, _STEP * torch.tensor(numbers)[:, None]], dim=1).numpy()
 
-    def similarity(self, first: Any, second: Any) -> Tensor:
+    def similarity(self, first: ArrayLike, second: ArrayLike) -> Tensor:
         return score_matrix(
             self.method, self.store.options, self._texts(first), self._texts(second)
         )
 
-    def similarity_pairwise(self, first: Any, second: Any) -> Tensor:
+    def similarity_pairwise(self, first: ArrayLike, second: ArrayLike) -> Tensor:
         return METHODS[self.method](self.store.options, self._texts(first), self._texts(second))
 
-    def _texts(self, vectors: Any) -> list[Encoded]:
+    def _texts(self, vectors: ArrayLike) -> list[Encoded]:
         column = torch.atleast_2d(torch.as_tensor(vectors))[:, -1]
         return self.store[(column / _STEP).round().long().tolist()]
 

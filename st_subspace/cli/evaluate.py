@@ -8,6 +8,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from st_subspace.benchmark.records import Record
 from st_subspace.cli import options as shared
 
 _STS7 = ["STS12", "STS13", "STS14", "STS15", "STS16", "STSBenchmark", "SICK-R"]
@@ -85,7 +86,9 @@ def _tasks(options: Namespace) -> Iterator[tuple[str, Any]]:
         if name in WORD_TASKS:
             yield name, WordTask(name, data, split, Training(options.steps))
         elif not data:
-            yield name, _from_hub(name, split)
+            from st_subspace.benchmark.hub_tasks import hub_task
+
+            yield name, hub_task(name, split)
         elif name in _RANKINGS:
             yield name, sentence_data.read_rankings(data / "reranking", name, split)
         elif name in local:
@@ -96,25 +99,7 @@ def _tasks(options: Namespace) -> Iterator[tuple[str, Any]]:
             )
 
 
-def _from_hub(name: str, split: str) -> Any:
-    from st_subspace.benchmark.sentence_data import pairs_of_task
-    from st_subspace.benchmark.wrapper import mteb, with_main_score
-
-    try:
-        (task,) = with_main_score(mteb.get_task(name))
-    except KeyError as error:
-        raise ValueError(f"mteb has no task {name!r}: {error}") from None
-    try:
-        return (
-            pairs_of_task(task, split)
-            if task.metadata.type == "STS"
-            else task.filter_eval_splits([split])
-        )
-    except OSError as error:
-        raise OSError(f"Could not download {name} ({error}). Retry, or use --data.") from error
-
-
-def _records(tasks: list[tuple[str, Any]], options: Namespace) -> Iterator[dict[str, Any]]:
+def _records(tasks: list[tuple[str, Any]], options: Namespace) -> Iterator[Record]:
     from st_subspace.benchmark.encoded import TokenStore
     from st_subspace.benchmark.runner import Runner
     from st_subspace.benchmark.sentence_methods import METHODS

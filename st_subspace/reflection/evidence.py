@@ -1,11 +1,8 @@
 """A mirror proposes counterparts for a word. This measures how good each proposal looks."""
 
-import math
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from os.path import commonprefix
 from typing import NamedTuple
 
 import torch
@@ -15,8 +12,8 @@ from torch.nn.functional import normalize
 from st_subspace.geometry.mirror import Mirror
 from st_subspace.geometry.ranking import top
 from st_subspace.reflection.pairs import Pair
+from st_subspace.reflection.spelling import Likeness, Spelling
 from st_subspace.words.vectors import WordVectors
-from st_subspace.words.vocabulary import word_key
 
 CANDIDATES = 32
 _POOLED_EMPHASIS = 6.0  # input embeddings say little about a rare word, which they spell in pieces
@@ -74,9 +71,8 @@ class Evidence:
         features = self._geometry(x, y, reflected, emphasis)
         parts = zip(image.split(sizes, -1), y.split(sizes, -1), strict=True)
         by_part = [(ys @ xs[:, :, None])[:, :, 0] for xs, ys in parts] + [torch.zeros(1)] * 3
-        ahead = (self._images(y, emphasis) @ x[:, :, None])[:, :, 0] - self._best_rivals(vectors)[
-            rows
-        ]
+        back = (self._images(y, emphasis) @ x[:, :, None])[:, :, 0]
+        ahead = back - self._best_rivals(vectors)[rows]
         features["unrivalled"] = ahead.clamp(max=0)
         features |= {f"part_{number}": by_part[number] for number in range(4)}
         known = [vectors.row(word) for word in words]
@@ -85,19 +81,10 @@ class Evidence:
             w if row is None else vectors.words[row] for w, row in zip(words, known, strict=True)
         ]
         spelled = [
-            [self._spelling(word, vectors.words[row]) for row in found]
+            [self._spelling.compare(word, vectors.words[row]) for row in found]
             for word, found in zip(words, rows.tolist(), strict=True)
         ]
-        names = (
-            "known_edit",
-            "common_edit",
-            "known_case",
-            "same_start",
-            "same_end",
-            "extends",
-            "taken",
-        )
-        features.update(zip(names, torch.tensor(spelled).unbind(2), strict=True))
+        features.update(zip(Likeness._fields, torch.tensor(spelled).unbind(2), strict=True))
         common = torch.tensor([-2.0 if r is None else float(vectors.commonness[r]) for r in known])
         features["common"] = vectors.commonness[rows]
         features["as_common"] = -(features["common"] - common[:, None]).abs()
@@ -155,33 +142,8 @@ class Evidence:
         }
 
     @cached_property
-    def _edit_counts(self) -> Counter[tuple[str, ...]]:
-        return Counter(edit for a, b in self.pairs for edit in _edits(word_key(a), word_key(b))[2:])
-
-    @cached_property
-    def _words(self) -> set[str]:
-        return {word_key(word) for pair in self.pairs for word in pair}
-
-    @cached_property
-    def _cases(self) -> set[int]:
-        return {a[0].isupper() + b[0].isupper() for a, b in self.pairs}
-
-    def _spelling(self, word: str, partner: str) -> tuple[float, ...]:
-        """An edit that the pairs show, such as "+s", "un+" or "son" for "daughter", is evidence."""
-        a, b = word_key(word), word_key(partner)
-        start, end, ending, beginning = _edits(a, b)
-        shorter = max(1, min(len(a), len(b)))
-        seen = self._edit_counts[ending] * (start > 1) + self._edit_counts[beginning] * (end > 2)
-        case = word[:1].isupper() + partner[:1].isupper() in self._cases
-        return (
-            seen > 0,
-            math.log1p(seen),
-            case,
-            start / shorter,
-            min(end, 3) / 3,
-            start == shorter,
-            b in self._words,
-        )
+    def _spelling(self) -> Spelling:
+        return Spelling(self.pairs)
 
 
 def _part_sizes(vectors: WordVectors) -> list[int]:
@@ -194,13 +156,3 @@ def _emphasis(vectors: WordVectors) -> Tensor:
     kinds = [source.kind for source in vectors.encoder.sources] if vectors.encoder else ["pooled"]
     weights = torch.tensor([1.0 if kind == "pooled" else 1 / _POOLED_EMPHASIS for kind in kinds])
     return weights.repeat_interleave(torch.tensor(_part_sizes(vectors)))
-
-
-def _edits(a: str, b: str) -> tuple[int, int, tuple[str, ...], tuple[str, ...]]:
-    """The lengths of the common start and end, and what is left of both words without each."""
-    start, end = len(commonprefix([a, b])), len(commonprefix([a[::-1], b[::-1]]))
-    ending, beginning = (
-        sorted([a[start:], b[start:]]),
-        sorted([a[: len(a) - end], b[: len(b) - end]]),
-    )
-    return start, end, ("ending", *ending), ("beginning", *beginning)

@@ -17,18 +17,14 @@ def choose_invariants(
     given: Iterable[str] | None, pairs: list[Pair], vectors: WordVectors, seed: int
 ) -> tuple[list[str], list[str]]:
     """The usable `given` words, and a sample of common words if those are too few to measure on."""
-    paired, generator = {word_key(word) for pair in pairs for word in pair}, random.Random(seed)
-    words = list(
-        dict.fromkeys(filter(word_key, as_texts([] if given is None else given, "invariant")))
-    )
-    unusable = [
-        word
-        for word in words
-        if word_key(word) in paired or not (vectors.encoder or word in vectors)
-    ]
+    generator = random.Random(seed)
+    paired = {word_key(word) for pair in pairs for word in pair}
+    texts = [] if given is None else as_texts(given, "invariant")
+    words = [word for word in dict.fromkeys(texts) if word_key(word)]
+    unusable = [word for word in words if word_key(word) in paired or not vectors.covers(word)]
     if unusable:
         message = f"Skipped {len(unusable)} invariant word(s) that are in a pair or have no vector"
-        warnings.warn(f"{message}: {unusable[:20]}.", stacklevel=3)
+        warnings.warn(f"{message}: {unusable[:20]}.", stacklevel=4)
     words = sorted(set(words).difference(unusable))
     generator.shuffle(words)
     if len(words) >= _ENOUGH:

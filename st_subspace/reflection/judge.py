@@ -18,10 +18,8 @@ class Judge(NamedTuple):
 
     def confidences(self, proposals: Proposals) -> Tensor:
         """(words, candidates). What a row lacks of 1 is the chance that no candidate is right."""
-        logits = (proposals.features.double() @ self.weights + self.bias).where(
-            proposals.rows >= 0, -torch.inf
-        )
-        return _with_none(logits).softmax(1)[:, :-1]
+        logits = proposals.features.double() @ self.weights + self.bias
+        return _with_none(logits, proposals).softmax(1)[:, :-1]
 
     @classmethod
     def fit(cls, proposals: Proposals, right: Tensor, importance: Tensor) -> "Judge":
@@ -33,14 +31,11 @@ class Judge(NamedTuple):
 
         def loss(values: np.ndarray) -> tuple[float, np.ndarray]:
             weights = torch.from_numpy(values[:-1])
-            logits = _with_none(
-                (features @ weights + values[-1]).where(proposals.rows >= 0, -torch.inf)
-            )
+            logits = _with_none(features @ weights + values[-1], proposals)
             chosen = logits.where(wanted, -torch.inf)
             total = importance @ (logits.logsumexp(1) - chosen.logsumexp(1))
-            slope = (importance[:, None] * (logits.softmax(1) - chosen.softmax(1)))[
-                :, :-1
-            ].flatten()
+            excess = logits.softmax(1) - chosen.softmax(1)
+            slope = (importance[:, None] * excess)[:, :-1].flatten()
             gradient = slope @ features.flatten(0, 1) + 2 * _PENALTY * weights
             return float(total + _PENALTY * weights @ weights), np.append(gradient, slope.sum())
 
@@ -50,5 +45,6 @@ class Judge(NamedTuple):
         return cls(weights, found[-1] - weights @ mean)
 
 
-def _with_none(logits: Tensor) -> Tensor:
-    return torch.nn.functional.pad(logits, (0, 1))
+def _with_none(logits: Tensor, proposals: Proposals) -> Tensor:
+    """Rule out the empty places, and add a last column of 0 for "no candidate is right"."""
+    return torch.nn.functional.pad(logits.where(proposals.rows >= 0, -torch.inf), (0, 1))

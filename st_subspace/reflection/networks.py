@@ -33,10 +33,8 @@ class Training:
             raise ValueError(f"Counts must be 1 or more, and the share below 1: {self}.")
 
 
-_PLURAL, _ANTONYM = (
-    Training(layers=5, hidden=1500),
-    Training(layers=5, hidden=3000, batch_size=4096),
-)
+_PLURAL = Training(layers=5, hidden=1500)
+_ANTONYM = Training(layers=5, hidden=3000, batch_size=4096)
 TABLE_3_2 = {
     ("word2vec", "male-female"): ("parameterized", Training()),
     ("word2vec", "singular-plural"): (

@@ -2,29 +2,28 @@
 
 import warnings
 from collections.abc import Iterable, Mapping
-from typing import Any
 
 import torch
 from torch.nn.functional import normalize
 
+from st_subspace.geometry.regression import main_axis
 from st_subspace.words.vectors import WordVectors
 from st_subspace.words.vocabulary import word_key
 
 Pair = tuple[str, str]
+GivenPairs = Iterable[object]  # in any form that `as_pairs` reads
 MIN_PAIRS, MAX_PAIRS = 5, 20_000
 
 
-def as_pairs(values: Iterable[Any]) -> list[Pair]:
+def as_pairs(values: GivenPairs) -> list[Pair]:
     """From (word, partner) or (word, partners), a mapping of those, or a two-column DataFrame."""
     if hasattr(values, "itertuples"):
         values = values.itertuples(index=False)
     pairs = []
     for row, value in enumerate(values.items() if isinstance(values, Mapping) else values):
-        parts = (
-            list(value)
-            if isinstance(value, Iterable) and not isinstance(value, str | Mapping)
-            else []
-        )
+        parts = []
+        if isinstance(value, Iterable) and not isinstance(value, str | Mapping):
+            parts = list(value)
         word, partners = parts if len(parts) == 2 else (None, None)
         partners = list(partners) if isinstance(partners, list | tuple | set) else [partners]
         if not all(isinstance(one, str) for one in (word, *partners)):
@@ -33,7 +32,7 @@ def as_pairs(values: Iterable[Any]) -> list[Pair]:
     return pairs
 
 
-def usable_pairs(values: Iterable[Any], vectors: WordVectors) -> list[Pair]:
+def usable_pairs(values: GivenPairs, vectors: WordVectors) -> list[Pair]:
     """Each pair once. Those that cannot be used are named in a warning."""
     if isinstance(values, str):
         raise TypeError("Give a list of pairs. For a file, use the command `st-subspace fit`.")
@@ -41,16 +40,13 @@ def usable_pairs(values: Iterable[Any], vectors: WordVectors) -> list[Pair]:
     faults = []
     for pair in as_pairs(values):
         keys = frozenset(map(word_key, pair))
-        unknown = [word for word in pair if vectors.encoder is None and word not in vectors]
-        if "" in keys or len(keys) == 1 or unknown:
-            why = (
-                "a word is missing"
-                if "" in keys
-                else "the same word twice"
-                if len(keys) == 1
-                else f"no vector for {unknown[0]!r}"
-            )
-            faults.append(f"{pair} ({why})")
+        unknown = [word for word in pair if not vectors.covers(word)]
+        if "" in keys:
+            faults.append(f"{pair} (a word is missing)")
+        elif len(keys) == 1:
+            faults.append(f"{pair} (the same word twice)")
+        elif unknown:
+            faults.append(f"{pair} (no vector for {unknown[0]!r})")
         else:
             usable.setdefault(keys, pair)
     skipped = f"Skipped {len(faults)} unusable pair(s): {'; '.join(faults[:20])}." if faults else ""
@@ -60,7 +56,7 @@ def usable_pairs(values: Iterable[Any], vectors: WordVectors) -> list[Pair]:
             f"There are {len(usable):,}: {list(usable.values())[:MIN_PAIRS]}. {skipped}".strip()
         )
     if faults:
-        warnings.warn(skipped, stacklevel=3)
+        warnings.warn(skipped, stacklevel=4)
     return list(usable.values())
 
 
@@ -69,15 +65,13 @@ def oriented(pairs: list[Pair], vectors: WordVectors) -> list[Pair]:
     first, second = (normalize(vectors[list(side)]) for side in zip(*pairs, strict=True))
     steps = normalize(second - first)
     signs = torch.ones(len(pairs))
-    with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(0)
-        axis = torch.svd_lowrank(steps, q=min(6, *steps.shape), niter=4)[2][:, 0]
+    axis = main_axis(steps)
     along = (steps @ axis).sign()
     # A list in one order is believed. Its mean step is then as good an axis as the best one.
-    if (steps @ normalize(steps.mean(0), dim=0)).square().sum() < 0.5 * (
-        steps @ axis
-    ).square().sum():
+    along_mean = steps @ normalize(steps.mean(0), dim=0)
+    if along_mean.square().sum() < 0.5 * (steps @ axis).square().sum():
         signs = along * (along.sum() + along[0] / 2).sign()
     others = (signs @ steps) - signs[:, None] * steps
-    signs = signs.where(signs * (normalize(others) * steps).sum(1) > -0.1, -signs)
+    agreement = signs * (normalize(others) * steps).sum(1)
+    signs = signs.where(agreement > -0.1, -signs)
     return [(a, b) if sign >= 0 else (b, a) for (a, b), sign in zip(pairs, signs, strict=True)]

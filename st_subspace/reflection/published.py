@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypedDict, TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -19,6 +19,8 @@ _GLOVE_COORDINATE = 0.4  # root mean square
 _CHECKS = 20
 _VALIDATION_INVARIANTS = 200
 
+Network = TypeVar("Network", bound=nn.Module)
+
 
 class Examples(NamedTuple):
     """One attribute's data. The validation pairs choose the step at which training stops."""
@@ -33,24 +35,25 @@ def scale_of(vectors: WordVectors) -> float:
 
 
 def train(
-    build: Callable[[], nn.Module],
+    build: Callable[[], Network],
     vectors: WordVectors,
     attributes: Sequence[Examples],
     training: Training,
     seed: int,
     progress: bool,
-) -> tuple[Any, list[tuple[float, float]]]:
+) -> tuple[Network, list[tuple[float, float]]]:
     """The network with the best validation accuracy plus stability, and those for each attribute.
 
     A network maps vectors and the numbers of their attributes to vectors.
     """
-    device, scale = "cuda" if torch.cuda.is_available() else "cpu", scale_of(vectors)
+    device = "cuda" if torch.cuda.is_available() else "cpu"
+    scale = scale_of(vectors)
     rows, checks = [], []
     for number, (pairs, validation, invariant) in enumerate(attributes):
         spared = min(_VALIDATION_INVARIANTS, len(invariant) // 2)
         count = round(2 * len(pairs) * training.invariant_share / (1 - training.invariant_share))
         stay = [(word, word) for word in invariant[spared:][:count]]
-        rows += [(*pair, number) for pair in [*pairs, *(pair[::-1] for pair in pairs), *stay]]
+        rows += [(word, target, number) for word, target in _both_ways(pairs) + stay]
         checks.append(_Check(vectors, validation, invariant[:spared], number))
     words, targets, numbers = zip(*rows, strict=True)
     x, y = (scale * vectors[side].to(device) for side in (words, targets))
@@ -73,6 +76,10 @@ def train(
     return kept.cpu().requires_grad_(False), best
 
 
+def _both_ways(pairs: list[Pair]) -> list[Pair]:
+    return pairs + [(second, first) for first, second in pairs]
+
+
 class _Check:
     """Validation accuracy and stability (Eq. 3.24 and 3.25)."""
 
@@ -80,7 +87,7 @@ class _Check:
         self, vectors: WordVectors, pairs: list[Pair], stay: list[str], number: int
     ) -> None:
         wanted: dict[str, list[int]] = {}
-        for word, partner in [*pairs, *(pair[::-1] for pair in pairs)]:
+        for word, partner in _both_ways(pairs):
             wanted.setdefault(word, []).extend(vectors.spellings(partner))
         self._vectors, self._count = vectors, len(wanted)
         self._wanted = [*wanted.values(), *map(vectors.spellings, stay)]
@@ -96,7 +103,16 @@ class _Check:
         return sum(moving) / max(1, len(moving)), sum(staying) / max(1, len(staying))
 
 
-@dataclass
+class PublishedState(TypedDict):
+    """What is saved beside the network's weights."""
+
+    attribute: int
+    scale: float
+    validation: tuple[float, float]
+    training: dict[str, Any]  # the fields of `Training`, as JSON holds them
+
+
+@dataclass(frozen=True)
 class PublishedDecoder:
     """The word nearest to the reflected vector, which may be the input. Confidence is a cosine."""
 
@@ -130,22 +146,24 @@ class PublishedDecoder:
             [self.mirror(part).distance(part).abs() for part in vectors.matrix.split(2048)]
         )
 
-    def state(self) -> tuple[dict[str, Any], dict[str, Tensor]]:
-        saved = {name: getattr(self, name) for name in ("attribute", "scale", "validation")}
-        return saved | {"training": asdict(self.training)}, self.network.state_dict()
+    def state(self) -> tuple[PublishedState, dict[str, Tensor]]:
+        saved = PublishedState(
+            attribute=self.attribute,
+            scale=self.scale,
+            validation=self.validation,
+            training=asdict(self.training),
+        )
+        return saved, self.network.state_dict()
 
     @classmethod
     def from_state(
-        cls, method: str, saved: dict[str, Any], tensors: dict[str, Tensor]
+        cls, method: str, saved: PublishedState, tensors: dict[str, Tensor]
     ) -> "PublishedDecoder":
-        training, (attributes, dim) = (
-            Training(**saved["training"]),
-            tensors["attributes.weight"].shape,
-        )
+        training = Training(**saved["training"])
+        attributes, dim = tensors["attributes.weight"].shape
         with torch.device("meta"):
             network = MirrorNetwork(method, dim, attributes, training)
         network.load_state_dict(tensors, assign=True)
         network.requires_grad_(False)
-        return cls(
-            network, saved["attribute"], training, saved["scale"], tuple(saved["validation"])
-        )
+        accuracy, stability = saved["validation"]
+        return cls(network, saved["attribute"], training, saved["scale"], (accuracy, stability))

@@ -18,14 +18,13 @@ _WORDS_FOR_A_MEAN = 200
 
 
 def default_words(language: str, cache: PathLike | None) -> list[str]:
-    return cached(
-        cache,
-        vocabulary.recipe(language),
-        lambda folder: (folder / "words.json").write_text(
-            json.dumps(vocabulary.common_words(language))
-        ),
-        lambda folder: json.loads((folder / "words.json").read_text()),
-    )
+    def write(folder: Path) -> None:
+        (folder / "words.json").write_text(json.dumps(vocabulary.common_words(language)))
+
+    def read(folder: Path) -> list[str]:
+        return json.loads((folder / "words.json").read_text())
+
+    return cached(cache, vocabulary.recipe(language), write, read)
 
 
 def build(

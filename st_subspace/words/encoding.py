@@ -2,14 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 from tqdm.auto import tqdm
 
-from st_subspace.words.sources import Source
+from st_subspace.words.sources import Model, Source
+
+Part = tuple[Model, str] | tuple[Model, str, float]  # a model, its kind, and perhaps a weight
+Models = Model | Sequence[Model | Part] | None
 
 RECOMMENDED = (
     ("sentence-transformers/all-mpnet-base-v2", "pooled", 0.5),
@@ -19,17 +21,19 @@ RECOMMENDED = (
 )
 
 
-def sources_for(model: Any, kind: str, device: str | None) -> list[Source]:
-    """`model` is None for the recommended space, one model, or (model, kind[, weight]) tuples."""
-    if isinstance(model, list | tuple) or model is None:
-        parts = [p if isinstance(p, list | tuple) else (p, kind) for p in model or RECOMMENDED]
+def sources_for(models: Models, kind: str, device: str | None) -> list[Source]:
+    """None is the recommended space. `kind` is for the models that come without one."""
+    if models is None or isinstance(models, list | tuple):
+        parts: Sequence[object] = models or RECOMMENDED
     else:
-        parts = [(model, kind)]
-    return [
-        Source(name, one, weight[0] if weight else 1.0, device=device)
-        for name, kinds, *weight in parts
-        for one in (("pooled", "input") if kinds == "joined" else (kinds,))
-    ]
+        parts = [models]
+    sources = []
+    for part in parts:
+        model, own_kind, *rest = part if isinstance(part, list | tuple) else (part, kind)
+        weight = rest[0] if rest else 1.0
+        for one in ("pooled", "input") if own_kind == "joined" else (own_kind,):
+            sources.append(Source(model, one, weight, device=device))
+    return sources
 
 
 @dataclass

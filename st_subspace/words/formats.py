@@ -29,10 +29,9 @@ def read_vectors(
             "yourself and call WordVectors(words, matrix)."
         )
     is_binary = ".bin" in map(str.lower, path.suffixes) if binary is None else binary
+    read = _read_binary if is_binary else _read_text
     try:
-        words, matrix = (_read_binary if is_binary else _read_text)(
-            path, limit, encoding or "utf-8"
-        )
+        words, matrix = read(path, limit, encoding or "utf-8")
         return _without_broken_keys(words, matrix, path)
     except UnicodeError as error:
         raise ValueError(
@@ -99,8 +98,12 @@ def _read_text(path: Path, limit: int | None, encoding: str) -> tuple[list[str],
         lines = enumerate(iter(lambda: file.readline(MAX_ROW_CHARACTERS), ""), 1)
         rows = ((n, line.rstrip().replace("\t", " ")) for n, line in lines if line.strip())
         head = list(islice(rows, 2))
-        declared = list(map(int, head.pop(0)[1].split())) if head and _is_header(head[0][1]) else []
-        dim = declared[1] if declared else _numbers(head[0][1]) if head else 0
+        count = dim = 0  # a file without a header declares no count
+        if head and _is_header(head[0][1]):
+            _, header = head.pop(0)
+            count, dim = map(int, header.split())
+        elif head:
+            dim = _numbers(head[0][1])
         if not head or not dim:
             raise ValueError(f"{path} must have a word and then its numbers on each line.")
         words: list[str] = []
@@ -119,8 +122,8 @@ def _read_text(path: Path, limit: int | None, encoding: str) -> tuple[list[str],
             raise
         except ValueError:
             raise EOFError(f"line {place} is not a word and {dim} numbers") from None
-    if declared and len(words) < min(declared[0], limit or declared[0]):
-        raise EOFError(f"it declares {declared[0]} rows, and ends after {len(words)}")
+    if len(words) < min(count, limit or count):
+        raise EOFError(f"it declares {count} rows, and ends after {len(words)}")
     return words, matrix
 
 

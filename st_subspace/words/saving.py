@@ -2,16 +2,16 @@
 
 import warnings
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from safetensors.torch import save_file
-from torch import Tensor
+from torch import Tensor, nn
 
 from st_subspace.files.folders import FolderFormat, read_tensors
 from st_subspace.files.staging import PathLike
 from st_subspace.words import building
 from st_subspace.words.encoding import WordEncoder
-from st_subspace.words.sources import Source
+from st_subspace.words.sources import Model, Source, SourceRecord
 
 _FORMAT = FolderFormat("word_vectors.json", version=2)  # 2 may hold copies of its encoders
 _TENSORS = "word_vectors.safetensors"
@@ -35,7 +35,7 @@ def write(folder: PathLike, space: Space, *, with_matrix: bool) -> None:
         space = space._replace(encoder=None)
     sources = space.encoder.sources if space.encoder else []
     records = [source.record() for source in sources]
-    copies: dict[Any, str] = {}  # by loaded model, which several sources may share
+    copies: dict[Model, str] = {}  # by loaded model, which several sources may share
     for source, record in zip(sources, records, strict=True):
         if record["model"] is None:
             record["copy"] = copies.setdefault(source.model, f"word_vectors.encoder_{len(copies)}")
@@ -67,19 +67,22 @@ def read(folder: Path) -> Space:
 
 def _can_be_saved(source: Source) -> bool:
     """Opening a folder must never run code from it."""
-    modules = () if isinstance(source.model, str) else list(source.model.modules())[1:]
+    if not isinstance(source.model, nn.Module):
+        return True
+    _, *modules = source.model.modules()
     packages = {type(module).__module__.partition(".")[0] for module in modules}
     return packages <= {"torch", "transformers", "sentence_transformers", "peft"}
 
 
-def _sources(folder: Path, records: list[dict[str, Any]]) -> list[Source]:
+def _sources(folder: Path, records: list[SourceRecord]) -> list[Source]:
     """Copies are loaded at once, so that the vectors outlive their folder."""
     models = {}
     for name in {record["copy"] for record in records if "copy" in record}:
         from sentence_transformers import SentenceTransformer
 
         models[name] = SentenceTransformer(str(folder / name), local_files_only=True)
-    return [
-        Source(models.get(r.get("copy"), r["model"]), r["kind"], r["weight"], r["revision"])
-        for r in records
-    ]
+    sources = []
+    for record in records:
+        model = models[record["copy"]] if "copy" in record else record["model"]
+        sources.append(Source(model, record["kind"], record["weight"], record["revision"]))
+    return sources

@@ -5,23 +5,32 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate, chain, groupby
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, NotRequired, TypedDict
 
 import torch
 from torch import Tensor, nn
 
 from st_subspace.encoding.revisions import revision_of
+from st_subspace.files.staging import PathLike
 
-Kind = Literal["pooled", "input"]
+Model = PathLike | nn.Module  # a hub name, a folder or a SentenceTransformer
 _TOKENS_IN_A_BATCH = 1024
+
+
+class SourceRecord(TypedDict):
+    model: str | None
+    kind: str
+    weight: float
+    revision: str
+    copy: NotRequired[str]  # the subfolder that holds a model without a name
 
 
 @dataclass
 class Source:
     """One part of a word's vector: a model's pooled output, or its input embeddings."""
 
-    model: Any  # a hub name, a folder or a SentenceTransformer
-    kind: Kind
+    model: Model
+    kind: str  # "pooled" or "input"
     weight: float = 1.0
     revision: str = ""
     device: str | None = None
@@ -41,7 +50,7 @@ class Source:
 
             self.revision = pooling_digest(self._encoder)
 
-    def record(self) -> dict[str, Any]:
+    def record(self) -> SourceRecord:
         """What is saved. A model that was passed in loaded has no name to be found by."""
         name = self.model if isinstance(self.model, str) else None
         return {"model": name, "kind": self.kind, "weight": self.weight, "revision": self.revision}
@@ -65,7 +74,8 @@ class Source:
         order = sorted(range(len(words)), key=lengths.__getitem__)
         parts = []
         for length, group in groupby(order, key=lengths.__getitem__):
-            texts, size = [words[row] for row in group], _TOKENS_IN_A_BATCH // (length + 1) + 1
+            texts = [words[row] for row in group]
+            size = _TOKENS_IN_A_BATCH // (length + 1) + 1
             for start in range(0, len(texts), size):
                 batch = texts[start : start + size]
                 options = {"batch_size": size, "show_progress_bar": False}
@@ -87,11 +97,12 @@ class Source:
     def _input_embeddings(self) -> tuple[Tensor, Any]:
         from st_subspace.encoding.modules import input_embeddings
 
-        return input_embeddings(
-            self.model, {} if isinstance(self.model, nn.Module) else self._pinned()
-        )
+        return input_embeddings(self.model, self._pinned())
 
     def _pinned(self) -> dict[str, str]:
+        """The arguments that load the very weights that the vectors were made from."""
+        if not isinstance(self.model, str):
+            return {}
         if not Path(self.model).is_absolute():
             return {"revision": self.revision}
         if not Path(self.model).is_dir() or revision_of(self.model)[1] != self.revision:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 import torch
 from torch import Tensor
@@ -15,7 +15,7 @@ from st_subspace.geometry.subspace import Subspace
 from st_subspace.geometry.tokens import ArrayLike, as_tensor
 from st_subspace.texts import as_texts
 from st_subspace.words import building, expansion, saving, vocabulary
-from st_subspace.words.encoding import WordEncoder, sources_for
+from st_subspace.words.encoding import Models, WordEncoder, sources_for
 from st_subspace.words.formats import read_vectors
 from st_subspace.words.vocabulary import word_key
 
@@ -30,21 +30,29 @@ class WordVectors:
     """
 
     def __init__(self, words: Iterable[str], matrix: ArrayLike, *, language: str = "en") -> None:
-        words, rows = as_texts(words, "words"), as_tensor(matrix).detach().to("cpu", torch.float32)
+        words = as_texts(words, "words")
+        rows = as_tensor(matrix).detach().to("cpu", torch.float32)
         if rows.ndim != 2 or len(rows) != len(words) or not rows.numel():
             raise ValueError(
                 f"{len(words)} words need a matrix with a row for each, not {tuple(rows.shape)}."
             )
-        first = dict(zip(reversed(words), reversed(range(len(words))), strict=True))
-        if len(first) < len(words):
-            words, rows = list(dict.fromkeys(words)), rows[sorted(first.values())]
+        first_rows: dict[str, int] = {}
+        for row, word in enumerate(words):
+            first_rows.setdefault(word, row)
+        if len(first_rows) < len(words):
+            words, rows = list(first_rows), rows[list(first_rows.values())]
         norms = torch.linalg.vector_norm(rows, dim=1)
         if len(broken := (~norms.isfinite()).nonzero()):
             raise ValueError(f"The vector of {words[broken[0]]!r} has NaN or infinity. Drop it.")
         self._hold(words, rows, norms, language, None)
 
     def _hold(
-        self, words: list[str], matrix: Tensor, norms: Tensor, language: str, encoder: Any
+        self,
+        words: list[str],
+        matrix: Tensor,
+        norms: Tensor,
+        language: str,
+        encoder: WordEncoder | None,
     ) -> Self:
         self.words, self.language = words, language
         self.matrix: Tensor = matrix
@@ -56,7 +64,7 @@ class WordVectors:
     @classmethod
     def from_model(
         cls,
-        name_or_model: Any = None,
+        name_or_model: Models = None,
         words: Iterable[str] | None = None,
         *,
         kind: str = "pooled",
@@ -140,9 +148,15 @@ class WordVectors:
     def __repr__(self) -> str:
         return f"WordVectors({len(self)} words, dim={self.matrix.shape[1]})"
 
+    def covers(self, word: str) -> bool:
+        """Whether the word has a vector, in the vocabulary or from the encoder."""
+        return bool(word_key(word)) and (self.encoder is not None or word in self)
+
     def row(self, word: str) -> int | None:
         """Where the word is in `words` and `matrix`, if it is there."""
-        return self._rows[word] if word in self._rows else next(iter(self.spellings(word)), None)
+        if word in self._rows:
+            return self._rows[word]
+        return next(iter(self.spellings(word)), None)
 
     def spellings(self, word: str) -> list[int]:
         """The rows of this word in every letter case."""
@@ -189,7 +203,9 @@ class WordVectors:
         if dim != self.matrix.shape[1]:
             raise ValueError(f"The query has {dim} dimensions, not {self.matrix.shape[1]}.")
         if isinstance(query, Subspace):
-            own, top_k = query.words, top_k if query.rank else min(top_k, 0)
+            own = query.words
+            if not query.rank:  # no word is in the empty span
+                top_k = min(top_k, 0)
             scores = query.membership(self.matrix, self.norms)
         else:
             scores = self.cosines(query[None])[0]

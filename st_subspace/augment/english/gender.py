@@ -3,7 +3,7 @@
 from st_subspace.augment.edits import Change
 from st_subspace.augment.english.pronouns import owns_what_follows
 from st_subspace.augment.english.sentence import Sentence
-from st_subspace.augment.pairs import Entry
+from st_subspace.augment.pairs import Entry, builtin_lists
 from st_subspace.texts import word_set
 from st_subspace.words.lexicon import lemmas, usual_tags
 
@@ -112,17 +112,11 @@ def _is_name(sentence: Sentence, start: int, stop: int, entry: Entry) -> bool:
 
 def first_names() -> list[Entry]:
     """US first names, paired by popularity, less those of both genders, places and months."""
-    from faker.providers.person.en_US import Provider
-
-    sides = [dict(side) for side in (Provider.first_names_male, Provider.first_names_female)]
-    male, female = (
-        [
-            name
-            for name in sorted(own, key=lambda name: (-own[name], name))
-            if name not in other and name not in _NOT_ONLY_NAMES
-        ]
-        for own, other in (sides, sides[::-1])
-    )
+    lists = builtin_lists("first_names")
+    male, female = lists["male"].split(), lists["female"].split()
+    unclear = _NOT_ONLY_NAMES | (set(male) & set(female))
+    male = [name for name in male if name not in unclear]
+    female = [name for name in female if name not in unclear]
     return [
         Entry(word, partner, word == pair[0], "listed")
         for pair in zip(male, female, strict=False)
