@@ -1,6 +1,3 @@
-import subprocess
-import sys
-
 import pandas as pd
 import pyarrow.parquet as pq
 import pytest
@@ -56,20 +53,6 @@ def test_a_failure_keeps_the_old_output(command, tmp_path):
     code, _, err = command("score", "--file", source, "--output", target)
     assert (code, target.read_text(), set(tmp_path.iterdir())) == (1, "old", {source, target})
     assert "Line 2" in err
-
-
-def test_help_loads_nothing_heavy():
-    arguments = [
-        sys.executable,
-        "-X",
-        "importtime",
-        "-c",
-        "from st_subspace.cli.main import main; main(['--help'])",
-    ]
-    run = subprocess.run(arguments, capture_output=True, text=True, check=True)
-    loaded = {line.split("|")[-1].strip() for line in run.stderr.splitlines()}
-    assert "st_subspace" in loaded
-    assert not loaded & {"torch", "mteb", "ray", "numpy"}
 
 
 def test_parquet_types_stay(command, tmp_path):
