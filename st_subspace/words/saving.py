@@ -83,6 +83,6 @@ def _sources(folder: Path, records: list[SourceRecord]) -> list[Source]:
         models[name] = SentenceTransformer(str(folder / name), local_files_only=True)
     sources = []
     for record in records:
-        model = models[record["copy"]] if "copy" in record else record["model"]
+        model = record["model"] or models[record["copy"]]
         sources.append(Source(model, record["kind"], record["weight"], record["revision"]))
     return sources
