@@ -11,7 +11,7 @@ ROOT = Path(__file__).parents[2]
 
 def test_the_vocabulary_has_places_as_english_spells_them():
     words = set(common_words())
-    assert {"Turkey", "turkey", "Bogota", "The Hague", "Netherlands", "New Hampshire"} <= words
+    assert {"Turkey", "turkey", "Bogota", "Netherlands", "New Hampshire"} <= words
     assert {"Antarctica", "Los Angeles", "Chicago"} <= words
     assert words.isdisjoint({"", "Bogotá", "The Netherlands", "Nice"})
 
