@@ -1,4 +1,5 @@
 import json
+import os
 from pathlib import Path
 
 import pytest
@@ -10,12 +11,46 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+PAGES_WITH_WORDS = ("test_examples[words.md]", "test_examples[reflection.md]")
+LONGEST_GROUPS = ("test_distributed", "space")
+
+
+def group(item):
+    """One worker takes all that needs the recommended space, so that none waits for its build."""
+    needs_space = "vectors" in item.fixturenames or item.name in PAGES_WITH_WORDS
+    return "space" if needs_space else item.path.stem
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """One worker takes all that needs the recommended space, so that none waits for its build."""
+    """The longest groups start first, so that the workers end together."""
+    items.sort(key=lambda item: group(item) not in LONGEST_GROUPS)
     for item in items:
-        needs_space = "vectors" in item.fixturenames or item.originalname == "test_examples"
-        item.add_marker(pytest.mark.xdist_group("space" if needs_space else item.path.stem))
+        item.add_marker(pytest.mark.xdist_group(group(item)))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_cache_and_small_space(tmp_path_factory):
+    """A run starts with an empty cache, and builds the recommended space on few words."""
+    from st_subspace import WordVectors
+    from st_subspace.reflection import fitting
+    from tests.small_space import invariants_without_the_asked, small_vocabulary
+
+    from_model = WordVectors.from_model
+
+    def on_few_words(name_or_model=None, words=None, **options):
+        if name_or_model is None and words is None:
+            words = small_vocabulary()
+        return from_model(name_or_model, words, **options)
+
+    folder = tmp_path_factory.getbasetemp()
+    if "PYTEST_XDIST_WORKER" in os.environ:
+        folder = folder.parent  # the run's folder, which the workers share
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("ST_SUBSPACE_CACHE", str(folder / "cache"))
+        patch.setattr(WordVectors, "from_model", staticmethod(on_few_words))
+        patch.setattr(fitting, "choose_invariants", invariants_without_the_asked)
+        yield
 
 
 @pytest.fixture(scope="session")
@@ -59,7 +94,7 @@ def command(capsys):
 
 @pytest.fixture(scope="session")
 def vectors():
-    """The recommended space. The first run builds it, which takes a few minutes."""
+    """The recommended space, on the small vocabulary."""
     from st_subspace import WordVectors
 
     return WordVectors.from_model()

@@ -37,7 +37,7 @@ ray.init("local", num_cpus=3, include_dashboard=False, object_store_memory=200_0
 rows = ray.data.from_items(json.loads((folder / "rows.json").read_text()), override_num_blocks=12)
 augmenter = ReflectionAugmenter("gender", probability=0.7)
 jobs = {
-    "scored": score_dataset(rows, folder / "model", batch_size=4),
+    "scored": score_dataset(rows, folder / "model", workers=1, batch_size=4),
     "augmented": augment_dataset(
         rows, augmenter, "sentence1", batch_size=4, keep_original=True, edits_column="edits"
     ),

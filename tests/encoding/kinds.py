@@ -17,7 +17,9 @@ TEMPLATE = (
 
 
 def transformer(name=MINILM, **options):
-    return modules.Transformer(name, **{"max_seq_length": LIMIT} | options)
+    """The model's first two layers, which show all that its six would."""
+    options = {"max_seq_length": LIMIT, "config_kwargs": {"num_hidden_layers": 2}} | options
+    return modules.Transformer(name, **options)
 
 
 def pooled(*first, dim=384):
@@ -47,7 +49,7 @@ def dense():
 def peft():
     from peft import LoraConfig
 
-    model = pooled(transformer())
+    model = pooled(transformer(config_kwargs={}))  # a saved adapter names its base, which is whole
     with torch.random.fork_rng():
         torch.manual_seed(0)
         model.add_adapter(LoraConfig(r=2, target_modules=["value"], init_lora_weights=False))

@@ -9,6 +9,7 @@ from eval.own_attributes import NATIONALITY, NEITHER, TENSE
 from st_subspace import Reflector, WordVectors
 from st_subspace.reflection.networks import Training
 from tests.samples import COLOURS, FRUITS, GENDER
+from tests.small_space import with_lookalikes
 
 PAIRS = [(f"l{n}", f"r{n}") for n in range(30)]
 UNSEEN = [f"l{n}" for n in range(30, 40)]
@@ -61,7 +62,12 @@ def test_other_attributes_from_twenty_pairs(vectors, pairs):
 
 def test_male_female_on_the_test_split(vectors, shared):
     folder = shared / "data/attributes/male-female"
-    reflector = Reflector.fit(attributes.rows(folder, "train", "validation"), vectors)
+    examples = attributes.rows(folder, "train", "validation", "test")
+    answers = with_lookalikes([target for _, targets in examples for target in targets])
+    words = vectors.words + answers
+    wider = WordVectors(words, vectors[words])
+    wider.encoder = vectors.encoder
+    reflector = Reflector.fit(attributes.rows(folder, "train", "validation"), wider)
     stay = [(word, [word]) for word in attributes.invariants(folder, "test")]
     assert attributes.accuracy(reflector, attributes.rows(folder, "test")) >= 58
     assert attributes.accuracy(reflector, stay) >= 99

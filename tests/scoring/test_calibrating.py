@@ -13,7 +13,11 @@ from tests.samples import LEFT, RIGHT
 
 @pytest.fixture(scope="module")
 def untuned():
-    return SubspaceJohnson("distilbert/distilbert-base-uncased", device="cpu")
+    """Two of the six layers. `eval.quality` measures what calibration gains for a whole BERT."""
+    shallow = {"num_hidden_layers": 2}
+    return SubspaceJohnson(
+        "distilbert/distilbert-base-uncased", device="cpu", config_kwargs=shallow
+    )
 
 
 @pytest.fixture(scope="module")
