@@ -13,7 +13,7 @@ from sentence_transformers import SentenceTransformer
 from sentence_transformers.util import ORIGINAL_TRANSFORMER_MODELS, load_file_path
 
 from st_subspace.encoding.calibration import Calibration
-from st_subspace.encoding.module_files import module_files
+from st_subspace.encoding.module_files import module_files, use_lasting_names
 from st_subspace.files.folders import FolderFormat, check_file, read_tensors
 from st_subspace.files.staging import PathLike, finish_staging
 from st_subspace.scoring.options import FLAGS, Options
@@ -32,6 +32,7 @@ def saving(folder: PathLike, options: Options) -> Iterator[Path]:
         yield draft
         if options.calibration:
             save_file(options.calibration._asdict(), draft / _TENSORS)
+        use_lasting_names(draft)
         # Older sentence-transformers reject a similarity that they do not know.
         config = json.loads((draft / _STOCK_CONFIG).read_bytes())
         config |= {"similarity_fn_name": "cosine", "options_file": _FORMAT.manifest}
