@@ -39,6 +39,7 @@ def folder(model, tmp_path_factory):
     with pa.ipc.new_stream(folder / "awkward.arrow", awkward_table().schema) as writer:
         writer.write_table(awkward_table())
     settings = {"RAY_USAGE_STATS_ENABLED": "0", "HF_HUB_OFFLINE": "1"}
+    settings["RAY_worker_niceness"] = "0"  # by default they give way to every other test
     job = [*ISOLATED, sys.executable, Path(__file__).with_name("ray_job.py"), folder]
     # Under a test runner, Ray raises on a string_view where it would fall back for a user.
     env = {k: v for k, v in os.environ.items() if k not in ("PYTEST_CURRENT_TEST", "BUILDKITE")}

@@ -23,11 +23,11 @@ def evaluate(command, tmp_path):
 
 
 def test_texts_are_encoded_once_and_a_run_resumes(evaluate, monkeypatch):
-    encoded, encode = [], SubspaceJohnson.encode
+    encoded, encode = [], SubspaceJohnson.encode_tokens
     monkeypatch.setattr(
         SubspaceJohnson,
-        "encode",
-        lambda self, texts, **k: encoded.extend(texts) or encode(self, texts, **k),
+        "encode_tokens",
+        lambda self, texts, *a, **k: encoded.extend(texts) or encode(self, texts, *a, **k),
     )
     gold = ["1,5", "4", "3", "2", "5", "0"]
     (ours, cosine), out = evaluate(gold, "--subsets")
