@@ -127,6 +127,8 @@ def test_a_saved_folder_suits_older_libraries_and_its_card_runs(model, tmp_path)
     SubspaceJohnson.attach(model, layers=2).save_pretrained(tmp_path)
     config = json.loads((tmp_path / "config_sentence_transformers.json").read_text())
     assert config["similarity_fn_name"] == "cosine"
+    types = [module["type"] for module in json.loads((tmp_path / "modules.json").read_text())]
+    assert {name.rpartition(".")[0] for name in types} == {"sentence_transformers.models"}
     (code,) = re.findall(r"```python\n(.*?)```", (tmp_path / "README.md").read_text(), re.S)
     exec(code, names := {})
     assert names["model"].layers == (2,)
