@@ -3,6 +3,7 @@
 import tempfile
 from pathlib import Path
 from statistics import mean
+from types import SimpleNamespace
 
 import mteb
 import torch
@@ -53,7 +54,13 @@ def padding(data):
 
     sides = list(encode(first)), list(encode(second))
     rows = (
-        (method, 100 * correlations(gold, METHODS[method](Options(), *sides))["spearman"])
+        (
+            method,
+            100
+            * correlations(gold, METHODS[method](SimpleNamespace(options=Options()), *sides))[
+                "spearman"
+            ],
+        )
         for method in ("subspace-johnson", "dynamax", "wmd", "wrd")
     )
     print_table(["BERT, with padding left in", "STSBenchmark"], rows)

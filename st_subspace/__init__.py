@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from st_subspace.scoring.similarity import (
         subspace_johnson_pairwise as subspace_johnson_pairwise,
     )
+    from st_subspace.scoring.spans import Spans as Spans
     from st_subspace.search.index import SubspaceIndex as SubspaceIndex
     from st_subspace.sentences.model import SubspaceJohnson as SubspaceJohnson
     from st_subspace.words.vectors import WordVectors as WordVectors
@@ -21,6 +22,7 @@ __version__ = "0.1.0"
 _MODULES = {
     "ReflectionAugmenter": "augment.augmenter",
     "Reflector": "reflection.reflector",
+    "Spans": "scoring.spans",
     "Subspace": "geometry.subspace",
     "SubspaceIndex": "search.index",
     "SubspaceJohnson": "sentences.model",

@@ -1,4 +1,4 @@
-"""Score and augment a Ray dataset. Each worker sets up once, and then takes batch after batch."""
+"""Score, encode and augment a Ray dataset. Each worker sets up once, for all its batches."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
@@ -14,7 +14,7 @@ from st_subspace.texts import check_columns
 if TYPE_CHECKING:
     from ray.data import Dataset
 
-__all__ = ["Augment", "Score", "augment_dataset", "score_dataset"]
+__all__ = ["Augment", "EncodeSpans", "Score", "augment_dataset", "encode_dataset", "score_dataset"]
 ray_data = require("ray.data", "ray")
 
 
@@ -37,6 +37,23 @@ class Score:
         check_columns(batch.column_names, self._columns, self._output_column)
         scores = self._model.score(*(batch[name] for name in self._columns)).similarity
         return batch.append_column(self._output_column, pa.array(scores.tolist(), pa.float64()))
+
+
+class EncodeSpans:
+    """For `map_batches`, on Arrow batches. `options` are `SubspaceJohnson`'s."""
+
+    def __init__(
+        self, model: PathLike, column: str = "text", output_column: str = "spans", **options: Any
+    ) -> None:
+        from st_subspace.sentences.model import SubspaceJohnson
+
+        self._model = SubspaceJohnson(model, **options)
+        self._column, self._output_column = column, output_column
+
+    def __call__(self, batch: pa.Table) -> pa.Table:
+        check_columns(batch.column_names, [self._column], self._output_column)
+        blobs = self._model.encode_spans(batch[self._column]).to_bytes()
+        return batch.append_column(self._output_column, pa.array(blobs, pa.large_binary()))
 
 
 class Augment:
@@ -67,11 +84,25 @@ def score_dataset(
     **options: Any,
 ) -> "Dataset":
     """Append the score of two columns. `model` is a hub name, or a folder that all workers see."""
-    if not isinstance(model, str) and not hasattr(model, "__fspath__"):
-        raise TypeError("Workers load the model themselves. Save it, and pass its folder.")
+    _check_name(model)
     if isinstance(columns, str) or len(columns) != 2:
         raise ValueError(f"columns must be the names of two columns, not {columns!r}.")
     return _map(dataset, Score, (model, columns), options, workers, gpus, batch_size)
+
+
+def encode_dataset(
+    dataset: "Dataset",
+    model: PathLike,
+    column: str = "text",
+    *,
+    workers: int = 2,
+    gpus: float = 0,
+    batch_size: int = 256,
+    **options: Any,
+) -> "Dataset":
+    """Append a column `spans`, which holds each document's blob for `Spans.from_bytes`."""
+    _check_name(model)
+    return _map(dataset, EncodeSpans, (model, column), options, workers, gpus, batch_size)
 
 
 def augment_dataset(
@@ -88,9 +119,14 @@ def augment_dataset(
     return _map(dataset, Augment, (augmenter, columns), options, workers, 0, batch_size)
 
 
+def _check_name(model: object) -> None:
+    if not isinstance(model, str) and not hasattr(model, "__fspath__"):
+        raise TypeError("Workers load the model themselves. Save it, and pass its folder.")
+
+
 def _map(
     dataset: "Dataset",
-    step: type[Score] | type[Augment],
+    step: type,
     arguments: tuple[object, ...],
     options: dict[str, object],
     workers: int,

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from st_subspace import Reflector, SubspaceIndex, SubspaceJohnson, WordVectors
+from st_subspace import Reflector, Spans, SubspaceIndex, SubspaceJohnson, WordVectors
 
 SAVED = Path(__file__).with_name("saved")
 EXPECTED = json.loads((SAVED / "expected.json").read_text())
@@ -17,6 +17,20 @@ def test_model_1():
     assert (model.layers, model.blend, model.softness) == ((1, -1), 0.5, 0.01)
     score = model.score("red cat", "a red dog").similarity.item()
     assert score == pytest.approx(EXPECTED["model-1"], abs=1e-4)
+
+
+def test_model_1_keeps_its_ranking_and_model_2_has_the_new_one():
+    assert SubspaceJohnson(SAVED / "index-1/subspace_index.encoder").rank_softness == 0.002
+    model = SubspaceJohnson(SAVED / "model-2")
+    assert (model.rank_softness, model.directions) == (None, 4)
+
+
+def test_spans_1():
+    spans = Spans.from_bytes(path.read_bytes() for path in sorted(SAVED.glob("spans-1/*.bin")))
+    expected = json.loads((SAVED / "spans-1/expected.json").read_text())
+    assert SubspaceJohnson(SAVED / "model-2").rank("red cat", spans) == [
+        hit | {"score": pytest.approx(hit["score"], abs=1e-3)} for hit in expected
+    ]
 
 
 def test_index_1(tmp_path):

@@ -10,10 +10,16 @@ import torch
 from st_subspace.encoding.encoded import Encoded
 from st_subspace.encoding.identity import pooling_digest, tensors_digest
 from st_subspace.encoding.model import Role
+from st_subspace.encoding.passages import passages
 from st_subspace.files.digests import digest
+from st_subspace.scoring.blobs import Document, short_ids
 from st_subspace.scoring.options import Options
+from st_subspace.scoring.ranking import Ranker
+from st_subspace.scoring.spans import Spans
 from st_subspace.sentences.model import SubspaceJohnson
 from st_subspace.words.vectors import WordVectors
+
+_ALGORITHM = 3  # raise it when a method or a metric changes, since results are cached
 
 
 def words_of(text: str) -> list[str]:
@@ -48,12 +54,38 @@ class TokenStore:
             store._scope, store._numbers, store._encoded = None, {}, []
         return store
 
+    def ranker(self) -> Ranker:
+        if isinstance(self.model, WordVectors):
+            return Ranker(self.options, (torch.zeros(1), torch.zeros(1)))
+        return self.model.span_encoder().ranker()
+
+    def spans(self, documents: Sequence[Encoded]) -> Spans:
+        """As `encode_spans` gives them. Only a text of several passages is encoded again."""
+        ranker, limit = self.ranker(), self.options.passage_tokens
+        if isinstance(self.model, WordVectors):
+            return Spans(Document(b"", short_ids([]), [ranker.passage(text)]) for text in documents)
+        encoder, reader = self.model.span_encoder(), self.model.reader("document")
+        parts = passages(reader, [text.text for text in documents], limit)
+        long = [text.text for text, own in zip(documents, parts, strict=True) if len(own) > 1]
+        split = dict(zip(long, encoder.stream(long), strict=True))
+        return Spans(
+            split.get(text.text)
+            or Document(encoder.identity, short_ids([]), [ranker.passage(text)])
+            for text in documents
+        )
+
     def identity(self) -> dict[str, str]:
         """All that decides the vectors and the score, as a key for cached results."""
         model = self.model
         if isinstance(model, WordVectors):
-            return {"weights": tensors_digest([model.matrix]), "words": digest(model.words)}
-        return {"weights": pooling_digest(model), "options": digest(model.fingerprint)}
+            return {
+                "weights": tensors_digest([model.matrix]),
+                "settings": digest([_ALGORITHM, model.words]),
+            }
+        return {
+            "weights": pooling_digest(model),
+            "settings": digest([_ALGORITHM, model.fingerprint]),
+        }
 
     def enter(self, scope: object) -> None:
         """Forget the texts of another `scope`, such as the task before."""

@@ -26,7 +26,6 @@ if TYPE_CHECKING:
 
 Task: TypeAlias = "ScoredPairs | Rankings | WordTask | AbsTask"
 Result = TypeVar("Result")
-_ALGORITHM = 2  # raise it when a method or a metric changes
 
 
 @dataclass
@@ -55,7 +54,7 @@ class Runner:
     def _remembered(self, task: str, method: str, compute: Callable[[], Result]) -> Result:
         return cached(
             self.cache,
-            [__version__, _ALGORITHM, self._identity, task, method],
+            [__version__, self._identity, task, method],
             lambda folder: (folder / "result.json").write_text(json.dumps(compute())),
             lambda folder: json.loads((folder / "result.json").read_text()),
         )
@@ -67,7 +66,7 @@ class Runner:
             self.store.enter(key)
             texts = self.store[self.store.add(data.first + data.second)]
             count = len(data.first)
-            return METHODS[method](self.store.options, texts[:count], texts[count:]).tolist()
+            return METHODS[method](self.store, texts[:count], texts[count:]).tolist()
 
         return np.array(self._remembered(key, method, compute))
 
@@ -88,7 +87,7 @@ class Runner:
             rows = (
                 r
                 for q, t in jobs
-                for r in score_matrix(method, store.options, q, store[store.add(t, "document")])
+                for r in score_matrix(method, store, q, store[store.add(t, "document")])
             )
             return [
                 float(average_precision_score(*pair))

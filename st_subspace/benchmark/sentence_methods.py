@@ -6,17 +6,18 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from st_subspace.benchmark.encoded import words_of
+from st_subspace.benchmark.encoded import TokenStore, words_of
 from st_subspace.encoding.encoded import Encoded
 from st_subspace.extras import require
 from st_subspace.geometry.sides import Side
 from st_subspace.scoring.options import Options
 from st_subspace.scoring.precision_recall import f1, pair_scores
-from st_subspace.scoring.ranking import rank_scores
+from st_subspace.scoring.ranking import best_passages
 from st_subspace.scoring.similarity import similarity
+from st_subspace.scoring.soft_ranking import soft_scores
 
 Texts = Sequence[Encoded]
-Method = Callable[[Options, Texts, Texts], Tensor]
+Method = Callable[[TokenStore, Texts, Texts], Tensor]
 
 
 def _side(texts: Texts) -> Side:
@@ -24,7 +25,7 @@ def _side(texts: Texts) -> Side:
 
 
 def _each_pair(score: Callable[[Encoded, Encoded], Tensor | float], empty: float = 0.0) -> Method:
-    def method(options: Options, first: Texts, second: Texts) -> Tensor:
+    def method(store: TokenStore, first: Texts, second: Texts) -> Tensor:
         pairs = zip(first, second, strict=True)
         return torch.tensor(
             [float(score(a, b)) if len(a.tokens) and len(b.tokens) else empty for a, b in pairs]
@@ -67,13 +68,13 @@ def _bertscore(a: Encoded, b: Encoded) -> Tensor:
     return f1(precision, recall)
 
 
-def _wmd_of_pairs(options: Options, first: Texts, second: Texts) -> Tensor:
-    scores = _each_pair(_wmd, empty=torch.nan)(options, first, second)
+def _wmd_of_pairs(store: TokenStore, first: Texts, second: Texts) -> Tensor:
+    scores = _each_pair(_wmd, empty=torch.nan)(store, first, second)
     return scores.nan_to_num(float(scores.nan_to_num(0).min()))  # an empty text is farthest
 
 
 def _symbolic(formula: Callable[[int, int, int], float]) -> Method:
-    def method(options: Options, first: Texts, second: Texts) -> Tensor:
+    def method(store: TokenStore, first: Texts, second: Texts) -> Tensor:
         sets = (
             [set(words_of(text.text)) for text in pair] for pair in zip(first, second, strict=True)
         )
@@ -87,7 +88,7 @@ def _symbolic(formula: Callable[[int, int, int], float]) -> Method:
 def _subspace_form(formula: Callable[[Tensor, Tensor, Tensor], Tensor]) -> Method:
     """Our own forms. A text's size is Σ‖a‖, and the overlap is the lesser of the two Σ‖P a‖."""
 
-    def method(options: Options, first: Texts, second: Texts) -> Tensor:
+    def method(store: TokenStore, first: Texts, second: Texts) -> Tensor:
         sizes = torch.tensor(
             [[t.tokens.norm(dim=1).sum() for t in side] for side in (first, second)]
         )
@@ -102,17 +103,25 @@ def _cosine_of(vector: Callable[[Encoded], Tensor]) -> Method:
     return _each_pair(lambda a, b: torch.cosine_similarity(vector(a), vector(b), dim=0))
 
 
-def _rank(options: Options, first: Texts, second: Texts) -> Tensor:
+def _rank(store: TokenStore, first: Texts, second: Texts) -> Tensor:
     pairs = zip(first, second, strict=True)
-    return torch.tensor([float(rank_scores([a], [b], options)) for a, b in pairs])
+    return torch.tensor([float(_rank_matrix(store, [a], [b])) for a, b in pairs])
+
+
+def _rank_matrix(store: TokenStore, queries: Texts, documents: Texts) -> Tensor:
+    if store.options.rank_softness is not None:
+        return soft_scores(queries, documents, store.options)
+    ranker, spans = store.ranker(), store.spans(documents).packed
+    scores = ranker.scores(list(map(ranker.query, queries)), spans)
+    return torch.stack([torch.from_numpy(best_passages(row, spans)[0]) for row in scores])
 
 
 METHODS: dict[str, Method] = {
-    "subspace-johnson": lambda options, a, b: similarity(_side(a), _side(b), options, True),
+    "subspace-johnson": lambda store, a, b: similarity(_side(a), _side(b), store.options, True),
     "cosine": lambda _, a, b: torch.linalg.vecdot(_pooled(a), _pooled(b)),
-    "precision": lambda options, a, b: pair_scores(a, b, options).precision,
-    "recall": lambda options, a, b: pair_scores(a, b, options).recall,
-    "f1": lambda options, a, b: pair_scores(a, b, options).f1,
+    "precision": lambda store, a, b: pair_scores(a, b, store.options).precision,
+    "recall": lambda store, a, b: pair_scores(a, b, store.options).recall,
+    "f1": lambda store, a, b: pair_scores(a, b, store.options).f1,
     "rank": _rank,
     "mean-cosine": _cosine_of(lambda text: text.tokens.mean(0)),
     "cls-cosine": _cosine_of(lambda text: text.tokens[0]),
@@ -134,12 +143,12 @@ def _pooled(texts: Texts) -> Tensor:
     return normalize(torch.stack([text.pooled for text in texts]))
 
 
-def score_matrix(method: str, options: Options, first: Texts, second: Texts) -> Tensor:
+def score_matrix(method: str, store: TokenStore, first: Texts, second: Texts) -> Tensor:
     """(n, m) scores. Methods with no kernel for this take a row at a time."""
     if method == "subspace-johnson":
-        return similarity(_side(first), _side(second), options, pairwise=False)
+        return similarity(_side(first), _side(second), store.options, pairwise=False)
     if method == "rank":
-        return rank_scores(first, second, options)
+        return _rank_matrix(store, first, second)
     if method == "cosine":
         return _pooled(first) @ _pooled(second).T
-    return torch.stack([METHODS[method](options, [text] * len(second), second) for text in first])
+    return torch.stack([METHODS[method](store, [text] * len(second), second) for text in first])

@@ -104,12 +104,10 @@ class MtebModel:
         return torch.cat([pooled, _STEP * torch.tensor(numbers)[:, None]], dim=1).numpy()
 
     def similarity(self, first: ArrayLike, second: ArrayLike) -> Tensor:
-        return score_matrix(
-            self.method, self.store.options, self._texts(first), self._texts(second)
-        )
+        return score_matrix(self.method, self.store, self._texts(first), self._texts(second))
 
     def similarity_pairwise(self, first: ArrayLike, second: ArrayLike) -> Tensor:
-        return METHODS[self.method](self.store.options, self._texts(first), self._texts(second))
+        return METHODS[self.method](self.store, self._texts(first), self._texts(second))
 
     def _texts(self, vectors: ArrayLike) -> list[Encoded]:
         column = torch.atleast_2d(torch.as_tensor(vectors))[:, -1]

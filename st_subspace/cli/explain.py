@@ -1,36 +1,66 @@
-"""Show how much of each word the other text covers."""
+"""Show how much of each word the other text covers, or which passages cover a query."""
 
 import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from st_subspace.cli import options as shared
-from st_subspace.cli.terminal import coloured, has_colour, printable
+from st_subspace.cli.terminal import coloured, has_colour, marked, printable
+
+if TYPE_CHECKING:
+    from st_subspace.scoring.explanation import Explanation
+    from st_subspace.scoring.selection_explanation import SelectionExplanation
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("texts", nargs=2, metavar="TEXT")
-    parser.add_argument("--output", "--html", type=Path, help="an HTML page to write")
+    add = parser.add_argument
+    add("texts", nargs="+", metavar="TEXT", help="two texts, or a query and its documents")
+    add("--select", action="store_true", help="the first is a query, also with one document")
+    add("--top-k", type=shared.positive, help="passages to select (one for each document)")
+    add("--output", "--html", type=Path, help="an HTML page to write")
     shared.add_model_arguments(parser)
 
 
 def run(options: Namespace) -> None:
     from st_subspace.files.staging import staged
+
+    first, *others = options.texts
+    if not others or (len(others) > 1 and not any(" " in text for text in options.texts)):
+        raise ValueError("Give two texts, or a query and its documents, each in quotes.")
+    model = shared.load_model(options)
+    if options.select or options.top_k or len(others) > 1:
+        explanation = model.explain(first, others, top_k=options.top_k or len(others))
+        _show_selection(explanation)
+    else:
+        explanation = model.explain(first, others[0])
+        _show_pair(explanation)
+    if options.output:
+        with staged(options.output) as draft:
+            draft.write_text(explanation.to_html(), "utf-8", errors="replace")
+
+
+def _show_pair(explanation: "Explanation") -> None:
     from st_subspace.scoring.explanation import colour
 
     def shown(text: str, coverage: float | None) -> str:
         if coverage is None:
             return printable(text)
         if has_colour(sys.stdout):
-            return coloured(text, "30;48;2;{};{};{}".format(*colour(coverage))) + coloured(
-                f"({coverage:.2f})", "2"
-            )
+            word = coloured(text, "30;48;2;{};{};{}".format(*colour(coverage)))
+            return word + coloured(f"({coverage:.2f})", "2")
         return f"{printable(text)}({coverage:.2f})"
 
-    explanation = shared.load_model(options).explain(*options.texts)
     print(f"{explanation.score:.6f}")
     for pieces in explanation.pieces():
         print("".join(shown(*piece) for piece in pieces))
-    if options.output:
-        with staged(options.output) as draft:
-            draft.write_text(explanation.to_html(), "utf-8", errors="replace")
+
+
+def _show_selection(explanation: "SelectionExplanation") -> None:
+    from st_subspace.scoring.selection_explanation import heading, pieces
+
+    print(printable(explanation.query))
+    for number, (hit, text, marks) in enumerate(explanation.passages, 1):
+        print(printable(heading(number, hit)))
+        print("  ", marked(pieces(text, marks), sys.stdout))
+    print(printable(explanation.ending()))

@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 from sentence_transformers import SentenceTransformer
+from torch.nn.functional import normalize
 from tqdm.auto import tqdm
 
 from st_subspace.encoding.encoded import Encoded, Extraction
@@ -24,7 +25,7 @@ def encode_in_batches(
     *,
     batch_size: int = 32,
     show_progress_bar: bool | None = None,
-    device: str | list[str] | None = None,
+    device: str | None = None,
     pool: Any = None,
     chunk_size: int | None = None,
     **settings: Any,
@@ -43,14 +44,15 @@ def encode_in_batches(
     pieces.sort(key=counts.__getitem__, reverse=True)
     # The options go with each call, since the workers of a pool hold an older copy of the model.
     settings |= {"extraction": extraction, "batch_size": batch_size, "chunk_size": chunk_size}
+    settings |= {"pool": pool} if pool else {"device": device or None}
     found: dict[str, Encoded] = {}
     progress = tqdm(total=len(pieces), unit="text", disable=not show_progress_bar)
-    with progress, _place(model, pool, device) as place:
-        step = _TEXTS_IN_FLIGHT if "pool" in place else batch_size
+    with progress, _keeping_modes(model):
+        step = _TEXTS_IN_FLIGHT if pool else batch_size
         for start in range(0, len(pieces), step):
             batch = pieces[start : start + step]
             rows = SentenceTransformer.encode(
-                model, batch, output_value=None, show_progress_bar=False, **settings, **place
+                model, batch, output_value=None, show_progress_bar=False, **settings
             )
             found.update(zip(batch, map(_unpadded, batch, rows), strict=True))
             progress.update(len(batch))
@@ -63,19 +65,13 @@ def encode_in_batches(
 
 
 @contextmanager
-def _place(
-    model: SentenceTransformer, pool: Any, device: str | list[str] | None
-) -> Iterator[dict[str, Any]]:
-    """Where the stock code should encode. Workers are started once, for all batches."""
+def _keeping_modes(model: SentenceTransformer) -> Iterator[None]:
+    """The stock code ends training mode, also for a model that shares these modules."""
     training = [module for module in model.modules() if module.training]
-    starts_pool = pool is None and isinstance(device, list) and device
-    pool = model.start_multi_process_pool(device) if starts_pool else pool
     try:
-        yield {"pool": pool} if pool else {"device": device or None}
+        yield
     finally:
-        if starts_pool:
-            model.stop_multi_process_pool(pool)
-        for module in training:  # they may be shared with a model that is being trained
+        for module in training:
             module.training = True
 
 
@@ -92,7 +88,7 @@ def _unpadded(text: str, row: Features) -> Encoded:
 
 
 def _joined(text: str, parts: list[Part], found: dict[str, Encoded]) -> Encoded:
-    """One text's windows as one. Pooled vectors are averaged."""
+    """One text's windows as one. Pooled vectors are averaged, and keep their length."""
     if parts == [(0, len(text))]:
         return found[text]
     rows = [found[text[start:end]] for start, end in parts]
@@ -101,12 +97,13 @@ def _joined(text: str, parts: list[Part], found: dict[str, Encoded]) -> Encoded:
         for row, (start, _) in zip(rows, parts, strict=True)
         if row.offsets is not None
     ]
+    pooled = torch.stack([row.pooled for row in rows])
     return Encoded(
         text,
         torch.cat([row.tokens for row in rows]),
         torch.cat([row.ids for row in rows]),
         torch.cat([row.special for row in rows]),
-        torch.stack([row.pooled for row in rows]).mean(0),
+        normalize(pooled.mean(0), dim=0) * pooled.norm(dim=1).mean(),
         torch.cat(offsets) if offsets else None,
     )
 

@@ -39,6 +39,9 @@ class Kind:
     def keeps_the_end(self) -> bool:
         return False
 
+    def has_offsets(self) -> bool:
+        return False
+
     def special_ids(self) -> list[int]:
         return []
 
@@ -88,12 +91,18 @@ class TransformerKind(Kind):
     def limit(self, settings: Settings) -> int | None:
         processing = merged(self.module.processing_kwargs, settings.get("processing_kwargs"))
         sections = ("chat_template", "common", "text")
+        cuts = (processing.get(section, {}).get("truncation") for section in sections)
+        if next((cut for cut in cuts if cut is not None), True) in (False, "do_not_truncate"):
+            return None
         given = (processing.get(section, {}).get("max_length") for section in sections)
         for_task = getattr(self.module, f"{settings.get('task')}_length", None)
         return next(filter(None, given), None) or for_task or self.module.max_seq_length
 
     def keeps_the_end(self) -> bool:
         return self.module.tokenizer.truncation_side == "left"
+
+    def has_offsets(self) -> bool:
+        return self.module.tokenizer.is_fast
 
     def special_ids(self) -> list[int]:
         return self.module.tokenizer.all_special_ids
@@ -109,7 +118,7 @@ class TransformerKind(Kind):
     def uncut(
         self, preprocess: Preprocess, texts: list[str], settings: Settings, offsets: bool
     ) -> list[Tokenized]:
-        if offsets and not self.module.tokenizer.is_fast:
+        if offsets and not self.has_offsets():
             raise self._no_offsets()
         processing = merged(self.module.processing_kwargs, settings.get("processing_kwargs"))
         for section in processing.values():
@@ -127,6 +136,9 @@ class StaticKind(Kind):
 
     def limit(self, settings: Settings) -> int | None:
         return (self.module.tokenizer.truncation or {}).get("max_length")
+
+    def has_offsets(self) -> bool:
+        return True
 
     def unknown_id(self) -> int | None:
         tokenizer = self.module.tokenizer

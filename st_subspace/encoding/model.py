@@ -1,6 +1,7 @@
 """A SentenceTransformer whose embeddings are token vectors."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, Literal
 
 import torch
@@ -20,6 +21,7 @@ from st_subspace.texts import as_texts
 Role = Literal["", "query", "document"]
 _PROMPT_NAMES = {"": (), "query": ("query",), "document": ("document", "passage", "corpus")}
 _OUTPUTS = ("sentence_embedding", "token_embeddings", "pooled_embedding")
+_READING = ("prompt", "task", "processing_kwargs")
 _CHARACTERS_FOR_IDF = 200_000
 
 
@@ -27,11 +29,12 @@ class TokenTransformer(SentenceTransformer):
     """Stock modules inside, so that a saved folder is also a plain SentenceTransformer."""
 
     settings: Extraction
+    truncate_dim: int | None
 
     def __init__(self, model_name_or_path: str | None, **kwargs: Any) -> None:
         _refuse_lossy(kwargs.get("truncate_dim"), None)
         super().__init__(model_name_or_path, **kwargs)
-        self.truncate_dim = None  # a saved one applies to pooled vectors
+        self.pooled_dim, self.truncate_dim = self.truncate_dim, None  # a saved one is for those
         prepare_for_tokens(self)
 
     @property
@@ -56,8 +59,27 @@ class TokenTransformer(SentenceTransformer):
             options.pop(name, None)  # they shape what `encode` returns
         if offsets:
             options["processing_kwargs"] = merged(options.get("processing_kwargs"), WITH_OFFSETS)
+        texts = as_texts(texts)
+        with self.workers(self._with_role(role, options)) as options:
+            return encode_in_batches(self, texts, extraction or self.settings, **options)
+
+    def reader(self, role: Role = "", **options: Any) -> Reader:
+        """How `encode_tokens` would tokenize with these arguments."""
         options = self._with_role(role, options)
-        return encode_in_batches(self, as_texts(texts), extraction or self.settings, **options)
+        return Reader(self, **{name: options[name] for name in _READING if name in options})
+
+    @contextmanager
+    def workers(self, options: dict[str, Any]) -> Iterator[dict[str, Any]]:
+        """`encode`'s options with a pool in place of a list of devices, to serve many calls."""
+        devices = options.get("device")
+        if not isinstance(devices, list) or not devices or options.get("pool"):
+            yield options
+            return
+        pool = self.start_multi_process_pool(devices)
+        try:
+            yield options | {"device": None, "pool": pool}
+        finally:
+            self.stop_multi_process_pool(pool)
 
     def token_ids(self, texts: Sequence[str]) -> Iterator[Sequence[int]]:
         """Each text's tokens before the model's cut. A huge text is known by its start."""
@@ -100,6 +122,9 @@ class TokenTransformer(SentenceTransformer):
         if output_value not in (None, *_OUTPUTS, "input_ids", "attention_mask"):
             raise ValueError(f"output_value must be None or in {_OUTPUTS}, not {output_value!r}.")
         inputs = kwargs.pop("sentences", inputs)
+        pooled_dim = self.pooled_dim
+        if output_value == "pooled_embedding":
+            pooled_dim, truncate_dim = truncate_dim or pooled_dim, None
         texts = self.encode_tokens(
             as_texts(inputs, "inputs"),
             prompt_name=prompt_name,
@@ -113,7 +138,7 @@ class TokenTransformer(SentenceTransformer):
             chunk_size=chunk_size,
             **kwargs,
         )
-        rows = [_output(text, output_value, normalize_embeddings) for text in texts]
+        rows = [_output(text, output_value, pooled_dim, normalize_embeddings) for text in texts]
         is_stacked = convert_to_numpy or convert_to_tensor
         if is_stacked and output_value == "sentence_embedding":
             stacked = pad_sequence(rows, batch_first=True) if rows else torch.zeros(0, 0, 0)
@@ -150,15 +175,16 @@ class TokenTransformer(SentenceTransformer):
         return options | {"prompt": self.prompts.get(name or self.default_prompt_name) or ""}
 
 
-def _output(text: Encoded, name: str | None, unit: bool) -> Any:
+def _output(text: Encoded, name: str | None, pooled_dim: int | None, unit: bool) -> Any:
     if name in ("sentence_embedding", "token_embeddings"):
         return text.tokens
+    pooled = text.pooled[:pooled_dim]
     features = {
         "sentence_embedding": text.tokens,
         "token_embeddings": text.tokens,
         "attention_mask": torch.ones_like(text.special),
         "input_ids": text.ids,
-        "pooled_embedding": normalize(text.pooled, dim=0) if unit else text.pooled,
+        "pooled_embedding": normalize(pooled, dim=0) if unit else pooled,
     }
     return features[name] if name else features
 

@@ -23,7 +23,11 @@ class Reader:
 
     def __init__(self, model: SentenceTransformer, **settings: Any) -> None:
         self._model, self._settings = model, settings
+        processing = merged(settings.get("processing_kwargs")).values()
+        if any(section.get("padding_side") == "left" for section in processing):
+            raise ValueError("Left padding would let the batch change a score. Leave it out.")
         self.kind = kind_of(route(model, settings.get("task"))[0])
+        self.prompt: str = settings.get("prompt") or ""
         self.limit = self.kind.limit(settings)
 
     def features(self, texts: Sequence[str]) -> Features:
@@ -86,7 +90,7 @@ class Reader:
             own_ends = (end for (_, end), kept in zip(offsets, own, strict=True) if kept)
             ends.append(max(own_ends, default=None))
         if ends[0] is None:  # the tokenizer drops what it does not know
-            return len(self._settings.get("prompt") or ""), False
+            return len(self.prompt), False
         return ends[0] - 1, ends[0] == ends[1]
 
     def _wants_offsets(self) -> bool:

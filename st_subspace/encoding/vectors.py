@@ -53,13 +53,15 @@ def _from_layers(
 ) -> tuple[Features, Tensor]:
     """The stock output, and the layers' mean after any module that projects the tokens."""
 
-    def finished(tokens: Tensor) -> Features:
-        return nn.Sequential(*later)(features | {"token_embeddings": tokens})
+    def finished(tokens: Tensor, **others: Any) -> Features:
+        return nn.Sequential(*later)(features | {"token_embeddings": tokens} | others)
 
     names = [name for name in first.tokenizer.model_input_names if name in features]
     states = hidden_states(first.model, {name: features[name] for name in names})
     mean = torch.stack([states[layer].float() for layer in layers]).mean(0)
-    output = finished(states[-1])
+    # The stock module passes all layers on only if its configuration asks for them.
+    everything = {"all_layer_embeddings": states} if first.config.output_hidden_states else {}
+    output = finished(states[-1], **everything)
     if output["token_embeddings"] is states[-1]:
         return output, mean
     return output, finished(mean.to(states[-1].dtype))["token_embeddings"]

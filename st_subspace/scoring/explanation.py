@@ -11,12 +11,13 @@ from st_subspace.encoding.encoded import Encoded
 from st_subspace.geometry.sides import Side
 from st_subspace.geometry.spans import decompose
 from st_subspace.scoring.options import Options
-from st_subspace.scoring.similarity import similarity
+from st_subspace.scoring.similarity import similarity, warn_if_saturated
 from st_subspace.scoring.words import words_of
 
 _STYLE = """
 body { font: 18px/2.6 system-ui, sans-serif; max-width: 46em; margin: 1.5em auto; padding: 0 1em }
 h1 { font-size: 1.1em; margin: 0 }
+h2 { font-size: .85em; line-height: 1.4; margin: 1.2em 0 0; color: #444 }
 p { white-space: pre-wrap; overflow-wrap: anywhere; margin: .4em 0 }
 ruby { padding: .1em .15em; border-radius: .2em; ruby-position: under }
 rt { font-size: .6em }
@@ -64,14 +65,8 @@ class Explanation:
 
     def to_html(self) -> str:
         """A page that loads nothing and runs no script."""
-        policy = "default-src 'none'; style-src 'unsafe-inline'"
-        return (
-            f'<!doctype html><html><meta charset="utf-8"><title>Word coverage</title>'
-            f'<meta http-equiv="Content-Security-Policy" content="{policy}"><style>{_STYLE}</style>'
-            f"<h1>Similarity {self.score:.3f} of 2</h1>{self._repr_html_()}"
-            "<small>How much of each word the other text covers: orange is little, blue is most."
-            "</small></html>"
-        )
+        note = "How much of each word the other text covers: orange is little, blue is most."
+        return page("Word coverage", f"Similarity {self.score:.3f} of 2", self._repr_html_(), note)
 
     def _repr_html_(self) -> str:
         def marked(text: str, coverage: float | None) -> str:
@@ -84,6 +79,16 @@ class Explanation:
         return "".join(f'<p dir="auto">{line}</p>' for line in lines)
 
 
+def page(title: str, heading: str, body: str, note: str) -> str:
+    """The arguments are HTML. The page's policy lets it load nothing and run no script."""
+    policy = "default-src 'none'; style-src 'unsafe-inline'"
+    return (
+        f'<!doctype html><html><meta charset="utf-8"><title>{title}</title>'
+        f'<meta http-equiv="Content-Security-Policy" content="{policy}"><style>{_STYLE}</style>'
+        f"<h1>{heading}</h1>{body}<small>{note}</small></html>"
+    )
+
+
 def colour(coverage: float) -> tuple[int, ...]:
     """From orange through white to blue, which colour-blind readers can tell apart."""
     strength = min(1, abs(coverage - 0.65) / 0.35)
@@ -93,6 +98,7 @@ def colour(coverage: float) -> tuple[int, ...]:
 
 def explain(a: Encoded, b: Encoded, options: Options) -> Explanation:
     """Both texts must have their offsets."""
+    warn_if_saturated([len(a.tokens), len(b.tokens)], a.tokens.shape[1], options)
     score = similarity(Side([a.tokens]), Side([b.tokens]), options, pairwise=True)
     return Explanation(a.text, b.text, _words(a, b, options), _words(b, a, options), float(score))
 

@@ -12,7 +12,7 @@ from st_subspace.geometry.coverage import Measure, pair_coverages
 from st_subspace.geometry.sides import Side, on_sides
 from st_subspace.geometry.tokens import TokenSets
 from st_subspace.scoring.options import Options
-from st_subspace.scoring.similarity import from_coverages
+from st_subspace.scoring.similarity import from_coverages, warn_if_saturated
 
 _IDF_FLOOR = 0.05  # a token that every text has still counts a little
 
@@ -35,6 +35,7 @@ def pair_scores(
     """On the CPU. `idf` weighs tokens by their ids."""
 
     def kernel(a: TokenSets, b: TokenSets) -> Tensor:
+        warn_if_saturated([*a.lengths, *b.lengths], max(a.dim, b.dim), options)
         precision, recall = pair_coverages(a, b, Measure(options.weights, options.softness)).T
         similarity = from_coverages(precision + recall, a, b, options)
         return torch.stack([similarity, precision, recall, f1(precision, recall)])
@@ -54,15 +55,14 @@ def best_of(scores: Scores, sizes: Sequence[int]) -> Scores:
     return Scores(*(column[rows] for column in scores))
 
 
-def rescaled(scores: Scores, baseline: Scores) -> Scores:
-    """The mean of the `baseline` moves to 0, and a perfect score stays where it is."""
-    tops = Scores(*torch.tensor([2.0, 1, 1, 1]))
-    return Scores(
-        *(
-            (column - base.mean()) / (1 - base.mean() / top)
-            for column, base, top in zip(scores, baseline, tops, strict=True)
-        )
-    )
+def rescaled(scores: Scores, baseline: Scores | float) -> Scores:
+    """Move the mean of the `baseline`, or that coverage, to 0. A perfect score stays."""
+    tops = torch.tensor([[2.0], [1], [1], [1]])
+    if isinstance(baseline, Scores):
+        shares = torch.stack(baseline).mean(1, keepdim=True) / tops
+    else:
+        shares = torch.tensor(baseline)
+    return Scores(*(torch.stack(scores) - shares * tops) / (1 - shares))
 
 
 def inverse_frequencies(texts: Iterable[Sequence[int]]) -> Tensor:

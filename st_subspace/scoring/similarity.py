@@ -9,10 +9,11 @@ from typing import Any
 
 from torch import Tensor
 
+from st_subspace.encoding.notices import SaturationWarning, notify
 from st_subspace.geometry.coverage import Measure, Weighting, coverage_matrix, pair_coverages
 from st_subspace.geometry.sides import Side, mean_cosines, on_sides
 from st_subspace.geometry.tokens import ArrayLike, TokenSets
-from st_subspace.scoring.options import Options
+from st_subspace.scoring.options import FLAGS, Options
 
 
 def subspace_johnson(
@@ -65,11 +66,17 @@ def subspace_johnson_pairwise(
     return similarity(Side(a, a_mask, a_weights), Side(b, b_mask, b_weights), options, True)
 
 
-def similarity(a: Side, b: Side, options: Options, pairwise: bool) -> Tensor:
-    """(n,) for pairs, or else (n, m)."""
+def similarity(
+    a: Side, b: Side, options: Options, pairwise: bool, *, warns: bool = False
+) -> Tensor:
+    """(n,) for pairs, or else (n, m). It `warns` of texts that are too long for it."""
     measure = Measure(options.weights, options.softness)
 
     def kernel(first: TokenSets, second: TokenSets) -> Tensor:
+        if warns:
+            warn_if_saturated(
+                [*first.lengths, *second.lengths], max(first.dim, second.dim), options
+            )
         if pairwise:
             return from_coverages(
                 pair_coverages(first, second, measure).sum(1), first, second, options
@@ -85,6 +92,12 @@ def from_coverages(sums: Tensor, a: TokenSets, b: TokenSets, options: Options) -
         return sums
     cosines = mean_cosines(a, b, pairwise=sums.ndim == 1)
     return sums.lerp(2 * cosines.to(sums), options.blend)
+
+
+def warn_if_saturated(lengths: list[int], dim: int, options: Options) -> None:
+    """A hard span of half the dimensions covers at least 0.7 of any text, related or not."""
+    if not options.softness and max(lengths, default=0) > dim / 2:
+        notify(SaturationWarning(1, dim))
 
 
 class BoundSimilarity:
@@ -108,5 +121,7 @@ class BoundSimilarity:
         b_weights: ArrayLike | None = None,
         **changes: Any,
     ) -> Tensor:
+        if wrong := [name for name in changes if name not in FLAGS or not FLAGS[name].compares]:
+            raise TypeError(f"{wrong[0]} is no option of a similarity. Set it on the model.")
         sides = Side(a, a_mask, a_weights), Side(b, b_mask, b_weights)
-        return similarity(*sides, self._options.changed(changes), self._pairwise)
+        return similarity(*sides, self._options.changed(changes), self._pairwise, warns=True)

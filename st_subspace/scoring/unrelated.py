@@ -1,4 +1,7 @@
-"""Model-written sentences that have nothing to do with each other."""
+"""Model-written sentences that have nothing to do with each other.
+
+Stored spans are centred on their tokens, so a change here is a change of that format.
+"""
 
 UNRELATED = [
     "The ferry leaves the harbour shortly after dawn.",

@@ -14,8 +14,7 @@ from tqdm.auto import tqdm
 from st_subspace.encoding import identity
 from st_subspace.encoding.notices import warn_once
 from st_subspace.files.staging import PathLike
-from st_subspace.geometry.bases import weighted
-from st_subspace.scoring.ranking import document_bases, query_tokens
+from st_subspace.geometry.bases import soft_bases, weighted
 from st_subspace.search import scanning
 from st_subspace.search.store import Chunk, Id, Store, append, part, sole_writer
 from st_subspace.sentences.model import SubspaceJohnson
@@ -118,7 +117,7 @@ class SubspaceIndex:
         hits = []
         with warn_once():
             for batch in in_batches(texts, _QUERIES_AT_ONCE, _QUERY_CHARACTERS_AT_ONCE, len):
-                tokens = list(map(query_tokens, self._model.encode_tokens(batch, "query")))
+                tokens = [q.tokens[~q.special] for q in self._model.encode_tokens(batch, "query")]
                 found = self._hits(list(filter(len, tokens)), top_k, None if exhaustive else size)
                 hits += [next(found) if len(query) else [] for query in tokens]
         return hits
@@ -182,10 +181,9 @@ def _chunks(
         for batch in batches:
             names, texts = map(list, zip(*batch, strict=True))
             encoded = model.encode_tokens(texts, "document", batch_size=batch_size)
-            tokens, bases = (
-                [text.tokens for text in encoded],
-                document_bases(encoded, model.settings),
-            )
+            tokens = [text.tokens for text in encoded]
+            units = list(map(torch.nn.functional.normalize, tokens))
+            bases = soft_bases(units, 0.002 if model.rank_softness is None else model.rank_softness)
             rows = torch.cat(bases).half().cpu().numpy()
             yield Chunk(names, texts, rows, list(map(len, bases)), scanning.pool(tokens))
             progress.update(len(texts))

@@ -1,10 +1,11 @@
 """The public model: a SentenceTransformer that passes its texts to `encoding` and `scoring`."""
 
+import inspect
 from collections.abc import Iterable, Sequence
 from dataclasses import fields
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple, NotRequired, Self, TypedDict, cast
+from typing import Any, NamedTuple, Self, cast, overload
 
 import torch
 from sentence_transformers import SentenceTransformer
@@ -19,15 +20,18 @@ from st_subspace.scoring.calibrating import Calibrator
 from st_subspace.scoring.explanation import Explanation, explain
 from st_subspace.scoring.options import FLAGS, Options
 from st_subspace.scoring.precision_recall import Scores, inverse_frequencies
-from st_subspace.scoring.ranking import rank_scores
+from st_subspace.scoring.selecting import Limits, Selection
+from st_subspace.scoring.selection_explanation import SelectionExplanation
 from st_subspace.scoring.similarity import BoundSimilarity
-from st_subspace.sentences import saving
+from st_subspace.scoring.spans import Spans
+from st_subspace.sentences import passages, saving
 from st_subspace.sentences.cards import model_card
+from st_subspace.sentences.passages import Documents, Hit
 from st_subspace.sentences.references import References, grouped, score_groups
+from st_subspace.sentences.span_encoder import SpanEncoder
 from st_subspace.texts import as_texts
 
 SCORE_NAME = "subspace_johnson"
-_DOCUMENTS_AT_ONCE = 512
 
 
 class Reading(NamedTuple):
@@ -36,23 +40,18 @@ class Reading(NamedTuple):
     pooled: Tensor
 
 
-class Hit(TypedDict):
-    corpus_id: int
-    score: float
-    text: NotRequired[str]
-
-
 class SubspaceJohnson(TokenTransformer):
     """Compare texts by the spans of their token vectors, from 0 to 2.
 
     Args:
         model_name_or_path: A hub name or a folder. For a loaded model, use `attach`.
-        **kwargs: The score's options, such as `layers`, `softness` or `windows`, and the arguments
-            of `SentenceTransformer`. An option that is left out keeps the value that the model was
+        **kwargs: The score's options, which the signature lists, and the arguments of
+            `SentenceTransformer`. An option that is left out keeps the value that the model was
             saved with. Each option is also an attribute that can be set.
     """
 
     settings: Options
+    _span_encoder: SpanEncoder | None = None
 
     def __init__(self, model_name_or_path: PathLike | None = None, **kwargs: Any) -> None:
         if isinstance(model_name_or_path, torch.nn.Module):
@@ -93,6 +92,7 @@ class SubspaceJohnson(TokenTransformer):
         attached = cls(modules=shared_modules(model), **inherited | options)
         if attached.layers == theirs.layers:
             attached.calibration = theirs.calibration
+        attached.pooled_dim = model.truncate_dim or getattr(model, "pooled_dim", None)
         attached.module_kwargs = model.module_kwargs
         attached.model_card_data.base_model = model.model_card_data.base_model
         attached.model_card_data.base_model_revision = model.model_card_data.base_model_revision
@@ -175,36 +175,116 @@ class SubspaceJohnson(TokenTransformer):
         encode = partial(self.encode_tokens, **options)
         return score_groups(encode, texts, groups, self.settings, weights, rescale)
 
+    def span_encoder(self) -> SpanEncoder:
+        """For the model as it is now. It is kept, since making one reads all the weights."""
+        if self._span_encoder is None or not self._span_encoder.is_current(self.settings):
+            self._span_encoder = SpanEncoder(self, self.settings)
+        return self._span_encoder
+
+    def encode_spans(
+        self, documents: Iterable[str], directions: int | None = None, **options: Any
+    ) -> Spans:
+        """Encode documents once, for `rank` and `select`. Long ones are split into passages.
+
+        Args:
+            documents: Texts, which may be a stream.
+            directions: How many a passage keeps, if not the model's `directions`. Each takes a byte
+                for each dimension.
+            **options: As for `encode`, such as `batch_size` and `show_progress_bar`.
+        """
+        with warn_once():
+            return Spans(self.span_encoder().stream(documents, directions=directions, **options))
+
     def rank(
         self,
         query: str,
-        documents: Iterable[str],
+        documents: Documents,
         top_k: int | None = None,
         return_documents: bool = False,
         **options: Any,
     ) -> list[Hit]:
-        """Documents by how much of the query their soft span covers, from 0 to 1, best first."""
-        if not isinstance(query, str) or (top_k or 0) < 0:
-            raise ValueError("rank takes one query, as a string, and a top_k of 0 or more.")
-        texts, scores = as_texts(documents, "documents"), list[float]()
-        with warn_once():
-            queries = self.encode_tokens([query], "query", **options)
-            for start in range(0, len(texts), _DOCUMENTS_AT_ONCE):
-                batch = texts[start : start + _DOCUMENTS_AT_ONCE]
-                encoded = self.encode_tokens(batch, "document", **options)
-                scores += rank_scores(queries, encoded, self.settings)[0].tolist()
-        order = sorted(range(len(texts)), key=lambda n: -scores[n])[:top_k]
-        hits = [Hit(corpus_id=n, score=scores[n]) for n in order]
-        for hit in hits if return_documents else ():
-            hit["text"] = texts[hit["corpus_id"]]
-        return hits
+        """Texts or `Spans` by how much of the query their best passage holds, from 0 to 1.
 
-    def explain(self, text_a: str, text_b: str, prompt: str | None = None) -> Explanation:
-        """Each word's coverage by the other text, with its character offsets."""
-        if not isinstance(text_a, str) or not isinstance(text_b, str):
-            raise TypeError("explain takes two strings.")
-        a, b = self.encode_tokens([text_a, text_b], prompt=prompt, offsets=True)
-        return explain(a, b, self.settings)
+        A hit has the document's position as `corpus_id`, its `score`, and the `start` and `end` of
+        that passage. The best comes first, and a blank document last.
+        """
+        with warn_once():
+            encoder = self.span_encoder()
+            return passages.rank(encoder, query, documents, top_k, return_documents, **options)
+
+    def select(
+        self,
+        query: str,
+        documents: Documents,
+        top_k: int | None = None,
+        *,
+        max_tokens: int | None = None,
+        min_gain: float | None = None,
+        given: Documents | None = None,
+        return_documents: bool = False,
+        **options: Any,
+    ) -> Selection:
+        """The passages of texts or `Spans` that together cover the query, each for what it adds.
+
+        A hit is like one of `rank`, with its `gain` and the query's words that it `covers`. The
+        list's `uncovered` are the words that nothing covers. Copies of a passage are left out.
+
+        Args:
+            top_k: The most passages. It is 3 if there is no other limit.
+            max_tokens: The most tokens in all the passages, by this model's tokenizer.
+            min_gain: Stop when no passage adds more than this. 0 stops when nothing is gained.
+            given: Texts that you have already, such as those in the prompt.
+        """
+        limits, given = Limits(top_k, max_tokens, min_gain), [] if given is None else given
+        with warn_once():
+            return passages.select(
+                self.span_encoder(), query, documents, given, limits, return_documents, **options
+            )
+
+    def predict(
+        self,
+        inputs: Iterable[Sequence[str]] | Sequence[str],
+        *,
+        convert_to_numpy: bool = True,
+        convert_to_tensor: bool = False,
+        **options: Any,
+    ) -> Any:
+        """`rank`'s score for each (query, document), or for one pair, like a `CrossEncoder`."""
+        rows: list[Any] = list(inputs)
+        is_one = bool(rows) and isinstance(rows[0], str)
+        with warn_once():
+            scores = passages.predict(self.span_encoder(), [rows] if is_one else rows, **options)
+        result = scores if convert_to_numpy and not convert_to_tensor else torch.from_numpy(scores)
+        return result[0] if is_one else result
+
+    @overload
+    def explain(self, text_a: str, text_b: str, prompt: str | None = None) -> Explanation: ...
+    @overload
+    def explain(
+        self, text_a: str, text_b: list[str], prompt: str | None = None, **limits: Any
+    ) -> SelectionExplanation: ...
+    def explain(
+        self, text_a: str, text_b: str | Iterable[str], prompt: str | None = None, **limits: Any
+    ) -> Explanation | SelectionExplanation:
+        """For two texts, each word's coverage by the other, with its character offsets.
+
+        For a query and a list of documents, the passages that `select` chooses, with the words that
+        cover the query. `limits` are its arguments, and the default is one passage a document.
+        """
+        if not isinstance(text_a, str) or not isinstance(text_b, Iterable):
+            raise TypeError("explain takes two strings, or a query and a list of documents.")
+        if not isinstance(text_b, str):
+            texts = as_texts(text_b, "documents")
+            hits = self.select(text_a, texts, prompt=prompt, **limits or {"top_k": len(texts)})
+            chosen = [texts[hit["corpus_id"]] for hit in hits]
+            with warn_once(silent=True):
+                encoder = self.span_encoder()
+                return passages.explain(encoder, text_a, hits, chosen, prompt=prompt)
+        if limits:
+            raise TypeError(f"{', '.join(limits)} is for a query and a list of documents.")
+        with warn_once():
+            a, b = self.encode_tokens([text_a, text_b], prompt=prompt, offsets=True)
+            return explain(a, b, self.settings)
 
     def calibrate(
         self,
@@ -246,12 +326,22 @@ class SubspaceJohnson(TokenTransformer):
                 (folder / "README.md").write_text(card, "utf-8")
 
 
-def _attribute(name: str) -> property:
-    return property(
-        lambda model: getattr(model.settings, name),
-        lambda model, value: model.configure(**{name: value}),
-    )
+def _declare_options(model: Any) -> None:
+    """Show each field of `Options` in the constructor's signature, and make it an attribute."""
+
+    def attribute(name: str) -> property:
+        return property(
+            lambda self: getattr(self.settings, name),
+            lambda self, value: self.configure(**{name: value}),
+        )
+
+    for field in fields(Options):
+        setattr(model, field.name, attribute(field.name))
+    *first, others = inspect.signature(model.__init__).parameters.values()
+    named = [
+        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None) for name in FLAGS
+    ]
+    model.__init__.__signature__ = inspect.Signature([*first, *named, others])
 
 
-for _field in fields(Options):
-    setattr(SubspaceJohnson, _field.name, _attribute(_field.name))
+_declare_options(SubspaceJohnson)

@@ -67,6 +67,4 @@ def score_groups(
     if rescale is True:
         with warn_once(silent=True):
             return rescaled(scores, score(list(permutations(UNRELATED, 2))))
-    if rescale:
-        return rescaled(scores, Scores(*torch.tensor([2.0, 1, 1, 1]) * rescale))
-    return scores
+    return rescaled(scores, rescale) if rescale else scores

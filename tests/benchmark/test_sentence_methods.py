@@ -51,8 +51,8 @@ DEFINITIONS = {
 def scores(model, method, first=LEFT, second=RIGHT):
     store = TokenStore(model)
     sides = store[store.add(first)], store[store.add(second)]
-    found = METHODS[method](store.options, *sides)
-    assert_allclose(score_matrix(method, store.options, *sides).diagonal(), found, atol=1e-4)
+    found = METHODS[method](store, *sides)
+    assert_allclose(score_matrix(method, store, *sides).diagonal(), found, atol=1e-4)
     return found
 
 

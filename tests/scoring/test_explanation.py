@@ -49,7 +49,8 @@ def test_the_command_colours_words_and_defuses_control_codes(command, monkeypatc
 def test_a_browser_shows_markup_as_text(command, tmp_path):
     from selenium import webdriver
 
-    assert command("explain", MARKUP, "naïve", "--output", tmp_path / "page.html")[0] == 0
+    page = tmp_path / "page.html"
+    assert command("explain", MARKUP, "naïve", "--output", page)[0] == 0
     options = webdriver.ChromeOptions()
     for flag in ("headless", "disable-gpu", "disable-quic", "disable-background-networking"):
         options.add_argument(f"--{flag}")
@@ -58,10 +59,17 @@ def test_a_browser_shows_markup_as_text(command, tmp_path):
     with webdriver.Chrome(
         options, webdriver.ChromeService(shutil.which("chromedriver"))
     ) as browser:
-        browser.get((tmp_path / "page.html").as_uri())
+        browser.get(page.as_uri())
         assert browser.title == "Word coverage"
         assert not browser.find_elements("css selector", "script, img, b")
         words = browser.find_elements("css selector", "ruby")
         assert len({word.value_of_css_property("background-color") for word in words}) > 2
         browser.execute_script("document.querySelectorAll('rt').forEach(rt => rt.remove())")
         assert browser.find_element("css selector", "p").get_attribute("textContent") == MARKUP
+        assert command("explain", "naïve volcano", MARKUP, "--select", "--output", page)[0] == 0
+        browser.get(page.as_uri())
+        assert not browser.find_elements("css selector", "script, img, b")
+        assert browser.find_elements("css selector", "p")[1].get_attribute("textContent") == MARKUP
+        marks = browser.find_elements("css selector", "mark")
+        assert [mark.text for mark in marks] == ["naïve", "volcano", "naïve"]
+        assert len({mark.value_of_css_property("background-color") for mark in marks}) == 2

@@ -1,3 +1,4 @@
+import inspect
 import json
 import re
 import shutil
@@ -121,6 +122,10 @@ def test_the_pooled_vector_is_the_plain_models(plain):
         found = model.encode(texts, output_value="pooled_embedding")
     assert_allclose(found, plain.encode(texts), atol=1e-5)
     assert model.encode(LEFT[0], output_value="pooled_embedding").shape == (384,)
+    model.windows = True
+    long = model.encode("word " * 300, output_value="pooled_embedding")
+    assert np.linalg.norm(long) == pytest.approx(1, abs=1e-5)
+    assert model.encode(LEFT, output_value="pooled_embedding", truncate_dim=8).shape == (6, 8)
 
 
 def test_a_saved_folder_suits_older_libraries_and_its_card_runs(model, tmp_path):
@@ -158,6 +163,17 @@ def test_only_e5s_ends_are_merged_in_half_precision(dtype):
         model = SubspaceJohnson(name, model_kwargs={"dtype": dtype})
         rows = model.encode(LEFT + RIGHT, convert_to_numpy=False)
         assert {tokens[0].equal(tokens[-1]) for tokens in rows} == {are_merged}
+
+
+def test_options_are_plain_values_and_apply_or_are_refused(model):
+    changed = SubspaceJohnson.attach(model, layers=torch.tensor([2, 3]), softness=np.float32(0.5))
+    assert json.dumps([changed.layers, changed.softness]) == "[[2, 3], 0.5]"
+    assert set(model.options) < set(inspect.signature(SubspaceJohnson).parameters)
+    with pytest.raises(TypeError, match="layers is no option of a similarity"):
+        model.similarity([], [], layers=2)
+    uncut = {"text": {"max_length": 4, "truncation": False}}
+    with warnings.catch_warnings(action="error"):
+        assert model.encode(LEFT[0], processing_kwargs=uncut).shape[1] == 7
 
 
 def test_a_score_does_not_depend_on_its_batch(model):
@@ -215,6 +231,11 @@ def test_a_bfloat16_model_is_scored_in_float32(model):
 @pytest.mark.parametrize(
     ("call", "message"),
     [
+        (lambda model: SubspaceJohnson.attach(model, windows="no"), "True or False"),
+        (
+            lambda model: model.encode("a", processing_kwargs={"text": {"padding_side": "left"}}),
+            "Left padding",
+        ),
         (lambda model: model.encode(["a", None]), "Row 1"),
         (lambda model: model.encode(["a"], precision="int8"), "precision"),
         (lambda model: model.encode(["a"], truncate_dim=8), "truncate_dim"),

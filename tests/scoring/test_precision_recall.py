@@ -1,4 +1,5 @@
 import math
+import warnings
 
 import numpy as np
 import pytest
@@ -75,26 +76,24 @@ def test_a_blend_mixes_in_the_cosine(model, plain):
     assert_allclose(blended.score(LEFT, RIGHT).similarity, expected.diagonal(), atol=1e-4)
 
 
-def test_rank_is_the_soft_coverage_of_the_querys_words(model):
-    query = tokens(model, LEFT[:1])[0][1:-1]
-    units = (text / np.linalg.norm(text, axis=1, keepdims=True) for text in tokens(model, RIGHT))
-    expected = [definition.coverage(query, text, softness=0.002) for text in units]
-    hits = model.rank(LEFT[0], RIGHT)
-    assert [hit["corpus_id"] for hit in hits] == np.argsort(expected)[::-1].tolist()
-    assert_allclose([hit["score"] for hit in hits], sorted(expected, reverse=True), atol=1e-4)
-    best = hits[0] | {"text": RIGHT[0], "score": pytest.approx(hits[0]["score"], abs=1e-5)}
-    assert model.rank(LEFT[0], RIGHT, 1, return_documents=True) == [best]
-    assert model.rank(LEFT[0], []) == []
-
-
-def test_a_long_unrelated_document_does_not_win(model):
-    documents = [" ".join((LEFT[1:] + RIGHT[1:]) * 2), "He strums his guitar."]
-    assert model.rank(LEFT[0], documents)[0]["corpus_id"] == 1
+def test_long_texts_warn_once_that_the_score_saturates(model):
+    whole, page = SubspaceJohnson.attach(model, windows=True), " ".join(LEFT + RIGHT) * 5
+    with pytest.warns(UserWarning, match="saturates.*rank or select") as caught:
+        found = whole.score(["The tower was destroyed."] * 2, [page] * 2)
+    assert (len(caught), found.precision.tolist()) == (1, pytest.approx([1, 1], abs=1e-4))
+    with pytest.warns(UserWarning, match="saturates"):
+        whole.similarity(whole.encode(page), whole.encode(LEFT))
+    with pytest.warns(UserWarning, match="is cut.*saturates") as caught:
+        model.score(LEFT[0], page)
+    assert len(caught) == 1
+    with warnings.catch_warnings(action="error"):
+        model.score(LEFT, RIGHT)
+        SubspaceJohnson.attach(whole, softness=0.003).score(LEFT[0], page)
 
 
 def test_windows_read_a_long_text_whole(model, recwarn):
     filler, ending = " ".join(RIGHT[1:] * 12), " The violinist tuned her instrument."
-    whole = SubspaceJohnson.attach(model, windows=True)
+    whole = SubspaceJohnson.attach(model, windows=True, rank_softness=0.002)
     own = len(model.tokenizer(filler, add_special_tokens=False, verbose=False)["input_ids"])
     assert whole.encode(filler).shape[1] == own + 2 * 3
     hits = whole.rank("violinist tuning", [filler, filler + ending])

@@ -1,0 +1,171 @@
+"""Choose the passages that together cover a query, each for what it adds.
+
+A token's membership in a union of passages is its largest membership in any of them. The query's
+coverage is then submodular, so adding the best passage each time is within 1 − 1/e of the best set.
+"""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple, NotRequired, TypedDict
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from st_subspace.scoring.ranking import Query, Ranker, token_counts
+from st_subspace.scoring.spans import Spans
+from st_subspace.scoring.words import words_of
+
+LINK = 0.15  # of what the first passage leaves uncovered
+COVERED = 0.55  # the membership from which a word counts as covered
+_ROUNDING = 0.005  # of a membership: a copy that was encoded elsewhere differs by less
+
+
+class Selected(TypedDict):
+    """`score` is the passage's own, as in `rank`, and `gain` what it adds to those before it."""
+
+    corpus_id: int
+    score: float
+    gain: float
+    covers: list[str]
+    start: int
+    end: int
+    text: NotRequired[str]
+
+
+class Selection(list[Selected]):
+    """The hits in the order in which they were chosen. No hit covers the `uncovered` words."""
+
+    def __init__(self, hits: Iterable[Selected] = (), uncovered: Iterable[str] = ()) -> None:
+        super().__init__(hits)
+        self.uncovered = list(uncovered)
+
+
+@dataclass(frozen=True)
+class Limits:
+    """When to stop. With none of them given, that is after three passages."""
+
+    top_k: int | None = None
+    max_tokens: int | None = None
+    min_gain: float | None = None
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            if value is not None and not value >= 0:
+                raise ValueError(f"{name} must be 0 or more, not {value!r}.")
+
+    def count(self) -> float:
+        if self.top_k is not None:
+            return self.top_k
+        return 3 if self == Limits() else np.inf
+
+
+class QueryWord(NamedTuple):
+    word: str
+    start: int
+    end: int
+    tokens: list[int]  # rows of `Query.units`
+
+
+def select(ranker: Ranker, query: Query, spans: Spans, given: Spans, limits: Limits) -> Selection:
+    """`given` are passages that count as chosen already. The query must have its offsets."""
+    pool = given + spans if given else spans
+    packed, known = pool.packed, len(given.packed.passages)
+    found = ranker.memberships(query.units, query.ids, packed)
+    scores, words = (found * query.shares).sum(1), query_words(query)
+    hits, covered = [], {word for row in found[:known] for word in _covers(row, query, words)}
+    # Within a budget, neither the largest gains nor the most for each token is always better.
+    costs = [np.ones(1), packed.sizes.clip(1)][: 1 if limits.max_tokens is None else 2]
+    plans = (list(_choices(query, found, pool, known, limits, cost)) for cost in costs)
+    for n, gain in max(plans, key=lambda plan: sum(gain for _, gain in plan)):
+        covers = _covers(found[n], query, words)
+        covered.update(covers)
+        passage, position = packed.passages[n], int(packed.owners[n]) - len(given)
+        hit = Selected(
+            corpus_id=position,
+            score=float(scores[n]),
+            gain=gain,
+            covers=covers,
+            start=passage.start,
+            end=passage.end,
+        )
+        hits.append(hit)
+    return Selection(hits, dict.fromkeys(w.word for w in words if w.word not in covered))
+
+
+def query_words(query: Query) -> list[QueryWord]:
+    """Without punctuation."""
+    encoded = query.encoded
+    if encoded.offsets is None:  # the tokenizer cannot tell
+        return []
+    rows = (~encoded.special).cumsum(0).sub(1).tolist()
+    special = encoded.special.tolist()
+    words = [
+        QueryWord(encoded.text[start:end], start, end, [rows[n] for n in own if not special[n]])
+        for start, end, own in words_of(encoded)
+    ]
+    return [word for word in words if word.tokens and any(map(str.isalnum, word.word))]
+
+
+def word_memberships(memberships: Tensor, query: Query, words: list[QueryWord]) -> list[float]:
+    values, shares = memberships.numpy(), query.shares.numpy() + 1e-30
+    return [float(values[w.tokens] @ shares[w.tokens] / shares[w.tokens].sum()) for w in words]
+
+
+def _covers(memberships: Tensor, query: Query, words: list[QueryWord]) -> list[str]:
+    found = zip(words, word_memberships(memberships, query, words), strict=True)
+    return list(dict.fromkeys(word.word for word, value in found if value >= COVERED))
+
+
+def _choices(
+    query: Query, found: Tensor, pool: Spans, known: int, limits: Limits, cost: np.ndarray
+) -> Iterator[tuple[int, float]]:
+    """Passages and their gains. The first `known` passages of the pool are chosen already."""
+    packed, shares = pool.packed, query.shares
+    scores = (found * shares).sum(1).numpy()
+    is_open = (packed.sizes > 0) & (scores > 0)
+    chosen = list(range(known))
+    bags = {packed.passages[n].ids.tobytes() for n in chosen}
+    is_open[:known] = False
+    room = np.inf if limits.max_tokens is None else limits.max_tokens
+    is_linked = False
+    while (
+        len(chosen) - known < limits.count() and (is_open := is_open & (packed.sizes <= room)).any()
+    ):
+        if chosen and not is_linked:
+            # The link is one more token of the query, so later gains still only fall.
+            first, is_linked = max(chosen, key=scores.__getitem__), True
+            found = torch.cat([found, _links(pool, first)[:, None]], dim=1)
+            shares = torch.cat([shares, torch.tensor([LINK * (1 - float(scores[first]))])])
+        added = found - found[chosen].amax(0) if chosen else found
+        gains = (added.where(added > (_ROUNDING if chosen else 0), 0) * shares).sum(1).numpy()
+        for n in np.lexsort((-scores, -gains / cost)):
+            if not is_open[n]:
+                continue
+            is_open[n] = False
+            if (bag := packed.passages[n].ids.tobytes()) not in bags:  # or it is a copy
+                break
+        else:
+            return
+        if limits.min_gain is not None and gains[n] <= limits.min_gain:
+            return
+        bags.add(bag)
+        chosen.append(int(n))
+        room -= packed.sizes[n]
+        yield int(n), float(gains[n])
+
+
+def _links(pool: Spans, first: int) -> Tensor:
+    """(passages,): how fully each mentions the `first` one's title, or is mentioned by it.
+
+    A question that takes two steps seldom names the second subject. The first passage does.
+    """
+    packed = pool.packed
+    titles = [document.title for document in pool.documents]
+    own, mentioned = titles[packed.owners[first]], set(packed.passages[first].ids.tolist())
+    named = [len(mentioned.intersection(t.tolist())) / (len(set(t.tolist())) or 1) for t in titles]
+    links = torch.tensor(named)[packed.owners]
+    if len(own):
+        links = links.maximum((token_counts(own, packed) > 0).float().mean(1))
+    is_other = np.array([title.tobytes() != own.tobytes() for title in titles])
+    return links.square() * torch.from_numpy(is_other[packed.owners])

@@ -1,0 +1,95 @@
+from itertools import combinations
+
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tests.samples import LEFT, RIGHT
+
+QUERY = "When was the bridge built, and who designed the museum?"
+BRIDGE, MUSEUM = "The bridge was built in 1932.", "Ann Lee designed the museum."
+DOCUMENTS = [BRIDGE, "The bridge was built long ago, when the river was wider.", MUSEUM, *RIGHT]
+
+
+@pytest.fixture(scope="module")
+def spans(model):
+    return model.encode_spans(DOCUMENTS + LEFT)
+
+
+def positions(hits):
+    return [hit["corpus_id"] for hit in hits]
+
+
+def test_passages_cover_both_parts_and_say_which_words(model):
+    hits = model.select(QUERY + " And the volcano?", DOCUMENTS, 2, return_documents=True)
+    covers = {hit["text"]: set(hit["covers"]) for hit in hits}
+    assert {"designed", "museum"} <= covers.pop(MUSEUM)
+    assert covers.popitem()[1] & {"bridge", "built", "museum"} == {"bridge", "built"}
+    assert "volcano" in hits.uncovered
+    assert not {"bridge", "museum"} & set(hits.uncovered)
+
+
+@given(query=st.sampled_from([QUERY, *LEFT]), kept=st.sets(st.integers(0, 14), min_size=3))
+def test_gains_are_those_of_the_union_and_near_the_best(model, spans, query, kept):
+    spans, encoder = spans[sorted(kept)], model.span_encoder()
+    (encoded,) = encoder.queries([query])
+    found = encoder.ranker().memberships(encoded.units, encoded.ids, spans.packed).double()
+
+    def coverage(rows):
+        return float(found[list(rows)].amax(0) @ encoded.shares.double())
+
+    hits = model.select(query, spans)
+    gains = torch.tensor([hit["gain"] for hit in hits])
+    assert gains[0] == pytest.approx(model.rank(query, spans)[0]["score"], abs=1e-5)
+    assert (gains.diff() <= 1e-6).all()
+    assert gains.sum() == pytest.approx(coverage(positions(hits)), abs=0.005)
+    assert gains.sum() >= 0.63 * max(map(coverage, combinations(range(len(spans)), 3)))
+
+
+def test_copies_and_given_texts_add_nothing(model):
+    apart = model.encode_spans([BRIDGE]) + model.encode_spans([BRIDGE.upper(), MUSEUM, MUSEUM])
+    hits = positions(model.select(QUERY, apart, 4))
+    assert sorted(n // 2 for n in hits) == [0, 1]
+    hits = model.select(QUERY, DOCUMENTS, 1, given=BRIDGE)
+    assert (positions(hits), "bridge" in hits.uncovered) == ([2], False)
+    assert 0 not in positions(model.select(QUERY, DOCUMENTS, 9, given=[BRIDGE]))
+
+
+def test_limits(model, spans):
+    assert [len(model.select(QUERY, spans, count)) for count in (None, 0, 5)] == [3, 0, 5]
+    useful = model.select(QUERY, spans, min_gain=0)
+    assert 2 <= len(useful) < len(spans)
+    assert all(hit["gain"] > 0 for hit in useful)
+    for budget, least in ((2, 0), (7, 1), (14, 2), (50, 4)):
+        hits = model.select(QUERY, DOCUMENTS, max_tokens=budget, return_documents=True)
+        assert sum(len(model.tokenizer.tokenize(hit["text"])) for hit in hits) <= budget
+        assert len(hits) >= least
+    with pytest.raises(ValueError, match="max_tokens must be 0 or more"):
+        model.select(QUERY, spans, max_tokens=-1)
+
+
+def test_a_passage_that_the_first_one_names_comes_next(model):
+    documents = [
+        "Night Harbour: Night Harbour is a film that was directed by Odile Marchand.",
+        "Pavel Brandt: Pavel Brandt was born in Graz.",
+        "Odile Marchand: Odile Marchand was born in Nantes.",
+        "Ines Soto: Ines Soto was born in Lima.",
+    ]
+    hits = model.select("Where was the director of Night Harbour born?", documents, 2)
+    assert positions(hits) == [0, 2]
+
+
+@pytest.mark.filterwarnings("ignore:.*empty")
+def test_nothing_blank_is_selected(model):
+    assert model.select("", DOCUMENTS) == model.select(QUERY, ["", " "]) == []
+    assert positions(model.select(QUERY, ["", MUSEUM], given=[""])) == [1]
+    assert model.select("a bridge?", []).uncovered == ["a", "bridge"]
+
+
+def test_explain_marks_the_covering_words(model, command):
+    found = model.explain(QUERY, [MUSEUM + " <b>", BRIDGE])
+    assert "[designed]" in str(found)
+    assert "<b>" not in found.to_html()
+    code, out, _ = command("explain", QUERY, *DOCUMENTS[1:4], "--top-k", 2)
+    assert (code, "[museum]" in out, "[bridge]" in out, RIGHT[0] in out) == (0, True, True, False)
