@@ -1,4 +1,4 @@
-"""STS-7 and ranking: the published score and its options against cosine, BERTScore and MaxSim."""
+"""STS-7: the published score and its options against cosine and BERTScore."""
 
 from collections import defaultdict
 
@@ -8,8 +8,8 @@ from eval.common import BERT, MINILM, MPNET, STS7, parser, print_table
 from st_subspace import SubspaceJohnson
 from st_subspace.benchmark.encoded import TokenStore
 from st_subspace.benchmark.runner import Runner
-from st_subspace.benchmark.sentence_data import read_pairs, read_rankings
-from st_subspace.benchmark.statistics import correlations, interval, mean_gains, spearman_gains
+from st_subspace.benchmark.sentence_data import read_pairs
+from st_subspace.benchmark.statistics import correlations, interval, spearman_gains
 
 
 def gain(value, draws):
@@ -53,24 +53,9 @@ def similarity(name, data):
     print_table(["method", "over", "gain in STS-7 (95%)"], (compared(*c) for c in comparisons))
 
 
-def ranking(name, data):
-    runner = Runner(TokenStore(SubspaceJohnson(name), 64))
-    for task in ("TrecQA", "HiddenParaphrase"):
-        queries = read_rankings(data / "reranking", task, "test")
-        ours = runner.query_scores(queries, "rank")
-        rows = [["rank", 100 * ours.mean(), ""]]
-        for method in ("cosine", "maxsim", "subspace-johnson"):
-            theirs = runner.query_scores(queries, method)
-            lead = gain(np.mean(ours - theirs), mean_gains(ours, theirs))
-            rows.append([method, 100 * theirs.mean(), lead])
-        print_table([task, queries.metric, "lead of rank (95%)"], rows)
-
-
 if __name__ == "__main__":
     arguments = parser(__doc__)
     arguments.add_argument("--models", nargs="+", default=[MINILM, MPNET, BERT])
     options = arguments.parse_args()
     for name in options.models:
         similarity(name, options.data)
-        if name == MINILM:
-            ranking(name, options.data)

@@ -12,7 +12,7 @@ import pyarrow as pa
 import ray
 
 from st_subspace import ReflectionAugmenter
-from st_subspace.distributed import Score, augment_dataset, score_dataset
+from st_subspace.distributed import Score, augment_dataset, encode_dataset, score_dataset
 
 folder = Path(sys.argv[1])
 
@@ -50,6 +50,8 @@ jobs = {
     ),
 }
 (folder / "found.json").write_text(json.dumps({name: job.take_all() for name, job in jobs.items()}))
+encoded = encode_dataset(rows, folder / "model", "sentence1", workers=1, batch_size=16).take_all()
+(folder / "spans.json").write_text(json.dumps({row["id"]: row["spans"].hex() for row in encoded}))
 awkward = ray.data.from_arrow(pa.ipc.open_stream(folder / "awkward.arrow").read_all())
 options = {"keep_original": True, "label_map": {"size": {"low": "high"}}}
 awkward = augment_dataset(awkward, ReflectionAugmenter(), workers=1, batch_size=30, **options)

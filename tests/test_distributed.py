@@ -10,7 +10,7 @@ import pyarrow as pa
 import pytest
 from datasets import Dataset
 
-from st_subspace import ReflectionAugmenter
+from st_subspace import ReflectionAugmenter, Spans
 from tests.awkward import awkward_table
 from tests.samples import LEFT, RIGHT
 
@@ -62,6 +62,14 @@ def test_scores_are_those_of_one_process(folder, model, name):
         row | {"subspace_johnson": pytest.approx(score, abs=1e-4)}
         for row, score in zip(ROWS, scores.similarity.tolist(), strict=True)
     ]
+
+
+def test_spans_are_those_of_one_process(folder, model):
+    blobs = json.loads((folder / "spans.json").read_text())
+    spans = Spans.from_bytes(bytes.fromhex(blobs[str(row["id"])]) for row in ROWS)
+    scores = {hit["corpus_id"]: hit["score"] for hit in model.rank(RIGHT[0], spans)}
+    expected = model.predict([(RIGHT[0], row["sentence1"]) for row in ROWS])
+    assert [scores[row["id"]] for row in ROWS] == pytest.approx(expected, abs=2e-3)
 
 
 def test_each_worker_loads_the_model_once(folder):

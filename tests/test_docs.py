@@ -14,11 +14,20 @@ import pytest
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+DECIMAL = re.compile(r"-?\d+\.\d+")
 
 
 def check(found, shown):
-    flags = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
-    assert doctest.OutputChecker().check_output(shown.strip(), found.strip(), flags), (found, shown)
+    """Processors differ, so a decimal may be off by 0.002, or by one in its last place."""
+    texts = [" ".join(DECIMAL.sub("#", text).split()) for text in (found, shown)]
+    if "..." in shown:
+        flags = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
+        assert doctest.OutputChecker().check_output(shown.strip(), found.strip(), flags)
+        return
+    assert texts[0] == texts[1], (found, shown)
+    for ours, theirs in zip(DECIMAL.findall(found), DECIMAL.findall(shown), strict=True):
+        last_place = 10 ** -len(theirs.split(".")[1])
+        assert float(ours) == pytest.approx(float(theirs), abs=max(0.002, 1.01 * last_place))
 
 
 def blocks(page):
@@ -35,6 +44,7 @@ def test_examples(page, command, tmp_path, monkeypatch):
     names = {"_check": check}
     for language, file, body in blocks(page):
         if file:
+            Path(file).parent.mkdir(exist_ok=True)
             Path(file).write_text(body, "utf-8")
         elif language == "python":
             code = re.sub(
@@ -45,11 +55,12 @@ def test_examples(page, command, tmp_path, monkeypatch):
             )
             exec(compile(code, page.name, "exec"), names)
         elif language == "console":
-            for line, shown in re.findall(r"^\$ (.*)\n((?:[^$].*\n)*)", body, re.M):
+            for line, shown in re.findall(r"^\$ (.*)\n((?:(?!\$ ).*\n)*)", body, re.M):
                 program, *arguments = shlex.split(line)
                 code, out, err = command(*arguments)
                 assert (program, code) == ("st-subspace", 0), err
-                check(out, shown or "...")
+                if shown:
+                    check(out, shown)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
