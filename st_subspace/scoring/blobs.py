@@ -21,7 +21,7 @@ _CHECKSUM = struct.Struct("<I")
 class Passage(NamedTuple):
     start: int  # in its document's characters
     end: int
-    ids: np.ndarray  # (tokens,) uint16, sorted: the low 16 bits of each token's id
+    ids: np.ndarray  # (tokens,) uint16: the low 16 bits of each token's id
     scales: np.ndarray  # (rows,) float16: the value that 127 stands for
     mean: np.ndarray  # (rows,) float16: the mean token, as a sum of the rows
     rows: np.ndarray  # (rows, dim) int8

@@ -54,6 +54,7 @@ class Ranker:
 
     options: Options
     centres: tuple[Tensor, Tensor] | None
+    unknown_id: int | None = None
 
     def query(self, encoded: Encoded) -> Query:
         encoded = encoded.cpu()
@@ -76,7 +77,7 @@ class Ranker:
                 rows = directions.all_directions(units, self.options.rank_softness or 0)
             # The rows are orthogonal, so each one's part of the mean is found on its own.
             mean = rows @ normalize(units.sum(0), dim=0) / rows.square().sum(1)
-        ids = np.sort(short_ids(encoded.ids[~encoded.special]))
+        ids = short_ids(encoded.ids[~encoded.special])
         values, scales = directions.quantised(rows)
         end = start + len(encoded.text) if len(rows) else start
         return Passage(start, end, ids, scales, mean.half().numpy(), values)
@@ -86,7 +87,12 @@ class Ranker:
         with torch.autocast("cpu", enabled=False):
             found = directions.projected_lengths(units, spans.rows, spans.scales, spans.row_ends)
         found.clamp_(max=1)
-        return with_exact_matches(found, ids, spans) if self.centres else found
+        if not self.centres:
+            return found
+        found = with_exact_matches(found, ids, spans)
+        if self.unknown_id is not None:  # all unknown words look alike, so none can be found
+            found[:, torch.from_numpy(ids == short_ids(self.unknown_id))] = 0
+        return found
 
     def scores(self, queries: Sequence[Query], spans: Packed) -> Tensor:
         """(queries, passages). Several queries share each pass over the spans."""

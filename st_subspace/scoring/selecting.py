@@ -4,6 +4,7 @@ A token's membership in a union of passages is its largest membership in any of 
 coverage is then submodular, so adding the best passage each time is within 1 − 1/e of the best set.
 """
 
+import warnings
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple, NotRequired, TypedDict
@@ -12,11 +13,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from st_subspace.scoring.blobs import Passage
 from st_subspace.scoring.ranking import Query, Ranker, token_counts
 from st_subspace.scoring.spans import Spans
 from st_subspace.scoring.words import words_of
 
 LINK = 0.15  # of what the first passage leaves uncovered
+RELEVANT = 0.3, 0.5  # of the first passage's score: from where a link counts, and counts fully
 COVERED = 0.55  # the membership from which a word counts as covered
 _ROUNDING = 0.005  # of a membership: a copy that was encoded elsewhere differs by less
 
@@ -76,7 +79,7 @@ def select(ranker: Ranker, query: Query, spans: Spans, given: Spans, limits: Lim
     hits, covered = [], {word for row in found[:known] for word in _covers(row, query, words)}
     # Within a budget, neither the largest gains nor the most for each token is always better.
     costs = [np.ones(1), packed.sizes.clip(1)][: 1 if limits.max_tokens is None else 2]
-    plans = (list(_choices(query, found, pool, known, limits, cost)) for cost in costs)
+    plans = (list(_choices(query, found, pool, given, limits, cost)) for cost in costs)
     for n, gain in max(plans, key=lambda plan: sum(gain for _, gain in plan)):
         covers = _covers(found[n], query, words)
         covered.update(covers)
@@ -90,6 +93,13 @@ def select(ranker: Ranker, query: Query, spans: Spans, given: Spans, limits: Lim
             end=passage.end,
         )
         hits.append(hit)
+    sizes = packed.sizes[known:][packed.sizes[known:] > 0]
+    if len(sizes) and limits.max_tokens and limits.max_tokens < sizes.min():
+        warnings.warn(
+            f"No passage fits into max_tokens={limits.max_tokens}: the shortest has {sizes.min()} "
+            "tokens. Raise it, or lower the model's passage_tokens.",
+            stacklevel=4,
+        )
     return Selection(hits, dict.fromkeys(w.word for w in words if w.word not in covered))
 
 
@@ -118,44 +128,53 @@ def _covers(memberships: Tensor, query: Query, words: list[QueryWord]) -> list[s
 
 
 def _choices(
-    query: Query, found: Tensor, pool: Spans, known: int, limits: Limits, cost: np.ndarray
+    query: Query, found: Tensor, pool: Spans, given: Spans, limits: Limits, cost: np.ndarray
 ) -> Iterator[tuple[int, float]]:
-    """Passages and their gains. The first `known` passages of the pool are chosen already."""
-    packed, shares = pool.packed, query.shares
+    """Passages and their gains. The pool starts with the `given` ones, which are chosen already."""
+    packed, shares, known = pool.packed, query.shares, len(given.packed.passages)
     scores = (found * shares).sum(1).numpy()
     is_open = (packed.sizes > 0) & (scores > 0)
-    chosen = list(range(known))
-    bags = {packed.passages[n].ids.tobytes() for n in chosen}
     is_open[:known] = False
+    chosen = list(range(known))
+    said = ["".join(map(_wording, document.passages)) for document in given.documents]
     room = np.inf if limits.max_tokens is None else limits.max_tokens
-    is_linked = False
-    while (
-        len(chosen) - known < limits.count() and (is_open := is_open & (packed.sizes <= room)).any()
-    ):
-        if chosen and not is_linked:
+    while len(chosen) - known < limits.count():
+        if chosen and len(shares) == len(query.shares):
             # The link is one more token of the query, so later gains still only fall.
-            first, is_linked = max(chosen, key=scores.__getitem__), True
-            found = torch.cat([found, _links(pool, first)[:, None]], dim=1)
+            first = max(chosen, key=scores.__getitem__)
+            found = torch.cat([found, _links(pool, first, scores)[:, None]], dim=1)
             shares = torch.cat([shares, torch.tensor([LINK * (1 - float(scores[first]))])])
-        added = found - found[chosen].amax(0) if chosen else found
-        gains = (added.where(added > (_ROUNDING if chosen else 0), 0) * shares).sum(1).numpy()
-        for n in np.lexsort((-scores, -gains / cost)):
-            if not is_open[n]:
-                continue
-            is_open[n] = False
-            if (bag := packed.passages[n].ids.tobytes()) not in bags:  # or it is a copy
-                break
-        else:
+        gains = _gains(found, shares, chosen)
+        is_open &= packed.sizes <= room
+        order = np.lexsort((-scores, -gains / cost))
+        best = next((n for n in order[is_open[order]] if _is_new(packed.passages[n], said)), None)
+        if best is None or (limits.min_gain is not None and gains[best] <= limits.min_gain):
             return
-        if limits.min_gain is not None and gains[n] <= limits.min_gain:
-            return
-        bags.add(bag)
-        chosen.append(int(n))
-        room -= packed.sizes[n]
-        yield int(n), float(gains[n])
+        is_open[best] = False
+        chosen.append(int(best))
+        said.append(_wording(packed.passages[best]))
+        room -= packed.sizes[best]
+        yield int(best), float(gains[best])
 
 
-def _links(pool: Spans, first: int) -> Tensor:
+def _gains(found: Tensor, shares: Tensor, chosen: list[int]) -> np.ndarray:
+    if chosen:
+        found = found - found[chosen].amax(0)
+        found = found.where(found > _ROUNDING, 0)
+    return (found * shares).sum(1).numpy()
+
+
+def _wording(passage: Passage) -> str:
+    """One character for each token, so that a passage can be looked for inside another."""
+    return "".join(map(chr, passage.ids.tolist()))
+
+
+def _is_new(passage: Passage, said: list[str]) -> bool:
+    wording = _wording(passage)
+    return not any(wording in text for text in said)
+
+
+def _links(pool: Spans, first: int, scores: np.ndarray) -> Tensor:
     """(passages,): how fully each mentions the `first` one's title, or is mentioned by it.
 
     A question that takes two steps seldom names the second subject. The first passage does.
@@ -168,4 +187,6 @@ def _links(pool: Spans, first: int) -> Tensor:
     if len(own):
         links = links.maximum((token_counts(own, packed) > 0).float().mean(1))
     is_other = np.array([title.tobytes() != own.tobytes() for title in titles])
+    # A label such as "Note:" looks like a title, so a passage must also bear on the query.
+    links *= torch.from_numpy(np.interp(scores / max(scores[first], 1e-6), RELEVANT, (0, 1)))
     return links.square() * torch.from_numpy(is_other[packed.owners])

@@ -42,6 +42,8 @@ class SelectionExplanation:
         return "\n".join([*lines, self.ending()])
 
     def ending(self) -> str:
+        if not self.words:
+            return "The query has no words."
         return f"Not covered: {', '.join(self.uncovered)}" if self.uncovered else "All is covered."
 
     def to_html(self) -> str:

@@ -1,7 +1,7 @@
 """The public model: a SentenceTransformer that passes its texts to `encoding` and `scoring`."""
 
 import inspect
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import fields
 from functools import partial
 from pathlib import Path
@@ -250,7 +250,10 @@ class SubspaceJohnson(TokenTransformer):
         **options: Any,
     ) -> Any:
         """`rank`'s score for each (query, document), or for one pair, like a `CrossEncoder`."""
-        rows: list[Any] = list(inputs)
+        if isinstance(inputs, str | Mapping):
+            raise TypeError("predict takes a list of (query, document), or one such pair.")
+        table: Any = inputs  # a DataFrame would yield its columns' names
+        rows = list(table.to_numpy() if hasattr(table, "iloc") else table)
         is_one = bool(rows) and isinstance(rows[0], str)
         with warn_once():
             scores = passages.predict(self.span_encoder(), [rows] if is_one else rows, **options)
@@ -274,8 +277,10 @@ class SubspaceJohnson(TokenTransformer):
         if not isinstance(text_a, str) or not isinstance(text_b, Iterable):
             raise TypeError("explain takes two strings, or a query and a list of documents.")
         if not isinstance(text_b, str):
-            texts = as_texts(text_b, "documents")
-            hits = self.select(text_a, texts, prompt=prompt, **limits or {"top_k": len(texts)})
+            texts = cast("list[str]", passages.texts_or_spans(text_b, "documents", True))
+            if not any(field.name in limits for field in fields(Limits)):
+                limits["top_k"] = len(texts)
+            hits = self.select(text_a, texts, prompt=prompt, **limits)
             chosen = [texts[hit["corpus_id"]] for hit in hits]
             with warn_once(silent=True):
                 encoder = self.span_encoder()

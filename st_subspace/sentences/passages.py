@@ -1,7 +1,7 @@
 """`rank`, `select` and `predict`: encode what is not encoded yet, score it, and make the hits."""
 
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NotRequired, TypedDict
 
 import numpy as np
@@ -22,6 +22,7 @@ from st_subspace.texts import as_texts, in_batches
 Documents = Iterable[str] | Spans | Iterable[bytes]
 _DOCUMENTS_AT_ONCE, _CHARACTERS_AT_ONCE = 2048, 1_000_000
 _WHOLE_DOCUMENTS_AT_ONCE = 512
+_STORED = Spans | bytes | bytearray | memoryview
 
 
 class Hit(TypedDict):
@@ -168,15 +169,22 @@ def _softly_scored(
 
 
 def texts_or_spans(documents: Documents, name: str, needs_texts: bool = False) -> list[str] | Spans:
-    rows: Any = list(documents) if isinstance(documents, Iterator) else documents
-    first = rows[0] if isinstance(rows, list | tuple) and rows else rows
-    if not isinstance(first, Spans | bytes | bytearray | memoryview):
+    rows: Any = documents.to_pylist() if hasattr(documents, "to_pylist") else documents
+    is_column = isinstance(rows, Iterable) and getattr(rows, "ndim", 1) == 1
+    if is_column and not isinstance(rows, str | Mapping | _STORED):
+        rows = list(rows)
+    first = rows[0] if isinstance(rows, list) and rows else rows
+    if not isinstance(first, _STORED):
         return as_texts(rows, name)
     if needs_texts:
         raise ValueError("Spans do not hold their texts, which this needs. Pass the texts.")
     if not isinstance(first, Spans):
         return Spans.from_bytes(rows)
-    return rows if rows is first else Spans(one for part in rows for one in part.documents)
+    if rows is first:
+        return first
+    if not all(isinstance(part, Spans) for part in rows):
+        raise ValueError(f"`{name}` mixes Spans with other things. Give only Spans, or only texts.")
+    return Spans(one for part in rows for one in part.documents)
 
 
 def _warn_of_softness(encoder: SpanEncoder) -> None:

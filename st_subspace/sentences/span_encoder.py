@@ -54,7 +54,7 @@ class SpanEncoder:
         if self.whole:
             return Ranker(self.options, None)
         centres = self._centre("query", encoding), self._centre("document", encoding)
-        return Ranker(self.options, centres)
+        return Ranker(self.options, centres, self.model.reader("query").kind.unknown_id())
 
     def queries(self, texts: Sequence[str], *, words: bool = False, **encoding: Any) -> list[Query]:
         """With `words`, a query knows where its tokens lie, if the tokenizer can tell."""

@@ -1,5 +1,6 @@
 from itertools import combinations
 
+import pandas as pd
 import pytest
 import torch
 from hypothesis import given
@@ -93,3 +94,42 @@ def test_explain_marks_the_covering_words(model, command):
     assert "<b>" not in found.to_html()
     code, out, _ = command("explain", QUERY, *DOCUMENTS[1:4], "--top-k", 2)
     assert (code, "[museum]" in out, "[bridge]" in out, RIGHT[0] in out) == (0, True, True, False)
+
+
+def test_a_prompt_that_holds_a_passage_excludes_it(model):
+    documents = ["The bridge opened in 1932.", "Utzon designed the opera house."]
+    prompt = f"Answer from these notes. {documents[0]} " + "Ferries leave every hour. " * 90
+    query = "When did the bridge open, and who designed the opera house?"
+    for pool in (documents, model.encode_spans(documents)):
+        assert [hit["corpus_id"] for hit in model.select(query, pool, given=prompt)] == [1]
+
+
+def test_the_same_words_in_another_order_are_no_copy(model):
+    assert len(model.select("a bite", ["The dog bit the man.", "The man bit the dog."])) == 2
+
+
+def test_a_label_is_no_link(model):
+    documents = [
+        "Note: the canteen is shut.",
+        "To reset your password, click the link. Note that it expires.",
+        "Passwords can be reset by an admin after 24 hours.",
+    ]
+    hits = model.select("How do I reset my password?", documents, top_k=2)
+    assert [hit["corpus_id"] for hit in hits] == [1, 2]
+
+
+def test_unknown_words_match_nothing(model):
+    assert model.rank("🙂", ["🍕"])[0]["score"] == 0
+    assert model.select("pizza 🙂", ["pizza 🍕"]).uncovered == ["🙂"]
+
+
+def test_a_budget_below_every_passage_warns(model):
+    with pytest.warns(UserWarning, match="passage_tokens"):
+        assert model.select("ferries", ["Ferries leave every hour."], max_tokens=2) == []
+
+
+def test_columns_of_a_data_frame(model):
+    frame = pd.DataFrame({"query": ["a cat", "rain"], "text": ["A kitten.", "It is wet."]})
+    assert model.predict(frame) == pytest.approx(model.predict(frame.to_numpy().tolist()))
+    blobs = pd.Series(model.encode_spans(frame.text).to_bytes(), index=[5, 3])
+    assert model.select("rain", blobs, 1)[0]["corpus_id"] == 1
