@@ -120,7 +120,7 @@ def test_a_label_is_no_link(model):
 
 def test_unknown_words_match_nothing(model):
     assert model.rank("🙂", ["🍕"])[0]["score"] == 0
-    assert model.select("pizza 🙂", ["pizza 🍕"]).uncovered == ["🙂"]
+    assert model.select("pizza ສາລາ", ["pizza 🍕"]).uncovered == ["ສາລາ"]
 
 
 def test_a_budget_below_every_passage_warns(model):
