@@ -28,6 +28,7 @@ from st_subspace.texts import in_batches
 
 RIDGE, RIDGE_PER_TOKEN = 0.3, 0.005
 EXACT, DAMPING = 0.4, 0.07
+HYBRID_COSINE, HYBRID_BM25 = 0.15, 0.1
 _SATURATION, _USUAL_TOKENS, _LONG_TOKENS = 1.2, 150, 256
 _MEMBERSHIPS_AT_ONCE = 2**23
 
@@ -125,6 +126,12 @@ def token_counts(ids: np.ndarray, spans: Packed) -> Tensor:
     counts = np.bincount(cells, minlength=len(spans.passages) * len(distinct))
     table = counts.astype(np.float32).reshape(len(spans.passages), len(distinct))
     return torch.from_numpy(table.take(columns, axis=1))
+
+
+def blended(scores: np.ndarray, cosines: np.ndarray, bm25: np.ndarray) -> np.ndarray:
+    """The score of a hybrid search, from 0 to 1. `bm25` is a share of the query's best."""
+    others = HYBRID_COSINE * cosines.clip(0, 1) + HYBRID_BM25 * bm25.clip(0, 1)
+    return (1 - HYBRID_COSINE - HYBRID_BM25) * scores + others
 
 
 def best_passages(scores: Tensor, spans: Packed) -> tuple[np.ndarray, np.ndarray]:

@@ -13,7 +13,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from st_subspace.scoring.blobs import Passage
+from st_subspace.encoding.encoded import Encoded
+from st_subspace.scoring.blobs import Document, Passage, short_ids
 from st_subspace.scoring.ranking import Query, Ranker, token_counts
 from st_subspace.scoring.spans import Spans
 from st_subspace.scoring.words import words_of
@@ -101,6 +102,13 @@ def select(ranker: Ranker, query: Query, spans: Spans, given: Spans, limits: Lim
             stacklevel=4,
         )
     return Selection(hits, dict.fromkeys(w.word for w in words if w.word not in covered))
+
+
+def covered_by(ranker: Ranker, query: Query, passage: Encoded) -> list[str]:
+    """The query's words that one passage covers."""
+    spans = Spans([Document(b"", short_ids([]), [ranker.passage(passage)])])
+    found = ranker.memberships(query.units, query.ids, spans.packed)
+    return _covers(found[0], query, query_words(query))
 
 
 def query_words(query: Query) -> list[QueryWord]:

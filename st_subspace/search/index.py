@@ -1,38 +1,66 @@
 """Documents on disk, searched by the score of `SubspaceJohnson.rank`."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sized
-from dataclasses import asdict
-from itertools import repeat, zip_longest
-from numbers import Integral
+from collections.abc import Iterable, Iterator, Sequence, Sized
+from functools import partial
 from pathlib import Path
-from typing import Any, Self, cast
+from typing import Any, Self, TypedDict, cast
 
-import torch
-from torch import Tensor
 from tqdm.auto import tqdm
 
-from st_subspace.encoding import identity
 from st_subspace.encoding.notices import warn_once
 from st_subspace.files.staging import PathLike
-from st_subspace.geometry.bases import soft_bases, weighted
-from st_subspace.search import scanning
-from st_subspace.search.store import Chunk, Id, Store, append, part, sole_writer
+from st_subspace.scoring import selecting
+from st_subspace.scoring.ranking import Query
+from st_subspace.scoring.selecting import Limits, Selection
+from st_subspace.scoring.selection_explanation import Place, covering_words
+from st_subspace.scoring.spans import Spans
+from st_subspace.search import encoders, updating
+from st_subspace.search.entries import Documents, Entry, Id, Ids, Metadatas, as_ids, entries
+from st_subspace.search.finding import Finder
+from st_subspace.search.folder import part, read_manifest, sole_writer
+from st_subspace.search.metadata import Metadata, Where
+from st_subspace.search.rows import Record
+from st_subspace.search.snapshot import Snapshot
+from st_subspace.search.store import Store
+from st_subspace.search.updating import Changes
 from st_subspace.sentences.model import SubspaceJohnson
-from st_subspace.texts import as_texts, each_text, in_batches
+from st_subspace.sentences.passages import texts_or_spans
+from st_subspace.sentences.span_encoder import SpanEncoder
+from st_subspace.texts import as_texts, in_batches
 
-Documents = str | Iterable[str] | Mapping[Id, str]
-_DOCUMENTS_AT_ONCE, _CHARACTERS_AT_ONCE = 2048, 100_000
 _QUERIES_AT_ONCE, _QUERY_CHARACTERS_AT_ONCE = 128, 8000
-_SHORTLIST, _SHORTLIST_PER_HIT = 250, 25
+SHORTLIST, _SHORTLIST_PER_HIT = 200, 20
+StoredSpans = Spans | Iterable[bytes]
+
+
+class Stored(TypedDict):
+    id: Id
+    text: str
+    metadata: Metadata
+
+
+class Hit(Stored):
+    """`corpus_id` is the document's position, and `text[start:end]` its best passage."""
+
+    corpus_id: int
+    score: float
+    start: int
+    end: int
 
 
 class SubspaceIndex:
-    """Make one with `build`, or open one with `load`. It sees the documents that it had then."""
+    """Documents in a folder, to search and to change. Make one with `build`, or `load` one.
+
+    Each write happens whole or not at all, and each call sees the latest write of any process.
+    """
 
     def __init__(self, folder: PathLike, model: SubspaceJohnson) -> None:
-        self.folder, self._model = Path(folder).resolve(), model
-        self._store = Store(self.folder)
-        self._sample = identity.sample(model)
+        self.folder = Path(folder).resolve()
+        model = encoders.own_copy(model)
+        if part(self.folder, "json").exists():
+            encoders.adopt_options(model, read_manifest(self.folder)["encoder"])
+        self._encoder = SpanEncoder(model, model.settings, whole=model.rank_softness is not None)
+        self._store = Store(self.folder, self._encoder)
 
     @classmethod
     def build(
@@ -40,35 +68,40 @@ class SubspaceIndex:
         model: Any,
         documents: Documents,
         folder: PathLike,
-        ids: Iterable[Id] | None = None,
+        ids: Ids | None = None,
         *,
+        metadata: Metadatas | None = None,
+        spans: StoredSpans | None = None,
         batch_size: int = 32,
         show_progress_bar: bool = False,
     ) -> Self:
         """Start an index in `folder`, which gets a copy of the model. See `add` for the rest."""
-        encoder, path = _encoder(model), Path(folder)
+        model, path = encoders.own_copy(model), Path(folder)
         path.mkdir(parents=True, exist_ok=True)
         with sole_writer(path), warn_once():
             if part(path, "json").exists():
                 raise FileExistsError(
                     f"{path} holds an index already. Add to it, or choose another folder."
                 )
-            encoder.save(part(path, "encoder"), create_model_card=False)
+            model.save(part(path, "encoder"), create_model_card=False)
             with warn_once(silent=True):
-                dim = encoder.encode_tokens(["a"], "document")[0].tokens.shape[1]
-            chunks = _chunks(encoder, documents, ids, batch_size, show_progress_bar)
-            append(path, {"dim": dim, "encoder": _describe(encoder)}, chunks)
-        return cls(path, encoder)
+                dim = model.encode_tokens(["a"], "document")[0].tokens.shape[1]
+            index = cls(path, model)
+            with index._store.writing(dim) as write:
+                found = index._entries(documents, ids, metadata, spans, show_progress_bar)
+                updating.add(write, found, partial(index._encoder.stream, batch_size=batch_size))
+        return index
 
     @classmethod
     def load(cls, folder: PathLike, model: Any = None, *, device: str | None = None) -> Self:
         """Open an index with its own encoder, or with a loaded `model` that is the same."""
-        store, own = Store(Path(folder)), part(Path(folder), "encoder")
+        own = part(Path(folder), "encoder")
+        read_manifest(Path(folder))
         if model is None and not own.is_dir():
             raise FileNotFoundError(f"{own} is missing. Restore it, or pass the index's model.")
-        encoder = _encoder(own if model is None else model, device)
-        _require_same(_describe(encoder), store, folder)
-        return cls(folder, encoder)
+        index = cls(folder, encoders.own_copy(own if model is None else model, device))
+        index._store.check()
+        return index
 
     def __len__(self) -> int:
         return len(self._store)
@@ -76,130 +109,199 @@ class SubspaceIndex:
     def add(
         self,
         documents: Documents,
-        ids: Iterable[Id] | None = None,
+        ids: Ids | None = None,
         *,
+        metadata: Metadatas | None = None,
+        spans: StoredSpans | None = None,
         batch_size: int = 32,
         show_progress_bar: bool = False,
     ) -> None:
-        """Append all of the documents or, if anything goes wrong, none of them.
+        """Append documents. A repeated id is stored again, with a warning: `upsert` replaces.
 
         Args:
             documents: Texts, which may be a stream, or a dict from ids to texts.
             ids: A string or a whole number for each. The default is its position in the index.
+            metadata: A dict for each, of texts, numbers, dates and lists, to filter by.
+            spans: Their `Spans` or blobs, if they are encoded already.
         """
         self._require_untrained()
-        with sole_writer(self.folder), warn_once():
-            latest = Store(self.folder)
-            _require_same(self._store.manifest["encoder"], latest, self.folder)
-            chunks = _chunks(self._model, documents, ids, batch_size, show_progress_bar)
-            append(self.folder, latest.manifest, chunks)
-            self._store = Store(self.folder)
+        with sole_writer(self.folder), warn_once(), self._store.writing() as write:
+            found = self._entries(documents, ids, metadata, spans, show_progress_bar)
+            updating.add(write, found, partial(self._encoder.stream, batch_size=batch_size))
+
+    def upsert(
+        self,
+        documents: Documents,
+        ids: Ids | None = None,
+        *,
+        metadata: Metadatas | None = None,
+        spans: StoredSpans | None = None,
+        delete: Ids = (),
+        batch_size: int = 32,
+        show_progress_bar: bool = False,
+    ) -> Changes:
+        """Add documents, and replace the text and metadata of those whose ids are there.
+
+        The arguments are `add`'s. Only new texts are encoded, and of a repeated id the last counts.
+        Other ids to `delete` go in the same write.
+        """
+        if ids is None and not hasattr(documents, "items"):
+            raise ValueError("upsert needs ids. Give a dict from ids to texts, or ids=[...].")
+        self._require_untrained()
+        ids = documents.keys() if ids is None and hasattr(documents, "iloc") else ids  # type: ignore[union-attr]
+        with sole_writer(self.folder), warn_once(), self._store.writing() as write:
+            found = self._entries(documents, ids, metadata, spans, show_progress_bar)
+            encode = partial(self._encoder.stream, batch_size=batch_size)
+            return updating.upsert(write, found, encode, as_ids(delete))
+
+    def delete(self, ids: Ids) -> int:
+        """Remove all documents with these ids, and count them. An unknown id is no error."""
+        with sole_writer(self.folder), self._store.writing() as write:
+            positions = write.before.positions(as_ids(ids))
+            write.delete(positions)
+        return len(positions)
+
+    def get(self, ids: Ids) -> list[Stored]:
+        """The `id`, `text` and `metadata` of those that are there, in the order of `ids`."""
+        wanted = as_ids(ids)
+        found = self._store.read(lambda snapshot: snapshot.records(wanted))
+        return [_stored(record) for name in wanted for record in found.get(name, [])]
+
+    def ids(self, where: Where | None = None) -> list[Id]:
+        """Of all documents, or of those that `where` allows, oldest first."""
+        return self._store.read(lambda snapshot: snapshot.ids(snapshot.conditions(where)))
 
     def search(
         self,
         queries: str | Iterable[str],
         top_k: int | None = 10,
         *,
+        where: Where | None = None,
+        ids: Ids | None = None,
+        hybrid: bool = False,
         exhaustive: bool = False,
         shortlist: int | None = None,
-    ) -> list[list[dict[str, Any]]]:
-        """For each query, its best hits: `corpus_id` (the position), `score`, `id` and `text`.
+    ) -> list[list[Hit]]:
+        """For each query, its best documents, each with the place of its best passage.
 
         Args:
-            exhaustive: Score every document, and not only a shortlist.
-            shortlist: The documents to score. The default is 25 for each hit, and at least 250.
+            where: Metadata that a document must have, such as `{"team": "hr", "language": ["en",
+                "de"], "year": {"gte": 2020, "lt": 2024}}`.
+            ids: Search only these documents.
+            hybrid: Blend the vector's cosine and BM25 into the score, which stays from 0 to 1.
+            exhaustive: Score every passage, and not only a shortlist.
+            shortlist: The passages to score. The default is 20 for each hit, and at least 200.
         """
-        texts, top_k = as_texts(queries, "queries"), len(self) if top_k is None else top_k
-        size = max(_SHORTLIST, _SHORTLIST_PER_HIT * top_k) if shortlist is None else shortlist
-        if not 0 <= top_k <= size:
-            raise ValueError(f"top_k must be from 0 to the shortlist's {size}, not {top_k}.")
+        count = len(self) if top_k is None else top_k
+        size, only = _shortlist_size(count, shortlist), None if ids is None else as_ids(ids)
+
+        def answer(batch: list[Query], snapshot: Snapshot) -> list[list[Hit]]:
+            conditions, ranker = snapshot.conditions(where, only), self._encoder.ranker()
+            finder = Finder(snapshot, ranker, conditions, None if exhaustive else size, hybrid)
+            best = [found.tolist() for found in finder.best(batch, count)]
+            records = snapshot.records_at({row[0] for found in best for row in found})
+            return [
+                [
+                    Hit(corpus_id=n, score=score, start=start, end=end, **_stored(records[n]))
+                    for n, score, start, end in found
+                ]
+                for found in best
+            ]
+
+        return self._answers(queries, answer, list)
+
+    def select(
+        self,
+        queries: str | Iterable[str],
+        top_k: int | None = None,
+        *,
+        max_tokens: int | None = None,
+        min_gain: float | None = None,
+        given: str | Iterable[str] | Spans | None = None,
+        where: Where | None = None,
+        ids: Ids | None = None,
+        exhaustive: bool = False,
+        shortlist: int | None = None,
+    ) -> list[Selection]:
+        """For each query, the passages that cover it together, as `SubspaceJohnson.select` does.
+
+        The other arguments are `search`'s. A hit is like one of `search`, with `gain` and `covers`.
+        """
+        limits, only = Limits(top_k, max_tokens, min_gain), None if ids is None else as_ids(ids)
+        size = _shortlist_size(top_k or 0, shortlist)
+        known = self._encoder.spans(texts_or_spans([] if given is None else given, "given"))
+
+        def answer(batch: list[Query], snapshot: Snapshot) -> list[Selection]:
+            conditions, ranker = snapshot.conditions(where, only), self._encoder.ranker()
+            finder = Finder(snapshot, ranker, conditions, None if exhaustive else size)
+            chosen = []
+            for query, (positions, spans) in zip(batch, finder.pools(batch), strict=True):
+                chosen.append(selecting.select(ranker, query, spans, known, limits))
+                for hit in chosen[-1]:
+                    hit["corpus_id"] = positions[hit["corpus_id"]]
+            records = snapshot.records_at({hit["corpus_id"] for hits in chosen for hit in hits})
+            for hit in (hit for hits in chosen for hit in hits):
+                cast("Stored", hit).update(_stored(records[hit["corpus_id"]]))
+            return chosen
+
+        return self._answers(queries, answer, Selection, words=True)
+
+    def covering_words(self, query: str, hits: Sequence[Hit]) -> list[list[Place]]:
+        """For each hit, where the words that cover the query lie in its passage."""
+        encoder, texts = self._encoder, [hit["text"][hit["start"] : hit["end"]] for hit in hits]
+        if not encoder.model.reader("document").kind.has_offsets():
+            return [[] for _ in hits]
+        with warn_once(silent=True):
+            (encoded,) = encoder.queries([query], words=True)
+            passages = encoder.model.encode_tokens(texts, "document", offsets=True)
+        covers = (selecting.covered_by(encoder.ranker(), encoded, one) for one in passages)
+        return list(map(partial(covering_words, encoded), covers, passages))
+
+    def _answers(
+        self, queries: str | Iterable[str], answer: Any, empty: Any, words: bool = False
+    ) -> list[Any]:
+        """`answer` takes queries and a snapshot. A blank query gets an `empty` list."""
+        texts, answers = as_texts(queries, "queries"), []
         self._require_untrained()
-        hits = []
         with warn_once():
             for batch in in_batches(texts, _QUERIES_AT_ONCE, _QUERY_CHARACTERS_AT_ONCE, len):
-                tokens = [q.tokens[~q.special] for q in self._model.encode_tokens(batch, "query")]
-                found = self._hits(list(filter(len, tokens)), top_k, None if exhaustive else size)
-                hits += [next(found) if len(query) else [] for query in tokens]
-        return hits
+                encoded = self._encoder.queries(batch, words=words)
+                found = iter(self._store.read(partial(answer, [q for q in encoded if len(q.ids)])))
+                answers += [next(found) if len(query.ids) else empty() for query in encoded]
+        return answers
 
-    def _hits(
-        self, queries: list[Tensor], count: int, size: int | None
-    ) -> Iterator[list[dict[str, Any]]]:
-        store, tokens = self._store, [weighted(query, self._model.weights) for query in queries]
-        with torch.autocast(self._model.device.type, enabled=False):
-            if size and size < len(store):
-                best = scanning.scan_shortlists(store, tokens, count, size)
-            else:
-                best = scanning.scan_all(store, tokens, count)
-        for scores, positions in zip(*(column.tolist() for column in best), strict=True):
-            ranked = sorted(zip(scores, positions, strict=True), key=lambda hit: (-hit[0], hit[1]))
-            yield [{"corpus_id": n, "score": score, **store.record(n)} for score, n in ranked]
+    def _entries(
+        self,
+        documents: Documents,
+        ids: Ids | None,
+        metadata: Metadatas | None,
+        spans: StoredSpans | None,
+        show_progress_bar: bool,
+    ) -> Iterator[Entry]:
+        is_sized = isinstance(documents, Sized) and not isinstance(documents, str)
+        total = len(cast("Sized", documents)) if is_sized else None
+        found = entries(documents, ids, metadata, spans)
+        for entry in tqdm(found, total=total, unit="document", disable=not show_progress_bar):
+            if entry.spans and self._encoder.whole:
+                raise ValueError("An index with rank_softness cannot take spans. Leave them out.")
+            if entry.spans:
+                self._encoder.spans(Spans([entry.spans]))  # refuses another encoder's
+            yield entry
 
     def _require_untrained(self) -> None:
-        if not torch.equal(identity.sample(self._model), self._sample):
+        if not self._encoder.is_current(self._encoder.options):
             raise ValueError(
                 "The encoder's weights have changed since this index was opened. Open it with "
                 "SubspaceIndex.load(folder), which uses the index's own copy."
             )
 
 
-def _encoder(model: Any, device: str | None = None) -> SubspaceJohnson:
-    """With settings of its own, so that calibrating the caller's model does not reach it."""
-    if isinstance(model, torch.nn.Module):
-        return SubspaceJohnson.attach(model, **({"device": device} if device else {}))
-    return SubspaceJohnson(model, device=device)
+def _stored(record: Record) -> Stored:
+    return Stored(id=record.id, text=record.text, metadata=dict(record.metadata))
 
 
-def _describe(model: SubspaceJohnson) -> dict[str, Any]:
-    return model.settings.fingerprint(ranking=True) | asdict(identity.identify(model))
-
-
-def _require_same(ours: dict[str, Any], store: Store, folder: PathLike) -> None:
-    saved = store.manifest["encoder"]
-    if differences := [key for key in saved if ours.get(key, saved[key]) != saved[key]]:
-        raise ValueError(
-            f"The index in {folder} was built with a different encoder: they differ in "
-            f"{', '.join(differences)}. Use the one that it was built with, or build it anew."
-        )
-
-
-def _chunks(
-    model: SubspaceJohnson,
-    documents: Documents,
-    ids: Iterable[Id] | None,
-    batch_size: int,
-    show_progress_bar: bool,
-) -> Iterator[Chunk]:
-    if isinstance(documents, Mapping) and ids is None:
-        ids, documents = documents.keys(), documents.values()
-    total = (
-        len(documents) if isinstance(documents, Sized) and not isinstance(documents, str) else None
-    )
-    records = _with_ids(each_text(cast("Iterable[str]", documents), "documents"), ids)
-    batches = in_batches(records, _DOCUMENTS_AT_ONCE, _CHARACTERS_AT_ONCE, lambda r: len(r[1]))
-    with tqdm(total=total, unit="text", disable=not show_progress_bar) as progress:
-        for batch in batches:
-            names, texts = map(list, zip(*batch, strict=True))
-            encoded = model.encode_tokens(texts, "document", batch_size=batch_size)
-            tokens = [text.tokens for text in encoded]
-            units = list(map(torch.nn.functional.normalize, tokens))
-            bases = soft_bases(units, 0.002 if model.rank_softness is None else model.rank_softness)
-            rows = torch.cat(bases).half().cpu().numpy()
-            yield Chunk(names, texts, rows, list(map(len, bases)), scanning.pool(tokens))
-            progress.update(len(texts))
-
-
-def _with_ids(texts: Iterator[str], ids: Iterable[Id] | None) -> Iterator[tuple[Id | None, str]]:
-    if ids is None:
-        yield from zip(repeat(None), texts)
-        return
-    for row, (name, text) in enumerate(zip_longest([ids] if isinstance(ids, str) else ids, texts)):
-        if text is None:
-            raise ValueError(f"There are more ids than the {row} documents. Give one for each.")
-        if name is None:
-            raise ValueError(f"Document {row} has no id. Give as many ids as documents.")
-        if not isinstance(name, str | Integral):
-            raise ValueError(
-                f"Document {row} has the id {name!r:.60}. Give each a string or a whole number."
-            )
-        yield name if isinstance(name, str) else int(name), text
+def _shortlist_size(top_k: int, shortlist: int | None) -> int:
+    size = max(SHORTLIST, _SHORTLIST_PER_HIT * top_k) if shortlist is None else shortlist
+    if not 0 <= top_k <= size:
+        raise ValueError(f"top_k must be from 0 to the shortlist's {size}, not {top_k}.")
+    return max(1, size)

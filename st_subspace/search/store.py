@@ -1,138 +1,166 @@
-"""The files of an index. They only grow, and the manifest says how much of each one counts.
+"""An index's documents on disk: give readers the latest whole state, and a writer its turn."""
 
-A writer appends, syncs, and then replaces the manifest. Until then readers see the earlier state,
-and the next writer cuts off whatever an interrupted one left.
-"""
-
-import json
-import os
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+import secrets
+import shutil
+import tempfile
+import threading
+import warnings
+import weakref
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, TypeVar
 
-import numpy as np
-from filelock import FileLock, Timeout
+import lancedb
 
-from st_subspace.files.folders import FolderFormat
-from st_subspace.files.staging import sync
+from st_subspace.search import encoders, format1, rows, tidying
+from st_subspace.search.folder import FORMAT, Manifest, part, read_manifest
+from st_subspace.search.snapshot import Snapshot
+from st_subspace.search.writing import Write, commit, new_write
+from st_subspace.sentences.span_encoder import SpanEncoder
 
-NAME = "subspace_index"
-_FORMAT = FolderFormat(f"{NAME}.json", version=1)
-_TYPES = {"bases": "<f2", "pooled": "i1", "records": "u1", "ends": "<i8"}
-
-Id = str | int
-
-
-class Chunk(NamedTuple):
-    """Documents to append."""
-
-    ids: list[Id | None]  # None stands for the document's position
-    texts: list[str]
-    bases: np.ndarray  # (rows, dim)
-    lengths: list[int]  # each document's rows
-    pooled: np.ndarray  # (documents, dim + 1)
+Result = TypeVar("Result")
+_FAILURES = (OSError, RuntimeError, ValueError)  # LanceDB raises each of them for a missing file
 
 
 class Store:
-    """One complete state of an index, memory-mapped."""
-
-    def __init__(self, folder: Path) -> None:
-        self.manifest = _FORMAT.open(folder)
-        try:
-            sizes, dim = self.manifest["sizes"], self.manifest["dim"]
-            files = {
-                name: _mapped(part(folder, name), sizes[name], _TYPES[name]) for name in _TYPES
-            }
-            self.bases = files["bases"].reshape(-1, dim)
-            self.pooled = files["pooled"].reshape(-1, dim + 1)
-            # Where each document's rows and record end. The first entry is the start, 0.
-            self.row_ends, self._record_ends = files["ends"].reshape(-1, 2).T
-            self._records = files["records"]
-        except (FileNotFoundError, KeyError, TypeError, ValueError) as error:
-            raise ValueError(
-                f"The index in {folder} is damaged ({error}). Restore it or build it again."
-            ) from None
+    def __init__(self, folder: Path, encoder: SpanEncoder) -> None:
+        self._folder, self._encoder = folder, encoder
+        self._description = encoders.describe(encoder.model)
+        self._latest: tuple[Manifest, Snapshot] | None = None
+        self._opening = threading.Lock()
+        self._session = lancedb.Session.default()  # keeps loaded indexes from version to version
 
     def __len__(self) -> int:
-        return len(self.pooled)
+        manifest = read_manifest(self._folder)
+        if manifest["format_version"] == 1:
+            return len(format1.Files(self._folder, manifest))
+        return manifest["documents"]
 
-    def record(self, position: int) -> dict[str, Any]:
-        start, end = self._record_ends[position : position + 2]
-        identifier, text = json.loads(self._records[start:end].tobytes())
-        return {"id": position if identifier is None else identifier, "text": text}
+    def check(self) -> None:
+        """Raise if the index is another encoder's, or a file is missing or cut short."""
+        self._manifest()
+        self._patiently(lambda: (FORMAT.open(self._folder), len(self)))
 
+    def read(self, job: Callable[[Snapshot], Result]) -> Result:
+        return self._patiently(lambda: job(self._snapshot()))
 
-def part(folder: Path, name: str) -> Path:
-    return folder / f"{NAME}.{name}"
+    @contextmanager
+    def writing(self, dim: int | None = None) -> Iterator[Write]:
+        """Hold the lock. With `dim`, this is the first write to a new index."""
+        folder = self._folder
+        if dim:
+            table, manifest = self._new_table(folder, dim, self._description)
+        else:
+            table, manifest = self._resumed()
+        with new_write(folder, Snapshot(table, manifest)) as write:
+            yield write
+            try:
+                manifest = write.apply(table)
+            except RuntimeError as error:
+                raise OSError(
+                    f"Could not write to {folder}, which is unchanged: {error}"
+                ) from error
+        self._finish(folder, table, manifest)
 
+    def _finish(self, folder: Path, table: Any, manifest: Manifest) -> None:
+        manifest = commit(folder, table, manifest)
+        try:
+            if tidying.is_due(table, manifest):
+                tidying.tidy(folder, table, manifest)
+        except _FAILURES as error:  # raising would invite the caller to write the same again
+            warnings.warn(f"The write is stored, but its clean-up failed: {error}", stacklevel=2)
 
-@contextmanager
-def sole_writer(folder: Path) -> Iterator[None]:
-    """The system frees the lock when its holder dies."""
-    lock = FileLock(part(folder, "lock"), blocking=False)
-    try:
-        lock.acquire()
-    except Timeout:
-        raise BlockingIOError(
-            f"Another writer is changing the index in {folder}. Try again when it has finished."
-        ) from None
-    try:
-        yield
-    finally:
-        lock.release()
+    def _patiently(self, job: Callable[[], Result]) -> Result:
+        """A writer's clean-up may remove the files that `job` is reading. Then it starts again."""
+        while True:
+            before = self._state()
+            try:
+                return job()
+            except _FAILURES:
+                if self._state() == before:
+                    raise
 
+    def _state(self) -> object:
+        manifest = read_manifest(self._folder)
+        return manifest, manifest.get("version", 0) is None and self._open(manifest).version
 
-def append(folder: Path, manifest: Mapping[str, Any], chunks: Iterable[Chunk]) -> None:
-    """Add all the chunks or none. A `manifest` without sizes starts an index. Hold the lock."""
-    before = manifest.get("sizes") or dict.fromkeys(_TYPES, 0)
-    draft = part(folder, "json.partial")
-    try:
-        _cut(folder, before)
-        sizes = _write(folder, manifest["dim"], chunks)
-        _FORMAT.write(draft, {**manifest, "sizes": sizes})
-        sync(draft)
-    except BaseException:
-        _cut(folder, before)  # gives a full disk its room back
-        draft.unlink(missing_ok=True)
-        raise
-    draft.replace(part(folder, "json"))
+    def _snapshot(self) -> Snapshot:
+        with self._opening:
+            manifest = self._manifest()
+            if manifest["format_version"] > 1 and manifest["version"] is None:
+                table = self._open(manifest)
+                table.checkout(table.version)
+                if read_manifest(self._folder) != manifest:
+                    raise OSError("The clean-up has ended, so this version may be half a write.")
+                return Snapshot(table, manifest)
+            if not self._latest or self._latest[0] != manifest:
+                self._latest = manifest, self._opened(manifest)
+            return self._latest[1]
 
+    def _opened(self, manifest: Manifest) -> Snapshot:
+        if manifest["format_version"] > 1:
+            table = self._open(manifest)
+            table.checkout(manifest["version"])
+            return Snapshot(table, manifest)
+        # Reading must leave the folder as it is, so it gets a migrated copy.
+        copy = Path(tempfile.mkdtemp(prefix="st-subspace-"))
+        weakref.finalize(self, shutil.rmtree, copy, ignore_errors=True)
+        return Snapshot(self._migrated(copy, manifest), read_manifest(copy))
 
-def _write(folder: Path, dim: int, chunks: Iterable[Chunk]) -> dict[str, int]:
-    with ExitStack() as stack:
-        files = {name: stack.enter_context(part(folder, name).open("ab")) for name in _TYPES}
+    def _resumed(self) -> tuple[Any, Manifest]:
+        """The table as the manifest describes it, without what a killed writer left."""
+        if (manifest := self._manifest())["format_version"] == 1:
+            self._migrated(self._folder, manifest)
+            manifest = self._manifest()
+        format1.remove(self._folder)
+        table = self._open(manifest)
+        if manifest["version"] is None:
+            manifest = commit(self._folder, table, manifest)
+        elif manifest["version"] != table.version:
+            table.restore(manifest["version"])
+            manifest["untidy_rows"] += table.count_rows() + 1  # so that its files are removed
+        return table, manifest
 
-        def write(name: str, values: Any) -> None:
-            files[name].write(np.ascontiguousarray(values, _TYPES[name]).reshape(-1).data)
+    def _migrated(self, target: Path, old: Manifest) -> Any:
+        files = format1.Files(self._folder, old)
+        table, manifest = self._new_table(target, old["dim"], old["encoder"])
+        with new_write(target, Snapshot(table, manifest)) as write:
+            for batch in files.batches(self._encoder):
+                write.add(batch)
+            write.next_position = len(files)
+            manifest = write.apply(table)
+        self._finish(target, table, manifest)
+        return table
 
-        if not files["ends"].tell():
-            write("ends", [0, 0])
-        for chunk in chunks:
-            records = [
-                json.dumps(record, ensure_ascii=False).encode("utf-8", "surrogatepass") + b"\n"
-                for record in zip(chunk.ids, chunk.texts, strict=True)
-            ]
-            start = [files["bases"].tell() // (2 * dim), files["records"].tell()]
-            write("ends", start + np.cumsum([chunk.lengths, list(map(len, records))], axis=1).T)
-            write("bases", chunk.bases)
-            write("pooled", chunk.pooled)
-            files["records"].writelines(records)
-        for file in files.values():
-            file.flush()
-            os.fsync(file.fileno())
-        return {name: file.tell() for name, file in files.items()}
+    def _new_table(self, folder: Path, dim: int, encoder: dict[str, Any]) -> tuple[Any, Manifest]:
+        shutil.rmtree(part(folder, "tables"), ignore_errors=True)  # of a start that was killed
+        name = f"passages-{secrets.token_hex(4)}"  # so that no cache takes it for an earlier one
+        table = self._connect(folder).create_table(name, schema=rows.schema(dim))
+        tidying.create_indexes(table)
+        return table, Manifest(
+            format_version=FORMAT.version,
+            dim=dim,
+            encoder=encoder,
+            table=name,
+            version=None,
+            documents=0,
+            next_position=0,
+            fields=[],
+            writes=0,
+            untidy_rows=0,
+            untidy_writes=0,
+            trained_rows=0,
+            files={},
+        )
 
+    def _manifest(self) -> Manifest:
+        manifest = read_manifest(self._folder)
+        encoders.require_same(self._description, manifest, self._folder)
+        return manifest
 
-def _cut(folder: Path, sizes: Mapping[str, int]) -> None:
-    for name in _TYPES:
-        if (path := part(folder, name)).exists() and path.stat().st_size > sizes[name]:
-            os.truncate(path, sizes[name])
+    def _open(self, manifest: Manifest) -> Any:
+        return self._connect(self._folder).open_table(manifest["table"])
 
-
-def _mapped(path: Path, size: int, kind: str) -> np.ndarray:
-    if path.stat().st_size < size:
-        raise ValueError(f"{path.name} is cut short")
-    # An empty file cannot be mapped.
-    content = np.memmap(path, np.uint8, "r", shape=size) if size else np.zeros(0, np.uint8)
-    return np.asarray(content).view(kind)
+    def _connect(self, folder: Path) -> Any:
+        return lancedb.connect(part(folder, "tables"), session=self._session)

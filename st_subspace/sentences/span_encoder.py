@@ -46,7 +46,7 @@ class SpanEncoder:
         layers = sorted(layer % (self.model.depth + 1) for layer in self.options.layers)
         parts = [model.parameters, model.vocabulary, model.later_parameters, layers]
         parts += [sorted(model.prompts.items()), options["calibration"]]
-        parts += [[options["rank_softness"], options["windows"]]] if self.whole else []
+        parts += [[float(options["rank_softness"]), options["windows"]]] if self.whole else []
         return bytes.fromhex(digest(parts))[:ENCODER_BYTES]
 
     def ranker(self, **encoding: Any) -> Ranker:

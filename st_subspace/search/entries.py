@@ -1,0 +1,106 @@
+"""Check what a caller gives to be stored: texts, and beside them ids, metadata and spans."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import repeat
+from numbers import Integral
+from typing import Any, NamedTuple
+
+from st_subspace.scoring import blobs
+from st_subspace.scoring.blobs import Document
+from st_subspace.scoring.spans import Spans
+from st_subspace.search.metadata import Metadata, plain
+from st_subspace.texts import each_text
+
+Id = str | int
+Ids = Id | Iterable[Id]
+Documents = str | Iterable[str] | Mapping[Id, str]
+Metadatas = Iterable[Metadata | None] | Mapping[Any, Any]
+_END = object()
+
+
+class Entry(NamedTuple):
+    id: Id | None  # None stands for the document's position
+    text: str
+    metadata: Metadata
+    spans: Document | None  # if it is encoded already
+
+
+def entries(
+    documents: Documents,
+    ids: Ids | None,
+    metadata: Metadatas | None,
+    spans: Spans | Iterable[bytes] | None,
+) -> Iterator[Entry]:
+    """Each argument may be a stream. They are read in step."""
+    texts: Any = documents
+    if isinstance(documents, Mapping) and ids is None:
+        ids, texts = documents.keys(), documents.values()
+    if isinstance(metadata, Mapping):
+        metadata = _in_order(metadata, documents)
+    columns = {"ids": ids, "metadata": metadata, "spans": spans}
+    given = {name: _rows(column) for name, column in columns.items() if column is not None}
+    count = 0
+    for row, text in enumerate(each_text(texts, "documents")):
+        cells = {name: next(column, _END) for name, column in given.items()}
+        for name in (name for name, cell in cells.items() if cell is _END):
+            raise ValueError(
+                f"Document {row} has no {'id' if name == 'ids' else name}. Give as many {name} as "
+                "documents."
+            )
+        yield Entry(
+            _id(cells["ids"], row) if "ids" in cells else None,
+            text,
+            _metadata(cells.get("metadata"), row),
+            _spans(cells["spans"], text, row) if "spans" in cells else None,
+        )
+        count += 1
+    for name, column in given.items():
+        if next(column, _END) is not _END:
+            raise ValueError(
+                f"There are more {name} than the {count} documents. Give one for each."
+            )
+
+
+def as_ids(ids: Ids) -> list[Id]:
+    return [_id(name, row) for row, name in enumerate(_rows(ids))]
+
+
+def _rows(column: Any) -> Iterator[Any]:
+    if isinstance(column, Spans):
+        return iter(column.documents)
+    if isinstance(column, str | bytes) or not isinstance(column, Iterable):
+        return repeat(column, 1)
+    if hasattr(column, "iloc") and getattr(column, "ndim", 1) == 2:  # a DataFrame
+        return iter(column.to_dict("records"))  # type: ignore[attr-defined]
+    return iter(column.to_pylist() if hasattr(column, "to_pylist") else column)
+
+
+def _in_order(metadata: Mapping[Any, Any], documents: Documents) -> list[Any]:
+    """A dict is either by id, like the documents, or that of the only document."""
+    if isinstance(documents, Mapping) and metadata and metadata.keys() <= documents.keys():
+        return [metadata.get(name) for name in documents]
+    return [metadata]
+
+
+def _id(name: object, row: int) -> Id:
+    if not isinstance(name, str | Integral):
+        raise ValueError(f"Id {row} is {name!r:.60}. An id is a string or a whole number.")
+    return str(name) if isinstance(name, str) else int(name)
+
+
+def _metadata(cell: object, row: int) -> Metadata:
+    if cell is not None and not isinstance(cell, Mapping):
+        raise ValueError(f"The metadata of document {row} is {cell!r:.60}. Give each a dict.")
+    try:
+        return plain(cell or {})
+    except ValueError as error:
+        raise ValueError(f"The metadata of document {row} has {error}.") from None
+
+
+def _spans(cell: object, text: str, row: int) -> Document:
+    spans = cell if isinstance(cell, Document) else blobs.read(cell, row)
+    if (end := spans.passages[-1].end) > len(text) or (end and text[end:].strip()):
+        raise ValueError(
+            f"The spans of document {row} are those of another text. Give both in the same order."
+        )
+    return spans

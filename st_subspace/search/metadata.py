@@ -1,0 +1,136 @@
+"""Metadata has no schema, and a table does. This maps the one to the other, and `where=` to SQL.
+
+Equality looks in one column of labels, which are digests of a field and a value. Ranges get a
+column for each field's numbers, and one for its texts. No user's text is ever part of a name.
+"""
+
+import hashlib
+import json
+import math
+import re
+import warnings
+from collections.abc import Collection, Mapping
+from datetime import date, time
+from decimal import Decimal
+from typing import Any
+
+import pyarrow as pa
+from lancedb.expr import col, lit
+
+Metadata = dict[str, Any]
+Where = Mapping[str, Any]
+MAX_FIELDS = 1000
+_RANGES = ("gt", "gte", "lt", "lte")
+_NUMERAL = re.compile(r"-?(0|[1-9][0-9]{0,30})(\.[0-9]{1,30})?")
+_COMPARED_BYTES = 256  # of a text in a range
+_PRESENT = {"is": "present"}  # no value that can be asked for equals this
+
+
+def plain(value: Any) -> Any:
+    """As JSON holds it. A date becomes its ISO text, and a missing value None."""
+    value = value.tolist() if hasattr(value, "tolist") else value
+    if isinstance(value, Mapping):
+        if not all(isinstance(name, str) for name in value):
+            raise ValueError(f"the names {list(value)!r:.60}, which must all be strings")
+        return {name: plain(item) for name, item in value.items()}
+    if isinstance(value, list | tuple | set | frozenset | range):
+        return list(map(plain, value))
+    if isinstance(value, date | time | float | Decimal) and value != value:  # NaN and NaT
+        return None
+    if isinstance(value, date | time):
+        return value.isoformat()
+    if value is not None and not isinstance(value, str | int | float | Decimal):
+        raise ValueError(f"{value!r:.60}, which is no text, number, date, list or dict")
+    return float(value) if isinstance(value, Decimal) else value
+
+
+def labels(metadata: Metadata) -> list[str]:
+    """A list matches each of its items."""
+    found = []
+    for field, value in metadata.items():
+        if value is not None:
+            items = value if isinstance(value, list) else [value]
+            found += [_label(field, item) for item in (_PRESENT, *items)]
+    return found
+
+
+def range_cells(metadata: Metadata) -> dict[str, float | bytes]:
+    """By column. A CSV file has only texts, so one that spells a number is compared as both."""
+    cells: dict[str, float | bytes] = {}
+    for field, value in metadata.items():
+        if isinstance(value, str):
+            cells[_column(field, "text")] = _bytes(value)[:_COMPARED_BYTES]
+        if _is_number(value) or (isinstance(value, str) and _NUMERAL.fullmatch(value)):
+            cells[_column(field, "number")] = float(Decimal(value))
+    return cells
+
+
+def range_field(column: str) -> pa.Field:
+    return pa.field(column, pa.float64() if column.startswith("number") else pa.binary())
+
+
+def conditions(where: Where | None, fields: Collection[str], columns: Collection[str]) -> list[str]:
+    """SQL that must all hold. `fields` and `columns` are those that the index has."""
+    if where is not None and not isinstance(where, Mapping):
+        raise TypeError(f"where must be a dict, such as {{'team': 'hr'}}, not {where!r:.60}.")
+    try:
+        wanted = plain(where or {})
+    except ValueError as error:
+        raise ValueError(f"where has {error}.") from None
+    found = []
+    for field, value in wanted.items():
+        if isinstance(value, dict):
+            found += _range(field, value, columns)
+        else:
+            found.append(_any_of(field, value if isinstance(value, list) else [value]))
+        if field not in fields:
+            known = f"The index has {sorted(fields)!s:.300}."
+            warnings.warn(f"No document has the metadata {field!r}. {known}", stacklevel=2)
+    return found
+
+
+def _any_of(field: str, values: list[Any]) -> str:
+    def has(items: list[Any]) -> str:
+        return f"array_has_any(labels, {[_label(field, item) for item in items]})"
+
+    options = [has(values)] if values else ["false"]
+    if None in values:
+        options.append(f"NOT {has([_PRESENT])}")
+    return f"({' OR '.join(options)})"
+
+
+def _range(field: str, bounds: dict[str, Any], columns: Collection[str]) -> list[str]:
+    if not bounds or any(name.lstrip("$") not in _RANGES for name in bounds):
+        raise ValueError(
+            f"where has {bounds!r:.60} for {field!r}. Give a value, a list of values, or a range "
+            f"such as {{'gte': 2020, 'lt': 2024}} with {', '.join(_RANGES)}."
+        )
+    found = []
+    for name, bound in bounds.items():
+        if not isinstance(bound, str) and not _is_number(bound):
+            raise ValueError(f"The range of {field!r} needs a number, text or date, not {bound!r}.")
+        if _is_number(bound) and not math.isfinite(Decimal(bound)):
+            raise ValueError(f"The range of {field!r} has no finite {name}. Leave that out.")
+        column = _column(field, "text" if isinstance(bound, str) else "number")
+        value = lit(_bytes(bound) if isinstance(bound, str) else float(bound))
+        comparison = getattr(col(column), name.lstrip("$"))(value)
+        found.append(comparison.to_sql() if column in columns else "false")
+    return found
+
+
+def _is_number(value: object) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool)
+
+
+def _bytes(text: str) -> bytes:
+    return text.encode("utf-8", "surrogatepass")
+
+
+def _label(field: str, value: Any) -> str:
+    is_whole = isinstance(value, float) and value.is_integer()
+    content = json.dumps([field, int(value) if is_whole else value], sort_keys=True)
+    return hashlib.blake2b(content.encode(), digest_size=12).hexdigest()
+
+
+def _column(field: str, kind: str) -> str:
+    return f"{kind}_{_label(field, kind)}"

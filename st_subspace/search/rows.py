@@ -1,0 +1,70 @@
+"""The table has a row for each passage. A document's first row also has its text and metadata."""
+
+import json
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from st_subspace.scoring import blobs
+from st_subspace.scoring.blobs import Document
+from st_subspace.scoring.spans import mean_direction
+from st_subspace.search import metadata
+from st_subspace.search.entries import Id
+from st_subspace.search.metadata import Metadata
+
+
+class Record(NamedTuple):
+    position: int
+    id: Id
+    text: str
+    metadata: Metadata
+
+
+Encoded = tuple[Record, Document]
+
+
+def key(name: Id) -> str:
+    """As JSON, which keeps 7 and "7" apart."""
+    return json.dumps(name)
+
+
+def schema(dim: int) -> pa.Schema:
+    """Without the columns for ranges, which come with the metadata's fields."""
+    columns = {
+        "position": pa.int64(),
+        "passage": pa.large_string(),
+        "vector": pa.list_(pa.float16(), dim),
+        "spans": pa.large_binary(),
+        "labels": pa.list_(pa.string()),
+        "key": pa.string(),
+        "text": pa.large_string(),
+        "metadata": pa.large_string(),
+    }
+    return pa.schema(columns)
+
+
+def to_rows(documents: Sequence[Encoded], dim: int) -> pa.RecordBatch:
+    rows, ranges = [], set()
+    for (position, name, text, own), spans in documents:
+        cells = metadata.range_cells(own)
+        ranges.update(cells)
+        shared = {"position": position, "labels": metadata.labels(own), **cells}
+        first = {"key": key(name), "text": text, "metadata": json.dumps(own)}
+        for number, passage in enumerate(spans.passages):
+            found = {
+                "passage": text[passage.start : passage.end],
+                "vector": mean_direction(passage).astype(np.float16),
+                "spans": blobs.write(spans._replace(passages=[passage])),
+            }
+            rows.append(shared | found | ({} if number else first))
+    fields = [*schema(dim), *map(metadata.range_field, sorted(ranges))]
+    return pa.RecordBatch.from_pylist(rows, pa.schema(fields))
+
+
+def to_records(rows: pa.Table) -> list[Record]:
+    return [
+        Record(row["position"], json.loads(row["key"]), row["text"], json.loads(row["metadata"]))
+        for row in rows.sort_by("position").to_pylist()
+    ]

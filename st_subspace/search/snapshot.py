@@ -1,0 +1,117 @@
+"""Read one version of an index's table."""
+
+import json
+from collections.abc import Collection, Iterator, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from lancedb.expr import col
+from lancedb.query import MatchQuery
+
+from st_subspace.scoring.blobs import Document
+from st_subspace.scoring.spans import Spans
+from st_subspace.search import metadata, rows
+from st_subspace.search.entries import Id
+from st_subspace.search.folder import Manifest
+from st_subspace.search.rows import Record
+
+Conditions = Sequence[str]  # SQL that must all hold
+_KEYS_AT_ONCE, _ROWS_AT_ONCE = 2048, 1024
+_RECORD = ["position", "key", "text", "metadata"]
+_IS_FIRST = "key IS NOT NULL"
+PROBES = 32
+
+
+def among(positions: Collection[int]) -> str:
+    return f"position IN ({', '.join(map(str, positions))})" if positions else "false"
+
+
+class Snapshot:
+    def __init__(self, table: Any, manifest: Manifest) -> None:
+        self.table, self.manifest = table, manifest
+
+    def conditions(self, where: metadata.Where | None, ids: list[Id] | None = None) -> list[str]:
+        found = metadata.conditions(where, self.manifest["fields"], self._columns)
+        return found if ids is None else [*found, among(self.positions(ids))]
+
+    def count(self, conditions: Conditions = ()) -> int:
+        """Of passages."""
+        return self.table.count_rows(" AND ".join(conditions)) if conditions else self._size
+
+    def ids(self, conditions: Conditions) -> list[Id]:
+        found = self._select([*conditions, _IS_FIRST], ["position", "key"]).to_arrow()
+        return list(map(json.loads, found.sort_by("position")["key"].to_pylist()))
+
+    def positions(self, ids: Sequence[Id]) -> list[int]:
+        parts = self._with_ids(ids, ["position"])
+        return [position for part in parts for position in part["position"].to_pylist()]
+
+    def records(self, ids: Sequence[Id]) -> dict[Id, list[Record]]:
+        """Each id's copies, oldest first."""
+        found: dict[Id, list[Record]] = {}
+        for part in self._with_ids(ids, _RECORD):
+            for record in rows.to_records(part):
+                found.setdefault(record.id, []).append(record)
+        return found
+
+    def records_at(self, positions: Collection[int]) -> dict[int, Record]:
+        found = self._select([among(positions)], _RECORD).to_arrow().drop_null()
+        return {record.position: record for record in rows.to_records(found)}
+
+    def spans_at(self, positions: Collection[int]) -> dict[int, Document]:
+        found = self._select([among(positions)], ["position", "spans"]).to_arrow()
+        pairs = zip(
+            found["position"].to_pylist(), Spans.from_bytes(found["spans"]).documents, strict=True
+        )
+        documents: dict[int, Document] = {}
+        for position, one in sorted(pairs, key=lambda pair: pair[1].passages[0].start):
+            documents.setdefault(position, one._replace(passages=[])).passages.extend(one.passages)
+        return documents
+
+    def scan(self, conditions: Conditions, columns: list[str]) -> Iterator[pa.Table]:
+        """All passages, a few at a time, with their `_rowid`."""
+        for batch in self._select(conditions, columns).with_row_id(True).to_batches(_ROWS_AT_ONCE):
+            yield pa.Table.from_batches([batch])
+
+    def take(self, row_ids: list[int], columns: list[str]) -> pa.Table:
+        return self.table.take_row_ids(row_ids, with_row_id=True).select(columns).to_arrow()
+
+    def nearest(self, vector: np.ndarray, conditions: Conditions, count: int) -> list[int]:
+        """Row ids, best first. More partitions are probed when a filter leaves too few rows."""
+        query = self.table.search(vector, "vector").distance_type("dot").minimum_nprobes(PROBES)
+        query = query.maximum_nprobes(0)
+        return self._best(query, conditions, count, "_distance")["_rowid"].to_pylist()
+
+    def matching(self, text: str, conditions: Conditions, count: int) -> dict[int, float]:
+        """BM25 by row id, best first. A `MatchQuery` has no syntax, so all of `text` is words."""
+        query = self.table.search(MatchQuery(text, "passage"), query_type="fts")
+        found = self._best(query, conditions, count, "_score")
+        return dict(zip(found["_rowid"].to_pylist(), found["_score"].to_pylist(), strict=True))
+
+    @cached_property
+    def _size(self) -> int:
+        return self.table.count_rows()
+
+    @cached_property
+    def _columns(self) -> list[str]:
+        return self.table.schema.names
+
+    def _with_ids(self, ids: Sequence[Id], columns: list[str]) -> Iterator[pa.Table]:
+        keys = list(map(rows.key, dict.fromkeys(ids)))
+        for start in range(0, len(keys) if self._size else 0, _KEYS_AT_ONCE):
+            wanted = col("key").isin(keys[start : start + _KEYS_AT_ONCE])
+            yield self._select([], columns).where(wanted).to_arrow()
+
+    def _select(self, conditions: Conditions, columns: list[str]) -> Any:
+        return _filtered(self.table.search(), conditions).select(columns).limit(None)
+
+    def _best(self, query: Any, conditions: Conditions, count: int, column: str) -> pa.Table:
+        return (
+            _filtered(query, conditions).select([column]).with_row_id(True).limit(count).to_arrow()
+        )
+
+
+def _filtered(query: Any, conditions: Conditions) -> Any:
+    return query.where(" AND ".join(conditions), prefilter=True) if conditions else query

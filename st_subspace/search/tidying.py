@@ -1,0 +1,49 @@
+"""Keep the table quick and small. A search also reads rows that no index has yet, but slowly."""
+
+import math
+from datetime import timedelta
+from pathlib import Path
+from typing import Any
+
+from lancedb.index import FTS, BTree, IvfSq, LabelList
+
+from st_subspace.search.folder import Manifest, write_manifest
+from st_subspace.search.writing import commit
+
+VECTOR_INDEX_FROM = 8000  # rows; fewer are compared one by one
+_MOST_UNTIDY_ROWS, _MOST_UNTIDY_WRITES = 500, 20
+# Larger fragments would be rewritten whole to take in a few new rows.
+_COMPACTION = {"target_rows_per_fragment": 4096, "batch_size": 256, "io_buffer_size": 2**25}
+
+
+def create_indexes(table: Any) -> None:
+    """These can be made while the table is empty, unlike that of the vectors."""
+    words = FTS(stem=True, remove_stop_words=True, num_workers=1)
+    configs = {"passage": words, "position": BTree(), "key": BTree(), "labels": LabelList()}
+    for column, config in configs.items():
+        table.create_index(column, config=config)
+
+
+def is_due(table: Any, manifest: Manifest) -> bool:
+    most = min(_MOST_UNTIDY_ROWS, table.count_rows() // 10)
+    return manifest["untidy_rows"] > most or manifest["untidy_writes"] >= _MOST_UNTIDY_WRITES
+
+
+def tidy(folder: Path, table: Any, manifest: Manifest) -> None:
+    """Refresh the indexes, and drop deleted rows and old versions. No step changes the content."""
+    manifest, size = manifest.copy(), table.count_rows()
+    manifest["version"], manifest["files"] = None, {}
+    write_manifest(folder, manifest)
+    if size >= max(VECTOR_INDEX_FROM, 2 * manifest["trained_rows"]):
+        config = IvfSq(distance_type="dot", num_partitions=math.isqrt(size), sample_rate=32)
+        table.create_index("vector", config=config, replace=True)
+        manifest["trained_rows"] = size
+    # We are the only writer, and a reader whose version is removed starts again.
+    for _ in range(2):  # the first pass makes versions that are too young to be removed
+        table.optimize(
+            cleanup_older_than=timedelta(milliseconds=1),
+            delete_unverified=True,
+            compaction_options=_COMPACTION,
+        )
+    manifest["untidy_rows"] = manifest["untidy_writes"] = 0
+    commit(folder, table, manifest)
