@@ -38,7 +38,9 @@ def refuse_overwriting(options: Namespace) -> None:
 def _is_new_version(options: Namespace, name: str, source: Path) -> bool:
     if options.command in ("score", "augment"):
         return name == "file" and suffix_of(source) == suffix_of(options.output)
-    return options.command == "index" and options.add and name == "model"
+    if options.command != "index":
+        return False
+    return source.is_dir() if name == "file" else options.add and name == "model"
 
 
 def _is_saved_part(output: Path) -> bool:
@@ -66,6 +68,8 @@ def input_file(options: Namespace) -> Iterator[None]:
     if not source or not kind:
         yield
         return
+    if not is_piped and source.is_dir():
+        raise ValueError(f"{source} is a folder, and --format is for one file.")
     with tempfile.TemporaryDirectory(prefix="st-subspace-") as folder:
         stem = "stdin" if is_piped else source.stem
         copy = Path(folder, f"{stem}.{kind}.gz" if is_gzipped(source) else f"{stem}.{kind}")
@@ -73,5 +77,6 @@ def input_file(options: Namespace) -> Iterator[None]:
         with opened as original, copy.open("wb") as file:
             shutil.copyfileobj(original, file)
         options.shown_names = {str(copy): "standard input" if is_piped else str(source)}
+        options.original_file = source
         setattr(options, name, copy)
         yield

@@ -1,71 +1,177 @@
-"""Find the documents of an index that cover each query best, from 0 to 1."""
+"""Find the passages of an index that cover each query best, from 0 to 1."""
 
-from argparse import ArgumentParser, Namespace
+import json
+import re
+import sys
+from argparse import ArgumentParser, Namespace, RawDescriptionHelpFormatter
 from collections.abc import Iterator
 from decimal import Decimal
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from st_subspace.cli import options as shared
-from st_subspace.cli.documents import TEXTS_FILE, read_texts
-from st_subspace.cli.terminal import printable
+from st_subspace.cli.conditions import parse_where, with_fields
+from st_subspace.cli.documents import TEXTS_FILE, Document, read_file, with_progress
+from st_subspace.cli.terminal import marked, printable
+from st_subspace.texts import as_texts, in_batches
 
+if TYPE_CHECKING:
+    from st_subspace.search.index import SubspaceIndex
+
+_Results = Iterator[tuple[Document, Any]]  # each query with its hits
 _QUERIES_AT_ONCE, _CHARACTERS_AT_ONCE = 128, 100_000
+_TOP_K = 10
+_EXAMPLES = """examples:
+  st-subspace search --index my-index "days of leave" --where team=hr --where 'year>=2020'
+  st-subspace search --index my-index "leave and sick pay" --select --max-tokens 500
+  st-subspace search --index my-index --file queries.csv --output hits.csv"""
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    add = parser.add_argument
+    parser.epilog, parser.formatter_class = _EXAMPLES, RawDescriptionHelpFormatter
+    add = parser.add_argument_group("what to look for, and where").add_argument
     add("queries", nargs="*", metavar="QUERY")
     add("--index", type=Path, required=True, metavar="FOLDER", help="that `index` wrote")
     add("--file", type=Path, help=f"of queries: {TEXTS_FILE}")
     add("--column", "--columns", help="of the queries (query, text, or the only text column)")
     add("--id-column", help="of the queries (id or query_id, if there is one)")
+    add(
+        "--where",
+        action="append",
+        default=[],
+        metavar="CONDITION",
+        help="on the metadata, such as team=hr, team=hr,it or 'year>=2020'; may be repeated",
+    )
+    group = parser.add_argument_group("hits")
+    add = group.add_argument
+    add("--top-k", type=shared.positive, help=f"hits for each query ({_TOP_K}; 3 with --select)")
     add("--output", type=Path, help="a CSV, TSV, JSONL or Parquet file of hits to write")
-    add("--top-k", type=shared.positive, default=10, help="hits for each query (10)")
-    add("--exhaustive", action="store_true", help="score every document")
-    add("--shortlist", type=shared.positive, help="documents to score for each query (250)")
-    shared.add_device_argument(parser)
+    add("--hybrid", action="store_true", help="blend in the scores of words and pooled vectors")
+    add("--exhaustive", action="store_true", help="score every passage")
+    add("--shortlist", type=shared.positive, help="passages to score for each query")
+    shared.add_device_argument(group)
+    add = parser.add_argument_group("passages that together cover the query").add_argument
+    add("--select", action="store_true", help="choose each passage for what it adds")
+    add("--max-tokens", type=shared.positive, help="the most tokens in all the passages")
+    add("--min-gain", type=float, help="stop when no passage adds more than this, from 0 to 1")
     shared.add_file_arguments(parser)
 
 
 def run(options: Namespace) -> None:
-    import pyarrow as pa
-
     from st_subspace.encoding.notices import warn_once
-    from st_subspace.files.writing import write_rows
+    from st_subspace.search.folder import read_manifest
 
-    if bool(options.queries) == bool(options.file):
-        raise ValueError("Give queries, each in quotes, or --file and no queries.")
-    typed = False, ((None, query) for query in options.queries)
-    has_ids, queries = read_texts(options, "query") if options.file else typed
-    with warn_once():
-        if options.output:
-            names = ["query_id"] * has_ids + ["query", "rank", "score", "id", "text"]
-            types = dict.fromkeys(names, pa.string()) | {"rank": pa.int64(), "score": pa.float64()}
-            write_rows(_hits(queries, options), types, options.output)
-        else:
-            _show(_hits(queries, options), titled=len(options.queries) != 1)
+    _check(options)
+    where = parse_where(options.where)
+    where = with_fields(where, read_manifest(options.index).get("fields", []))  # format 1 has none
+    has_ids, queries = _queries(options)
 
-
-def _show(batches: Iterator[list[dict[str, Any]]], titled: bool) -> None:
-    for hit in (hit for batch in batches for hit in batch):
-        if titled and hit["rank"] == 1:
-            print(f"# {printable(hit['query'])}")
-        print(hit["score"], printable(hit["id"]), printable(hit["text"]), sep="\t")
-
-
-def _hits(queries: Iterator[tuple[Any, str]], options: Namespace) -> Iterator[list[dict[str, Any]]]:
     from st_subspace.search.index import SubspaceIndex
-    from st_subspace.texts import in_batches
 
     index = SubspaceIndex.load(options.index, device=options.device)
-    mode = {"exhaustive": options.exhaustive, "shortlist": options.shortlist}
-    for batch in in_batches(queries, _QUERIES_AT_ONCE, _CHARACTERS_AT_ONCE, lambda q: len(q[1])):
-        found = index.search([query for _, query in batch], options.top_k, **mode)
-        yield [
-            ({} if name is None else {"query_id": str(name)})
-            | {"query": query, "rank": rank, "score": Decimal(f"{hit['score']:.6f}")}
-            | {"id": str(hit["id"]), "text": hit["text"]}
-            for (name, query), hits in zip(batch, found, strict=True)
-            for rank, hit in enumerate(hits, 1)
-        ]
+    with warn_once():
+        results = _results(index, queries, where, options)
+        if options.output:
+            _write(results, has_ids, options)
+        else:
+            _show(results, index, options)
+
+
+def _check(options: Namespace) -> None:
+    if bool(options.queries) == bool(options.file):
+        raise ValueError("Give queries, each in quotes, or --file and no queries.")
+    if options.select and options.hybrid:
+        raise ValueError("--hybrid is for ranking, and does not go with --select.")
+    if not options.select and (options.max_tokens or options.min_gain is not None):
+        raise ValueError("--max-tokens and --min-gain go with --select. Pass that too.")
+    if options.min_gain is not None and not 0 <= options.min_gain <= 1:
+        raise ValueError(f"--min-gain must be from 0 to 1, not {options.min_gain}.")
+    top_k = options.top_k or (0 if options.select else _TOP_K)
+    if options.shortlist and options.shortlist < top_k:
+        raise ValueError(f"--shortlist must be at least the {top_k} of --top-k.")
+    if options.output:
+        from st_subspace.files.writing import output_format
+
+        output_format(None, options.output)
+        if options.output.is_dir():
+            raise ValueError(f"{options.output} is a folder. Give --output the name of a file.")
+
+
+def _queries(options: Namespace) -> tuple[bool, Iterator[Document]]:
+    """Whether they have ids, and the queries. The whole file is checked first."""
+    if not options.file:
+        return False, iter([Document(None, q, {}) for q in as_texts(options.queries, "queries")])
+    queries = read_file(options, "query")
+    if not (count := sum(1 for _ in queries.read())):
+        raise ValueError(f"{options.file} has no texts. Give a file with rows.")
+    return queries.has_ids, with_progress(queries.read(), count)
+
+
+def _results(
+    index: "SubspaceIndex", queries: Iterator[Document], where: dict[str, Any], options: Namespace
+) -> _Results:
+    scope = {"where": where or None, "exhaustive": options.exhaustive}
+    limits = {"max_tokens": options.max_tokens, "min_gain": options.min_gain}
+    mode: dict[str, Any] = scope | {"shortlist": options.shortlist}
+    for batch in in_batches(queries, _QUERIES_AT_ONCE, _CHARACTERS_AT_ONCE, lambda q: len(q.text)):
+        texts = [query.text for query in batch]
+        found = (
+            index.select(texts, options.top_k, **limits, **mode)
+            if options.select
+            else index.search(texts, options.top_k or _TOP_K, hybrid=options.hybrid, **mode)
+        )
+        yield from zip(batch, found, strict=True)
+
+
+def _show(results: _Results, index: "SubspaceIndex", options: Namespace) -> None:
+    """Programs read the plain text from a pipe's third field, so there the passage follows it."""
+    from st_subspace.scoring.selection_explanation import pieces
+
+    for query, hits in results:
+        if not hits:
+            print(f"No hits for {query.text!r:.80}.", file=sys.stderr)
+            continue
+        if len(options.queries) != 1:
+            print(f"# {printable(query.text)}")
+        for hit, marks in zip(hits, index.covering_words(query.text, hits), strict=True):
+            parts = pieces(_passage(hit), marks)
+            passage = marked(((_one_line(text), mark) for text, mark in parts), sys.stdout)
+            whole = [] if sys.stdout.isatty() else [printable(hit["text"])]
+            print(
+                f"{hit['score']:.6f}", printable(str(hit["id"])), *whole, passage.strip(), sep="\t"
+            )
+        if options.select and hits.uncovered:
+            print(f"Not covered: {printable(', '.join(hits.uncovered))}", file=sys.stderr)
+
+
+def _write(results: _Results, has_ids: bool, options: Namespace) -> None:
+    import pyarrow as pa
+
+    from st_subspace.files.writing import output_format, write_rows
+
+    text, whole, real = pa.string(), pa.int64(), pa.float64()
+    columns = {"query_id": text} if has_ids else {}
+    columns |= {"query": text, "rank": whole, "score": real, "id": text, "text": text}
+    columns |= {"start": whole, "end": whole, "passage": text, "metadata": text}
+    columns |= {"gain": real, "covers": pa.list_(text)} if options.select else {}
+    is_parquet = output_format(None, options.output) == "parquet"
+
+    def row(query: Document, rank: int, hit: Any) -> dict[str, Any]:
+        cells = {**hit, "query_id": str(query.id), "query": query.text, "rank": rank}
+        cells |= {"id": str(hit["id"]), "passage": _passage(hit)}
+        cells |= {name: Decimal(f"{hit[name]:.6f}") for name in ("score", "gain") if name in hit}
+        if is_parquet:  # whose columns have one type, unlike the documents' fields
+            cells["metadata"] = json.dumps(hit["metadata"])
+        return {name: cells[name] for name in columns}
+
+    rows = (row(query, *hit) for query, hits in results for hit in enumerate(hits, 1))
+    batches = in_batches(rows, 10_000, 10_000_000, lambda cells: len(cells["text"]))
+    write_rows(batches, columns, options.output)
+
+
+def _passage(hit: Any) -> str:
+    return str(hit["text"][hit["start"] : hit["end"]])
+
+
+def _one_line(text: str) -> str:
+    return re.sub(r"\s+", " ", text)

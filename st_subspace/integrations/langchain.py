@@ -91,6 +91,7 @@ class SubspaceRetriever(BaseRetriever):
     ) -> list[Document]:
         options.pop("verbose", None)  # LangChain's own, which it passes on
         k, options = options.pop("k", self.k), {"where": self.where} | options
+        hits: Sequence[Mapping[str, Any]]
         if self.mode == "search":
             options = {"hybrid": self.hybrid} | options
             (hits,) = self.index.search([query], COUNT if k is None else k, **options)

@@ -1,42 +1,245 @@
+import io
+import json
+import shutil
+import subprocess
+import sys
+from datetime import date
+from decimal import Decimal
+from pathlib import Path
+
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from st_subspace import SubspaceIndex
+from st_subspace.cli.conditions import misleads_a_range, parse_where
 from tests.samples import LEFT, RIGHT
 
+SAVED = Path(__file__).parents[1] / "saved"
+UPDATE = "index", "--output", "index", "--file"
 
-def test_index_add_and_search(command, tmp_path):
-    table, lines, queries = (tmp_path / name for name in ("docs.csv", "more.txt", "queries.csv"))
+
+@pytest.fixture(autouse=True)
+def in_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def write(files):
+    for name, text in files.items():
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        Path(name).write_text(text, "utf-8", newline="")
+
+
+def stored(field="text", folder="index"):
+    index = SubspaceIndex.load(folder)
+    found = {record["id"]: record[field] for record in index.get(index.ids())}
+    assert len(found) == len(index)
+    return found
+
+
+def test_index_add_and_search(command):
     rows = "".join(f"00{n};{text}\r\n" for n, text in enumerate(RIGHT[:4]))
-    table.write_text(f"\ufeffMy documents;\r\n\r\nID;Body\r\n{rows};\r\n", "utf-8", newline="")
-    lines.write_text(f"{RIGHT[4]}\n\nNA\n")
-    queries.write_text(f"Query ID,Query\nq1,{LEFT[1]}\nq2,{LEFT[4]}\n")
-    folder = tmp_path / "index"
-    assert "holds 4 documents" in command("index", "--file", table, "--output", folder)[2]
-    assert "Pass --add" in command("index", "--file", lines, "--output", folder)[2]
-    add = "index", "--file", lines, "--output", folder, "--add"
-    assert "different encoder" in command(*add, "--layers", "2")[2]
-    assert "holds 6 documents" in command(*add)[2]
-    out = command("search", "--index", folder, LEFT[0], "--top-k", 1)[1]
-    assert out.split("\t")[1:] == ["000", RIGHT[0] + "\n"]
-    assert (
-        "would replace"
-        in command("search", "--index", folder, "--file", queries, "--output", queries)[2]
-    )
-    output = tmp_path / "hits.parquet"
-    command("search", "--index", folder, "--file", queries, "--top-k", 1, "--output", output)
-    hits = pq.read_table(output).to_pydict()
+    write({"docs.csv": f"\ufeffMy documents;\r\n\r\nID;Body\r\n{rows};\r\n"})
+    write({"more.txt": f"{RIGHT[4]}\n\nNA\n"})
+    write({"queries.csv": f"Query ID,Query\nq1,{LEFT[1]}\nq2,{LEFT[4]}\n"})
+    assert "holds 4 documents" in command(*UPDATE, "docs.csv")[2]
+    assert "different encoder" in command(*UPDATE, "more.txt", "--add", "--layers", "2")[2]
+    assert "holds 6 documents" in command(*UPDATE, "more.txt", "--add")[2]
+    search = "search", "--index", "index", "--top-k", 1
+    assert command(*search, LEFT[0])[1].split("\t")[1:3] == ["000", RIGHT[0]]
+    command(*search, "--file", "queries.csv", "--output", "hits.parquet")
+    hits = pq.read_table("hits.parquet").to_pydict()
+    assert list(hits)[:6] == ["query_id", "query", "rank", "score", "id", "text"]
     assert (hits["query_id"], hits["id"], hits["rank"]) == (["q1", "q2"], ["001", "4"], [1, 1])
 
 
+def test_a_folder_is_kept_in_step(command):
+    write({"a.md": RIGHT[0], "sub/b.TXT": RIGHT[1], "sub/c.md": RIGHT[2], "blank.md": "\n"})
+    write({".hidden.md": "x", ".git/d.txt": "x", "more.csv": f"id,text\nfaq,{RIGHT[5]}\n"})
+    assert "such as 'more.csv'" in command(*UPDATE, ".")[2]
+    command(*UPDATE, "more.csv")
+    write({"a.md": RIGHT[3], "d.md": RIGHT[4]})
+    Path("sub/c.md").unlink()
+    err = command(*UPDATE, ".", "--no-prune")[2]
+    assert "1 added, 1 changed, 1 unchanged, 0 removed" in err
+    assert "such as 'sub/c.md'" in err
+    assert "0 added, 0 changed, 3 unchanged, 1 removed" in command(*UPDATE, Path.cwd())[2]
+    assert stored() == {"a.md": RIGHT[3], "sub/b.TXT": RIGHT[1], "d.md": RIGHT[4], "faq": RIGHT[5]}
+    out = command("search", "--index", "index", "music", "--where", "folder=sub")[1]
+    assert [line.split("\t")[1] for line in out.splitlines()] == ["sub/b.TXT"]
+
+
+def test_one_folder_does_not_replace_the_files_of_another(command):
+    write({"one/a.md": RIGHT[0], "one/b.md": RIGHT[1], "two/a.md": RIGHT[2]})
+    command(*UPDATE, "one")
+    code, _, err = command(*UPDATE, "two")
+    assert (code, "--prefix" in err) == (1, True)
+    command(*UPDATE, "two", "--prefix", "two/")
+    Path("one").rename("moved")
+    Path("moved/b.md").unlink()
+    assert "1 removed" in command(*UPDATE, "moved", "--moved-from", "one")[2]
+    assert stored() == {"a.md": RIGHT[0], "two/a.md": RIGHT[2]}
+    Path("moved/a.md").unlink()
+    assert "has no texts" in command(*UPDATE, "moved")[2]
+    assert "1 removed. index holds 1 document" in command(*UPDATE, "moved", "--prune")[2]
+
+
+def test_rows_without_ids_are_known_by_their_text(command):
+    write({"a.txt": "cat\ndog\ncat\nbird\n"})
+    command(*UPDATE, "a.txt")
+    write({"a.txt": "fish\ncat\ncat\nbird\n", "b.txt": "bird\nhorse\n"})
+    err = command(*UPDATE, "a.txt")[2]
+    assert "1 added, 0 changed, 3 unchanged, 0 removed" in err
+    assert "--prune" in err
+    assert "1 added, 0 changed, 1 unchanged" in command(*UPDATE, "b.txt")[2]
+    assert "1 removed" in command(*UPDATE, "a.txt", "--prune")[2]
+    assert stored() == {0: "cat", 2: "cat", 3: "bird", 4: "fish", 5: "horse"}
+    command("index", "--index", "index", "--delete", 5)
+    write({"b.txt": "cow\n"})
+    command(*UPDATE, "b.txt")
+    assert list(stored().items())[-2:] == [(4, "fish"), (6, "cow")]
+
+
+def test_an_index_of_format_1_gets_no_copies(command):
+    shutil.copytree(SAVED / "index-1", "index")
+    before = stored()
+    write({"a.jsonl": "".join(json.dumps({"text": text}) + "\n" for text in before.values())})
+    assert "0 added" in command(*UPDATE, "a.jsonl")[2]
+    assert stored() == before
+
+
+def test_repeated_ids_and_deleting(command):
+    rows = [(7, "old"), ("007", "bond"), ("8", "eight"), (7, "new"), (9, "nine")]
+    write({"a.jsonl": "".join(json.dumps({"id": n, "text": text}) + "\n" for n, text in rows)})
+    assert "repeats ids, such as 7" in command(*UPDATE, "a.jsonl")[2]
+    assert stored() == {7: "new", "007": "bond", "8": "eight", 9: "nine"}
+    assert "0 added, 0 changed, 4 unchanged" in command(*UPDATE, "a.jsonl")[2]
+    err = command("index", "--index", "index", "--delete", 7, 8, "09")[2]
+    assert "2 removed" in err
+    assert "no document '09'" in err
+    assert stored() == {"007": "bond", 9: "nine"}
+    assert "5 added" in command(*UPDATE, "a.jsonl", "--no-ids")[2]
+
+
+def test_other_columns_are_metadata(command):
+    write({"a.csv": "id,text,year ,note,\na,cat,2021,007,\nb,dog,2019,,\n"})
+    write({"b.jsonl": '{"id": "c", "text": "cow", "year": 2021, "x": [0.1, NaN, {"y": true}]}\n'})
+    cells = {"day": date(2024, 2, 1), "sum": Decimal("0.1234567890123456789"), "raw": b"\xff"}
+    pq.write_table(pa.Table.from_pylist([{"id": "d", "text": "hen", **cells}]), "c.parquet")
+    files = {"a": "a.csv", "b": "a.csv", "c": "b.jsonl", "d": "c.parquet"}
+    for file in dict.fromkeys(files.values()):
+        command(*UPDATE, file)
+    expected = {
+        "a": {"year": "2021", "note": "007"},
+        "b": {"year": "2019", "note": ""},
+        "c": {"year": 2021, "x": [0.1, None, {"y": True}]},
+        "d": {"day": "2024-02-01", "sum": "0.1234567890123456789", "raw": "/w=="},
+    }
+    expected = {n: cells | {"_indexed_from": f"../{files[n]}"} for n, cells in expected.items()}
+    assert stored("metadata") == expected
+    for conditions, ids in [
+        (["year=2021"], "ac"),
+        (["year=2019,2021", "note=007"], "a"),
+        (["year>=2019", "year<2021"], "b"),
+        (["day>2024-01-15"], "d"),
+    ]:
+        flags = [f"--where={condition}" for condition in conditions]
+        command("search", "--index", "index", "animal", *flags, "--output", "hits.jsonl")
+        hits = map(json.loads, Path("hits.jsonl").read_text().splitlines())
+        assert {hit["id"]: hit["metadata"] for hit in hits} == {n: expected[n] for n in ids}
+
+
+def test_metadata_is_found_as_people_save_it(command):
+    rows = "a;cat; Cafe\u0301 ;2021.0;1250,5\nb;dog;Caf\u00e9;2021;3\nc;cow;Bar;2021;4\n"
+    write({"a.csv": f"ID;TEXT;PLACE;YEAR;PRICE\n{rows}"})
+    assert "has '1250,5' in 'PRICE'" in command(*UPDATE, "a.csv")[2]
+    flags = "--where", "place=Caf\u00e9", "--where", "year=2021"
+    out = command("search", "--index", "index", "cat", *flags)[1]
+    assert [line.split("\t")[1] for line in out.splitlines()] == ["a", "b"]
+
+
+def test_numbers_and_dates_that_a_range_would_misread():
+    odd = ["1,250.5", "1 250,5", "$12", "1.25E+03", "14/03/2023", "14.03.2023", "14 Mar 2023"]
+    fine = ["1250.5", "-3", "007", "2023-03-14", "1.2.3", "room 12", "12e4", ""]
+    assert list(filter(misleads_a_range, odd + fine)) == odd
+
+
+def test_passages_are_marked_and_selected(command, monkeypatch):
+    long = "The weather was wet and cold for days.\n" * 60 + "Ann played\nthe guitar."
+    write({"notes/long.md": long, "notes/a.md": "Onions are cheap.", "notes/b.md": "It is late."})
+    command(*UPDATE, "notes")
+    search = "search", "--index", "index"
+    _, name, text, passage = command(*search, "guitar", "--top-k", 1, "--hybrid")[1].split("\t")
+    assert (name, text) == ("long.md", long.replace("\n", "\\n"))
+    assert passage.endswith("Ann played the [guitar].\n")
+    assert len(passage) < len(long) / 2
+    command(*search, "guitar onions", "--select", "--top-k", 2, "--output", "hits.parquet")
+    hits = {hit["id"]: hit for hit in pq.read_table("hits.parquet").to_pylist()}
+    assert {name: hit["covers"] for name, hit in hits.items()} == {
+        "long.md": ["guitar"],
+        "a.md": ["onions"],
+    }
+    assert hits["long.md"]["passage"] == long[hits["long.md"]["start"] : hits["long.md"]["end"]]
+    assert (
+        "Not covered: guitar" in command(*search, "guitar onions", "--select", "--max-tokens=9")[2]
+    )
+
+    terminal = io.StringIO()
+    terminal.isatty = lambda: True
+    monkeypatch.delenv("NO_COLOR", raising=False)
+    monkeypatch.setattr("sys.stdout", terminal)
+    command(*search, "onions", "--top-k", 1)
+    assert terminal.getvalue().split("\t")[1:] == ["a.md", "\x1b[1;34mOnions\x1b[0m are cheap.\n"]
+
+
 @pytest.mark.parametrize(
-    ("content", "message"),
+    ("conditions", "where"),
     [
-        ("id,text\n", "has no texts"),
-        ("doc_id,text\n,a b\n", "has no id"),
-        ("title,body\na b,c d\n", "--columns"),
+        (["a = x", "a==y=z"], {"a": ["x", "y=z"]}),
+        (["city=Paris, TX"], {"city": ["Paris, TX", "Paris", "TX"]}),
+        (["a=7", "b=007", "c=true"], {"a": ["7", "7.0", 7], "b": ["007"], "c": ["true", True]}),
+        (["a>-1.5", "a<=07", "b<2024-01"], {"a": {"gt": -1.5, "lte": 7}, "b": {"lt": "2024-01"}}),
     ],
 )
-def test_an_unusable_file_leaves_no_folder(command, tmp_path, content, message):
-    (tmp_path / "docs.csv").write_text(content)
-    code, _, err = command("index", "--file", tmp_path / "docs.csv", "--output", tmp_path / "index")
-    assert (code, message in err, (tmp_path / "index").exists()) == (1, True, False)
+def test_conditions(conditions, where):
+    assert parse_where(conditions) == where
+
+
+def test_mistakes_are_reported_before_anything_heavy_is_loaded():
+    write({"empty.csv": "id,text\n", "blank.csv": "doc_id,text\n,a b\n", "notes/a.md": "a"})
+    write({"two.csv": "title,body\na b,c d\n", "hollow.csv": "id,text\n1,\n2, \n"})
+    write({"old/subspace_index.json": '{"format_version": 2, "fields": ["team"]}'})
+    Path("notes/b.md").write_bytes("café".encode("cp1252"))
+    mistakes = {
+        "index --output new --file empty.csv": "has no texts",
+        "index --output new --file blank.csv": "has no id",
+        "index --output new --file hollow.csv": "is blank",
+        "index --output new --file two.csv": "--columns",
+        "index --output new --file nope": "Check the path",
+        "index --output new --file notes": "b.md is not UTF-8",
+        "index --output new --file notes --column text": "is for tables",
+        "index --output new --file notes --format txt": "is a folder",
+        "index --output new --file notes/a.md": "their folder",
+        "index --output two.csv/new --file notes": "is a file",
+        "index --output new --file notes --add --prune": "without --add",
+        "index --output new --delete 7": "new",
+        "search --index nope q": "nope",
+        "search --index nope q --where year": "not a condition",
+        "search --index nope q --where a!=b": "not a condition",
+        "search --index nope q --where a=1 --where a>0": "clashes",
+        "search --index old q --where team=a --where TEAM=b": "two ways",
+        "search --index nope q --where day>1/2/2024": "2024-01-31",
+        "search --index old q --where taem=hr": "Choose from ['team']",
+        "search --index old --file two.csv --column nope": "no column 'nope'",
+        "search --index nope q --max-tokens 9": "--select",
+        "search --index nope q --select --min-gain nan": "from 0 to 1",
+        "search --index nope q --output hits.xlsx": "cannot be written",
+    }
+    code = (
+        "import sys; from st_subspace.cli.main import main\n"
+        "print({main(a.split()) for a in sys.argv[1:]}, {'torch', 'lancedb'} & {*sys.modules})"
+    )
+    done = subprocess.run([sys.executable, "-c", code, *mistakes], capture_output=True, text=True)
+    assert (done.stdout, Path("new").exists()) == ("{1} set()\n", False), done.stderr
+    for expected, message in zip(mistakes.values(), done.stderr.splitlines(), strict=True):
+        assert expected in message

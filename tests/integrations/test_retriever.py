@@ -1,0 +1,120 @@
+import pytest
+from langchain_core.documents import Document
+from langchain_core.language_models import ParrotFakeChatModel
+from langchain_core.output_parsers import StrOutputParser
+from langchain_core.prompts import ChatPromptTemplate
+from langchain_core.runnables import RunnablePassthrough
+from langchain_core.tools import create_retriever_tool
+from langchain_tests.integration_tests.retrievers import RetrieversIntegrationTests
+
+from st_subspace import SubspaceIndex
+from st_subspace.integrations.langchain import SubspaceRetriever
+from tests.integrations.texts import LONG, QUERY, TEXTS
+from tests.samples import MINILM
+
+
+@pytest.fixture(scope="module")
+def index(model, tmp_path_factory):
+    documents = [
+        Document(text, id=name, metadata={"bridge": "Bridge" in text, "page": page})
+        for page, (name, text) in enumerate(TEXTS.items())
+    ]
+    folder = tmp_path_factory.mktemp("index")
+    return SubspaceRetriever.from_documents(iter(documents), model, folder).index
+
+
+def ids(documents):
+    return [document.id for document in documents]
+
+
+class TestLangChainsStandard(RetrieversIntegrationTests):
+    retriever_constructor = SubspaceRetriever
+    retriever_query_example = QUERY
+
+    @pytest.fixture(autouse=True, params=["search", "select"])
+    def options(self, index, request):
+        self.params = {"index": index, "mode": request.param}
+
+    @property
+    def retriever_constructor_params(self):
+        return self.params
+
+
+@pytest.mark.parametrize(
+    ("mode", "options"),
+    [
+        ("search", {}),
+        ("search", {"hybrid": True}),
+        ("search", {"where": {"page": {"gte": 1}}}),
+        ("select", {"where": {"bridge": False}}),
+        ("select", {"min_gain": 0.1}),
+        ("select", {"max_tokens": 12}),
+    ],
+)
+async def test_options_give_the_indexs_hits_also_for_one_call(index, mode, options):
+    (hits,) = getattr(index, mode)(QUERY, 3, **options)
+    assert hits
+    plain = SubspaceRetriever(index=index, mode=mode, k=1)
+    for found in (
+        SubspaceRetriever(index=index, mode=mode, k=3, **options).invoke(QUERY),
+        plain.invoke(QUERY, k=3, verbose=False, **options),
+        await plain.ainvoke(QUERY, k=3, **options),
+    ):
+        for document, hit in zip(found, hits, strict=True):
+            assert (document.id, document.page_content) == (hit["id"], TEXTS[hit["id"]])
+            assert document.metadata["page"] == list(TEXTS).index(document.id)
+            assert document.metadata["relevance_score"] == pytest.approx(hit["score"], abs=1e-4)
+            assert document.metadata.get("passage_covers") == hit.get("covers")
+    assert ids(plain.invoke(QUERY)) == ["opened"]
+
+
+def test_a_chains_prompt_has_only_the_chosen_passages(index):
+    retriever = SubspaceRetriever(index=index, mode="select", min_gain=0.1)
+    context = retriever | (lambda found: " ".join(document.page_content for document in found))
+    chain = (
+        {"context": context, "question": RunnablePassthrough()}
+        | ChatPromptTemplate.from_template("{context} {question}")
+        | ParrotFakeChatModel()
+        | StrOutputParser()
+    )
+    assert chain.invoke(QUERY) == f"{TEXTS['opened']} {TEXTS['utzon']} {QUERY}"
+    tool = create_retriever_tool(retriever, "sydney", "Facts about Sydney.")
+    assert tool.invoke({"query": QUERY}) == f"{TEXTS['opened']}\n\n{TEXTS['utzon']}"
+
+
+def test_a_batch_runs_in_threads(index):
+    found = SubspaceRetriever(index=index, k=1).batch(list(TEXTS.values()) * 2)
+    assert list(map(ids, found)) == [[name] for name in TEXTS] * 2
+
+
+def test_a_long_text_gives_its_passage_until_it_is_replaced(tmp_path):
+    retriever = SubspaceRetriever.from_texts([TEXTS["ferries"], LONG], MINILM, tmp_path, k=1)
+    (found,) = retriever.invoke("Who is Utzon?")
+    start, end = found.metadata["passage_start"], found.metadata["passage_end"]
+    assert start > 0
+    assert "Utzon" in found.page_content
+    assert (found.id, found.page_content) == ("1", LONG[start:end])
+    retriever.index.upsert({1: "Utzon was Danish."})
+    assert retriever.invoke("Who is Utzon?")[0].page_content == "Utzon was Danish."
+
+
+def test_documents_without_ids_get_distinct_ones(model, tmp_path):
+    documents = [Document("A bridge."), Document("A ferry."), Document("A house.", id="0")]
+    SubspaceRetriever.from_documents(documents, model, tmp_path)
+    found = ids(SubspaceRetriever(index=SubspaceIndex.load(tmp_path, model)).invoke("house"))
+    assert (found[0], len(set(found))) == ("0", 3)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"mode": "rank"}, "'search' or 'select'"),
+        ({"top_k": 2}, "top_k"),
+        ({"max_tokens": 100}, 'mode="select"'),
+        ({"mode": "select", "hybrid": True}, 'mode="search"'),
+    ],
+)
+def test_wrong_options_are_refused_before_an_index_is_built(model, tmp_path, options, message):
+    with pytest.raises(ValueError, match=message):
+        SubspaceRetriever.from_texts(["A bridge."], model, tmp_path, **options)
+    assert not list(tmp_path.iterdir())
