@@ -8,7 +8,6 @@ from torch.testing import assert_close
 
 from st_subspace import SubspaceIndex, SubspaceJohnson, subspace_johnson, subspace_johnson_pairwise
 from st_subspace.geometry import coverage
-from st_subspace.search import scanning
 from tests.samples import LEFT, MINILM, RIGHT
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
@@ -79,14 +78,12 @@ def test_training_lowers_the_loss():
 
 
 @pytest.mark.parametrize("mode", [{"exhaustive": True}, {"shortlist": 30}])
-def test_the_index(model, mode, tmp_path, monkeypatch):
+def test_the_index(model, mode, tmp_path):
     corpus = [f"{a} {b}" for a in RIGHT for b in RIGHT]
     index = SubspaceIndex.build(SubspaceJohnson(MINILM, device="cuda"), corpus, tmp_path)
     expected = [hit["score"] for hit in model.rank(LEFT[0], corpus, 3)]
     assert [h["score"] for h in index.search(LEFT[0], 3, **mode)[0]] == pytest.approx(
         expected, abs=1e-2
     )
-    assert len(SubspaceIndex.load(tmp_path, model)) == len(corpus)
-    in_one_block = waits(lambda: index.search(LEFT, **mode))
-    monkeypatch.setitem(scanning._ROWS_AT_ONCE, "other", 40)
-    assert 0 < waits(lambda: index.search(LEFT, **mode)) <= in_one_block
+    on_the_cpu = SubspaceIndex.load(tmp_path, model).search(LEFT[0], 3, **mode)[0]
+    assert [hit["score"] for hit in on_the_cpu] == pytest.approx(expected, abs=1e-2)

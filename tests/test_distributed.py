@@ -10,7 +10,8 @@ import pyarrow as pa
 import pytest
 from datasets import Dataset
 
-from st_subspace import ReflectionAugmenter, Spans
+from st_subspace import ReflectionAugmenter, Spans, SubspaceIndex
+from st_subspace.sentences.span_encoder import SpanEncoder
 from tests.awkward import awkward_table
 from tests.samples import LEFT, RIGHT
 
@@ -69,6 +70,16 @@ def test_spans_are_those_of_one_process(folder, model):
     spans = Spans.from_bytes(bytes.fromhex(blobs[str(row["id"])]) for row in ROWS)
     scores = {hit["corpus_id"]: hit["score"] for hit in model.rank(RIGHT[0], spans)}
     expected = model.predict([(RIGHT[0], row["sentence1"]) for row in ROWS])
+    assert [scores[row["id"]] for row in ROWS] == pytest.approx(expected, abs=2e-3)
+
+
+def test_spans_go_into_an_index_without_being_encoded_again(folder, model, tmp_path, monkeypatch):
+    blobs = json.loads((folder / "spans.json").read_text())
+    texts = {int(name): ROWS[int(name)]["sentence1"] for name in blobs}
+    expected = model.predict([(RIGHT[0], row["sentence1"]) for row in ROWS])
+    monkeypatch.setattr(SpanEncoder, "stream", lambda *_, **__: pytest.fail("encoded again"))
+    index = SubspaceIndex.build(model, texts, tmp_path, spans=map(bytes.fromhex, blobs.values()))
+    scores = {hit["id"]: hit["score"] for hit in index.search(RIGHT[0], None)[0]}
     assert [scores[row["id"]] for row in ROWS] == pytest.approx(expected, abs=2e-3)
 
 

@@ -37,7 +37,10 @@ def test_index_1(tmp_path):
     folder = shutil.copytree(SAVED / "index-1", tmp_path / "index")
     index = SubspaceIndex.load(folder, SubspaceJohnson(folder / "subspace_index.encoder"))
     expected = [
-        hit | {"score": pytest.approx(hit["score"], abs=1e-3)} for hit in EXPECTED["index-1"]
+        hit
+        | {"score": pytest.approx(hit["score"], abs=0.01)}  # its spans are now held in 8 bits
+        | {"start": 0, "end": len(hit["text"]), "metadata": {}}
+        for hit in EXPECTED["index-1"]
     ]
     assert index.search("red cat", 2, shortlist=2) == [expected]
     index.add("blue sky")

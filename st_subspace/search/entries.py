@@ -68,11 +68,13 @@ def as_ids(ids: Ids) -> list[Id]:
 def _rows(column: Any) -> Iterator[Any]:
     if isinstance(column, Spans):
         return iter(column.documents)
+    if hasattr(column, "to_pylist"):  # Arrow
+        return iter(column.to_pylist())
     if isinstance(column, str | bytes) or not isinstance(column, Iterable):
         return repeat(column, 1)
     if hasattr(column, "iloc") and getattr(column, "ndim", 1) == 2:  # a DataFrame
         return iter(column.to_dict("records"))  # type: ignore[attr-defined]
-    return iter(column.to_pylist() if hasattr(column, "to_pylist") else column)
+    return iter(column)
 
 
 def _in_order(metadata: Mapping[Any, Any], documents: Documents) -> list[Any]:

@@ -12,6 +12,7 @@ from st_subspace.files.staging import sync
 
 NAME = "subspace_index"
 FORMAT = FolderFormat(f"{NAME}.json", version=2)
+_KEYS_OF_FORMAT_1 = frozenset({"dim", "encoder", "sizes"})
 
 
 class Manifest(TypedDict):
@@ -38,7 +39,14 @@ def part(folder: Path, name: str) -> Path:
 
 def read_manifest(folder: Path) -> Manifest:
     """One of format 1 has only the first three keys, and `sizes`."""
-    return cast("Manifest", FORMAT.read(part(folder, "json")))
+    path = part(folder, "json")
+    found = FORMAT.read(path)
+    needed = _KEYS_OF_FORMAT_1 if found["format_version"] == 1 else Manifest.__required_keys__
+    if missing := sorted(needed - found.keys()):
+        raise ValueError(
+            f"{path} is damaged: it lacks {', '.join(missing)}. Restore it or build it again."
+        )
+    return cast("Manifest", found)
 
 
 def write_manifest(folder: Path, manifest: Manifest) -> None:

@@ -14,6 +14,7 @@ from datetime import date, time
 from decimal import Decimal
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 from lancedb.expr import col, lit
 
@@ -28,12 +29,20 @@ _PRESENT = {"is": "present"}  # no value that can be asked for equals this
 
 def plain(value: Any) -> Any:
     """As JSON holds it. A date becomes its ISO text, and a missing value None."""
-    value = value.tolist() if hasattr(value, "tolist") else value
+    if isinstance(value, np.ndarray | np.generic):
+        # Python has no date in nanoseconds, so NumPy would give a number for one.
+        value = (value.astype("M8[us]") if value.dtype == "M8[ns]" else value).tolist()
+    elif hasattr(value, "tolist"):
+        value = value.tolist()
+    if type(value).__name__ == "NAType":  # of pandas
+        return None
     if isinstance(value, Mapping):
         if not all(isinstance(name, str) for name in value):
             raise ValueError(f"the names {list(value)!r:.60}, which must all be strings")
         return {name: plain(item) for name, item in value.items()}
-    if isinstance(value, list | tuple | set | frozenset | range):
+    if isinstance(value, set | frozenset):  # in one order, so that no upsert sees a change
+        return sorted(map(plain, value), key=repr)
+    if isinstance(value, list | tuple | range):
         return list(map(plain, value))
     if isinstance(value, date | time | float | Decimal) and value != value:  # NaN and NaT
         return None

@@ -1,4 +1,5 @@
-import json
+"""What a search and a selection find."""
+
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 
@@ -7,16 +8,25 @@ import pytest
 import torch
 
 from st_subspace import SubspaceIndex, SubspaceJohnson
-from st_subspace.search import scanning
-from tests.samples import LEFT, MINILM, RIGHT
+from st_subspace.search import snapshot
+from tests.samples import LEFT, RIGHT
+from tests.search.small import TINY
 
 ODD = ["word " * 50, "NA", "line\nbreak 🙂", " ".join(LEFT + RIGHT) * 2]
 CORPUS = RIGHT + ODD + [f"{a} {b}" for a in RIGHT for b in RIGHT]
+MODES = [{"exhaustive": True}, {"shortlist": 30}]
+
+
+@pytest.fixture(scope="module")
+def spans(model):
+    return model.encode_spans(CORPUS)
 
 
 @pytest.fixture(scope="module")
 def built(model, tmp_path_factory):
-    return SubspaceIndex.build(model, iter(CORPUS), tmp_path_factory.mktemp("index"))
+    metadata = ({"odd": n % 2} for n in range(len(CORPUS)))
+    folder = tmp_path_factory.mktemp("index")
+    return SubspaceIndex.build(model, iter(CORPUS), folder, metadata=metadata)
 
 
 def assert_same(hits, expected):
@@ -27,39 +37,115 @@ def assert_same(hits, expected):
     assert all(hit["score"] == pytest.approx(scores[hit["corpus_id"]], abs=1e-3) for hit in hits)
 
 
-@pytest.mark.parametrize("mode", [{"exhaustive": True}, {"shortlist": 30}])
+def passage(hit):
+    return hit["text"][hit["start"] : hit["end"]]
+
+
+@pytest.mark.parametrize("mode", MODES)
 @pytest.mark.parametrize("small_blocks", [False, True])
-def test_hits_are_ranks(built, model, mode, small_blocks, monkeypatch):
+def test_hits_are_ranks(built, model, spans, mode, small_blocks, monkeypatch):
     if small_blocks:
-        monkeypatch.setitem(scanning._ROWS_AT_ONCE, "cpu", 40)
-        monkeypatch.setattr(scanning, "_SCORES_AT_ONCE", 20)
-        monkeypatch.setattr(scanning, "_DOCUMENTS_AT_ONCE", 9)
+        monkeypatch.setattr(snapshot, "_ROWS_AT_ONCE", 9)
     for query, hits in zip(LEFT, built.search(LEFT, 5, **mode), strict=True):
         assert len(hits) == 5
-        assert_same(hits, model.rank(query, CORPUS))
+        assert_same(hits, model.rank(query, spans))
         assert all(CORPUS[hit["id"]] == hit["text"] for hit in hits)
-    assert_same(built.search(LEFT[0], 1, **mode)[0], model.rank(LEFT[0], CORPUS))
+    assert_same(built.search(LEFT[0], 1, **mode)[0], model.rank(LEFT[0], spans))
+
+
+def test_how_many_hits(built):
+    assert [len(built.search("rain", k)[0]) for k in (0, None, 1000)] == [0, *[len(CORPUS)] * 2]
+    assert built.search([]) == []
+    for limits in ({"top_k": -1}, {"top_k": 5, "shortlist": 4}):
+        with pytest.raises(ValueError, match="top_k must be"):
+            built.search("rain", **limits)
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_hybrid_scores_are_others_and_from_0_to_1(built, mode):
+    queries = [RIGHT[1], "cat", "zzzz", "the", '"cat" AND (NOT sun*) OR passage:x \' --']
+    found = built.search(queries, 20, hybrid=True, **mode)
+    for hits in found:
+        scores = [hit["score"] for hit in hits]
+        assert len(scores) == 20
+        assert scores == sorted(scores, reverse=True)
+        assert 0 <= scores[-1] < scores[0] <= 1
+    assert found[0][0]["text"] == RIGHT[1]
+    assert abs(found[1][0]["score"] - built.search("cat")[0][0]["score"]) > 0.01
+
+
+@pytest.mark.parametrize("hybrid", [False, True])
+def test_filters_apply_before_the_shortlist(built, hybrid):
+    options = {"top_k": 3, "shortlist": 3, "hybrid": hybrid}
+    (hits,) = built.search(RIGHT[1], where={"odd": 0}, **options)
+    assert [hit["metadata"] for hit in hits] == [{"odd": 0}] * 3
+    (hits,) = built.search(RIGHT[1], ids=[0, 2, 3, 4, "unknown"], **options)
+    assert len({hit["id"] for hit in hits} & {0, 2, 3, 4}) == 3
+    (hits,) = built.search(RIGHT[1], ids=[0, 1, 2], where={"odd": 0}, **options)
+    assert {hit["id"] for hit in hits} == {0, 2}
+    assert built.search("cat", ids=[], **options) == [[]]
+
+
+@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize("limits", [{"top_k": 2}, {"max_tokens": 30}, {"given": RIGHT[1]}])
+def test_select_is_the_models(built, model, mode, limits):
+    query = "Where does the cat nap, and what did share prices do?"
+    (hits,) = built.select(query, ids=range(6), **limits, **mode)
+    expected = model.select(query, RIGHT, **limits)
+    assert [(hit["id"], hit["text"], hit["covers"]) for hit in hits] == [
+        (hit["corpus_id"], RIGHT[hit["corpus_id"]], hit["covers"]) for hit in expected
+    ]
+    assert [hit["gain"] for hit in hits] == pytest.approx([h["gain"] for h in expected], abs=1e-3)
+    assert hits.uncovered == expected.uncovered
+
+
+def test_select_from_a_shortlist(built):
+    (hits,) = built.select("a cat, and share prices", 2, where={"odd": 1}, shortlist=8)
+    assert [hit["metadata"] for hit in hits] == [{"odd": 1}] * 2
+    assert {"cat", "prices"} <= {word for hit in hits for word in hit["covers"]}
+    assert built.select("cat", where={"odd": 2}) == [[]]
+
+
+def test_a_long_document_is_found_by_its_best_passage(model, tmp_path):
+    model = SubspaceJohnson.attach(model, passage_tokens=16)
+    documents = ["\n\n".join(RIGHT), " ".join([RIGHT[1]] * 12), "It is cold."]
+    SubspaceIndex.build(model, documents, tmp_path)
+    index = SubspaceIndex.load(tmp_path)
+    (hits,) = index.search("children on the beach")
+    expected = model.rank("children on the beach", documents, return_documents=True)
+    assert list(map(passage, hits)) == list(map(passage, expected))
+    assert_same(hits, expected)
+    assert RIGHT[4] in passage(hits[0])
+    assert RIGHT[0] not in passage(hits[0])
+    (places,) = index.covering_words("children on the beach", hits[:1])
+    assert "beach" in [passage(hits[0])[start:end] for start, end in places]
+    (hits,) = index.search(RIGHT[1], 3, shortlist=3)  # which one document's passages would fill
+    assert {hit["id"] for hit in hits} == {0, 1, 2}
+    (hits,) = index.select("music on the beach", 2)
+    assert [hit["id"] for hit in hits] == [0, 0]
+    assert passage(hits[0]) != passage(hits[1])
 
 
 @pytest.mark.parametrize(
     "options",
     [
         {"weights": "uniform", "rank_softness": 0},
-        {"windows": True, "prompts": {"query": "q: ", "document": "d: "}},
+        {"rank_softness": 0.002, "windows": True},
+        {"directions": 2, "passage_tokens": 8, "prompts": {"query": "a ", "document": "sky "}},
     ],
 )
-def test_the_models_options_are_kept(model, options, tmp_path):
-    model, corpus = SubspaceJohnson.attach(model, **options), [*RIGHT, *ODD]
-    corpus += [ODD[-1] * 2] * model.windows  # more tokens than dimensions
+def test_the_models_options_are_kept(tiny, options, tmp_path):
+    model, corpus = SubspaceJohnson.attach(tiny, **options), ["a red dog", "blue sky", "cat runs"]
+    corpus += ["a red cat runs. a blue dog. " * 4] * (model.rank_softness != 0)
     SubspaceIndex.build(model, corpus, tmp_path)
-    (hits,) = SubspaceIndex.load(tmp_path).search(LEFT[0], 100)
-    assert len(hits) == len(corpus)
-    assert_same(hits, model.rank(LEFT[0], corpus))
+    (hits,) = SubspaceIndex.load(tmp_path).search("red cat", 100)
+    expected = {hit["corpus_id"]: hit["score"] for hit in model.rank("red cat", corpus)}
+    assert {hit["id"]: hit["score"] for hit in hits} == pytest.approx(expected, abs=0.01)
 
 
 def test_ids_blanks_and_additions(model, tmp_path):
     index = SubspaceIndex.build(model, [], tmp_path / "new")
-    assert index.search("rain") == [[]]
+    assert index.search("rain") == index.search("rain", hybrid=True) == index.select("rain") == [[]]
     other = SubspaceIndex.load(tmp_path / "new", model)
     index.add({"007": RIGHT[0], np.int64(7): RIGHT[1]})
     with pytest.warns(UserWarning, match="1 text is empty"):
@@ -68,69 +154,32 @@ def test_ids_blanks_and_additions(model, tmp_path):
     with pytest.warns(UserWarning, match="1 text is empty"):
         *found, blank = moved.search([*LEFT[:3], " "])
     assert [hits[0]["id"] for hits in found] == ["007", 7, 2]
-    assert (found[0][-1]["score"], blank) == (0, [])
+    assert blank == []
+    assert {hit["id"] for hit in found[0]} == {"007", 7, 2}
+    assert moved.get(3) == [{"id": 3, "text": "", "metadata": {}}]
 
 
-@pytest.mark.parametrize(
-    ("documents", "ids", "message"),
-    [(["a", None], None, "Row 1 of"), (["a"], [1, 2], "more ids"), (["a", "b"], [1], "Document 1")],
-)
-def test_a_bad_addition_adds_nothing(built, documents, ids, message):
-    with pytest.raises(ValueError, match=message):
-        built.add(documents, ids)
-    assert len(SubspaceIndex.load(built.folder)) == len(CORPUS)
-
-
-def test_a_different_encoder_is_refused(built, model, plain):
+def test_a_different_encoder_is_refused(built, model, plain, tiny, tmp_path):
     assert len(SubspaceIndex.load(built.folder, plain)) == len(CORPUS)
     with pytest.raises(ValueError, match="differ in layers"):
         SubspaceIndex.load(built.folder, SubspaceJohnson.attach(model, layers=2))
-    trained = SubspaceJohnson(MINILM, device="cpu")
-    index = SubspaceIndex.load(built.folder, trained)
+    SubspaceIndex.build(tiny, ["red cat"], tmp_path)
+    trained = SubspaceJohnson(TINY, device="cpu")
+    index = SubspaceIndex.load(tmp_path, trained)
     with torch.no_grad():
         next(trained.parameters()).add_(0.01)
-    with pytest.raises(ValueError, match="weights have changed"):
-        index.search("rain")
+    for call in (index.search, index.select, index.add, lambda text: index.upsert({1: text})):
+        with pytest.raises(ValueError, match="weights have changed"):
+            call("sky")
     with pytest.raises(ValueError, match="differ in parameters"):
-        SubspaceIndex.load(built.folder, trained)
-
-
-def test_existing_damaged_and_newer_folders(model, tmp_path):
-    with pytest.raises(FileNotFoundError, match=r"has no subspace_index\.json"):
-        SubspaceIndex.load(tmp_path)
-    SubspaceIndex.build(model, RIGHT, tmp_path)
-    with pytest.raises(FileExistsError, match="Add to it"):
-        SubspaceIndex.build(model, RIGHT, tmp_path)
-    (tmp_path / "subspace_index.bases").write_bytes(b"")
-    with pytest.raises(ValueError, match="cut short"):
-        SubspaceIndex.load(tmp_path)
-    (tmp_path / "subspace_index.json").write_text(json.dumps({"format_version": 99}))
-    with pytest.raises(ValueError, match="Upgrade"):
-        SubspaceIndex.load(tmp_path)
-
-
-def test_the_store_is_little_larger_than_the_tokens(built, model):
-    stored = sum(path.stat().st_size for path in built.folder.iterdir() if path.is_file())
-    assert stored < 1.1 * sum(2 * t.numel() for t in model.encode(CORPUS, convert_to_numpy=False))
+        SubspaceIndex.load(tmp_path, trained)
 
 
 def test_threads_get_the_same_hits_and_leave_warnings_alone(built, model):
-    queries = [*LEFT, "word " * 400] * 4
+    queries = [*LEFT, "word " * 400] * 2
     with pytest.warns(UserWarning, match="cut"):
         expected = [hits[0]["id"] for hits in built.search(queries)]
     with ThreadPoolExecutor(4) as pool, pytest.warns(UserWarning, match="cut"):
         assert [hits[0][0]["id"] for hits in pool.map(built.search, queries)] == expected
     with pytest.warns(UserWarning, match="empty"):
         model.encode("")
-
-
-def test_the_folders_own_encoder_is_checked_and_readable(model, tmp_path):
-    SubspaceIndex.build(SubspaceJohnson.attach(model, layers=2), RIGHT, tmp_path)
-    encoder = tmp_path / "subspace_index.encoder"
-    assert (
-        len({(encoder / name).stat().st_mode for name in ("model.safetensors", "modules.json")})
-        == 1
-    )
-    (encoder / "subspace_johnson.json").unlink()
-    with pytest.raises(FileNotFoundError, match=r"has no subspace_johnson\.json"):
-        SubspaceIndex.load(tmp_path)

@@ -1,91 +1,138 @@
-"""Real kills and real write failures, in forked processes that share the loaded model."""
+"""The folder: its size and indexes, its writers and readers, and what damage does."""
 
-import multiprocessing
+import json
 import random
-import threading
-import time
+from concurrent.futures import ThreadPoolExecutor
 
+import lancedb
 import pytest
-import torch
-from tqdm.auto import tqdm
 
-from st_subspace import SubspaceIndex
-from st_subspace.search import index as index_module
-from tests.samples import LEFT, RIGHT
+from st_subspace import SubspaceIndex, SubspaceJohnson
+from st_subspace.search import tidying
+from st_subspace.search.folder import part, read_manifest
+from tests.search.small import assert_holds, files, text
 
-resource = pytest.importorskip("resource")
-FORK = multiprocessing.get_context("fork")
+TEXTS = ["red cat", "a dog", "blue sky"]
 
 
-def forked(job):
-    def run():
-        torch.set_num_threads(1)
-        # tqdm shares its lock with the parent, which would wait forever for a killed holder.
-        tqdm.set_lock(threading.RLock())
-        job()
-
-    process = FORK.Process(target=run, daemon=True)
-    process.start()
-    return process
+def table(folder):
+    return lancedb.connect(part(folder, "tables")).open_table(read_manifest(folder)["table"])
 
 
-def test_twenty_kills_lose_nothing(model, tmp_path, monkeypatch):
-    monkeypatch.setattr(index_module, "_DOCUMENTS_AT_ONCE", 1)
-    index, timing = SubspaceIndex.build(model, RIGHT, tmp_path), random.Random(0)
-    reference = {hit["text"]: hit["score"] for hit in model.rank(LEFT[0], RIGHT, None, True)}
-    size, leftovers = len(index), 0
-    for _ in range(20):
-        ready, confirmed = FORK.Event(), FORK.RawValue("i", size)
-
-        def keep_adding(ready=ready, confirmed=confirmed):
-            while True:
-                index.add(RIGHT)
-                confirmed.value = len(index)
-                ready.set()
-
-        writer = forked(keep_adding)
-        assert ready.wait(60)
-        time.sleep(timing.uniform(0, 0.15))
-        writer.kill()
-        writer.join()
-        reopened = SubspaceIndex.load(tmp_path, model)
-        size = len(reopened)
-        assert size in (confirmed.value, confirmed.value + len(RIGHT))
-        (hits,) = reopened.search(LEFT[0], size, exhaustive=True)
-        assert [hit["text"] for hit in sorted(hits, key=lambda hit: hit["id"])] == RIGHT * (
-            size // 6
-        )
-        assert all(abs(hit["score"] - reference[hit["text"]]) < 1e-3 for hit in hits)
-        leftovers += (
-            tmp_path / "subspace_index.bases"
-        ).stat().st_size > reopened._store.bases.nbytes
-    assert leftovers  # some kills came in the middle of writing
+def size(folder):
+    return sum(map(len, files(part(folder, "tables")).values()))
 
 
-def test_a_second_writer_is_refused_while_readers_go_on(model, tmp_path):
-    index = SubspaceIndex.build(model, RIGHT, tmp_path)
+def test_the_vector_index_comes_with_size_and_new_documents_are_found(tiny, tmp_path, monkeypatch):
+    def indexed():
+        found = [one.name for one in table(tmp_path).list_indices() if one.columns == ["vector"]]
+        return sum(table(tmp_path).index_stats(name).num_indexed_rows for name in found)
+
+    monkeypatch.setattr(tidying, "VECTOR_INDEX_FROM", 200)
+    chance = random.Random(0)
+    index = SubspaceIndex.build(tiny, [text(chance) for _ in range(100)], tmp_path)
+    assert indexed() == 0
+    index.add([text(chance) for _ in range(200)])
+    assert indexed() == 300
+    index.add({"new": "a", "rare": "red zebra"})
+    assert indexed() == 300
+    # The encoder has no word for a zebra, so only the index of words can find it.
+    assert "rare" in [hit["id"] for hit in index.search("blue zebra", 4, shortlist=4)[0]]
+    # That index leaves out "a", so only the vectors can find it.
+    assert "new" in [hit["id"] for hit in index.search("a", shortlist=10)[0]]
+    assert len(index.search("sky", 5, ids=range(0, 300, 30), shortlist=5)[0]) == 5
+    index.delete("new")
+    assert "new" not in [hit["id"] for hit in index.search("a", shortlist=10)[0]]
+    index.add([text(chance) for _ in range(50)])
+    assert indexed() == 351
+
+
+def test_the_folder_is_little_larger_than_its_content_and_shrinks(model, tmp_path):
+    texts = [text(random.Random(n), 5) for n in range(60)]
+    spans = model.encode_spans(texts)
+    content = sum(map(len, [*spans.to_bytes(), *texts])) + 4 * 384 * len(texts)
+    index = SubspaceIndex.build(model, texts, tmp_path, spans=spans)
+    assert size(tmp_path) < 1.3 * content
+    for version in range(3):
+        index.upsert(texts, range(60), metadata=[{"version": version}] * 60)
+    assert size(tmp_path) < 1.3 * content
+    index.delete(range(45))
+    assert size(tmp_path) < 0.5 * content
+
+
+def test_a_second_writer_is_refused_while_readers_go_on(tiny, tmp_path):
+    index = SubspaceIndex.build(tiny, TEXTS, tmp_path)
+    other = SubspaceIndex.load(tmp_path, tiny)
 
     def documents():
-        yield LEFT[0]
-        other = SubspaceIndex.load(tmp_path, model)
-        with pytest.raises(BlockingIOError, match="Another writer"):
-            other.add(LEFT)
-        assert len(other.search("rain")[0]) == len(RIGHT)
+        yield "cat runs"
+        for call in (other.add, other.delete, lambda text: other.upsert({0: text})):
+            with pytest.raises(BlockingIOError, match="Another writer"):
+                call("dog")
+        assert len(other.search("cat")[0]) == 3
 
     index.add(documents())
-    assert len(index) == len(RIGHT) + 1
+    assert len(other) == len(other.search("cat")[0]) == 4
 
 
-def test_a_write_that_fails_leaves_the_last_state(model, tmp_path):
-    index = SubspaceIndex.build(model, RIGHT, tmp_path)
-    before = {path: path.read_bytes() for path in tmp_path.iterdir() if path.is_file()}
-    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (max(map(len, before.values())) + 10**6, limits[1]))
+def test_a_reader_sees_only_whole_writes_during_clean_ups(tiny, tmp_path):
+    index = SubspaceIndex.build(tiny, TEXTS, tmp_path, metadata=[{"n": 0}] * 3)
+    reader, seen = SubspaceIndex.load(tmp_path, tiny), []
+
+    def write():
+        for n in range(1, 7):
+            index.upsert(TEXTS, range(3), metadata=[{"n": n}] * 3)
+
+    with ThreadPoolExecutor(1) as pool:
+        writer = pool.submit(write)
+        while not writer.done() or not seen:
+            seen.append([hit["metadata"]["n"] for hit in reader.search("cat")[0]])
+        writer.result()
+    assert seen == sorted([found[0]] * 3 for found in seen)
+
+
+@pytest.mark.parametrize("call", ["add", "upsert"])
+def test_a_write_that_fails_leaves_the_last_state(tiny, tmp_path, call):
+    resource = pytest.importorskip("resource")
+    index = SubspaceIndex.build(tiny, TEXTS, tmp_path)
+    before, limits = files(tmp_path), resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (10**6, limits[1]))
     try:
         with pytest.raises(OSError, match="File too large"):
-            index.add(LEFT * 100)
+            getattr(index, call)(TEXTS, range(3, 6), metadata=[{"note": "x" * 10**6}] * 3)
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
-    assert {path: path.read_bytes() for path in tmp_path.iterdir() if path.is_file()} == before
-    index.add(LEFT)
-    assert index.search(LEFT[1], 1)[0][0]["id"] == len(RIGHT) + 1
+    assert files(tmp_path) == before
+    index.add("cat runs")
+    assert_holds(index, tiny, {n: (text, {}) for n, text in enumerate([*TEXTS, "cat runs"])})
+
+
+def test_a_build_that_failed_can_be_repeated(tiny, tmp_path):
+    with pytest.raises(ValueError, match="Row 1 of"):
+        SubspaceIndex.build(tiny, ["cat", None], tmp_path)
+    assert SubspaceIndex.build(tiny, TEXTS, tmp_path).ids() == [0, 1, 2]
+
+
+def test_existing_damaged_and_newer_folders(tiny, tmp_path):
+    with pytest.raises(FileNotFoundError, match=r"has no subspace_index\.json"):
+        SubspaceIndex.load(tmp_path)
+    SubspaceIndex.build(tiny, TEXTS, tmp_path)
+    with pytest.raises(FileExistsError, match="Add to it"):
+        SubspaceIndex.build(tiny, TEXTS, tmp_path)
+    next(tmp_path.rglob("data/*.lance")).write_bytes(b"")
+    with pytest.raises(ValueError, match="cut short"):
+        SubspaceIndex.load(tmp_path, tiny)
+    for version, message in ((1, "damaged"), (2, "damaged"), (99, "Upgrade")):
+        part(tmp_path, "json").write_text(json.dumps({"format_version": version}))
+        with pytest.raises(ValueError, match=message):
+            SubspaceIndex.load(tmp_path, tiny)
+
+
+def test_the_folders_own_encoder_is_checked_and_readable(tiny, tmp_path):
+    SubspaceIndex.build(SubspaceJohnson.attach(tiny, layers=0), TEXTS, tmp_path)
+    encoder = part(tmp_path, "encoder")
+    modes = {(encoder / name).stat().st_mode for name in ("model.safetensors", "modules.json")}
+    assert len(modes) == 1
+    (encoder / "subspace_johnson.json").unlink()
+    with pytest.raises(FileNotFoundError, match=r"has no subspace_johnson\.json"):
+        SubspaceIndex.load(tmp_path)

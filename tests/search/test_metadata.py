@@ -1,0 +1,108 @@
+from datetime import date, datetime
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from st_subspace import SubspaceIndex
+
+SQL = "x' OR '1'='1\"; DROP TABLE passages; --`\\"
+METADATA = {
+    "a": {"team": "hr", "year": 2019, "code": 7, "tags": ["x", "y"], "day": date(2024, 1, 31)},
+    "b": {"team": "HR", "year": 2020.0, "code": "007", "tags": ["y"], "day": "2024-02-01"},
+    "c": {"team": "it's", "year": np.int64(2024), "code": "7", "tags": [], "open": True},
+    "d": {"team": SQL, SQL: SQL, "year": "2021", "open": 1, "position": 0, "Team": "hr"},
+    "e": {"team": None, "year": float("nan"), "more": {"deep": [1]}},
+    "f": None,
+}
+
+
+@pytest.fixture(scope="module")
+def index(tiny, tmp_path_factory):
+    """In two writes, so that the second brings new fields."""
+    names, metadata = list(METADATA), list(METADATA.values())
+    folder, texts = tmp_path_factory.mktemp("index"), ["a red cat runs. a blue dog runs. " * 2] * 6
+    index = SubspaceIndex.build(tiny, texts[:2], folder, names[:2], metadata=metadata[:2])
+    index.add(texts[2:], names[2:], metadata=metadata[2:])
+    return index
+
+
+@pytest.mark.parametrize(
+    ("where", "expected"),
+    [
+        ({}, "abcdef"),
+        ({"team": "hr"}, "a"),
+        ({"Team": "hr"}, "d"),
+        ({"team": ["hr", "it's"]}, "ac"),
+        ({"team": []}, ""),
+        ({"team": None}, "ef"),
+        ({"team": [None, "HR"]}, "bef"),
+        ({"team": SQL}, "d"),
+        ({SQL: SQL}, "d"),
+        ({SQL: {"gte": SQL, "lte": SQL}}, "d"),
+        ({"position": 0}, "d"),
+        ({"code": 7}, "a"),
+        ({"code": "007"}, "b"),
+        ({"code": "7"}, "c"),
+        ({"open": True}, "c"),
+        ({"open": 1}, "d"),
+        ({"tags": "y"}, "ab"),
+        ({"tags": "y", "year": 2020}, "b"),
+        ({"year": {"gte": 2020, "lt": 2024}}, "bd"),
+        ({"year": {"$gt": 2020.5, "$lte": 2024}}, "cd"),
+        ({"year": {"gt": -1e300}}, "abcd"),
+        ({"code": {"gte": 7}}, "ac"),
+        ({"team": {"gt": 0}}, ""),
+        ({"day": date(2024, 2, 1)}, "b"),
+        ({"day": {"lt": date(2024, 2, 1)}}, "a"),
+    ],
+)
+def test_where(index, where, expected):
+    assert "".join(index.ids(where)) == expected
+    for mode in ({"exhaustive": True}, {"shortlist": 6}):
+        (hits,) = index.search("cat", 6, where=where, **mode)
+        assert "".join(sorted(hit["id"] for hit in hits)) == expected
+
+
+def test_metadata_comes_back_as_json_holds_it(index):
+    assert [found["metadata"] for found in index.get(["a", "d", "e", "f"])] == [
+        METADATA["a"] | {"day": "2024-01-31"},
+        METADATA["d"],
+        METADATA["e"] | {"year": None},
+        {},
+    ]
+
+
+def test_dates_and_missing_values_of_numpy_and_pandas(tiny, tmp_path):
+    noon = datetime.fromisoformat("2024-03-01T12:00")
+    values = [noon, pd.Timestamp(noon), np.datetime64(noon, "ns"), np.array([noon], "M8[ns]")]
+    values += [pd.NaT, pd.NA, np.datetime64("NaT", "ns")]
+    index = SubspaceIndex.build(tiny, ["cat"] * 7, tmp_path, metadata=[{"at": v} for v in values])
+    assert (index.ids({"at": noon}), index.ids({"at": None})) == ([0, 1, 2, 3], [4, 5, 6])
+
+
+def test_a_set_is_stored_in_one_order(tiny, tmp_path):
+    index = SubspaceIndex.build(tiny, ["cat"], tmp_path, metadata={"tags": set("edcba")})
+    assert index.get(0)[0]["metadata"] == {"tags": list("abcde")}
+
+
+def test_a_field_that_no_document_has_is_named(index):
+    with pytest.warns(UserWarning, match="No document has the metadata 'taem'.*'team'"):
+        assert index.search("cat", where={"taem": "hr"}) == [[]]
+
+
+@pytest.mark.parametrize(
+    ("where", "message"),
+    [
+        ("team = 'hr'", "must be a dict"),
+        ({"year": {"above": 3}}, "gt, gte, lt, lte"),
+        ({"year": {}}, "Give a value"),
+        ({"year": {"gt": None}}, "needs a number"),
+        ({"year": {"lt": float("inf")}}, "no finite"),
+        ({"year": {"lt": 10**400}}, "no finite"),
+        ({"year": object()}, "no text, number"),
+    ],
+)
+def test_a_bad_where_is_explained(index, where, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        index.search("cat", where=where)
