@@ -118,7 +118,8 @@ def test_repeated_ids_and_deleting(command):
     assert "2 removed" in err
     assert "no document '09'" in err
     assert stored() == {"007": "bond", 9: "nine"}
-    assert "5 added" in command(*UPDATE, "a.jsonl", "--no-ids")[2]
+    assert "3 added, 2 changed" in command(*UPDATE, "a.jsonl", "--no-ids")[2]
+    assert sorted(stored().values()) == sorted(text for _, text in rows)
 
 
 def test_other_columns_are_metadata(command):
