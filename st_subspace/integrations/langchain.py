@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, cast
 from uuid import uuid4
 
 from st_subspace.extras import require
@@ -20,7 +20,7 @@ from pydantic import ConfigDict, NonNegativeFloat, NonNegativeInt, PrivateAttr
 
 from st_subspace.files.staging import PathLike
 from st_subspace.integrations.passages import COUNT, check_limits, choose, loaded, passage_metadata
-from st_subspace.search.index import SubspaceIndex
+from st_subspace.search.index import Hit, SubspaceIndex
 from st_subspace.sentences.model import SubspaceJohnson
 
 __all__ = ["SubspaceCompressor", "SubspaceRetriever"]
@@ -91,13 +91,12 @@ class SubspaceRetriever(BaseRetriever):
     ) -> list[Document]:
         options.pop("verbose", None)  # LangChain's own, which it passes on
         k, options = options.pop("k", self.k), {"where": self.where} | options
-        hits: Sequence[Mapping[str, Any]]
         if self.mode == "search":
             options = {"hybrid": self.hybrid} | options
             (hits,) = self.index.search([query], COUNT if k is None else k, **options)
         else:
             options = {"max_tokens": self.max_tokens, "min_gain": self.min_gain} | options
-            (hits,) = self.index.select([query], k, **options)
+            hits = cast("list[Hit]", self.index.select([query], k, **options)[0])
         return [
             _passage(Document(hit["text"], id=str(hit["id"]), metadata=hit["metadata"]), hit)
             for hit in hits

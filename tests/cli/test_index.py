@@ -13,6 +13,7 @@ import pytest
 
 from st_subspace import SubspaceIndex
 from st_subspace.cli.conditions import misleads_a_range, parse_where
+from st_subspace.search.folder import Manifest
 from tests.samples import LEFT, RIGHT
 
 SAVED = Path(__file__).parents[1] / "saved"
@@ -209,7 +210,8 @@ def test_conditions(conditions, where):
 def test_mistakes_are_reported_before_anything_heavy_is_loaded():
     write({"empty.csv": "id,text\n", "blank.csv": "doc_id,text\n,a b\n", "notes/a.md": "a"})
     write({"two.csv": "title,body\na b,c d\n", "hollow.csv": "id,text\n1,\n2, \n"})
-    write({"old/subspace_index.json": '{"format_version": 2, "fields": ["team"]}'})
+    manifest = dict.fromkeys(Manifest.__annotations__) | {"format_version": 2, "fields": ["team"]}
+    write({"old/subspace_index.json": json.dumps(manifest)})
     Path("notes/b.md").write_bytes("café".encode("cp1252"))
     mistakes = {
         "index --output new --file empty.csv": "has no texts",
