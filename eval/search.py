@@ -1,75 +1,140 @@
-"""The index on all distinct sentences of the data: recall, speed, size and the time to build."""
+"""The index: what its shortlist finds, hybrid search, long documents, and its size on disk."""
 
+import json
 import random
 import tempfile
+import warnings
+from itertools import product
 from pathlib import Path
 
 import numpy as np
-import torch
+import pyarrow as pa
+import pyarrow.parquet as pq
 
-from eval.common import MINILM, parser, print_table, race, read_rows
-from st_subspace import SubspaceIndex, SubspaceJohnson
-from st_subspace.encoding.tokenizing import Reader
+from eval.common import MINILM, parser, print_table, read_rows
+from eval.passage_tasks import RETRIEVAL, read_task
+from st_subspace import Spans, SubspaceIndex, SubspaceJohnson
+from st_subspace.scoring import ranking
+from st_subspace.search import finding, rows
+
+HELD_OUT = 100  # sentences that serve as queries, for each split
+
+
+def stored_spans(model, texts, path):
+    """Encoding takes minutes, so the blobs are kept in `path` from run to run."""
+    if not path.exists():
+        pq.write_table(pa.table({"spans": model.encode_spans(texts).to_bytes()}), path)
+    return Spans.from_bytes(pq.read_table(path)["spans"])
 
 
 def sentences(data):
     pairs = (row for path in data.glob("sts/*/*.jsonl") for row in read_rows(path))
     found = {row[key] for row in pairs for key in ("sentence1", "sentence2")}
-    for row in read_rows(data / "reranking/trecqa_train.jsonl"):
-        found.update(row["positive"], row["negative"])
     return random.Random(1).sample(sorted(found), len(found))
 
 
-def build_ratio(model, texts, finish):
-    def build():
-        with tempfile.TemporaryDirectory() as folder:
-            SubspaceIndex.build(model, texts, folder)
-
-    jobs = {"build": build, "encode": lambda: model.encode(texts, convert_to_numpy=False)}
-    seconds = race(jobs, 3, finish, warm_up=False)
-    return seconds["build"] / seconds["encode"]
-
-
-def recall(index, queries):
-    found, best = (
-        [{hit["id"] for hit in hits} for hits in index.search(queries, exhaustive=mode)]
-        for mode in (False, True)
-    )
-    return 10 * np.mean([len(a & b) for a, b in zip(found, best, strict=True)])
+def corpora(model, data, cache):
+    """The texts and spans of each retrieval set, and of the STS sentences."""
+    texts = {name: read_task(data, name, "test").documents for name in RETRIEVAL}
+    texts["sts"] = sentences(data)[2 * HELD_OUT :]
+    return {
+        name: (own, stored_spans(model, own, cache / f"{name}.parquet"))
+        for name, own in texts.items()
+    }
 
 
-def speed(index, model, queries, finish):
-    for name, batches in (
-        ("one query", [[query] for query in queries[:20]]),
-        ("100 queries", [queries[:100]]),
-    ):
-        jobs = {
-            "encoding": lambda b=batches: [model.encode_tokens(batch, "query") for batch in b],
-            "shortlist": lambda b=batches: [index.search(batch) for batch in b],
-            "exhaustive": lambda b=batches: [index.search(batch, exhaustive=True) for batch in b],
-        }
-        count = sum(map(len, batches))
-        encoding, short, whole = (1000 * s / count for s in race(jobs, 3, finish).values())
-        yield name, encoding, short, whole, whole / short, (whole - encoding) / (short - encoding)
+def build(model, parts, folder):
+    texts = [text for own, _ in parts for text in own]
+    spans = sum((own for _, own in parts), Spans())
+    return SubspaceIndex.build(model, texts, tempfile.mkdtemp(dir=folder), spans=spans)
+
+
+def top_ten(index, queries, **options):
+    return [[hit["corpus_id"] for hit in hits] for hits in index.search(queries, **options)]
+
+
+def recall(index, queries, best, **options):
+    pairs = zip(top_ten(index, queries, **options), best, strict=True)
+    return 100 * np.mean([len(set(found) & set(right)) / len(right) for found, right in pairs])
+
+
+def queries_of(data, split):
+    queries = {name: read_task(data, name, split).queries[:HELD_OUT] for name in RETRIEVAL}
+    return queries | {"sts": sentences(data)[HELD_OUT * (split == "test") :][:HELD_OUT]}
+
+
+def shortlist(index, queries, settings):
+    """`settings` are values for the word share, the bonus for length and the shortlist's size."""
+    best = {name: top_ten(index, own, exhaustive=True) for name, own in queries.items()}
+    for finding.WORD_SHARE, rows.LENGTH_BONUS, size in settings:
+        found = [recall(index, queries[name], best[name], shortlist=size) for name in queries]
+        yield finding.WORD_SHARE, rows.LENGTH_BONUS, size or "default", *found, np.mean(found)
+
+
+def hybrid(indexes, tasks, weights, **options):
+    for ranking.HYBRID_COSINE, ranking.HYBRID_BM25 in weights:
+        found = [
+            100 * task.measure(top_ten(index, task.queries, hybrid=True, **options)).mean()
+            for index, task in zip(indexes, tasks, strict=True)
+        ]
+        yield ranking.HYBRID_COSINE, ranking.HYBRID_BM25, *found, np.mean(found)
+
+
+def answers_in_first_hit(model, data, folder):
+    """The share of XQuAD's questions, with every five paragraphs joined into one document."""
+    task, source = read_task(data, "xquad", "test"), data / "retrieval/xquad"
+    groups = [task.documents[start : start + 5] for start in range(0, len(task.documents), 5)]
+    index = SubspaceIndex.build(model, map("\n\n".join, groups), tempfile.mkdtemp(dir=folder))
+    names = {row["text"]: row["_id"] for row in read_rows(source / "queries.jsonl")}
+    answers = {row["query-id"]: row for row in read_rows(source / "answers.jsonl")}
+    right = []
+    found = zip(task.queries, task.right, index.search(task.queries, 1), strict=True)
+    for query, (paragraph,), (hit,) in found:
+        document, before = divmod(paragraph, 5)
+        offset, answer = sum(len(t) + 2 for t in groups[document][:before]), answers[names[query]]
+        start = offset + answer["start"]
+        inside = hit["start"] <= start and start + len(answer["text"]) <= hit["end"]
+        right.append(hit["corpus_id"] == document and inside)
+    return 100 * np.mean(right)
+
+
+def disk_ratio(index, parts):
+    """Beside the blobs, the texts and one float16 vector for each passage."""
+    files = [path for path in index.folder.rglob("*") if path.is_file()]
+    used = sum(path.stat().st_size for path in files if "encoder" not in str(path))
+    content = 0
+    for texts, spans in parts:
+        content += sum(len(text.encode()) for text in texts) + sum(map(len, spans.to_bytes()))
+        content += 2 * len(spans.packed.passages) * spans.packed.rows.shape[1]
+    return used / content
 
 
 if __name__ == "__main__":
     arguments = parser(__doc__)
-    arguments.add_argument("--device", default="cpu")
+    arguments.add_argument("--cache", type=Path, required=True, help="a folder for the spans")
+    arguments.add_argument("--choose", action="store_true", help="compare settings on validation")
     options = arguments.parse_args()
-    finish = torch.cuda.synchronize if options.device.startswith("cuda") else lambda: None
-    model, texts = SubspaceJohnson(MINILM, device=options.device), sentences(options.data)
-    queries, corpus = texts[:300], texts[300:]
-    questions = [row["query"] for row in read_rows(options.data / "reranking/trecqa_train.jsonl")]
+    warnings.filterwarnings("ignore", ".* empty")
+    options.cache.mkdir(exist_ok=True)
+    model, split = SubspaceJohnson(MINILM), "validation" if options.choose else "test"
+    parts, queries = corpora(model, options.data, options.cache), queries_of(options.data, split)
+    settings = [(finding.WORD_SHARE, rows.LENGTH_BONUS, None)]
+    weights = [(0, 0), (ranking.HYBRID_COSINE, ranking.HYBRID_BM25)]
+    if options.choose:
+        settings = list(product((0.25, 0.4), (0, 0.03, 0.045), (300, 400)))
+        weights = list(product((0, 0.1, 0.2), (0.05, 0.1, 0.2)))
     with tempfile.TemporaryDirectory() as scratch:
-        folder = Path(scratch)
-        SubspaceIndex.build(model, corpus, folder)
-        index = SubspaceIndex.load(folder, model)
-        stored = sum(path.stat().st_size for path in folder.iterdir() if path.is_file())
-        tokens = sum(Reader(model).count(corpus)) * 2 * model[0].get_embedding_dimension()
-        print(f"{len(index)} sentences; size ÷ float16 tokens: {stored / tokens:.3f}")
-        print(f"of the top 10: {recall(index, queries):.1f}% for held-out sentences")
-        print(f"of the top 10: {recall(index, questions):.1f}% for TrecQA's questions")
-        header = ["ms a query", "encoding", "shortlist", "exhaustive", "ratio", "less encoding"]
-        print_table(header, speed(index, model, queries, finish))
-    print(f"building ÷ encoding, 7000 sentences: {build_ratio(model, corpus[:7000], finish):.2f}")
+        index = build(model, parts.values(), scratch)
+        header = ["words", "length", "size", *queries, "mean"]
+        print_table(header, shortlist(index, queries, settings))
+        indexes = [build(model, [parts[name]], scratch) for name in RETRIEVAL]
+        tasks = [read_task(options.data, name, split) for name in RETRIEVAL]
+        found = hybrid(indexes, tasks, weights, exhaustive=options.choose)
+        print_table(["cosine", "BM25", *RETRIEVAL, "mean"], found)
+        if not options.choose:
+            figures = {
+                "documents": len(index),
+                "on disk": disk_ratio(index, parts.values()),
+                "answers in the first hit": answers_in_first_hit(model, options.data, scratch),
+            }
+            print(json.dumps(figures))

@@ -46,6 +46,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add = group.add_argument
     add("--top-k", type=shared.positive, help=f"hits for each query ({_TOP_K}; 3 with --select)")
     add("--output", type=Path, help="a CSV, TSV, JSONL or Parquet file of hits to write")
+    add("--mark", action="store_true", help="mark the covering words in a pipe too")
     add("--hybrid", action="store_true", help="blend in the scores of words and pooled vectors")
     add("--exhaustive", action="store_true", help="score every passage")
     add("--shortlist", type=shared.positive, help="passages to score for each query")
@@ -124,24 +125,31 @@ def _results(
 
 
 def _show(results: _Results, index: "SubspaceIndex", options: Namespace) -> None:
-    """Programs read the plain text from a pipe's third field, so there the passage follows it."""
-    from st_subspace.scoring.selection_explanation import pieces
-
+    """Programs read a pipe's third field as text, so there it has marks only on request."""
+    has_marks = options.mark or options.select or sys.stdout.isatty()
     for query, hits in results:
         if not hits:
             print(f"No hits for {query.text!r:.80}.", file=sys.stderr)
             continue
         if len(options.queries) != 1:
             print(f"# {printable(query.text)}")
-        for hit, marks in zip(hits, index.covering_words(query.text, hits), strict=True):
-            parts = pieces(_passage(hit), marks)
-            passage = marked(((_one_line(text), mark) for text, mark in parts), sys.stdout)
-            whole = [] if sys.stdout.isatty() else [printable(hit["text"])]
-            print(
-                f"{hit['score']:.6f}", printable(str(hit["id"])), *whole, passage.strip(), sep="\t"
-            )
+        passages = _marked(index, query.text, hits) if has_marks else map(_plain, hits)
+        for hit, passage in zip(hits, passages, strict=True):
+            print(f"{hit['score']:.6f}", printable(str(hit["id"])), passage, sep="\t")
         if options.select and hits.uncovered:
             print(f"Not covered: {printable(', '.join(hits.uncovered))}", file=sys.stderr)
+
+
+def _marked(index: "SubspaceIndex", query: str, hits: Any) -> Iterator[str]:
+    from st_subspace.scoring.selection_explanation import pieces
+
+    for hit, marks in zip(hits, index.covering_words(query, hits), strict=True):
+        parts = pieces(_passage(hit), marks)
+        yield marked(((_one_line(text), mark) for text, mark in parts), sys.stdout).strip()
+
+
+def _plain(hit: Any) -> str:
+    return printable(_passage(hit))
 
 
 def _write(results: _Results, has_ids: bool, options: Namespace) -> None:

@@ -10,10 +10,11 @@ import pyarrow as pa
 
 from st_subspace.scoring.ranking import Query, Ranker, blended
 from st_subspace.scoring.spans import Spans
+from st_subspace.search.rows import directions, query_vector
 from st_subspace.search.snapshot import Conditions, Snapshot, among
 
 FOUND = np.dtype([("position", "i8"), ("score", "f4"), ("start", "i8"), ("end", "i8")])
-WORD_SHARE = 0.5  # of a shortlist, at most
+WORD_SHARE = 0.4  # of a shortlist, at most
 
 
 @dataclass(frozen=True)
@@ -85,7 +86,7 @@ class Finder:
         size = self.size or 0
         share = max(1, int(WORD_SHARE * size))
         words = self._matching(query, 2 * size if self.hybrid else share)
-        near = self.snapshot.nearest(query.mean_direction(), self.conditions, size)
+        near = self.snapshot.nearest(query_vector(query.mean_direction()), self.conditions, size)
         chosen = list(dict.fromkeys(chain(islice(words, share), near)))[:size]
         return self.snapshot.take(chosen, self._columns), words
 
@@ -107,9 +108,7 @@ class Finder:
         found = np.zeros(len(rows), FOUND)
         found["position"], (found["start"], found["end"]) = rows["position"], packed.places.T
         if self.hybrid:
-            values = rows["vector"].combine_chunks().flatten().to_numpy()
-            vectors = values.reshape(len(rows), -1).astype(np.float32)
-            row_ids = rows["_rowid"].to_pylist()
+            vectors, row_ids = directions(rows), rows["_rowid"].to_pylist()
         all_scores = self.ranker.scores(queries, packed).numpy()
         for query, scores, bm25 in zip(queries, all_scores, words, strict=True):
             if self.hybrid:

@@ -29,7 +29,7 @@ from st_subspace.sentences.span_encoder import SpanEncoder
 from st_subspace.texts import as_texts, in_batches
 
 _QUERIES_AT_ONCE, _QUERY_CHARACTERS_AT_ONCE = 128, 8000
-SHORTLIST, _SHORTLIST_PER_HIT = 200, 20
+SHORTLIST, _SHORTLIST_PER_HIT = 400, 20
 StoredSpans = Spans | Iterable[bytes]
 
 
@@ -190,7 +190,7 @@ class SubspaceIndex:
             ids: Search only these documents.
             hybrid: Blend the vector's cosine and BM25 into the score, which stays from 0 to 1.
             exhaustive: Score every passage, and not only a shortlist.
-            shortlist: The passages to score. The default is 20 for each hit, and at least 200.
+            shortlist: The passages to score. The default is 20 for each hit, and at least 400.
         """
         count = len(self) if top_k is None else top_k
         size, only = _shortlist_size(count, shortlist), None if ids is None else as_ids(ids)

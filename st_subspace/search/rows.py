@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from st_subspace.scoring import blobs
-from st_subspace.scoring.blobs import Document
+from st_subspace.scoring.blobs import Document, Passage
 from st_subspace.scoring.spans import mean_direction
 from st_subspace.search import metadata
 from st_subspace.search.entries import Id
@@ -23,6 +23,10 @@ class Record(NamedTuple):
 
 
 Encoded = tuple[Record, Document]
+# A longer passage covers more of a query than its mean token shows. So a vector has one more
+# dimension, which adds LENGTH_BONUS · log(tokens) to its cosine with the query.
+LENGTH_BONUS = 0.03
+_LENGTH_SCALE, _USUAL_TOKENS = 0.08, 30  # keep it as small as the others, which share 8 bits' range
 
 
 def key(name: Id) -> str:
@@ -35,7 +39,7 @@ def schema(dim: int) -> pa.Schema:
     columns = {
         "position": pa.int64(),
         "passage": pa.large_string(),
-        "vector": pa.list_(pa.float16(), dim),
+        "vector": pa.list_(pa.float16(), dim + 1),
         "spans": pa.large_binary(),
         "labels": pa.list_(pa.string()),
         "key": pa.string(),
@@ -46,7 +50,7 @@ def schema(dim: int) -> pa.Schema:
 
 
 def to_rows(documents: Sequence[Encoded], dim: int) -> pa.RecordBatch:
-    rows, ranges = [], set()
+    rows, ranges = [], set[str]()
     for (position, name, text, own), spans in documents:
         cells = metadata.range_cells(own)
         ranges.update(cells)
@@ -55,12 +59,27 @@ def to_rows(documents: Sequence[Encoded], dim: int) -> pa.RecordBatch:
         for number, passage in enumerate(spans.passages):
             found = {
                 "passage": text[passage.start : passage.end],
-                "vector": mean_direction(passage).astype(np.float16),
+                "vector": _vector(passage),
                 "spans": blobs.write(spans._replace(passages=[passage])),
             }
             rows.append(shared | found | ({} if number else first))
     fields = [*schema(dim), *map(metadata.range_field, sorted(ranges))]
     return pa.RecordBatch.from_pylist(rows, pa.schema(fields))
+
+
+def query_vector(direction: np.ndarray) -> np.ndarray:
+    return np.append(direction, LENGTH_BONUS / _LENGTH_SCALE)
+
+
+def directions(rows: pa.Table) -> np.ndarray:
+    """(rows, dim): each passage's mean token, at unit length."""
+    values = rows["vector"].combine_chunks().flatten().to_numpy()
+    return values.reshape(len(rows), -1)[:, :-1].astype(np.float32)
+
+
+def _vector(passage: Passage) -> np.ndarray:
+    length = _LENGTH_SCALE * np.log((len(passage.ids) + 1) / _USUAL_TOKENS)
+    return np.append(mean_direction(passage), length).astype(np.float16)
 
 
 def to_records(rows: pa.Table) -> list[Record]:

@@ -86,7 +86,8 @@ class Snapshot:
 
     def matching(self, text: str, conditions: Conditions, count: int) -> dict[int, float]:
         """BM25 by row id, best first. A `MatchQuery` has no syntax, so all of `text` is words."""
-        query = self.table.search(MatchQuery(text, "passage"), query_type="fts")
+        words = MatchQuery(text, "passage")  # type: ignore[call-arg]
+        query = self.table.search(words, query_type="fts")
         found = self._best(query, conditions, count, "_score")
         return dict(zip(found["_rowid"].to_pylist(), found["_score"].to_pylist(), strict=True))
 

@@ -18,7 +18,8 @@ _COMPACTION = {"target_rows_per_fragment": 4096, "batch_size": 256, "io_buffer_s
 
 def create_indexes(table: Any) -> None:
     """These can be made while the table is empty, unlike that of the vectors."""
-    words = FTS(stem=True, remove_stop_words=True, num_workers=1)
+    # Spans count every word, so the words' shortlist finds more of their best with stop words.
+    words = FTS(stem=True, remove_stop_words=False, num_workers=1)
     configs = {"passage": words, "position": BTree(), "key": BTree(), "labels": LabelList()}
     for column, config in configs.items():
         table.create_index(column, config=config)

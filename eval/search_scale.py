@@ -1,0 +1,96 @@
+"""The index from 10,000 to 100,000 passages, and beside LanceDB's own hybrid search.
+
+The passages are those of the retrieval sets, repeated with noise in their spans and their words.
+"""
+
+import multiprocessing
+import random
+import resource
+import tempfile
+from concurrent.futures import ProcessPoolExecutor
+from itertools import cycle, islice
+from pathlib import Path
+
+import lancedb
+import numpy as np
+
+from eval.common import MINILM, parser, print_table, race
+from eval.passage_tasks import RETRIEVAL, read_task
+from eval.search import stored_spans
+from st_subspace import SubspaceIndex, SubspaceJohnson
+from st_subspace.scoring import blobs
+from st_subspace.search import rows
+from st_subspace.search.folder import part, read_manifest
+from st_subspace.search.snapshot import PROBES
+
+SIZES = (10_000, 100_000)
+
+
+def noisy_texts(originals, count):
+    generator = random.Random(0)
+    for text, _ in islice(cycle(originals), count):
+        words = text.split(" ")
+        yield " ".join(word if generator.random() < 0.8 else "_" * len(word) for word in words)
+
+
+def noisy_spans(originals, count):
+    generator = np.random.default_rng(0)
+    for _, document in islice(cycle(originals), count):
+        (passage,) = document.passages
+        noise = generator.integers(-20, 21, passage.rows.shape, dtype=np.int8)
+        factors = generator.uniform(0.5, 1.5, passage.mean.shape).astype(np.float16)
+        passage = passage._replace(
+            rows=passage.rows.clip(-107, 107) + noise, mean=passage.mean * factors
+        )
+        yield blobs.write(document._replace(passages=[passage]))
+
+
+def build(data, cache, count, folder):
+    """Runs in a process of its own, and gives its peak memory."""
+    model, originals = SubspaceJohnson(MINILM), []
+    for name in RETRIEVAL:
+        texts = read_task(data, name, "test").documents
+        spans = stored_spans(model, texts, cache / f"{name}.parquet")
+        pairs = zip(texts, spans.documents, strict=True)
+        originals += [(text, one) for text, one in pairs if text and len(one.passages) == 1]
+    texts, spans = noisy_texts(originals, count), noisy_spans(originals, count)
+    SubspaceIndex.build(model, texts, folder, spans=spans)
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+
+
+def lancedb_hybrid(model, folder):
+    table = lancedb.connect(part(folder, "tables")).open_table(read_manifest(folder)["table"])
+    encoder = model.span_encoder()
+
+    def search(text):
+        vector = rows.query_vector(encoder.queries([text])[0].mean_direction())
+        query = table.search(query_type="hybrid").vector(vector).text(text).distance_type("dot")
+        return query.nprobes(PROBES).select(["key", "text", "metadata"]).limit(10).to_list()
+
+    return search
+
+
+if __name__ == "__main__":
+    arguments = parser(__doc__)
+    arguments.add_argument("--cache", type=Path, required=True, help="a folder for the spans")
+    options = arguments.parse_args()
+    options.cache.mkdir(exist_ok=True)
+    model, spawn = SubspaceJohnson(MINILM), multiprocessing.get_context("spawn")
+    queries = [q for name in RETRIEVAL for q in read_task(options.data, name, "test").queries[:15]]
+    with tempfile.TemporaryDirectory() as scratch:
+        folders, peaks = [Path(scratch, str(size)) for size in SIZES], []
+        for size, folder in zip(SIZES, folders, strict=True):
+            with ProcessPoolExecutor(1, spawn) as pool:
+                peaks.append(pool.submit(build, options.data, options.cache, size, folder).result())
+        searches = [SubspaceIndex.load(folder, model).search for folder in folders]
+        searches.append(lancedb_hybrid(model, folders[-1]))
+        jobs = {n: lambda s=search: list(map(s, queries)) for n, search in enumerate(searches)}
+        small, large, peer = (1000 * s / len(queries) for s in race(jobs, 5).values())
+    print_table(
+        ["", "100,000", "beside", "ratio"],
+        [
+            ["MB to build, beside 10,000", peaks[1], peaks[0], peaks[1] / peaks[0]],
+            ["ms a search, beside 10,000", large, small, large / small],
+            ["ms a search, beside LanceDB's hybrid", large, peer, large / peer],
+        ],
+    )
