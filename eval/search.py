@@ -121,8 +121,8 @@ if __name__ == "__main__":
     settings = [(finding.WORD_SHARE, rows.LENGTH_BONUS, None)]
     weights = [(0, 0), (ranking.HYBRID_COSINE, ranking.HYBRID_BM25)]
     if options.choose:
-        settings = list(product((0.25, 0.4), (0, 0.03, 0.045), (300, 400)))
-        weights = list(product((0, 0.1, 0.2), (0.05, 0.1, 0.2)))
+        settings = list(product((0.25, 0.4), (0, 0.03, 0.045), (200, 320)))
+        weights = list(product((0.1, 0.2, 0.3, 0.4), (0.05, 0.1, 0.15)))
     with tempfile.TemporaryDirectory() as scratch:
         index = build(model, parts.values(), scratch)
         header = ["words", "length", "size", *queries, "mean"]

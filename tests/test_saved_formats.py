@@ -47,6 +47,15 @@ def test_index_1(tmp_path):
     assert SubspaceIndex.load(folder).search("blue sky", 1)[0][0]["id"] == 3
 
 
+def test_index_2(tmp_path):
+    index = SubspaceIndex.load(shutil.copytree(SAVED / "index-2", tmp_path / "index"))
+    expected = json.loads((SAVED / "index-2.json").read_text())
+    hits = index.search("red cat", 2, where={"year": {"gte": 2021}}, shortlist=2, hybrid=True)
+    assert hits == [[h | {"score": pytest.approx(h["score"], abs=1e-3)} for h in expected]]
+    index.add("blue sky")
+    assert index.ids() == [7, "007", "c", 4]
+
+
 def test_vectors_1():
     vectors = WordVectors.load(SAVED / "vectors-1")
     assert (vectors.words, vectors.matrix.tolist()) == (["hot", "New York"], [[1, 0], [0.5, 2]])

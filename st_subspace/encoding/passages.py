@@ -15,6 +15,7 @@ _CHARACTERS_AT_ONCE = 100_000
 _TITLE_TOKENS = 12
 # A line end inside a sentence, which the splitter would take for a better cut than a full stop.
 _WRAP = re.compile(r"(?<=[^\s.!?:。！？])[ \t]{0,2}\r?\n(?=[ \t]{0,8}[^\W\d])")
+_LAST_HEADINGS = re.compile(r"(?:\n#{1,6} [^\n]{1,200}\s{0,8}?){1,6}\s*\Z")
 # As in "Paris: ...", "Paris (Texas): ..." or a first line such as "# Paris".
 _TITLE = re.compile(r"[\s#]{0,10}([^\n:(]{1,80}?) ?(?:\([^\n)]{0,80}\))?(?::\s|\r?\n)")
 
@@ -68,6 +69,8 @@ def _even(reader: Reader, text: str, room: int) -> Iterator[Part]:
         last = first + min(room, int(_SLACK * share))
         if last < len(starts):
             end = _cut(unwrapped, starts[first], max(starts[first] + 1, starts[last]))
+            if heading := _LAST_HEADINGS.search(text, starts[first] + 1, end):
+                end = heading.start()  # it belongs to what follows
         else:
             end = len(text)
         if (part := text[start:end]).strip():

@@ -78,17 +78,14 @@ def read(stored: object, row: int) -> Document:
 
 def _document(content: memoryview) -> Document:
     *_, encoder, dim, count, title_size = _HEADER.unpack_from(content)
-    place = _HEADER.size
-
-    def take(kind: str, size: int) -> np.ndarray:
-        nonlocal place
-        array = np.frombuffer(content, kind, size, place)
-        place += array.nbytes
-        return array
-
-    title, passages = take("<u2", title_size), []
+    title = np.frombuffer(content, "<u2", title_size, _HEADER.size)
+    place, passages = _HEADER.size + title.nbytes, []
     for _ in range(count):
-        start, end, rows, tokens = _PASSAGE.unpack(take("u1", _PASSAGE.size).data)
-        arrays = take("<u2", tokens), take("<f2", rows), take("<f2", rows)
-        passages.append(Passage(start, end, *arrays, take("i1", rows * dim).reshape(rows, dim)))
+        start, end, rows, tokens = _PASSAGE.unpack_from(content, place)
+        ids = np.frombuffer(content, "<u2", tokens, place + _PASSAGE.size)
+        place += _PASSAGE.size + ids.nbytes
+        halves = np.frombuffer(content, "<f2", 2 * rows, place)
+        values = np.ndarray((rows, dim), "i1", content, place + halves.nbytes)
+        place += halves.nbytes + values.nbytes
+        passages.append(Passage(start, end, ids, halves[:rows], halves[rows:], values))
     return Document(encoder, title, passages)

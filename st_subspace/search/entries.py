@@ -36,7 +36,8 @@ def entries(
     if isinstance(documents, Mapping) and ids is None:
         ids, texts = documents.keys(), documents.values()
     if isinstance(metadata, Mapping):
-        metadata = _in_order(metadata, documents)
+        ids = None if ids is None else as_ids(ids)
+        metadata = _by_id(metadata, ids or [])
     columns = {"ids": ids, "metadata": metadata, "spans": spans}
     given = {name: _rows(column) for name, column in columns.items() if column is not None}
     count = 0
@@ -62,6 +63,8 @@ def entries(
 
 
 def as_ids(ids: Ids) -> list[Id]:
+    if isinstance(ids, Mapping):
+        raise TypeError("Give a list of ids, not a dict. For a filter, use index.ids(where=...).")
     return [_id(name, row) for row, name in enumerate(_rows(ids))]
 
 
@@ -77,15 +80,16 @@ def _rows(column: Any) -> Iterator[Any]:
     return iter(column)
 
 
-def _in_order(metadata: Mapping[Any, Any], documents: Documents) -> list[Any]:
-    """A dict is either by id, like the documents, or that of the only document."""
-    if isinstance(documents, Mapping) and metadata and metadata.keys() <= documents.keys():
-        return [metadata.get(name) for name in documents]
+def _by_id(metadata: Mapping[Any, Any], ids: list[Id]) -> list[Any]:
+    """A dict is either by id, and may have other ids too, or that of the only document."""
+    has_dicts = all(isinstance(cell, Mapping | None) for cell in metadata.values())
+    if has_dicts and any(name in metadata for name in ids):
+        return [metadata.get(name) for name in ids]
     return [metadata]
 
 
 def _id(name: object, row: int) -> Id:
-    if not isinstance(name, str | Integral):
+    if isinstance(name, bool) or not isinstance(name, str | Integral):
         raise ValueError(f"Id {row} is {name!r:.60}. An id is a string or a whole number.")
     return str(name) if isinstance(name, str) else int(name)
 

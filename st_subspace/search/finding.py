@@ -1,6 +1,7 @@
 """Find the passages for a query: among a shortlist by vectors and words, or among all."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain, islice
@@ -85,8 +86,10 @@ class Finder:
     def _shortlist(self, query: Query) -> tuple[pa.Table, dict[int, float]]:
         size = self.size or 0
         share = max(1, int(WORD_SHARE * size))
-        words = self._matching(query, 2 * size if self.hybrid else share)
-        near = self.snapshot.nearest(query_vector(query.mean_direction()), self.conditions, size)
+        vector = query_vector(query.mean_direction())
+        with ThreadPoolExecutor(1) as pool:
+            matching = pool.submit(self._matching, query, 2 * size if self.hybrid else share)
+            near, words = self.snapshot.nearest(vector, self.conditions, size), matching.result()
         chosen = list(dict.fromkeys(chain(islice(words, share), near)))[:size]
         return self.snapshot.take(chosen, self._columns), words
 

@@ -29,7 +29,7 @@ from st_subspace.sentences.span_encoder import SpanEncoder
 from st_subspace.texts import as_texts, in_batches
 
 _QUERIES_AT_ONCE, _QUERY_CHARACTERS_AT_ONCE = 128, 8000
-SHORTLIST, _SHORTLIST_PER_HIT = 400, 20
+SHORTLIST, _SHORTLIST_PER_HIT = 320, 20
 StoredSpans = Spans | Iterable[bytes]
 
 
@@ -190,7 +190,7 @@ class SubspaceIndex:
             ids: Search only these documents.
             hybrid: Blend the vector's cosine and BM25 into the score, which stays from 0 to 1.
             exhaustive: Score every passage, and not only a shortlist.
-            shortlist: The passages to score. The default is 20 for each hit, and at least 400.
+            shortlist: The passages to score. The default is 20 for each hit, and at least 320.
         """
         count = len(self) if top_k is None else top_k
         size, only = _shortlist_size(count, shortlist), None if ids is None else as_ids(ids)
@@ -303,5 +303,8 @@ def _stored(record: Record) -> Stored:
 def _shortlist_size(top_k: int, shortlist: int | None) -> int:
     size = max(SHORTLIST, _SHORTLIST_PER_HIT * top_k) if shortlist is None else shortlist
     if not 0 <= top_k <= size:
-        raise ValueError(f"top_k must be from 0 to the shortlist's {size}, not {top_k}.")
+        raise ValueError(
+            f"top_k must be from 0 to the shortlist's {size}, not {top_k}. Pass a smaller top_k, "
+            "or a larger shortlist."
+        )
     return max(1, size)

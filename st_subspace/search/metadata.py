@@ -23,6 +23,7 @@ Where = Mapping[str, Any]
 MAX_FIELDS = 1000
 _RANGES = ("gt", "gte", "lt", "lte")
 _NUMERAL = re.compile(r"-?(0|[1-9][0-9]{0,30})(\.[0-9]{1,30})?")
+_DAY = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
 _COMPARED_BYTES = 256  # of a text in a range
 _PRESENT = {"is": "present"}  # no value that can be asked for equals this
 
@@ -88,6 +89,8 @@ def conditions(where: Where | None, fields: Collection[str], columns: Collection
         raise ValueError(f"where has {error}.") from None
     found = []
     for field, value in wanted.items():
+        if field in ("$or", "$and", "$not") and field not in fields:
+            raise ValueError(f"where has no {field}. All its fields must match, and a list is any.")
         if isinstance(value, dict):
             found += _range(field, value, columns)
         else:
@@ -120,6 +123,8 @@ def _range(field: str, bounds: dict[str, Any], columns: Collection[str]) -> list
             raise ValueError(f"The range of {field!r} needs a number, text or date, not {bound!r}.")
         if _is_number(bound) and not math.isfinite(Decimal(bound)):
             raise ValueError(f"The range of {field!r} has no finite {name}. Leave that out.")
+        if name.lstrip("$") in ("lte", "gt") and isinstance(bound, str) and _DAY.fullmatch(bound):
+            bound += "T25"  # after every time of that day
         column = _column(field, "text" if isinstance(bound, str) else "number")
         value = lit(_bytes(bound) if isinstance(bound, str) else float(bound))
         comparison = getattr(col(column), name.lstrip("$"))(value)

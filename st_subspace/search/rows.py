@@ -46,7 +46,10 @@ def schema(dim: int) -> pa.Schema:
         "text": pa.large_string(),
         "metadata": pa.large_string(),
     }
-    return pa.schema(columns)
+    schema = pa.schema(columns)
+    # Compression saves a tenth of the spans' bytes, and makes a shortlist a third slower to read.
+    spans = schema.field("spans").with_metadata({"lance-encoding:compression": "none"})
+    return schema.set(schema.get_field_index("spans"), spans)
 
 
 def to_rows(documents: Sequence[Encoded], dim: int) -> pa.RecordBatch:

@@ -79,10 +79,12 @@ class Snapshot:
         return self.table.take_row_ids(row_ids, with_row_id=True).select(columns).to_arrow()
 
     def nearest(self, vector: np.ndarray, conditions: Conditions, count: int) -> list[int]:
-        """Row ids, best first. More partitions are probed when a filter leaves too few rows."""
-        query = self.table.search(vector, "vector").distance_type("dot").minimum_nprobes(PROBES)
-        query = query.maximum_nprobes(0)
-        return self._best(query, conditions, count, "_distance")["_rowid"].to_pylist()
+        """Row ids, best first."""
+        query = self.table.search(vector, "vector").distance_type("dot").nprobes(PROBES)
+        found = self._best(query, conditions, count, "_distance")
+        if len(found) < count:  # probing until there are enough is several times slower
+            found = self._best(query.maximum_nprobes(0), conditions, count, "_distance")
+        return found["_rowid"].to_pylist()
 
     def matching(self, text: str, conditions: Conditions, count: int) -> dict[int, float]:
         """BM25 by row id, best first. A `MatchQuery` has no syntax, so all of `text` is words."""

@@ -47,7 +47,7 @@ def test_index_add_and_search(command):
     assert "different encoder" in command(*UPDATE, "more.txt", "--add", "--layers", "2")[2]
     assert "holds 6 documents" in command(*UPDATE, "more.txt", "--add")[2]
     search = "search", "--index", "index", "--top-k", 1
-    assert command(*search, LEFT[0])[1].split("\t")[1:3] == ["000", RIGHT[0]]
+    assert command(*search, LEFT[0])[1].split("\t")[1:] == ["000", f"{RIGHT[0]}\n"]
     command(*search, "--file", "queries.csv", "--output", "hits.parquet")
     hits = pq.read_table("hits.parquet").to_pydict()
     assert list(hits)[:6] == ["query_id", "query", "rank", "score", "id", "text"]
@@ -171,8 +171,9 @@ def test_passages_are_marked_and_selected(command, monkeypatch):
     write({"notes/long.md": long, "notes/a.md": "Onions are cheap.", "notes/b.md": "It is late."})
     command(*UPDATE, "notes")
     search = "search", "--index", "index"
-    _, name, text, passage = command(*search, "guitar", "--top-k", 1, "--hybrid")[1].split("\t")
-    assert (name, text) == ("long.md", long.replace("\n", "\\n"))
+    _, name, plain = command(*search, "guitar", "--top-k", 1, "--hybrid")[1].split("\t")
+    assert (name, plain.endswith("Ann played\\nthe guitar.\n")) == ("long.md", True)
+    passage = command(*search, "guitar", "--top-k", 1, "--mark")[1].split("\t")[2]
     assert passage.endswith("Ann played the [guitar].\n")
     assert len(passage) < len(long) / 2
     command(*search, "guitar onions", "--select", "--top-k", 2, "--output", "hits.parquet")

@@ -38,3 +38,12 @@ def test_titles(model):
     texts = ["Ed Wood (film): A film.", "# New York\n\nA city.", PAGE, "At 10:30 it rained."]
     found = [model.tokenizer.decode(ids) for ids in title_ids(model.reader(), texts)]
     assert found == ["ed wood", "new york", "", ""]
+
+
+@pytest.mark.parametrize("limit", range(100, 150, 7))
+def test_a_heading_stays_with_its_section(model, limit):
+    found = split(
+        model, "".join(f"## Part {n}\n\n### Rules\n\n{PAGE}\n\n" for n in range(4)), limit
+    )
+    assert len(found) >= 4
+    assert not any(passage.splitlines()[-1].startswith("#") for passage in found)

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 from st_subspace import SubspaceIndex
+from tests.search.small import TINY
 
 SQL = "x' OR '1'='1\"; DROP TABLE passages; --`\\"
 METADATA = {
@@ -106,3 +107,15 @@ def test_a_field_that_no_document_has_is_named(index):
 def test_a_bad_where_is_explained(index, where, message):
     with pytest.raises((TypeError, ValueError), match=message):
         index.search("cat", where=where)
+
+
+def test_what_could_be_misread_is_read_right_or_refused(tmp_path):
+    metadata = {"a": {"at": "2024-03-01T09:00"}, "b": {"at": "2024-03-02"}, "spare": {"at": None}}
+    index = SubspaceIndex.build(TINY, ["red", "cat"], tmp_path, ["a", "b"], metadata=metadata)
+    assert index.get("a")[0]["metadata"] == metadata["a"]
+    assert index.ids({"at": {"lte": "2024-03-01"}}) == ["a"]
+    assert index.ids({"at": {"gt": "2024-03-01"}}) == ["b"]
+    with pytest.raises(TypeError, match="where"):
+        index.delete({"a": "hr"})
+    with pytest.raises(ValueError, match="no \\$or"):
+        index.ids({"$or": [{"at": 1}]})
