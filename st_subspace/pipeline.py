@@ -17,7 +17,7 @@ class Output(TypedDict):
 
 
 class ReflectionPipeline(Pipeline):
-    """Takes `ReflectionAugmenter`'s arguments. Its model vetoes edits when `check=True`."""
+    """Takes `ReflectionAugmenter`'s arguments. Its model settles unsure words when `check=True`."""
 
     _load_tokenizer = True
     _load_processor = _load_image_processor = _load_feature_extractor = False

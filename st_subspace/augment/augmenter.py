@@ -2,36 +2,36 @@
 
 import copy
 import os
-import random
 import re
+import unicodedata
 import warnings
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import partial
-from itertools import islice
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
+from st_subspace.augment import english
 from st_subspace.augment.attribute import Attribute
-from st_subspace.augment.checking import MaskedCheck
+from st_subspace.augment.checking import DEFAULT_MODEL, MaskedCheck
 from st_subspace.augment.edits import Rewrite
-from st_subspace.augment.english.grammars import GRAMMARS, grammar_for
 from st_subspace.augment.pairs import BUILTINS, ReflectorTable, builtin_digest
-from st_subspace.texts import as_texts
+from st_subspace.augment.versions import distinct, row_versions
+from st_subspace.encoding.notices import FirstBatch, OtherLanguageWarning, notify
+from st_subspace.texts import as_texts, in_batches
 
 if TYPE_CHECKING:
     from st_subspace.augment.rows import RowRewriter, Tags
     from st_subspace.reflection.reflector import Reflector
 
-_ALGORITHM = 2  # raise it when the same options would give other rows, since datasets caches them
-_MOST_TRIES = 20_000
+_ALGORITHM = 3  # raise it when the same options would give other rows, since datasets caches them
+_ROWS_AT_ONCE, _CHARACTERS_AT_ONCE = 128, 200_000
 
 
 class ReflectionAugmenter:
     """Rewrites texts with the smallest edits that flip an attribute.
 
     Args:
-        attribute: "gender", "number", "antonym", "capital", a Reflector or its folder; or a list
-            of these, to apply in turn.
+        attribute: "gender", "number", "antonym", "capital", "neutral", a Reflector or its
+            folder; or a list of these, to apply in turn.
         direction: "both", "forward" (male to female, singular to plural, capital to country, or
             from a reflector's first words to its second) or "backward".
         probability: The chance that each different word changes.
@@ -39,9 +39,12 @@ class ReflectionAugmenter:
         min_confidence: Skip the mirror's pairs below this. Listed pairs have 1.
         protected_words: Words and phrases that stay, in any letter case.
         protected_patterns: Regular expressions whose matches stay.
-        swap_names: For gender, swap US first names too.
+        names: For gender: "keep" first names, which is the default; "swap" them too; or "skip" a
+            row whose name would clash with its new words. `swap_names=True` means "swap".
         grammar: The English rules to use: a built-in's name, or "plain". The default is inferred.
-        check: A masked language model's name, to veto implausible words. It is much slower.
+        check: A masked language model's name, or True for DistilBERT. It settles what the rules
+            are unsure of, and is much slower.
+        language_guard: Whether the built-ins leave texts in other languages alone.
         columns: What to rewrite when the augmenter is passed to `map` or `set_transform`.
         tags: The columns with an item for each token, if `columns` hold token lists; or a dict
             from each to its tags' names. The default is inferred.
@@ -60,9 +63,11 @@ class ReflectionAugmenter:
         min_confidence: float = 0.0,
         protected_words: Iterable[str] = (),
         protected_patterns: Iterable[str | re.Pattern[str]] = (),
+        names: str | None = None,
         swap_names: bool = False,
         grammar: str | None = None,
-        check: str | MaskedCheck | None = None,
+        check: bool | str | MaskedCheck | None = None,
+        language_guard: bool = True,
         columns: str | Sequence[str] = "text",
         tags: "str | Tags | None" = None,
         seed: int = 0,
@@ -75,29 +80,40 @@ class ReflectionAugmenter:
             raise ValueError(
                 "probability and min_confidence run from 0 to 1, and max_edits from 0."
             )
-        if check is True:
-            raise ValueError("check takes a model, such as 'distilbert/distilbert-base-uncased'.")
+        if names not in (None, *english.NAME_MODES) or (swap_names and names not in (None, "swap")):
+            raise ValueError(
+                f"names must be 'keep', 'skip' or 'swap', not {names!r}; swap_names means 'swap'."
+            )
         if isinstance(attribute, list | tuple) and not attribute:
             raise ValueError(f"Give at least one attribute, such as {BUILTINS[0]!r}.")
-        if grammar not in (None, *GRAMMARS):
-            raise ValueError(f"grammar must be one of {', '.join(GRAMMARS)}, not {grammar!r}.")
+        if grammar not in (None, *english.GRAMMARS):
+            raise ValueError(
+                f"grammar must be one of {', '.join(english.GRAMMARS)}, not {grammar!r}."
+            )
         sources = list(
             map(_source, attribute if isinstance(attribute, list | tuple) else [attribute])
         )
-        options = direction, probability, max_edits, min_confidence
+        if "neutral" in sources and direction == "backward":
+            raise ValueError("'neutral' works in one direction: nothing says who 'they' are.")
+        check = DEFAULT_MODEL if check is True else check or None
+        checker = MaskedCheck(os.fspath(check)) if isinstance(check, str | os.PathLike) else check
         protected = _patterns(protected_words, protected_patterns)
-        checker = MaskedCheck(check) if isinstance(check, str) else check
+        names = names or ("swap" if swap_names else "keep")
         self._attributes = [
             Attribute(
                 source,
-                grammar or (source if isinstance(source, str) else grammar_for(source)),
-                *options,
+                english.English(grammar or english.rules_for(source), names, checker is not None),
+                direction,
+                probability,
+                max_edits,
+                min_confidence,
                 protected,
-                swap_names,
                 checker,
+                language_guard,
             )
             for source in sources
         ]
+        self._first_batch = FirstBatch()
         self.columns, self.seed = as_texts(columns, "columns"), seed
         self.tags = _tags(tags)
         self._version = _ALGORITHM, builtin_digest()
@@ -132,33 +148,24 @@ class ReflectionAugmenter:
         """For each row of texts, 1 to `variants` versions. One without edits only comes alone."""
         if variants < 1:
             raise ValueError(f"The number of variants must be 1 or more, not {variants}.")
-        for attribute in self._attributes:
-            attribute.table.prepare(text for row in rows for text in row)
-        if variants == 1:
-            return [[next(self._versions(row, len(self._attributes)))] for row in rows]
-        return [self._distinct(row, variants) for row in rows]
+        result, others = [], 0
+        for batch in in_batches(rows, _ROWS_AT_ONCE, _CHARACTERS_AT_ONCE, _characters):
+            foreign = [list(map(english.is_foreign, row)) for row in batch]
+            others += sum(map(any, foreign))
+            streams = row_versions(self._attributes, batch, foreign, self.seed)
+            if variants == 1:
+                result += [[next(stream)] for stream in streams]
+            else:
+                result += [distinct(*pair, variants) for pair in zip(batch, streams, strict=True)]
+        self._warn_of(others)
+        return result
 
-    def _distinct(self, texts: Sequence[str], count: int) -> list[list[Rewrite]]:
-        found: dict[tuple[str, ...], list[Rewrite]] = {}
-        for version in islice(self._versions(texts, len(self._attributes)), _MOST_TRIES):
-            if any(rewrite.edits for rewrite in version):
-                found.setdefault(tuple(rewrite.text for rewrite in version), version)
-            if len(found) == count:
-                break
-        return list(found.values()) or [[Rewrite(text, []) for text in texts]]
+    def _warn_of(self, rows: int) -> None:
+        if rows and any(attribute.only_english for attribute in self._attributes):
+            notify(OtherLanguageWarning(rows))
 
-    def _versions(self, texts: Sequence[str], steps: int) -> Iterator[list[Rewrite]]:
-        """The row's versions after the first `steps` attributes."""
-        attribute = self._attributes[steps - 1]
-        make_random = partial(_random, self.seed, steps, texts)
-        if steps == 1:
-            yield from attribute.rewrites(texts, make_random)
-            return
-        for earlier in self._versions(texts, steps - 1):
-            middle = [rewrite.text for rewrite in earlier]
-            attribute.table.prepare(middle)
-            for later in attribute.rewrites(middle, make_random):
-                yield list(map(Rewrite.then, earlier, texts, later))
+    def _warn_of_foreign(self, rows: Iterable[Sequence[str]]) -> None:
+        self._warn_of(sum(any(map(english.is_foreign, row)) for row in rows))
 
     def __call__(self, batch: Any) -> Any:
         """Rewrite a batch or a row from `map` or `set_transform`; or texts, as `augment` does."""
@@ -167,11 +174,11 @@ class ReflectionAugmenter:
         if isinstance(batch, Mapping):
             from st_subspace.augment.dict_rows import rewrite_in_place
 
-            return rewrite_in_place(row_rewriter(self), batch)
+            return rewrite_in_place(row_rewriter(self, notice=self._first_batch), batch)
         if isinstance(batch, pa.Table):
             from st_subspace.augment.arrow_rows import rewrite_table
 
-            return rewrite_table(row_rewriter(self), batch)
+            return rewrite_table(row_rewriter(self, notice=self._first_batch), batch)
         if hasattr(batch, "columns"):
             raise TypeError(
                 "A DataFrame does not keep a dataset's types. Use augment_dataset, which takes a "
@@ -228,7 +235,7 @@ class ReflectionAugmenter:
             spans=spans,
             label_map=label_map,
         )
-        return rewrite_dataset(rewriter, dataset, num_proc, batch_size)
+        return rewrite_dataset(rewriter, dataset, num_proc, batch_size, self._warn_of_foreign)
 
 
 def row_rewriter(
@@ -252,8 +259,8 @@ def _tags(tags: "str | Tags | None") -> "Tags | None":
     return tags if tags is None or isinstance(tags, Mapping) else sorted(as_texts(tags, "tags"))
 
 
-def _random(*parts: object) -> random.Random:
-    return random.Random(ascii(parts))
+def _characters(row: Sequence[str]) -> int:
+    return sum(map(len, row))
 
 
 def _source(attribute: Any) -> str | ReflectorTable:
@@ -274,11 +281,19 @@ def _source(attribute: Any) -> str | ReflectorTable:
     return ReflectorTable(attribute)
 
 
+def _whole(word: str) -> str:
+    """Only an edge that is a letter can be inside another word."""
+    before = r"(?<!\w)" if re.match(r"\w", word) else ""
+    after = r"(?!\w)" if re.match(r"\w", word[-1]) else ""
+    spellings = sorted({word, *(unicodedata.normalize(form, word) for form in ("NFC", "NFD"))})
+    return f"{before}(?:{'|'.join(map(re.escape, spellings))}){after}"
+
+
 def _patterns(words: Iterable[str], patterns: Any) -> tuple[re.Pattern[str], ...]:
     listed = sorted(
         filter(str.strip, as_texts(words, "protected_words")), key=lambda w: (-len(w), w)
     )
-    whole = [rf"(?i)(?<!\w)(?:{'|'.join(map(re.escape, listed))})(?!\w)"] if listed else []
+    whole = ["(?i)" + "|".join(map(_whole, listed))] if listed else []
     given = [patterns] if isinstance(patterns, str | re.Pattern) else list(patterns)
     try:
         return tuple(re.compile(pattern) for pattern in given + whole)

@@ -1,6 +1,6 @@
 """Rewrite a Hugging Face dataset or stream, keeping its features and its format."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -13,15 +13,31 @@ from st_subspace.augment.batch import Batch
 from st_subspace.augment.dict_rows import class_names
 from st_subspace.augment.rows import RowRewriter
 from st_subspace.augment.survey import Survey
+from st_subspace.encoding.notices import warn_once
 
 _ROWS_TO_SURVEY = 1000
 
 
 def rewrite_dataset(
-    rewriter: RowRewriter, dataset: Any, num_proc: int | None, batch_size: int
+    rewriter: RowRewriter,
+    dataset: Any,
+    num_proc: int | None,
+    batch_size: int,
+    warn_of: Callable[[Iterator[list[str]]], None],
 ) -> Any:
+    """`warn_of` sees every row's texts here, since a worker or a cached result could not tell."""
+    with warn_once(silent=True):
+        result = _rewrite(rewriter, dataset, num_proc, batch_size)
+    splits = dataset.values() if isinstance(dataset, dict) else [dataset]
+    stored = (split.with_format("arrow") for split in splits if isinstance(split, datasets.Dataset))
+    tables = (table for split in stored for table in split.iter(_ROWS_TO_SURVEY))
+    warn_of(row for table in tables for row in rewriter.texts(Batch.of_table(table)))
+    return result
+
+
+def _rewrite(rewriter: RowRewriter, dataset: Any, num_proc: int | None, batch_size: int) -> Any:
     if isinstance(dataset, dict):
-        splits = {k: rewrite_dataset(rewriter, v, num_proc, batch_size) for k, v in dataset.items()}
+        splits = {k: _rewrite(rewriter, v, num_proc, batch_size) for k, v in dataset.items()}
         return type(dataset)(splits)
     if isinstance(dataset, datasets.IterableDataset):
         return _rewrite_stream(rewriter, dataset, batch_size)

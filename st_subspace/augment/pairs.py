@@ -10,14 +10,14 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from st_subspace.augment.tokens import phrase_key
+from st_subspace.augment.tokens import Tokens, phrase_key
 from st_subspace.augment.workers import guard_threads
 from st_subspace.texts import word_set
 
 if TYPE_CHECKING:
     from st_subspace.reflection.reflector import Reflector
 
-BUILTINS = ("gender", "number", "antonym", "capital")
+BUILTINS = ("gender", "number", "antonym", "capital", "neutral")
 BUILTIN_FOLDER = Path(__file__).with_name("builtin")
 
 
@@ -78,7 +78,8 @@ def builtin_table(name: str) -> PairTable:
     lists = builtin_lists(name)
     rows = [(*pair, "listed", 1.0) for pair in listed_pairs(lists["added"] + lists["seeds"])]
     blocked = word_set(lists["blocked"])
-    for line in (BUILTIN_FOLDER / f"{name}.tsv").read_text("utf-8").splitlines():
+    proposals = BUILTIN_FOLDER / f"{name}.tsv"  # "neutral" has no mirror
+    for line in proposals.read_text("utf-8").splitlines() if proposals.exists() else ():
         first, second, confidence = line.split("\t")
         if blocked.isdisjoint((first, second, f"{first}/{second}")):
             rows.append((first, "/", second, "mirror", float(confidence)))
@@ -103,7 +104,7 @@ class ReflectorTable(PairTable):
         self._ask([*reflector.listed_words, *phrases])
 
     def prepare(self, texts: Iterable[str]) -> None:
-        words = {word.lower() for text in texts for word in re.findall(r"\w+", text)} - self._asked
+        words = {word for text in texts for word in Tokens(text).lower} - self._asked
         vectors = self._reflector.vectors
         self._ask([vectors.words[row] for word in sorted(words) for row in vectors.spellings(word)])
 

@@ -15,6 +15,7 @@ from st_subspace.augment.following import (
     follow_tags,
 )
 from st_subspace.augment.survey import Survey
+from st_subspace.encoding.notices import FirstBatch
 from st_subspace.texts import check_columns
 
 Cells = dict[str, Any]
@@ -46,6 +47,7 @@ class RowRewriter:
     label_map: Mapping[str, Mapping[Any, Any]] = field(default_factory=dict)
     trusts_one_row: bool = False  # the batches are large, so a lone row is all that there is
     survey: Survey = field(default_factory=Survey)
+    notice: FirstBatch = field(default_factory=FirstBatch)
 
     def check(self, present: list[str]) -> None:
         ids = [self.id_column] if self.id_column else []
@@ -84,8 +86,10 @@ class RowRewriter:
             name: encoded_labels(changes, batch.class_names.get(name), name)
             for name, changes in self.label_map.items()
         }
+        with self.notice.warns():
+            rewrites = self.rewrite_texts(texts, self.variants)
         output = []
-        for n, versions in enumerate(self.rewrite_texts(texts, self.variants)):
+        for n, versions in enumerate(rewrites):
             edited = (version for version in versions if any(new.edits for new in version))
             try:
                 changed = [self._changed(rows[n], v, answers, tags, labels, batch) for v in edited]
@@ -93,6 +97,11 @@ class RowRewriter:
             except ValueError as error:
                 raise ValueError(f"{batch.place(n)}: {error}") from None
         return output
+
+    def texts(self, batch: Batch) -> list[list[str]]:
+        """Each row's texts, as they would be rewritten."""
+        cells = zip(*map(batch.values, self.columns), strict=True)
+        return [list(map(text_of, row)) for row in cells]
 
     def _observe(self, batch: Batch) -> None:
         apart = {*self.columns, *self.spans, self.id_column}

@@ -27,7 +27,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add(
         "--attribute",
         action="append",
-        help="gender, number, antonym, capital, or a fitted folder; repeat it to chain (gender)",
+        help="gender (the default), number, antonym, capital, neutral or a folder; may be repeated",
     )
     add("--file", type=Path, help=TEXTS_FILE)
     add("--columns", nargs="+", help="(text, or the only text column)")
@@ -68,8 +68,25 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--protect", action="append", default=[], metavar="WORD", help="a word or phrase that stays"
     )
     add("--protect-pattern", action="append", default=[], metavar="REGEX")
-    add("--swap-names", action="store_true", help="for gender, swap first names too")
-    add("--check", metavar="MODEL", help="a masked language model that vetoes edits")
+    add(
+        "--names",
+        choices=["keep", "skip", "swap"],
+        help="for gender: keep first names, skip rows where one would clash, or swap them (keep)",
+    )
+    add("--swap-names", action="store_true", help="the same as --names swap")
+    add(
+        "--check",
+        nargs="?",
+        const=True,
+        metavar="MODEL",
+        help="let a masked language model settle unsure words (DistilBERT); put it after the texts",
+    )
+    add(
+        "--no-language-guard",
+        dest="language_guard",
+        action="store_false",
+        help="rewrite texts that are not in English too",
+    )
     add("--seed", type=int, default=0)
     add("--preview", type=int, default=5, metavar="N", help="changed texts of a file to show (5)")
     shared.add_file_arguments(parser)
@@ -79,13 +96,15 @@ def run(options: Namespace) -> None:
     from st_subspace.augment.augmenter import ReflectionAugmenter
     from st_subspace.augment.rows import RowRewriter
     from st_subspace.cli.augment_table import rewrite_file
+    from st_subspace.encoding.notices import warn_once
     from st_subspace.files.lines import is_plain_text
 
     if bool(options.texts) == bool(options.file):
         raise ValueError("Give texts, each in quotes, or --file and no texts.")
     if len(options.texts) == 1 and " " not in options.texts[0] and os.path.isfile(options.texts[0]):  # noqa: PTH113
         raise ValueError(f"{options.texts[0]} is a file. Put --file before it.")
-    names = "direction", "probability", "max_edits", "min_confidence", "swap_names", "check", "seed"
+    names = ["direction", "probability", "max_edits", "min_confidence", "names", "swap_names"]
+    names += ["check", "language_guard", "seed"]
     augmenter = ReflectionAugmenter(
         options.attribute or "gender",
         protected_words=options.protect,
@@ -100,10 +119,11 @@ def run(options: Namespace) -> None:
         drop_unchanged=options.drop_unchanged,
         variants=options.variants,
     )
-    if options.texts or (is_plain_text(options.file) and not options.columns):
-        _rewrite_lines(rewriter, options)
-    else:
-        rewrite_file(rewriter, options)
+    with warn_once():
+        if options.texts or (is_plain_text(options.file) and not options.columns):
+            _rewrite_lines(rewriter, options)
+        else:
+            rewrite_file(rewriter, options)
     if options.file:
         print(summary, file=sys.stderr)
 

@@ -38,6 +38,15 @@ class CutAndSaturatedWarning(CutTextWarning, SaturationWarning):
         return f"{CutTextWarning(count, limit)} {SaturationWarning(count, dim)}"
 
 
+class OtherLanguageWarning(CountedWarning):
+    def __str__(self) -> str:
+        rows = "1 row is" if self.args[0] == 1 else f"{self.args[0]:,} rows are"
+        return (
+            f"{rows} not in English, and the built-in attributes left that text as it was. To "
+            "rewrite it all the same, pass language_guard=False or --no-language-guard."
+        )
+
+
 _TOTALS: ContextVar[dict[type[CountedWarning], tuple[int, ...]]] = ContextVar("totals")
 
 
@@ -63,6 +72,22 @@ def warn_once(*, silent: bool = False) -> Iterator[None]:
         totals[CutAndSaturatedWarning] = (*cut, dim)  # the same long texts cause both
     for kind, args in () if silent else totals.items():
         notify(kind(*args))
+
+
+class FirstBatch:
+    """For a job whose end we never see: only the first batch that has warnings gives them."""
+
+    def __init__(self) -> None:
+        self._has_warned = False
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        return FirstBatch, ()  # so that a warning changes no dataset's fingerprint
+
+    @contextmanager
+    def warns(self) -> Iterator[None]:
+        with warn_once(silent=self._has_warned and _TOTALS.get(None) is None):
+            yield
+            self._has_warned |= bool(_TOTALS.get())
 
 
 def _texts(count: int) -> str:

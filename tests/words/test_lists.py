@@ -3,7 +3,7 @@
 import tomllib
 from pathlib import Path
 
-from st_subspace.augment.english.gender import first_names
+from st_subspace.augment.english.names import first_names
 from st_subspace.words.vocabulary import common_words
 
 ROOT = Path(__file__).parents[2]

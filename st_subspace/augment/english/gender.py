@@ -1,11 +1,12 @@
 """Gendered nouns, titles, pronouns and first names."""
 
+from st_subspace.augment.choices import Choice, if_plausible, likeliest
 from st_subspace.augment.edits import Change
-from st_subspace.augment.english.pronouns import owns_what_follows
+from st_subspace.augment.english import names, pronouns, titles
 from st_subspace.augment.english.sentence import Sentence
-from st_subspace.augment.pairs import Entry, builtin_lists
+from st_subspace.augment.pairs import Entry
 from st_subspace.texts import word_set
-from st_subspace.words.lexicon import lemmas, usual_tags
+from st_subspace.words.lexicon import lemmas
 
 PRONOUNS = [
     Entry(word, partner, forward, "grammar")
@@ -16,13 +17,12 @@ PRONOUNS = [
     for word, partner in pairs.items()
 ]
 _PRONOUN_WORDS = frozenset(entry.word for entry in PRONOUNS)
-_TITLES = word_set("mr mrs ms miss")
-_ADDRESSED = word_set(
-    "mom mum dad mommy mummy daddy mama papa grandma grandpa granny mother father sir madam"
-)
-_ALSO_NAMES = word_set(
-    "king kings queen queens prince duke lord lady lion lions brothers sons cowboys"
-)
+_SHORT_TITLES = word_set("mr mrs ms miss")
+# The other partners of a word that has several. Beside a name, a title takes the first of these.
+_OTHER_PARTNERS = {"lady": "lord", "ladies": "lords", "sir": "dame", "countess": "earl"}
+# Mostly no person's gender: they flip as titles, beside their partner, or if the model agrees.
+_OTHER_SENSES = word_set("count counts master masters mistress mistresses host hosts god gods")
+_SENSE_TOLERANCE = 2.5  # nats
 _PREFIXES = word_set("ex step great half grand co then all non")
 _SUFFIXES = (("in", "-", "law"), ("to", "-", "be"))
 _EXPRESSIONS = word_set("""
@@ -33,98 +33,81 @@ _EXPRESSIONS = word_set("""
 """)
 
 
-def rule(sentence: Sentence, start: int, stop: int, entry: Entry) -> Change | None:
+def rule(sentence: Sentence, start: int, stop: int, entry: Entry) -> Choice:
     word = sentence[start]
     if word in _PRONOUN_WORDS:
         return _pronoun(sentence, start, entry)
-    if entry.word.istitle() and not sentence.is_capitalised(start):
-        return None
-    if word in _TITLES or (entry.word.istitle() and not word.endswith(("man", "men"))):
-        return _title_or_name(sentence, start, stop, entry)
-    if _in_compound(sentence, start, stop) or _is_name(sentence, start, stop, entry):
-        return None
+    if word in _SHORT_TITLES:
+        is_used = _is_short_title(sentence, start)
+    elif entry.word.istitle() and not word.endswith(("man", "men")):
+        is_used = names.is_first_name(sentence, start)
+    else:
+        return _noun(sentence, start, stop, entry) if is_gendered(sentence, start, stop) else None
+    return sentence.change(start, stop, entry, entry.partner) if is_used else None
+
+
+def is_gendered(sentence: Sentence, start: int, stop: int) -> bool:
+    """Whether this noun is about a person's gender, and is no name, idiom or verb."""
+    word = sentence[start]
+    if _in_compound(sentence, start, stop):
+        return False
+    if sentence.is_capitalised(start) and not titles.is_person(sentence, start, stop):
+        return False
     if not _EXPRESSIONS.isdisjoint((f"{sentence[start - 1]} {word}", f"{word} {sentence[stop]}")):
-        return None
-    takes_object = sentence[stop] in ("the", "a", "an", "your", "up")
-    if (
-        takes_object
-        and "VERB" in lemmas(word)
-        and (sentence.tag(start)[0] == "V" or sentence.starts_sentence(start))
-    ):
-        return None  # "man the pumps"
-    return sentence.change(start, stop, entry, entry.partner)
+        return False
+    if sentence[stop] in ("the", "a", "an", "your", "up", "his", "her", "their", "my", "on"):
+        is_order = sentence.starts_sentence(start) and sentence[stop] != "on"  # "Man the pumps"
+        return "VERB" not in lemmas(word) or not (is_order or sentence.tag(start)[0] == "V")
+    return True
 
 
-def _pronoun(sentence: Sentence, place: int, entry: Entry) -> Change | None:
-    word, new = sentence[place], entry.partner
+def _noun(sentence: Sentence, start: int, stop: int, entry: Entry) -> Choice:
+    word, new = sentence[start], entry.partner
+    is_title = sentence.is_name(start) or sentence.is_name(stop)
+    is_title &= sentence.is_capitalised(start) and word in titles.TITLES
+    near = sentence.lower[max(0, start - 30) : stop + 30]
+    change = sentence.change(start, stop, entry, new)
+    if word in _OTHER_SENSES and not is_title and new not in near:
+        may_be_person = sentence.can_ask and not sentence.is_capitalised(start)
+        return if_plausible(sentence.text, change, _SENSE_TOLERANCE) if may_be_person else None
+    if not (other := _OTHER_PARTNERS.get(word)) or new in near:
+        return change
+    rival = sentence.change(start, stop, entry, other)
+    is_rank = is_title and word != "countess" and sentence[start - 1] != "first"
+    if other in near or (is_rank and (sentence.is_name(stop) or word != "sir")):
+        return rival
+    return likeliest(sentence.text, [change, rival], [1]) if sentence.can_ask else change
+
+
+def _pronoun(sentence: Sentence, place: int, entry: Entry) -> Choice:
+    word = sentence[place]
     is_either = sentence[place - 2] == "s" and sentence[place - 1] in ("/", ")")  # "s/he"
     if is_either or sentence.is_hyphenated(place, place + 1):
         return None
-    if word in ("her", "his") and not owns_what_follows(sentence, place):
-        new = "him" if word == "her" else "hers"
-    # A text's masculine pronouns change together or not at all, and so do its feminine ones.
-    edit = sentence.edit(place, place + 1, new, entry.source)
-    return Change("he" if entry.forward else "she", entry.forward, 1.0, (edit,))
+
+    def becoming(new: str) -> Change:
+        # A row's masculine pronouns change together or not at all, and so do its feminine ones.
+        edit = sentence.edit(place, place + 1, new, entry.source)
+        return Change("he" if word in pronouns.MASCULINE else "she", entry.forward, 1.0, (edit,))
+
+    if word not in ("her", "his"):
+        return becoming(entry.partner)
+    alone = "him" if word == "her" else "hers"
+    return pronouns.by_role(sentence, place, becoming(entry.partner), becoming(alone))
 
 
-def _title_or_name(sentence: Sentence, start: int, stop: int, entry: Entry) -> Change | None:
-    if sentence[start] in _TITLES:
-        name = stop + (sentence[stop] == ".")
-        is_used = sentence.is_capitalised(name) and sentence.usual(start - 1) != "CD"
-        is_used &= not sentence.written(start).isupper() or sentence.written(name).isupper()
-        if sentence[start] == "miss":
-            is_used &= name == stop and sentence.is_capitalised(start) and sentence.is_name(name)
-    else:
-        is_used = not sentence.is_name(start - 1) and not sentence.is_hyphenated(start, stop)
-        if sentence[start] in usual_tags() and not sentence.is_name(start):  # "Mark the page"
-            is_used &= sentence.tag(stop) in ("VBZ", "VBD", "MD", "POS", "CC", "NNP")
-    if not is_used:
-        return None
-    return sentence.change(start, stop, entry, entry.partner)._replace(
-        key="he" if entry.forward else "she"
-    )
+def _is_short_title(sentence: Sentence, place: int) -> bool:
+    name = place + 1 + (sentence[place + 1] == ".")
+    if sentence[name] in ("and", "&") and sentence[name + 1] in _SHORT_TITLES:
+        return True
+    is_used = sentence.is_capitalised(name) and sentence.usual(place - 1) != "CD"
+    is_used &= not sentence.written(place).isupper() or sentence.written(name).isupper()
+    if sentence[place] == "miss":
+        is_used &= name == place + 1 and sentence.is_capitalised(place) and sentence.is_name(name)
+    return is_used
 
 
 def _in_compound(sentence: Sentence, start: int, stop: int) -> bool:
     if sentence.joined(start - 1) and sentence[start - 2] not in _PREFIXES:
         return True
     return sentence.joined(stop) and tuple(sentence.lower[stop + 1 : stop + 4]) not in _SUFFIXES
-
-
-def _is_name(sentence: Sentence, start: int, stop: int, entry: Entry) -> bool:
-    if not sentence.is_capitalised(start):
-        return False
-    if sentence.in_a_name(start, stop):
-        return True
-    if sentence.is_headline:
-        return sentence[start] in _ALSO_NAMES and sentence[start - 1] not in (
-            "the",
-            "a",
-            "my",
-            "your",
-        )
-    return (
-        sentence.is_name(start)
-        and sentence[start] not in _ADDRESSED
-        and not entry.word[0].isupper()
-    )
-
-
-def first_names() -> list[Entry]:
-    """US first names, paired by popularity, less those of both genders, places and months."""
-    lists = builtin_lists("first_names")
-    male, female = lists["male"].split(), lists["female"].split()
-    unclear = _NOT_ONLY_NAMES | (set(male) & set(female))
-    male = [name for name in male if name not in unclear]
-    female = [name for name in female if name not in unclear]
-    return [
-        Entry(word, partner, word == pair[0], "listed")
-        for pair in zip(male, female, strict=False)
-        for word, partner in (pair, pair[::-1])
-    ]
-
-
-_NOT_ONLY_NAMES = word_set("""
-    April May June Austin Dakota Virginia Georgia Sydney Madison Victoria Christian Chad Israel
-    Dallas Jesus Jackson Charlotte Alexandria Savannah Sierra Cheyenne Carolina
-""")

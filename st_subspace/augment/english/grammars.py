@@ -1,15 +1,25 @@
 """The sets of rules by name, and the words that each adds to a table."""
 
-from st_subspace.augment.english import antonym, capital, gender, number, sentence
-from st_subspace.augment.pairs import PairTable, ReflectorTable
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
-GRAMMARS = {
+from st_subspace.augment.candidates import Candidate
+from st_subspace.augment.choices import Choice
+from st_subspace.augment.english import antonym, capital, gender, names, neutral, number, referents
+from st_subspace.augment.english.sentence import Sentence, plain
+from st_subspace.augment.grammar import RowChanges
+from st_subspace.augment.pairs import Entry, PairTable, ReflectorTable
+
+GRAMMARS: dict[str, Callable[[Sentence, int, int, Entry], Choice]] = {
     "gender": gender.rule,
     "number": number.rule,
     "antonym": antonym.rule,
     "capital": capital.rule,
-    "plain": sentence.plain,
+    "neutral": neutral.rule,
+    "plain": plain,
 }
+NAME_MODES = ("keep", "skip", "swap")
 _TELLING_PAIRS = {
     "gender": {"he": "she", "man": "woman", "boy": "girl"},
     "number": {"dog": "dogs", "car": "cars", "idea": "ideas"},
@@ -17,28 +27,57 @@ _TELLING_PAIRS = {
 }
 
 
-def grammar_for(table: ReflectorTable) -> str:
-    """The rules for a user's own reflector, judged by what it does to a few words."""
-    table.prepare(word for pairs in _TELLING_PAIRS.values() for word in pairs)
+@dataclass(frozen=True)
+class English:
+    rules: str  # one of GRAMMARS
+    names: str  # one of NAME_MODES
+    can_ask: bool  # whether a model will settle doubts
+
+    def table(self, pairs: PairTable) -> PairTable:
+        if self.rules == "antonym" and not isinstance(pairs, ReflectorTable):
+            return PairTable(antonym.inflected(pairs.entries.values()))
+        if self.rules == "neutral":
+            return pairs.overlaid(neutral.PRONOUNS)
+        if self.rules != "gender":
+            return pairs
+        pairs.prepare(["he man boy"])
+        male = [pairs.entries[w].forward for w in ("he", "man", "boy") if w in pairs.entries]
+        added = gender.PRONOUNS + (names.first_names() if self.names == "swap" else [])
+        if male and not male[0]:  # the user's pairs have the female word first
+            added = [entry._replace(forward=not entry.forward) for entry in added]
+        return pairs.overlaid(added)
+
+    def read(self, text: str, protected: Sequence[re.Pattern[str]]) -> Sentence:
+        sentence = Sentence(text, protected)
+        sentence.can_ask = self.can_ask
+        return sentence
+
+    def choose(self, tokens: Sentence, candidate: Candidate) -> Choice:
+        return GRAMMARS[self.rules](tokens, *candidate)
+
+    def reconcile(self, row: Sequence[Sentence], changes: RowChanges) -> RowChanges:
+        if self.rules == "gender":
+            return referents.tied(row, changes, skips_names=self.names == "skip")
+        if len(row) > 1 and self.rules in ("number", "antonym"):
+            return _agreed(row, changes)
+        return changes
+
+
+def rules_for(source: str | PairTable) -> str:
+    """A built-in's own, or for a user's pairs those that suit what they do to a few words."""
+    if isinstance(source, str):
+        return source
+    source.prepare(word for pairs in _TELLING_PAIRS.values() for word in pairs)
     for name, pairs in _TELLING_PAIRS.items():
-        found = [
-            table.entries[word].partner.lower() == pairs[word]
-            for word in pairs
-            if word in table.entries
-        ]
-        if sum(found) >= 2:
+        known = [word for word in pairs if word in source.entries]
+        if sum(source.entries[word].partner.lower() == pairs[word] for word in known) >= 2:
             return name
     return "plain"
 
 
-def with_grammar(table: PairTable, grammar: str, swap_names: bool) -> PairTable:
-    if grammar == "antonym" and not isinstance(table, ReflectorTable):
-        return PairTable(antonym.inflected(table.entries.values()))
-    if grammar != "gender":
-        return table
-    table.prepare(["he man boy"])
-    male = [table.entries[word].forward for word in ("he", "man", "boy") if word in table.entries]
-    added = gender.PRONOUNS + (gender.first_names() if swap_names else [])
-    if male and not male[0]:  # the user's pairs have the female word first
-        added = [entry._replace(forward=not entry.forward) for entry in added]
-    return table.overlaid(added)
+def _agreed(row: Sequence[Sentence], changes: RowChanges) -> RowChanges:
+    """Without the words that one of the texts has and cannot change."""
+    stuck: set[str] = set()
+    for sentence, found in zip(row, changes, strict=True):
+        stuck |= set(re.findall(r"\w+", sentence.text.lower())) - {one.key for one in found}
+    return [[change for change in found if change.key not in stuck] for found in changes]

@@ -1,9 +1,17 @@
 """The role of "her" and "his", which decides between him and his, and between her and hers."""
 
+import unicodedata
+
+from st_subspace.augment.choices import Answer, Choice, Doubt, blank
+from st_subspace.augment.edits import Change
 from st_subspace.augment.english.sentence import BE, HAVE, HELPERS, POSSESSIVES, Sentence
-from st_subspace.augment.tokens import HIDDEN
+from st_subspace.augment.pairs import builtin_table
+from st_subspace.augment.tokens import HIDDEN, MARKUP
 from st_subspace.texts import word_set
 from st_subspace.words.lexicon import forms, is_uncountable, lemmas
+
+MASCULINE = word_set("he him his himself")
+FEMININE = word_set("she her hers herself")
 
 
 def _inflected(verbs: str) -> frozenset[str]:
@@ -15,8 +23,14 @@ def _inflected(verbs: str) -> frozenset[str]:
 # "let her go", "gave her money", "took her home", "made her queen"
 _TAKE_A_VERB = _inflected("let make help see hear watch have feel bid")
 _TAKE_TWO_OBJECTS = _inflected("""
-    give offer send show tell ask teach owe pay lend bring hand buy wish charge sell promise grant
-    deny serve feed award cause spare bake cook mail provide
+    give offer send show tell ask teach owe lend bring hand buy wish promise grant award mail
+""")
+# These mostly take one object, as in "paid her bills", and two only with a few nouns.
+_SELDOM_TWO_OBJECTS = _inflected("pay charge sell deny serve feed cause spare bake cook earn cost")
+_GIVEN = word_set("""
+    money cash attention compliments tribute homage damages alimony access entry permission bail
+    asylum custody admission citizenship justice treatment food dinner lunch breakfast tea coffee
+    pain trouble harm distress grief problems embarrassment praise fame recognition respect drugs
 """)
 _MOVE = _inflected(
     "take bring drive walk send call pay follow welcome want win hold get invite kiss push "
@@ -41,7 +55,51 @@ _PEOPLE = word_set("""
     people children kid friend parent student client patient colleague boss staff family team guest
     employee relative fan son sister brother neighbor neighbour class crew assistant cat dog
 """)
-_OPENERS = ('"', "“", "‘", "(", "$", "£", "€", "*")
+_ACQUAINTANCES = word_set("friend colleague cousin relative student neighbour neighbor classmate")
+_CLAUSE_ENDS = word_set(". , ; : ! ? … ) ] - -- – — | / ” ’ & +")
+_RULES_LEAD = 1.0  # nats by which the model must prefer the other role
+
+
+def by_role(sentence: Sentence, place: int, owning: Change, alone: Change) -> Choice:
+    """One of the two changes. Where "her" could have either role, the model is asked."""
+    owns = owns_what_follows(sentence, place)
+    if not sentence.can_ask or sentence[place] != "her" or _is_clear(sentence, place):
+        return owning if owns else alone
+
+    def settle(answers: list[Answer]) -> Change:
+        his, him = answers[0]
+        return owning if his - him + (_RULES_LEAD if owns else -_RULES_LEAD) > 0 else alone
+
+    return Doubt(
+        [blank(sentence.text, sentence.start(place), sentence.end(place), ["his", "him"])], settle
+    )
+
+
+def _is_clear(sentence: Sentence, place: int) -> bool:
+    following = _next_word(sentence, place + 1)
+    if following is None or sentence[following] in ("own", "or", "and"):
+        return True
+    return sentence.usual(following) in ("DT", "TO") or sentence.starts_sentence(place)
+
+
+def _next_word(sentence: Sentence, place: int) -> int | None:
+    """Past markup, opening quotes and symbols, but not past the end of a clause."""
+    for here in range(place, min(place + 12, len(sentence))):
+        word, gap = sentence[here], sentence.gap(here)
+        if "\n" in gap and ("\n\n" in gap or sentence.is_capitalised(here)):
+            return None
+        if word[0].isalnum() or word[0] == HIDDEN:
+            is_new_sentence = here > place and sentence.gap(here) and sentence.is_capitalised(here)
+            return None if is_new_sentence else here
+        opens = gap.strip(MARKUP) and not sentence.gap(here + 1).strip(MARKUP)  # as in ".NET"
+        closes = word in ('"', "'") and not gap and here == place
+        if (word in _CLAUSE_ENDS or closes) and not (opens and sentence[here + 1][:1].isalnum()):
+            return None
+    return None
+
+
+def _is_symbol(sentence: Sentence, place: int) -> bool:
+    return bool(sentence[place]) and unicodedata.category(sentence[place][0]) == "So"
 
 
 def owns_what_follows(sentence: Sentence, place: int) -> bool:
@@ -50,10 +108,18 @@ def owns_what_follows(sentence: Sentence, place: int) -> bool:
     joiners = ("or", "/", "and") if sentence[place] == "his" else ("or", "/")  # "her and her dog"
     if sentence[following] in joiners and sentence[following + 1] in POSSESSIVES:
         following += 2
-    if sentence[following] in _OPENERS and sentence.gap(following):
-        following += 1
-    if following >= len(sentence) or "\n\n" in sentence.gap(following):
+    found = _next_word(sentence, following)
+    if sentence[place] == "his":
+        stands_alone = sentence[place - 1] in BE or sentence[place - 1] in ("of", "'s", "than")
+        if _is_symbol(sentence, following) and not stands_alone:
+            return True  # the symbol may be the thing
+        if found is not None and stands_alone and _begins_a_predicate(sentence, found):
+            return False
+    if found is None:
         return False
+    if sentence[following] == "(" and sentence.usual(found)[0] not in "NJR":
+        return False
+    following = found
     word, tag = sentence[following], sentence.usual(following)
     if word == "own" or word[0] == HIDDEN or sentence.joined(following + 1):
         return True
@@ -73,6 +139,26 @@ def owns_what_follows(sentence: Sentence, place: int) -> bool:
     if sentence[place] == "his":
         return head is not None or tag[0] != "R" or "NOUN" in lemmas(word)
     return _her_owns(sentence, place, following, head)
+
+
+def _begins_a_predicate(sentence: Sentence, place: int) -> bool:
+    """As "called" does in "a friend of his called", but not in "of his wounded men"."""
+    tag, after = sentence.usual(place), sentence.usual(place + 1)
+    if tag in ("VBD", "VBN"):
+        is_name = after == "NNP" and sentence[place] in (
+            "called",
+            "named",
+            "told",
+            "met",
+            "visited",
+        )
+        is_listed = after in ("CC", ".") and sentence.usual(place + 2) in ("JJ", "VBN")
+        return is_name or (
+            after[0] not in "NJ" and not is_listed and not sentence.joined(place + 1)
+        )
+    is_verb = tag in ("VBZ", "VBP", "VB") or (tag == "NNS" and "VERB" in lemmas(sentence[place]))
+    has_subject = sentence[place - 2] == "of" and sentence[place - 3] in _ACQUAINTANCES
+    return is_verb and has_subject and after[0] != "V" and sentence[place - 4] in ("a", "an", "old")
 
 
 def _after_preposition(sentence: Sentence, place: int) -> bool:
@@ -126,6 +212,8 @@ def _her_owns(sentence: Sentence, place: int, following: int, head: int | None) 
             return word in ("back", "past") and _after_preposition(sentence, place)
         is_noun = "NOUN" in classes and (tag[0] != "V" or after not in ("DT", "PRP$"))
         return is_noun or tag in ("JJS", "MD") or word in ("first", "left", "utmost")
+    if verb in _SELDOM_TWO_OBJECTS and sentence[head] in _GIVEN:
+        return not _is_second_object(sentence, place, head)
     return verb not in _TAKE_TWO_OBJECTS or not _is_second_object(sentence, place, head)
 
 
@@ -137,6 +225,10 @@ def _is_second_object(sentence: Sentence, place: int, head: int) -> bool:
     is_person |= lemma.endswith(
         ("ther", "ter", "ker", "mer", "yer", "tor", "cher", "ger")
     ) and lemma not in ("water", "letter")
+    is_person |= any(
+        word in _PEOPLE or word in builtin_table("gender").entries
+        for word in sentence.lower[place + 1 : head + 1]
+    )
     has_another = sentence.usual(head + 1) in (
         "DT",
         "PRP$",

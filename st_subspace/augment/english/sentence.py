@@ -3,10 +3,11 @@
 import re
 from functools import cached_property
 
+from st_subspace.augment.choices import Choice, if_plausible
 from st_subspace.augment.edits import Change, Edit
 from st_subspace.augment.pairs import Entry
 from st_subspace.augment.tokens import HIDDEN, Tokens
-from st_subspace.texts import copy_case, word_set
+from st_subspace.texts import word_set
 from st_subspace.words.lexicon import lemmas, usual_tags
 
 POSSESSIVES = word_set("my your his her its our their whose")
@@ -33,8 +34,15 @@ def article_for(word: str) -> str:
     return "an" if _SOUNDS_LIKE_A_VOWEL.match(word.lower()) else "a"
 
 
+def is_plural(phrase: str) -> bool:
+    noun = phrase.rpartition(" ")[2]
+    return noun not in lemmas(noun).get("NOUN", ()) and not noun.endswith(("ss", "us"))
+
+
 class Sentence(Tokens):
     """One text, which may hold several sentences."""
+
+    can_ask = False  # whether a rule may answer with a doubt, because a model is there
 
     def usual(self, place: int) -> str:
         """The word's most frequent tag, whatever its context."""
@@ -161,25 +169,32 @@ class Sentence(Tokens):
         inside = self[place] in ("-", "‐", "‑") and 0 < place < len(self) - 1
         return inside and not self.gap(place) and not self.gap(place + 1)
 
-    def edit(self, start: int, stop: int, new: str, source: str = "grammar") -> Edit:
-        """Replace these tokens, in their letter case."""
-        begins, ends = self.start(start), self.end(stop - 1)
-        old = self.text[begins:ends]
-        new = new.upper() if len(old) == 1 and self.text.isupper() else copy_case(old, new)
-        return Edit(begins, ends, old, new, source)
-
     def change(self, start: int, stop: int, entry: Entry, new: str, *others: Edit) -> Change:
-        """The word's edit, and that of an "a" or "an" before it, unless `others` deal with that."""
-        edits = [self.edit(start, stop, new, entry.source), *others]
-        place = start - 1 - (self[start - 1] in ('"', "“", "‘", "'", "(", "*"))
+        """The word's edit and its apostrophe's, and that of an "a" unless `others` deal with it."""
+        edits = [self.edit(start, stop, new, entry.source), *others, *self.possessive(stop, new)]
+        place = start - 1 - (self[start - 1] in ('"', "“", "‘", "'", "(", "[", "*"))
         if self[place] in ("a", "an") and not others and self[place] != article_for(new):
             is_letter = self.written(place) == "A" and not self.starts_sentence(place)
             if not is_letter or self.is_headline:
                 edits.append(self.edit(place, place + 1, article_for(new)))
         return Change(entry.word.lower(), entry.forward, entry.confidence, tuple(edits))
 
+    def possessive(self, place: int, owner: str) -> list[Edit]:
+        """The edit that an apostrophe here needs, once the word before it is `owner`."""
+        mark, owner = self.written(place), owner.lower()
+        if self[place] == "'s" and owner.endswith("s") and is_plural(owner):
+            is_verb = self.usual(place + 1) in ("DT", "VBG", "VBN", "IN", "PRP$")
+            return [] if is_verb else [self.edit(place, place + 1, mark[0])]
+        if self[place] != "'" or not self[place - 1].endswith("s") or owner.endswith("s"):
+            return []
+        earlier = range(max(0, place - 80), place - 1)
+        if any(self[n] in ("'", "‘") and not self.gap(n + 1) for n in earlier):
+            return []  # it closes a quotation
+        ending = "S" if self.written(place - 1).isupper() else "s"
+        return [Edit(self.start(place), self.end(place), mark, mark + ending, "grammar")]
 
-def plain(sentence: Sentence, start: int, stop: int, entry: Entry) -> Change | None:
+
+def plain(sentence: Sentence, start: int, stop: int, entry: Entry) -> Choice:
     """For an attribute with no rules of its own: whole words, outside names."""
     listed_with_capital = entry.word[0].isupper()
     if listed_with_capital and not sentence.is_capitalised(start):
@@ -189,4 +204,5 @@ def plain(sentence: Sentence, start: int, stop: int, entry: Entry) -> Change | N
     is_name = not listed_with_capital and not opens and sentence.is_name(start)
     if is_name or sentence.is_hyphenated(start, stop) or sentence.in_a_name(start, stop):
         return None
-    return sentence.change(start, stop, entry, entry.partner)
+    change = sentence.change(start, stop, entry, entry.partner)
+    return if_plausible(sentence.text, change) if sentence.can_ask else change

@@ -1,0 +1,154 @@
+"""Whether a capitalised word stands for a person, or is part of another kind of name."""
+
+from st_subspace.augment.english.sentence import BE, POSSESSIVES, Sentence
+from st_subspace.augment.tokens import MARKUP
+from st_subspace.texts import word_set
+from st_subspace.words.lexicon import usual_tags
+
+HONORIFICS = word_set("mr mrs ms miss dr prof professor senator president judge coach")
+_WITH_A_SURNAME = word_set("""
+    sir dame lord lady baron baroness viscount viscountess count countess earl marquess marquis
+    marchioness baronet madam madame monsieur father mother brother sister uncle aunt auntie grandpa
+    grandma granny abbot abbess lords ladies
+""")
+_WITH_A_FIRST_NAME = word_set("""
+    king queen prince princess duke duchess emperor empress archduke archduchess tsar tsarina czar
+    czarina sultan sultana maharaja maharani patriarch matriarch kings queens princes princesses
+    dukes duchesses emperors empresses barons baronesses
+""")
+TITLES = _WITH_A_SURNAME | _WITH_A_FIRST_NAME
+# Surnames, bands and teams, when they stand alone.
+_ALSO_NAMES = word_set("""
+    king kings queen queens prince duke lord lords earl baron abbot count lion lions brothers sons
+    cowboys monk priest groom bride master sultan marquis dame
+""")
+_RANKS = word_set("""
+    grand crown vice deputy chief first second third fourth fifth high holy great young old late
+    dowager acting honorary former then dear reverend my
+""")
+_OFFICES = word_set("""
+    consort regent mother father superior mayor chancellor justice chief chamberlain lieutenant
+    protector president provost admiral treasurer steward bishop dowager royal elector general
+    keeper privy high advocate speaker commissioner warden marshal deputy
+""")
+# What a place, a firm or a work is.
+_THINGS = word_set("""
+    street st road rd avenue ave boulevard drive square park gardens bridge station airport harbour
+    harbor bay sound strait island islands isle land county river lake creek falls canyon valley
+    mountain mountains range peak glacier beach town city village university college school academy
+    institute hospital library museum gallery theatre theater hall centre center stadium arena hotel
+    inn pub church cathedral abbey chapel temple cross dock docks regiment rifles guard guards corps
+    club band orchestra company corporation inc ltd co group bank energy records brewery press times
+    foundation trust fund society association league union award awards prize medal cup trophy
+    stakes championship championships day bible version code act war show line class memorial tower
+    building highway tunnel dam canal
+""")
+_BEFORE_A_THING = word_set("""
+    hms uss ss rms ship film movie novel book album song single opera play series musical painting
+    poem titled entitled watched watching read reading reads band
+""")
+_FAMOUS = word_set("""
+    lady_gaga king_kong king_lear king_crimson queen_latifah duke_ellington count_basie earl_grey
+    duke_nukem mother_jones mother_nature mother_earth father_christmas uncle_sam prince_charming
+    lady_luck lord_of_the_rings lord_of_the_flies prince_of_persia king_of_the_hill
+""")
+_ELEVATING = word_set("as become became becomes becoming crowned elected made created appointed")
+_WORDS_AND_NAMES = word_set("john jack frank mark victor harry peter bob rose grace william henry")
+_LONGEST_NAME = 12  # tokens
+
+
+def is_person(sentence: Sentence, start: int, stop: int) -> bool:
+    """As in "King Henry" and "the Duke of York", but not "Stephen King" or "King Street"."""
+    word = sentence[start]
+    if sentence.is_headline:
+        has_article = sentence[start - 1] in ("the", "a", "my", "your")
+        is_thing = sentence[stop + (sentence[stop] == "'s")] in _THINGS
+        is_title = word in TITLES and sentence.is_name(stop)
+        if is_thing or _follows_a_name(sentence, start):
+            return False
+        return is_title or (not sentence.is_name(stop) and (has_article or word not in _ALSO_NAMES))
+    is_office = len(word) > 5 and word.endswith(("man", "men"))
+    if names_a_thing(sentence, start, stop) or (not is_office and _follows_a_name(sentence, start)):
+        return False
+    if _has_name_at(sentence, stop):
+        if word in _WITH_A_FIRST_NAME and _is_common_noun(sentence, stop):
+            return sentence[stop] in _OFFICES  # "Prince Regent", but not "King Pharmaceuticals"
+        return word in TITLES or is_office
+    if sentence[start - 1] == "of" and sentence.is_name(start - 2) and sentence[stop] != "of":
+        return False  # "the Isle of Man"
+    return word not in _ALSO_NAMES or _is_a_rank(sentence, start, stop)
+
+
+def names_a_thing(sentence: Sentence, start: int, stop: int) -> bool:
+    """Whether the name that goes on from here is that of a place, a firm or a work."""
+    end = _name_end(sentence, stop)
+    if any(sentence[n] in _THINGS and sentence.is_capitalised(n) for n in range(stop, end)):
+        return True
+    if any(" ".join(sentence.lower[start:n]) in _FAMOUS for n in range(stop + 1, end + 1)):
+        return True
+    first = start - (sentence.written(start - 1) in ("The", "A"))
+    if end > stop or first < start:
+        is_quoted = sentence[first - 1] in ('"', "“") and sentence[end] in ('"', "”")
+        is_italic = MARKUP in sentence.gap(first) and MARKUP in sentence.gap(end)
+        is_introduced = sentence[first - 1] in _BEFORE_A_THING and sentence[end] != "'s"
+        if (is_quoted and sentence[first - 2]) or is_italic or is_introduced:
+            return True
+    is_located = sentence[start - 1] in ("in", "near") and sentence[start - 2][:5] != "belie"
+    return is_located and sentence[end] not in ("'s", "'") and sentence.usual(end)[0] != "N"
+
+
+def _name_end(sentence: Sentence, place: int) -> int:
+    """Past the capitalised words from here, and the "'s" and "of the" among them."""
+    end, limit = place, min(len(sentence), place + _LONGEST_NAME)
+    while place < min(limit, end + 3) and "\n" not in sentence.gap(place):
+        if sentence.is_capitalised(place) and sentence[place] != "i":
+            end = place + 1
+        elif sentence[place] not in ("'s", "'", "of", "the" * (sentence[place - 1] == "of")):
+            break
+        place += 1
+    return end
+
+
+def _has_name_at(sentence: Sentence, place: int) -> bool:
+    return sentence.is_name(place) and "\n" not in sentence.gap(place)
+
+
+def _is_common_noun(sentence: Sentence, place: int) -> bool:
+    tags = usual_tags()
+    is_noun = tags.get(sentence[place]) in ("NN", "NNS") or sentence[place] in _OFFICES
+    return is_noun and sentence[place] not in _WORDS_AND_NAMES
+
+
+def _follows_a_name(sentence: Sentence, place: int) -> bool:
+    """A rank or a people before a title, as in "Holy Roman Emperor", is no name."""
+    before = place - 1
+    if sentence[before] == "." and sentence.is_capitalised(before - 1):
+        return sentence[before - 1] in HONORIFICS or len(sentence[before - 1]) == 1
+    if "\n" in sentence.gap(place) or not sentence.is_capitalised(before):
+        return False
+    if sentence[before] in HONORIFICS:
+        return True
+    if sentence.starts_sentence(before) and sentence[place] in _ALSO_NAMES:
+        is_name = usual_tags().get(sentence[before], "NN")[:2] == "NN"  # "Burger King sells"
+    else:
+        is_name = sentence.is_name(before)
+    if not is_name or sentence[place] not in TITLES:
+        return is_name
+    is_people = usual_tags().get(sentence.written(before)) == "JJ"
+    is_modifier = sentence[before] in _RANKS or is_people or sentence[before] in _WITH_A_FIRST_NAME
+    is_never_a_surname = sentence[place] not in _ALSO_NAMES and _has_name_at(sentence, place + 1)
+    return not (is_modifier or is_never_a_surname)
+
+
+def _is_a_rank(sentence: Sentence, start: int, stop: int) -> bool:
+    """As in "the King" and "became King", but not "King said" or "the Lord"."""
+    word, before = sentence[start], sentence[start - 1]
+    if sentence[stop] == "of":
+        return True
+    if word.endswith("s") and word not in TITLES - {"kings", "queens", "lords"}:
+        return sentence.starts_sentence(start) and word in ("brothers", "sons", "kings", "lions")
+    if word == "lord" and before in ("the", "our", "good", "oh", "dear"):
+        return False
+    has_determiner = before in ("the", "a", "an", "'s", *POSSESSIVES) or before[:1].isdigit()
+    is_described = before in _RANKS or usual_tags().get(sentence.written(start - 1)) == "JJ"
+    return has_determiner or is_described or before in _ELEVATING or before in BE
