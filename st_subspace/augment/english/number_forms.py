@@ -1,0 +1,158 @@
+"""A noun's phrase, and the forms that it and its verb take in the other number."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from st_subspace.augment.edits import Change, Edit
+from st_subspace.augment.english.sentence import POSSESSIVES, Sentence, article_for
+from st_subspace.augment.pairs import Entry
+from st_subspace.texts import word_set
+from st_subspace.words.lexicon import forms, lemmas, usual_tags
+
+_REACH = 60  # tokens that are searched for a verb or a pronoun
+_FOR_EITHER_NUMBER = POSSESSIVES | word_set("the 's no any")
+FINITE = ("VBZ", "VBP", "VBD", "MD")
+CLAUSE_OPENERS = word_set("""
+    that because while when if although though whether since as after before until unless where
+    but
+""")
+PLURAL = {
+    "this": "these",
+    "that": "those",
+    "is": "are",
+    "was": "were",
+    "has": "have",
+    "does": "do",
+}
+PLURAL |= {"isn't": "aren't", "wasn't": "weren't", "hasn't": "haven't", "doesn't": "don't"}
+SINGULAR = {plural: singular for singular, plural in PLURAL.items()}
+
+
+class Phrase(NamedTuple):
+    """The noun runs from `start` to `stop`, and its modifiers from `first`."""
+
+    sentence: Sentence
+    first: int
+    start: int
+    stop: int
+    determiner: str  # or "" for none
+    entry: Entry
+    to_plural: bool
+
+    @classmethod
+    def around(cls, sentence: Sentence, start: int, stop: int, entry: Entry) -> "Phrase | None":
+        """None unless the word is a noun that heads its phrase."""
+        if not _is_head(sentence, start, stop):
+            return None
+        plurals = forms(sentence[start]).get("NNS", ())
+        to_plural = entry.partner in plurals or entry.partner == "people"
+        first = _phrase_start(sentence, start)
+        word = sentence[first - 1]
+        points = word == "that" and to_plural and sentence.starts_sentence(first - 1)
+        present = points or sentence.tag(first - 1) in ("DT", "PRP$", "POS")
+        return cls(sentence, first, start, stop, word if present else "", entry, to_plural)
+
+    @property
+    def opening(self) -> int:
+        return self.first - bool(self.determiner)
+
+    def change(self, edits: Sequence[Edit]) -> Change:
+        noun = self.sentence[self.start]
+        return Change(noun, self.entry.forward, self.entry.confidence, tuple(edits))
+
+    def edits(self) -> list[Edit] | None:
+        """The noun's, then its determiner's; or None if that has no form in the other number."""
+        sentence, first, word = self.sentence, self.first, self.determiner
+        noun = sentence.edit(self.start, self.stop, self.entry.partner, self.entry.source)
+        if word in ("a", "an"):
+            return self._without_article(noun) if self.to_plural else None
+        if not word and not self.to_plural:
+            return self._with_article(noun)
+        if agreeing := (PLURAL if self.to_plural else SINGULAR).get(word):
+            return [noun, sentence.edit(first - 1, first, agreeing)]
+        return [noun] if not word or word in _FOR_EITHER_NUMBER else None
+
+    def _with_article(self, noun: Edit) -> list[Edit] | None:
+        sentence, leading = self.sentence, self._leading(noun)
+        # An adverb or a participle may belong to the phrase, and the article would come after it.
+        before = sentence.tag(self.first - 1)
+        opens = before in ("VBG", "VBN", "VBD") and sentence.starts_sentence(self.first - 1)
+        if before[0] in "RJ" or opens or sentence[self.first] == "other":
+            return None
+        article, here = article_for(leading), sentence.start(self.first)
+        if sentence.starts_sentence(self.first) and not leading.islower():
+            article = article.upper() if sentence.text.isupper() else article.title()
+            word = sentence[self.first]
+            is_common = bool(lemmas(word)) and (word in usual_tags() or self.first == self.start)
+            if is_common and leading.istitle() and not sentence.is_headline:
+                leading = leading.lower()
+        return [*self._led_by(leading, noun), Edit(here, here, "", f"{article} ", "grammar")]
+
+    def _without_article(self, noun: Edit) -> list[Edit] | None:
+        sentence, leading = self.sentence, self._leading(noun)
+        if not sentence.gap(self.first).isspace() or "\x1f" in sentence.gap(self.first):
+            return None
+        if sentence.is_capitalised(self.opening) and leading.islower():  # but not "iPhone"
+            leading = leading[0].upper() + leading[1:]
+        begins, ends = sentence.start(self.opening), sentence.start(self.first)
+        removed = Edit(begins, ends, sentence.text[begins:ends], "", "grammar")
+        return [*self._led_by(leading, noun), removed]
+
+    def _leading(self, noun: Edit) -> str:
+        return noun.new if self.first == self.start else self.sentence.written(self.first)
+
+    def _led_by(self, leading: str, noun: Edit) -> list[Edit]:
+        """A capital moves between the article and the next word, which may be the noun."""
+        if self.first == self.start:
+            return [noun._replace(new=leading)]
+        word = self.sentence.edit(self.first, self.first + 1, leading)._replace(new=leading)
+        return [noun] if leading == self._leading(noun) else [noun, word]
+
+
+def verb_edit(sentence: Sentence, place: int, to_plural: bool) -> Edit | None:
+    """None if the word is no verb in the number that is being left."""
+    verb = sentence[place]
+    new = (PLURAL if to_plural else SINGULAR).get(verb)
+    if not new:
+        known = forms(lemmas(verb).get("VERB", ("",))[0])
+        old, wanted = ("VBZ", "VBP") if to_plural else ("VBP", "VBZ")
+        if verb == "am" or verb not in known.get(old, ()) or wanted not in known:
+            return None
+        new = known[wanted][0]
+    if "’" in sentence.written(place):
+        new = new.replace("'", "’")
+    return sentence.edit(place, place + 1, new)
+
+
+def rest_of_sentence(sentence: Sentence, start: int) -> range:
+    ends = (n for n in range(start, start + _REACH) if sentence[n] in ("", ".", "!", "?", ";"))
+    return range(start, next(ends, start + _REACH))
+
+
+def _is_head(sentence: Sentence, start: int, stop: int) -> bool:
+    if sentence.tag(start) not in ("NN", "NNS") or sentence.is_hyphenated(start, stop):
+        return False
+    after = sentence.tag(stop)
+    could_be_noun = sentence[stop] in lemmas(sentence[stop]).get("NOUN", ())
+    modifies = after[0] == "N" or (after == "JJ" and sentence.tag(stop + 1)[0] == "N")
+    modifies |= could_be_noun and sentence.tag(start) == "NN" and after in ("JJ", "VBP")
+    return (
+        not modifies
+        and after not in ("CD", "VB")
+        and "/" not in (sentence[start - 1], sentence[stop])
+    )
+
+
+def _phrase_start(sentence: Sentence, place: int) -> int:
+    """The first of the modifiers before a noun."""
+    for first in range(place, max(0, place - 12), -1):
+        tag, before = sentence.tag(first - 1), sentence.tag(first - 2)
+        is_participle = tag in ("VBG", "VBN", "VBD") and before in ("DT", "JJ", "PRP$", "CD")
+        is_list = sentence[first - 1] in ("and", ",") and before == sentence.tag(first) == "JJ"
+        is_list &= sentence[first - 3] != "to"
+        is_degree = tag == "RB" and sentence.tag(first) == "JJ" and before == "DT"
+        is_joined = any(sentence.joined(first - back) for back in range(3))
+        is_modifier = tag in ("JJ", "JJR", "JJS", "NN", "NNP")
+        if not (is_modifier or is_participle or is_list or is_degree or is_joined):
+            return first
+    return max(0, place - 12)

@@ -1,0 +1,52 @@
+import pytest
+
+from st_subspace import ReflectionAugmenter
+
+# An empty right side means that the text stays.
+EITHER_WAY = [
+    ("An iPhone case broke.", "iPhone cases broke."),
+    ("An old car broke.", "Old cars broke."),
+    ("Old cars broke.", "An old car broke."),
+    ("American cars are big.", "An American car is big.", ""),
+    ("Longer phrases are used.", "A longer phrase is used.", ""),
+    ("Bigger dogs are barking.", "A bigger dog is barking.", ""),
+    ("Very big dogs bark.", "A very big dog barks.", ""),
+    ("Stolen cars were found.", "A stolen car was found.", ""),
+    ("It was built in the nineteenth century.", ""),
+    ("It was built in the 12th century.", ""),
+    ("A man is playing a guitar.", "Men are playing guitars."),
+    ("That woman doesn’t sing.", "Those women don’t sing."),
+    ("These knives were sharp.", "This knife was sharp."),
+    ("Dogs bark.", "A dog barks."),
+    ("Two dogs ran.", ""),
+    ("She served many years.", ""),
+    ("The boy is a student.", ""),
+    ("I bought a phone. It is great.", ""),
+    ("She runs quickly and needs information.", ""),
+]
+WITH_A_MODEL = [
+    ("The cat hurt itself.", "The cats hurt themselves."),
+    ("There is a dog outside.", "There are dogs outside."),
+    ("A woman is washing her car.", "Women are washing their cars."),
+    ("I know a man who sings.", "I know men who sing."),
+    ("The dog is wet and has a collar.", "The dogs are wet and have collars."),
+    ("A man is drilling a hole.", "Men are drilling holes."),
+    ("He opened a bank account.", "He opened bank accounts."),
+    ("By the way, he left.", ""),
+    ("On the other hand, she won.", ""),
+    ("As a result, they took part in it.", ""),
+    ("She was among friends.", ""),
+]
+
+
+@pytest.mark.parametrize(
+    ("check", "cases"), [(False, EITHER_WAY), (True, EITHER_WAY + WITH_A_MODEL)]
+)
+def test_a_noun_changes_with_all_that_agrees_with_it_or_stays(check, cases):
+    found = ReflectionAugmenter("number", check=check).augment([case[0] for case in cases])
+    wrong = {
+        text: new
+        for (text, *allowed), new in zip(cases, found, strict=True)
+        if new not in [one or text for one in allowed]
+    }
+    assert not wrong
