@@ -1,15 +1,19 @@
 """Opposites, in the word class and the form that the text has."""
 
 from collections.abc import Iterable, Iterator
+from functools import cache
 from itertools import takewhile
 
-from st_subspace.augment.edits import Change
+from st_subspace.augment.choices import Choice
+from st_subspace.augment.english.contrast import fittest
 from st_subspace.augment.english.sentence import BE, Sentence
-from st_subspace.augment.pairs import Entry
+from st_subspace.augment.pairs import Entry, PairTable, builtin_lists, builtin_table, listed_pairs
 from st_subspace.texts import word_set
 from st_subspace.words.lexicon import forms, lemmas, usual_tags
 
+_OR = "|"  # between a word's several opposites
 _VERB_TAGS = ("VB", "VBP", "VBZ", "VBD", "VBN", "VBG")
+_BEFORE_A_NOUN = ("DT", "JJ", "PRP$")
 _PARTICLES = word_set("up down out off away back over apart about")
 # Their opposites take another preposition: one sells to someone, and buys from them.
 _DIRECTED = word_set("buy sell win lose agree disagree import export arrive depart")
@@ -35,7 +39,22 @@ _EXPRESSIONS = word_set("""
 """)
 
 
-def inflected(entries: Iterable[Entry]) -> Iterator[Entry]:
+def table(pairs: PairTable, can_ask: bool) -> PairTable:
+    """With a model to choose, a word has all its opposites, and words of several senses join."""
+    entries = list(pairs.entries.values())
+    if not can_ask or pairs is not builtin_table("antonym"):
+        return PairTable(_inflected(entries))
+    for word, _, partners in listed_pairs(builtin_lists("antonym")["checked"]):
+        entries += [Entry(word, one, word < one, "listed") for one in partners.split(",")]
+    by_word: dict[str, dict[str, Entry]] = {}
+    for entry in _inflected(entries):
+        by_word.setdefault(entry.word, {}).setdefault(entry.partner, entry)
+    return PairTable(
+        next(iter(own.values()))._replace(partner=_OR.join(own)) for own in by_word.values()
+    )
+
+
+def _inflected(entries: Iterable[Entry]) -> Iterator[Entry]:
     """The entries, and their comparatives and verb forms where both words have them."""
     derived = []
     for entry in entries:
@@ -43,44 +62,86 @@ def inflected(entries: Iterable[Entry]) -> Iterator[Entry]:
         word, partner = (one.removeprefix("to ") for one in entry[:2])
         if not is_verb:
             yield entry
-        for tag in (
-            _VERB_TAGS if is_verb else ("JJR", "JJS", "NNS" * (usual_tags().get(word) == "NN"))
-        ):
+        is_noun = usual_tags().get(word) == "NN" and usual_tags().get(partner) != "JJ"
+        for tag in _VERB_TAGS if is_verb else ("JJR", "JJS", "NNS" * is_noun):
             if tag in forms(word) and tag in forms(partner):
                 new = entry.partner if is_verb else forms(partner)[tag][0]
                 derived.append(entry._replace(word=forms(word)[tag][0], partner=new))
     yield from derived
 
 
-def rule(sentence: Sentence, start: int, stop: int, entry: Entry) -> Change | None:
-    word, tag = sentence[start], sentence.tag(start)
-    if (
-        sentence.is_name(start)
-        or sentence.in_a_name(start, stop)
-        or sentence.is_hyphenated(start, stop)
-    ):
+def rule(sentence: Sentence, start: int, stop: int, entry: Entry) -> Choice:
+    if _is_name(sentence, start, stop) or sentence.is_hyphenated(start, stop):
         return None
+    if sentence.can_ask:
+        found = [_form(sentence, start, partner) for partner in entry.partner.split(_OR)]
+    else:
+        found = [_by_rules(sentence, start, stop, entry.partner)]
+    words = list(dict.fromkeys(filter(None, found)))
+    # "black and white" would only change its order.
+    if not words or sentence[start - 2] in words or sentence[stop + 1] in words:
+        return None
+    changes = [sentence.change(start, stop, entry, new) for new in words]
+    if not sentence.can_ask:
+        return changes[0]
+    return fittest(sentence, start, stop, changes, is_safe=entry.word in _safe_words())
+
+
+@cache
+def _safe_words() -> frozenset[str]:
+    return frozenset(table(builtin_table("antonym"), can_ask=False).entries)
+
+
+def _is_name(sentence: Sentence, start: int, stop: int) -> bool:
+    """A capitalised adjective that is the subject of a verb is a name too: "Young scored"."""
+    if sentence.is_name(start) or sentence.in_a_name(start, stop):
+        return True
+    if not sentence.is_capitalised(start) or usual_tags().get(sentence[start]) != "JJ":
+        return False
+    later = stop + (sentence.usual(stop) == "RB")
+    tag = sentence.usual(later)
+    # A participle may belong to the noun after it: "Hot baked potatoes".
+    is_past = tag in ("VBD", "VBN") and sentence.usual(later + 1) not in ("NN", "NNS")
+    is_subject = is_past or tag in ("VBZ", "MD", "POS") or sentence[later] in ("said", "had", "was")
+    is_described = sentence[later] == "," and sentence.usual(later + 1) in ("WP", "CD", "DT")
+    return sentence.starts_sentence(start) and (is_subject or is_described)
+
+
+def _form(sentence: Sentence, place: int, partner: str) -> str | None:
+    """A verb in the form of the word that it replaces, if that can be a verb here."""
+    if not partner.startswith("to "):
+        return partner
+    word, tag = sentence[place], sentence.tag(place)
+    tags = [
+        one
+        for lemma in lemmas(word).get("VERB", ())
+        for one in _VERB_TAGS
+        if word in forms(lemma).get(one, ())
+    ]
+    may_be_verb = word.endswith(("ed", "ing")) and sentence.tag(place - 1) not in _BEFORE_A_NOUN
+    if not tags or not (tag in _VERB_TAGS or may_be_verb) or _is_directed(sentence, place):
+        return None
+    tag = tag if tag in tags else tags[0]  # "rose" can only be a past tense
+    return next(iter(forms(partner.removeprefix("to ")).get(tag, ())), None)
+
+
+def _by_rules(sentence: Sentence, start: int, stop: int, partner: str) -> str | None:
+    """With no model to ask, any sign of another sense leaves the word alone."""
+    word, tag = sentence[start], sentence.tag(start)
     if not _EXPRESSIONS.isdisjoint((f"{sentence[start - 1]} {word}", f"{word} {sentence[stop]}")):
         return None
-    new = _verb(sentence, start, entry) if entry.partner.startswith("to ") else entry.partner
-    if not new:
+    if partner.startswith("to "):
+        return _form(sentence, start, partner) if _is_plain_verb(sentence, start) else None
+    usual = usual_tags().get(word, "JJ")
+    is_noun_here = (
+        usual[0] == "J" and sentence.tag(start - 1) == "DT" and sentence.tag(stop)[0] not in "NJV"
+    )
+    is_noun_here &= sentence[stop] not in (",", "and", "or")
+    if tag[0] != usual[0] or is_noun_here or sentence[stop] in _PARTICLES - {"about"}:
         return None
-    if not entry.partner.startswith("to "):
-        usual = usual_tags().get(word, "JJ")
-        is_noun_here = (
-            usual[0] == "J"
-            and sentence.tag(start - 1) == "DT"
-            and sentence.tag(stop)[0] not in "NJV"
-        )
-        is_noun_here &= sentence[stop] not in (",", "and", "or")
-        if tag[0] != usual[0] or is_noun_here or sentence[stop] in _PARTICLES - {"about"}:
-            return None
-    if new in ("young", "younger", "youngest") and not (new := _for_things(sentence, stop, new)):
-        return None
-    # "black and white" would only change its order.
-    if new in (sentence[start - 2], sentence[stop + 1]):
-        return None
-    return sentence.change(start, stop, entry, new)
+    if partner in ("young", "younger", "youngest"):
+        return _for_things(sentence, stop, partner)
+    return partner
 
 
 def _for_things(sentence: Sentence, place: int, young: str) -> str | None:
@@ -97,28 +158,26 @@ def _for_things(sentence: Sentence, place: int, young: str) -> str | None:
     return young.replace("young", "new") if is_thing else None
 
 
-def _verb(sentence: Sentence, place: int, entry: Entry) -> str | None:
+def _is_plain_verb(sentence: Sentence, place: int) -> bool:
     tag, after = sentence.tag(place), sentence[place + 1]
-    is_adjective = tag in ("VBN", "VBG") and sentence.tag(place - 1) in ("DT", "JJ", "PRP$")
-    takes_a_verb = after == "to" and sentence.tag(place + 2) == "VB"
+    is_adjective = tag in ("VBN", "VBG") and sentence.tag(place - 1) in _BEFORE_A_NOUN
+    # "to" leads to a verb or an idiom ("rose to fame"), unless an amount follows.
+    takes_to = after == "to" and not any(sentence.tag(place + n) == "CD" for n in (2, 3))
     has_particle = after in _PARTICLES or sentence[place + 2] in _PARTICLES - {"over", "about"}
-    if tag not in _VERB_TAGS or is_adjective or takes_a_verb or has_particle:
-        return None
-    before, lemma = sentence[place - 1], lemmas(sentence[place]).get("VERB", ("",))[0]
-    if after in _BEFORE_OTHER_SENSES or (tag == "VB" and before in BE):
-        return None
-    if (
-        sentence[place] == "open"
-        and sentence.tag(place + 1) == "."
-        and sentence.tag(place - 1)[0] == "N"
-    ):
-        return None  # "keep the shops open"
+    if tag not in _VERB_TAGS or is_adjective or takes_to or has_particle:
+        return False
+    if after == "in" and sentence.tag(place + 2) == "NN" and sentence.tag(place + 3)[0] != "N":
+        return False  # a noun with no article: "fell in love"
+    if after in _BEFORE_OTHER_SENSES or (tag == "VB" and sentence[place - 1] in BE):
+        return False
+    ends_clause = sentence.tag(place + 1) == "." and sentence.tag(place - 1)[0] == "N"
+    return not (sentence[place] == "open" and ends_clause)  # "keep the shops open"
+
+
+def _is_directed(sentence: Sentence, place: int) -> bool:
     clause = takewhile(
         lambda n: sentence.tag(n) not in (".", "CC") or sentence[n] == "$",
         range(place + 1, place + 8),
     )
-    if lemma in _DIRECTED and any(sentence[n] in ("to", "from") for n in clause):
-        return None
-    if tag in ("VBD", "VBN") and sentence[place] not in forms(lemma).get(tag, ()):
-        tag = "VBD" if tag == "VBN" else "VBN"  # "rose" can only be one of them
-    return next(iter(forms(entry.partner.removeprefix("to ")).get(tag, ())), None)
+    lemma = lemmas(sentence[place]).get("VERB", ("",))[0]
+    return lemma in _DIRECTED and any(sentence[n] in ("to", "from") for n in clause)

@@ -35,7 +35,7 @@ class English:
 
     def table(self, pairs: PairTable) -> PairTable:
         if self.rules == "antonym" and not isinstance(pairs, ReflectorTable):
-            return PairTable(antonym.inflected(pairs.entries.values()))
+            return antonym.table(pairs, self.can_ask)
         if self.rules == "neutral":
             return pairs.overlaid(neutral.PRONOUNS)
         if self.rules != "gender":
@@ -55,8 +55,8 @@ class English:
     def choose(self, tokens: Sentence, candidate: Candidate) -> Choice:
         return GRAMMARS[self.rules](tokens, *candidate)
 
-    def reconcile(self, row: Sequence[Sentence], changes: RowChanges) -> RowChanges:
-        if self.rules == "gender":
+    def reconcile(self, row: Sequence[Sentence], changes: RowChanges, partly: bool) -> RowChanges:
+        if self.rules == "gender" and (partly or self.names == "skip"):
             return referents.tied(row, changes, skips_names=self.names == "skip")
         if len(row) > 1 and self.rules in ("number", "antonym"):
             return _agreed(row, changes)
