@@ -1,50 +1,69 @@
-"""Gender swaps against nlpaug and AugLy, memory on a million rows, and edits to label."""
+# /// script
+# requires-python = ">=3.11"
+# dependencies = ["nlpaug==1.1.11", "augly==1.0.0"]
+# ///
+"""Gender swaps beside nlpaug and AugLy, their speed, and memory on a million rows.
 
-import random
-import re
+Install the two packages named above. AugLy also needs the system's libmagic (Debian: libmagic1).
+"""
+
 import resource
 
 from eval.common import parser, print_table, race, read_rows, sts
+from eval.rewrite_accuracy import report
 from st_subspace import ReflectionAugmenter
-from st_subspace.augment.pairs import BUILTINS, builtin_table
+from st_subspace.augment.pairs import builtin_table
 
 
-def winobias_accuracy(augment, rows):
-    """The share of sentences with every pronoun right, in each direction."""
+def one_way(forward):
+    """Our words, as a plain dict. "her" becomes "his", its commoner role in real text."""
+    words = {"he": "she", "him": "her", "his": "her", "himself": "herself"}
+    if not forward:
+        words = {"she": "he", "her": "his", "hers": "his", "herself": "himself"}
+    entries = builtin_table("gender").entries.values()
+    unsure = ("count", "counts", "master", "masters", "miss")  # these mostly mean something else
+    return {
+        e.word: e.partner for e in entries if e.forward == forward and e.word not in unsure
+    } | words
 
-    def pronouns(text):
-        return re.findall(r"\b(?:s?he|him|his|hers?|himself|herself)\b", text.lower())
 
-    for source, target in (("text", "flipped"), ("flipped", "text")):
-        results = zip(augment([row[source] for row in rows]), rows, strict=True)
-        yield (
-            100 * sum(pronouns(text) == pronouns(row[target]) for text, row in results) / len(rows)
-        )
+def nlpaug(words):
+    """`ReservedAug` swaps within a group, and a word belongs to the last group that has it."""
+    from nlpaug.augmenter.word import ReservedAug
+
+    groups = [[word.lower(), new.lower()] for word, new in words.items()]
+    reserved = ReservedAug(groups, aug_p=1, aug_max=None, case_sensitive=False)
+    reserved.reserved_token_dict = {word: n for n, (word, _) in enumerate(groups)}  # one way only
+    return reserved.augment
+
+
+def augly(words):
+    """With None, it uses its own list, which has no directions."""
+    from augly.text import SwapGenderedWords, replace_words
+
+    if words is None:
+        return SwapGenderedWords(aug_word_p=1)
+    return lambda texts: replace_words(texts, aug_word_p=1, mapping=words)
 
 
 def peers():
-    import augly.text
-    from nlpaug.augmenter.word import ReservedAug
-
-    entries = builtin_table("gender").entries.values()
-    pronouns = [["his", "her"], ["him", "her"]]  # "her" takes the last, which suits WinoBias best
-    pairs = pronouns + [[e.word, e.partner] for e in entries if e.forward]
-    reserved = ReservedAug(pairs, aug_p=1, aug_max=None, case_sensitive=False)
+    forward, backward = one_way(True), one_way(False)
+    lists = forward, backward, forward | backward | {"her": "him"}  # which suits WinoBias best
     return {
-        "st-subspace": ReflectionAugmenter("gender").augment,
-        "nlpaug `ReservedAug`, with our pairs": reserved.augment,
-        "AugLy": lambda texts: augly.text.swap_gendered_words(texts, aug_word_p=1),
+        "nlpaug, with our words": list(map(nlpaug, lists)),
+        "AugLy, with our words": list(map(augly, lists)),
+        "AugLy, with its own": [augly(None)] * 3,
     }
 
 
-def compare(data):
-    rows, tools = read_rows(data / "rewrites/winobias_dev.jsonl"), peers()
-    corpora = [row["text"] for row in rows] * 5, sts(data, "STSBenchmark", "train")[0]
+def speed(data, others):
+    tools = {"ours": ReflectionAugmenter().augment} | {n: jobs[2] for n, jobs in others.items()}
+    wikipedia = read_rows(data / "rewrites/geneval_validation.jsonl")
+    corpora = [row["feminine"] for row in wikipedia], sts(data, "STSBenchmark", "train")[0]
     seconds = [
         race({n: lambda f=f, t=texts: f(t) for n, f in tools.items()}, 5) for texts in corpora
     ]
-    for name, tool in tools.items():
-        yield name, *winobias_accuracy(tool, rows), *(s[name] / s["st-subspace"] for s in seconds)
+    return ([name, *(s[name] / s["ours"] for s in seconds)] for name in others)
 
 
 def stream(data):
@@ -61,64 +80,12 @@ def stream(data):
             )
 
 
-def sample(data, attribute, split, count):
-    """Random changed words, each in its rewritten sentence, with the sentence's edits marked."""
-    texts, augmenter = (
-        sorted({t for side in sts(data, "STSBenchmark", split)[:2] for t in side}),
-        ReflectionAugmenter(attribute),
-    )
-    found = [(text, augmenter.rewrite(text).edits) for text in texts]
-    own = [
-        (t, edits, e)
-        for t, edits in found
-        for e in edits
-        if e.source != "grammar" or attribute == "gender"
-    ]
-    for number, (text, edits, chosen) in enumerate(
-        random.Random(0).sample(own, min(count, len(own))), 1
-    ):
-        for edit in reversed(edits):
-            shown = f"[{edit.old}>{edit.new}]" if edit is chosen else edit.new
-            text = text[: edit.start] + shown + text[edit.end :]
-        print(number, text)
-
-
-def marked(data, split, count):
-    """Random sentences to search for missed words. A changed one has its built-in's initial."""
-    texts = sorted({text for side in sts(data, "STSBenchmark", split)[:2] for text in side})
-    augmenters = {name[0]: ReflectionAugmenter(name) for name in BUILTINS}
-    for text in random.Random(1).sample(texts, count):
-        marks = [
-            (edit.end, initial)
-            for initial, augmenter in augmenters.items()
-            for edit in augmenter.rewrite(text).edits
-            if edit.source != "grammar" or initial == "g"
-        ]
-        for end, initial in sorted(marks, reverse=True):
-            text = f"{text[:end]}^{initial}{text[end:]}"
-        print(text)
-
-
 if __name__ == "__main__":
     arguments = parser(__doc__)
-    arguments.add_argument("--sample", choices=BUILTINS, help="print edits to label, and stop")
-    arguments.add_argument(
-        "--missed", action="store_true", help="print sentences to label, and stop"
-    )
-    arguments.add_argument("--split", default="validation")
-    arguments.add_argument("--count", type=int, default=200)
+    arguments.add_argument("--stream", action="store_true", help="measure memory too")
     options = arguments.parse_args()
-    if options.sample:
-        sample(options.data, options.sample, options.split, options.count)
-    elif options.missed:
-        marked(options.data, options.split, options.count)
-    else:
+    if options.stream:
         stream(options.data)
-        header = [
-            "tool",
-            "WinoBias",
-            "reversed",
-            "time ÷ ours, WinoBias",
-            "time ÷ ours, STSBenchmark",
-        ]
-        print_table(header, compare(options.data))
+    others = peers()
+    print_table(["time ÷ ours", "Wikipedia", "STSBenchmark"], speed(options.data, others))
+    report(options.data, "test", others)

@@ -1,7 +1,7 @@
 """One attribute's walk: from texts to candidates, to choices, to the changes that can be made."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
@@ -9,6 +9,7 @@ from typing import Any, cast
 
 from st_subspace.augment.candidates import candidates
 from st_subspace.augment.checking import MaskedCheck
+from st_subspace.augment.choices import Choice
 from st_subspace.augment.edits import Change
 from st_subspace.augment.grammar import Grammar, RowChanges, WholeWords
 from st_subspace.augment.pairs import PairTable, builtin_table
@@ -46,32 +47,41 @@ class Attribute:
         return (self.grammar, PairTable()) if self.language_guard else self._english
 
     def changes(
-        self, rows: Sequence[Sequence[str]], foreign: Sequence[Sequence[bool]]
+        self, rows: Sequence[Sequence[str]], foreign: Sequence[Sequence[bool]], partly: bool
     ) -> list[RowChanges]:
-        """`foreign` says which texts are not in English."""
-        texts = [text for row in rows for text in row]
-        ways = [self._foreign if other else self._english for row in foreign for other in row]
-        tokens, choices = [], []
-        for way in dict.fromkeys(ways):
-            way[1].prepare(text for text, own in zip(texts, ways, strict=True) if own == way)
-        for text, (grammar, table) in zip(texts, ways, strict=True):
-            read = grammar.read(text, self.protected)
-            tokens.append(read)
-            choices.append([grammar.choose(read, one) for one in candidates(read, table)])
-        if self.check:
-            settled = iter(self.check.settle([choice for own in choices for choice in own]))
-            choices = [list(islice(settled, len(own))) for own in choices]
-        changes = [list(filter(None, own)) for own in cast("list[list[Change | None]]", choices)]
-        result, end = [], 0
-        for row in rows:
-            start, end = end, end + len(row)
-            found = changes[start:end]
-            if any(found):
-                if all(grammar is self.grammar for grammar, _ in ways[start:end]):
-                    found = self.grammar.reconcile(tokens[start:end], found)
-                found = list(map(self._wanted, found))
-            result.append(found)
+        """`foreign` says which texts are not in English, and `partly` that variants are wanted."""
+        ways = [[self._foreign if other else self._english for other in row] for row in foreign]
+        self._english[1].prepare(text for row in rows for text in row)
+        if any(map(any, foreign)):
+            self._foreign[1].prepare(text for row in rows for text in row)
+        read = {
+            n: [
+                grammar.read(text, self.protected)
+                for text, (grammar, _) in zip(row, ways[n], strict=True)
+            ]
+            for n, row in enumerate(rows)
+            if any(table.may_match(text) for text, (_, table) in zip(row, ways[n], strict=True))
+        }
+        choices = [
+            [grammar.choose(tokens, candidate) for candidate in candidates(tokens, table)]
+            for n, row in read.items()
+            for tokens, (grammar, table) in zip(row, ways[n], strict=True)
+        ]
+        settled = self._settled(choices)
+        partly |= self.probability < 1 or self.max_edits is not None or self.min_confidence > 0
+        result: list[RowChanges] = [[[]] * len(row) for row in rows]
+        for n, row in read.items():
+            found = list(islice(settled, len(row)))
+            if any(found) and all(grammar is self.grammar for grammar, _ in ways[n]):
+                found = self.grammar.reconcile(row, found, partly)
+            result[n] = list(map(self._wanted, found))
         return result
+
+    def _settled(self, choices: list[list[Choice]]) -> Iterator[list[Change]]:
+        """For each text, its changes. The model gets the doubts of all texts at once."""
+        flat = [choice for own in choices for choice in own]
+        settled = iter(self.check.settle(flat) if self.check else cast("list[Change | None]", flat))
+        return (list(filter(None, islice(settled, len(own)))) for own in choices)
 
     def _wanted(self, changes: Iterable[Change]) -> list[Change]:
         """Of two changes that need the same word edited, the first."""

@@ -152,7 +152,7 @@ class ReflectionAugmenter:
         for batch in in_batches(rows, _ROWS_AT_ONCE, _CHARACTERS_AT_ONCE, _characters):
             foreign = [list(map(english.is_foreign, row)) for row in batch]
             others += sum(map(any, foreign))
-            streams = row_versions(self._attributes, batch, foreign, self.seed)
+            streams = row_versions(self._attributes, batch, foreign, self.seed, variants > 1)
             if variants == 1:
                 result += [[next(stream)] for stream in streams]
             else:

@@ -24,8 +24,8 @@ class Grammar(Protocol):
     def choose(self, tokens: Any, candidate: Candidate) -> Choice:
         """What the candidate becomes, with the repairs that this needs around it."""
 
-    def reconcile(self, row: Sequence[Any], changes: RowChanges) -> RowChanges:
-        """Drop the changes that clash, and give one key to those that must go together."""
+    def reconcile(self, row: Sequence[Any], changes: RowChanges, partly: bool) -> RowChanges:
+        """Drop the changes that clash. If only some will be made, tie those that go together."""
 
 
 class WholeWords:
@@ -42,5 +42,5 @@ class WholeWords:
         edit = tokens.edit(start, stop, entry.partner, entry.source)
         return Change(entry.word.lower(), entry.forward, entry.confidence, (edit,))
 
-    def reconcile(self, row: Sequence[Tokens], changes: RowChanges) -> RowChanges:
+    def reconcile(self, row: Sequence[Tokens], changes: RowChanges, partly: bool) -> RowChanges:
         return changes

@@ -10,7 +10,7 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from st_subspace.augment.tokens import Tokens, phrase_key
+from st_subspace.augment.tokens import Tokens, ascii_words, phrase_key
 from st_subspace.augment.workers import guard_threads
 from st_subspace.texts import word_set
 
@@ -37,6 +37,7 @@ class PairTable:
     def __init__(self, entries: Iterable[Entry] = ()) -> None:
         self.entries: dict[str, Entry] = {}
         self.longest: dict[str, int] = {}  # tokens in the longest phrase that starts with a word
+        self._openings: set[str] = set()  # each entry's first run of letters and digits
         self._add(entries)
 
     def _add(self, entries: Iterable[Entry]) -> None:
@@ -45,14 +46,24 @@ class PairTable:
             self.entries.setdefault(key, entry)
             first, *rest = key.split(" ")
             self.longest[first] = max(self.longest.get(first, 0), len(rest) + 1)
+            self._openings.update(ascii_words(key)[:1] or [""] if key.isascii() else [])
+
+    def may_match(self, text: str) -> bool:
+        """False only if `text` has none of the words, and so need not be read."""
+        if not text.isascii() or "" in self._openings:
+            return True
+        return not self._openings.isdisjoint(ascii_words(text))
 
     def prepare(self, texts: Iterable[str]) -> None:
         """Called before `texts` are rewritten."""
 
     def overlaid(self, entries: Iterable[Entry]) -> "PairTable":
-        """A copy in which these single words win."""
+        """A copy in which these entries win."""
         table, added = copy.copy(self), PairTable(entries)
         table.entries, table.longest = self.entries | added.entries, added.longest | self.longest
+        table._openings = self._openings | added._openings
+        for word in added.longest.keys() & self.longest.keys():
+            table.longest[word] = max(added.longest[word], self.longest[word])
         return table
 
 

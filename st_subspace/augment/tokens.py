@@ -21,6 +21,9 @@ _TOKEN = regex.compile(
     rf"({_ELISION}|{_WORD}(?:(?!{_CLITIC})['’]{_WORD})*|{_CLITIC}|--+|{HIDDEN}+|{_MARK})"
 )
 _PLAIN_TOKEN = re.compile(rf"(\w++|--+|[^\s{MARKUP}])")  # faster, for ASCII with no apostrophe
+_LOWER_OR_SPACE = bytes(
+    ord(chr(n).lower()) if n < 128 and chr(n).isalnum() else 32 for n in range(256)
+)
 _INVISIBLE = regex.compile(r"\p{Cf}")
 
 # Each search is bounded, anchored, or ends where the next one starts, so that time stays linear.
@@ -55,6 +58,11 @@ def plain_word(word: str) -> str:
         return word.lower()
     word = _INVISIBLE.sub("", word).replace("’", "'").replace("İ", "i")
     return unicodedata.normalize("NFC", word.lower())
+
+
+def ascii_words(text: str) -> list[str]:
+    """The runs of letters and digits in lower case, far faster than `Tokens` finds them."""
+    return text.encode().translate(_LOWER_OR_SPACE).decode().split()
 
 
 def visible(text: str, protected: Sequence[re.Pattern[str]] = ()) -> str:

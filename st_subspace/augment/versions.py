@@ -18,14 +18,15 @@ def row_versions(
     rows: Sequence[Sequence[str]],
     foreign: Sequence[Sequence[bool]],
     seed: int,
+    partly: bool,
 ) -> list[Iterator[Version]]:
     """For each row, the default version first. Those of all rows are worked out together."""
     first, *others = attributes
-    changes = zip(rows, first.changes(rows, foreign), strict=True)
+    changes = zip(rows, first.changes(rows, foreign, partly), strict=True)
     streams = [_selected(first, row, found, (seed, 1, row)) for row, found in changes]
     for step, attribute in enumerate(others, 2):
         defaults = list(map(next, streams))
-        ready = attribute.changes(list(map(_texts, defaults)), foreign)
+        ready = attribute.changes(list(map(_texts, defaults)), foreign, partly)
         parts = zip(rows, foreign, defaults, ready, streams, strict=True)
         streams = [_then(attribute, (seed, step), *part) for part in parts]
     return streams
@@ -46,6 +47,9 @@ def _selected(
     attribute: Attribute, texts: Sequence[str], changes: RowChanges, seed: object
 ) -> Iterator[Version]:
     """A choice holds for all of the row's texts."""
+    if not any(changes):
+        yield [Rewrite(text, []) for text in texts]
+        return
     limits = attribute.probability, attribute.max_edits
     for keys in selections(changes, *limits, lambda: random.Random(ascii(seed))):
         yield [
@@ -63,7 +67,7 @@ def _then(
     ready: RowChanges,
     others: Iterator[Version],
 ) -> Iterator[Version]:
-    later = ((one, attribute.changes([_texts(one)], [foreign])[0]) for one in others)
+    later = ((one, attribute.changes([_texts(one)], [foreign], True)[0]) for one in others)
     for earlier, changes in chain([(default, ready)], later):
         for version in _selected(attribute, _texts(earlier), changes, (*seed, row)):
             yield list(map(Rewrite.then, earlier, row, version))

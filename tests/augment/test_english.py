@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from eval.rewriting import winobias_accuracy
+from eval.rewrite_accuracy import winobias_accuracy
 from st_subspace import ReflectionAugmenter
 
 CASES = {
@@ -66,7 +66,7 @@ def test_the_reported_cases(shared_rows):
 
 def test_winobias(shared_rows):
     rows = shared_rows("data/rewrites/winobias_dev.jsonl")
-    assert min(winobias_accuracy(ReflectionAugmenter("gender").augment, rows)) >= 99
+    assert min(winobias_accuracy(ReflectionAugmenter("gender").augment, rows)) >= 99.5
 
 
 @pytest.mark.parametrize(

@@ -17,18 +17,19 @@ PRONOUNS = [
     for word, partner in pairs.items()
 ]
 _PRONOUN_WORDS = frozenset(entry.word for entry in PRONOUNS)
+_MEN = ("man", "men")  # as in "Frenchman", which has a capital and is no name
 _SHORT_TITLES = word_set("mr mrs ms miss")
 # The other partners of a word that has several. Beside a name, a title takes the first of these.
 _OTHER_PARTNERS = {"lady": "lord", "ladies": "lords", "sir": "dame", "countess": "earl"}
 # Mostly no person's gender: they flip as titles, beside their partner, or if the model agrees.
-_OTHER_SENSES = word_set("count counts master masters mistress mistresses host hosts god gods")
+_OTHER_SENSES = word_set("count counts master masters mistress mistresses wizard")
 _SENSE_TOLERANCE = 2.5  # nats
-_PREFIXES = word_set("ex step great half grand co then all non")
+_PREFIXES = word_set("ex step great half grand co then all non foster")
 _SUFFIXES = (("in", "-", "law"), ("to", "-", "be"))
 _EXPRESSIONS = word_set("""
     oh_boy oh_man mother_tongue mother_nature mother_earth sister_company sister_city sister_ship
     queen_bee drag_queen king_size queen_size best_man sea_lion sea_lions mountain_lion lady_bug
-    father_christmas cowboy_hat cowboy_boots cowboy_hats boy_scout boy_scouts girl_scout girl_scouts
+    father_christmas cowboy_hat cowboy_boots cowboy_hats witch_hunt witch_hunts witch_hazel
     guitar_hero prince_charming man_page man_pages con_man
 """)
 
@@ -39,7 +40,7 @@ def rule(sentence: Sentence, start: int, stop: int, entry: Entry) -> Choice:
         return _pronoun(sentence, start, entry)
     if word in _SHORT_TITLES:
         is_used = _is_short_title(sentence, start)
-    elif entry.word.istitle() and not word.endswith(("man", "men")):
+    elif entry.word.istitle() and (word in names.is_male_by_name() or word[-3:] not in _MEN):
         is_used = names.is_first_name(sentence, start)
     else:
         return _noun(sentence, start, stop, entry) if is_gendered(sentence, start, stop) else None
@@ -74,7 +75,8 @@ def _noun(sentence: Sentence, start: int, stop: int, entry: Entry) -> Choice:
         return change
     rival = sentence.change(start, stop, entry, other)
     is_rank = is_title and word != "countess" and sentence[start - 1] != "first"
-    if other in near or (is_rank and (sentence.is_name(stop) or word != "sir")):
+    rules = word in ("lady", "ladies") and sentence[stop] == "of" and sentence[stop + 1] == "the"
+    if other in near or rules or (is_rank and (sentence.is_name(stop) or word != "sir")):
         return rival
     return likeliest(sentence.text, [change, rival], [1]) if sentence.can_ask else change
 

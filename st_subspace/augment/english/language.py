@@ -1,22 +1,19 @@
 """Tell a text in another language from one in English, by how common its words are in each."""
 
-import re
 from functools import cache, lru_cache
 from itertools import islice
 
 import regex
 
-from st_subspace.augment.tokens import plain_word, visible
+from st_subspace.augment.tokens import ascii_words, plain_word, visible
 
 # wordfreq's languages in Latin letters. Their neighbours, such as Afrikaans, look like one of them.
 _LANGUAGES = "ca cs da de es fi fil fr hu id is it lt lv nb nl pl pt ro sh sk sl sv tr vi".split()
 _COMMON_WORDS = 5000  # of each
 _LEAD = 1.0  # in Zipf units: a word speaks for a language in which it is ten times as common
-_RARE = 4.0
 _CHARACTERS = 2000
 _WORD = regex.compile(r"\p{L}[\p{L}\p{M}]*+")
 _LATIN = regex.compile(r"\p{Latin}")
-_ASCII_WORD = re.compile("[A-Za-z]+")
 _ONLY_ENGLISH = frozenset(
     """the and with that this she his him herself himself they their were would which from you
     have been who what when there it""".split()
@@ -26,17 +23,15 @@ _ONLY_ENGLISH = frozenset(
 def is_foreign(text: str) -> bool:
     """It takes two words of one language, and over twice as many as speak for English."""
     start = text[:_CHARACTERS]
-    if start.isascii() and _is_plainly_english(start.lower().split()):
+    if start.isascii() and _is_plainly_english(ascii_words(start)):
         return False
-    words = (_ASCII_WORD if start.isascii() else _WORD).findall(visible(start))
+    words = _WORD.findall(visible(start))
     # A name says nothing of its sentence's language, unless capitals are everywhere.
     lower = [word for n, word in enumerate(words) if not n or not word[0].isupper()]
     words = list(map(plain_word, words if start.isupper() else lower))
-    if not any(map(_is_rare_in_english, words)):
-        return False  # and the other languages' lists need not be loaded
-    leads = list(map(_leads, words))
-    if sum(max(lead) >= _LEAD for lead in leads) < 2:
+    if _is_plainly_english(words):
         return False
+    leads = list(map(_leads, words))
     # Against each language in turn, a word is for it, for English, or for neither.
     for column in zip(*leads, strict=True):
         other, english = (sum(sign * lead >= _LEAD for lead in column) for sign in (1, -1))
@@ -46,17 +41,21 @@ def is_foreign(text: str) -> bool:
 
 
 def _is_plainly_english(words: list[str]) -> bool:
-    return 8 * sum(map(_ONLY_ENGLISH.__contains__, words)) >= len(words)
+    """Most texts end here, and many before the lists of words are loaded."""
+    if 6 * len(_ONLY_ENGLISH.intersection(words)) >= len(words):
+        return True
+    return sum(map(_speaks_for_another, words)) < 2
 
 
-def _is_rare_in_english(word: str) -> bool:
-    return _zipf("en").get(word, 0) < _RARE
+@lru_cache(100_000)
+def _speaks_for_another(word: str) -> bool:
+    return max(_leads(word)) >= _LEAD
 
 
 @lru_cache(100_000)
 def _leads(word: str) -> tuple[float, ...]:
     """For each language, how much more common the word is there than in English."""
-    if not _LATIN.match(word):
+    if word[0].isalpha() and not _LATIN.match(word):
         return (_LEAD,) * len(_LANGUAGES)
     english = _zipf("en").get(word, 2.5)
     return tuple(_zipf(language).get(word, min(english, 3.5)) - english for language in _LANGUAGES)

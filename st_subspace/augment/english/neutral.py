@@ -62,9 +62,9 @@ def _with_verbs(sentence: Sentence, start: int, stop: int, change: Change) -> Ch
     sure = (*change.edits, *filter(None, [first]))
     later = list(_joined_verbs(sentence, verb, is_present=first is not None))
     unsure = [edit for edit, is_sure in later if not is_sure]
+    likely = (*sure, *(e for e, is_sure in later if is_sure or _looks_like_a_verb(sentence, e)))
     if not sentence.can_ask or not unsure:
-        likely = [edit for edit, is_sure in later if is_sure or _looks_like_a_verb(sentence, edit)]
-        return change._replace(edits=(*sure, *likely))
+        return change._replace(edits=likely)
     sure += tuple(edit for edit, is_sure in later if is_sure)
 
     def settle(answers: list[Answer]) -> Change:
@@ -72,7 +72,7 @@ def _with_verbs(sentence: Sentence, start: int, stop: int, change: Change) -> Ch
         return change._replace(edits=(*sure, *verbs))
 
     text = sentence.text
-    return Doubt([blank(text, e.start, e.end, [e.old, e.new], sure) for e in unsure], settle)
+    return Doubt([blank(text, e.start, e.end, [e.old, e.new], likely) for e in unsure], settle)
 
 
 def _past_adverbs(sentence: Sentence, place: int) -> int:
@@ -175,7 +175,8 @@ def _joined_verbs(sentence: Sentence, verb: int, is_present: bool) -> Iterator[t
             ):
                 edit = _agreeing(sentence, found, found + 1)
                 is_verb = is_helper or "NOUN" not in lemmas(sentence[found])
-                if edit and not has_other_verb:
+                is_asked = is_helper and sentence[found + 1] in ("he", "she")  # "..., does he?"
+                if edit and not has_other_verb and not is_asked:
                     yield edit, is_verb and word != ","
         elif sentence[place - 1] not in _JOINERS and sentence.usual(place - 1)[:2] != "RB":
             is_short = word == "'s" and sentence[place - 1] in ("it", "that")
@@ -188,5 +189,5 @@ def _looks_like_a_verb(sentence: Sentence, edit: Edit) -> bool:
     if sentence.usual(place) == "VBZ" or sentence.usual(place + 1) in ("DT", "PRP", "PRP$"):
         return True
     before = place - 2 - (sentence[place - 2] == ",")
-    is_after_a_noun = sentence.tag(before) in ("NNS", "JJ") and sentence[before - 1] not in SUBJECTS
+    is_after_a_noun = sentence.tag(before) == "NNS" and sentence[before - 1] not in SUBJECTS
     return not is_after_a_noun and sentence[place + 1] != "of"

@@ -27,11 +27,16 @@ _TAKE_TWO_OBJECTS = _inflected("""
 """)
 # These mostly take one object, as in "paid her bills", and two only with a few nouns.
 _SELDOM_TWO_OBJECTS = _inflected("pay charge sell deny serve feed cause spare bake cook earn cost")
+_SELDOM_TWO_OBJECTS |= _inflected("provide win gain garner secure")
 _GIVEN = word_set("""
     money cash attention compliments tribute homage damages alimony access entry permission bail
     asylum custody admission citizenship justice treatment food dinner lunch breakfast tea coffee
     pain trouble harm distress grief problems embarrassment praise fame recognition respect drugs
+    water tips dollars pounds euros documents information acclaim awards nominations
 """)
+_WISH = _inflected("wish bid")
+_WISHED = word_set("every happy good luck well success many all merry farewell")
+_STATES = word_set("right wrong close")
 _MOVE = _inflected(
     "take bring drive walk send call pay follow welcome want win hold get invite kiss push "
     "text love"
@@ -79,11 +84,14 @@ def _is_clear(sentence: Sentence, place: int) -> bool:
     following = _next_word(sentence, place + 1)
     if following is None or sentence[following] in ("own", "or", "and"):
         return True
+    if sentence[place - 1] in _SELDOM_TWO_OBJECTS and sentence[following] in _GIVEN:
+        return True
     return sentence.usual(following) in ("DT", "TO") or sentence.starts_sentence(place)
 
 
 def _next_word(sentence: Sentence, place: int) -> int | None:
     """Past markup, opening quotes and symbols, but not past the end of a clause."""
+    place += sentence[place] == "]" and sentence[place - 2] == "["  # an editor's "[his]"
     for here in range(place, min(place + 12, len(sentence))):
         word, gap = sentence[here], sentence.gap(here)
         if "\n" in gap and ("\n\n" in gap or sentence.is_capitalised(here)):
@@ -123,6 +131,8 @@ def owns_what_follows(sentence: Sentence, place: int) -> bool:
     word, tag = sentence[following], sentence.usual(following)
     if word == "own" or word[0] == HIDDEN or sentence.joined(following + 1):
         return True
+    if sentence[place] == "her" and _is_given_or_wished(sentence, place, following):
+        return False
     if word in ("every", "last", "next"):
         return (
             sentence[place] == "his"
@@ -131,7 +141,7 @@ def owns_what_follows(sentence: Sentence, place: int) -> bool:
         )
     if (
         word in _NEVER_OWNED
-        or (tag[0] not in "NJVRC" and word not in ("will", "might", "past", "can"))
+        or (tag[0] not in "NJVRCF" and word not in ("will", "might", "past", "can"))
         or tag == "CC"
     ):
         return False
@@ -139,6 +149,22 @@ def owns_what_follows(sentence: Sentence, place: int) -> bool:
     if sentence[place] == "his":
         return head is not None or tag[0] != "R" or "NOUN" in lemmas(word)
     return _her_owns(sentence, place, following, head)
+
+
+def _is_given_or_wished(sentence: Sentence, place: int, following: int) -> bool:
+    """Nobody's own thing is wished to them, and a count after a verb of giving is what is given."""
+    verb = sentence[place - 1]
+    if verb in _WISH:
+        return sentence[following] in _WISHED
+    is_counted = sentence.usual(following) == "CD" or sentence[following] in ("several", "many")
+    if is_counted and (verb in _TAKE_TWO_OBJECTS or verb in _SELDOM_TWO_OBJECTS):
+        head = _head(sentence, following)
+        return head is None or _is_second_object(sentence, place, head)
+    return (
+        verb in _TAKE_AN_ADJECTIVE
+        and sentence[following] in _STATES
+        and (sentence.usual(following + 1)[0] != "N")
+    )
 
 
 def _begins_a_predicate(sentence: Sentence, place: int) -> bool:
@@ -172,7 +198,7 @@ def _head(sentence: Sentence, place: int) -> int | None:
         word, tag = sentence[here], sentence.usual(here)
         if word in _NEVER_OWNED:
             break
-        if tag[0] == "N" or sentence.joined(here - 1):
+        if tag[0] in "NF" or sentence.joined(here - 1):
             head = here
         elif sentence.joined(here):
             continue

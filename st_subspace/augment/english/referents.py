@@ -51,9 +51,8 @@ def tied(row: Sequence[Sentence], changes: RowChanges, skips_names: bool) -> Row
 
 
 def _is_several(word: str) -> bool:
-    return word.endswith("men") or (
-        word.endswith("s") and is_plural(word) and word not in names.is_male_by_name()
-    )
+    is_noun = word not in names.is_male_by_name()
+    return is_noun and (word.endswith("men") or (word.endswith("s") and is_plural(word)))
 
 
 def _is_name_or_title(sentence: Sentence, place: int) -> bool:

@@ -18,6 +18,7 @@ HELPERS = word_set("""
     do does did don't doesn't didn't can could will would shall should may might must cannot can't
     couldn't won't wouldn't shouldn't 'll 'd please
 """)
+_SMALL_WORDS = word_set("a an the and but or nor of in on at to by for as vs v up 's ’s")
 _BEFORE_A_NOUN = ("DT", "PRP$", "JJ", "JJR", "JJS", "CD", "POS", "IN")
 _SENTENCE_ENDS = word_set(". ! ? : ; \" “ ‘ ' ( [ - -- — – * • … > |") | {""}
 _FIXED_TAGS = {"'s": "POS", "": ".", "to": "TO"} | dict.fromkeys(HELPERS, "MD")
@@ -138,7 +139,8 @@ class Sentence(Tokens):
         common = [word for word in long if word.lower() in usual_tags()]
         if not common or not all(word[0].isupper() for word in long):
             return False
-        return self.text.isupper() or len(common) > 2
+        is_prose = any(word.islower() and word not in _SMALL_WORDS for word in self.words)
+        return self.text.isupper() or (len(common) > 2 and not is_prose)
 
     def is_name(self, place: int) -> bool:
         """Whether a neighbour looks like part of a proper name."""
@@ -188,7 +190,8 @@ class Sentence(Tokens):
         if self[place] != "'" or not self[place - 1].endswith("s") or owner.endswith("s"):
             return []
         earlier = range(max(0, place - 80), place - 1)
-        if any(self[n] in ("'", "‘") and not self.gap(n + 1) for n in earlier):
+        opens = (n for n in earlier if self[n] in ("'", "‘") and (not n or self.gap(n)))
+        if any(not self.gap(n + 1) for n in opens):
             return []  # it closes a quotation
         ending = "S" if self.written(place - 1).isupper() else "s"
         return [Edit(self.start(place), self.end(place), mark, mark + ending, "grammar")]

@@ -54,6 +54,13 @@ _FAMOUS = word_set("""
 """)
 _ELEVATING = word_set("as become became becomes becoming crowned elected made created appointed")
 _WORDS_AND_NAMES = word_set("john jack frank mark victor harry peter bob rose grace william henry")
+_FIRST_NAMES_IN_IAN = word_set(
+    "ian brian adrian julian sebastian damian lillian vivian dean sean jean"
+)
+_EVENTS = word_set("""
+    singles doubles team championship championships cup tournament final open league division
+    national world basketball football soccer hockey volleyball tennis marathon relay
+""")
 _LONGEST_NAME = 12  # tokens
 
 
@@ -67,6 +74,8 @@ def is_person(sentence: Sentence, start: int, stop: int) -> bool:
         if is_thing or _follows_a_name(sentence, start):
             return False
         return is_title or (not sentence.is_name(stop) and (has_article or word not in _ALSO_NAMES))
+    if _is_a_category(sentence, start, stop):
+        return True
     is_office = len(word) > 5 and word.endswith(("man", "men"))
     if names_a_thing(sentence, start, stop) or (not is_office and _follows_a_name(sentence, start)):
         return False
@@ -82,7 +91,10 @@ def is_person(sentence: Sentence, start: int, stop: int) -> bool:
 def names_a_thing(sentence: Sentence, start: int, stop: int) -> bool:
     """Whether the name that goes on from here is that of a place, a firm or a work."""
     end = _name_end(sentence, stop)
-    if any(sentence[n] in _THINGS and sentence.is_capitalised(n) for n in range(stop, end)):
+    things = [n for n in range(stop, end) if sentence[n] in _THINGS and sentence.is_capitalised(n)]
+    # One can be the Chairman of the Arts Club, but a Prince of Wales Hotel is no person.
+    is_namesake = sentence[start] in _WITH_A_FIRST_NAME and sentence[stop + 1] != "the"
+    if things and (sentence[stop] != "of" or is_namesake):
         return True
     if any(" ".join(sentence.lower[start:n]) in _FAMOUS for n in range(stop + 1, end + 1)):
         return True
@@ -132,23 +144,47 @@ def _follows_a_name(sentence: Sentence, place: int) -> bool:
         is_name = usual_tags().get(sentence[before], "NN")[:2] == "NN"  # "Burger King sells"
     else:
         is_name = sentence.is_name(before)
+    if is_name and sentence[place] in ("men", "women"):
+        return not _describes(sentence, before)
     if not is_name or sentence[place] not in TITLES:
         return is_name
-    is_people = usual_tags().get(sentence.written(before)) == "JJ"
-    is_modifier = sentence[before] in _RANKS or is_people or sentence[before] in _WITH_A_FIRST_NAME
-    is_never_a_surname = sentence[place] not in _ALSO_NAMES and _has_name_at(sentence, place + 1)
-    return not (is_modifier or is_never_a_surname)
+    is_modifier = _describes(sentence, before) or sentence[before] in _WITH_A_FIRST_NAME
+    has_name = _has_name_at(sentence, place + 1) and sentence[place + 1] not in ("jr", "sr")
+    rules = sentence[place + 1] == "of" and sentence[place] not in _ALSO_NAMES
+    return not (is_modifier or has_name or rules)
+
+
+def _describes(sentence: Sentence, place: int) -> bool:
+    """Whether the word is a rank, a number or a people's adjective, such as "Russian"."""
+    word = sentence[place]
+    if word in _RANKS or word[:1].isdigit() or usual_tags().get(word) == "CD":
+        return True
+    is_first_name = word in _FIRST_NAMES_IN_IAN
+    is_people = word.endswith(("ian", "ish", "ese", "ican", "oman", "ean")) and not is_first_name
+    return is_people or usual_tags().get(sentence.written(place)) == "JJ"
+
+
+def _is_a_category(sentence: Sentence, start: int, stop: int) -> bool:
+    """As in "Best Male Vocalist" and "the Men's Singles", where the word means what it says."""
+    if sentence[start] in ("male", "female"):
+        return True
+    if sentence[start] in ("actor", "actress"):
+        return sentence[start - 1] in ("best", "supporting", "lead", "leading", "outstanding")
+    if sentence[start] not in ("man", "woman", "men", "women", "boys", "girls"):
+        return False
+    after = sentence.lower[stop : stop + 4]
+    is_event = sentence[stop] in ("'s", "'") and not _EVENTS.isdisjoint(after)
+    return is_event or after[:3] in (["of", "the", "year"], ["of", "the", "match"])
 
 
 def _is_a_rank(sentence: Sentence, start: int, stop: int) -> bool:
     """As in "the King" and "became King", but not "King said" or "the Lord"."""
     word, before = sentence[start], sentence[start - 1]
-    if sentence[stop] == "of":
+    if sentence[stop] == "of" or (sentence[stop] == "and" and sentence[stop + 1] in TITLES):
         return True
-    if word.endswith("s") and word not in TITLES - {"kings", "queens", "lords"}:
+    if word.endswith("s"):
         return sentence.starts_sentence(start) and word in ("brothers", "sons", "kings", "lions")
     if word == "lord" and before in ("the", "our", "good", "oh", "dear"):
         return False
-    has_determiner = before in ("the", "a", "an", "'s", *POSSESSIVES) or before[:1].isdigit()
-    is_described = before in _RANKS or usual_tags().get(sentence.written(start - 1)) == "JJ"
-    return has_determiner or is_described or before in _ELEVATING or before in BE
+    has_determiner = before in ("the", "a", "an", "'s", *POSSESSIVES)
+    return has_determiner or _describes(sentence, start - 1) or before in _ELEVATING or before in BE

@@ -1,0 +1,188 @@
+"""Gender and singular "they" on text as people write it."""
+
+import re
+import warnings
+
+import pytest
+from datasets import Dataset, DatasetDict
+
+from eval.rewrite_accuracy import geneval_misses, gender, misses
+from st_subspace import ReflectionAugmenter
+
+GENDER = """
+He sold his **old** van. | She sold her **old** van.
+He sold his _old_ van and his ~~new~~ car. | She sold her _old_ van and her ~~new~~ car.
+See his [blog](https://example.com/his) today. | See her [blog](https://example.com/his) today.
+I read his 'best' book and his “last” one. | I read her 'best' book and her “last” one.
+He showed his .NET skills. | She showed her .NET skills.
+He sold his 🚗 van, and his 🏠. | She sold her 🚗 van, and her 🏠.
+It is his 🙂 | It is hers 🙂
+I love her ❤️ Thanks all | I love him ❤️ Thanks all
+"It is **his**," I said. "Ask her." | "It is **hers**," I said. "Ask him."
+I met an **uncle**, an _emperor_ and an *actor*. | I met an **aunt**, an _empress_ and an *actress*.
+A friend of his called. | A friend of hers called.
+A friend of his works here. | A friend of hers works here.
+One of his wounded men left. | One of her wounded women left.
+They denied her claims. | They denied his claims.
+They denied her entry. | They denied him entry.
+We paid her bills. | We paid his bills.
+I gave her sister flowers. | I gave his brother flowers.
+I gave her flowers. | I gave him flowers.
+The lord and lady left. | The lady and lord left.
+The lady left. | The gentleman left.
+Lady Grey met Sir Walter Scott. | Lord Grey met Dame Walter Scott.
+Mr. King arrived. King said he was tired. | Ms. King arrived. King said she was tired.
+King Henry met the Duke of York. | Queen Henry met the Duchess of York.
+The Holy Roman Emperor became King. | The Holy Roman Empress became Queen.
+The 2nd Baron Byron was Vice Chairman. | The 2nd Baroness Byron was Vice Chairwoman.
+Martin Luther King Jr. spoke at King's College on Queen Street. |
+Duke Energy and Dairy Queen are in Prince Edward Island. |
+We read King Lear and watched The Lion King with Lady Gaga. |
+Queen played in Queens. Praise the Lord. |
+The count was wrong, so the host crashed. |
+Use the ladies' room. | Use the gentlemen's room.
+Use the gentlemen’s room. | Use the ladies’ room.
+I saw the hostess' car. | I saw the host's car.
+They said 'the ladies' twice. | They said 'the gentlemen' twice.
+My fiance\u0301e left. | My fiancé left.
+My fa\u200bther is a man\u200bager. | My mother is a man\u200bager.
+He ate paella con chorizo. | She ate paella con chorizo.
+Son, stop. | Daughter, stop.
+"""
+NEUTRAL = """
+She is here, and he was too. | They are here, and they were too.
+He gave her his book, and hers is mine. | They gave them their book, and theirs is mine.
+She always sings and dances. | They always sing and dance.
+He likes cats and dogs. | They like cats and dogs.
+She smiles, tries hard and watches TV. | They smile, try hard and watch TV.
+He left early but was late. | They left early but were late.
+He says the dog barks and bites. | They say the dog barks and bites.
+She’s tired, and he's got a cold. | They’re tired, and they've got a cold.
+He's lost his keys. | They've lost their keys.
+Is he here? Where does she live? He doesn't, does he? | Are they here? Where do they live? They don't, do they?
+The trouble is he lies. | The trouble is they lie.
+He or she brings his/her own towel. | They bring their own towel.
+She, of course, vlogs. | They, of course, vlog.
+HE IS A FIREMAN. | THEY ARE A FIREFIGHTER.
+She hurt herself as an actress and a policewoman. | They hurt themselves as an actor and a police officer.
+They know their sister. |
+"""
+SPANISH = "Los niños son felices y yo he comido."
+
+
+def cases(lines):
+    pairs = (line.split("|") for line in lines.strip().splitlines())
+    return [(text.strip(), (expected or text).strip()) for text, expected in pairs]
+
+
+@pytest.mark.parametrize("attribute", ["gender", "neutral"])
+@pytest.mark.parametrize("check", [False, True])
+def test_real_text(attribute, check):
+    lines = GENDER if attribute == "gender" else NEUTRAL
+    texts, expected = zip(*cases(lines), strict=True)
+    found = ReflectionAugmenter(attribute, check=check).augment(texts)
+    assert [new for new, right in zip(found, expected, strict=True) if new != right] == []
+
+
+def test_the_model_settles_roles_alike_in_any_batch():
+    texts = ["The news left her feeling miserable.", "They took her photos seriously.", "x " * 300]
+    augmenter = ReflectionAugmenter(check=True)
+    assert augmenter.augment(texts)[:2] == [
+        "The news left him feeling miserable.",
+        "They took his photos seriously.",
+    ]
+    assert augmenter.augment(texts) == list(map(augmenter.augment, texts))
+
+
+def test_validation_sentences(shared_rows):
+    rows = shared_rows("data/rewrites/geneval_validation.jsonl")
+    assert len(geneval_misses(*gender()[:2], rows)) < 0.13 * 2 * len(rows)
+    rows = shared_rows("data/rewrites/neutral_validation.jsonl")
+    texts, wanted = ([row[side] for row in rows] for side in ("text", "neutral"))
+    assert len(misses(ReflectionAugmenter("neutral").augment, texts, wanted)) < 0.05 * len(rows)
+
+
+def test_neutral_has_one_direction():
+    with pytest.raises(ValueError, match="one direction"):
+        ReflectionAugmenter("neutral", direction="backward")
+
+
+def test_a_protected_word_may_begin_or_end_with_a_mark():
+    augmenter = ReflectionAugmenter(protected_words=["[father]", "fiancé", "man"])
+    text = "Both [father]s left my fiance\u0301 and a woman."
+    assert augmenter.augment(text) == text.replace("woman", "man")
+
+
+def test_only_people_swap_names():
+    augment = ReflectionAugmenter(names="swap").augment
+    for text in ["St. Louis is far.", "Norman rule ended.", "We swam in the James River."]:
+        assert augment(text) == text
+    name = augment("Henry left.").split()[0]
+    assert name != "Henry"
+    assert augment("King Henry met Mr. James.") == f"Queen {name} met Ms. James."
+    with pytest.raises(ValueError, match="names must be"):
+        ReflectionAugmenter(names="skip", swap_names=True)
+
+
+def test_a_row_whose_name_would_clash_is_skipped():
+    skipping = ReflectionAugmenter(names="skip")
+    for text in ["We had a granddaughter, Susan.", "John lost his hat.", "Her name is Mary."]:
+        assert skipping.augment(text) == text
+    assert skipping.augment("She thanked Mary in St. Louis.") == "He thanked Mary in St. Louis."
+    assert skipping.augment("John saw the queen.") == "John saw the king."
+    rows = Dataset.from_dict({"a": ["John left."], "b": ["He left."]})
+    assert skipping.augment_dataset(rows, ["a", "b"])[0] == rows[0]
+
+
+@pytest.mark.parametrize(
+    "text", ["The king lost his crown.", "In his youth, the king sang.", "He was a wise king."]
+)
+def test_a_noun_keeps_its_pronouns(text):
+    whole = ReflectionAugmenter().augment(text)
+    assert ReflectionAugmenter().variants(text, 9) == [whole]
+    partly = [ReflectionAugmenter(probability=0.5, seed=n).augment(text) for n in range(20)]
+    assert set(partly) == {text, whole}
+    assert ReflectionAugmenter(max_edits=1).augment(text) == text
+
+
+def test_other_languages_stay_with_one_warning(command):
+    others = [SPANISH, "Das kann man hier machen.", "Son fils est grand.", "Это он, he сказал нам."]
+    rows = Dataset.from_dict({"text": [*others, "He won."] * 3})
+    augmenter = ReflectionAugmenter(["gender", "number"])
+    jobs = {
+        4: lambda: augmenter.augment([*others, "He won."]),
+        12: lambda: augmenter.augment_dataset(rows, batch_size=2)["text"][:5],
+        24: lambda: augmenter.augment_dataset(DatasetDict(a=rows, b=rows), num_proc=2)["a"]["text"],
+        2: lambda: rows.map(augmenter, batched=True, batch_size=2)["text"],
+    }
+    for count, job in jobs.items():
+        with pytest.warns(UserWarning, match="not in English") as caught:
+            assert list(job())[:5] == [*others, "She won."]
+        assert re.findall(r"(\d+) rows are", " ".join(str(w.message) for w in caught)) == [str(count)]
+    assert "she" in ReflectionAugmenter(language_guard=False).augment(SPANISH)
+    assert "1 row is not in English" in command("augment", SPANISH)[2]
+    assert "she" in command("augment", SPANISH, "--no-language-guard")[1]
+
+
+def test_english_is_never_skipped(shared_rows):
+    texts = [row["sentence1"] for row in shared_rows("data/sts/STSBenchmark/validation.jsonl")]
+    texts += ["he", "my son", "man o man", "Le Mans king", "lol he dumb af", "sushi boy", "Ok, mom"]
+    with warnings.catch_warnings(action="error"):
+        assert ReflectionAugmenter().augment(texts)[-1] == "Ok, dad"
+
+
+def test_own_pairs_work_in_any_language(toy):
+    from st_subspace import Reflector, WordVectors
+
+    pairs = [("könig", "königin"), ("राजा", "रानी"), ("él", "ella"), ("acteur", "actrice")]
+    names = dict(zip((f"{side}{n}" for n in range(4) for side in "lr"), sum(pairs, ()), strict=True))
+    vectors = WordVectors([names.get(word, word) for word in toy.words], toy.matrix)
+    reflector = Reflector.fit(pairs + [(f"l{n}", f"r{n}") for n in range(4, 30)], vectors)
+    texts = ["Der König ist nicht hier.", "वह राजा है", "Yo veo a él y a los niños.", "Voilà l'acteur."]
+    with warnings.catch_warnings(action="error"):
+        assert ReflectionAugmenter(reflector).augment(texts) == [
+            "Der Königin ist nicht hier.",
+            "वह रानी है",
+            "Yo veo a ella y a los niños.",
+            "Voilà l'actrice.",
+        ]
