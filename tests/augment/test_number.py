@@ -35,6 +35,12 @@ WITH_A_MODEL = [
     ("By the way, he left.", ""),
     ("On the other hand, she won.", ""),
     ("As a result, they took part in it.", ""),
+    ("He came by the way.", ""),
+    ("She works as a teacher.", ""),
+    ("He bought a ship, the Aurora.", ""),
+    ("He has a pilot's license.", "He has pilots' licenses.", ""),
+    ("The girls sang together.", ""),
+    ("The reason is that he left.", ""),
     ("She was among friends.", ""),
 ]
 

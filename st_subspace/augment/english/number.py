@@ -46,7 +46,15 @@ def rule(sentence: Sentence, start: int, stop: int, entry: Entry) -> Choice:
     phrase = Phrase.around(sentence, start, stop, entry)
     if phrase is None:
         return None
-    return number_checked.doubt(phrase) if sentence.can_ask else _if_safe(phrase)
+    if not sentence.can_ask:
+        return _if_safe(phrase)
+    # The model lets "by the ways" pass.
+    is_idiom = phrase.determiner == "the" and sentence.tag(phrase.opening - 1) in ("IN", "TO")
+    return None if is_idiom and _is_expression(phrase) else number_checked.doubt(phrase)
+
+
+def _is_expression(phrase: Phrase) -> bool:
+    return f"{phrase.sentence[phrase.first - 1]} {phrase.sentence[phrase.start]}" in _EXPRESSIONS
 
 
 def _if_safe(phrase: Phrase) -> Change | None:
@@ -54,8 +62,7 @@ def _if_safe(phrase: Phrase) -> Change | None:
     sentence, start, stop = phrase.sentence, phrase.start, phrase.stop
     if sentence[stop] in ("of", "'", "'s") or not _has_plain_opening(phrase):
         return None
-    is_fixed = f"{sentence[phrase.first - 1]} {sentence[start]}" in _EXPRESSIONS
-    if is_fixed or _is_counted(sentence, phrase.opening, start):
+    if _is_expression(phrase) or _is_counted(sentence, phrase.opening, start):
         return None
     edits, verb = phrase.edits(), _verb(sentence, phrase.opening, stop, phrase.to_plural)
     if edits is None or verb is None or _is_referred_to_later(sentence, stop):

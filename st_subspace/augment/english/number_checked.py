@@ -19,11 +19,12 @@ from st_subspace.words.lexicon import is_uncountable, lemmas
 
 # All are in nats, and were chosen on validation sentences.
 _AGREES, _UNRELATED = 3.0, 1.5  # how far the noun's number swings another word's
-_MAY_REFER = 1.0  # the swing of a pronoun that cannot follow, at which the noun stays
+_MAY_REFER = 0.5  # the swing of a pronoun that cannot follow, at which the noun stays
 _UNLIKELY_VERB = -3.0  # the log-probability of a verb, where the tagger sees a noun
 _NUMBER_ODDS = -3.5  # of any noun in the new number, against any in the old
 _ARTICLE = -4.0  # the log-probability of an inserted "a"
 _UNKNOWN = -50.0  # below this, the model has no single piece for the word
+_FORESEEN, _FIXED_ODDS = -1.0, -3.5  # a word this likely, whose other form is not, is a set phrase
 _MOST_PROBES = 6
 
 _VERBS = word_set("is was has does"), word_set("are were have do")
@@ -33,15 +34,18 @@ _PRONOUNS = (
 )
 _BEFORE_NO_VERB = ("DT", "PRP$", "POS", "TO", "MD", "IN", "JJ")
 _MANY = word_set("many few several various numerous multiple both among amongst between")
+_MUTUAL = word_set("together apart each")
 _LINKING = BE | word_set("become becomes became remain remains remained considered")
 
 
 def doubt(phrase: Phrase) -> Choice:
     sentence, edits = phrase.sentence, phrase.edits()
-    if edits is None or _is_counted(phrase):
+    if edits is None or _is_counted(phrase) or _is_named_twice(phrase):
         return None
     if sentence[phrase.stop] in ("'s", "'"):
         if sentence.tag(phrase.stop + 1)[0] not in "NJ":  # "is", or the end of a quotation
+            return None
+        if phrase.determiner in ("a", "an"):  # the thing owned would lose its article too
             return None
         edits += sentence.possessive(phrase.stop, phrase.entry.partner)
     before = _past_adverbs(sentence, phrase.opening - 1, -1)
@@ -64,8 +68,21 @@ def _is_counted(phrase: Phrase) -> bool:
         not phrase.determiner or sentence.tag(before - 1) in ("JJS", "CD", "DT")
     )
     return not phrase.to_plural and (
-        is_part or not _MANY.isdisjoint(sentence.lower[max(before, 0) : phrase.start])
+        is_part
+        or not _MANY.isdisjoint(sentence.lower[max(before, 0) : phrase.start])
+        or any(sentence[place] in _MUTUAL for place in rest_of_sentence(sentence, phrase.stop))
     )
+
+
+def _is_named_twice(phrase: Phrase) -> bool:
+    """As in "a tanker, the Sandra" and "he works as a cook". The other name keeps its number."""
+    sentence, before, stop = phrase.sentence, phrase.opening - 1, phrase.stop
+    if sentence.tag(stop) in FINITE:
+        return False
+    is_first = sentence[stop] == "," and sentence.tag(stop + 1) in ("DT", "NNP")
+    is_second = sentence[before] == "," and sentence.tag(before - 1)[0] == "N"
+    is_role = sentence[before] == "as" and sentence[before - 1] not in ("such", "well")
+    return is_first or is_role or (is_second and bool(phrase.determiner))
 
 
 def _may_agree(phrase: Phrase) -> list[int]:
@@ -109,21 +126,28 @@ def _probe(phrase: Phrase, edits: list[Edit], places: Sequence[int]) -> Choice:
     elif later and later[0] > place + 2:
         text = text[: sentence.start(later[0])] + "..."
     is_object = _is_object(phrase)
-    is_relative = place == phrase.stop + 1 and sentence[phrase.stop] in ("who", "which", "that")
+    link = phrase.stop + (sentence[phrase.stop] == ",")
+    is_relative = place == link + 1 and sentence[link] in ("who", "which", "that")
     is_own_verb = is_relative or (place == phrase.stop and not is_object)
     is_own_verb &= sentence.tag(place) in FINITE
+
+    # A verb in a later clause, or after "the rest of the ...", may well have another subject.
+    has_rival = sentence[phrase.opening - 1] == "of" or any(
+        word in CLAUSE_OPENERS for word in sentence.lower[phrase.stop : place - 1]
+    )
 
     def settle(answers: list[Answer]) -> Choice:
         before, after = (answer[1] - answer[0] for answer in answers)
         swing = after - before
         if is_pronoun and not edit:
-            return None if swing > _MAY_REFER and after > -3 else _probe(phrase, edits, later)
+            return None if swing > _MAY_REFER and after > -4 else _probe(phrase, edits, later)
         is_noun = sentence.tag(place)[0] == "N" and max(answers[0]) < _UNLIKELY_VERB
         still_fits = after < (-1 if is_object else -2)
         if not is_own_verb and (swing < _UNRELATED or is_noun or still_fits):
             return _probe(phrase, edits, later)
         agrees = swing > (_UNRELATED if is_pronoun or is_own_verb else _AGREES)
         agrees &= is_own_verb or after > (0 if is_object or is_pronoun else -1.5)
+        agrees &= is_own_verb or is_pronoun or not has_rival
         if not agrees or not edit or _links_nouns(phrase, place):
             return None
         return _probe(phrase, [*edits, edit], later)
@@ -156,6 +180,8 @@ def _links_nouns(phrase: Phrase, verb: int) -> bool:
     place = _past_adverbs(sentence, verb + 1, 1)
     if sentence[place].endswith("ing") and "VERB" in lemmas(sentence[place]):
         return False
+    if sentence[place] in ("to", "that", "what"):
+        return True
     place += sentence.tag(place) == "JJ"
     return sentence.tag(place) in ("DT", "NN", "NNS", "NNP", "PRP$", "CD")
 
@@ -180,7 +206,9 @@ def _fit(phrase: Phrase, edits: list[Edit]) -> Doubt:
     def settle(answers: list[Answer]) -> Choice:
         before, after, *article = answers
         if min(before[2], after[3]) > _UNKNOWN:
-            fits = after[3] - before[2] > _least_word_odds(phrase)
+            odds = after[3] - before[2]
+            is_fixed = before[2] > _FORESEEN and odds < _FIXED_ODDS and _is_object(phrase)
+            fits = odds > _least_word_odds(phrase) and not is_fixed
         else:
             fits = bool(phrase.determiner) or not phrase.to_plural
         fits &= after[1] - after[0] > _NUMBER_ODDS and all(one[0] > _ARTICLE for one in article)
@@ -196,7 +224,9 @@ def _least_word_odds(phrase: Phrase) -> float:
     may_be_mass = phrase.to_plural and is_uncountable(phrase.sentence[phrase.start])
     if phrase.to_plural and not phrase.determiner:
         return -1.5 if may_be_mass else -2.5
-    return -4.5 if may_be_mass else -5.5
+    if not phrase.determiner and is_uncountable(phrase.entry.partner):
+        return -2.5  # "glasses" are not several of "a glass"
+    return -3.5 if may_be_mass else -5.0
 
 
 def _blank(text: str, start: int, end: int, options: Sequence[Option], edits: list[Edit]) -> Blank:
