@@ -19,13 +19,17 @@ LABELS = Path(__file__).with_name("labels") / "number.jsonl"
 SIDES = ("sentence1", "sentence2")
 
 
-def drawn(data, count=100, seed=0):
-    """(row, side, text) of different sentences that the validation split does not have."""
+def drawn(data, count=100, seed=1):
+    """(row, side, text) of different sentences that neither validation nor an earlier seed has."""
     folder = data / "sts" / "STSBenchmark"
     seen = {row[side] for row in read_rows(folder / "validation.jsonl") for side in SIDES}
     rows = enumerate(read_rows(folder / "test.jsonl"))
     places = {row[side]: (n, side) for n, row in rows for side in SIDES if row[side] not in seen}
-    return [(*places[text], text) for text in random.Random(seed).sample(list(places), count)]
+    sample = []
+    for turn in range(seed + 1):
+        places = {text: place for text, place in places.items() if text not in sample}
+        sample = random.Random(turn).sample(list(places), count)
+    return [(*places[text], text) for text in sample]
 
 
 def checksum(text):
