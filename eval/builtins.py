@@ -20,6 +20,7 @@ from st_subspace.augment.pairs import (
 )
 from st_subspace.words.lexicon import forms, lemmas, usual_tags
 
+MIRRORED = [name for name in BUILTINS if (BUILTIN_FOLDER / f"{name}.tsv").exists()]
 FRAMES = {
     "JJ": ["it is neither {} nor [MASK].", "is it {} or [MASK]?"],
     "VB": ["they neither {} nor [MASK].", "will they {} or [MASK]?"],
@@ -123,4 +124,4 @@ if __name__ == "__main__":
     arguments.add_argument("names", nargs="*", help="the built-ins to make again")
     for name in arguments.parse_args().names:
         build(name, WordVectors.from_model())
-    print_table(["built-in", "seeds", "mirror", "added", "blocked"], map(counts, BUILTINS))
+    print_table(["built-in", "seeds", "mirror", "added", "blocked"], map(counts, MIRRORED))

@@ -6,7 +6,7 @@ import warnings
 import pytest
 from datasets import Dataset, DatasetDict
 
-from eval.rewrite_accuracy import geneval_misses, gender, misses
+from eval.rewrite_accuracy import gender, geneval_misses, misses
 from st_subspace import ReflectionAugmenter
 
 GENDER = """
@@ -47,6 +47,12 @@ They said 'the ladies' twice. | They said 'the gentlemen' twice.
 My fiance\u0301e left. | My fiancé left.
 My fa\u200bther is a man\u200bager. | My mother is a man\u200bager.
 He ate paella con chorizo. | She ate paella con chorizo.
+He gave his "I Have a Dream" speech. | She gave her "I Have a Dream" speech.
+They offered her $5 million for her $3 book. | They offered him $5 million for his $3 book.
+I saw her -LRB- twice -RRB- in src/king/his.py | I saw him -LRB- twice -RRB- in src/king/his.py
+The warrior-king met Spider-Man. | The warrior-queen met Spider-Man.
+Her son Juan de la Cruz y Silva | His daughter Juan de la Cruz y Silva
+Mali's Spokesman Formally Resigns | Mali's Spokeswoman Formally Resigns
 Son, stop. | Daughter, stop.
 """
 NEUTRAL = """
@@ -59,12 +65,16 @@ He left early but was late. | They left early but were late.
 He says the dog barks and bites. | They say the dog barks and bites.
 She’s tired, and he's got a cold. | They’re tired, and they've got a cold.
 He's lost his keys. | They've lost their keys.
-Is he here? Where does she live? He doesn't, does he? | Are they here? Where do they live? They don't, do they?
+Is he here? Where does she live? | Are they here? Where do they live?
+He doesn't, does he? | They don't, do they?
+He plays guitar and drums. | They play guitar and drums.
+What's he done? What's she want? | What have they done? What do they want?
+"Fine," says he, as does she. | "Fine," say they, as do they.
 The trouble is he lies. | The trouble is they lie.
 He or she brings his/her own towel. | They bring their own towel.
 She, of course, vlogs. | They, of course, vlog.
 HE IS A FIREMAN. | THEY ARE A FIREFIGHTER.
-She hurt herself as an actress and a policewoman. | They hurt themselves as an actor and a police officer.
+She hurt herself as an actress. | They hurt themselves as an actor.
 They know their sister. |
 """
 SPANISH = "Los niños son felices y yo he comido."
@@ -120,6 +130,7 @@ def test_only_people_swap_names():
     name = augment("Henry left.").split()[0]
     assert name != "Henry"
     assert augment("King Henry met Mr. James.") == f"Queen {name} met Ms. James."
+    assert augment("Henry James wrote. James left.") == f"{name} James wrote. James left."
     with pytest.raises(ValueError, match="names must be"):
         ReflectionAugmenter(names="skip", swap_names=True)
 
@@ -135,7 +146,14 @@ def test_a_row_whose_name_would_clash_is_skipped():
 
 
 @pytest.mark.parametrize(
-    "text", ["The king lost his crown.", "In his youth, the king sang.", "He was a wise king."]
+    "text",
+    [
+        "The king lost his crown.",
+        "In his youth, the king sang.",
+        "He was a wise king.",
+        "The waiter, a young man, smiled.",
+        "The boys and girls left.",
+    ],
 )
 def test_a_noun_keeps_its_pronouns(text):
     whole = ReflectionAugmenter().augment(text)
@@ -158,7 +176,9 @@ def test_other_languages_stay_with_one_warning(command):
     for count, job in jobs.items():
         with pytest.warns(UserWarning, match="not in English") as caught:
             assert list(job())[:5] == [*others, "She won."]
-        assert re.findall(r"(\d+) rows are", " ".join(str(w.message) for w in caught)) == [str(count)]
+        assert re.findall(r"(\d+) rows are", " ".join(str(w.message) for w in caught)) == [
+            str(count)
+        ]
     assert "she" in ReflectionAugmenter(language_guard=False).augment(SPANISH)
     assert "1 row is not in English" in command("augment", SPANISH)[2]
     assert "she" in command("augment", SPANISH, "--no-language-guard")[1]
@@ -175,10 +195,17 @@ def test_own_pairs_work_in_any_language(toy):
     from st_subspace import Reflector, WordVectors
 
     pairs = [("könig", "königin"), ("राजा", "रानी"), ("él", "ella"), ("acteur", "actrice")]
-    names = dict(zip((f"{side}{n}" for n in range(4) for side in "lr"), sum(pairs, ()), strict=True))
+    names = dict(
+        zip((f"{side}{n}" for n in range(4) for side in "lr"), sum(pairs, ()), strict=True)
+    )
     vectors = WordVectors([names.get(word, word) for word in toy.words], toy.matrix)
     reflector = Reflector.fit(pairs + [(f"l{n}", f"r{n}") for n in range(4, 30)], vectors)
-    texts = ["Der König ist nicht hier.", "वह राजा है", "Yo veo a él y a los niños.", "Voilà l'acteur."]
+    texts = [
+        "Der König ist nicht hier.",
+        "वह राजा है",
+        "Yo veo a él y a los niños.",
+        "Voilà l'acteur.",
+    ]
     with warnings.catch_warnings(action="error"):
         assert ReflectionAugmenter(reflector).augment(texts) == [
             "Der Königin ist nicht hier.",

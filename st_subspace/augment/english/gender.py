@@ -4,15 +4,15 @@ from st_subspace.augment.choices import Choice, if_plausible, likeliest
 from st_subspace.augment.edits import Change
 from st_subspace.augment.english import names, pronouns, titles
 from st_subspace.augment.english.sentence import Sentence
-from st_subspace.augment.pairs import Entry
+from st_subspace.augment.pairs import Entry, builtin_table
 from st_subspace.texts import word_set
 from st_subspace.words.lexicon import lemmas
 
 PRONOUNS = [
     Entry(word, partner, forward, "grammar")
     for forward, pairs in (
-        (True, {"he": "she", "him": "her", "his": "her", "himself": "herself"}),
-        (False, {"she": "he", "her": "his", "hers": "his", "herself": "himself"}),
+        (True, {"he": "she", "hes": "shes", "him": "her", "his": "her", "himself": "herself"}),
+        (False, {"she": "he", "shes": "hes", "her": "his", "hers": "his", "herself": "himself"}),
     )
     for word, partner in pairs.items()
 ]
@@ -24,10 +24,12 @@ _OTHER_PARTNERS = {"lady": "lord", "ladies": "lords", "sir": "dame", "countess":
 # Mostly no person's gender: they flip as titles, beside their partner, or if the model agrees.
 _OTHER_SENSES = word_set("count counts master masters mistress mistresses wizard")
 _SENSE_TOLERANCE = 2.5  # nats
-_PREFIXES = word_set("ex step great half grand co then all non foster")
+_PREFIXES = word_set("ex step great half grand co then all non foster one two three four five")
+_ROLES = word_set("elect elector bishop regent consort general designate only dominated led")
 _SUFFIXES = (("in", "-", "law"), ("to", "-", "be"))
 _EXPRESSIONS = word_set("""
     oh_boy oh_man mother_tongue mother_nature mother_earth sister_company sister_city sister_ship
+    sister_ships sister_cities sister_companies
     queen_bee drag_queen king_size queen_size best_man sea_lion sea_lions mountain_lion lady_bug
     father_christmas cowboy_hat cowboy_boots cowboy_hats witch_hunt witch_hunts witch_hazel
     guitar_hero prince_charming man_page man_pages con_man
@@ -110,6 +112,11 @@ def _is_short_title(sentence: Sentence, place: int) -> bool:
 
 
 def _in_compound(sentence: Sentence, start: int, stop: int) -> bool:
-    if sentence.joined(start - 1) and sentence[start - 2] not in _PREFIXES:
-        return True
-    return sentence.joined(stop) and tuple(sentence.lower[stop + 1 : stop + 4]) not in _SUFFIXES
+    """As in "man-made" and "Spider-Man". The king of "warrior-king" is still a king."""
+    if sentence.joined(stop) and tuple(sentence.lower[stop + 1 : stop + 4]) not in _SUFFIXES:
+        is_another_role = sentence[stop + 1].removesuffix("s") in _ROLES
+        return not is_another_role and sentence[stop + 1] not in builtin_table("gender").entries
+    if not sentence.joined(start - 1) or sentence[start - 2] in _PREFIXES:
+        return False
+    is_name = sentence.is_capitalised(start) and sentence[start] not in titles.TITLES
+    return is_name or sentence[start - 2] in ("he", "she") or sentence.usual(start - 2)[0] != "N"

@@ -12,7 +12,10 @@ _LANGUAGES = "ca cs da de es fi fil fr hu id is it lt lv nb nl pl pt ro sh sk sl
 _COMMON_WORDS = 5000  # of each
 _LEAD = 1.0  # in Zipf units: a word speaks for a language in which it is ten times as common
 _CHARACTERS = 2000
-_WORD = regex.compile(r"\p{L}[\p{L}\p{M}]*+")
+_WORD = regex.compile(r"(?<![\w'’.])\p{L}[\p{L}\p{M}]*+|(?<=\b\p{L}['’])\p{L}{3,}+")
+_PARTICLES = regex.compile(
+    r"(?<=\p{Lu}\p{Ll}{1,20})(?: (?:d[aeiu]|de[lr]|l[ae]|v[ao]n|y)){1,3}(?= \p{Lu})"
+)
 _LATIN = regex.compile(r"\p{Latin}")
 _ONLY_ENGLISH = frozenset(
     """the and with that this she his him herself himself they their were would which from you
@@ -25,10 +28,12 @@ def is_foreign(text: str) -> bool:
     start = text[:_CHARACTERS]
     if start.isascii() and _is_plainly_english(ascii_words(start)):
         return False
-    words = _WORD.findall(visible(start))
+    words = _WORD.findall(_PARTICLES.sub("", visible(start)))
     # A name says nothing of its sentence's language, unless capitals are everywhere.
     lower = [word for n, word in enumerate(words) if not n or not word[0].isupper()]
-    words = list(map(plain_word, words if start.isupper() else lower))
+    words = list(
+        dict.fromkeys(map(plain_word, words if 3 * len(lower) <= len(words) + 2 else lower))
+    )
     if _is_plainly_english(words):
         return False
     leads = list(map(_leads, words))

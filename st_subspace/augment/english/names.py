@@ -55,10 +55,21 @@ def is_first_name(sentence: Sentence, place: int) -> bool:
             is_male_by_name()
         )
         return is_office and sentence.is_name(after)  # "Prime Minister John Major"
-    if sentence[place - 1] in ("the", "a", "an"):
+    if sentence[place - 1] in ("the", "a", "an") or _is_a_surname_too(sentence, place):
         return False
     if word in _ALSO_ADJECTIVES and sentence.tag(after) in ("NN", "NNS", "JJ"):
         return False
     if word in usual_tags() and not sentence.is_name(place):  # "Mark the page"
         return sentence.tag(after) in ("VBZ", "VBD", "MD", "POS", "CC", "NNP")
     return True
+
+
+def _is_a_surname_too(sentence: Sentence, place: int) -> bool:
+    """As the second "James" is in "Henry James wrote it. James was ill"."""
+    for other in range(max(1, place - 200), place) if not sentence.is_name(place + 1) else ():
+        before = other - 1 - (sentence[other - 1] == ".")
+        if sentence[other] == sentence[place] and sentence.is_capitalised(before):
+            is_first_name = before == other - 1 and sentence[before] in is_male_by_name()
+            if is_first_name or sentence[before] in titles.HONORIFICS:
+                return True
+    return False

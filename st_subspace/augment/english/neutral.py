@@ -20,18 +20,20 @@ _PHRASES = {
     for order in (pair.split(), pair.split()[::-1])
     for joiner in (" or ", "/")
 } | dict.fromkeys(["s/he", "(s)he", "he and she", "she and he"], "they")
+_PHRASES |= {"hes": "theyre", "shes": "theyre", "neither he nor she": "neither of them"}
 PRONOUNS = [Entry(word, new, True, "grammar") for word, new in (_SINGLE | _PHRASES).items()]
 
 _PLURAL = {"is": "are", "was": "were", "has": "have", "does": "do", "doesnt": "dont"}
 _PLURAL |= {"isn't": "aren't", "wasn't": "weren't", "hasn't": "haven't", "doesn't": "don't"}
 _PLURAL |= {"isnt": "arent", "wasnt": "werent", "hasnt": "havent"}
 _INVERTING = word_set(
-    "what why how where when who which whom so nor neither only never , or and but"
+    "what why how where when who which whom so nor neither only never , or and but as than"
 )
 _BETWEEN = word_set("himself herself too alone who then even first still just also kinda")
+_REPORTING = word_set("says asks replies cries adds")
 _JOINERS = word_set("and but or then yet nor , &")
 _NEW_CLAUSE = SUBJECTS | word_set("which whose there")
-_MOSTLY_PERFECT = word_set("been got gotten had become come seen ever")
+_MOSTLY_PERFECT = word_set("been got gotten had become come seen ever spoken written decided tried")
 _REACH = 60  # tokens that are searched for more verbs
 
 
@@ -102,6 +104,8 @@ def _past_adverbs(sentence: Sentence, place: int) -> int:
 def _is_inverted(sentence: Sentence, start: int, verb: int) -> bool:
     """As in "Is he here?", but not in "The trouble is he lies"."""
     before, word = sentence[start - 1], sentence[verb]
+    if before in _REPORTING and sentence[start - 2] in ('"', "”", ","):
+        return sentence.usual(verb) in (".", "TO", "IN")
     if before not in _PLURAL and before != "'s":
         return False
     is_finite = word in _PLURAL or word == "'s" or sentence.usual(verb) in ("VBZ", "MD")
@@ -121,7 +125,9 @@ def _agreeing(sentence: Sentence, place: int, following: int) -> Edit | None:
     if word == "'s":
         new = "'ve" if _is_perfect(sentence, following) else "'re"
         if sentence[place - 1] not in ("he", "she"):  # "where's he" has no short plural
-            new = {"'ve": " have", "'re": " are"}[new]
+            tag = sentence.usual(following)
+            is_done = new == "'ve" or sentence[following] in ("done", "said", "made", "taken")
+            new = " have" if is_done else " do" if tag in ("VB", "VBP") else " are"
     elif not (new := _plural(word) or _guessed_plural(word) or ""):
         return None
     apostrophe = "’" if "’" in sentence.written(place) else "'"
@@ -134,6 +140,8 @@ def _is_perfect(sentence: Sentence, place: int) -> bool:
         return True
     if sentence.usual(place) not in ("VBN", "VBD") or sentence[place + 1] == "by":
         return False
+    if sentence[place + 1] in ("twice", "once", "again"):
+        return True
     if word in ("called", "named", "considered", "supposed", "used", "gone"):
         return word == "gone" and after == "TO"
     has_object = after in ("DT", "PRP", "PRP$", "NN", "NNS", "NNP", "CD", "JJ", "JJR", "WP")
@@ -186,8 +194,15 @@ def _joined_verbs(sentence: Sentence, verb: int, is_present: bool) -> Iterator[t
 def _looks_like_a_verb(sentence: Sentence, edit: Edit) -> bool:
     """As "walks" does in "she smiles and walks home", but "dogs" not in "cats and dogs"."""
     place = sentence.place_of(edit)
-    if sentence.usual(place) == "VBZ" or sentence.usual(place + 1) in ("DT", "PRP", "PRP$"):
+    following = sentence.usual(place + 1)
+    if following in ("DT", "PRP", "PRP$", "RB", "TO"):
         return True
     before = place - 2 - (sentence[place - 2] == ",")
-    is_after_a_noun = sentence.tag(before) == "NNS" and sentence[before - 1] not in SUBJECTS
-    return not is_after_a_noun and sentence[place + 1] != "of"
+    is_first_verb = sentence[before - 1] in SUBJECTS or sentence.usual(before - 1) == "RB"
+    if sentence.usual(before) not in ("NN", "NNS") or is_first_verb or sentence[before] == "home":
+        return sentence[place + 1] != "of"
+    # After a noun with no article, another such noun is likelier than a verb with no object.
+    is_bare = (
+        sentence.usual(before - 1) not in ("DT", "PRP$", "JJ") or sentence.usual(before) == "NNS"
+    )
+    return following[0] in "NJ" if is_bare else sentence.usual(place) == "VBZ" or following != "."

@@ -10,8 +10,7 @@ from st_subspace.augment.tokens import HIDDEN, MARKUP
 from st_subspace.texts import word_set
 from st_subspace.words.lexicon import forms, is_uncountable, lemmas
 
-MASCULINE = word_set("he him his himself")
-FEMININE = word_set("she her hers herself")
+MASCULINE = word_set("he hes him his himself")
 
 
 def _inflected(verbs: str) -> frozenset[str]:
@@ -66,23 +65,29 @@ _RULES_LEAD = 1.0  # nats by which the model must prefer the other role
 
 
 def by_role(sentence: Sentence, place: int, owning: Change, alone: Change) -> Choice:
-    """One of the two changes. Where "her" could have either role, the model is asked."""
+    """One of the two changes. Where the word could have either role, the model is asked."""
     owns = owns_what_follows(sentence, place)
-    if not sentence.can_ask or sentence[place] != "her" or _is_clear(sentence, place):
+    if not sentence.can_ask or _is_clear(sentence, place):
         return owning if owns else alone
 
     def settle(answers: list[Answer]) -> Change:
-        his, him = answers[0]
-        return owning if his - him + (_RULES_LEAD if owns else -_RULES_LEAD) > 0 else alone
+        as_owner, as_other = answers[0]
+        return (
+            owning if as_owner - as_other + (_RULES_LEAD if owns else -_RULES_LEAD) > 0 else alone
+        )
 
-    return Doubt(
-        [blank(sentence.text, sentence.start(place), sentence.end(place), ["his", "him"])], settle
-    )
+    words = ["his", "him"] if sentence[place] == "her" else ["her", "hers"]  # which differ by role
+    return Doubt([blank(sentence.text, sentence.start(place), sentence.end(place), words)], settle)
 
 
 def _is_clear(sentence: Sentence, place: int) -> bool:
     following = _next_word(sentence, place + 1)
     if following is None or sentence[following] in ("own", "or", "and"):
+        return True
+    if sentence[place] == "his":  # it stands alone mostly after a few words, and not before a noun
+        may_stand_alone = sentence[place - 1] in BE or sentence[place - 1] in ("of", "than", "like")
+        return not may_stand_alone or sentence.usual(following)[0] != "V"
+    if _is_given_or_wished(sentence, place, following):
         return True
     if sentence[place - 1] in _SELDOM_TWO_OBJECTS and sentence[following] in _GIVEN:
         return True
@@ -99,11 +104,21 @@ def _next_word(sentence: Sentence, place: int) -> int | None:
         if word[0].isalnum() or word[0] == HIDDEN:
             is_new_sentence = here > place and sentence.gap(here) and sentence.is_capitalised(here)
             return None if is_new_sentence else here
-        opens = gap.strip(MARKUP) and not sentence.gap(here + 1).strip(MARKUP)  # as in ".NET"
+        opens = (
+            word == "." and gap.strip(MARKUP) and not sentence.gap(here + 1).strip(MARKUP)
+        )  # as in ".NET"
         closes = word in ('"', "'") and not gap and here == place
         if (word in _CLAUSE_ENDS or closes) and not (opens and sentence[here + 1][:1].isalnum()):
             return None
     return None
+
+
+def _after_quotation(sentence: Sentence, place: int) -> int | None:
+    """The place after a short quotation that opens here."""
+    closing = {'"': '"', "'": "'", "“": "”", "‘": "'"}.get(sentence[place])
+    if not closing or not sentence.gap(place) or sentence.gap(place + 1).strip(MARKUP):
+        return None
+    return next((n + 1 for n in range(place + 2, place + 16) if sentence[n] == closing), None)
 
 
 def _is_symbol(sentence: Sentence, place: int) -> bool:
@@ -117,10 +132,12 @@ def owns_what_follows(sentence: Sentence, place: int) -> bool:
     if sentence[following] in joiners and sentence[following + 1] in POSSESSIVES:
         following += 2
     found = _next_word(sentence, following)
+    if (after := _after_quotation(sentence, following)) and sentence.usual(after) in ("NN", "NNS"):
+        return True  # 'his "I have a dream" speech'
     if sentence[place] == "his":
         stands_alone = sentence[place - 1] in BE or sentence[place - 1] in ("of", "'s", "than")
-        if _is_symbol(sentence, following) and not stands_alone:
-            return True  # the symbol may be the thing
+        if (after or _is_symbol(sentence, following)) and not stands_alone:
+            return True  # the quotation or the symbol is the thing
         if found is not None and stands_alone and _begins_a_predicate(sentence, found):
             return False
     if found is None:
@@ -129,10 +146,10 @@ def owns_what_follows(sentence: Sentence, place: int) -> bool:
         return False
     following = found
     word, tag = sentence[following], sentence.usual(following)
-    if word == "own" or word[0] == HIDDEN or sentence.joined(following + 1):
-        return True
     if sentence[place] == "her" and _is_given_or_wished(sentence, place, following):
         return False
+    if word == "own" or word[0] == HIDDEN or sentence.joined(following + 1):
+        return True
     if word in ("every", "last", "next"):
         return (
             sentence[place] == "his"
@@ -157,8 +174,11 @@ def _is_given_or_wished(sentence: Sentence, place: int, following: int) -> bool:
     if verb in _WISH:
         return sentence[following] in _WISHED
     is_counted = sentence.usual(following) == "CD" or sentence[following] in ("several", "many")
+    is_counted |= sentence.text[sentence.start(following)] == "$"
     if is_counted and (verb in _TAKE_TWO_OBJECTS or verb in _SELDOM_TWO_OBJECTS):
         head = _head(sentence, following)
+        if head is not None and sentence.text[sentence.start(following)] == "$":
+            return head == following or sentence[head].endswith("illion")
         return head is None or _is_second_object(sentence, place, head)
     return (
         verb in _TAKE_AN_ADJECTIVE

@@ -1,6 +1,7 @@
 """Which of a row's gendered words may stand for one person, and so must change together."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 from st_subspace.augment.edits import Change
@@ -42,6 +43,12 @@ def tied(row: Sequence[Sentence], changes: RowChanges, skips_names: bool) -> Row
                 keys[change.key] = key
         if skips_names and side and _has_clashing_name(row, side):
             return [[] for _ in changes]
+    for sentence, found in zip(row, changes, strict=True):
+        for one, other in pairwise(found):  # or "boys and girls" could become "girls and girls"
+            gap = sentence.text[one.edits[0].end : other.edits[0].start].strip(" .").lower()
+            if one.forward != other.forward and gap in ("and", "or", "&", "/"):
+                old, new = keys.get(other.key, other.key), keys.get(one.key, one.key)
+                keys = {k: new if v == old else v for k, v in keys.items()} | {old: new}
     least: dict[str, float] = {}
     for change in (change for found in changes for change in found):
         key = keys.get(change.key, change.key)
@@ -66,7 +73,8 @@ def _is_equated(sentence: Sentence, place: int) -> bool:
     before = place - 1
     while before > place - 5 and sentence.usual(before) in ("DT", "JJ", "RB", "JJS", "PRP$"):
         before -= 1
-    return sentence[before] in _EQUATING and sentence.usual(place)[0] != "P"
+    is_apposed = sentence[before] == "," and sentence[before + 1] in ("a", "an")
+    return (is_apposed or sentence[before] in _EQUATING) and sentence.usual(place)[0] != "P"
 
 
 def _is_another(row: Sequence[Sentence], text: int, place: int, pronouns: list[_Mention]) -> bool:
