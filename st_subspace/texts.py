@@ -79,7 +79,8 @@ def copy_case(model: str, word: str) -> str:
     """`word` in capitals, or with a first capital, if `model` is. A name keeps its own."""
     if model.isupper() and len(model) > 1:
         return word.upper()
-    return word[:1].upper() + word[1:] if model[:1].isupper() else word
+    is_brand = word[:1].islower() and word[1:2].isupper()  # such as "iPhone"
+    return word[:1].upper() + word[1:] if model[:1].isupper() and not is_brand else word
 
 
 def word_set(text: str) -> frozenset[str]:

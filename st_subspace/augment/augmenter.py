@@ -6,6 +6,7 @@ import re
 import unicodedata
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -13,9 +14,12 @@ from st_subspace.augment import english
 from st_subspace.augment.attribute import Attribute
 from st_subspace.augment.checking import DEFAULT_MODEL, MaskedCheck
 from st_subspace.augment.edits import Rewrite
-from st_subspace.augment.pairs import BUILTINS, ReflectorTable, builtin_digest
+from st_subspace.augment.listed import listed_table
+from st_subspace.augment.nested import Reach
+from st_subspace.augment.pairs import BUILTINS, PairTable, ReflectorTable, builtin_digest
 from st_subspace.augment.versions import distinct, row_versions
 from st_subspace.encoding.notices import FirstBatch, OtherLanguageWarning, notify
+from st_subspace.files.pairs import GivenPairs
 from st_subspace.texts import as_texts, in_batches
 
 if TYPE_CHECKING:
@@ -31,12 +35,13 @@ class ReflectionAugmenter:
 
     Args:
         attribute: "gender", "number", "antonym", "capital", "neutral", a Reflector or its
-            folder; or a list of these, to apply in turn.
+            folder, or a file of pairs; or a list of these, to apply in turn.
         direction: "both", "forward" (male to female, singular to plural, capital to country, or
             from a reflector's first words to its second) or "backward".
         probability: The chance that each different word changes.
         max_edits: The most words that change in a text. Pronouns count; articles and verbs do not.
-        min_confidence: Skip the mirror's pairs below this. Listed pairs have 1.
+        min_confidence: Skip the mirror's pairs below this. Listed pairs have 1. The default is a
+            fitted attribute's own, and 0 for a built-in.
         protected_words: Words and phrases that stay, in any letter case.
         protected_patterns: Regular expressions whose matches stay.
         names: For gender: "keep" first names, which is the default; "swap" them too; or "skip" a
@@ -48,6 +53,8 @@ class ReflectionAugmenter:
         columns: What to rewrite when the augmenter is passed to `map` or `set_transform`.
         tags: The columns with an item for each token, if `columns` hold token lists; or a dict
             from each to its tags' names. The default is inferred.
+        roles: In conversations, whose messages to rewrite. The default is all but tools'.
+        lists: Whether a list of strings holds the "tokens" of one text, or several "texts".
         seed: With a row's text, this decides every random choice.
     """
 
@@ -60,7 +67,7 @@ class ReflectionAugmenter:
         direction: str = "both",
         probability: float = 1.0,
         max_edits: int | None = None,
-        min_confidence: float = 0.0,
+        min_confidence: float | None = None,
         protected_words: Iterable[str] = (),
         protected_patterns: Iterable[str | re.Pattern[str]] = (),
         names: str | None = None,
@@ -70,13 +77,17 @@ class ReflectionAugmenter:
         language_guard: bool = True,
         columns: str | Sequence[str] = "text",
         tags: "str | Tags | None" = None,
+        roles: str | Sequence[str] | None = None,
+        lists: str = "tokens",
         seed: int = 0,
     ) -> None:
         if direction not in ("both", "forward", "backward"):
             raise ValueError(
                 f"direction must be 'both', 'forward' or 'backward', not {direction!r}."
             )
-        if not (0 <= probability <= 1 and 0 <= min_confidence <= 1 and (max_edits or 0) >= 0):
+        if not (
+            0 <= probability <= 1 and 0 <= (min_confidence or 0) <= 1 and (max_edits or 0) >= 0
+        ):
             raise ValueError(
                 "probability and min_confidence run from 0 to 1, and max_edits from 0."
             )
@@ -106,7 +117,7 @@ class ReflectionAugmenter:
                 direction,
                 probability,
                 max_edits,
-                min_confidence,
+                _least_confidence(source, min_confidence),
                 protected,
                 checker,
                 language_guard,
@@ -115,8 +126,30 @@ class ReflectionAugmenter:
         ]
         self._first_batch = FirstBatch()
         self.columns, self.seed = as_texts(columns, "columns"), seed
-        self.tags = _tags(tags)
+        self.tags, self._reach = _tags(tags), _reach(Reach(), roles, lists)
         self._version = _ALGORITHM, builtin_digest()
+
+    @classmethod
+    def from_pairs(cls, pairs: GivenPairs | os.PathLike[str], **options: Any) -> Self:
+        """Flip only these pairs, both ways, with their letter case, plurals and articles.
+
+        `pairs` is a list such as [("tea", "coffee")], a dict, or the path of a table with two
+        columns. No mirror is fitted and nothing is downloaded. `options` are the constructor's.
+        """
+        return cls([listed_table(pairs)], **options)
+
+    def one_way(self, direction: str) -> Self:
+        """A copy that makes only those of its edits that go "forward", or only "backward"."""
+        if direction not in ("forward", "backward"):
+            raise ValueError(f"direction must be 'forward' or 'backward', not {direction!r}.")
+        limited = copy.copy(self)
+        limited._attributes = [
+            replace(one, direction=direction)
+            if one.direction in ("both", direction)
+            else replace(one, probability=0)
+            for one in self._attributes
+        ]
+        return limited
 
     def then(self, other: "ReflectionAugmenter") -> Self:
         """An augmenter that applies this one and then `other`, each with its own options."""
@@ -201,13 +234,16 @@ class ReflectionAugmenter:
         tags: "str | Tags | None" = None,
         source_column: str | None = None,
         id_column: str | None = None,
+        roles: str | Sequence[str] | None = None,
+        lists: str | None = None,
         batch_size: int = 1000,
     ) -> Any:
         """Rewrite a Dataset, an IterableDataset or a dict of them.
 
         Args:
             columns: Texts or token lists, rewritten consistently within a row. SQuAD's `answers`
-                follow `context`, and `tags` follow the tokens.
+                follow `context`, and `tags` follow the tokens. "messages.content" reaches into
+                lists and structs.
             keep_original: Put the changed rows after their original, and not in its place.
             variants: The most rewrites of each row.
             drop_unchanged: Leave out the rows in which nothing changed.
@@ -219,6 +255,7 @@ class ReflectionAugmenter:
             source_column: The name of a new column with the id, or else the number, of the row
                 that each row came from.
             id_column: A column of ids, in which each added row gets a new one.
+            roles: As in the constructor, whose value is the default. So is `lists`.
         """
         from st_subspace.augment.dataset_rows import rewrite_dataset
 
@@ -234,6 +271,8 @@ class ReflectionAugmenter:
             id_column=id_column,
             spans=spans,
             label_map=label_map,
+            roles=roles,
+            lists=lists,
         )
         return rewrite_dataset(rewriter, dataset, num_proc, batch_size, self._warn_of_foreign)
 
@@ -242,6 +281,8 @@ def row_rewriter(
     augmenter: ReflectionAugmenter,
     columns: str | Sequence[str] | None = None,
     tags: "str | Tags | None" = None,
+    roles: str | Sequence[str] | None = None,
+    lists: str | None = None,
     **options: Any,
 ) -> "RowRewriter":
     """An option that is None takes the augmenter's value, or the default."""
@@ -251,8 +292,14 @@ def row_rewriter(
         augmenter.rewrite_rows,
         augmenter.columns if columns is None else as_texts(columns, "columns"),
         tags=augmenter.tags if tags is None else _tags(tags),
+        reach=_reach(augmenter._reach, roles, lists),
         **{name: value for name, value in options.items() if value is not None},
     )
+
+
+def _reach(default: Reach, roles: str | Sequence[str] | None, lists: str | None) -> Reach:
+    chosen = default.roles if roles is None else sorted(as_texts(roles, "roles"))
+    return Reach(chosen, lists or default.lists)
 
 
 def _tags(tags: "str | Tags | None") -> "Tags | None":
@@ -263,12 +310,22 @@ def _characters(row: Sequence[str]) -> int:
     return sum(map(len, row))
 
 
-def _source(attribute: Any) -> str | ReflectorTable:
+def _least_confidence(source: str | PairTable, given: float | None) -> float:
+    if given is not None:
+        return given
+    return 0 if isinstance(source, str) else source.least_confidence
+
+
+def _source(attribute: Any) -> str | PairTable:
+    if isinstance(attribute, PairTable):
+        return attribute
     if isinstance(attribute, str) and attribute.lower() in BUILTINS:
         if Path(attribute, "reflector.json").exists():
             message = f"{attribute!r} is the built-in. For the folder, write './{attribute}'."
             warnings.warn(message, stacklevel=3)
         return attribute.lower()
+    if isinstance(attribute, str | os.PathLike) and Path(attribute).is_file():
+        return listed_table(attribute)
     if isinstance(attribute, str | os.PathLike) and Path(attribute).is_dir():
         from st_subspace.reflection.reflector import Reflector
 
@@ -276,7 +333,7 @@ def _source(attribute: Any) -> str | ReflectorTable:
     if not hasattr(attribute, "counterparts"):
         raise ValueError(
             f"There is no attribute {attribute!r}. Give one of {', '.join(BUILTINS)}, a Reflector, "
-            "or the folder that `st-subspace fit` saved."
+            "the folder that `st-subspace fit` saved, or a file of pairs. For a list, use from_pairs."
         )
     return ReflectorTable(attribute)
 

@@ -131,7 +131,7 @@ def _may_have_tokens(rewriter: RowRewriter, features: Any) -> bool:
 
 def _new_features(rewriter: RowRewriter, dataset: Any) -> Any:
     features = dataset.features.copy()
-    rewriter.check(list(features))
+    rewriter.within(features).check(list(features))
     if rewriter.edits_column:
         fields = {name: datasets.Value(kind) for name, kind in EDIT_FIELDS.items()}
         features[rewriter.edits_column] = datasets.List(fields)

@@ -8,6 +8,7 @@ from typing import Any
 from datasets.formatting.formatting import LazyDict, LazyRow
 
 from st_subspace.augment.batch import Batch, is_sequence
+from st_subspace.augment.nested import is_message
 from st_subspace.augment.rows import RowRewriter
 from st_subspace.augment.survey import are_entity_tags
 
@@ -19,6 +20,7 @@ def class_names(features: Mapping[str, Any] | None) -> dict[str, list[str]]:
 
 
 def rewrite_in_place(rewriter: RowRewriter, given: Mapping[str, Any]) -> Mapping[str, Any]:
+    rewriter = rewriter.within(given.keys())
     if isinstance(given, LazyDict):
         return _rewrite_lazy(rewriter, given)
     if len(given) == 1:  # a transform is given each column alone when that is all that is read
@@ -64,6 +66,8 @@ def _is_row(rewriter: RowRewriter, given: Mapping[str, Any]) -> bool:
     if not all(map(is_sequence, columns)) or len(set(map(len, columns))) > 1:
         return True
     items = [item for name in rewriter.columns for item in given[name]]
+    if any(map(is_message, items)):
+        return True
     if not all(isinstance(item, str) and len(item.split()) <= 1 for item in items):
         return False
     says_tokens = rewriter.tags is not None or "tokens" in rewriter.columns

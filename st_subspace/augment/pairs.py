@@ -34,6 +34,8 @@ class Entry(NamedTuple):
 class PairTable:
     """Entries by `phrase_key`. The first entry for a word wins."""
 
+    least_confidence = 0.0  # what an entry needs in running text, unless the user says otherwise
+
     def __init__(self, entries: Iterable[Entry] = ()) -> None:
         self.entries: dict[str, Entry] = {}
         self.longest: dict[str, int] = {}  # tokens in the longest phrase that starts with a word

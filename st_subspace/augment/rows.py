@@ -1,7 +1,8 @@
 """The one path from rows to their rewrites: which rows come out, and which cells change."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from typing import Any, NamedTuple
 
 from st_subspace.augment.batch import Batch
@@ -14,6 +15,7 @@ from st_subspace.augment.following import (
     follow_spans,
     follow_tags,
 )
+from st_subspace.augment.nested import Location, Path, Reach, replaced, require_path, split_columns
 from st_subspace.augment.survey import Survey
 from st_subspace.encoding.notices import FirstBatch
 from st_subspace.texts import check_columns
@@ -28,6 +30,13 @@ class OutputRow(NamedTuple):
 
     source: int
     cells: Cells
+
+
+class _Text(NamedTuple):
+    column: str
+    location: Location  # in its cell
+    value: Any  # a text or a list of tokens
+    text: str
 
 
 @dataclass(frozen=True)
@@ -47,7 +56,16 @@ class RowRewriter:
     label_map: Mapping[str, Mapping[Any, Any]] = field(default_factory=dict)
     trusts_one_row: bool = False  # the batches are large, so a lone row is all that there is
     survey: Survey = field(default_factory=Survey)
+    reach: Reach = field(default_factory=Reach)
+    paths: Mapping[str, list[Path]] = field(default_factory=dict)  # into columns; see `within`
     notice: FirstBatch = field(default_factory=FirstBatch)
+
+    def within(self, present: Collection[str]) -> "RowRewriter":
+        """With each name such as "messages.content" split into a column and a path into it."""
+        if all(name in present for name in self.columns):
+            return self
+        paths = split_columns(self.columns, present)
+        return replace(self, columns=list(paths), paths=paths)
 
     def check(self, present: list[str]) -> None:
         ids = [self.id_column] if self.id_column else []
@@ -65,10 +83,13 @@ class RowRewriter:
         """A rewriter that has seen all the rows first, so that no batch size changes its result."""
         rewriter = replace(self, survey=Survey(complete=True), trusts_one_row=True)
         for batch in batches:
-            rewriter._observe(batch)
+            rewriter.within(batch.columns)._observe(batch)
         return rewriter
 
     def __call__(self, batch: Batch) -> list[OutputRow]:
+        return self.within(batch.columns)._rewrite(batch)
+
+    def _rewrite(self, batch: Batch) -> list[OutputRow]:
         self.check(list(batch.columns))
         if not self.survey.complete:
             self._observe(batch)
@@ -81,7 +102,9 @@ class RowRewriter:
         names += [self.id_column] if self.id_column else []
         opened = {name: batch.values(name) for name in names}
         rows = [dict(zip(opened, row, strict=True)) for row in zip(*opened.values(), strict=True)]
-        texts = [self._texts(row, batch.place(n)) for n, row in enumerate(rows)]
+        self._check_nesting(opened)
+        found = [self._texts(row, batch.place(n)) for n, row in enumerate(rows)]
+        texts = [[one.text for one in row] for row in found]
         labels = {
             name: encoded_labels(changes, batch.class_names.get(name), name)
             for name, changes in self.label_map.items()
@@ -92,7 +115,8 @@ class RowRewriter:
         for n, versions in enumerate(rewrites):
             edited = (version for version in versions if any(new.edits for new in version))
             try:
-                changed = [self._changed(rows[n], v, answers, tags, labels, batch) for v in edited]
+                placed = (zip(found[n], version, strict=True) for version in edited)
+                changed = [self._changed(rows[n], v, answers, tags, labels, batch) for v in placed]
                 output += [OutputRow(n, cells) for cells in self._rows(rows[n], changed, batch, n)]
             except ValueError as error:
                 raise ValueError(f"{batch.place(n)}: {error}") from None
@@ -100,13 +124,28 @@ class RowRewriter:
 
     def texts(self, batch: Batch) -> list[list[str]]:
         """Each row's texts, as they would be rewritten."""
-        cells = zip(*map(batch.values, self.columns), strict=True)
-        return [list(map(text_of, row)) for row in cells]
+        own = self.within(batch.columns)
+        cells = zip(*map(batch.values, own.columns), strict=True)
+        rows = (dict(zip(own.columns, row, strict=True)) for row in cells)
+        return [[one.text for name in row for one in own._found(name, row[name])] for row in rows]
+
+    def _found(self, column: str, cell: Any) -> list[_Text]:
+        inside = (self.reach.find(cell, path) for path in self.paths.get(column, [()]))
+        values = dict(chain.from_iterable(inside))
+        return [_Text(column, at, value, text_of(value)) for at, value in values.items()]
+
+    def _check_nesting(self, columns: Mapping[str, list[Any]]) -> None:
+        for name, paths in self.paths.items():
+            for path in paths:
+                require_path(columns[name], name, path)
+        self.reach.warn_of_absent_roles([columns[name] for name in self.columns])
 
     def _observe(self, batch: Batch) -> None:
         apart = {*self.columns, *self.spans, self.id_column}
         others = [name for name in batch.columns if name not in apart]
-        self.survey.add_lists(batch, self.columns, others if self.tags is None else self.tags)
+        is_tokens = self.reach.lists == "tokens"
+        tokens = [name for name in self.columns if is_tokens and () in self.paths.get(name, [()])]
+        self.survey.add_lists(batch, tokens, others if self.tags is None else self.tags)
         if self.id_column:
             self.survey.add_ids(batch.values(self.id_column))
 
@@ -116,11 +155,11 @@ class RowRewriter:
         answers = [name for name in batch.columns if name.lower() == "answers"]
         return {name: contexts[0] for name in answers if contexts and name not in self.columns}
 
-    def _texts(self, row: Cells, place: str) -> list[str]:
+    def _texts(self, row: Cells, place: str) -> list[_Text]:
         texts = []
         for name in self.columns:
             try:
-                texts.append(text_of(row[name]))
+                texts += self._found(name, row[name])
             except ValueError as error:
                 raise ValueError(f"{place}, column {name!r}: {error}") from None
         if self.tags and all(isinstance(row[name], str) for name in self.columns):
@@ -149,7 +188,7 @@ class RowRewriter:
     def _changed(
         self,
         row: Cells,
-        version: list[Rewrite],
+        version: Iterable[tuple[_Text, Rewrite]],
         answers: Mapping[str, str],
         tags: Mapping[str, str],
         labels: Mapping[str, Mapping[Any, Any]],
@@ -162,14 +201,18 @@ class RowRewriter:
         row, edits = row | new, []
         spans = {name: text for name, text in answers.items() if are_answers(row[name])}
         spans |= self.spans
-        for column, rewrite in zip(self.columns, version, strict=True):
+        for (column, location, value, text), rewrite in version:
             if not rewrite.edits:
                 continue
-            edits += [{"column": column, **edit._asdict()} for edit in rewrite.edits]
-            new[column], origins = rewritten(row[column], rewrite)
+            where = ".".join([column, *map(str, location)])
+            edits += [{"column": where, **edit._asdict()} for edit in rewrite.edits]
+            value, origins = rewritten(value, rewrite)
+            new[column] = replaced(new.get(column, row[column]), location, value)
+            if location and (column in spans.values() or (origins and column in tags.values())):
+                raise ValueError(f"spans and tags cannot follow {where!r}. Flatten that column.")
             for name in spans:
                 if spans[name] == column and row[name] is not None:
-                    new[name] = follow_spans(row[name], text_of(row[column]), rewrite)
+                    new[name] = follow_spans(row[name], text, rewrite)
             for name in tags:
                 if origins and tags[name] == column and row[name]:
                     names = self._tag_names(row, name, column, batch)

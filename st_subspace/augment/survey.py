@@ -38,6 +38,11 @@ class Survey:
     def add_lists(self, batch: Batch, texts: Sequence[str], others: Iterable[str]) -> None:
         counts = {name: batch.lengths(name) for name in texts}
         counts = {name: found for name, found in counts.items() if any(found)}
+        counts = {  # a list of messages is not one of tokens
+            name: found
+            for name, found in counts.items()
+            if batch.strings(name, next(row for row, count in enumerate(found) if count))
+        }
         for name in others if counts else ():
             lengths = batch.lengths(name)
             for tokens, expected in counts.items():

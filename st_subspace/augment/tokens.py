@@ -31,8 +31,8 @@ _TAG = r"</?[A-Za-z!][^<>]{0,2000}>"
 _CODE = re.compile(
     "|".join(
         [
-            r"```(?s:.*?)```|`[^`\n]{1,2000}`",
-            r"<(code|pre|script|style)\b(?:[^<]++|<(?!/?\1\b))*+</\1>",
+            r"```(?s:.*?)(?:```|\Z)|(?m:^~~~(?s:.*?)(?:^~~~|\Z))|`[^`\n]{1,2000}`",
+            r"<(code|pre|script|style|tool_call|tool_response|function_call|functioncall)\b(?:[^<]++|<(?!/?\1\b))*+</\1>",
             _TAG,
             r"\b(?:[a-z]{2,10}://|www\.|mailto:)[^\s<>\"]+",
             r"(?<![\w.+-])[\w.+-]++@[\w.-]+\w",

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from argparse import ArgumentParser, Namespace
+from argparse import ArgumentParser, Namespace, RawDescriptionHelpFormatter
 from collections import Counter
 from collections.abc import Callable
 from itertools import islice
@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from st_subspace.cli import options as shared
+from st_subspace.cli.attributes import add_attribute_arguments, make_augmenter
 from st_subspace.cli.documents import TEXTS_FILE
 from st_subspace.cli.terminal import coloured, has_colour, printable
 
@@ -19,22 +20,35 @@ if TYPE_CHECKING:
 
 _ROWS_AT_ONCE = 1024
 _PREVIEW_CONTEXT = 60
+_EXAMPLES = """examples:
+  st-subspace augment "The king lost his crown."
+  st-subspace augment --file chats.jsonl --columns messages.content --output flipped.jsonl"""
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    add = parser.add_argument
+    parser.epilog, parser.formatter_class = _EXAMPLES, RawDescriptionHelpFormatter
+    add = parser.add_argument_group("what to rewrite").add_argument
     add("texts", nargs="*", metavar="TEXT")
-    add(
-        "--attribute",
-        action="append",
-        help="gender (the default), number, antonym, capital, neutral or a folder; may be repeated",
-    )
     add("--file", type=Path, help=TEXTS_FILE)
-    add("--columns", nargs="+", help="(text, or the only text column)")
+    add("--columns", nargs="+", help="such as text or messages.content (the only text column)")
+    add("--roles", nargs="+", metavar="ROLE", help="whose messages to rewrite (all but tools')")
+    add(
+        "--lists",
+        choices=["tokens", "texts"],
+        default="tokens",
+        help="what a list of strings holds (tokens)",
+    )
+    add_attribute_arguments(parser)
+    add = parser.add_argument_group("what comes out").add_argument
     add("--output", type=Path, help="a file to write (standard output)")
     add("--keep-original", action="store_true", help="put changed rows after their original")
-    add("--drop-unchanged", action="store_true")
+    add("--drop-unchanged", action="store_true", help="leave out rows in which nothing changed")
     add("--variants", type=shared.positive, default=1, help="the most rewrites of each row (1)")
+    add("--id-column", metavar="COLUMN", help="give each added row a new id in this column")
+    add("--source-column", metavar="NAME", help="add a column with the source row's id or number")
+    add("--edits-column", metavar="NAME", help="add a column that lists the edits")
+    add("--preview", type=int, default=5, metavar="N", help="changed texts of a file to show (5)")
+    add = parser.add_argument_group("labels that follow the edits").add_argument
     add(
         "--spans",
         nargs=2,
@@ -52,48 +66,11 @@ def add_arguments(parser: ArgumentParser) -> None:
         metavar=("COLUMN", "OLD=NEW"),
         help="what a column's labels become in a changed row",
     )
-    add("--id-column", metavar="COLUMN", help="give each added row a new id in this column")
-    add("--source-column", metavar="NAME", help="add a column with the source row's id or number")
-    add("--edits-column", metavar="NAME", help="add a column that lists the edits")
-    add(
-        "--direction",
-        choices=["both", "forward", "backward"],
-        default="both",
-        help="forward is male to female, singular to plural, capital to country",
-    )
-    add("--probability", type=float, default=1.0, help="that each different word changes (1)")
-    add("--max-edits", type=shared.positive, help="the most words that change in a text")
-    add("--min-confidence", type=float, default=0.0, help="for the mirror's pairs (0)")
-    add(
-        "--protect", action="append", default=[], metavar="WORD", help="a word or phrase that stays"
-    )
-    add("--protect-pattern", action="append", default=[], metavar="REGEX")
-    add(
-        "--names",
-        choices=["keep", "skip", "swap"],
-        help="for gender: keep first names, skip rows where one would clash, or swap them (keep)",
-    )
-    add("--swap-names", action="store_true", help="the same as --names swap")
-    add(
-        "--check",
-        nargs="?",
-        const=True,
-        metavar="MODEL",
-        help="let a masked language model settle unsure words (DistilBERT); put it after the texts",
-    )
-    add(
-        "--no-language-guard",
-        dest="language_guard",
-        action="store_false",
-        help="rewrite texts that are not in English too",
-    )
-    add("--seed", type=int, default=0)
-    add("--preview", type=int, default=5, metavar="N", help="changed texts of a file to show (5)")
     shared.add_file_arguments(parser)
 
 
 def run(options: Namespace) -> None:
-    from st_subspace.augment.augmenter import ReflectionAugmenter
+    from st_subspace.augment.nested import Reach
     from st_subspace.augment.rows import RowRewriter
     from st_subspace.cli.augment_table import rewrite_file
     from st_subspace.encoding.notices import warn_once
@@ -103,14 +80,7 @@ def run(options: Namespace) -> None:
         raise ValueError("Give texts, each in quotes, or --file and no texts.")
     if len(options.texts) == 1 and " " not in options.texts[0] and os.path.isfile(options.texts[0]):  # noqa: PTH113
         raise ValueError(f"{options.texts[0]} is a file. Put --file before it.")
-    names = ["direction", "probability", "max_edits", "min_confidence", "names", "swap_names"]
-    names += ["check", "language_guard", "seed"]
-    augmenter = ReflectionAugmenter(
-        options.attribute or "gender",
-        protected_words=options.protect,
-        protected_patterns=options.protect_pattern,
-        **{name: getattr(options, name) for name in names},
-    )
+    augmenter = make_augmenter(options)
     summary = _Summary(augmenter.rewrite_rows, options.preview)
     rewriter = RowRewriter(
         summary.rewrite,
@@ -118,6 +88,7 @@ def run(options: Namespace) -> None:
         keep_original=options.keep_original,
         drop_unchanged=options.drop_unchanged,
         variants=options.variants,
+        reach=Reach(options.roles, options.lists),
     )
     with warn_once():
         if options.texts or (is_plain_text(options.file) and not options.columns):

@@ -22,23 +22,44 @@ _ROWS_AT_ONCE = 1024
 
 
 def rewrite_file(rewriter: RowRewriter, options: Namespace) -> None:
-    table = shared.open_table(options.file, options, options.columns or ["text"])
+    table = shared.open_table(options.file, options, _expected(options.columns))
     output_format(table, options.output)  # a wrong name is refused before the work
     for name in filter(None, [options.edits_column, options.source_column]):
         if table.find(name):
             raise ValueError(f"There is a column {name!r} already. Choose another name.")
     rewriter = replace(
         rewriter,
-        columns=table.text_columns(options.columns, ["text"]),
+        columns=_columns(table, options.columns),
         spans={table.require(name): table.require(text) for name, text in options.spans},
         tags=options.tags and [table.require(name) for name in options.tags],
         label_map=_label_map(table, options.label_map),
         id_column=options.id_column and table.require(options.id_column),
         source_column=options.source_column,
         edits_column=options.edits_column,
-    )
+    ).within(table.titles)
     rewriter.check(list(table.titles))
     (_rewrite_parquet if table.format == "parquet" else _rewrite_text)(rewriter, table, options)
+
+
+def _expected(chosen: list[str] | None) -> list[str]:
+    return (
+        [*chosen, *(name.partition(".")[0] for name in chosen if "." in name)]
+        if chosen
+        else ["text"]
+    )
+
+
+def _columns(table: Table, chosen: list[str] | None) -> list[str]:
+    """As the table spells them, each with its path if it has one."""
+    if not chosen:
+        chat = None if table.find("text") else table.find_first(["messages", "conversations"])
+        return [chat] if chat else table.text_columns(None, ["text"])
+    names = []
+    for name in chosen:
+        column, dot, path = name.partition(".")
+        is_nested = dot and not table.find(name) and table.find(column)
+        names.append(f"{table.require(column)}.{path}" if is_nested else table.require(name))
+    return names
 
 
 def _schema(table: Table) -> pa.Schema:

@@ -5,14 +5,6 @@ from argparse import ArgumentParser, BooleanOptionalAction, Namespace
 from pathlib import Path
 
 from st_subspace.cli import options as shared
-from st_subspace.texts import word_set
-
-# A first row is data, unless both cells are among these, with or without a number.
-_TITLES = word_set("""
-    word target targets source partner counterpart from to first second left right a b singular
-    plural capital country antonym opposite masculine feminine input output present past
-    nationality
-""")
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -65,21 +57,11 @@ def run(options: Namespace) -> None:
 
 
 def _read_pairs(options: Namespace) -> list[tuple[str, list[str]]]:
-    from st_subspace.files.header import fold
-    from st_subspace.files.tables import Table
+    from st_subspace.files.pairs import read_pairs
 
-    reading, expected = shared.table_options(options), options.columns or ()
-    table = Table(options.pairs, expected, header=options.header is not False, **reading)
-    if (first := table.first_row) and options.header is None and not options.header_line:
-        titles = {fold(title).rstrip("0123456789") for title in first.cells}
-        named = bool(options.columns) or len(table.titles) > 2 or titles <= _TITLES
-        if not named:
-            reading["header_line"] = first.line
-            table = Table(options.pairs, header=False, **reading)
-        kind, flag = ("a header", "--no-header") if named else ("a pair", "--header")
-        shown = ", ".join(first.cells)
-        print(f"Read the first row ({shown}) as {kind}; {flag} changes that.", file=sys.stderr)
-    columns = list(table.titles)
-    if options.columns or len(columns) != 2 or (table.find("word") and table.find("target")):
-        columns = table.text_columns(options.columns, ("word", "target"))
-    return [(row.text(columns[0]), row.texts(columns[1])) for row in table]
+    reading = shared.table_options(options)
+    pairs, guess = read_pairs(options.pairs, options.columns, options.header, **reading)
+    if guess:
+        flag = "--no-header" if guess.endswith("header") else "--header"
+        print(f"{guess}; {flag} changes that.", file=sys.stderr)
+    return pairs

@@ -23,6 +23,8 @@ def refuse_overwriting(options: Namespace) -> None:
         return
     for name in _INPUTS:
         given = getattr(options, name, None) or []
+        if given is True:  # --check, with its default model
+            continue
         for source in filter(Path.exists, map(Path, given if isinstance(given, list) else [given])):
             if source.samefile(output):
                 replaces = not _is_new_version(options, name, source)

@@ -1,35 +1,16 @@
 """Check a user's word pairs, and put each on the right sides of the mirror."""
 
 import warnings
-from collections.abc import Iterable, Mapping
 
 import torch
 from torch.nn.functional import normalize
 
+from st_subspace.files.pairs import GivenPairs, Pair, as_pairs
 from st_subspace.geometry.regression import main_axis
 from st_subspace.words.vectors import WordVectors
 from st_subspace.words.vocabulary import word_key
 
-Pair = tuple[str, str]
-GivenPairs = Iterable[object]  # in any form that `as_pairs` reads
 MIN_PAIRS, MAX_PAIRS = 5, 20_000
-
-
-def as_pairs(values: GivenPairs) -> list[Pair]:
-    """From (word, partner) or (word, partners), a mapping of those, or a two-column DataFrame."""
-    if hasattr(values, "itertuples"):
-        values = values.itertuples(index=False)
-    pairs = []
-    for row, value in enumerate(values.items() if isinstance(values, Mapping) else values):
-        parts = []
-        if isinstance(value, Iterable) and not isinstance(value, str | Mapping):
-            parts = list(value)
-        word, partners = parts if len(parts) == 2 else (None, None)
-        partners = list(partners) if isinstance(partners, list | tuple | set) else [partners]
-        if not all(isinstance(one, str) for one in (word, *partners)):
-            raise ValueError(f"Row {row} is {value!r:.80}. Give two words, like ('king', 'queen').")
-        pairs += [(str(word).strip(), partner.strip()) for partner in sorted(partners)]
-    return pairs
 
 
 def usable_pairs(values: GivenPairs, vectors: WordVectors) -> list[Pair]:

@@ -6,9 +6,19 @@ from dataclasses import dataclass
 
 from st_subspace.augment.candidates import Candidate
 from st_subspace.augment.choices import Choice
-from st_subspace.augment.english import antonym, capital, gender, names, neutral, number, referents
-from st_subspace.augment.english.sentence import Sentence, plain
+from st_subspace.augment.english import (
+    antonym,
+    capital,
+    gender,
+    names,
+    neutral,
+    number,
+    own_pairs,
+    referents,
+)
+from st_subspace.augment.english.sentence import Sentence
 from st_subspace.augment.grammar import RowChanges
+from st_subspace.augment.listed import ListedTable
 from st_subspace.augment.pairs import Entry, PairTable, ReflectorTable
 
 GRAMMARS: dict[str, Callable[[Sentence, int, int, Entry], Choice]] = {
@@ -17,7 +27,7 @@ GRAMMARS: dict[str, Callable[[Sentence, int, int, Entry], Choice]] = {
     "antonym": antonym.rule,
     "capital": capital.rule,
     "neutral": neutral.rule,
-    "plain": plain,
+    "plain": own_pairs.rule,
 }
 NAME_MODES = ("keep", "skip", "swap")
 _TELLING_PAIRS = {
@@ -34,6 +44,8 @@ class English:
     can_ask: bool  # whether a model will settle doubts
 
     def table(self, pairs: PairTable) -> PairTable:
+        if isinstance(pairs, ListedTable) and self.rules in ("plain", "gender"):
+            pairs = PairTable(own_pairs.with_plurals(pairs.entries.values()))
         if self.rules == "antonym" and not isinstance(pairs, ReflectorTable):
             return antonym.table(pairs, self.can_ask)
         if self.rules == "neutral":

@@ -3,7 +3,6 @@
 import re
 from functools import cached_property
 
-from st_subspace.augment.choices import Choice, if_plausible
 from st_subspace.augment.edits import Change, Edit
 from st_subspace.augment.pairs import Entry
 from st_subspace.augment.tokens import HIDDEN, Tokens
@@ -32,6 +31,8 @@ _SOUNDS_LIKE_A_VOWEL = re.compile(
 
 
 def article_for(word: str) -> str:
+    if re.match(r"([A-Z]{2,3}|[B-DF-HJ-NP-TV-Z]+)s?\b", word):  # read letter by letter
+        return "an" if word[0] in "AEFHILMNORSX" else "a"
     return "an" if _SOUNDS_LIKE_A_VOWEL.match(word.lower()) else "a"
 
 
@@ -195,17 +196,3 @@ class Sentence(Tokens):
             return []  # it closes a quotation
         ending = "S" if self.written(place - 1).isupper() else "s"
         return [Edit(self.start(place), self.end(place), mark, mark + ending, "grammar")]
-
-
-def plain(sentence: Sentence, start: int, stop: int, entry: Entry) -> Choice:
-    """For an attribute with no rules of its own: whole words, outside names."""
-    listed_with_capital = entry.word[0].isupper()
-    if listed_with_capital and not sentence.is_capitalised(start):
-        return None
-    # The lexicon takes any word that it lacks for a name, but the user listed this one as a word.
-    opens = entry.source == "listed" and sentence.starts_sentence(start)
-    is_name = not listed_with_capital and not opens and sentence.is_name(start)
-    if is_name or sentence.is_hyphenated(start, stop) or sentence.in_a_name(start, stop):
-        return None
-    change = sentence.change(start, stop, entry, entry.partner)
-    return if_plausible(sentence.text, change) if sentence.can_ask else change
