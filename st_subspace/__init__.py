@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from st_subspace.auditing.run import audit as audit
     from st_subspace.augment.augmenter import ReflectionAugmenter as ReflectionAugmenter
     from st_subspace.geometry.subspace import Subspace as Subspace
     from st_subspace.reflection.reflector import Reflector as Reflector
@@ -27,6 +28,7 @@ _MODULES = {
     "SubspaceIndex": "search.index",
     "SubspaceJohnson": "sentences.model",
     "WordVectors": "words.vectors",
+    "audit": "auditing.run",
     "subspace_johnson": "scoring.similarity",
     "subspace_johnson_pairwise": "scoring.similarity",
 }

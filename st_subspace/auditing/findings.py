@@ -1,0 +1,46 @@
+"""Everything that an audit found, apart from how it is shown."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from st_subspace.auditing.effects import Effect, Example, PairEffect, pair_effects
+from st_subspace.auditing.flips import DIRECTIONS
+from st_subspace.auditing.outputs import Label
+
+
+@dataclass(frozen=True)
+class Findings:
+    """Of `total` texts, the `examples` could be flipped. Scores are those of the class `label`."""
+
+    total: int
+    label: Label | None
+    examples: list[Example] = field(repr=False)
+
+    @cached_property
+    def overall(self) -> Effect:
+        return Effect.of(self.examples)
+
+    @property
+    def flip_rate(self) -> float | None:
+        """The share of flipped texts whose label changes. None without flips, or without labels."""
+        return self.overall.flip_rate.value if self.overall.flip_rate else None
+
+    @cached_property
+    def directions(self) -> dict[str, Effect]:
+        """For "forward", "backward", and "mixed", which are the texts with edits both ways."""
+        return {
+            direction: Effect.of([e for e in self.examples if e.direction == direction])
+            for direction in DIRECTIONS
+        }
+
+    @cached_property
+    def pairs(self) -> list[PairEffect]:
+        """Every pair of words that was swapped, with those that matter most first."""
+        return pair_effects(self.examples)
+
+    def worst(self, count: int = 10) -> list[Example]:
+        """Different texts that the flip affected: changed labels first, then the largest shifts."""
+        affected = {e.text: e for e in reversed(self.examples) if e.label_changed or e.shift}
+        return sorted(
+            affected.values(), key=lambda e: (not e.label_changed, -abs(e.shift or 0), e.row)
+        )[:count]
