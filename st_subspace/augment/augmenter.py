@@ -3,20 +3,18 @@
 import copy
 import os
 import re
-import unicodedata
-import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from st_subspace.augment import english
+from st_subspace.augment.arguments import as_source, least_confidence, protections
 from st_subspace.augment.attribute import Attribute
 from st_subspace.augment.checking import DEFAULT_MODEL, MaskedCheck
 from st_subspace.augment.edits import Rewrite
 from st_subspace.augment.listed import listed_table
 from st_subspace.augment.nested import Reach
-from st_subspace.augment.pairs import BUILTINS, PairTable, ReflectorTable, builtin_digest
+from st_subspace.augment.pairs import BUILTINS, builtin_digest
 from st_subspace.augment.versions import distinct, row_versions
 from st_subspace.encoding.notices import FirstBatch, OtherLanguageWarning, notify
 from st_subspace.files.pairs import GivenPairs
@@ -102,13 +100,13 @@ class ReflectionAugmenter:
                 f"grammar must be one of {', '.join(english.GRAMMARS)}, not {grammar!r}."
             )
         sources = list(
-            map(_source, attribute if isinstance(attribute, list | tuple) else [attribute])
+            map(as_source, attribute if isinstance(attribute, list | tuple) else [attribute])
         )
         if "neutral" in sources and direction == "backward":
             raise ValueError("'neutral' works in one direction: nothing says who 'they' are.")
         check = DEFAULT_MODEL if check is True else check or None
         checker = MaskedCheck(os.fspath(check)) if isinstance(check, str | os.PathLike) else check
-        protected = _patterns(protected_words, protected_patterns)
+        protected = protections(protected_words, protected_patterns)
         names = names or ("swap" if swap_names else "keep")
         self._attributes = [
             Attribute(
@@ -117,7 +115,7 @@ class ReflectionAugmenter:
                 direction,
                 probability,
                 max_edits,
-                _least_confidence(source, min_confidence),
+                least_confidence(source, min_confidence),
                 protected,
                 checker,
                 language_guard,
@@ -308,51 +306,3 @@ def _tags(tags: "str | Tags | None") -> "Tags | None":
 
 def _characters(row: Sequence[str]) -> int:
     return sum(map(len, row))
-
-
-def _least_confidence(source: str | PairTable, given: float | None) -> float:
-    if given is not None:
-        return given
-    return 0 if isinstance(source, str) else source.least_confidence
-
-
-def _source(attribute: Any) -> str | PairTable:
-    if isinstance(attribute, PairTable):
-        return attribute
-    if isinstance(attribute, str) and attribute.lower() in BUILTINS:
-        if Path(attribute, "reflector.json").exists():
-            message = f"{attribute!r} is the built-in. For the folder, write './{attribute}'."
-            warnings.warn(message, stacklevel=3)
-        return attribute.lower()
-    if isinstance(attribute, str | os.PathLike) and Path(attribute).is_file():
-        return listed_table(attribute)
-    if isinstance(attribute, str | os.PathLike) and Path(attribute).is_dir():
-        from st_subspace.reflection.reflector import Reflector
-
-        attribute = Reflector.from_pretrained(attribute)
-    if not hasattr(attribute, "counterparts"):
-        raise ValueError(
-            f"There is no attribute {attribute!r}. Give one of {', '.join(BUILTINS)}, a Reflector, "
-            "the folder that `st-subspace fit` saved, or a file of pairs. For a list, use from_pairs."
-        )
-    return ReflectorTable(attribute)
-
-
-def _whole(word: str) -> str:
-    """Only an edge that is a letter can be inside another word."""
-    before = r"(?<!\w)" if re.match(r"\w", word) else ""
-    after = r"(?!\w)" if re.match(r"\w", word[-1]) else ""
-    spellings = sorted({word, *(unicodedata.normalize(form, word) for form in ("NFC", "NFD"))})
-    return f"{before}(?:{'|'.join(map(re.escape, spellings))}){after}"
-
-
-def _patterns(words: Iterable[str], patterns: Any) -> tuple[re.Pattern[str], ...]:
-    listed = sorted(
-        filter(str.strip, as_texts(words, "protected_words")), key=lambda w: (-len(w), w)
-    )
-    whole = ["(?i)" + "|".join(map(_whole, listed))] if listed else []
-    given = [patterns] if isinstance(patterns, str | re.Pattern) else list(patterns)
-    try:
-        return tuple(re.compile(pattern) for pattern in given + whole)
-    except re.error as error:
-        raise ValueError(f"{error.pattern!r} is not a regular expression: {error}.") from None
