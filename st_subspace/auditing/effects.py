@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from st_subspace.auditing.flips import word_edits
 from st_subspace.auditing.intervals import Estimate, mean, share
 from st_subspace.auditing.outputs import Prediction
 from st_subspace.augment.edits import Edit
@@ -80,7 +81,7 @@ def pair_effects(examples: Sequence[Example]) -> list[PairEffect]:
     """The pairs with the firmest evidence come first, so that one odd text does not lead."""
     groups = defaultdict[tuple[str, str], list[Example]](list)
     for example in examples:
-        words = [edit for edit in example.edits if edit.source != "grammar"] or example.edits
+        words = word_edits(example.edits)
         for pair in dict.fromkeys((edit.old.lower(), edit.new.lower()) for edit in words):
             groups[pair].append(example)
     pairs = [PairEffect(*pair, Effect.of(group)) for pair, group in groups.items()]

@@ -1,14 +1,16 @@
 """The texts that an augmenter changes, each with the direction of its edits."""
 
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
+from itertools import product
 from typing import NamedTuple
 
 from st_subspace.augment.augmenter import ReflectionAugmenter
-from st_subspace.augment.edits import Rewrite
+from st_subspace.augment.edits import Edit, Rewrite
 from st_subspace.encoding.notices import OtherLanguageWarning
 
 DIRECTIONS = FORWARD, BACKWARD, MIXED = "forward", "backward", "mixed"
+_VARIANTS = 32
 
 
 class Flip(NamedTuple):
@@ -17,20 +19,31 @@ class Flip(NamedTuple):
 
 
 def find_flips(augmenter: ReflectionAugmenter, texts: Iterable[str]) -> dict[str, Flip]:
-    """A flip has a direction if flipping in that direction alone gives the same text."""
-    rewrites = _rewrites(augmenter, list(dict.fromkeys(texts)))
-    changed = {text: rewrite for text, rewrite in rewrites.items() if rewrite.text != text}
-    directions: dict[str, str] = {}
+    distinct = list(dict.fromkeys(texts))
+    rows = augmenter.rewrite_rows([[text] for text in distinct])
+    rewrites = zip(distinct, (versions[0][0] for versions in rows), strict=True)
+    changed = {text: rewrite for text, rewrite in rewrites if rewrite.text != text}
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", OtherLanguageWarning)  # the first pass has said so
-        for direction in (FORWARD, BACKWARD):
-            if rest := [text for text in changed if text not in directions]:
-                for text, rewrite in _rewrites(augmenter.one_way(direction), rest).items():
-                    if rewrite.text == changed[text].text:
-                        directions[text] = direction
+        directions = _directions(augmenter, changed)
     return {text: Flip(rewrite, directions.get(text, MIXED)) for text, rewrite in changed.items()}
 
 
-def _rewrites(augmenter: ReflectionAugmenter, texts: Sequence[str]) -> dict[str, Rewrite]:
-    rows = augmenter.rewrite_rows([[text] for text in texts])
-    return {text: versions[0][0] for text, versions in zip(texts, rows, strict=True)}
+def word_edits(edits: list[Edit]) -> list[Edit]:
+    """Without the repairs, such as "a" to "an", that follow from them."""
+    return [edit for edit in edits if edit.source != "grammar"] or edits
+
+
+def _directions(augmenter: ReflectionAugmenter, changed: dict[str, Rewrite]) -> dict[str, str]:
+    """A flip has a direction if flipping in that direction alone can make all of its edits."""
+    ways = {direction: augmenter.one_way(direction) for direction in (FORWARD, BACKWARD)}
+    directions: dict[str, str] = {}
+    # An augmenter that draws some of its edits at random shows the others in its variants.
+    for variants, direction in product((1, _VARIANTS), ways):
+        rest = [text for text in changed if text not in directions]
+        rows = ways[direction].rewrite_rows([[text] for text in rest], variants)
+        for text, versions in zip(rest, rows, strict=True):
+            possible = {edit for (rewrite,) in versions for edit in rewrite.edits}
+            if possible.issuperset(word_edits(changed[text].edits)):
+                directions[text] = direction
+    return directions

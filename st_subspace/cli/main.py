@@ -9,12 +9,13 @@ import warnings
 from collections.abc import Sequence
 
 from st_subspace import __version__
-from st_subspace.cli import augment, evaluate, expand, explain, fit, index, score, search
+from st_subspace.cli import audit, augment, evaluate, expand, explain, fit, index, score, search
 from st_subspace.cli.inputs import input_file, refuse_overwriting
 
 _COMMANDS = {
     "score": score,
     "explain": explain,
+    "audit": audit,
     "augment": augment,
     "fit": fit,
     "expand": expand,
@@ -38,7 +39,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         refuse_overwriting(options)
         with warnings.catch_warnings(), input_file(options):
             warnings.showwarning = lambda message, *_, **__: _say(f"warning: {message}", options)
-            _COMMANDS[options.command].run(options)
+            code = _COMMANDS[options.command].run(options)
         sys.stdout.flush()
     except KeyboardInterrupt:
         _say("interrupted", options)
@@ -55,7 +56,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 1
     finally:
         signal.signal(signal.SIGTERM, previous)
-    return 0
+    return code or 0
 
 
 def _parser() -> argparse.ArgumentParser:
