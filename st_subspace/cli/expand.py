@@ -1,6 +1,6 @@
 """List more words of a kind, or the words that several kinds share."""
 
-from argparse import ArgumentParser, Namespace
+from argparse import ArgumentParser, BooleanOptionalAction, Namespace
 
 from st_subspace.cli import options as shared
 
@@ -22,7 +22,13 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--method",
         choices=["typical", "mean", "soft-membership", "fuzzy-set", "nearest-word"],
-        help="for one kind (typical); set operations use soft membership",
+        default="typical",
+        help="only typical (the default) and soft-membership can express set operations",
+    )
+    parser.add_argument(
+        "--keep-inflections",
+        action=BooleanOptionalAction,
+        help="list plurals and verb forms of the given words (only typical leaves them out)",
     )
     parser.epilog = "Unions are taken first, then intersections, then --without."
     shared.add_vector_arguments(parser)
@@ -30,23 +36,18 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(options: Namespace) -> None:
     combines = options.union or options.intersection or options.without
-    if combines and options.method not in (None, "soft-membership"):
+    if combines and options.method not in ("typical", "soft-membership"):
         raise ValueError(f"--method {options.method} cannot express set operations. Leave it out.")
-    vectors = shared.load_vectors(options)
-    seeds, limits = _split(options.words), {"exclude": _split(options.exclude)}
-    if not combines:
-        found = vectors.expand(seeds, options.top_k, method=options.method or "typical", **limits)
-    else:
-        space = vectors.span(seeds)
-        for words in options.union:
-            space |= vectors.span(_split(words))
-        for words in options.intersection:
-            space &= vectors.span(_split(words))
-        for words in options.without:
-            space -= vectors.span(_split(words))
-        if not space.rank:
-            raise ValueError("Nothing is left of the set. Give more words, or fewer operations.")
-        found = vectors.nearest(space, options.top_k, **limits)
+    found = shared.load_vectors(options).expand(
+        _split(options.words),
+        options.top_k,
+        method=options.method,
+        exclude=_split(options.exclude),
+        union=[_split(words) for words in options.union],
+        intersection=[_split(words) for words in options.intersection],
+        without=[_split(words) for words in options.without],
+        keep_inflections=options.keep_inflections,
+    )
     for word, score in found:
         print(f"{word}\t{score:.3f}")
 

@@ -212,17 +212,40 @@ class WordVectors:
         return self._best(scores, top_k, [*own, *as_texts(exclude, "exclude")])
 
     def expand(
-        self, seeds: Words, top_k: int = 10, *, method: str = "typical", exclude: Words = ()
+        self,
+        seeds: Words,
+        top_k: int = 10,
+        *,
+        method: str = "typical",
+        exclude: Words = (),
+        union: expansion.Kinds = (),
+        intersection: expansion.Kinds = (),
+        without: expansion.Kinds = (),
+        keep_inflections: bool | None = None,
     ) -> list[tuple[str, float]]:
-        """More words of the seeds' kind, best first, without the seeds.
+        """More words of the seeds' kind, best first, without the given words in any letter case.
 
-        The methods are "typical", "mean", "soft-membership", "fuzzy-set" and "nearest-word".
+        Args:
+            method: "typical", "mean", "soft-membership", "fuzzy-set" or "nearest-word".
+            union: The words of another kind to add, or a list of such lists.
+            intersection: The same, for kinds that the words must also belong to.
+            without: Words whose meaning is removed, after unions and intersections.
+            keep_inflections: Whether English plurals and verb forms of the given words are
+                listed. By default "typical" leaves them out, and the other methods keep them.
         """
         seeds = as_texts(seeds, "seeds")
         if not seeds:
             raise ValueError("Give at least one seed word.")
-        scores = expansion.score(self, self[seeds], method)
-        return self._best(scores, top_k, seeds + as_texts(exclude, "exclude"))
+        named = {"union": union, "intersection": intersection, "without": without}
+        others = [expansion.as_kinds(kinds, name) for name, kinds in named.items()]
+        rows = ([self[words] for words in kinds] for kinds in others)
+        scores = expansion.score(self, self[seeds], method, *rows)
+        given = seeds + [word for kinds in others for words in kinds for word in words]
+        if keep_inflections is None:
+            keep_inflections = method != "typical"
+        if not keep_inflections and self.language == "en":
+            given += [form for word in given for form in expansion.inflections(word)]
+        return self._best(scores, top_k, given + as_texts(exclude, "exclude"))
 
     def _best(self, scores: Tensor, top_k: int, excluded: list[str]) -> list[tuple[str, float]]:
         if top_k < 0:

@@ -19,6 +19,23 @@ def test_operations(command, tmp_path, arguments, expected):
     assert {line.split("\t")[0] for line in out.splitlines()} == expected
 
 
+@pytest.mark.parametrize(
+    ("flags", "listed"),
+    [
+        ("", False),
+        ("--union car", False),
+        ("--keep-inflections", True),
+        ("--method mean", True),
+        ("--method soft-membership --union car", True),
+        ("--method mean --no-keep-inflections", False),
+    ],
+)
+def test_inflections(command, tmp_path, flags, listed):
+    (tmp_path / "v.txt").write_text(VECTORS + "Pears 0 0 1 .01\n")
+    code, out, _ = command("expand", "pear", *flags.split(), "--vectors", tmp_path / "v.txt")
+    assert (code, "plum" in out, "Pears" in out) == (0, True, listed)
+
+
 def test_an_unknown_word_is_named(command, tmp_path):
     (tmp_path / "v.txt").write_text(VECTORS)
     code, _, err = command("expand", "teal", "--vectors", tmp_path / "v.txt")

@@ -6,6 +6,8 @@ import torch
 from numpy.testing import assert_allclose
 
 from st_subspace import WordVectors
+from st_subspace.benchmark import concepts
+from st_subspace.benchmark.word_data import concept_sets
 from st_subspace.files.cache import cached
 from st_subspace.words.building import default_words
 from st_subspace.words.vocabulary import common_words
@@ -33,6 +35,73 @@ def test_methods_follow_their_definitions(method, expected):
     order = [row for row in np.argsort(-expected) if row > 3]
     assert [word for word, _ in found] == [WORDS[row] for row in order]
     assert_allclose([score for _, score in found], expected[order], atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("seed", "form"),
+    [
+        ("violin", "Violins"),
+        ("mice", "mouse"),
+        ("went", "going"),
+        ("big", "biggest"),
+        ("ice_cream", "ice creams"),
+        ("iPhone", "iphones"),
+    ],
+)
+def test_only_the_default_leaves_out_inflections(seed, form):
+    words, rows = [seed, form, "violinist"], [[1, 0], [1, 0.1], [0, 1]]
+    vectors = WordVectors(words, rows)
+    assert list(dict(vectors.expand(seed, 1))) == ["violinist"]
+    assert form in dict(vectors.expand(seed, keep_inflections=True))
+    assert form in dict(vectors.expand(seed, method="soft-membership"))
+    assert form not in dict(vectors.expand(seed, method="mean", keep_inflections=False))
+    assert form not in dict(vectors.expand("violinist", union=[seed]))
+    assert form in dict(WordVectors(words, rows, language="de").expand(seed))
+
+
+def test_soft_membership_combines_kinds_as_spans_do():
+    vectors = WordVectors(WORDS, MATRIX)
+    a, b, c, d = WORDS[:2], WORDS[2:4], WORDS[4:7], WORDS[7:8]
+    space = ((vectors.span(a) | vectors.span(b)) & vectors.span(c)) - vectors.span(d)
+    found = vectors.expand(a, method="soft-membership", union=[b], intersection=c, without=d)
+    assert dict(found) == pytest.approx(dict(vectors.nearest(space)), abs=1e-5)
+
+
+def test_the_default_combines_kinds():
+    words = ["a", "b", "near a", "near b", "both", "neither"]  # a phrase has no frequency
+    rows = [[1, 0, 0], [0, 1, 0], [1, 0, 0.1], [0, 1, 0.1], [1, 1, 0], [0, 0, 1]]
+    vectors = WordVectors([f"the {word}" for word in words], rows)
+    assert dict(vectors.expand("the a", 2, union="the b")).keys() == {"the near a", "the near b"}
+    assert dict(vectors.expand("the a", 1, intersection="the b")).keys() == {"the both"}
+    assert dict(vectors.expand("the both", 1, without="the b")).keys() == {"the a"}
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"without": "w0"}, "Nothing is left"),
+        ({"without": "w0", "method": "soft-membership"}, "Nothing is left"),
+        ({"union": "w1", "method": "mean"}, "cannot express"),
+        ({"intersection": [["w1"], []]}, "`intersection` is empty"),
+    ],
+)
+def test_impossible_operations_are_explained(options, message):
+    with pytest.raises(ValueError, match=message):
+        WordVectors(WORDS, MATRIX).expand("w0", **options)
+
+
+@pytest.mark.parametrize("operation", ["", "union", "intersection"])
+def test_the_default_beats_the_mean_on_validation_sets(shared, concept_glove, operation):
+    data = concept_sets("validation", shared / "data")
+    ours, mean = (concepts.evaluate(concept_glove, data, operation, m) for m in ("typical", "mean"))
+    assert ours["recall_at_100"] > mean["recall_at_100"]
+
+
+@pytest.fixture(scope="module")
+def concept_glove(shared):
+    from eval.common import glove
+
+    return glove((shared / "data/concept_sets/vocabulary.txt").read_text().split())
 
 
 def test_lookup_and_saving_without_an_encoder(tmp_path):
@@ -105,6 +174,7 @@ def test_a_model_with_no_words_gets_the_whole_vocabulary():
 def test_colours_and_fruits_share_orange(vectors):
     colours, fruits = vectors.span(COLOURS), vectors.span(FRUITS)
     assert "orange" in dict(vectors.nearest(colours & fruits, 3))
+    assert "orange" in dict(vectors.expand(COLOURS, 1, intersection=FRUITS))
     assert not dict(vectors.nearest(colours | fruits, 50)).keys() & {*COLOURS, *FRUITS}
     assert vectors.nearest(colours & ~colours) == []
 
