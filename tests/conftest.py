@@ -31,15 +31,16 @@ def pytest_collection_modifyitems(items):
 
 @pytest.fixture(scope="session", autouse=True)
 def own_cache_and_small_space(tmp_path_factory):
-    """A run starts with an empty cache, and builds the recommended space on few words."""
+    """A run starts with an empty cache, and builds the default spaces on few words."""
     from st_subspace import WordVectors
     from st_subspace.reflection import fitting
+    from st_subspace.words.encoding import QUICK
     from tests.small_space import invariants_without_the_asked, small_vocabulary
 
     from_model = WordVectors.from_model
 
     def on_few_words(name_or_model=None, words=None, **options):
-        if name_or_model is None and words is None:
+        if name_or_model in (None, QUICK) and words is None:
             words = small_vocabulary()
         return from_model(name_or_model, words, **options)
 

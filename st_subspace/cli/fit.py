@@ -3,8 +3,12 @@
 import sys
 from argparse import ArgumentParser, BooleanOptionalAction, Namespace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from st_subspace.cli import options as shared
+
+if TYPE_CHECKING:
+    from st_subspace.files.proposals import Verdicts
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -25,20 +29,34 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--steps", type=shared.positive, help="of a published model's training")
     for flag, text in (("--pin", "always flip these two"), ("--block", "never flip these two")):
         parser.add_argument(flag, nargs=2, action="append", default=[], metavar="WORD", help=text)
+    parser.add_argument("--proposals", type=Path, help="write a table to edit and pass to `fit`")
+    parser.add_argument(
+        "--top-k", type=shared.positive, default=200, help="most proposals in it (%(default)s)"
+    )
+    parser.add_argument(
+        "--recommended", action="store_true", help="fit on the larger, recommended word vectors"
+    )
     parser.add_argument("--seed", type=int, default=0)
     shared.add_layout_arguments(parser)
-    shared.add_vector_arguments(parser)
+    shared.add_vector_arguments(parser, "a small English space")
 
 
 def run(options: Namespace) -> None:
     from st_subspace.files.lines import read_lines
-    from st_subspace.reflection.networks import Training
-    from st_subspace.reflection.reflector import Reflector
 
-    pairs = _read_pairs(options)
+    _check(options)
+    verdicts = _read_review(options)
+    pairs = verdicts.kept if verdicts else _read_pairs(options)
     invariant = options.invariant and list(
         map(str.strip, read_lines(options.invariant, options.encoding))
     )
+
+    from st_subspace.reflection.fitting import default_models
+    from st_subspace.reflection.networks import Training
+    from st_subspace.reflection.reflector import Reflector
+
+    if not (options.model or options.recommended) and options.language == "en":
+        options.model = default_models(options.method)
     reflector = Reflector.fit(
         pairs,
         shared.load_vectors(options),
@@ -48,12 +66,49 @@ def run(options: Namespace) -> None:
         seed=options.seed,
         training=options.steps and Training(steps=options.steps),
     )
+    if verdicts:
+        reflector.review(verdicts.kept)
     for pair in options.pin:
         reflector.pin(*pair)
-    for pair in options.block:
+    for pair in options.block + (verdicts.rejected if verdicts else []):
         reflector.block(*pair)
     reflector.save_pretrained(options.output)
     print(reflector.report())
+    if options.proposals:
+        count = len(reflector.proposals(options.proposals, options.top_k))
+        message = f"Wrote {count} pairs to {options.proposals}. Edit it, and pass it to `fit`."
+        print(message, file=sys.stderr)
+
+
+def _check(options: Namespace) -> None:
+    from st_subspace.files.writing import output_format
+
+    if options.recommended and (options.model or options.vectors):
+        raise ValueError("Give only one of --recommended, --model and --vectors.")
+    if not (table := options.proposals):
+        return
+    output_format(None, table)
+    if table.is_dir() or table.resolve() == options.output.resolve():
+        raise ValueError(f"{table} is a folder, or the --output. Name a file for --proposals.")
+    pairs = getattr(options, "original_file", options.pairs)
+    for source in filter(None, (pairs, options.invariant, options.vocabulary, options.vectors)):
+        if table.exists() and source.exists() and table.samefile(source):
+            raise ValueError(f"--proposals would replace {source}. Choose another name.")
+
+
+def _read_review(options: Namespace) -> "Verdicts | None":
+    """None for a plain file of pairs."""
+    from st_subspace.files.proposals import is_review, read_verdicts
+    from st_subspace.files.tables import Table
+
+    reading = shared.table_options(options)
+    table = Table(
+        options.pairs, options.columns or (), header=options.header is not False, **reading
+    )
+    if not is_review(table):
+        return None
+    print("Read a reviewed table: only the pairs that it keeps will flip.", file=sys.stderr)
+    return read_verdicts(table)
 
 
 def _read_pairs(options: Namespace) -> list[tuple[str, list[str]]]:

@@ -86,8 +86,10 @@ def load_model(options: Namespace) -> "SubspaceJohnson":
     return model
 
 
-def add_vector_arguments(parser: ArgumentParser) -> None:
-    group = parser.add_argument_group("word vectors (the recommended English space)")
+def add_vector_arguments(
+    parser: ArgumentParser, default: str = "the recommended English space"
+) -> None:
+    group = parser.add_argument_group(f"word vectors ({default})")
     origin = group.add_mutually_exclusive_group()
     origin.add_argument("--model", help="an encoder's hub name or folder")
     origin.add_argument(

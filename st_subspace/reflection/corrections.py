@@ -21,24 +21,33 @@ class Corrections:
 
     def __init__(self, listed: list[Pair]) -> None:
         self.pinned: list[Pair] = []
-        self.blocked: set[frozenset[str]] = (
-            set()
-        )  # each holds the key of a word, or of a pair's two
+        self.blocked: set[frozenset[str]] = set()  # of the key of a word, or of a pair's two
+        self.reviewed = False  # if so, the mirror's own guesses are not used
+        self._listed = listed
         self._partners: dict[str, list[Counterpart]] = {}
         for first, second in reversed(listed):
             self._put_first(first, second)
 
     def pin(self, first: str, second: str) -> None:
-        a, b = word_key(first), word_key(second)
-        if not a or not b or a == b:
-            raise ValueError(f"A pair needs two different words, not {first!r} and {second!r}.")
-        self.blocked -= _blocks_of(a, b)
+        _check(first, second)
+        self.blocked -= _blocks_of(word_key(first), word_key(second))
         self.pinned.append((first, second))
         self._put_first(first, second)
 
     def block(self, words: Iterable[str]) -> None:
         """One word, or the two of a pair."""
-        self.blocked.add(frozenset(map(word_key, words)))
+        self.blocked.add(_keys(words))
+
+    def review(self, kept: list[Pair], rejected: list[Pair]) -> None:
+        """From now on only the `kept` pairs flip. One that is also `rejected` does not."""
+        known, wanted = set(self._listed + self.pinned), set(map(_keys, kept))
+        for pair in kept:
+            _check(*pair)
+        for pair in reversed(kept):
+            if pair not in known or not self.allows(*pair):
+                self.pin(*pair)
+        self.blocked |= (set(map(_keys, known)) - wanted) | set(map(_keys, rejected))
+        self.reviewed = True
 
     def allows(self, word: str, partner: str) -> bool:
         return self.blocked.isdisjoint(_blocks_of(word_key(word), word_key(partner)))
@@ -51,6 +60,15 @@ class Corrections:
         for word, partner, forward in ((first, second, True), (second, first, False)):
             partners = self._partners.setdefault(word_key(word), [])
             partners.insert(0, Counterpart(partner, 1.0, forward, "listed"))
+
+
+def _check(first: str, second: str) -> None:
+    if len(_keys((first, second)) - {""}) < 2:
+        raise ValueError(f"A pair needs two different words, not {first!r} and {second!r}.")
+
+
+def _keys(words: Iterable[str]) -> frozenset[str]:
+    return frozenset(map(word_key, words))
 
 
 def _blocks_of(a: str, b: str) -> set[frozenset[str]]:

@@ -24,6 +24,15 @@ def counterparts(
     return [chosen.get(word) for word in words]
 
 
+def listed_counterparts(
+    fitted: Fitted, corrections: Corrections, words: list[str]
+) -> list[Counterpart | None]:
+    """Without asking the mirror."""
+    listed = [word for word in words if corrections.partners(word)]
+    found = candidates(fitted, corrections, listed, 1, listed=True)
+    return [found[word][0] if word in found else None for word in words]
+
+
 def candidates(
     fitted: Fitted, corrections: Corrections, words: list[str], count: int, listed: bool
 ) -> Candidates:

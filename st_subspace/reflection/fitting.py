@@ -12,6 +12,7 @@ from st_subspace.reflection.invariants import choose_invariants
 from st_subspace.reflection.networks import METHODS, MirrorNetwork, Training
 from st_subspace.reflection.pairs import GivenPairs, oriented, usable_pairs
 from st_subspace.reflection.published import Examples, PublishedDecoder, scale_of, train
+from st_subspace.words.encoding import QUICK, Models
 from st_subspace.words.vectors import WordVectors
 
 
@@ -23,7 +24,7 @@ def fit_gated(
     progress: bool,
 ) -> tuple[Fitted, list[str]]:
     """The result, and those of the `invariant` words that could be used."""
-    vectors = _vectors_or_default(vectors, progress)
+    vectors = _vectors_or_default(vectors, "gated", progress)
     usable = oriented(usable_pairs(pairs, vectors), vectors)
     given, sample = choose_invariants(invariant, usable, vectors, seed)
     is_sampled = torch.arange(len(given) + len(sample)) >= len(given)
@@ -44,7 +45,7 @@ def fit_published(
     """A result for each attribute. They share one network."""
     if method not in METHODS:
         raise ValueError(f"method must be 'gated' or one of {METHODS}, not {method!r}.")
-    vectors = _vectors_or_default(vectors, progress)
+    vectors = _vectors_or_default(vectors, method, progress)
     examples = []
     for name, values in pairs.items():
         usable = oriented(usable_pairs(values, vectors), vectors)
@@ -65,7 +66,12 @@ def fit_published(
     return results
 
 
-def _vectors_or_default(vectors: WordVectors | None, progress: bool) -> WordVectors:
+def default_models(method: str) -> Models:
+    """The published models have no judge to make up for a smaller space."""
+    return QUICK if method == "gated" else None
+
+
+def _vectors_or_default(vectors: WordVectors | None, method: str, progress: bool) -> WordVectors:
     if vectors is not None and not isinstance(vectors, WordVectors):
         raise TypeError("`vectors` must be WordVectors. Make them with WordVectors.from_model.")
-    return vectors or WordVectors.from_model(show_progress_bar=progress)
+    return vectors or WordVectors.from_model(default_models(method), show_progress_bar=progress)

@@ -1,20 +1,25 @@
 """Learn an attribute from word pairs, and flip the words that have it."""
 
+import os
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Literal, Self, overload
 
 from torch import Tensor
 
+from st_subspace.files.proposals import Proposal, read_verdicts, write_proposals
 from st_subspace.files.staging import PathLike
+from st_subspace.files.tables import Table
 from st_subspace.geometry.mirror import Mirror
 from st_subspace.geometry.tokens import ArrayLike, as_tensor
-from st_subspace.reflection import decoding, saving
+from st_subspace.reflection import decoding, saving, trust
 from st_subspace.reflection.corrections import Corrections, Counterpart
 from st_subspace.reflection.fitted import Decoder, Fitted
 from st_subspace.reflection.fitting import fit_gated, fit_published
 from st_subspace.reflection.networks import METHODS, Training
-from st_subspace.reflection.pairs import GivenPairs, Pair
+from st_subspace.reflection.pairs import GivenPairs, Pair, as_pairs
+from st_subspace.reflection.proposing import propose
 from st_subspace.reflection.report import Report, report_on
 from st_subspace.texts import as_texts
 from st_subspace.words.vectors import WordVectors
@@ -33,8 +38,11 @@ def check_direction(direction: str) -> None:
 class Reflector:
     """Make one with `fit` or `from_pretrained`.
 
-    `stability` is the one setting: the share of words without the attribute that should stay. A
+    `stability` is the share of words without the attribute that should stay. A
     lower value flips more words, rightly and wrongly, and 0 flips every word.
+
+    `text_confidence` is what a guess needs in running text. Above 0, the guess must also mirror
+    back and have the word classes of a given pair.
     """
 
     def __init__(
@@ -47,6 +55,7 @@ class Reflector:
         self.stability = stability
         self._fitted = Fitted(vectors, decoder, pairs)
         self._corrections = Corrections(self._fitted.listed_pairs)
+        self.text_confidence = 0.0
 
     @classmethod
     def fit(
@@ -65,7 +74,8 @@ class Reflector:
         """Learn from pairs such as ("king", "queen").
 
         Args:
-            vectors: The default is the recommended space.
+            vectors: The default is a small space that is quick to build, and for a published model
+                the recommended one, `WordVectors.from_model()`.
             invariant: Words without the attribute. The default is a sample of the vocabulary.
             method: "gated", or a published model: "single", "parameterized" or "shared".
             training: A published model's settings.
@@ -88,6 +98,7 @@ class Reflector:
         _check_stability(stability)
         fitted, given = fit_gated(pairs, vectors, invariant, seed, show_progress_bar)
         reflector = cls(fitted.vectors, fitted.decoder, fitted.pairs, stability)
+        reflector.text_confidence = trust.TEXT_CONFIDENCE
         for word in given:
             reflector.block(word)
         return reflector
@@ -152,6 +163,16 @@ class Reflector:
     def stability(self, value: float) -> None:
         self._stability = _check_stability(value)
 
+    @property
+    def text_confidence(self) -> float:
+        return self._text_confidence
+
+    @text_confidence.setter
+    def text_confidence(self, value: float) -> None:
+        if not 0 <= value <= 1:
+            raise ValueError(f"text_confidence runs from 0 to 1, and {value} is outside that.")
+        self._text_confidence = value
+
     @overload
     def transfer(self, words: str, direction: Direction = "both") -> str: ...  # type: ignore[overload-overlap]
     @overload
@@ -171,10 +192,17 @@ class Reflector:
         return flipped[0] if isinstance(words, str) else flipped
 
     def counterparts(
-        self, words: Iterable[str], *, listed: bool = True
+        self, words: Iterable[str], *, listed: bool = True, in_text: bool = False
     ) -> list[Counterpart | None]:
-        """What `transfer` decides, with confidences. `listed=False` asks the mirror alone."""
+        """What `transfer` decides, with confidences. `listed=False` asks the mirror alone.
+
+        `in_text` gives a confidence of 0 to the guesses that fail the tests for running text.
+        """
         texts = as_texts(words, "words")
+        if listed and self._corrections.reviewed:
+            return decoding.listed_counterparts(self._fitted, self._corrections, texts)
+        if in_text and self.text_confidence:
+            return trust.tested(self._fitted, texts, partial(self.counterparts, listed=listed))
         return decoding.counterparts(self._fitted, self._corrections, texts, self.stability, listed)
 
     def alternatives(self, word: str, top_k: int = 5) -> list[Counterpart]:
@@ -212,20 +240,37 @@ class Reflector:
         """Never flip these two into each other. With no partner, never change or give `word`."""
         self._corrections.block([word, partner or word])
 
+    def proposals(self, path: PathLike | None = None, top_k: int = 200) -> list[Proposal]:
+        """The listed pairs and the mirror's `top_k` surest, also written to a table at `path`."""
+        rows = propose(self._saved(), top_k)
+        if path is not None:
+            write_proposals(rows, path)
+        return rows
+
+    def review(self, kept: PathLike | GivenPairs) -> None:
+        """Flip only what is kept in an edited table of `proposals`, or only these pairs."""
+        if isinstance(kept, str | os.PathLike):
+            self._corrections.review(*read_verdicts(Table(kept, Proposal._fields)))
+        else:
+            self._corrections.review(as_pairs(kept), [])
+
     def report(self, top_k: int = 20) -> Report:
         """Held-out accuracy and stability at the present setting, and the surest new pairs."""
         return report_on(self._fitted, self._corrections, self.stability, top_k)
 
     def save_pretrained(self, folder: PathLike) -> None:
         """Vectors from hub models are saved as their recipe, and others whole."""
-        saving.write(folder, self._fitted, self._corrections, self.stability)
+        saving.write(folder, self._saved())
 
     @classmethod
     def from_pretrained(cls, folder: PathLike) -> Self:
-        fitted, corrections, stability = saving.read(folder)
+        fitted, corrections, stability, text_confidence = saving.read(folder)
         reflector = cls(fitted.vectors, fitted.decoder, fitted.pairs, stability)
-        reflector._corrections = corrections
+        reflector._corrections, reflector.text_confidence = corrections, text_confidence
         return reflector
+
+    def _saved(self) -> saving.Saved:
+        return saving.Saved(self._fitted, self._corrections, self.stability, self.text_confidence)
 
 
 def _check_stability(value: float) -> float:

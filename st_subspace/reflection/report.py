@@ -40,11 +40,11 @@ class Report:
 def report_on(fitted: Fitted, corrections: Corrections, stability: float, top_k: int) -> Report:
     accuracy, measured_stability = fitted.decoder.quality(stability)
     accuracy_without_gate, _ = fitted.decoder.quality(0)
-    new_pairs = _new_pairs(fitted, corrections, stability, top_k)
-    return Report(len(fitted.pairs), accuracy, measured_stability, accuracy_without_gate, new_pairs)
+    found = new_pairs(fitted, corrections, stability, top_k)
+    return Report(len(fitted.pairs), accuracy, measured_stability, accuracy_without_gate, found)
 
 
-def _new_pairs(
+def new_pairs(
     fitted: Fitted, corrections: Corrections, stability: float, top_k: int
 ) -> list[tuple[str, str, float]]:
     """Only the most promising words are decoded, and no word is in two pairs."""

@@ -1,6 +1,7 @@
 """The folder of a `Reflector`: its result, the user's corrections, and its vectors."""
 
 from pathlib import Path
+from typing import NamedTuple
 
 from safetensors.torch import save_file
 
@@ -12,15 +13,25 @@ from st_subspace.reflection.gated import GatedDecoder
 from st_subspace.reflection.published import PublishedDecoder
 from st_subspace.words.vectors import WordVectors
 
-_FORMAT = FolderFormat("reflector.json", version=1)
+_FORMAT = FolderFormat("reflector.json", version=2)  # 2 has `text_confidence` and `reviewed`
 _TENSORS = "reflector.safetensors"
 
 
-def write(folder: PathLike, fitted: Fitted, corrections: Corrections, stability: float) -> None:
+class Saved(NamedTuple):
+    fitted: Fitted
+    corrections: Corrections
+    stability: float
+    text_confidence: float
+
+
+def write(folder: PathLike, saved: Saved) -> None:
+    fitted, corrections = saved.fitted, saved.corrections
     decoder, tensors = fitted.decoder.state()
     content = {
         "method": fitted.method,
-        "stability": stability,
+        "stability": saved.stability,
+        "text_confidence": saved.text_confidence,
+        "reviewed": corrections.reviewed,
         "pairs": fitted.pairs,
         "pinned": corrections.pinned,
         "blocked": sorted(map(sorted, corrections.blocked)),
@@ -31,7 +42,7 @@ def write(folder: PathLike, fitted: Fitted, corrections: Corrections, stability:
         save_file({name: part.contiguous() for name, part in tensors.items()}, draft / _TENSORS)
 
 
-def read(folder: PathLike) -> tuple[Fitted, Corrections, float]:
+def read(folder: PathLike) -> Saved:
     saved = _FORMAT.open(folder)
     tensors = read_tensors(Path(folder, _TENSORS))
     decoder: Decoder
@@ -47,4 +58,5 @@ def read(folder: PathLike) -> tuple[Fitted, Corrections, float]:
         corrections.pin(first, second)
     for words in saved["blocked"]:
         corrections.block(words)
-    return fitted, corrections, saved["stability"]
+    corrections.reviewed = saved.get("reviewed", False)
+    return Saved(fitted, corrections, saved["stability"], saved.get("text_confidence", 0.0))

@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 from tqdm.auto import tqdm
 
+from st_subspace.words.downloads import announce
 from st_subspace.words.sources import Model, Source
 
 Part = tuple[Model, str] | tuple[Model, str, float]  # a model, its kind, and perhaps a weight
@@ -18,6 +20,11 @@ RECOMMENDED = (
     ("sentence-transformers/all-MiniLM-L6-v2", "pooled", 0.5),
     ("google-bert/bert-base-uncased", "input", 1.0),
     ("openai-community/gpt2", "input", 0.7),
+)
+# What `Reflector.fit` builds: chosen by `eval.first_fit`, among spaces of at most 600 MB.
+QUICK = (
+    ("sentence-transformers/all-MiniLM-L6-v2", "pooled", 0.7),
+    ("distilbert/distilgpt2", "input", 1.0),
 )
 
 
@@ -48,6 +55,7 @@ class WordEncoder:
         cls, sources: list[Source], words: Sequence[str], progress: bool
     ) -> tuple["WordEncoder", Tensor]:
         """The encoder that is centred on `words`, and their vectors."""
+        _announce(sources)
         total = len(words) * sum(source.kind == "pooled" for source in sources)
         with tqdm(total=total, desc="Encoding words", unit="word", disable=not progress) as bar:
             parts = [normalize(source.encode(words, bar.update)) for source in sources]
@@ -55,6 +63,7 @@ class WordEncoder:
         return encoder, encoder._join(parts)
 
     def encode(self, words: Sequence[str]) -> Tensor:
+        _announce(self.sources)
         return self._join([normalize(source.encode(words, bool)) for source in self.sources])
 
     def _join(self, parts: list[Tensor]) -> Tensor:
@@ -62,3 +71,8 @@ class WordEncoder:
             normalize(part.sub_(mean), out=part).mul_(source.weight)
         joined = torch.cat(parts, dim=1)
         return normalize(joined, out=joined)
+
+
+def _announce(sources: list[Source]) -> None:
+    named = [(source.model, source.revision) for source in sources if isinstance(source.model, str)]
+    announce((name, revision) for name, revision in named if not Path(name).is_absolute())

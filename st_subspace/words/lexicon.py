@@ -40,3 +40,9 @@ def forms(lemma: str) -> dict[str, tuple[str, ...]]:
 def is_uncountable(noun: str) -> bool:
     """Whether the noun has an uncountable use, which the dictionary lists as its own plural."""
     return noun in forms(noun).get("NNS", ())
+
+
+def word_class(word: str) -> str:
+    """The usual Penn tag, or "" if there is none. Past tenses and participles count as one."""
+    tag = usual_tags().get(word, "")
+    return "VBD" if tag == "VBN" else "VB" if tag == "VBP" else tag

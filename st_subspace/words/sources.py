@@ -96,8 +96,11 @@ class Source:
     @cached_property
     def _input_embeddings(self) -> tuple[Tensor, Any]:
         from st_subspace.encoding.modules import input_embeddings
+        from st_subspace.words.embeddings import read_embeddings
 
-        return input_embeddings(self.model, self._pinned())
+        if isinstance(self.model, str):
+            return read_embeddings(self.model, self._pinned())
+        return input_embeddings(self.model, {})
 
     def _pinned(self) -> dict[str, str]:
         """The arguments that load the very weights that the vectors were made from."""

@@ -1,0 +1,35 @@
+"""The space that a fit builds when it is given none."""
+
+import huggingface_hub.constants
+from numpy.testing import assert_array_equal
+
+from st_subspace import Reflector
+from st_subspace.encoding.modules import input_embeddings
+from st_subspace.encoding.revisions import revision_of
+from st_subspace.words import embeddings
+from st_subspace.words.downloads import announce
+from st_subspace.words.encoding import QUICK
+from tests.samples import GENDER, MINILM
+
+
+def test_the_default_space_is_the_quick_one():
+    reflector = Reflector.fit(GENDER)
+    assert [(s.model, s.kind, s.weight) for s in reflector.vectors.encoder.sources] == list(QUICK)
+    assert reflector.transfer(["actor", "table"]) == ["actress", "table"]
+
+
+def test_embeddings_are_read_without_loading_the_model(monkeypatch):
+    monkeypatch.delattr(embeddings, "input_embeddings")
+    for name in {name for name, *_ in QUICK}:
+        assert_array_equal(embeddings.read_embeddings(name, {})[0], input_embeddings(name, {})[0])
+
+
+def test_only_weights_that_are_not_cached_are_announced(plain, caplog, monkeypatch, tmp_path):
+    models = [revision_of(name) for name, *_ in QUICK]
+    announce([revision_of(MINILM)])
+    assert not caplog.messages
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path))
+    announce(models)
+    (message,) = caplog.messages
+    assert f"{MINILM} (91 MB)" in message
+    assert 91 < int(message.split()[1]) <= 600
