@@ -111,6 +111,7 @@ class ReflectorTable(PairTable):
         super().__init__()
         # A copy, so that a later `pin` or `block` cannot make workers and their parent disagree.
         self._reflector = copy.deepcopy(reflector, {id(reflector.vectors): reflector.vectors})
+        self.least_confidence = reflector.text_confidence
         self._saved: dict[str, bytes] = {}
         self._asked: set[str] = set()
         phrases = (word for word in reflector.vectors.words if " " in word)
@@ -126,11 +127,12 @@ class ReflectorTable(PairTable):
             return
         guard_threads()
         self._asked.update(map(str.lower, words))
+        answers = self._reflector.counterparts(words, in_text=True)
         self._add(
             Entry(
                 word.replace("_", " "), c.word.replace("_", " "), c.forward, c.source, c.confidence
             )
-            for word, c in zip(words, self._reflector.counterparts(words), strict=True)
+            for word, c in zip(words, answers, strict=True)
             if c
         )
 
