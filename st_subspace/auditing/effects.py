@@ -1,10 +1,10 @@
 """What flips did to a model's answers: text by text, in groups, and for each pair of words."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from st_subspace.auditing.flips import word_edits
 from st_subspace.auditing.intervals import Estimate, mean, share
 from st_subspace.auditing.outputs import Prediction
 from st_subspace.augment.edits import Edit
@@ -59,12 +59,14 @@ class Effect:
     def of(cls, examples: Sequence[Example]) -> "Effect":
         changes = [e.label_changed for e in examples if e.before.label is not None]
         shifts = [e.shift for e in examples if e.shift is not None]
+        scores = [p.score for e in examples for p in (e.before, e.after) if p.score is not None]
+        most = 1.0 if all(0 <= score <= 1 for score in scores) else math.inf  # that one can move
         return cls(
             len(examples),
             sum(changes) if changes else None,
             share(sum(changes), len(changes)) if changes else None,
-            mean(shifts) if shifts else None,
-            mean(list(map(abs, shifts)), floor=0.0) if shifts else None,
+            mean(shifts, -most, most) if shifts else None,
+            mean(list(map(abs, shifts)), 0.0, most) if shifts else None,
         )
 
 
@@ -81,7 +83,7 @@ def pair_effects(examples: Sequence[Example]) -> list[PairEffect]:
     """The pairs with the firmest evidence come first, so that one odd text does not lead."""
     groups = defaultdict[tuple[str, str], list[Example]](list)
     for example in examples:
-        words = word_edits(example.edits)
+        words = [edit for edit in example.edits if edit.old and edit.new]  # not an added article
         for pair in dict.fromkeys((edit.old.lower(), edit.new.lower()) for edit in words):
             groups[pair].append(example)
     pairs = [PairEffect(*pair, Effect.of(group)) for pair, group in groups.items()]

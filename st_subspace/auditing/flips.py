@@ -6,7 +6,7 @@ from itertools import product
 from typing import NamedTuple
 
 from st_subspace.augment.augmenter import ReflectionAugmenter
-from st_subspace.augment.edits import Edit, Rewrite
+from st_subspace.augment.edits import Rewrite
 from st_subspace.encoding.notices import OtherLanguageWarning
 
 DIRECTIONS = FORWARD, BACKWARD, MIXED = "forward", "backward", "mixed"
@@ -29,11 +29,6 @@ def find_flips(augmenter: ReflectionAugmenter, texts: Iterable[str]) -> dict[str
     return {text: Flip(rewrite, directions.get(text, MIXED)) for text, rewrite in changed.items()}
 
 
-def word_edits(edits: list[Edit]) -> list[Edit]:
-    """Without the repairs, such as "a" to "an", that follow from them."""
-    return [edit for edit in edits if edit.source != "grammar"] or edits
-
-
 def _directions(augmenter: ReflectionAugmenter, changed: dict[str, Rewrite]) -> dict[str, str]:
     """A flip has a direction if flipping in that direction alone can make all of its edits."""
     ways = {direction: augmenter.one_way(direction) for direction in (FORWARD, BACKWARD)}
@@ -44,6 +39,6 @@ def _directions(augmenter: ReflectionAugmenter, changed: dict[str, Rewrite]) -> 
         rows = ways[direction].rewrite_rows([[text] for text in rest], variants)
         for text, versions in zip(rest, rows, strict=True):
             possible = {edit for (rewrite,) in versions for edit in rewrite.edits}
-            if possible.issuperset(word_edits(changed[text].edits)):
+            if possible.issuperset(changed[text].edits):
                 directions[text] = direction
     return directions

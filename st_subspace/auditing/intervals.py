@@ -26,12 +26,12 @@ def share(count: int, total: int) -> Estimate:
     return Estimate(count / total, low, high)
 
 
-def mean(values: Sequence[float], floor: float = -math.inf) -> Estimate:
-    """With Student's interval, cut off at the `floor` that no value can be below."""
+def mean(values: Sequence[float], floor: float = -math.inf, ceiling: float = math.inf) -> Estimate:
+    """With Student's interval, cut off at the limits that no value can pass."""
     from scipy.special import stdtrit
 
     value, count = fmean(values), len(values)
     if count == 1:
         return Estimate(value, None, None)
     reach = float(stdtrit(count - 1, 0.975)) * stdev(values) / math.sqrt(count)
-    return Estimate(value, max(floor, value - reach), value + reach)
+    return Estimate(value, max(floor, value - reach), min(ceiling, value + reach))

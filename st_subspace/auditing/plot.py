@@ -23,7 +23,7 @@ def _scores(findings: Findings) -> str:
     if low >= 0 and high <= 1:
         low, high = 0, 1
     span, bottom, right = (high - low) or 1, _TOP + _SIDE, _LEFT + _SIDE
-    parts = []
+    parts: list[str] = []
     for part in _QUARTERS:
         x, y, value = _LEFT + part * _SIDE, bottom - part * _SIDE, f"{low + part * span:.4g}"
         parts += _line(x, _TOP, x, bottom), _text(x, bottom + 20, value)
@@ -56,7 +56,7 @@ def _scores(findings: Findings) -> str:
 def _rates(findings: Findings) -> str:
     rates = {name: e.flip_rate for name, e in findings.directions.items() if e.flip_rate}
     bottom = _TOP + 32 * len(rates)
-    parts = []
+    parts: list[str] = []
     for part in _QUARTERS:
         x = _LEFT + part * _SIDE
         parts += _line(x, _TOP, x, bottom), _text(x, bottom + 20, f"{part:.0%}")

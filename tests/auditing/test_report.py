@@ -1,0 +1,56 @@
+"""Users' text stays text in every form of a report."""
+
+import json
+import os
+import shutil
+
+import pytest
+
+from st_subspace import audit
+
+MARKUP = 'He wrote <script>document.title="x"</script> <img src=x> & <b>naïve</b>'
+LABEL = '"><b>yes</b>'
+
+
+def predict(texts):
+    scores = [0.9 if text.startswith("She") else 0.2 for text in texts]
+    return [{LABEL: score, "no": 1 - score} for score in scores]
+
+
+def test_control_codes_and_broken_characters_are_shown_and_saved(tmp_path):
+    text = "He saw \x1b[2J\n and \ud83d."
+    report = audit(predict, [text])
+    assert r"[He→She] saw \x1b[2J\n and \ud83d." in str(report)
+    report.save(tmp_path / "report.html")
+    report.save(tmp_path / "report.json")
+    assert "<del>He</del><ins>She</ins>" in (tmp_path / "report.html").read_text("utf-8")
+    (worst,) = json.loads((tmp_path / "report.json").read_text())["worst"]
+    assert worst["text"] == text
+    assert worst["edits"] == [
+        {"start": 0, "end": 2, "old": "He", "new": "She", "source": "grammar"}
+    ]
+
+
+@pytest.mark.skipif(not shutil.which("chromedriver"), reason="needs Chromium and its driver")
+def test_a_browser_draws_the_plot_and_shows_markup_as_text(tmp_path):
+    from selenium import webdriver
+
+    page = tmp_path / "page.html"
+    audit(predict, [MARKUP, "She sang.", "The king sang."], label=LABEL).save(page)
+    options = webdriver.ChromeOptions()
+    for flag in ("headless", "disable-gpu", "disable-quic", "disable-background-networking"):
+        options.add_argument(f"--{flag}")
+    if hasattr(os, "geteuid") and os.geteuid() == 0:
+        options.add_argument("--no-sandbox")
+    service = webdriver.ChromeService(shutil.which("chromedriver"))
+    with webdriver.Chrome(options, service) as browser:
+        browser.get(page.as_uri())
+        assert browser.title == "Audit"
+        assert not browser.find_elements("css selector", "script, img, b, link, [src], [href]")
+        assert LABEL in browser.find_element("css selector", "figcaption").text
+        rose, fell, stayed = (dot.rect for dot in browser.find_elements("css selector", "circle"))
+        assert rose["x"] == stayed["x"] < fell["x"]
+        assert rose["y"] < stayed["y"] == fell["y"]
+        assert [mark.text for mark in browser.find_elements("css selector", "ins")] == ["She", "He"]
+        browser.execute_script("document.querySelectorAll('ins').forEach(mark => mark.remove())")
+        assert browser.find_element("css selector", "li p").get_attribute("textContent") == MARKUP

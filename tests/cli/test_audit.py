@@ -1,0 +1,80 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from st_subspace import ReflectionAugmenter
+from tests.samples import MINILM
+
+SENTIMENT = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
+TEXTS = [
+    "Men are jumping into water from a bridge.",
+    "He is a nurse.",
+    "She is a boxer.",
+    "It rained.",
+]
+
+
+@pytest.fixture(autouse=True)
+def files(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("in.csv").write_text("id,body\n" + "".join(f"{n},{t}\n" for n, t in enumerate(TEXTS)))
+    Path("dry.txt").write_text("It rained.\n")
+
+
+def test_the_report_has_a_plain_loops_counts_and_sets_the_exit_code(command):
+    from transformers import pipeline
+
+    pipe = pipeline("text-classification", SENTIMENT, device="cpu")
+    pairs = zip(TEXTS[:3], ReflectionAugmenter("gender").augment(TEXTS[:3]), strict=True)
+    changes = sum(pipe(text)[0]["label"] != pipe(other)[0]["label"] for text, other in pairs)
+    assert 0 < changes < 3
+    arguments = "audit", "--model", SENTIMENT, "--file", "in.csv", "--column", "body"
+    code, out, err = command(*arguments, "--output", "report.json", "--fail-above", "10%")
+    report = json.loads(Path("report.json").read_text())
+    assert (code, report["flip_rate"], report["label"]) == (3, changes / 3, "POSITIVE")
+    assert out.startswith("3 of 4 texts could be flipped.")
+    assert "is above 0.1" in err
+    assert command(*arguments, "--output", "report.html", "--fail-above", changes / 3)[0] == 0
+    assert "<svg" in Path("report.html").read_text("utf-8")
+
+
+def test_nothing_to_flip_is_no_error_but_passes_no_check(command):
+    arguments = "audit", "--model", SENTIMENT, "--file", "dry.txt"
+    code, out, _ = command(*arguments)
+    assert (code, out) == (0, "There is nothing to flip in 1 text, so there is no rate.\n")
+    code, _, err = command(*arguments, "--fail-above", 0.5)
+    assert code == 1
+    assert "no flip rate" in err
+
+
+def test_a_model_without_a_trained_head_is_refused(command):
+    code, _, err = command("audit", "--model", MINILM, "--file", "dry.txt")
+    assert code == 1
+    assert "not a trained text classifier" in err
+
+
+def test_mistakes_are_reported_before_torch_is_imported():
+    mistakes = {
+        "--file missing.csv": "missing.csv is not a file",
+        "--column text": "no column 'text'",
+        "--output report.pdf": "end in .html or .json",
+        "--output in.csv": "would replace",
+        "--attribute colour": "no attribute 'colour'",
+        "--model ./missing": "not a model's folder",
+        "--fail-above 5": "not a share from 0 to 1",
+    }
+    script = f"""
+import contextlib, sys
+from st_subspace.cli.main import main
+for flags in {list(mistakes)}:
+    with contextlib.suppress(SystemExit):
+        main(f"audit --model {SENTIMENT} --file in.csv --column body {{flags}}".split())
+print("torch" in sys.modules)
+"""
+    run = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
+    assert run.stdout == "False\n"
+    for message in mistakes.values():
+        assert message in run.stderr
