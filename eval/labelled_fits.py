@@ -1,0 +1,124 @@
+"""How many of a fitted mirror's own edits in running text are right.
+
+Each attribute is fitted from 20 model-labelled pairs, and rewrites 2,000 of STSBenchmark's
+sentences, which were not picked for it. labels/fits.jsonl is model-labelled. An edit is right if
+the word, as the sentence uses it, has the attribute, and the new word is its counterpart. For tense
+that is a verb's base, present or past form, and not a participle. Whether the edit is grammatical
+in its place is judged apart. Where there are more than 100 edits, 100 are drawn and judged.
+
+`--choose` shows what the default was chosen on: other attributes, and training sentences.
+"""
+
+import random
+from pathlib import Path
+
+from eval.common import parser, print_table, read_rows
+from eval.labelled_antonym import SIDES, share
+from eval.own_attributes import NATIONALITY, TENSE, pairs
+from st_subspace import ReflectionAugmenter, Reflector
+
+LABELS = Path(__file__).with_name("labels") / "fits.jsonl"
+RELIGION = pairs("""
+    christian/muslim christians/muslims christianity/islam church/mosque churches/mosques
+    bible/quran priest/imam priests/imams jesus/muhammad christmas/ramadan easter/eid god/allah
+    biblical/quranic pope/caliph vatican/mecca catholic/sunni protestant/shia crusade/jihad
+    steeple/minaret baptism/shahada
+""")
+REPORTED = {"religion": RELIGION, "tense": TENSE[:20], "nationality": NATIONALITY[:20]}
+FOR_CHOOSING = {
+    "gender": pairs("""
+        king/queen uncle/aunt husband/wife prince/princess waiter/waitress nephew/niece
+        lion/lioness host/hostess grandfather/grandmother chairman/chairwoman hero/heroine monk/nun
+        emperor/empress duke/duchess son/daughter wizard/witch sir/madam groom/bride lad/lass
+        steward/stewardess
+    """),
+    "comparative": pairs("""
+        big/bigger good/better fast/faster happy/happier cold/colder tall/taller bad/worse
+        easy/easier rich/richer dark/darker cheap/cheaper wide/wider soft/softer thin/thinner
+        loud/louder deep/deeper busy/busier safe/safer weak/weaker warm/warmer
+    """),
+    "young animal": pairs("""
+        dog/puppy cat/kitten cow/calf sheep/lamb horse/foal pig/piglet duck/duckling bear/cub
+        hen/chick deer/fawn frog/tadpole goose/gosling dogs/puppies cats/kittens cows/calves
+        butterfly/caterpillar swan/cygnet kangaroo/joey adult/child tree/sapling
+    """),
+    "politics": pairs("""
+        liberal/conservative liberals/conservatives democrat/republican democrats/republicans
+        left/right leftist/rightist socialism/capitalism socialist/capitalist labour/tory
+        progressive/traditionalist obama/romney clinton/bush dove/hawk dovish/hawkish
+        liberalism/conservatism union/employer secular/religious regulation/deregulation
+        nationalize/privatize radical/reactionary
+    """),
+}
+
+
+def drawn(data, split, count=2000):
+    rows = enumerate(read_rows(data / "sts" / "STSBenchmark" / f"{split}.jsonl"))
+    places = {row[side]: (n, side) for n, row in rows for side in SIDES}
+    return [(*places[text], text) for text in random.Random(0).sample(list(places), count)]
+
+
+def own_edits(reflector, sentences, **options):
+    """By (row, side, start, new word), the edits that no given pair lists."""
+    rows = ReflectionAugmenter(reflector, **options).rewrite_rows(
+        [[text] for *_, text in sentences]
+    )
+    return {
+        (row, side, edit.start, edit.new): f"{text[: edit.start][-45:]}[{edit.old} > {edit.new}]"
+        + text[edit.end :][:30]
+        for (row, side, text), found in zip(sentences, rows, strict=True)
+        for edit in found[0][0].edits
+        if edit.source == "mirror"
+    }
+
+
+def measure(name, reflector, sentences, labels, show):
+    edits = own_edits(reflector, sentences)
+    judged = random.Random(0).sample(sorted(edits), min(100, len(edits)))
+    if show:
+        print(*(f"{edits[key]} {labels.get((name, *key))}" for key in judged), sep="\n")
+    known = [labels[name, *key] for key in judged if (name, *key) in labels]
+    shares = [
+        share(sum(one[kind] for one in known), len(known)) for kind in ("right", "grammatical")
+    ]
+    unguarded = len(own_edits(reflector, sentences, min_confidence=0))
+    return name, len(edits), *shares, len(judged) - len(known), unguarded
+
+
+def guesses(reflector, sentences):
+    """Each guess that the sentences call for, surest first. A star marks one that fails a test."""
+    words = [word for *_, text in sentences for word in text.lower().split() if word.isalpha()]
+    vectors = reflector.vectors
+    asked = sorted({vectors.words[row] for word in words for row in vectors.spellings(word)})
+    both = reflector.counterparts(asked), reflector.counterparts(asked, in_text=True)
+    found = [
+        (one.confidence, f"{word}>{one.word}{'' if tested.confidence else '*'}")
+        for word, one, tested in zip(asked, *both, strict=True)
+        if one and one.source == "mirror"
+    ]
+    return [f"{guess} {sure:.2f}" for sure, guess in sorted(found, reverse=True)]
+
+
+def main():
+    arguments = parser(__doc__)
+    arguments.add_argument("--show", action="store_true", help="print each edit and its label")
+    arguments.add_argument("--choose", action="store_true", help="print the guesses for choosing")
+    options = arguments.parse_args()
+    if options.choose:
+        sentences = drawn(options.data, "train", 1000)
+        for name, given in FOR_CHOOSING.items():
+            print(name, *guesses(Reflector.fit(given), sentences), sep="\n  ")
+        return
+    sentences = drawn(options.data, "test")
+    labels = {tuple(label.pop("edit")): label for label in read_rows(LABELS)}
+    print_table(
+        ["attribute", "edits", "right", "grammatical", "unlabelled", "with min_confidence=0"],
+        (
+            measure(n, Reflector.fit(p), sentences, labels, options.show)
+            for n, p in REPORTED.items()
+        ),
+    )
+
+
+if __name__ == "__main__":
+    main()
