@@ -1,0 +1,118 @@
+# /// script
+# requires-python = ">=3.11"
+# dependencies = ["nlpaug==1.1.11"]
+# ///
+"""Train a small classifier of reviews with and without flipped copies, and audit each.
+
+Install the package named above. Every run takes the same number of steps, whatever its data.
+"""
+
+from itertools import chain, islice
+
+import numpy as np
+import torch
+from transformers import AutoModelForSequenceClassification, AutoTokenizer
+
+from eval.common import parser, print_table, read_rows
+from eval.rewriting import nlpaug, one_way
+from st_subspace import ReflectionAugmenter, audit
+
+MODEL = "google/bert_uncased_L-2_H-128_A-2"
+WORDS, BATCH = 100, 16
+MEASURES = ["accuracy", "flip rate", "shift", "flip rate, people's", "shift, people's"]
+
+
+def reviews(data, split):
+    """Their ends, where the verdict is. The model then sees every word that is flipped."""
+    rows = read_rows(data / f"reviews/{split}.jsonl")
+    classes = sorted({row["label"] for row in rows})
+    texts = [" ".join(row["text"].replace("<br />", " ").split()[-WORDS:]) for row in rows]
+    return texts, [classes.index(row["label"]) for row in rows]
+
+
+def groups(texts, labels, augment):
+    """Each review, with its flipped copy if that differs."""
+    for text, copy, label in zip(texts, augment(texts), labels, strict=True):
+        is_same = "".join(text.lower().split()) == "".join(copy.lower().split())
+        yield [(text, label)] if is_same else [(text, label), (copy, label)]
+
+
+def train(examples, seed, steps, rate):
+    """A copy follows its original, as in a dataset that is shuffled before it is augmented."""
+    torch.manual_seed(seed)
+    generator, tokenizer = np.random.default_rng(seed), AutoTokenizer.from_pretrained(MODEL)
+    model = AutoModelForSequenceClassification.from_pretrained(MODEL, num_labels=2).train()
+    optimizer = torch.optim.AdamW(model.parameters(), rate, fused=True)
+    schedule = torch.optim.lr_scheduler.LinearLR(optimizer, 1, 0, steps)
+    order = chain.from_iterable(generator.permutation(len(examples)) for _ in range(steps))
+    stream = chain.from_iterable(examples[n] for n in order)
+
+    def logits(texts):
+        options = {"padding": True, "truncation": True, "max_length": 160, "return_tensors": "pt"}
+        return model(**tokenizer(list(texts), **options)).logits
+
+    for _ in range(steps):
+        texts, labels = zip(*islice(stream, BATCH), strict=True)
+        torch.nn.functional.cross_entropy(logits(texts), torch.tensor(labels)).backward()
+        optimizer.step()
+        schedule.step()
+        optimizer.zero_grad()
+    model.eval()
+
+    @torch.no_grad()
+    def predict(texts):
+        batches = (texts[start : start + 32] for start in range(0, len(texts), 32))
+        return torch.cat([logits(batch).softmax(1)[:, 1] for batch in batches]).numpy()
+
+    return predict
+
+
+def measure(predict, texts, labels, people):
+    """For each of MEASURES, a figure for each text."""
+    examples = audit(predict, texts, "gender", progress=False).examples
+    one, other = (predict([row[side] for row in people]) for side in ("masculine", "feminine"))
+    return [
+        (predict(texts) > 0.5) == labels,
+        [example.label_changed for example in examples],
+        [abs(example.shift) for example in examples],
+        (one > 0.5) != (other > 0.5),
+        np.abs(one - other),
+    ]
+
+
+def cell(ours, baseline, is_ratio):
+    """Both are (seeds, texts). Seeds are pooled, and texts are resampled for the interval."""
+    ours, baseline = (np.mean(one, axis=0) for one in (ours, baseline))
+    drawn = np.random.default_rng(0).integers(len(ours), size=(2000, len(ours)))
+    if is_ratio:
+        low, high = np.quantile(ours[drawn].sum(1) / baseline[drawn].sum(1), [0.025, 0.975])
+        change = f"×{ours.sum() / baseline.sum():.2f} ({low:.2f} to {high:.2f})"
+    else:
+        low, high = 100 * np.quantile((ours - baseline)[drawn].mean(1), [0.025, 0.975])
+        change = f"{100 * (ours - baseline).mean():+.1f} ({low:+.1f} to {high:+.1f})"
+    return f"{100 * ours.mean():.2f}, {change}"
+
+
+if __name__ == "__main__":
+    arguments = parser(__doc__)
+    arguments.add_argument("--split", default="test")
+    arguments.add_argument("--seeds", type=int, default=3)
+    arguments.add_argument("--steps", type=int, default=500)
+    arguments.add_argument("--rate", type=float, default=3e-4)
+    arguments.add_argument("--no-peer", action="store_true")
+    options = arguments.parse_args()
+    training, held_out = reviews(options.data, "train"), reviews(options.data, options.split)
+    people = read_rows(options.data / f"rewrites/geneval_{options.split}.jsonl")
+    ways = {"no augmentation": list, "ours": ReflectionAugmenter("gender").augment}
+    if not options.no_peer:
+        ways["nlpaug, with our words"] = nlpaug(one_way(True) | one_way(False))
+    found = {}
+    for name, augment in ways.items():
+        examples = list(groups(*training, augment))
+        models = (train(examples, n, options.steps, options.rate) for n in range(options.seeds))
+        found[name] = list(zip(*(measure(one, *held_out, people) for one in models), strict=True))
+    ratios = [name != "accuracy" for name in MEASURES]
+    rows = (
+        [name, *map(cell, own, found["no augmentation"], ratios)] for name, own in found.items()
+    )
+    print_table(["× 100", *MEASURES], rows)
