@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from st_subspace.sentences.model import SubspaceJohnson as SubspaceJohnson
     from st_subspace.words.vectors import WordVectors as WordVectors
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Names load on first use, so that importing the package does not load torch.
 _MODULES = {
