@@ -29,7 +29,10 @@ class ListedTable(PairTable):
 def listed_table(given: GivenPairs | os.PathLike[str]) -> ListedTable:
     """From pairs, or from the path of a table of them."""
     if isinstance(given, str | os.PathLike):
-        given = read_pairs(Path(given)).pairs
+        given, guess = read_pairs(Path(given))
+        if guess and guess.endswith("header") and "word" not in guess.lower():
+            message = f"{guess}. If it is a pair, put the row word,partner above it."
+            warnings.warn(message, stacklevel=3)
     pairs, faulty = [], []
     for pair in as_pairs(given):
         keys = set(map(phrase_key, pair))

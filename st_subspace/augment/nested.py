@@ -10,8 +10,9 @@ Location = tuple[str | int, ...]  # the keys that lead from a cell to a text
 Path = tuple[str, ...]  # as the user writes it: the same, without the places in lists
 
 _ROLE_KEYS, _CONTENT_KEYS = ("role", "from"), ("content", "value")
+_MESSAGE_KEYS = (*_CONTENT_KEYS, "tool_calls", "function_call")
 _SAME_ROLES = {"human": "user", "gpt": "assistant", "model": "assistant"}
-_TOOL_ROLES = ("tool", "function", "ipython", "observation", "function_call", "tool_call")
+_TOOL_ROLES = ("tool", "function", "ipython", "observation")  # or any that begins so
 _TEXT_PARTS = (None, "text", "input_text", "output_text")
 
 
@@ -58,9 +59,11 @@ class Reach:
 
     def warn_of_absent_roles(self, cells: list[Any]) -> None:
         found = sorted(set(_roles_in(cells))) if self.roles else []
-        if found and not any(map(self._takes, found)):
+        known = {*map(_plain_role, found), "system", "user", "assistant"}
+        is_misspelt = any(_plain_role(role) not in known for role in self.roles or ())
+        if found and (is_misspelt or not any(map(self._takes, found))):
             warnings.warn(
-                f"No message has the roles {self.roles}. There are {found}.", stacklevel=2
+                f"No message has some of the roles {self.roles}. There are {found}.", stacklevel=2
             )
 
     def _holds_several(self, items: list[Any]) -> bool:
@@ -72,7 +75,7 @@ class Reach:
         role = next((struct[key] for key in _ROLE_KEYS if struct.get(key) is not None), None)
         if isinstance(role, str) and not self._takes(role):
             return
-        if not path and role is not None:
+        if not path and role is not None and not struct.keys().isdisjoint(_MESSAGE_KEYS):
             path = tuple(key for key in _CONTENT_KEYS if key in struct)[:1]
         elif not path and ("type" in struct or (at and "text" in struct)):  # a message's part
             path = ("text",) if struct.get("type") in _TEXT_PARTS else ()
@@ -89,7 +92,7 @@ class Reach:
 
     def _takes(self, role: str) -> bool:
         if self.roles is None:
-            return _plain_role(role) not in _TOOL_ROLES
+            return not _plain_role(role).startswith(_TOOL_ROLES)
         return _plain_role(role) in map(_plain_role, self.roles)
 
 

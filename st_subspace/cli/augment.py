@@ -30,8 +30,19 @@ def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument_group("what to rewrite").add_argument
     add("texts", nargs="*", metavar="TEXT")
     add("--file", type=Path, help=TEXTS_FILE)
-    add("--columns", nargs="+", help="such as text or messages.content (the only text column)")
-    add("--roles", nargs="+", metavar="ROLE", help="whose messages to rewrite (all but tools')")
+    add(
+        "--columns",
+        nargs="+",
+        action="extend",
+        help="such as text or messages.content (the only text column)",
+    )
+    add(
+        "--roles",
+        nargs="+",
+        action="extend",
+        metavar="ROLE",
+        help="whose messages to rewrite (all but tools')",
+    )
     add(
         "--lists",
         choices=["tokens", "texts"],

@@ -13,7 +13,7 @@ GivenPairs = Iterable[object]  # in any form that `as_pairs` reads
 _TITLES = word_set("""
     word target targets source partner counterpart from to first second left right a b singular
     plural capital country antonym opposite masculine feminine input output present past
-    nationality old new original replacement
+    nationality original replacement
 """)
 
 

@@ -57,3 +57,14 @@ def test_bad_pairs():
         ReflectionAugmenter.from_pairs(["tea", "coffee"])
     with pytest.warns(UserWarning, match="Skipped 1 pair"):
         ReflectionAugmenter.from_pairs([("tea", ""), ("cup", "mug")])
+
+
+def test_listed_pronouns_get_their_roles():
+    augmenter = ReflectionAugmenter.from_pairs([("him", "her"), ("his", "her")])
+    assert augmenter.augment("Her dog saw her.") == "His dog saw him."
+
+
+def test_a_first_row_that_could_be_a_pair_is_named(tmp_path):
+    (path := tmp_path / "pairs.csv").write_text("left,right\nup,down\n")
+    with pytest.warns(UserWarning, match=r"\(left, right\) as a header"):
+        assert ReflectionAugmenter(path).augment("up left") == "down left"

@@ -17,6 +17,7 @@ def chat(user="Is he a king?", answer="He is.", system="Obey him."):
         ("user", user, None),
         ("assistant", None, [CALL]),
         ("tool", "He is a king.", None),
+        ("function_response", "He is a king.", None),
         ("assistant", '{"call": {"a": 1}, "who": "he"}', None),
         ("assistant", f"{answer} <tool_call>he</tool_call>\n```py\nking = his\n```", None),
     ]
@@ -76,8 +77,8 @@ def test_parts_other_layouts_and_edits():
     )
     places = [edit["column"] for edit in found.pop("edits")]
     assert (found, places) == (wanted, ["a.0.content.0.text", "b.0.value", "c.content.0", "d.e"])
-    with pytest.warns(UserWarning, match="No message has the roles"):
-        ReflectionAugmenter(roles="usr").augment_dataset(Dataset.from_list([chat()]), "messages")
+    with pytest.warns(UserWarning, match="No message has some of the roles"):
+        ReflectionAugmenter(roles=["usr", "system"]).augment_dataset(Dataset.from_list([chat()]), "messages")
 
 
 def test_a_preference_row_flips_as_a_whole():

@@ -53,7 +53,11 @@ class English:
         if self.rules != "gender":
             return pairs
         pairs.prepare(["he man boy"])
-        male = [pairs.entries[w].forward for w in ("he", "man", "boy") if w in pairs.entries]
+        male = [
+            pairs.entries[w].forward
+            for w in ("he", "man", "boy", "him", "his")
+            if w in pairs.entries
+        ]
         added = gender.PRONOUNS + (names.first_names() if self.names == "swap" else [])
         if male and not male[0]:  # the user's pairs have the female word first
             added = [entry._replace(forward=not entry.forward) for entry in added]
@@ -80,6 +84,9 @@ def rules_for(source: str | PairTable) -> str:
     if isinstance(source, str):
         return source
     source.prepare(word for pairs in _TELLING_PAIRS.values() for word in pairs)
+    her = source.entries.get("her") if isinstance(source, ListedTable) else None
+    if her and her.partner.lower() in ("him", "his"):
+        return "gender"  # only its rules know which of the two is meant
     for name, pairs in _TELLING_PAIRS.items():
         known = [word for word in pairs if word in source.entries]
         if sum(source.entries[word].partner.lower() == pairs[word] for word in known) >= 2:
