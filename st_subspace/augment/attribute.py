@@ -7,12 +7,13 @@ from functools import cached_property
 from itertools import islice
 from typing import Any, cast
 
-from st_subspace.augment.candidates import candidates
+from st_subspace.augment.candidates import Candidate, candidates
 from st_subspace.augment.checking import MaskedCheck
 from st_subspace.augment.choices import Choice
 from st_subspace.augment.edits import Change
 from st_subspace.augment.grammar import Grammar, RowChanges, WholeWords
 from st_subspace.augment.pairs import PairTable, builtin_table
+from st_subspace.augment.tokens import Tokens
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,7 @@ class Attribute:
             if any(table.may_match(text) for text, (_, table) in zip(row, ways[n], strict=True))
         }
         choices = [
-            [grammar.choose(tokens, candidate) for candidate in candidates(tokens, table)]
+            [grammar.choose(tokens, candidate) for candidate in self._candidates(tokens, table)]
             for n, row in read.items()
             for tokens, (grammar, table) in zip(row, ways[n], strict=True)
         ]
@@ -76,6 +77,11 @@ class Attribute:
                 found = self.grammar.reconcile(row, found, partly)
             result[n] = list(map(self._wanted, found))
         return result
+
+    def _candidates(self, tokens: Tokens, table: PairTable) -> Iterator[Candidate]:
+        """A live mirror's unsure guess is no word of the attribute, and holds back no pronoun."""
+        least = 0 if isinstance(self.source, str) else self.min_confidence
+        return (one for one in candidates(tokens, table) if one.entry.confidence >= least)
 
     def _settled(self, choices: list[list[Choice]]) -> Iterator[list[Change]]:
         """For each text, its changes. The model gets the doubts of all texts at once."""

@@ -27,6 +27,7 @@ def read_pairs(
 ) -> PairFile:
     """`reading` has more arguments for `Table`."""
     from st_subspace.files.header import fold
+    from st_subspace.files.proposals import is_review, read_verdicts
     from st_subspace.files.tables import Table
 
     table, guess = Table(path, columns or (), header=header is not False, **reading), None
@@ -34,10 +35,13 @@ def read_pairs(
         titles = {fold(title).rstrip("0123456789") for title in first.cells}
         named = bool(columns) or len(table.titles) > 2 or titles <= _TITLES
         if not named:
-            table = Table(path, header=False, **reading | {"header_line": first.line})
+            reading["header_line"] = first.line
+            table = Table(path, header=False, **reading)
         guess = (
             f"Read the first row ({', '.join(first.cells)}) as a {'header' if named else 'pair'}"
         )
+    if is_review(table):
+        return PairFile([(first, [second]) for first, second in read_verdicts(table).kept], None)
     names = list(table.titles)
     if columns or len(names) != 2 or (table.find("word") and table.find("target")):
         names = table.text_columns(columns, ("word", "target"))

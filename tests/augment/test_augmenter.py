@@ -102,6 +102,7 @@ def test_a_reflector_gets_the_grammar_of_its_attribute(gender, toy):
     from st_subspace import Reflector
 
     assert ReflectionAugmenter(gender).augment("I saw her, an actress.") == "I saw him, an actor."
+    assert ReflectionAugmenter(gender).augment("He is a person.") == "She is a person."
     own = Reflector.fit([(f"l{n}", f"r{n}") for n in range(30)], toy)
     assert ReflectionAugmenter(own).augment("L1, r35 and n1; he") == "R1, l35 and n1; he"
 
