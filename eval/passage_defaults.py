@@ -16,6 +16,7 @@ from st_subspace.scoring import ranking, selecting
 RIDGES = ((0.3, 0.005), (0.1, 0.005), (1.0, 0.005), (0.3, 0.02))
 TERMS = tuple(product((0.0, 0.25, 0.4, 0.55), (0.0, 0.07, 0.15)))
 LINKS = (0.0, 0.1, 0.15, 0.2, 0.3)
+RELEVANCES = ((0.0, 0.01), (0.2, 0.4), (0.3, 0.5), (0.4, 0.6))
 THRESHOLDS = (0.4, 0.45, 0.5, 0.55, 0.6, 0.65)
 
 
@@ -32,6 +33,9 @@ def settings(trial):
     for link in LINKS:
         with patch.object(selecting, "LINK", link):
             yield f"link {link}", figure(trial)
+    for relevant in RELEVANCES:
+        with patch.object(selecting, "RELEVANT", relevant):
+            yield f"links count from {relevant}", figure(trial)
     for ridge, per_token in RIDGES:
         with patch.multiple(ranking, RIDGE=ridge, RIDGE_PER_TOKEN=per_token):
             del trial.spans

@@ -1,7 +1,6 @@
 """Train MiniLM on STSBenchmark for cosine and for the subspace score, on one budget."""
 
 import tempfile
-from functools import partial
 
 import numpy as np
 from datasets import Dataset
@@ -14,18 +13,20 @@ from sentence_transformers.sentence_transformer.losses import CoSENTLoss as Cosi
 
 from eval.common import MINILM, parser, print_table, sts
 from eval.quality import gain
+from eval.sentence_defaults import unseen
 from st_subspace import SubspaceJohnson
 from st_subspace.benchmark.statistics import correlations, spearman_gains
 from st_subspace.losses import CoSENTLoss
 
-# Each scale is the better of two on the validation split: 8 over 20, and 4 over 10.
+# Each scale is the better of two on the validation split; --choose compares them again.
+SCALES = {"cosine": (8, 20), "subspace": (4, 10)}
 RECIPES = {
-    "cosine": (SentenceTransformer, partial(CosineLoss, scale=8)),
-    "subspace": (SubspaceJohnson, partial(CoSENTLoss, scale=4)),
+    "cosine": (SentenceTransformer, CosineLoss),
+    "subspace": (SubspaceJohnson, CoSENTLoss),
 }
 
 
-def train(recipe, seed, options):
+def train(recipe, seed, scale, options):
     kind, loss = RECIPES[recipe]
     model = kind(MINILM, device=options.device)
     columns = zip(("a", "b", "score"), sts(options.data, "STSBenchmark", "train"), strict=True)
@@ -43,7 +44,7 @@ def train(recipe, seed, options):
             disable_tqdm=True,
         )
         data = Dataset.from_dict(dict(columns))
-        SentenceTransformerTrainer(model, settings, data, loss=loss(model)).train()
+        SentenceTransformerTrainer(model, settings, data, loss=loss(model, scale=scale)).train()
     return model
 
 
@@ -51,18 +52,30 @@ def predict(model, pairs):
     return model.similarity_pairwise(model.encode(pairs[0]), model.encode(pairs[1])).cpu().numpy()
 
 
+def choose(options):
+    *pairs, gold = unseen(options.data, "STSBenchmark")
+    for recipe, scales in SCALES.items():
+        for scale in scales:
+            scores = predict(train(recipe, 0, scale, options), list(map(list, pairs)))
+            yield recipe, scale, 100 * correlations(gold, scores)["spearman"]
+
+
 if __name__ == "__main__":
     arguments = parser(__doc__)
     arguments.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
     arguments.add_argument("--learning-rate", type=float, default=5e-5)
     arguments.add_argument("--device", default="cpu")
+    arguments.add_argument("--choose", action="store_true", help="only compare the scales")
     options = arguments.parse_args()
+    if options.choose:
+        print_table(["trained for", "scale", "validation"], choose(options))
+        raise SystemExit
     splits = [sts(options.data, "STSBenchmark", split) for split in ("validation", "test")]
     rows, gains, draws = [], [], []
     for seed in options.seeds:
         tested = {}
         for recipe in RECIPES:
-            model = train(recipe, seed, options)
+            model = train(recipe, seed, SCALES[recipe][0], options)
             scores = [predict(model, pairs) for pairs in splits]
             found = [correlations(p[2], s)["spearman"] for p, s in zip(splits, scores, strict=True)]
             rows.append([recipe, seed, *(100 * value for value in found)])

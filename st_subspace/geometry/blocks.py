@@ -49,12 +49,17 @@ class Scratch:
         self._device = device
         self._needs_gradient = needs_gradient
         self._buffers: dict[tuple[str, torch.dtype], Tensor] = {}
+        self._views: dict[tuple[str, torch.dtype, tuple[int, ...]], Tensor] = {}
 
     def take(self, name: str, dtype: torch.dtype, *shape: int) -> Tensor | None:
         """The buffer `name`, overwritten by its next use; None when autograd must keep results."""
         if self._needs_gradient:
             return None
+        if (view := self._views.get((name, dtype, shape))) is not None:
+            return view
         size, key = math.prod(shape), (name, dtype)
         if key not in self._buffers or self._buffers[key].numel() < size:
             self._buffers[key] = torch.empty(size + size // 4, dtype=dtype, device=self._device)
-        return self._buffers[key][:size].view(shape)
+            self._views.clear()
+        view = self._views[name, dtype, shape] = self._buffers[key][:size].view(shape)
+        return view

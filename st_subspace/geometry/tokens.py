@@ -50,14 +50,19 @@ class TokenSets(ABC):
 
     def read(self, block: Block, scratch: Scratch, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
         """Tokens (batch, tokens, dim), padded with arbitrary vectors, and their mask."""
+        return self.rows(block, scratch, dtype), self.mask(block)
+
+    def mask(self, block: Block) -> Tensor:
+        return torch.arange(block.width, device=self.device) < self._lengths[block.ids, None]
+
+    def rows(self, block: Block, scratch: Scratch, dtype: torch.dtype) -> Tensor:
         count, width = len(block.rows), block.width
-        mask = torch.arange(width, device=self.device) < self._lengths[block.ids, None]
         shape = count * width, self.dim
-        tokens = self._gather(block, mask, scratch.take(self.name, self.dtype, *shape))
+        tokens = self._gather(block, scratch.take(self.name, self.dtype, *shape))
         if dtype != self.dtype:
             converted = scratch.take(self.name, dtype, *shape)
             tokens = tokens.to(dtype) if converted is None else converted.copy_(tokens)
-        return tokens.view(count, width, self.dim), mask
+        return tokens.view(count, width, self.dim)
 
     def weights(self, block: Block) -> Tensor | None:
         """The caller's weights (batch, tokens) for what `read` returned, if there are any."""
@@ -84,7 +89,7 @@ class TokenSets(ABC):
         self.requires_grad |= weights.requires_grad
 
     @abstractmethod
-    def _gather(self, block: Block, mask: Tensor, out: Tensor | None) -> Tensor:
+    def _gather(self, block: Block, out: Tensor | None) -> Tensor:
         """The block's rows as (batch * tokens, dim)."""
 
 
@@ -104,10 +109,10 @@ class _Padded(TokenSets):
         if weights is not None:
             self._set_weights(_per_token(weights, tokens, f"{name}_weights").gather(1, real_first))
 
-    def _gather(self, block: Block, mask: Tensor, out: Tensor | None) -> Tensor:
+    def _gather(self, block: Block, out: Tensor | None) -> Tensor:
         positions = _columns(self._positions, block)
         # Padding repeats a real token, because what lies under the mask may be NaN.
-        positions = positions.where(mask, positions[:, :1])
+        positions = positions.where(self.mask(block), positions[:, :1])
         return torch.index_select(self._flat, 0, positions.flatten(), out=out)
 
 
@@ -121,17 +126,18 @@ class _Ragged(TokenSets):
             texts = [text[keep] for text, keep in zip(texts, real, strict=True)]
             values = values and [row[keep] for row, keep in zip(values, real, strict=True)]
         super().__init__(name, [text.shape[0] for text in texts], texts)
-        self._texts = texts
+        self._texts, self._padding = texts, dict[int, Tensor]()
         if values:
             self._set_weights(pad_sequence([row.double() for row in values], batch_first=True))
 
-    def _gather(self, block: Block, mask: Tensor, out: Tensor | None) -> Tensor:
+    def _gather(self, block: Block, out: Tensor | None) -> Tensor:
         parts: list[Tensor] = []
-        width = block.width
-        zeros = self._texts[0].new_zeros(width, self.dim)
-        padding = {length: zeros[length:] for length in {self.lengths[row] for row in block.rows}}
         for row in block.rows:
-            parts += self._texts[row], padding[self.lengths[row]]
+            parts.append(self._texts[row])
+            if missing := block.width - self.lengths[row]:
+                if missing not in self._padding:
+                    self._padding[missing] = self._texts[0].new_zeros(missing, self.dim)
+                parts.append(self._padding[missing])
         return torch.cat(parts, out=out)
 
 

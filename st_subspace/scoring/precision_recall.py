@@ -8,7 +8,8 @@ from torch import Tensor
 
 from st_subspace.encoding.calibration import look_up
 from st_subspace.encoding.encoded import Encoded
-from st_subspace.geometry.coverage import Measure, pair_coverages
+from st_subspace.geometry.coverage import Measure
+from st_subspace.geometry.pairs import pair_coverages
 from st_subspace.geometry.sides import Side, on_sides
 from st_subspace.geometry.tokens import TokenSets
 from st_subspace.scoring.options import Options

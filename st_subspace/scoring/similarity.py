@@ -2,7 +2,7 @@
 
     SubspaceJohnson(A, B) = coverage(A | B) + coverage(B | A)
 
-`geometry/coverage.py` computes the coverages.
+`geometry/pairs.py` and `geometry/matrix.py` compute the coverages.
 """
 
 from typing import Any
@@ -10,7 +10,9 @@ from typing import Any
 from torch import Tensor
 
 from st_subspace.encoding.notices import SaturationWarning, notify
-from st_subspace.geometry.coverage import Measure, Weighting, coverage_matrix, pair_coverages
+from st_subspace.geometry.coverage import Measure, Weighting
+from st_subspace.geometry.matrix import coverage_matrix
+from st_subspace.geometry.pairs import pair_coverages
 from st_subspace.geometry.sides import Side, mean_cosines, on_sides
 from st_subspace.geometry.tokens import ArrayLike, TokenSets
 from st_subspace.scoring.options import FLAGS, Options

@@ -7,7 +7,8 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from st_subspace.encoding.encoded import Encoded
-from st_subspace.geometry.coverage import Measure, coverage_matrix
+from st_subspace.geometry.coverage import Measure
+from st_subspace.geometry.matrix import coverage_matrix
 from st_subspace.geometry.sides import Side, on_sides
 from st_subspace.scoring.options import Options
 
