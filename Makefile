@@ -5,9 +5,7 @@ PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 .PHONY: demo test lint setup
 
 demo: .venv/.core
-	$(BIN)/st-subspace score "A man plays guitar." "Someone is making music."
-	$(BIN)/st-subspace score "A man plays guitar." "A man is playing the guitar."
-	$(BIN)/st-subspace score "A man plays guitar." "The markets fell on Tuesday."
+	$(BIN)/python examples/demo.py
 
 # Most tests cannot keep two threads busy, so two processes with one each finish sooner.
 test: setup

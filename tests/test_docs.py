@@ -5,8 +5,8 @@ holds commands and their output. A block whose language is followed by a name is
 The `py` block needs Ray, and is run by test_distributed.py.
 """
 
-import doctest
 import re
+import runpy
 import shlex
 from pathlib import Path
 
@@ -20,10 +20,6 @@ DECIMAL = re.compile(r"-?\d+\.\d+")
 def check(found, shown):
     """Processors differ, so a decimal may be off by 0.002, or by one in its last place."""
     texts = [" ".join(DECIMAL.sub("#", text).split()) for text in (found, shown)]
-    if "..." in shown:
-        flags = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
-        assert doctest.OutputChecker().check_output(shown.strip(), found.strip(), flags)
-        return
     assert texts[0] == texts[1], (found, shown)
     for ours, theirs in zip(DECIMAL.findall(found), DECIMAL.findall(shown), strict=True):
         last_place = 10 ** -len(theirs.split(".")[1])
@@ -70,3 +66,17 @@ def test_links_and_scripts_exist(page):
         assert (page.parent / target).exists()
     for script in re.findall(r"python -m eval\.(\w+)", text):
         assert (ROOT / "eval" / f"{script}.py").exists()
+
+
+def test_readme_lists_every_page():
+    manual = PAGES[0].read_text("utf-8").split("## Manual")[1]
+    assert set(re.findall(r"\(docs/(.+?)\)", manual)) == {page.name for page in PAGES[1:]}
+
+
+def test_demo_beats_cosine_and_rewrites(capsys):
+    runpy.run_path(str(ROOT / "examples/demo.py"))
+    ranked, selected, rewritten = capsys.readouterr().out.split("\n\n")
+    assert re.findall(r"(\w+): .*parking is free", ranked) == ["rank"]
+    assert re.findall(r"(\w+): .*1932", selected) == ["cosine", "cosine", "select"]
+    assert re.findall(r"(\w+): .*Utzon", selected) == ["select"]
+    assert "The actor gave her his book." in rewritten
