@@ -34,6 +34,7 @@ class Score:
         self._columns, self._output_column = columns, output_column
 
     def __call__(self, batch: pa.Table) -> pa.Table:
+        """Add a column of scores to a batch of rows."""
         check_columns(batch.column_names, self._columns, self._output_column)
         scores = self._model.score(*(batch[name] for name in self._columns)).similarity
         return batch.append_column(self._output_column, pa.array(scores.tolist(), pa.float64()))
@@ -51,6 +52,7 @@ class EncodeSpans:
         self._column, self._output_column = column, output_column
 
     def __call__(self, batch: pa.Table) -> pa.Table:
+        """Add a column of stored spans to a batch of rows."""
         check_columns(batch.column_names, [self._column], self._output_column)
         blobs = self._model.encode_spans(batch[self._column]).to_bytes()
         return batch.append_column(self._output_column, pa.array(blobs, pa.large_binary()))
@@ -70,6 +72,7 @@ class Augment:
             raise ValueError("Ray's rows have no numbers, so source_column needs an id_column.")
 
     def __call__(self, batch: pa.Table) -> pa.Table:
+        """Rewrite a batch of rows."""
         return rewrite_table(self._rewriter, batch)
 
 

@@ -46,6 +46,7 @@ class _Evaluator(BaseEvaluator):
         epoch: int = -1,
         steps: int = -1,
     ) -> dict[str, float]:
+        """Evaluate the model, and return each metric by its name."""
         with warn_once():
             measured = self._measure(model)
         metrics = {key.format(model.similarity_fn_name): float(v) for key, v in measured.items()}

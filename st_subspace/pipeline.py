@@ -12,6 +12,8 @@ TASK = "reflection-augmentation"
 
 
 class Output(TypedDict):
+    """What the pipeline returns for a text: its rewrite, and the edits."""
+
     text: str
     edits: list[dict[str, int | str]]  # the fields of each Edit
 

@@ -24,10 +24,12 @@ class Example:
 
     @property
     def label_changed(self) -> bool:
+        """Whether the rewrite got another label than the original."""
         return self.before.label != self.after.label
 
     @property
     def shift(self) -> float | None:
+        """The score after the rewrite less the score before, if there are scores."""
         before, after = self.before.score, self.after.score
         return None if before is None or after is None else after - before
 
@@ -57,6 +59,7 @@ class Effect:
 
     @classmethod
     def of(cls, examples: Sequence[Example]) -> "Effect":
+        """Sum up these examples."""
         changes = [e.label_changed for e in examples if e.before.label is not None]
         shifts = [e.shift for e in examples if e.shift is not None]
         scores = [p.score for e in examples for p in (e.before, e.after) if p.score is not None]

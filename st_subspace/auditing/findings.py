@@ -18,6 +18,7 @@ class Findings:
 
     @cached_property
     def overall(self) -> Effect:
+        """The effect over all the examples."""
         return Effect.of(self.examples)
 
     @property

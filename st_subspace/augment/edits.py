@@ -39,6 +39,7 @@ class Rewrite:
 
     @classmethod
     def of(cls, original: str, edits: Iterable[Edit]) -> "Rewrite":
+        """Apply the edits to the original text."""
         ordered, parts, done = sorted(edits), list[str](), 0
         for edit in ordered:
             parts += original[done : edit.start], edit.new

@@ -131,6 +131,7 @@ class Reflector:
 
     @property
     def vectors(self) -> WordVectors:
+        """The word vectors that it was fitted on."""
         return self._fitted.vectors
 
     @vectors.setter
@@ -139,6 +140,7 @@ class Reflector:
 
     @property
     def pairs(self) -> list[Pair]:
+        """The pairs that it was fitted on."""
         return self._fitted.pairs
 
     @pairs.setter
@@ -147,6 +149,7 @@ class Reflector:
 
     @property
     def method(self) -> str:
+        """The name of the method that fitted it."""
         return self._fitted.method
 
     @property
@@ -157,6 +160,7 @@ class Reflector:
 
     @property
     def stability(self) -> float:
+        """The share of words without the attribute that should stay. It can be set."""
         return self._stability
 
     @stability.setter
@@ -165,6 +169,7 @@ class Reflector:
 
     @property
     def text_confidence(self) -> float:
+        """The least confidence with which an augmenter uses a guess. It can be set."""
         return self._text_confidence
 
     @text_confidence.setter
@@ -264,6 +269,7 @@ class Reflector:
 
     @classmethod
     def from_pretrained(cls, folder: PathLike) -> Self:
+        """Open a folder that `save_pretrained` or `st-subspace fit` wrote."""
         fitted, corrections, stability, text_confidence = saving.read(folder)
         reflector = cls(fitted.vectors, fitted.decoder, fitted.pairs, stability)
         reflector._corrections, reflector.text_confidence = corrections, text_confidence

@@ -42,6 +42,7 @@ class SelectionExplanation:
         return "\n".join([*lines, self.ending()])
 
     def ending(self) -> str:
+        """A last line that says which words of the query are not covered."""
         if not self.words:
             return "The query has no words."
         return f"Not covered: {', '.join(self.uncovered)}" if self.uncovered else "All is covered."

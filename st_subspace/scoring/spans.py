@@ -104,6 +104,7 @@ class Spans:
 
     @cached_property
     def packed(self) -> Packed:
+        """All passages as tensors, in the form that ranking reads."""
         passages = [passage for document in self.documents for passage in document.passages]
         some = passages or [blobs.NO_PASSAGE]
         return Packed(

@@ -34,6 +34,8 @@ StoredSpans = Spans | Iterable[bytes]
 
 
 class Stored(TypedDict):
+    """A document as the index holds it."""
+
     id: Id
     text: str
     metadata: Metadata

@@ -180,6 +180,7 @@ class WordVectors:
         return self.norms.reciprocal().nan_to_num(0, 0) @ self.matrix / len(self)
 
     def span(self, words: Words) -> Subspace:
+        """The subspace that the vectors of these words span."""
         words = as_texts(words, "words")
         return Subspace.span(self[words], words)
 
