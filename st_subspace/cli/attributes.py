@@ -1,9 +1,11 @@
 """The flags that say what to flip, which `augment` and `audit` share."""
 
 from argparse import ArgumentParser, Namespace
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from st_subspace.cli import options as shared
+from st_subspace.cli.checks import holds_any
 
 if TYPE_CHECKING:
     from st_subspace.augment.augmenter import ReflectionAugmenter
@@ -56,9 +58,27 @@ def add_attribute_arguments(parser: ArgumentParser) -> None:
 def make_augmenter(options: Namespace) -> "ReflectionAugmenter":
     from st_subspace.augment.augmenter import ReflectionAugmenter
 
+    _check(options)
     return ReflectionAugmenter(
         options.attribute or "gender",
         protected_words=options.protect,
         protected_patterns=options.protect_pattern,
         **{name: getattr(options, name) for name in _PASSED_ON},
     )
+
+
+def _check(options: Namespace) -> None:
+    """Opening a fitted folder imports torch, so the other arguments are checked before that."""
+    from st_subspace.augment.arguments import as_source, protections
+    from st_subspace.augment.pairs import BUILTINS
+
+    protections((), options.protect_pattern)
+    for name in options.attribute or ():
+        if name.lower() in BUILTINS or Path(name).is_file():
+            continue
+        if not Path(name).is_dir():
+            as_source(name)  # raises, with the list of attributes
+        if not holds_any(Path(name), ["reflector.json"]):
+            raise FileNotFoundError(
+                f"{name} has no reflector.json. Give a folder that `st-subspace fit` saved."
+            )

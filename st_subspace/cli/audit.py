@@ -2,7 +2,7 @@
 
 import math
 import sys
-from argparse import ArgumentParser, ArgumentTypeError, Namespace, RawDescriptionHelpFormatter
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -20,7 +20,7 @@ _EXAMPLES = """examples:
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.epilog, parser.formatter_class = _EXAMPLES, RawDescriptionHelpFormatter
+    parser.epilog = _EXAMPLES
     parser.set_defaults(id_column=None)
     add = parser.add_argument_group("what to audit").add_argument
     add("--model", required=True, help="a text classifier's hub name or folder")
@@ -50,12 +50,10 @@ def run(options: Namespace) -> int:
 
     if options.output:
         report_format(options.output)
-        if options.output.is_dir():
-            raise ValueError(f"{options.output} is a folder. Name a file with --output.")
     texts = [document.text for document in read_file(options, "text", ids=False).read()]
     augmenter = make_augmenter(options)
     report = audit(
-        load_pipeline(options.model, options.device),
+        load_pipeline(options.model, shared.usable_device(options)),
         texts,
         augmenter,
         label=options.label,

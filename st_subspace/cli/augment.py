@@ -2,19 +2,22 @@
 
 import os
 import sys
-from argparse import ArgumentParser, Namespace, RawDescriptionHelpFormatter
+from argparse import ArgumentParser, Namespace
 from collections import Counter
 from collections.abc import Callable
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from st_subspace.cli import options as shared
 from st_subspace.cli.attributes import add_attribute_arguments, make_augmenter
+from st_subspace.cli.checks import require_file
 from st_subspace.cli.documents import TEXTS_FILE
 from st_subspace.cli.terminal import coloured, has_colour, printable
 
 if TYPE_CHECKING:
+    from st_subspace.augment.augmenter import ReflectionAugmenter
     from st_subspace.augment.edits import Rewrite
     from st_subspace.augment.rows import RowRewriter, Versions
 
@@ -26,9 +29,9 @@ _EXAMPLES = """examples:
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.epilog, parser.formatter_class = _EXAMPLES, RawDescriptionHelpFormatter
+    parser.epilog = _EXAMPLES
     add = parser.add_argument_group("what to rewrite").add_argument
-    add("texts", nargs="*", metavar="TEXT")
+    add("texts", nargs="*", metavar="TEXT", help="one or more, each in quotes")
     add("--file", type=Path, help=TEXTS_FILE)
     add(
         "--columns",
@@ -83,7 +86,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(options: Namespace) -> None:
     from st_subspace.augment.nested import Reach
     from st_subspace.augment.rows import RowRewriter
-    from st_subspace.cli.augment_table import rewrite_file
+    from st_subspace.cli.augment_table import table_job
     from st_subspace.encoding.notices import warn_once
     from st_subspace.files.lines import is_plain_text
 
@@ -91,8 +94,7 @@ def run(options: Namespace) -> None:
         raise ValueError("Give texts, each in quotes, or --file and no texts.")
     if len(options.texts) == 1 and " " not in options.texts[0] and os.path.isfile(options.texts[0]):  # noqa: PTH113
         raise ValueError(f"{options.texts[0]} is a file. Put --file before it.")
-    augmenter = make_augmenter(options)
-    summary = _Summary(augmenter.rewrite_rows, options.preview)
+    summary = _Summary(lambda *rows: augmenter.rewrite_rows(*rows), options.preview)
     rewriter = RowRewriter(
         summary.rewrite,
         ["text"],
@@ -101,32 +103,35 @@ def run(options: Namespace) -> None:
         variants=options.variants,
         reach=Reach(options.roles, options.lists),
     )
+    if options.texts or (is_plain_text(options.file) and not options.columns):
+        _check_lines(options)
+        job: Callable[[], None] = partial(_rewrite_lines, rewriter, options)
+    else:
+        job = table_job(rewriter, options)
+    # Only now, since a fitted attribute takes seconds to open.
+    augmenter: ReflectionAugmenter = make_augmenter(options)
     with warn_once():
-        if options.texts or (is_plain_text(options.file) and not options.columns):
-            _rewrite_lines(rewriter, options)
-        else:
-            rewrite_file(rewriter, options)
+        job()
     if options.file:
         print(summary, file=sys.stderr)
 
 
-def _rewrite_lines(rewriter: "RowRewriter", options: Namespace) -> None:
-    from st_subspace.augment.batch import Batch
-    from st_subspace.files.lines import is_plain_text, read_lines
-    from st_subspace.files.writing import text_output
+def _check_lines(options: Namespace) -> None:
+    from st_subspace.files.lines import is_plain_text
 
-    for_tables = (
-        "columns",
-        "spans",
-        "tags",
-        "label_map",
-        "id_column",
-        "source_column",
-        "edits_column",
-    )
+    for_tables = "columns spans tags label_map id_column source_column edits_column".split()
     has_columns = any(getattr(options, name) for name in for_tables)
     if has_columns or (options.output and not is_plain_text(options.output)):
         raise ValueError("Plain texts have no columns, and are written to a .txt file.")
+    if options.file and not options.file.is_fifo():
+        require_file(options.file)
+
+
+def _rewrite_lines(rewriter: "RowRewriter", options: Namespace) -> None:
+    from st_subspace.augment.batch import Batch
+    from st_subspace.files.lines import read_lines
+    from st_subspace.files.writing import text_output
+
     lines = (
         read_lines(options.file, options.encoding)
         if options.file

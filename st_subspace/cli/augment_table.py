@@ -1,9 +1,10 @@
 """The `augment` command on a table: its flags as the file's own columns and labels."""
 
 from argparse import Namespace
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from decimal import Decimal
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
@@ -21,7 +22,8 @@ from st_subspace.files.writing import output_format, write_arrow, write_table
 _ROWS_AT_ONCE = 1024
 
 
-def rewrite_file(rewriter: RowRewriter, options: Namespace) -> None:
+def table_job(rewriter: RowRewriter, options: Namespace) -> Callable[[], None]:
+    """Check the file and the flags, and return the work that is left."""
     table = shared.open_table(options.file, options, _expected(options.columns))
     output_format(table, options.output)  # a wrong name is refused before the work
     for name in filter(None, [options.edits_column, options.source_column]):
@@ -38,7 +40,8 @@ def rewrite_file(rewriter: RowRewriter, options: Namespace) -> None:
         edits_column=options.edits_column,
     ).within(table.titles)
     rewriter.check(list(table.titles))
-    (_rewrite_parquet if table.format == "parquet" else _rewrite_text)(rewriter, table, options)
+    rewrite = _rewrite_parquet if table.format == "parquet" else _rewrite_text
+    return partial(rewrite, rewriter, table, options)
 
 
 def _expected(chosen: list[str] | None) -> list[str]:

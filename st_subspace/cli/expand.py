@@ -9,28 +9,35 @@ _OPERATIONS = {
     "--intersection": "keep what is shared with another kind",
     "--without": "remove a meaning, such as the company from 'apple'",
 }
+_EXAMPLES = """examples:
+  st-subspace expand red green blue --top-k 5
+  st-subspace expand apple pear plum --without google microsoft"""
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("words", nargs="+", metavar="WORD", help="a few words of one kind")
+    parser.epilog = _EXAMPLES
+    add = parser.add_argument_group(
+        "the words (unions come first, then intersections, then --without)"
+    ).add_argument
+    add("words", nargs="+", metavar="WORD", help="a few words of one kind")
     for flag, text in _OPERATIONS.items():
-        parser.add_argument(flag, nargs="+", action="append", default=[], metavar="WORD", help=text)
-    parser.add_argument(
+        add(flag, nargs="+", action="append", default=[], metavar="WORD", help=text)
+    add = parser.add_argument_group("the list").add_argument
+    add(
         "--exclude", nargs="+", action="extend", default=[], metavar="WORD", help="never list these"
     )
-    parser.add_argument("--top-k", type=shared.positive, default=10, help="how many (%(default)s)")
-    parser.add_argument(
+    add("--top-k", type=shared.positive, default=10, help="how many (%(default)s)")
+    add(
         "--method",
         choices=["typical", "mean", "soft-membership", "fuzzy-set", "nearest-word"],
         default="typical",
         help="only typical (the default) and soft-membership can express set operations",
     )
-    parser.add_argument(
+    add(
         "--keep-inflections",
         action=BooleanOptionalAction,
         help="list plurals and verb forms of the given words (only typical leaves them out)",
     )
-    parser.epilog = "Unions are taken first, then intersections, then --without."
     shared.add_vector_arguments(parser)
 
 
@@ -38,6 +45,7 @@ def run(options: Namespace) -> None:
     combines = options.union or options.intersection or options.without
     if combines and options.method not in ("typical", "soft-membership"):
         raise ValueError(f"--method {options.method} cannot express set operations. Leave it out.")
+    shared.check_vector_flags(options)
     found = shared.load_vectors(options).expand(
         _split(options.words),
         options.top_k,

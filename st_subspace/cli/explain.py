@@ -6,18 +6,25 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from st_subspace.cli import options as shared
+from st_subspace.cli.checks import warn_of_file_names
 from st_subspace.cli.terminal import coloured, has_colour, marked, printable
 
 if TYPE_CHECKING:
     from st_subspace.scoring.explanation import Explanation
     from st_subspace.scoring.selection_explanation import SelectionExplanation
 
+_EXAMPLES = """examples:
+  st-subspace explain "A man plays guitar." "Someone is making music." --output page.html
+  st-subspace explain "leave and pay" "You get 25 days of leave." "Pay comes monthly." --top-k 2"""
+
 
 def add_arguments(parser: ArgumentParser) -> None:
-    add = parser.add_argument
+    parser.epilog = _EXAMPLES
+    add = parser.add_argument_group("what to explain").add_argument
     add("texts", nargs="+", metavar="TEXT", help="two texts, or a query and its documents")
     add("--select", action="store_true", help="the first is a query, also with one document")
     add("--top-k", type=shared.positive, help="passages to select (one for each document)")
+    add = parser.add_argument_group("what comes out").add_argument
     add("--output", "--html", type=Path, help="an HTML page to write")
     shared.add_model_arguments(parser)
 
@@ -28,6 +35,7 @@ def run(options: Namespace) -> None:
     first, *others = options.texts
     if not others or (len(others) > 1 and not any(" " in text for text in options.texts)):
         raise ValueError("Give two texts, or a query and its documents, each in quotes.")
+    warn_of_file_names(options.texts, "Give the text itself, in quotes.")
     model = shared.load_model(options)
     if options.select or options.top_k or len(others) > 1:
         explanation = model.explain(first, others, top_k=options.top_k or len(others))

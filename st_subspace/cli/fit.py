@@ -6,37 +6,40 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from st_subspace.cli import options as shared
+from st_subspace.cli.checks import check_output, require_file
 
 if TYPE_CHECKING:
     from st_subspace.files.proposals import Verdicts
 
+_EXAMPLES = """examples:
+  st-subspace fit pairs.csv --output my-attribute --proposals review.csv
+  st-subspace fit review.csv --output my-attribute  # after you have edited the proposals"""
+
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("pairs", type=Path, help="a CSV, TSV, JSONL, Parquet or Excel file")
-    parser.add_argument("--output", type=Path, required=True, help="the folder to save in")
-    parser.add_argument("--columns", nargs=2, metavar=("A", "B"), help="if there are more than two")
-    parser.add_argument("--header", action=BooleanOptionalAction, help="is the first row a header?")
-    parser.add_argument("--invariant", type=Path, help="words that must stay, one on each line")
-    parser.add_argument(
-        "--stability", type=float, default=0.995, help="share of other words to keep (%(default)s)"
-    )
-    parser.add_argument(
+    parser.epilog = _EXAMPLES
+    add = parser.add_argument_group("what to learn from").add_argument
+    add("pairs", type=Path, help="a CSV, TSV, JSONL, Parquet or Excel file")
+    add("--columns", nargs=2, metavar=("A", "B"), help="if there are more than two")
+    add("--header", action=BooleanOptionalAction, help="is the first row a header?")
+    add("--invariant", type=Path, help="words that must stay, one on each line")
+    for flag, text in (("--pin", "always flip these two"), ("--block", "never flip these two")):
+        add(flag, nargs=2, action="append", default=[], metavar="WORD", help=text)
+    add = parser.add_argument_group("what comes out").add_argument
+    add("--output", type=Path, required=True, help="the folder to save in")
+    add("--proposals", type=Path, help="write a table to edit and pass to `fit`")
+    add("--top-k", type=shared.positive, default=200, help="most proposals in it (%(default)s)")
+    add = parser.add_argument_group("fitting").add_argument
+    add("--stability", type=float, default=0.995, help="share of other words to keep (%(default)s)")
+    add(
         "--method",
         choices=["gated", "single", "parameterized", "shared"],
         default="gated",
-        help="the default, or a published model",
+        help="gated (the default), or a published model",
     )
-    parser.add_argument("--steps", type=shared.positive, help="of a published model's training")
-    for flag, text in (("--pin", "always flip these two"), ("--block", "never flip these two")):
-        parser.add_argument(flag, nargs=2, action="append", default=[], metavar="WORD", help=text)
-    parser.add_argument("--proposals", type=Path, help="write a table to edit and pass to `fit`")
-    parser.add_argument(
-        "--top-k", type=shared.positive, default=200, help="most proposals in it (%(default)s)"
-    )
-    parser.add_argument(
-        "--recommended", action="store_true", help="fit on the larger, recommended word vectors"
-    )
-    parser.add_argument("--seed", type=int, default=0)
+    add("--steps", type=shared.positive, help="of a published model's training")
+    add("--recommended", action="store_true", help="fit on the larger, recommended word vectors")
+    add("--seed", type=int, default=0, help="of every random choice (0)")
     shared.add_layout_arguments(parser)
     shared.add_vector_arguments(parser, "a small English space")
 
@@ -85,11 +88,19 @@ def _check(options: Namespace) -> None:
 
     if options.recommended and (options.model or options.vectors):
         raise ValueError("Give only one of --recommended, --model and --vectors.")
+    shared.check_vector_flags(options)
+    if not 0 <= options.stability <= 1:
+        raise ValueError(f"--stability must be from 0 to 1, not {options.stability}.")
+    if options.steps and options.method == "gated":
+        raise ValueError("--steps is for a published model. Choose one with --method.")
+    if options.invariant and not options.invariant.is_fifo():
+        require_file(options.invariant)
     if not (table := options.proposals):
         return
     output_format(None, table)
     if table.is_dir() or table.resolve() == options.output.resolve():
         raise ValueError(f"{table} is a folder, or the --output. Name a file for --proposals.")
+    check_output(table, "--proposals")
     pairs = getattr(options, "original_file", options.pairs)
     for source in filter(None, (pairs, options.invariant, options.vocabulary, options.vectors)):
         if table.exists() and source.exists() and table.samefile(source):

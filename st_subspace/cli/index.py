@@ -3,7 +3,7 @@
 import re
 import sys
 import warnings
-from argparse import ArgumentParser, BooleanOptionalAction, Namespace, RawDescriptionHelpFormatter
+from argparse import ArgumentParser, BooleanOptionalAction, Namespace
 from collections.abc import Iterator
 from itertools import tee
 from pathlib import Path
@@ -23,7 +23,7 @@ _EXAMPLES = """examples:
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.epilog, parser.formatter_class = _EXAMPLES, RawDescriptionHelpFormatter
+    parser.epilog = _EXAMPLES
     group = parser.add_argument_group("what to index, and where")
     add = group.add_mutually_exclusive_group(required=True).add_argument
     add("--file", type=Path, help=f"a folder of text and Markdown files, {TEXTS_FILE}")
@@ -79,9 +79,6 @@ def run(options: Namespace) -> None:
 def _check(options: Namespace) -> None:
     if options.file and not options.file.exists():
         raise FileNotFoundError(f"{options.file} is not a file or a folder. Check the path.")
-    nearest = next(path for path in (options.output, *options.output.parents) if path.exists())
-    if not nearest.is_dir():
-        raise ValueError(f"{nearest} is a file, and an index is a folder. Choose another --output.")
     if (options.add or options.delete) and (options.prune or options.moved_from):
         raise ValueError("--prune and --moved-from are for an update, without --add or --delete.")
     if options.delete and (options.add or options.prefix):
@@ -141,7 +138,7 @@ def _load(options: Namespace) -> "SubspaceIndex":
     from st_subspace.search.index import SubspaceIndex
 
     model = shared.load_model(options) if shared.names_a_model(options) else None
-    return SubspaceIndex.load(options.output, model, device=options.device)
+    return SubspaceIndex.load(options.output, model, device=shared.usable_device(options))
 
 
 def _arguments(source: Source, plan: Plan, options: Namespace, *, ids: bool) -> dict[str, Any]:

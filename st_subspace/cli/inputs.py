@@ -10,7 +10,7 @@ from pathlib import Path
 
 from st_subspace.files.lines import is_gzipped, suffix_of
 
-_INPUTS = "file pairs invariant vocabulary vectors index data model attribute check".split()
+_INPUTS = "file lines pairs invariant vocabulary vectors index data model attribute check".split()
 _RESULTS = (b'[\n {\n  "task"', b"| task |")  # how the files that `eval` writes begin
 
 

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 
 from st_subspace import __version__
 from st_subspace.cli import audit, augment, evaluate, expand, explain, fit, index, score, search
+from st_subspace.cli.checks import check_shared_flags
 from st_subspace.cli.inputs import input_file, refuse_overwriting
 
 _COMMANDS = {
@@ -23,6 +24,9 @@ _COMMANDS = {
     "search": search,
     "eval": evaluate,
 }
+_EXAMPLES = """examples:
+  st-subspace score --help
+  st-subspace score "A man plays guitar." "Someone is making music.\""""
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -37,6 +41,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         refuse_overwriting(options)
+        check_shared_flags(options)
         with warnings.catch_warnings(), input_file(options):
             warnings.showwarning = lambda message, *_, **__: _say(f"warning: {message}", options)
             code = _COMMANDS[options.command].run(options)
@@ -60,13 +65,19 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _parser() -> argparse.ArgumentParser:
+    formatter = argparse.RawDescriptionHelpFormatter  # keeps the lines of the examples
     parser = argparse.ArgumentParser(
-        prog="st-subspace", description="Subspace operations for text embeddings."
+        prog="st-subspace",
+        description="Subspace operations for text embeddings.",
+        epilog=_EXAMPLES,
+        formatter_class=formatter,
     )
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, module in _COMMANDS.items():
-        command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
+        command = commands.add_parser(
+            name, help=module.__doc__, description=module.__doc__, formatter_class=formatter
+        )
         module.add_arguments(command)
         command.add_argument("--traceback", action="store_true", help="show where an error arose")
     return parser

@@ -1,10 +1,12 @@
 """Arguments that several commands share, and the objects that they stand for."""
 
+import re
 from argparse import ArgumentParser, ArgumentTypeError, BooleanOptionalAction, Namespace
 from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from st_subspace.cli.checks import require_file
 from st_subspace.scoring.options import FLAGS
 
 if TYPE_CHECKING:
@@ -13,6 +15,7 @@ if TYPE_CHECKING:
     from st_subspace.words.vectors import WordVectors
 
 DEFAULT_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
+_DEVICES = "cpu cuda mps xpu hpu npu xla mtia maia hip ipu mlu musa privateuseone".split()
 
 
 def positive(text: str) -> int:
@@ -29,13 +32,22 @@ def separator(text: str) -> str:
 
 
 def device(name: str) -> str:
+    """Only the spelling: `usable_device` needs torch, so it waits for the other checks."""
+    if not re.fullmatch(rf"({'|'.join(_DEVICES)})(:[0-9]+)?", name):
+        raise ArgumentTypeError(f"{name!r} is not a device. Try cpu, cuda, cuda:1 or mps")
+    return name
+
+
+def usable_device(options: Namespace) -> str | None:
     import torch
 
     try:
-        torch.empty(0, device=name)
-    except (AssertionError, RuntimeError) as error:
-        raise ArgumentTypeError(f"{name} cannot be used here ({error!s:.200}). Try cpu") from None
-    return name
+        torch.empty(0, device=options.device)
+    except (AssertionError, ImportError, RuntimeError) as error:
+        raise ValueError(
+            f"--device {options.device} cannot be used here ({error!s:.200}). Try cpu."
+        ) from None
+    return options.device
 
 
 def add_device_argument(parser: Any) -> None:
@@ -53,7 +65,7 @@ def add_model_arguments(parser: ArgumentParser, *, similarity: bool = True) -> N
     group.add_argument("--query-prompt", help="for queries, if theirs differs from --prompt")
     group.add_argument("--dtype", choices=["float32", "bfloat16", "float16"], help="of the encoder")
     add_device_argument(group)
-    group.add_argument("--batch-size", type=positive, default=32, help="texts encoded at once")
+    group.add_argument("--batch-size", type=positive, default=32, help="texts encoded at once (32)")
 
 
 def names_a_model(options: Namespace) -> bool:
@@ -70,7 +82,7 @@ def load_model(options: Namespace) -> "SubspaceJohnson":
         model = SubspaceJohnson(
             options.model,
             **{name: getattr(options, name, None) for name in FLAGS},
-            device=options.device,
+            device=usable_device(options),
             model_kwargs={"dtype": options.dtype} if options.dtype else None,
         )
     except OSError as error:
@@ -101,17 +113,30 @@ def add_vector_arguments(
     group.add_argument("--encoding", help="of the files, if they are not UTF-8")
 
 
-def load_vectors(options: Namespace) -> "WordVectors":
-    from st_subspace.files.lines import read_lines
-    from st_subspace.words.vectors import WordVectors
-
+def check_vector_flags(options: Namespace) -> None:
     if options.vocabulary if options.vectors else options.limit:
         raise ValueError("--limit goes with --vectors, and --vocabulary does not.")
+    if options.vocabulary and not options.vocabulary.is_fifo():
+        require_file(options.vocabulary)
+    if options.language != "en" and not (options.model or options.vectors):
+        raise ValueError(
+            f"The default word vectors are English. For {options.language!r}, give a --model, "
+            "such as sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2."
+        )
+
+
+def load_vectors(options: Namespace) -> "WordVectors":
+    from st_subspace.files.lines import read_lines
+
+    path = options.vocabulary
+    words = path and [line.strip() for line in read_lines(path, options.encoding)]
+
+    from st_subspace.words.vectors import WordVectors
+
     if options.vectors:
         return WordVectors.load(
             options.vectors, options.limit, encoding=options.encoding, language=options.language
         )
-    words = options.vocabulary and map(str.strip, read_lines(options.vocabulary, options.encoding))
     return WordVectors.from_model(options.model, words, language=options.language)
 
 

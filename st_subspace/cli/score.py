@@ -1,13 +1,14 @@
-"""Score two texts, or each row of a file, from 0 to 2 (the same text)."""
+"""Score two texts, each row of a file, or the lines of two files, from 0 to 2 (the same text)."""
 
 from argparse import ArgumentParser, Namespace
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from decimal import Decimal
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from st_subspace.cli import options as shared
+from st_subspace.cli.checks import warn_of_file_names
 
 if TYPE_CHECKING:
     from st_subspace.files.tables import Row
@@ -16,39 +17,61 @@ if TYPE_CHECKING:
 _USUAL_COLUMNS = ("sentence1", "sentence2")
 _NAMES = ("subspace_johnson", "precision", "recall", "f1")
 _ROWS_AT_ONCE, _ROWS_TO_FIT = 1024, 50_000
+_CHARACTERS_AT_ONCE = 500_000
+_TABLE_FLAGS = ("columns", "format", "header_line", "separator", "quotes", "sheet", "no_header")
+_EXAMPLES = """examples:
+  st-subspace score "A man plays guitar." "Someone is making music."
+  st-subspace score --file pairs.csv --columns question answer --output scored.csv
+  st-subspace score --lines hyp.txt ref.txt --prf"""
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "texts", nargs="*", metavar="TEXT", help="a text, and one or more references"
-    )
-    parser.add_argument("--file", type=Path, help="a CSV, TSV, JSONL or Parquet file of pairs")
-    parser.add_argument(
+    parser.epilog = _EXAMPLES
+    add = parser.add_argument_group("what to score").add_argument
+    add("texts", nargs="*", metavar="TEXT", help="a text, and one or more references")
+    add("--file", type=Path, help="a CSV, TSV, JSONL or Parquet file of pairs")
+    add(
         "--columns",
         nargs="+",
         help="a text and its references (sentence1 and sentence2, or the only two text columns)",
     )
-    parser.add_argument("--output", type=Path, help="a file to write (standard output)")
-    parser.add_argument("--prf", action="store_true", help="add precision, recall and F1")
-    parser.add_argument("--idf", action="store_true", help="weigh by rarity among the references")
-    parser.add_argument("--rescale", action="store_true", help="move unrelated sentences to 0")
-    parser.add_argument("--calibrate", action="store_true", help="on the file's texts, first")
+    add(
+        "--lines",
+        nargs="+",
+        type=Path,
+        metavar="FILE",
+        help="a file with a text on each line, and one or more files with their references",
+    )
+    add = parser.add_argument_group("the scores").add_argument
+    add("--output", type=Path, help="a file to write (standard output)")
+    add("--prf", action="store_true", help="add precision, recall and F1")
+    add("--idf", action="store_true", help="weigh by rarity among the references")
+    add("--rescale", action="store_true", help="move unrelated sentences to 0")
+    add("--calibrate", action="store_true", help="on the file's texts, first")
     shared.add_file_arguments(parser)
     shared.add_model_arguments(parser)
 
 
 def run(options: Namespace) -> None:
-    if bool(options.file) == bool(options.texts) or 1 in map(
-        len, (options.texts, options.columns or ())
-    ):
-        raise ValueError("Give two texts, each in quotes; or --file, with two --columns or none.")
+    sources = [source for source in (options.texts, options.file, options.lines) if source]
+    lists = options.texts, options.columns, options.lines
+    if len(sources) != 1 or any(len(given) == 1 for given in lists if given):
+        raise ValueError(
+            "Give two texts, each in quotes; or --file, with two --columns or none; or --lines "
+            "with two files."
+        )
     if options.file:
         _score_file(options)
+    elif options.lines:
+        _score_lines(options)
     elif options.output or options.columns or options.calibrate:
-        raise ValueError("--output, --columns and --calibrate need --file.")
+        raise ValueError(
+            "--output, --columns and --calibrate need --file. Text files need --lines."
+        )
     elif len(options.texts) > 2 and not any(" " in text for text in options.texts):
         raise ValueError(f"Got {len(options.texts)} single words. Put each text in quotes.")
     else:
+        warn_of_file_names(options.texts, "To score files line by line, put --lines before them.")
         (scores,) = _scores(shared.load_model(options), [options.texts], options.idf, options)
         labels = [f"{name}\t" for name in _NAMES] if options.prf else [""]
         print(*(f"{label}{score}" for label, score in zip(labels, scores, strict=True)), sep="\n")
@@ -69,17 +92,12 @@ def _score_file(options: Namespace) -> None:
         return [row.text(first), *(text for column in others for text in row.texts(column))]
 
     # Reading every row now also makes a missing text stop the job before it starts.
-    step = table.length // _ROWS_TO_FIT + 1
-    fits = options.idf or options.calibrate
-    sample = [found for n, found in enumerate(map(texts, table)) if fits and n % step == 0]
+    sample = _sample(map(texts, table), table.length, options)
 
     def scored() -> Iterator[tuple[list["Row"], list[list[Decimal]]]]:
-        model = shared.load_model(options)
-        if options.calibrate:
-            model.calibrate(text for found in sample for text in found)
-        idf = options.idf and model.idf(text for found in sample for text in found[1:])
+        score = _scorer(sample, options)
         for rows in shared.with_progress(table, _ROWS_AT_ONCE):
-            yield rows, _scores(model, list(map(texts, rows)), idf, options)
+            yield rows, score(list(map(texts, rows)))
 
     def as_rows() -> Iterator[list[dict[str, Any]]]:
         for rows, scores in scored():
@@ -101,6 +119,49 @@ def _score_file(options: Namespace) -> None:
             write_arrow(as_tables(), table, added, options.output)
         else:
             write_table(as_rows(), table, added, options.output)
+
+
+def _score_lines(options: Namespace) -> None:
+    from tqdm import tqdm
+
+    from st_subspace.cli.score_lines import Scored, count_lines, read_together, write_scores
+    from st_subspace.encoding.notices import warn_once
+    from st_subspace.texts import in_batches
+
+    if flag := next((name for name in _TABLE_FLAGS if getattr(options, name)), None):
+        raise ValueError(f"--{flag.replace('_', '-')} goes with --file, and not with --lines.")
+    count = count_lines(options.lines, options.encoding)
+    sample = _sample(read_together(options.lines, options.encoding), count, options)
+
+    def scored() -> Iterator[Scored]:
+        score = _scorer(sample, options)
+        lines = read_together(options.lines, options.encoding)
+        shown = tqdm(lines, total=count, unit="line", delay=0.5)
+        for rows in in_batches(
+            shown, _ROWS_AT_ONCE, _CHARACTERS_AT_ONCE, lambda row: sum(map(len, row))
+        ):
+            yield list(zip(rows, score(rows), strict=True))
+
+    with warn_once():
+        write_scores(
+            scored(), len(options.lines), _NAMES[: 4 if options.prf else 1], options.output
+        )
+
+
+def _sample(rows: Iterable[list[str]], count: int, options: Namespace) -> list[list[str]]:
+    """Evenly spaced rows to fit on, if anything is to be fitted. Every row is read."""
+    step, fits = count // _ROWS_TO_FIT + 1, options.idf or options.calibrate
+    return [row for n, row in enumerate(rows) if fits and n % step == 0]
+
+
+def _scorer(
+    sample: list[list[str]], options: Namespace
+) -> Callable[[list[list[str]]], list[list[Decimal]]]:
+    model = shared.load_model(options)
+    if options.calibrate:
+        model.calibrate(text for row in sample for text in row)
+    idf = options.idf and model.idf(text for row in sample for text in row[1:])
+    return lambda rows: _scores(model, rows, idf, options)
 
 
 def _scores(

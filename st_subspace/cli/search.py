@@ -3,7 +3,7 @@
 import json
 import re
 import sys
-from argparse import ArgumentParser, Namespace, RawDescriptionHelpFormatter
+from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 from decimal import Decimal
 from pathlib import Path
@@ -28,9 +28,9 @@ _EXAMPLES = """examples:
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.epilog, parser.formatter_class = _EXAMPLES, RawDescriptionHelpFormatter
+    parser.epilog = _EXAMPLES
     add = parser.add_argument_group("what to look for, and where").add_argument
-    add("queries", nargs="*", metavar="QUERY")
+    add("queries", nargs="*", metavar="QUERY", help="one or more, each in quotes")
     add("--index", type=Path, required=True, metavar="FOLDER", help="that `index` wrote")
     add("--file", type=Path, help=f"of queries: {TEXTS_FILE}")
     add("--column", "--columns", help="of the queries (query, text, or the only text column)")
@@ -69,7 +69,7 @@ def run(options: Namespace) -> None:
 
     from st_subspace.search.index import SubspaceIndex
 
-    index = SubspaceIndex.load(options.index, device=options.device)
+    index = SubspaceIndex.load(options.index, device=shared.usable_device(options))
     with warn_once():
         results = _results(index, queries, where, options)
         if options.output:
@@ -94,8 +94,6 @@ def _check(options: Namespace) -> None:
         from st_subspace.files.writing import output_format
 
         output_format(None, options.output)
-        if options.output.is_dir():
-            raise ValueError(f"{options.output} is a folder. Give --output the name of a file.")
 
 
 def _queries(options: Namespace) -> tuple[bool, Iterator[Document]]:

@@ -63,3 +63,34 @@ def test_parquet_types_stay(command, tmp_path):
     after = pq.read_table(target)
     assert after.drop_columns("subspace_johnson").equals(pq.read_table(source), check_metadata=True)
     assert_allclose(after["subspace_johnson"], 2, atol=1e-4)
+
+
+def test_files_are_scored_line_by_line(command, model, tmp_path):
+    (tmp_path / "hyp").write_text("\n".join([LEFT[0], "", *LEFT[1:]]))
+    (tmp_path / "ref").write_bytes("\r\n".join([RIGHT[0], "x", *RIGHT[1:], ""]).encode())
+    code, out, err = command("score", "--lines", tmp_path / "hyp", tmp_path / "ref")
+    scores = list(map(float, out.splitlines()))
+    assert (code, scores.pop(1), "1 text is empty" in err) == (0, 0, True)
+    assert_allclose(scores, definition.pairwise(model.encode(LEFT), model.encode(RIGHT)), atol=1e-4)
+
+
+@pytest.mark.parametrize("kind", ["csv", "parquet"])
+def test_lines_with_two_references_make_a_table(command, model, tmp_path, kind):
+    texts = {"candidate": LEFT, "reference": RIGHT, "reference_2": RIGHT[::-1]}
+    for name, lines in texts.items():
+        (tmp_path / name).write_text("\n".join(lines))
+    output = tmp_path / f"out.{kind}"
+    flags = "--prf", "--idf", "--output", output
+    assert command("score", "--lines", *(tmp_path / name for name in texts), *flags)[0] == 0
+    result = FORMATS[kind][1](output)
+    assert result.iloc[:, :3].to_dict("list") == {k: list(v) for k, v in texts.items()}
+    expected = model.score(LEFT, list(map(list, zip(RIGHT, RIGHT[::-1], strict=True))), idf=True)
+    assert_allclose(result["f1"], expected.f1, atol=1e-4)
+
+
+@pytest.mark.parametrize("name", ["score", "explain"])
+def test_a_text_that_names_a_file_gets_a_warning(command, tmp_path, monkeypatch, name):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "hyp.txt").touch()
+    code, _, err = command(name, "hyp.txt", "unbelievable " * 30)
+    assert (code, "'hyp.txt' is the name of a file" in err) == (0, True)
