@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from st_subspace.benchmark.encoded import TokenStore
+from st_subspace.benchmark.mteb_options import running_encode_kwargs, warn_of_ignored
 from st_subspace.benchmark.sentence_methods import METHODS, score_matrix
 from st_subspace.encoding.encoded import Encoded
 from st_subspace.extras import require
@@ -26,26 +27,46 @@ _MAIN_SCORES = {
     "Summarization": "spearman",
     "PairClassification": "similarity_ap",
 }
-_SEARCHES = ("Retrieval", "Reranking")
+_SEARCHES = ("Retrieval", "Reranking", "InstructionRetrieval", "InstructionReranking")
+_TYPES = (*_MAIN_SCORES, *_SEARCHES)
 _STEP = 2.0**-44  # a text's number times this is exact in float32, and too small to move a cosine
 
 
 def with_main_score(tasks: Any) -> list[Any]:
-    """Copies of the tasks that report the model's similarity. The stock ones report cosine."""
-    copies = []
-    for task in [tasks] if isinstance(tasks, mteb.AbsTask) else tasks:
-        _check_type(task.metadata)
-        copies.append(copy.copy(task))
-        main_score = _MAIN_SCORES.get(task.metadata.type, task.metadata.main_score)
-        copies[-1].metadata = task.metadata.model_copy(update={"main_score": main_score})
+    """Copies of the tasks that report the model's similarity. The stock ones report cosine.
+
+    `tasks` is one task, several, or a benchmark. Those that `MtebModel` cannot run, such as
+    classification and clustering, are left out and listed in a warning. If that is all of them,
+    it is an error.
+    """
+    tasks = [tasks] if isinstance(tasks, mteb.AbsTask) else list(tasks)
+    copies = [_with_main_score(task) for task in tasks if task.metadata.type in _TYPES]
+    if others := [task.metadata for task in tasks if task.metadata.type not in _TYPES]:
+        if not copies:
+            raise ValueError(_cannot_run(others))
+        message = f"Left out {len(others)} of {len(tasks)} tasks. {_cannot_run(others)}"
+        warnings.warn(message, stacklevel=2)
     return copies
+
+
+def _with_main_score(task: Any) -> Any:
+    task = copy.copy(task)
+    changes = {"main_score": _MAIN_SCORES.get(task.metadata.type, task.metadata.main_score)}
+    if hasattr(task.metadata, "tasks"):  # it reports the mean of their main scores
+        task.tasks = changes["tasks"] = list(map(_with_main_score, task.metadata.tasks))
+    task.metadata = task.metadata.model_copy(update=changes)
+    return task
 
 
 class MtebModel:
     """Scores by `method`. `model` is a name, a model, WordVectors, or another wrapper's `store`.
 
-    mteb wants one vector for each text. It gets the pooled one, so its cosine figures are right,
-    with one more column that says where the text's tokens are.
+    With `method="rank"`, retrieval and reranking run on spans that are kept on disk, and give the
+    scores of the model's `rank`. Other methods keep the tokens of the whole corpus in memory, and
+    so does "rank" for WordVectors, or for a model with `rank_softness`.
+
+    Elsewhere mteb wants one vector for each text. It gets the pooled one, so its cosine figures
+    are right, with one more column that says where the text's tokens are.
     """
 
     def __init__(
@@ -62,10 +83,12 @@ class MtebModel:
         self.store = model if isinstance(model, TokenStore) else TokenStore(model)
         self.method = method
         self._identity: dict[str, str] = {}
+        self._search: Any = None
 
     @property
     def mteb_model_meta(self) -> Any:
         """Worked out anew for each run, so that a changed model never gets a cached result."""
+        warn_of_ignored(running_encode_kwargs())
         self._identity = self.store.identity()
         base = getattr(getattr(self.store.model, "model_card_data", None), "base_model", None)
         name = f"st-subspace/{self.method}-{(base or 'model').split('/')[-1]}"
@@ -78,6 +101,32 @@ class MtebModel:
             }
         )
 
+    def index(
+        self, corpus: Any, *, task_metadata: Any, encode_kwargs: dict[str, Any], **options: Any
+    ) -> None:
+        """The first step of a retrieval or reranking task. It replaces the corpus before."""
+        from st_subspace.benchmark.mteb_search import SpanSearch  # it needs mteb
+
+        _check_type(task_metadata)
+        warn_of_ignored(encode_kwargs)
+        self._search, model = None, self.store.model
+        has_spans = isinstance(model, SubspaceJohnson) and model.settings.rank_softness is None
+        if self.method == "rank" and has_spans:
+            search = SpanSearch(model.span_encoder())
+        else:
+            search = mteb.models.SearchEncoderWrapper(self)
+        search.index(corpus, task_metadata=task_metadata, encode_kwargs=encode_kwargs, **options)
+        self._search = search
+
+    def search(
+        self, queries: Any, *, encode_kwargs: dict[str, Any], **options: Any
+    ) -> dict[str, dict[str, float]]:
+        """The scores of each query's best documents, by their ids."""
+        if self._search is None:
+            raise ValueError("There is no corpus to search. Call index first.")
+        warn_of_ignored(encode_kwargs)
+        return self._search.search(queries, encode_kwargs=encode_kwargs, **options)
+
     def encode(
         self,
         inputs: Iterable[dict[str, list[str]]],
@@ -86,9 +135,10 @@ class MtebModel:
         hf_split: str,
         hf_subset: str,
         prompt_type: Any = None,
-        **_: object,
+        **encode_kwargs: object,
     ) -> np.ndarray:
         _check_type(task_metadata)
+        warn_of_ignored(encode_kwargs)
         if task_metadata.main_score != _MAIN_SCORES.get(
             task_metadata.type, task_metadata.main_score
         ):
@@ -115,8 +165,19 @@ class MtebModel:
 
 
 def _check_type(metadata: Any) -> None:
-    if metadata.type not in (*_MAIN_SCORES, *_SEARCHES):
-        raise ValueError(
-            f"{metadata.name} is a {metadata.type} task, which never calls the model's similarity, "
-            f"so it would measure pooled vectors. Choose among {[*_MAIN_SCORES, *_SEARCHES]}."
+    if metadata.type not in _TYPES:
+        raise ValueError(_cannot_run([metadata]))
+
+
+def _cannot_run(tasks: list[Any]) -> str:
+    names: dict[str, list[str]] = {}
+    for metadata in tasks:
+        names.setdefault(metadata.type, []).append(metadata.name)
+    listed = "; ".join(f"{', '.join(own)} ({kind})" for kind, own in names.items())
+    message = f"MtebModel cannot run {listed}."
+    if any(kind.endswith(("Classification", "Clustering")) for kind in names):
+        message += (
+            " A classification or clustering task never calls the model's similarity, so it would "
+            "measure pooled vectors."
         )
+    return f"{message} The types that run are {', '.join(_TYPES)}."

@@ -1,14 +1,19 @@
+import csv
 import json
+import warnings
 
 import mteb
 import numpy as np
 import pytest
 from datasets import Dataset, DatasetDict
 from mteb.cache import ResultCache
+from mteb.mocks import MockInstructionReranking, MockInstructionRetrieval
+from mteb.models import SearchEncoderWrapper
 from scipy.stats import spearmanr
-from sklearn.metrics import average_precision_score
+from sklearn.metrics import average_precision_score, ndcg_score
 
 from st_subspace import SubspaceJohnson
+from st_subspace.benchmark import mteb_search
 from st_subspace.benchmark.sentence_data import pairs_of_task
 from st_subspace.benchmark.wrapper import MtebModel, with_main_score
 from st_subspace.evaluators import EmbeddingSimilarityEvaluator
@@ -25,9 +30,36 @@ def local(name, **columns):
     return task
 
 
-def figures(model, task, cache=None):
+def figures(model, task, cache=None, **encode_kwargs):
     tasks = with_main_score(task) if isinstance(model, MtebModel) else task
-    return mteb.evaluate(model, tasks, cache=cache, show_progress_bar=False)[0].scores["test"][0]
+    encode_kwargs["show_progress_bar"] = False
+    results = mteb.evaluate(
+        model, tasks, cache=cache, show_progress_bar=False, encode_kwargs=encode_kwargs
+    )
+    return results[0].scores["test"][0]
+
+
+def search_task(queries, corpus, relevant, top_ranked=None):
+    task = mteb.get_task("AskUbuntuDupQuestions" if top_ranked else "SciFact")
+    split = {"queries": queries, "corpus": corpus, "relevant_docs": relevant}
+    task.dataset = {"default": {"test": split | {"top_ranked": top_ranked}}}
+    task.data_loaded = True
+    return task
+
+
+def numbered(texts, **columns):
+    return Dataset.from_dict({"id": list(map(str, range(len(texts)))), "text": texts, **columns})
+
+
+def searched(wrapped, queries, corpus, **options):
+    task = {"task_metadata": mteb.get_task("SciFact").metadata, "num_proc": None}
+    task |= {"hf_split": "test", "hf_subset": "default", "encode_kwargs": {}}
+    wrapped.index(corpus, **task)
+    return wrapped.search(numbered(queries), **task, **options)
+
+
+def by_id(hits):
+    return pytest.approx({str(hit["corpus_id"]): hit["score"] for hit in hits}, abs=1e-3)
 
 
 @pytest.fixture(scope="module")
@@ -122,3 +154,98 @@ def test_tasks_that_would_measure_cosine(model):
             local("STSBenchmark", sentence1=LEFT, sentence2=RIGHT, score=GOLD[:6]),
             cache=None,
         )
+
+
+def test_limit_has_the_figures_of_rank(model, shared, shared_rows):
+    folder = "data/retrieval/limit"
+    corpus, relevant = shared_rows(f"{folder}/corpus.jsonl"), {}
+    lines = (shared / folder / "qrels/validation.tsv").read_text().splitlines()
+    for query, document, score in csv.reader(lines[1:121], delimiter="\t"):
+        relevant.setdefault(query, {})[document] = int(score)
+    queries = [row for row in shared_rows(f"{folder}/queries.jsonl") if row["_id"] in relevant]
+    tables = (Dataset.from_list(rows).rename_column("_id", "id") for rows in (queries, corpus))
+    found = figures(MtebModel(model, "rank"), search_task(*tables, relevant))
+    spans = model.encode_spans(row["text"] for row in corpus)
+    scores = np.zeros((len(queries), len(corpus)))
+    for row, query in zip(scores, queries, strict=True):
+        for hit in model.rank(query["text"], spans):
+            row[hit["corpus_id"]] = hit["score"]
+    gold = [[relevant[query["_id"]].get(row["_id"], 0) for row in corpus] for query in queries]
+    assert found["ndcg_at_10"] == pytest.approx(ndcg_score(gold, scores, k=10), abs=1e-5)
+
+
+@pytest.mark.filterwarnings("ignore:.*empty")
+@pytest.mark.parametrize("options", [{"passage_tokens": 24}, {"rank_softness": 0.003}])
+def test_search_in_parts_gives_the_scores_of_rank(plain, monkeypatch, options):
+    monkeypatch.setattr(mteb_search, "_DOCUMENTS_AT_ONCE", 3)
+    monkeypatch.setattr(mteb_search, "_QUERIES_AT_ONCE", 2)
+    prompts = {"query": "query: ", "document": "passage: "}
+    model = SubspaceJohnson.attach(plain, prompts=prompts, **options)
+    texts, queries = [*RIGHT, "", " ".join(LEFT + RIGHT)], LEFT[:3]
+    corpus = numbered(texts, title=["Guitars"] + [""] * 7)
+    texts[0] = f"Guitars {texts[0]}"
+    wrapped, hits = MtebModel(model, "rank"), [model.rank(query, texts) for query in queries]
+    found = searched(wrapped, queries, corpus, top_k=4)
+    assert list(found.values()) == [by_id(own[:4]) for own in hits]
+    found = searched(wrapped, queries, corpus, top_k=9, top_ranked={"0": list("7612"), "1": []})
+    own = [hit for hit in hits[0] if hit["corpus_id"] in (7, 6, 1, 2)]
+    assert found == {"0": by_id(own), "1": {}, "2": {}}
+
+
+def test_search_on_spans_holds_a_bounded_part_and_no_tokens(model, monkeypatch):
+    monkeypatch.setattr(mteb_search, "_BYTES_AT_ONCE", 10_000)
+    spans = model.encode_spans(RIGHT * 5)
+    parts = [part.to_bytes() for _, part in mteb_search.SpanFile(spans.documents).parts(range(30))]
+    assert [blob for part in parts for blob in part] == spans.to_bytes()
+    assert len(parts) > 3
+    assert all(sum(map(len, part[:-1])) < 10_000 for part in parts)
+    wrapped = MtebModel(model, "rank")
+    with pytest.raises(ValueError, match="Call index first"):
+        wrapped.search(numbered(LEFT), encode_kwargs={})
+    searched(wrapped, LEFT, numbered(RIGHT), top_k=1)
+    with pytest.raises(IndexError):
+        wrapped.store[[0]]
+
+
+@pytest.mark.parametrize("method", ["cosine", "maxsim"])
+def test_other_methods_search_as_plain_encoders(plain, method):
+    wrapped = MtebModel(SubspaceJohnson.attach(plain, passage_tokens=24), method)
+    corpus = numbered([*RIGHT, " ".join(LEFT + RIGHT)])
+    wanted = searched(SearchEncoderWrapper(wrapped), LEFT, corpus, top_k=7)
+    assert searched(wrapped, LEFT, corpus, top_k=7) == wanted
+
+
+@pytest.mark.parametrize("task", [MockInstructionRetrieval, MockInstructionReranking])
+def test_queries_keep_their_instructions(model, task):
+    wrapped = MtebModel(model, "rank")
+    on_spans, on_tokens = figures(wrapped, task()), figures(SearchEncoderWrapper(wrapped), task())
+    assert on_spans["main_score"] == pytest.approx(on_tokens["main_score"], abs=1e-5)
+
+
+def test_encode_kwargs_are_warned_of_even_for_a_cached_result(model, tmp_path):
+    wrapped, cache = MtebModel(model, "rank"), ResultCache(tmp_path)
+    task = search_task(numbered(LEFT), numbered(RIGHT), {str(n): {"4": 1} for n in range(6)})
+    with warnings.catch_warnings():
+        warnings.filterwarnings("error", "MtebModel ignores")
+        wanted = figures(wrapped, task, precision="float32", prompt=None)["main_score"]
+    given = {"prompt": "On the beach: ", "precision": "int8", "truncate_dim": 2}
+    for _ in ("computed", "cached"):
+        with pytest.warns(UserWarning, match="MtebModel ignores") as caught:
+            assert figures(wrapped, task, cache, **given)["main_score"] == pytest.approx(wanted)
+        for name in given:
+            assert any(f"ignores {name}=" in str(warning.message) for warning in caught)
+
+
+def test_all_that_decides_spans_is_in_the_key_of_the_cache(plain):
+    changes = [{}, {"prompts": {"query": "query: "}}, {"directions": 4}, {"passage_tokens": 24}]
+    models = [MtebModel(SubspaceJohnson.attach(plain, **o), "rank") for o in changes]
+    assert len({model.mteb_model_meta.experiment_kwargs["settings"] for model in models}) == 4
+
+
+def test_a_mixed_benchmark_runs_what_it_can(model):
+    others = mteb.get_tasks(["Banking77Classification", "TwentyNewsgroupsClustering"])
+    task = local("STSBenchmark", sentence1=LEFT, sentence2=RIGHT, score=GOLD[:6])
+    with pytest.warns(UserWarning, match="Left out 2 of 3.*Banking77Class.*TwentyNewsgroups"):
+        tasks = with_main_score(mteb.Benchmark(name="Mixed", tasks=[*others, task]))
+    (result,) = mteb.evaluate(MtebModel(model), tasks, cache=None, show_progress_bar=False)
+    assert result.get_score() == pytest.approx(result.scores["test"][0]["spearman"])
