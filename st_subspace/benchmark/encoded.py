@@ -3,7 +3,7 @@
 import copy
 import re
 from collections.abc import Sequence
-from typing import Any
+from time import perf_counter
 
 import torch
 
@@ -32,8 +32,8 @@ class TokenStore:
     def __init__(
         self, model: SubspaceJohnson | WordVectors, batch_size: int = 32, progress: bool = False
     ) -> None:
-        self.model = model
-        self._options: dict[str, Any] = {"batch_size": batch_size, "show_progress_bar": progress}
+        self.model, self.batch_size, self.progress = model, batch_size, progress
+        self.seconds = 0.0  # that encoding the texts of this scope took
         self._numbers: dict[tuple[str, str], int] = {}
         self._encoded: list[Encoded] = []
         self._scope: object = None
@@ -90,21 +90,27 @@ class TokenStore:
     def enter(self, scope: object) -> None:
         """Forget the texts of another `scope`, such as the task before."""
         if scope != self._scope:
-            self._scope, self._numbers, self._encoded = scope, {}, []
+            self._scope, self._numbers, self._encoded, self.seconds = scope, {}, [], 0.0
 
     def add(self, texts: Sequence[str], role: Role = "") -> list[int]:
         """The texts' numbers. The `role`, "query" or "document", selects the model's prompt."""
         new = [text for text in dict.fromkeys(texts) if (role, text) not in self._numbers]
+        began = perf_counter()
         for start in range(0, len(new), 4096):
-            for encoded in self._encode(new[start : start + 4096], role):
+            for encoded in self.encode(new[start : start + 4096], role, self.progress):
                 self._numbers[role, encoded.text] = len(self._encoded)
                 self._encoded.append(encoded)
+        self.seconds += perf_counter() - began
         return [self._numbers[role, text] for text in texts]
 
-    def _encode(self, texts: list[str], role: Role) -> list[Encoded]:
+    def encode(self, texts: list[str], role: Role, progress: bool = False) -> list[Encoded]:
+        """Without keeping them."""
         if isinstance(self.model, WordVectors):
             return [_look_up(self.model, text) for text in texts]
-        return [text.cpu() for text in self.model.encode_tokens(texts, role, **self._options)]
+        encoded = self.model.encode_tokens(
+            texts, role, batch_size=self.batch_size, show_progress_bar=progress
+        )
+        return [text.cpu() for text in encoded]
 
 
 def _look_up(vectors: WordVectors, text: str) -> Encoded:

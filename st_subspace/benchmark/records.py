@@ -3,7 +3,14 @@
 from typing import TypedDict
 
 
-class Figures(TypedDict, total=False):
+class Cost(TypedDict, total=False):
+    """The time includes encoding, and is that of the run which first found the result."""
+
+    seconds: float
+    bytes_per_document: float
+
+
+class Figures(Cost, total=False):
     """Of a task or one of its subsets. Shares run from 0 to 1, and None is undefined."""
 
     main_score: float | None
@@ -13,7 +20,15 @@ class Figures(TypedDict, total=False):
     pearson: float | None
     spearman: float | None
     pairs: int
-    # Rankings
+    # Pairs labelled 0 or 1
+    average_precision: float
+    threshold: float
+    f1: float
+    # Rankings and selections
+    ndcg_at_10: float
+    complete: float
+    top_k: int
+    shortlist: int
     map: float
     mrr: float
     queries: int

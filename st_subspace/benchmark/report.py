@@ -1,7 +1,8 @@
 """Results as a table for a terminal or for Markdown."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import groupby
 from typing import Final
 
 from st_subspace.benchmark.records import Record
@@ -9,6 +10,10 @@ from st_subspace.benchmark.records import Record
 _SHARES: Final = (
     "pearson",
     "spearman",
+    "average_precision",
+    "f1",
+    "ndcg_at_10",
+    "complete",
     "map",
     "mrr",
     "accuracy",
@@ -17,6 +22,8 @@ _SHARES: Final = (
     "recall_at_1000",
 )
 _COUNTS: Final = ("median_rank", "missing_words")
+_LAST = ("gain", "seconds", "bytes")
+_FEWEST = 20  # pairs or queries, below which a bootstrap is too sure of itself
 
 
 def table(records: Sequence[Record], *, markdown: bool = False, subsets: bool = False) -> str:
@@ -29,9 +36,10 @@ def table(records: Sequence[Record], *, markdown: bool = False, subsets: bool = 
             shown.append({"task": f"{record['task']} / {name}", "method": record["method"], **part})
     cells = list(map(_cells, shown))
     header = list(dict.fromkeys(title for row in cells for title in row))
-    header.sort(key=lambda title: title.startswith("gain"))
+    header.sort(key=lambda title: [title.startswith(word) for word in reversed(_LAST)])
     rows = [header, *([row.get(title, "") for title in header] for row in cells)]
     notes = [f"{r['task']}, {r['method']}: {r['note']}" for r in records if "note" in r]
+    notes += _verdicts(records)
     if markdown:
         rows = [[_escaped(cell) for cell in row] for row in rows]
         lines = [f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *rows[1:])]
@@ -43,17 +51,55 @@ def table(records: Sequence[Record], *, markdown: bool = False, subsets: bool = 
 
 
 def _cells(record: Record) -> dict[str, str]:
-    cells = {"task": "".join(filter(str.isprintable, record["task"])), "method": record["method"]}
+    cells = {"task": _printable(record["task"]), "method": record["method"]}
     shares = {str(name): record[name] for name in _SHARES if name in record}
+    if "threshold" in record:
+        del shares["pearson"], shares["spearman"]
     for name, share in (shares or {"main_score": record["main_score"]}).items():
         cells[name] = "undefined" if share is None else f"{100 * share:.2f}"
     cells |= {name: f"{record[name]:.0f}" for name in _COUNTS if name in record}
+    if "threshold" in record:
+        cells["threshold"] = f"{record['threshold']:.4f}"
+    if "seconds" in record:
+        cells["seconds"] = f"{record['seconds']:.2f}"
+    if "bytes_per_document" in record:
+        cells["bytes a document"] = f"{record['bytes_per_document']:,.0f}"
     if "gain" in record:
         low, high = (f"{100 * end:+.2f}" for end in record["interval"])
         cells[f"gain over {record['baseline']} (95%)"] = (
             f"{100 * record['gain']:+.2f} ({low} to {high})"
         )
     return cells
+
+
+def _verdicts(records: Sequence[Record]) -> Iterator[str]:
+    """For each task, a sentence on whether its data can tell the methods from the baseline."""
+    for task, group in groupby((r for r in records if "interval" in r), lambda r: r["task"]):
+        own = list(group)
+        baseline, unit = own[0]["baseline"], "pairs" if "pairs" in own[0] else "queries"
+        count = own[0].get("pairs") or own[0]["queries"]
+        if count < _FEWEST:
+            yield f"{_printable(task)} has too few {unit} ({count}) to tell the methods apart."
+            continue
+        better = [r["method"] for r in own if r["interval"][0] > 0]
+        worse = [r["method"] for r in own if r["interval"][1] < 0]
+        unsure = [r["method"] for r in own if r["method"] not in better + worse]
+        clauses = [
+            f"{_joined(names, 'and')} {'is' if len(names) == 1 else 'are'} {word} than {baseline}"
+            for names, word in ((better, "better"), (worse, "worse"))
+            if names
+        ]
+        if unsure:
+            clauses.append(f"the data cannot tell {_joined(unsure, 'or')} from {baseline}")
+        yield f"On the {count:,} {unit} of {_printable(task)}, {'; '.join(clauses)}."
+
+
+def _joined(names: list[str], word: str) -> str:
+    return f"{', '.join(names[:-1])} {word} {names[-1]}" if names[1:] else names[0]
+
+
+def _printable(text: str) -> str:
+    return "".join(filter(str.isprintable, text))
 
 
 def _escaped(text: str) -> str:

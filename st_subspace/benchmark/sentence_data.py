@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple
 from st_subspace.files.header import fold, is_number
 from st_subspace.files.tables import Table
 
-_USUAL = ("sentence1", "sentence2")
+PAIR_COLUMNS = ("sentence1", "sentence2")
 _SCORE_COLUMNS = ("score", "label", "similarity", "gold")
 _ID_NAMES = re.compile(r"(id|idx|index|key|row)$|^unnamed|^$")
 _SCORE_WORDS = re.compile(r"score|label|gold|rating|grade|relatedness|similar|^sim$|^human$")
@@ -33,9 +33,12 @@ class Rankings(NamedTuple):
 
 def read_pairs(path: Path, columns: Sequence[str] | None = None, **options: Any) -> ScoredPairs:
     """`columns` are the two texts and the score."""
-    table = Table(path, columns or _USUAL, **options)
+    return pairs_of_table(Table(path, columns or PAIR_COLUMNS, **options), columns)
+
+
+def pairs_of_table(table: Table, columns: Sequence[str] | None) -> ScoredPairs:
     score = table.require(columns[2]) if columns else table.find_first(_SCORE_COLUMNS)
-    first, second = table.text_columns(columns and columns[:2], _USUAL, besides=score)
+    first, second = table.text_columns(columns and columns[:2], PAIR_COLUMNS, besides=score)
     if score is None:
         score = _score_column(table, [key for key in table.titles if key not in (first, second)])
     subset = table.find("subset")
@@ -44,7 +47,7 @@ def read_pairs(path: Path, columns: Sequence[str] | None = None, **options: Any)
         for row in table
     ]
     if len(rows) < 3:
-        raise ValueError(f"{path} has {len(rows)} pairs. A correlation needs at least 3.")
+        raise ValueError(f"{table.path} has {len(rows)} pairs. A correlation needs at least 3.")
     return ScoredPairs(*map(list, zip(*rows, strict=True)))
 
 

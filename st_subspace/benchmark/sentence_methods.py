@@ -18,6 +18,7 @@ from st_subspace.scoring.soft_ranking import soft_scores
 
 Texts = Sequence[Encoded]
 Method = Callable[[TokenStore, Texts, Texts], Tensor]
+SYMBOLIC = ("jaccard", "johnson")  # they read the words, and no vectors
 
 
 def _side(texts: Texts) -> Side:
@@ -137,6 +138,18 @@ METHODS: dict[str, Method] = {
     "subspace-dice": _subspace_form(lambda shared, a, b: 2 * shared / (a + b)),
     "subspace-simpson": _subspace_form(lambda shared, a, b: shared / a.minimum(b)),
 }
+
+
+def stored_bytes(method: str, store: TokenStore, texts: Texts) -> int:
+    """What the method must keep of the texts, to score them later."""
+    if method in SYMBOLIC:
+        return sum(len(text.text.encode()) for text in texts)
+    if method == "rank" and store.options.rank_softness is None:
+        return sum(map(len, store.spans(texts).to_bytes()))
+    if method == "cosine":
+        return sum(text.pooled.nbytes for text in texts)
+    rows = 1 if method in ("mean-cosine", "cls-cosine") else None
+    return sum(text.tokens[:rows].nbytes for text in texts)
 
 
 def _pooled(texts: Texts) -> Tensor:

@@ -32,6 +32,21 @@ def spearman_gains(
     return np.array(gains)
 
 
+def precision_gains(
+    labels: ArrayLike, scores: ArrayLike, baseline: ArrayLike, seed: int = 0
+) -> np.ndarray:
+    """The same for the average precision of pairs that are labelled 0 or 1."""
+    columns = [np.unique(np.negative(own), return_inverse=True)[1] for own in (scores, baseline)]
+    truth, generator = np.asarray(labels), np.random.default_rng(seed)
+    gains: list[float] = []
+    while len(gains) < _DRAWS:
+        drawn = generator.integers(len(truth), size=len(truth))
+        if truth[drawn].any():
+            ours, theirs = (_average_precision(truth[drawn], own[drawn]) for own in columns)
+            gains.append(ours - theirs)
+    return np.array(gains)
+
+
 def mean_gains(values: ArrayLike, baseline: ArrayLike, seed: int = 0) -> np.ndarray:
     """The same for a mean over queries."""
     differences, generator = np.subtract(values, baseline), np.random.default_rng(seed)
@@ -41,6 +56,11 @@ def mean_gains(values: ArrayLike, baseline: ArrayLike, seed: int = 0) -> np.ndar
 def interval(gains: Sequence[float] | np.ndarray) -> list[float]:
     """The middle 95%."""
     return np.quantile(gains, [0.025, 0.975]).tolist()
+
+
+def _average_precision(labels: np.ndarray, order: np.ndarray) -> float:
+    found, seen = np.bincount(order, labels), np.bincount(order).cumsum()
+    return float(found @ (found.cumsum() / seen.clip(1)) / found.sum())
 
 
 def _unit_ranks(order: np.ndarray) -> np.ndarray:

@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 
 import pytest
 
@@ -105,3 +107,74 @@ def test_a_column_named_like_a_score_is_found(tmp_path):
     rows = "".join(f"{n},a b,c d,{5 - n}\n" for n in range(3))
     (tmp_path / "a.csv").write_text(f"id,sentence1,sentence2,Human rating\n{rows}")
     assert read_pairs(tmp_path / "a.csv").gold == [5, 4, 3]
+
+
+def test_labels_of_0_and_1_get_a_threshold_and_keep_their_correlations(evaluate):
+    (ours, cosine), out = evaluate("110100")
+    assert ours["main_score"] == ours["average_precision"]
+    assert ours["gain"] == pytest.approx(ours["main_score"] - cosine["main_score"])
+    assert -1 <= ours["spearman"] <= 1
+    assert out.split()[2:5] == ["average_precision", "f1", "threshold"]
+
+
+def test_results_that_were_cached_without_a_cost_are_used(evaluate, tmp_path):
+    before, _ = evaluate("123450")
+    for file in tmp_path.glob("*/cost.json"):
+        file.unlink()
+    after, out = evaluate("123450")
+    assert [record["pearson"] for record in after] == [record["pearson"] for record in before]
+    assert "seconds" not in out
+
+
+def test_bm25_needs_its_extra_only_when_it_is_asked_for(command, tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "bm25s", None)
+    file = tmp_path / "a.jsonl"
+    file.write_text(json.dumps({"query": LEFT[0], "documents": RIGHT, "needed": [[0]]}))
+    code, _, err = command("eval", "--file", file, "--methods", "bm25")
+    assert (code, "'eval' extra" in err) == (1, True)
+    _, out, err = command("eval", "--file", file)
+    assert [line.split()[1] for line in out.splitlines()[1:5]] == "select rank cosine mmr".split()
+    assert "Leaving out bm25" in err
+
+
+def test_mistakes_are_reported_before_torch_is_imported(tmp_path):
+    files = {
+        "a.csv": "sentence1,sentence2,score\n" + "a b,c d,1\n" * 3,
+        "b.csv": "query,positive\na b,c d\n",
+        "c.jsonl": '{"query": "a", "documents": ["b"], "needed": [[1]]}',
+        "beir/corpus.jsonl": '{"_id": "d", "text": "a"}',
+        "beir/queries.jsonl": '{"_id": "q", "text": "a"}',
+        "beir/qrels/dev.tsv": "query-id\tcorpus-id\tscore\nq\td\tyes\n",
+        "beir/qrels/swapped.tsv": "d\tq\t1\n",
+    }
+    for name, content in files.items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(content)
+    mistakes = {
+        "--file nope": "not a file or a folder",
+        "--file .": "has no corpus.jsonl",
+        "--file beir": "It has: dev, swapped",
+        "--file beir --split dev": "Line 2 of",
+        "--file beir --split swapped": "gives no query",
+        "--file b.csv": "no column 'negative'",
+        "--file c.jsonl": "positions from 0 to 0",
+        "--file a.csv --columns x y score": "no column 'x'",
+        "--file a.csv --methods select": "no method 'select'",
+        "--file a.csv --baseline nope": "no method 'nope'",
+        "--file a.csv --methods cross-encoder:./nope": "no folder ./nope",
+        "--file a.csv --vectors nope": "path of --vectors",
+        "--file a.csv --blend 2": "from 0 to 1",
+        "--file a.csv --top-k 2": "--top-k is for",
+        "--tasks MaleFemale --methods cosine": "no method 'cosine'",
+        "--tasks STS12 --methods nope": "no method 'nope'",
+    }
+    script = (
+        "import sys; from st_subspace.cli.main import main\n"
+        "print({main(['eval', *one.split()]) for one in sys.argv[1:]}, 'torch' in sys.modules)"
+    )
+    done = subprocess.run(
+        [sys.executable, "-c", script, *mistakes], cwd=tmp_path, capture_output=True, text=True
+    )
+    assert done.stdout == "{1} False\n", done.stderr
+    for expected, line in zip(mistakes.values(), done.stderr.splitlines(), strict=True):
+        assert expected in line

@@ -1,0 +1,31 @@
+"""The names of tasks and methods, which the command checks before it imports torch."""
+
+from collections.abc import Sequence
+
+ENCODER_METHODS = tuple(
+    """subspace-johnson cosine precision recall f1 rank mean-cosine cls-cosine unweighted dynamax
+    wmd wrd bertscore maxsim jaccard johnson subspace-jaccard subspace-dice subspace-simpson
+    """.split()
+)
+CROSS_ENCODER = "cross-encoder"  # alone, or followed by a colon and a model
+PAIR_METHODS = (*ENCODER_METHODS, "bm25", CROSS_ENCODER)
+SEARCH_METHODS = (*PAIR_METHODS, "mmr", "select")
+_TRANSFER = tuple(
+    """gated single parameterized shared mlp transe diff diff+ diff- mean-diff mean-diff+
+    mean-diff-""".split()
+)
+_EXPANSION = ("typical", "mean", "soft-membership", "fuzzy-set", "nearest-word", "random")
+WORD_METHODS = {
+    **dict.fromkeys(("MaleFemale", "SingularPlural", "CapitalCountry", "Antonym"), _TRANSFER),
+    **dict.fromkeys(("ConceptSets", "ConceptSetsUnion", "ConceptSetsIntersection"), _EXPANSION),
+}
+
+
+def cross_encoder_of(method: str) -> str | None:
+    """The model that a method names, if it is a cross-encoder."""
+    kind, _, model = method.partition(":")
+    return (model or "cross-encoder/ms-marco-MiniLM-L6-v2") if kind == CROSS_ENCODER else None
+
+
+def is_among(method: str, methods: Sequence[str]) -> bool:
+    return (CROSS_ENCODER if cross_encoder_of(method) else method) in methods

@@ -1,0 +1,208 @@
+import json
+import warnings
+
+import bm25s
+import numpy as np
+import pytest
+import Stemmer
+import torch
+from mteb._evaluators.retrieval_metrics import calculate_retrieval_scores
+from sentence_transformers import CrossEncoder
+from sklearn.metrics import average_precision_score, f1_score
+
+from st_subspace import SubspaceJohnson
+from st_subspace.benchmark import metrics, names, searching, statistics
+from st_subspace.benchmark.encoded import TokenStore
+from st_subspace.benchmark.own_data import read_task
+from st_subspace.benchmark.report import table
+from st_subspace.benchmark.runner import Runner
+from st_subspace.benchmark.search_data import Search
+from st_subspace.benchmark.sentence_data import Rankings, ScoredPairs
+from st_subspace.benchmark.sentence_methods import METHODS
+from st_subspace.benchmark.word_tasks import WORD_TASKS, WordTask
+from tests.samples import LEFT, RIGHT
+
+DOCUMENTS = [*RIGHT, " ".join(LEFT), ""]
+CORPUS = Search("ndcg_at_10", LEFT, DOCUMENTS, None, [{n: 1} for n in range(len(LEFT))], top_k=3)
+
+
+def write_rows(path, rows):
+    path.write_text("".join(json.dumps(row) + "\n" for row in rows))
+    return path
+
+
+def mtebs_ndcg(queries, documents, scores, qrels):
+    rows = zip(queries, scores, strict=True)
+    results = {query: dict(zip(documents, map(float, row), strict=True)) for query, row in rows}
+    found = calculate_retrieval_scores(results, qrels, [10]).all_scores
+    return np.mean([own["ndcg_cut_10"] for own in found.values()])
+
+
+def bm25s_scores(queries, documents):
+    index, options = bm25s.BM25(), {"stopwords": "en", "stemmer": Stemmer.Stemmer("english")}
+    index.index(bm25s.tokenize(documents, **options))
+    numbers, scores = index.retrieve(bm25s.tokenize(queries, **options), k=len(documents))
+    return np.take_along_axis(scores, numbers.argsort(1), 1)
+
+
+def orders(model, task, method, shortlist=100, baseline="cosine"):
+    runner = Runner(TokenStore(model))
+    searcher = searching.Searcher(runner.store, task, baseline, shortlist, runner.reader)
+    found = searcher.search(method)
+    searcher.close()
+    return found
+
+
+@pytest.fixture(scope="module")
+def reranker(tmp_path_factory):
+    """A small BERT with a seeded head."""
+    torch.manual_seed(0)
+    folder = str(tmp_path_factory.mktemp("reranker"))
+    CrossEncoder("google/bert_uncased_L-2_H-128_A-2", num_labels=1).save_pretrained(folder)
+    return folder
+
+
+def test_the_names_that_need_no_torch_are_the_real_ones():
+    assert tuple(METHODS) == names.ENCODER_METHODS
+    assert {name: WordTask(name).methods for name in WORD_TASKS} == names.WORD_METHODS
+
+
+def test_limit_gets_mtebs_ndcg_for_bm25s_and_for_rank(shared, shared_rows, command, tmp_path):
+    folder, qrels, small = "data/retrieval/limit", {}, "google/bert_uncased_L-2_H-128_A-2"
+    for line in (shared / folder / "qrels/validation.tsv").read_text().splitlines()[1:]:
+        query, document, grade = line.split("\t")
+        qrels.setdefault(query, {})[document] = int(grade)
+    documents = {row["_id"]: row["text"] for row in shared_rows(f"{folder}/corpus.jsonl")}
+    texts = {row["_id"]: row["text"] for row in shared_rows(f"{folder}/queries.jsonl")}
+    queries, corpus = [texts[query] for query in qrels], list(documents.values())
+    pairs = [(query, text) for query in queries for text in corpus]
+    ranked = SubspaceJohnson(small).predict(pairs).reshape(len(queries), -1)
+    flags = "--split", "validation", "--model", small, "--baseline", "bm25", "--methods"
+    output = tmp_path / "r.json"
+    command("eval", "--file", shared / folder, "--output", output, *flags, "rank", "bm25")
+    expected = [
+        mtebs_ndcg(qrels, documents, s, qrels) for s in (ranked, bm25s_scores(queries, corpus))
+    ]
+    found = [record["ndcg_at_10"] for record in json.loads(output.read_text())]
+    assert found == pytest.approx(expected, abs=1e-6)
+
+
+def test_grades_ties_titles_and_absent_documents_count_as_in_mteb(model, tmp_path):
+    generator, words = np.random.default_rng(0), "cat dog fish bird horse".split()
+    corpus = [
+        {"_id": f"d{n}", "title": generator.choice(["", *words]), "text": generator.choice(words)}
+        for n in range(30)
+    ]
+    queries = {f"q{n}": " ".join(generator.choice(words, 2)) for n in range(20)}
+    qrels = {
+        query: {f"d{n}": int(generator.integers(-1, 4)) for n in generator.choice(33, 16)}
+        for query in queries
+    } | {"q0": {"d0": 0}}
+    write_rows(tmp_path / "corpus.jsonl", corpus)
+    write_rows(tmp_path / "queries.jsonl", [{"_id": q, "text": t} for q, t in queries.items()])
+    (tmp_path / "qrels").mkdir()
+    lines = [f"{q}\t{d}\t{grade}\n" for q, own in qrels.items() for d, grade in own.items()]
+    (tmp_path / "qrels/test.tsv").write_text("".join(lines))
+    with pytest.warns(UserWarning, match="lacks 3 documents"):
+        task = read_task(tmp_path)
+    (record,) = Runner(TokenStore(model), tmp_path, "bm25", 5).run("", task, ["bm25"])
+    texts = [f"{row['title']} {row['text']}" for row in corpus]
+    scores = bm25s_scores(list(queries.values()), texts)
+    expected = mtebs_ndcg(queries, [row["_id"] for row in corpus], scores, qrels)
+    assert record["ndcg_at_10"] == pytest.approx(expected)
+
+
+def test_a_corpus_in_parts_is_ordered_as_the_model_orders_it(model, plain, monkeypatch):
+    monkeypatch.setattr(searching, "_DOCUMENTS_AT_ONCE", 3)
+    monkeypatch.setattr(searching, "_QUERIES_AT_ONCE", 4)
+    model = SubspaceJohnson.attach(model, passage_tokens=24)
+    spans = model.encode_spans(DOCUMENTS)
+    ranked, cost = orders(model, CORPUS, "rank", 4)
+    assert ranked == [[hit["corpus_id"] for hit in model.rank(query, spans, 4)] for query in LEFT]
+    assert cost["bytes_per_document"] == np.mean(list(map(len, spans.to_bytes())))
+    for query, order in zip(LEFT, orders(model, CORPUS, "select")[0], strict=True):
+        chosen = list(dict.fromkeys(hit["corpus_id"] for hit in model.select(query, spans, 3)))
+        assert order[: len(chosen)] == chosen
+    pairs = zip(DOCUMENTS, spans.documents, strict=True)
+    parts = [[text[p.start : p.end] for p in own.passages] for text, own in pairs]
+    assert max(map(len, parts)) > 1
+    queries = plain.encode(LEFT)
+    cosines = np.stack([(queries @ plain.encode(own).T).max(1) for own in parts], 1)
+    assert orders(model, CORPUS, "cosine", 4)[0] == np.argsort(-cosines)[:, :4].tolist()
+
+
+def test_mmr_passes_over_a_copy(model):
+    documents = ["Cats purr.", "Cats purr.", "Dogs bark."]
+    task = Search("complete", ["Cats purr and dogs bark."], documents, [[0, 1, 2]], top_k=2)
+    assert 2 in orders(model, task, "mmr")[0][0][:2]
+
+
+def test_a_cross_encoder_reorders_the_baselines_shortlist(model, reranker, tmp_path):
+    method, reader = f"cross-encoder:{reranker}", CrossEncoder(reranker)
+    first, ours = (orders(model, CORPUS, name, 4, "rank")[0] for name in ("rank", method))
+    for query, shortlist, order in zip(LEFT, first, ours, strict=True):
+        hits = reader.rank(query, [DOCUMENTS[n] for n in shortlist])
+        assert order == [shortlist[hit["corpus_id"]] for hit in hits]
+    for size in (4, 5):  # the second is not served from the first one's cache
+        records = list(Runner(TokenStore(model), tmp_path, "rank", size).run("", CORPUS, [method]))
+        assert f"It reorders the {size} best documents of rank." in table(records)
+    assert len(list(tmp_path.glob("*/result.json"))) == 3
+
+
+def test_rows_of_one_query_are_joined_and_a_tie_is_no_help(model, tmp_path):
+    rows = [
+        {"query": "cats", "positive": "cats purr", "negative": "dogs bark"},
+        {"query": "cats", "positive": ["a kitten"], "negative": ["fish swim", "dogs bark"]},
+        {"query": "birds", "positive": [], "negative": ["fish swim"]},
+    ]
+    with pytest.warns(UserWarning, match="Left out 1 queries"):
+        task = read_task(write_rows(tmp_path / "a.jsonl", rows))
+    (record,) = Runner(TokenStore(model), tmp_path, "bm25").run("", task, ["bm25"])
+    assert (record["queries"], record["map"]) == (1, (1 / 1 + 2 / 4) / 2)
+
+
+def test_a_choice_must_hold_one_whole_set():
+    task = Search("complete", ["q"] * 3, [], None, needed=[[[0, 1], [3]]] * 3, top_k=2)
+    assert metrics.of_orders(task, [[1, 0, 2], [0, 2, 1], [2, 3, 0]]) == [1, 0, 1]
+
+
+def test_every_method_runs_on_each_kind_of_task(model, toy, reranker, tmp_path):
+    methods = [*names.SEARCH_METHODS[:-3], f"cross-encoder:{reranker}", "mmr", "select"]
+    rankings = Rankings(LEFT[:2], [RIGHT[:2]] * 2, [[True, False], [False, True]], "map")
+    pairs = ScoredPairs(LEFT, RIGHT, [0, 1] * 3, [""] * 6)
+    words = Search("ndcg_at_10", ["l1", "n5"], ["l1 r2", "n5", "?"], None, [{0: 1}, {1: 1}])
+    jobs = (model, CORPUS, methods), (model, rankings, methods), (model, pairs, methods[:-2])
+    for encoder, task, own in (*jobs, (toy, words, ["rank", "cosine", "select", "mmr"])):
+        with warnings.catch_warnings(action="ignore"):  # of the empty document
+            records = list(Runner(TokenStore(encoder), tmp_path).run("", task, own))
+        assert [record["method"] for record in records] == own
+        for record in records:
+            assert 0 < record["main_score"] <= 1
+            assert min(record["seconds"], record["bytes_per_document"]) > 0
+
+
+def test_labelled_pairs_get_average_precision_and_the_best_threshold():
+    generator = np.random.default_rng(0)
+    labels = generator.integers(2, size=60)
+    ours, theirs = (labels + generator.normal(size=(2, 60))).round(1)
+    found = metrics.of_pairs(labels, ours, labelled=True)
+    assert found["main_score"] == pytest.approx(average_precision_score(labels, ours))
+    best = max(f1_score(labels, ours >= threshold) for threshold in set(ours))
+    assert found["f1"] == pytest.approx(best) == f1_score(labels, ours >= found["threshold"])
+    drawn = np.random.default_rng(0).integers(60, size=60)
+    a, b = (average_precision_score(labels[drawn], own[drawn]) for own in (ours, theirs))
+    assert statistics.precision_gains(labels, ours, theirs)[0] == pytest.approx(a - b)
+
+
+def test_the_table_ends_with_what_the_data_can_tell():
+    def closing(count):
+        shared = {"task": "t", "main_score": 0.5, "queries": count, "baseline": "cosine", "gain": 0}
+        intervals = {"a": [0.1, 0.2], "b": [-0.2, -0.1], "c": [-0.1, 0.1], "d": [0, 0]}
+        records = [shared | {"method": name, "interval": own} for name, own in intervals.items()]
+        return table(records).splitlines()[-1]
+
+    assert closing(50) == (
+        "On the 50 queries of t, a is better than cosine; b is worse than cosine; "
+        "the data cannot tell c or d from cosine."
+    )
+    assert closing(3) == "t has too few queries (3) to tell the methods apart."
