@@ -5,7 +5,7 @@ PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 .PHONY: demo test lint setup
 
 demo: .venv/.core
-	$(BIN)/python examples/demo.py
+	$(BIN)/python -m eval.demo
 
 # Most tests cannot keep two threads busy, so two processes with one each finish sooner.
 test: setup

@@ -74,7 +74,7 @@ def test_readme_lists_every_page():
 
 
 def test_demo_beats_cosine_and_rewrites(capsys):
-    runpy.run_path(str(ROOT / "examples/demo.py"))
+    runpy.run_path(str(ROOT / "eval/demo.py"))
     ranked, selected, rewritten = capsys.readouterr().out.split("\n\n")
     assert re.findall(r"(\w+): .*parking is free", ranked) == ["rank"]
     assert re.findall(r"(\w+): .*1932", selected) == ["cosine", "cosine", "select"]

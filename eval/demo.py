@@ -9,12 +9,8 @@ model = SubspaceJohnson.attach(plain)
 
 
 def compare(method: str, query: str, documents: list[str], top_k: int) -> None:
-    found = {
-        "cosine": util.semantic_search(plain.encode(query), plain.encode(documents), top_k=top_k)[
-            0
-        ],
-        method: getattr(model, method)(query, documents, top_k=top_k),
-    }
+    (by_cosine,) = util.semantic_search(plain.encode(query), plain.encode(documents), top_k=top_k)
+    found = {"cosine": by_cosine, method: getattr(model, method)(query, documents, top_k=top_k)}
     print(query)
     for name, hits in found.items():
         for hit in hits:
