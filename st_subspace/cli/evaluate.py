@@ -2,7 +2,7 @@
 
 import json
 import sys
-from argparse import ArgumentParser, Namespace, RawDescriptionHelpFormatter
+from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator, Sequence
 from functools import cache
 from importlib.util import find_spec
@@ -13,16 +13,16 @@ from st_subspace.benchmark import names
 from st_subspace.benchmark.records import Record
 from st_subspace.cli import options as shared
 from st_subspace.extras import require
-from st_subspace.scoring.options import FLAGS, Options
 
 _STS7 = ["STS12", "STS13", "STS14", "STS15", "STS16", "STSBenchmark", "SICK-R"]
 _RANKINGS = ("TrecQA", "HiddenParaphrase")
-_EXAMPLE = """example:
+_EXAMPLES = """examples:
+  st-subspace eval --file pairs.csv
   st-subspace eval --file my-beir-folder --methods rank cosine bm25 --output results.md"""
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.epilog, parser.formatter_class = _EXAMPLE, RawDescriptionHelpFormatter
+    parser.epilog = _EXAMPLES
     add = parser.add_argument_group("your own data").add_argument
     add(
         "--file",
@@ -94,21 +94,16 @@ def _check_flags(options: Namespace) -> None:
         raise ValueError("Give --tasks, such as STSBenchmark, or --file with your own data.")
     if options.output and options.output.suffix.lower() not in (".json", ".md"):
         raise ValueError(f"The name {options.output} must end in .json or .md.")
-    if options.output and options.output.is_dir():
-        raise ValueError(f"{options.output} is a folder. Give --output the name of a file.")
     if options.cache and options.cache.is_file():
         raise ValueError(f"{options.cache} is a file. Give --cache a folder.")
-    if options.vectors and not options.vectors.exists():
-        raise FileNotFoundError(f"There is no {options.vectors}. Check the path of --vectors.")
     if options.vectors and options.calibrate:
         raise ValueError("Calibration is for an encoder. Leave out --calibrate or --vectors.")
     if options.data and not options.data.is_dir():
         raise FileNotFoundError(f"{options.data} is not a folder. For one file, use --file.")
     models = map(names.cross_encoder_of, [*(options.methods or ()), options.baseline])
-    for model in filter(None, [options.model, *models]):
+    for model in filter(None, models):
         if (model.startswith(".") or Path(model).is_absolute()) and not Path(model).is_dir():
             raise FileNotFoundError(f"There is no folder {model}. Check the model's path.")
-    Options(**{name: value for name in FLAGS if (value := getattr(options, name)) is not None})
 
 
 def _tasks(options: Namespace) -> Iterator[tuple[str, Any]]:

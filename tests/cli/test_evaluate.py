@@ -162,7 +162,7 @@ def test_mistakes_are_reported_before_torch_is_imported(tmp_path):
         "--file a.csv --methods select": "no method 'select'",
         "--file a.csv --baseline nope": "no method 'nope'",
         "--file a.csv --methods cross-encoder:./nope": "no folder ./nope",
-        "--file a.csv --vectors nope": "path of --vectors",
+        "--file a.csv --vectors nope": "nope is not a file",
         "--file a.csv --blend 2": "from 0 to 1",
         "--file a.csv --top-k 2": "--top-k is for",
         "--tasks MaleFemale --methods cosine": "no method 'cosine'",
