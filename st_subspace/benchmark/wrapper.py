@@ -110,8 +110,8 @@ class MtebModel:
         _check_type(task_metadata)
         warn_of_ignored(encode_kwargs)
         self._search, model = None, self.store.model
-        has_spans = isinstance(model, SubspaceJohnson) and model.settings.rank_softness is None
-        if self.method == "rank" and has_spans:
+        on_spans = self.method == "rank" and self.store.options.rank_softness is None
+        if on_spans and isinstance(model, SubspaceJohnson):
             search = SpanSearch(model.span_encoder())
         else:
             search = mteb.models.SearchEncoderWrapper(self)
