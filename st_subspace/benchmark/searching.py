@@ -59,8 +59,9 @@ class Searcher:
         if method not in self._done:
             first = _first_stage(method, self.baseline)
             if cross_encoder_of(method) and not self.shortlisted(method):
-                lists = self.task.candidates or [self.task.documents] * len(self.task.queries)
-                earlier, seconds = [list(range(len(own))) for own in lists], 0.0
+                task, seconds = self.task, 0.0
+                lists = task.candidates or [list(range(len(task.documents)))] * len(task.queries)
+                earlier = [list(range(len(own))) for own in lists]
             elif first:
                 earlier, cost = self.search(first)
                 seconds = cost["seconds"]
@@ -91,8 +92,8 @@ class Searcher:
             return [_best_first(row, depth).tolist() for row in rows], index.bytes
         corpus = self._corpus(method)
         best = [(np.zeros(0, np.int64), np.zeros(0, np.float32))] * len(task.queries)
-        for query, *found in self._scores(corpus):
-            positions, scores = map(np.concatenate, zip(best[query], found, strict=True))
+        for query, places, found in self._scores(corpus):
+            positions, scores = np.append(best[query][0], places), np.append(best[query][1], found)
             kept = np.lexsort((positions, -scores))[:depth]
             best[query] = positions[kept], scores[kept]
         return [positions.tolist() for positions, _ in best], _mean_size(corpus)

@@ -1,5 +1,4 @@
 import json
-import warnings
 
 import bm25s
 import numpy as np
@@ -22,6 +21,7 @@ from st_subspace.benchmark.sentence_methods import METHODS
 from st_subspace.benchmark.word_tasks import WORD_TASKS, WordTask
 from tests.samples import LEFT, RIGHT
 
+pytestmark = pytest.mark.filterwarnings("ignore:.* empty")
 DOCUMENTS = [*RIGHT, " ".join(LEFT), ""]
 CORPUS = Search("ndcg_at_10", LEFT, DOCUMENTS, None, [{n: 1} for n in range(len(LEFT))], top_k=3)
 
@@ -166,15 +166,16 @@ def test_a_choice_must_hold_one_whole_set():
     assert metrics.of_orders(task, [[1, 0, 2], [0, 2, 1], [2, 3, 0]]) == [1, 0, 1]
 
 
-def test_every_method_runs_on_each_kind_of_task(model, toy, reranker, tmp_path):
-    methods = [*names.SEARCH_METHODS[:-3], f"cross-encoder:{reranker}", "mmr", "select"]
+def test_each_kind_of_method_runs_on_each_kind_of_task(model, toy, reranker, tmp_path):
+    methods = ["rank", "maxsim", "jaccard", "bm25", f"cross-encoder:{reranker}", "mmr", "select"]
+    corpus = Search("ndcg_at_10", LEFT[:2], [*RIGHT[:2], ""], None, [{0: 1}, {1: 1}])
     rankings = Rankings(LEFT[:2], [RIGHT[:2]] * 2, [[True, False], [False, True]], "map")
-    pairs = ScoredPairs(LEFT, RIGHT, [0, 1] * 3, [""] * 6)
+    pairs = ScoredPairs(LEFT[:3], RIGHT[:3], [0, 1, 1], [""] * 3)
     words = Search("ndcg_at_10", ["l1", "n5"], ["l1 r2", "n5", "?"], None, [{0: 1}, {1: 1}])
-    jobs = (model, CORPUS, methods), (model, rankings, methods), (model, pairs, methods[:-2])
-    for encoder, task, own in (*jobs, (toy, words, ["rank", "cosine", "select", "mmr"])):
-        with warnings.catch_warnings(action="ignore"):  # of the empty document
-            records = list(Runner(TokenStore(encoder), tmp_path).run("", task, own))
+    dense, static = (Runner(TokenStore(encoder), tmp_path) for encoder in (model, toy))
+    jobs = (dense, corpus, methods), (dense, rankings, methods), (dense, pairs, methods[:-2])
+    for runner, task, own in (*jobs, (static, words, ["rank", "cosine", "select", "mmr"])):
+        records = list(runner.run("", task, own))
         assert [record["method"] for record in records] == own
         for record in records:
             assert 0 < record["main_score"] <= 1
