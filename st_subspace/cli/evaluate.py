@@ -199,7 +199,9 @@ def _records(tasks: list[tuple[str, Any]], options: Namespace) -> Iterator[Recor
         if options.vectors:
             model = WordVectors.load(options.vectors, options.limit, encoding=options.encoding)
         elif for_words:
-            model = WordVectors.from_model(options.model, words, device=options.device)
+            model = WordVectors.from_model(
+                options.model, words, device=shared.usable_device(options)
+            )
         else:
             model = shared.load_model(options)
         return Runner(

@@ -78,7 +78,9 @@ def test_parts_other_layouts_and_edits():
     places = [edit["column"] for edit in found.pop("edits")]
     assert (found, places) == (wanted, ["a.0.content.0.text", "b.0.value", "c.content.0", "d.e"])
     with pytest.warns(UserWarning, match="No message has some of the roles"):
-        ReflectionAugmenter(roles=["usr", "system"]).augment_dataset(Dataset.from_list([chat()]), "messages")
+        ReflectionAugmenter(roles=["usr", "system"]).augment_dataset(
+            Dataset.from_list([chat()]), "messages"
+        )
 
 
 def test_a_preference_row_flips_as_a_whole():
