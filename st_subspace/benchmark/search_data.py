@@ -133,8 +133,13 @@ def read_selections(table: Table, top_k: int) -> Search:
     queries, lists, sets = [], [], []
     for row in table:
         queries.append(row.text(query))
-        lists.append(row.texts(documents))
-        sets.append(_needed(row, needed, len(lists[-1])))
+        texts = row.texts(documents)
+        options = _needed(row, needed, len(texts))
+        # The needed texts come last, so that a tie is no help.
+        order = sorted(range(len(texts)), key=set().union(*options).__contains__)
+        places = {old: new for new, old in enumerate(order)}
+        lists.append([texts[n] for n in order])
+        sets.append([[places[n] for n in option] for option in options])
     if not queries:
         raise ValueError(f"{table.path} has no rows. Give a query on each.")
     if beyond := sum(min(map(len, own)) > top_k for own in sets):

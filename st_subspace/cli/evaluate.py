@@ -2,6 +2,7 @@
 
 import json
 import sys
+import warnings
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator, Sequence
 from functools import cache
@@ -96,6 +97,9 @@ def _check_flags(options: Namespace) -> None:
         raise ValueError(f"The name {options.output} must end in .json or .md.")
     if options.cache and options.cache.is_file():
         raise ValueError(f"{options.cache} is a file. Give --cache a folder.")
+    for flag, needed in (("limit", "vectors"), ("columns", "file")):
+        if getattr(options, flag) and not getattr(options, needed):
+            warnings.warn(f"--{flag} does nothing without --{needed}.", stacklevel=2)
     if options.vectors and options.calibrate:
         raise ValueError("Calibration is for an encoder. Leave out --calibrate or --vectors.")
     if options.data and not options.data.is_dir():
@@ -216,6 +220,8 @@ def _records(tasks: list[tuple[str, Any]], options: Namespace) -> Iterator[Recor
         for_words = isinstance(task, WordTask)
         words = tuple(getattr(task.data, "vocabulary", ())) if for_words else ()
         methods = [m for m in options.methods or () if names.is_among(m, _offered(name, task))]
+        if options.methods and not methods:
+            warnings.warn(f"{name} has none of these methods, and runs its own.", stacklevel=2)
         chosen = runner(False, None) if options.vectors else runner(for_words, words or None)
         if options.calibrate:
             chosen = chosen.calibrated(task)

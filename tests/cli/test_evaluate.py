@@ -178,3 +178,10 @@ def test_mistakes_are_reported_before_torch_is_imported(tmp_path):
     assert done.stdout == "{1} False\n", done.stderr
     for expected, line in zip(mistakes.values(), done.stderr.splitlines(), strict=True):
         assert expected in line
+
+
+def test_a_tie_does_not_help_a_selection(command, tmp_path):
+    file, output = tmp_path / "needs.jsonl", tmp_path / "results.json"
+    file.write_text(json.dumps({"query": "zebra", "documents": RIGHT, "needed": [[0, 1]]}))
+    command("eval", "--file", file, "--methods", "bm25", "--baseline", "bm25", "--output", output)
+    assert [record["main_score"] for record in json.loads(output.read_text())] == [0]

@@ -24,7 +24,7 @@ def test_reading_works_in_a_read_only_folder_and_changes_nothing(old_folder):
 def test_the_first_write_migrates_and_keeps_the_scoring(old_folder, call, encoded):
     index, reader = SubspaceIndex.load(old_folder), SubspaceIndex.load(old_folder)
     assert_as_released(reader)
-    getattr(index, call)({"copy": "cat runs"})
+    getattr(index, call)(["copy"] if call == "delete" else {"copy": "cat runs"})
     assert encoded == ["cat runs"] * (call != "delete")
     assert read_manifest(old_folder)["format_version"] == 2
     assert not part(old_folder, "bases").exists()

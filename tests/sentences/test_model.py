@@ -165,15 +165,18 @@ def test_only_e5s_ends_are_merged_in_half_precision(dtype):
         assert {tokens[0].equal(tokens[-1]) for tokens in rows} == {are_merged}
 
 
-def test_options_are_plain_values_and_apply_or_are_refused(model):
+def test_options_are_plain_values_and_apply_or_are_refused(model, plain):
     changed = SubspaceJohnson.attach(model, layers=torch.tensor([2, 3]), softness=np.float32(0.5))
     assert json.dumps([changed.layers, changed.softness]) == "[[2, 3], 0.5]"
     assert set(model.options) < set(inspect.signature(SubspaceJohnson).parameters)
     with pytest.raises(TypeError, match="layers is no option of a similarity"):
         model.similarity([], [], layers=2)
     uncut = {"text": {"max_length": 4, "truncation": False}}
-    with warnings.catch_warnings(action="error"):
+    with warnings.catch_warnings(record=True, action="always") as stock:
+        plain.encode(LEFT[0], processing_kwargs=uncut)
+    with warnings.catch_warnings(record=True, action="always") as ours:
         assert model.encode(LEFT[0], processing_kwargs=uncut).shape[1] == 7
+    assert {str(one.message) for one in ours} == {str(one.message) for one in stock}
 
 
 def test_a_score_does_not_depend_on_its_batch(model):
