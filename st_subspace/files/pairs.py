@@ -43,8 +43,9 @@ def read_pairs(
     if is_review(table):
         return PairFile([(first, [second]) for first, second in read_verdicts(table).kept], None)
     names = list(table.titles)
-    if columns or len(names) != 2 or (table.find("word") and table.find("target")):
-        names = table.text_columns(columns, ("word", "target"))
+    usual = "word", "partner" if table.find("partner") and not table.find("target") else "target"
+    if columns or len(names) != 2 or all(map(table.find, usual)):
+        names = table.text_columns(columns, usual)
     return PairFile([(row.text(names[0]), row.texts(names[1])) for row in table], guess)
 
 

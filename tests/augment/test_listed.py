@@ -42,7 +42,12 @@ def test_options_dicts_and_workers():
 
 @pytest.mark.parametrize(
     "content",
-    ["tea,coffee\n", "\ufeffWord;Partner\r\n\r\n tea ;coffee\r\n", "tea\tcoffee\ncup\tmug"],
+    [
+        "tea,coffee\n",
+        "\ufeffWord;Partner\r\n\r\n tea ;coffee\r\n",
+        "tea\tcoffee\ncup\tmug",
+        "note,word,partner\nhot drinks,tea,coffee\n",
+    ],
 )
 def test_a_file_of_pairs(command, tmp_path, content):
     path = tmp_path / "pairs.csv"
