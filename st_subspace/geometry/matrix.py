@@ -1,6 +1,6 @@
 """The coverages of every text of one side against every text of the other."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import groupby
 
 import torch
@@ -34,12 +34,11 @@ def coverage_matrix(
     scratch, dtype = prepare(a, b)
     result = torch.zeros(len(a), len(b), dtype=dtype, device=a.device)
     a_budget, b_budget = _tile(a.device)
-    for a_panel in _panels(a, measure, scratch, dtype, a_budget):
-        rows = [_as_rows(part) for part in a_panel]
-        for b_panel in _panels(b, measure, scratch, dtype, b_budget):
+    for rows in _panels(a, measure, scratch, dtype, a_budget, _as_rows):
+        for b_panel in _panels(b, measure, scratch, dtype, b_budget, _as_columns):
             # A doubtful text's careful factors come in a strip of their own, after its first.
             for _, parts in groupby(b_panel, lambda part: part.kept is None):
-                columns = [_as_columns(part) for part in parts]
+                columns = list(parts)
                 ids = torch.cat([part.ids for part in columns])
                 for first in rows:
                     result[first.ids[:, None], ids] = _strip(first, columns, mix, scratch)
@@ -100,7 +99,12 @@ def _summed_by_rows(projected: Tensor, kept: Tensor | None) -> Tensor:
 
 
 def _panels(
-    texts: TokenSets, measure: Measure, scratch: Scratch, dtype: torch.dtype, budget: int
+    texts: TokenSets,
+    measure: Measure,
+    scratch: Scratch,
+    dtype: torch.dtype,
+    budget: int,
+    arrange: Callable[[Factored], Factored],
 ) -> Iterator[list[Factored]]:
     """Factor the texts, a bounded amount at a time. A doubtful text appears again, later."""
     blocks = plan_blocks(texts.lengths, range(len(texts)), budget, texts.device)
@@ -117,11 +121,11 @@ def _panels(
             coordinates = shares[:, :, None] * (span.gram @ span.whitener.mT)
             out = scratch.take("basis", torch.float64, *tokens.shape)
             basis = torch.bmm(span.whitener, tokens, out=out).to(dtype, copy=True)
-            panel.append(Factored(block.ids, coordinates.to(dtype), basis, None))
+            panel.append(arrange(Factored(block.ids, coordinates.to(dtype), basis, None)))
             flags.append(span.doubtful)
         if panel:
             doubtful += torch.cat([part.ids for part in panel])[torch.cat(flags)].tolist()
         for block in plan_blocks(texts.lengths, doubtful, budget, texts.device):
             index, coordinates, basis, kept = factor_carefully(texts, block, measure, scratch)
-            panel.append(Factored(index, coordinates.to(dtype), basis.to(dtype), kept))
+            panel.append(arrange(Factored(index, coordinates.to(dtype), basis.to(dtype), kept)))
         yield panel
