@@ -1,6 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
-PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+PIP := $(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt
+# pip would compile on one core. Some packages ship files that do not compile, which is no fault.
+COMPILE := $(BIN)/python -W ignore -m compileall -qq -j 0 .venv/lib st_subspace || true
+# Or else each of the tests' many processes would compile pytest's plugins and our code again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test lint setup
 
@@ -24,8 +28,10 @@ setup: .venv/.all
 	$(PYTHON) -m venv .venv
 	$(PIP) torch==2.13.0
 	$(PIP) --editable .
+	$(COMPILE)
 	touch $@
 
 .venv/.all: .venv/.core
 	$(PIP) --editable ".[dev]"
+	$(COMPILE)
 	touch $@

@@ -94,9 +94,11 @@ def test_saved_forms_read_alike(tmp_path, content):
         ("a.parquet", b"PAR1", "not a whole Parquet file"),
         ("a.xlsx", b"PK", "not a whole Excel workbook"),
         ("a.xls", b"PK", "must end in"),
-        ("a.csv.gz", gzip.compress(CLEAN.encode())[:-9], "cut short"),
+        ("a.csv.gz", gzip.compress(CLEAN.encode(), mtime=0)[:-9], "cut short"),
         ("a.csv.gz", CLEAN.encode(), "damaged"),
-        pytest.param("a.csv.gz", gzip.compress(b"x" * 2 * MAX_ROW_CHARACTERS), "limit", id="bomb"),
+        pytest.param(
+            "a.csv.gz", gzip.compress(b"x" * 2 * MAX_ROW_CHARACTERS, mtime=0), "limit", id="bomb"
+        ),
         ("a.csv", b"He won.,\nShe lost.,5\nHe left.,6\n", "line 1 .* line 2 .* --no-header"),
         ("a.csv", b"he won,she lost\nsentence1,sentence2\na,b\n", "line 2 .* --header-line"),
         ("a.jsonl", rb'{"sentence1": "He won \ud83d", "sentence2": "b"}', "Line 1 .* surrogate"),
@@ -233,7 +235,7 @@ def test_gzipped_tables_read_alike(tmp_path, suffix):
     (clean := tmp_path / "a.csv").write_text(CLEAN)
     other = tmp_path / f"b.{suffix}"
     save_workbook(other, Pairs=cells_of(clean)) if suffix == "xlsx" else copy(clean, other)
-    (tmp_path / f"c.{suffix}.GZ").write_bytes(gzip.compress(other.read_bytes()))
+    (tmp_path / f"c.{suffix}.GZ").write_bytes(gzip.compress(other.read_bytes(), mtime=0))
     assert read(tmp_path / f"c.{suffix}.GZ") == read(clean)
 
 
