@@ -28,6 +28,21 @@ They denied her entry. | They denied him entry.
 We paid her bills. | We paid his bills.
 I gave her sister flowers. | I gave his brother flowers.
 I gave her flowers. | I gave him flowers.
+The essay shows her ignorance. | The essay shows his ignorance.
+We showed her photos of the flood. | We showed him photos of the flood.
+Ann is at her witty best. | Ann is at his witty best.
+A pilot in her late 30s spoke. | A pilot in his late 30s spoke.
+They towed her old but reliable van. | They towed his old but reliable van.
+Kim made her first on-air apology. | Kim made his first on-air apology.
+Police questioned her Friday. | Police questioned him Friday.
+We missed her Friday lecture. | We missed his Friday lecture.
+The board named her Treasurer. | The board named him Treasurer.
+The news left her feeling ill. | The news left him feeling ill.
+Debt brought her close to ruin. | Debt brought him close to ruin.
+Those near her such as Kim knew. | Those near him such as Kim knew.
+That habit of his also annoys me. | That habit of hers also annoys me.
+Kim gave his all. | Kim gave her all.
+I met his absurdly tall and oddly shy cousin. | I met her absurdly tall and oddly shy cousin.
 The lord and lady left. | The lady and lord left.
 The lady left. | The gentleman left.
 Lady Grey met Sir Walter Scott. | Lord Grey met Dame Walter Scott.

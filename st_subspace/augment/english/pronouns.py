@@ -22,7 +22,7 @@ def _inflected(verbs: str) -> frozenset[str]:
 # "let her go", "gave her money", "took her home", "made her queen"
 _TAKE_A_VERB = _inflected("let make help see hear watch have feel bid")
 _TAKE_TWO_OBJECTS = _inflected("""
-    give offer send show tell ask teach owe lend bring hand buy wish promise grant award mail
+    give offer send tell ask teach owe lend bring hand buy wish promise grant award mail
 """)
 # These mostly take one object, as in "paid her bills", and two only with a few nouns.
 _SELDOM_TWO_OBJECTS = _inflected("pay charge sell deny serve feed cause spare bake cook earn cost")
@@ -33,6 +33,12 @@ _GIVEN = word_set("""
     pain trouble harm distress grief problems embarrassment praise fame recognition respect drugs
     water tips dollars pounds euros documents information acclaim awards nominations
 """)
+_SHOW = _inflected("show")
+_SHOWN = word_set("""
+    pictures photos photographs videos drawings examples things something proof evidence kindness
+    mercy respect affection love
+""")
+_APPOINT = _inflected("name appoint elect crown dub nickname proclaim declare")
 _WISH = _inflected("wish bid")
 _WISHED = word_set("every happy good luck well success many all merry farewell")
 _STATES = word_set("right wrong close")
@@ -50,11 +56,12 @@ _NEVER_OWNED = (
     | POSSESSIVES
     | word_set("""
     yesterday today tomorrow tonight something anything nothing everything someone anyone everyone
-    twice once again too enough alone goodbye goodnight not anymore
+    twice once again too enough alone goodbye goodnight not anymore such
 """)
 )
 _NEVER_OWNED -= {"will", "might", "can", "being", "having"}
 _TIMES = word_set("night week month year time day morning evening weekend summer winter spring")
+_DAYS = word_set("monday tuesday wednesday thursday friday saturday sunday")
 _PEOPLE = word_set("""
     people children kid friend parent student client patient colleague boss staff family team guest
     employee relative fan son sister brother neighbor neighbour class crew assistant cat dog
@@ -134,8 +141,8 @@ def owns_what_follows(sentence: Sentence, place: int) -> bool:
     found = _next_word(sentence, following)
     if (after := _after_quotation(sentence, following)) and sentence.usual(after) in ("NN", "NNS"):
         return True  # 'his "I have a dream" speech'
+    stands_alone = sentence[place - 1] in BE or sentence[place - 1] in ("of", "'s", "than")
     if sentence[place] == "his":
-        stands_alone = sentence[place - 1] in BE or sentence[place - 1] in ("of", "'s", "than")
         if (after or _is_symbol(sentence, following)) and not stands_alone:
             return True  # the quotation or the symbol is the thing
         if found is not None and stands_alone and _begins_a_predicate(sentence, found):
@@ -149,6 +156,8 @@ def owns_what_follows(sentence: Sentence, place: int) -> bool:
     if sentence[place] == "her" and _is_given_or_wished(sentence, place, following):
         return False
     if word == "own" or word[0] == HIDDEN or sentence.joined(following + 1):
+        return True
+    if sentence[place] == "his" and not stands_alone and _is_owned_despite_its_tag(sentence, found):
         return True
     if word in ("every", "last", "next"):
         return (
@@ -168,6 +177,15 @@ def owns_what_follows(sentence: Sentence, place: int) -> bool:
     return _her_owns(sentence, place, following, head)
 
 
+def _is_owned_despite_its_tag(sentence: Sentence, place: int) -> bool:
+    """As in "his oppressively strict father", "his near miss" and "gave his all"."""
+    tag, after = sentence.usual(place), sentence.usual(place + 1)
+    if sentence[place] == "all":
+        return sentence[place - 2] in _TAKE_TWO_OBJECTS
+    is_degree = tag == "RB" and sentence[place] not in _NEVER_OWNED and after in ("JJ", "VBN")
+    return is_degree or (sentence[place] in ("near", "inside", "outside") and after[0] == "N")
+
+
 def _is_given_or_wished(sentence: Sentence, place: int, following: int) -> bool:
     """Nobody's own thing is wished to them, and a count after a verb of giving is what is given."""
     verb = sentence[place - 1]
@@ -180,16 +198,15 @@ def _is_given_or_wished(sentence: Sentence, place: int, following: int) -> bool:
         if head is not None and sentence.text[sentence.start(following)] == "$":
             return head == following or sentence[head].endswith("illion")
         return head is None or _is_second_object(sentence, place, head)
-    return (
-        verb in _TAKE_AN_ADJECTIVE
-        and sentence[following] in _STATES
-        and (sentence.usual(following + 1)[0] != "N")
-    )
+    is_state = sentence[following] in _STATES and sentence.usual(following + 1)[0] != "N"
+    return is_state and (verb in _TAKE_AN_ADJECTIVE or verb in _MOVE)
 
 
 def _begins_a_predicate(sentence: Sentence, place: int) -> bool:
     """As "called" does in "a friend of his called", but not in "of his wounded men"."""
     tag, after = sentence.usual(place), sentence.usual(place + 1)
+    if sentence[place] in ("also", "never", "always", "often"):
+        return sentence.usual(place + 2)[0] != "N" or after not in ("JJ", "VBN", "VBG")
     if tag in ("VBD", "VBN"):
         is_name = after == "NNP" and sentence[place] in (
             "called",
@@ -224,19 +241,37 @@ def _head(sentence: Sentence, place: int) -> int | None:
             continue
         elif head is not None:
             break
-        elif (
-            word in ("and", ",")
-            and sentence.usual(here - 1)[0] == sentence.usual(here + 1)[0] == "J"
-        ):
+        elif sentence.joined(here + 1) or _joins_modifiers(sentence, here):
             continue
         elif tag[0] not in "JR" and tag not in ("VBN", "VBG", "VBD", "CD"):
             return here if tag[0] == "V" and "NOUN" in lemmas(word) else None
     return head
 
 
+def _joins_modifiers(sentence: Sentence, place: int) -> bool:
+    """As "but" does in "her old but sound car"."""
+    tags = sentence.usual(place - 1), sentence.usual(place + 1)
+    are_modifiers = all(tag[0] == "J" or tag in ("VBN", "VBD", "CD") for tag in tags)
+    return are_modifiers and sentence[place] in ("and", "but", "yet", ",")
+
+
+def _is_a_complement(sentence: Sentence, place: int, following: int) -> bool:
+    """Whether what follows "her" is a day, an office or a state, and so is not hers."""
+    verb, word = sentence[place - 1], sentence[following]
+    after = sentence.usual(following + 1)
+    if word in _DAYS:
+        return after[0] not in "NJ" or sentence[following + 1] in _TIMES
+    if verb in _APPOINT:
+        return sentence.usual(following) == "NNP" and not _she_acts(sentence, place)
+    is_state = word.endswith("ing") and after in ("JJ", "VBN") and "VERB" in lemmas(word)
+    return is_state and verb in _TAKE_AN_ADJECTIVE
+
+
 def _her_owns(sentence: Sentence, place: int, following: int, head: int | None) -> bool:
     verb, word, tag = sentence[place - 1], sentence[following], sentence.usual(following)
     classes, after = lemmas(word), sentence.usual(following + 1)
+    if _is_a_complement(sentence, place, following):
+        return False
     if word in ("back", "home") and after[0] != "N":
         return verb not in _MOVE or _she_acts(sentence, place)
     if verb in _TAKE_A_VERB and word in classes.get("VERB", ()):
@@ -254,11 +289,17 @@ def _her_owns(sentence: Sentence, place: int, following: int, head: int | None) 
     if tag in ("VBD", "VBN") and head is not None and not _after_preposition(sentence, place):
         return after[0] == "N" and tag == "VBN"
     if head is None:
+        if verb == "at" and not {"best", "worst"}.isdisjoint(sentence.lower[following : place + 8]):
+            return True
+        is_modifier = tag == "CD" or (tag == "JJ" and after not in (".", "IN", "TO", "CC"))
+        if is_modifier and sentence.usual(place - 1) == "IN" and word != "one":
+            return True  # "in her late 30s"
         if verb in _TAKE_AN_ADJECTIVE or tag[0] == "R":
             return word in ("back", "past") and _after_preposition(sentence, place)
         is_noun = "NOUN" in classes and (tag[0] != "V" or after not in ("DT", "PRP$"))
         return is_noun or tag in ("JJS", "MD") or word in ("first", "left", "utmost")
-    if verb in _SELDOM_TWO_OBJECTS and sentence[head] in _GIVEN:
+    given = _SHOWN if verb in _SHOW else _GIVEN if verb in _SELDOM_TWO_OBJECTS else ()
+    if sentence[head] in given:
         return not _is_second_object(sentence, place, head)
     return verb not in _TAKE_TWO_OBJECTS or not _is_second_object(sentence, place, head)
 
