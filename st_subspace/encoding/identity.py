@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 
 import torch
+import xxhash
 from sentence_transformers import SentenceTransformer
 from torch import Tensor, nn
 
@@ -13,6 +14,7 @@ from st_subspace.encoding.routes import input_modules
 from st_subspace.files.digests import digest
 
 _SAMPLED = 16
+_sha256_by_checksum: dict[bytes, str] = {}
 
 
 @dataclass(frozen=True)
@@ -58,7 +60,15 @@ def pooling_digest(model: SentenceTransformer) -> str:
 
 def tensors_digest(tensors: Iterable[Tensor]) -> str:
     flat = (tensor.detach().cpu().contiguous().view(-1).view(torch.uint8) for tensor in tensors)
-    return digest(sorted(hashlib.sha256(values.numpy().data).hexdigest() for values in flat))
+    return digest(sorted(_sha256(values.numpy().data) for values in flat))
+
+
+def _sha256(content: memoryview) -> str:
+    """The same weights are asked about often, and a checksum knows them again far sooner."""
+    checksum = xxhash.xxh3_128_digest(content)
+    if checksum not in _sha256_by_checksum:
+        _sha256_by_checksum[checksum] = hashlib.sha256(content).hexdigest()
+    return _sha256_by_checksum[checksum]
 
 
 def _tokenizing(model: SentenceTransformer) -> list[object]:
