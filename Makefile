@@ -1,9 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt
-# pip would compile on one core. Some packages ship files that do not compile, which is no fault.
-COMPILE := $(BIN)/python -W ignore -m compileall -qq -j 0 .venv/lib st_subspace || true
-# Or else each of the tests' many processes would compile pytest's plugins and our code again.
+INSTALL ?= $(PIP)
+# Most files of a package are never imported, so Python compiles the rest when it first needs them.
 unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test lint setup
@@ -24,14 +23,15 @@ lint: setup
 setup: .venv/.all
 
 # torch goes first, so that pip settles on the tested build before anything else asks for it.
-.venv/.core: pyproject.toml constraints.txt
+.venv/.torch: constraints.txt
 	$(PYTHON) -m venv .venv
 	$(PIP) torch==2.13.0
-	$(PIP) --editable .
-	$(COMPILE)
 	touch $@
 
-.venv/.all: .venv/.core
-	$(PIP) --editable ".[dev]"
-	$(COMPILE)
+.venv/.core: .venv/.torch pyproject.toml
+	$(INSTALL) --editable .
 	touch $@
+
+.venv/.all: .venv/.torch pyproject.toml
+	$(INSTALL) --editable ".[dev]"
+	touch .venv/.core $@

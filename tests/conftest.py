@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 from pathlib import Path
@@ -9,10 +10,19 @@ from tests.samples import GENDER, MINILM
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
+# The libraries hold millions of objects, which Python would by default search for cycles too often.
+gc.set_threshold(100_000)
 
 
 PAGES_WITH_WORDS = ("test_examples[words.md]", "test_examples[reflection.md]")
-LONGEST_GROUPS = ("test_distributed", "space")
+LONGEST_GROUPS = (
+    "test_distributed",
+    "space",
+    "test_docs",
+    "test_index",
+    "test_kinds",
+    "test_model",
+)
 
 
 def group(item):
