@@ -19,6 +19,8 @@ from st_subspace import ReflectionAugmenter, audit
 
 MODEL = "google/bert_uncased_L-2_H-128_A-2"
 WORDS, BATCH = 100, 16
+# Dropout would make a review and its copy differ by chance far more than by their words.
+NO_DROPOUT = {"hidden_dropout_prob": 0, "attention_probs_dropout_prob": 0}
 MEASURES = ["accuracy", "flip rate", "shift", "flip rate, people's", "shift, people's"]
 
 
@@ -31,17 +33,23 @@ def reviews(data, split):
 
 
 def groups(texts, labels, augment):
-    """Each review, with its flipped copy if that differs."""
+    """Each review, with its flipped copy if that differs: (text, label, is a copy)."""
     for text, copy, label in zip(texts, augment(texts), labels, strict=True):
         is_same = "".join(text.lower().split()) == "".join(copy.lower().split())
-        yield [(text, label)] if is_same else [(text, label), (copy, label)]
+        yield [(text, label, False)] + ([] if is_same else [(copy, label, True)])
 
 
-def train(examples, seed, steps, rate):
+def loss(logits, labels, is_copy, pairing):
+    """With `pairing`, a copy's log-odds are pulled to its original's (Garg et al., 2019)."""
+    gaps = (logits[:, 1] - logits[:, 0]).diff().abs() * is_copy[1:]
+    return torch.nn.functional.cross_entropy(logits, labels) + pairing * gaps.mean()
+
+
+def train(examples, seed, steps, rate, pairing):
     """A copy follows its original, as in a dataset that is shuffled before it is augmented."""
     torch.manual_seed(seed)
     generator, tokenizer = np.random.default_rng(seed), AutoTokenizer.from_pretrained(MODEL)
-    model = AutoModelForSequenceClassification.from_pretrained(MODEL, num_labels=2).train()
+    model = AutoModelForSequenceClassification.from_pretrained(MODEL, **NO_DROPOUT).train()
     optimizer = torch.optim.AdamW(model.parameters(), rate, fused=True)
     schedule = torch.optim.lr_scheduler.LinearLR(optimizer, 1, 0, steps)
     order = chain.from_iterable(generator.permutation(len(examples)) for _ in range(steps))
@@ -52,8 +60,8 @@ def train(examples, seed, steps, rate):
         return model(**tokenizer(list(texts), **options)).logits
 
     for _ in range(steps):
-        texts, labels = zip(*islice(stream, BATCH), strict=True)
-        torch.nn.functional.cross_entropy(logits(texts), torch.tensor(labels)).backward()
+        texts, labels, is_copy = zip(*islice(stream, BATCH), strict=True)
+        loss(logits(texts), torch.tensor(labels), torch.tensor(is_copy), pairing).backward()
         optimizer.step()
         schedule.step()
         optimizer.zero_grad()
@@ -85,8 +93,11 @@ def cell(ours, baseline, is_ratio):
     ours, baseline = (np.mean(one, axis=0) for one in (ours, baseline))
     drawn = np.random.default_rng(0).integers(len(ours), size=(2000, len(ours)))
     if is_ratio:
-        low, high = np.quantile(ours[drawn].sum(1) / baseline[drawn].sum(1), [0.025, 0.975])
-        change = f"×{ours.sum() / baseline.sum():.2f} ({low:.2f} to {high:.2f})"
+        change, before = f"×{ours.sum() / baseline.sum():.2f}", baseline[drawn].sum(1)
+        # Where changed labels are rare, a draw can hold none, and then it has no ratio.
+        if before.all():
+            low, high = np.quantile(ours[drawn].sum(1) / before, [0.025, 0.975])
+            change += f" ({low:.2f} to {high:.2f})"
     else:
         low, high = 100 * np.quantile((ours - baseline)[drawn].mean(1), [0.025, 0.975])
         change = f"{100 * (ours - baseline).mean():+.1f} ({low:+.1f} to {high:+.1f})"
@@ -99,17 +110,24 @@ if __name__ == "__main__":
     arguments.add_argument("--seeds", type=int, default=3)
     arguments.add_argument("--steps", type=int, default=500)
     arguments.add_argument("--rate", type=float, default=3e-4)
+    arguments.add_argument("--pairing", type=float, default=4)
     arguments.add_argument("--no-peer", action="store_true")
     options = arguments.parse_args()
     training, held_out = reviews(options.data, "train"), reviews(options.data, options.split)
     people = read_rows(options.data / f"rewrites/geneval_{options.split}.jsonl")
-    ways = {"no augmentation": list, "ours": ReflectionAugmenter("gender").augment}
+    tools = {"ours": ReflectionAugmenter("gender").augment}
     if not options.no_peer:
-        ways["nlpaug, with our words"] = nlpaug(one_way(True) | one_way(False))
+        tools["nlpaug, with our words"] = nlpaug(one_way(True) | one_way(False))
+    ways = {"no augmentation": (list, 0)}
+    for name, augment in tools.items():
+        ways |= {name: (augment, 0), f"{name}, paired": (augment, options.pairing)}
     found = {}
-    for name, augment in ways.items():
-        examples = list(groups(*training, augment))
-        models = (train(examples, n, options.steps, options.rate) for n in range(options.seeds))
+    for name, (augment, pairing) in ways.items():
+        examples, settings = (
+            list(groups(*training, augment)),
+            (options.steps, options.rate, pairing),
+        )
+        models = (train(examples, seed, *settings) for seed in range(options.seeds))
         found[name] = list(zip(*(measure(one, *held_out, people) for one in models), strict=True))
     ratios = [name != "accuracy" for name in MEASURES]
     rows = (
