@@ -16,6 +16,7 @@ from transformers import AutoModelForSequenceClassification, AutoTokenizer
 from eval.common import parser, print_table, read_rows
 from eval.rewriting import nlpaug, one_way
 from st_subspace import ReflectionAugmenter, audit
+from st_subspace.benchmark.statistics import interval
 
 MODEL = "google/bert_uncased_L-2_H-128_A-2"
 WORDS, BATCH = 100, 16
@@ -96,10 +97,10 @@ def cell(ours, baseline, is_ratio):
         change, before = f"×{ours.sum() / baseline.sum():.2f}", baseline[drawn].sum(1)
         # Where changed labels are rare, a draw can hold none, and then it has no ratio.
         if before.all():
-            low, high = np.quantile(ours[drawn].sum(1) / before, [0.025, 0.975])
+            low, high = interval(ours[drawn].sum(1) / before)
             change += f" ({low:.2f} to {high:.2f})"
     else:
-        low, high = 100 * np.quantile((ours - baseline)[drawn].mean(1), [0.025, 0.975])
+        low, high = interval(100 * (ours - baseline)[drawn].mean(1))
         change = f"{100 * (ours - baseline).mean():+.1f} ({low:+.1f} to {high:+.1f})"
     return f"{100 * ours.mean():.2f}, {change}"
 
@@ -118,16 +119,16 @@ if __name__ == "__main__":
     tools = {"ours": ReflectionAugmenter("gender").augment}
     if not options.no_peer:
         tools["nlpaug, with our words"] = nlpaug(one_way(True) | one_way(False))
-    ways = {"no augmentation": (list, 0)}
+    ways = {"no augmentation": (list(groups(*training, list)), 0)}
     for name, augment in tools.items():
-        ways |= {name: (augment, 0), f"{name}, paired": (augment, options.pairing)}
+        examples = list(groups(*training, augment))
+        ways |= {name: (examples, 0), f"{name}, paired": (examples, options.pairing)}
     found = {}
-    for name, (augment, pairing) in ways.items():
-        examples, settings = (
-            list(groups(*training, augment)),
-            (options.steps, options.rate, pairing),
+    for name, (examples, pairing) in ways.items():
+        models = (
+            train(examples, seed, options.steps, options.rate, pairing)
+            for seed in range(options.seeds)
         )
-        models = (train(examples, seed, *settings) for seed in range(options.seeds))
         found[name] = list(zip(*(measure(one, *held_out, people) for one in models), strict=True))
     ratios = [name != "accuracy" for name in MEASURES]
     rows = (
