@@ -163,6 +163,11 @@ class SubspaceIndex:
             write.delete(positions)
         return len(positions)
 
+    def vacuum(self) -> None:
+        """Erase deleted and replaced documents from the files now, and free their space."""
+        with sole_writer(self.folder):
+            self._store.vacuum()
+
     def get(self, ids: Ids) -> list[Stored]:
         """The `id`, `text` and `metadata` of those that are there, in the order of `ids`."""
         wanted = as_ids(ids)

@@ -63,6 +63,10 @@ class Store:
                 ) from error
         self._finish(folder, table, manifest)
 
+    def vacuum(self) -> None:
+        """Hold the lock."""
+        tidying.tidy(self._folder, *self._resumed(), erase=True)
+
     def _finish(self, folder: Path, table: Any, manifest: Manifest) -> None:
         manifest = commit(folder, table, manifest)
         try:

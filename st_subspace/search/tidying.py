@@ -7,22 +7,23 @@ from typing import Any
 
 from lancedb.index import FTS, BTree, IvfSq, LabelList
 
-from st_subspace.search.folder import Manifest, write_manifest
+from st_subspace.search.folder import Manifest, part, write_manifest
 from st_subspace.search.writing import commit
 
 VECTOR_INDEX_FROM = 8000  # rows; fewer are compared one by one
 _MOST_UNTIDY_ROWS, _MOST_UNTIDY_WRITES = 500, 20
 # Larger fragments would be rewritten whole to take in a few new rows.
 _COMPACTION = {"target_rows_per_fragment": 4096, "batch_size": 256, "io_buffer_size": 2**25}
+_EVERY_DELETION = {"materialize_deletions_threshold": 0}  # by default, a tenth of a file's rows
 
 
 def create_indexes(table: Any) -> None:
-    """These can be made while the table is empty, unlike that of the vectors."""
+    """Make or remake those that an empty table can have, unlike that of the vectors."""
     # Spans count every word, so the words' shortlist finds more of their best with stop words.
     words = FTS(stem=True, remove_stop_words=False, num_workers=1)
     configs = {"passage": words, "position": BTree(), "key": BTree(), "labels": LabelList()}
     for column, config in configs.items():
-        table.create_index(column, config=config)
+        table.create_index(column, config=config, replace=True)
 
 
 def is_due(table: Any, manifest: Manifest) -> bool:
@@ -30,11 +31,22 @@ def is_due(table: Any, manifest: Manifest) -> bool:
     return manifest["untidy_rows"] > most or manifest["untidy_writes"] >= _MOST_UNTIDY_WRITES
 
 
-def tidy(folder: Path, table: Any, manifest: Manifest) -> None:
-    """Refresh the indexes, and drop deleted rows and old versions. No step changes the content."""
+def tidy(folder: Path, table: Any, manifest: Manifest, *, erase: bool = False) -> None:
+    """Refresh the indexes, and drop old versions. No step changes the content.
+
+    With `erase`, nothing of a deleted row stays in any file.
+    """
     manifest, size = manifest.copy(), table.count_rows()
     manifest["version"], manifest["files"] = None, {}
     write_manifest(folder, manifest)
+    if erase:  # an index that is only refreshed may keep a deleted row's words, id or vector
+        create_indexes(table)
+        for index in table.list_indices():
+            if index.columns == ["vector"]:
+                table.drop_index(index.name)
+        manifest["trained_rows"] = 0
+        for draft in part(folder, "tables").rglob(".tmp*"):  # of a writer that was killed
+            draft.unlink()
     if size >= max(VECTOR_INDEX_FROM, 2 * manifest["trained_rows"]):
         config = IvfSq(distance_type="dot", num_partitions=math.isqrt(size), sample_rate=32)
         table.create_index("vector", config=config, replace=True)
@@ -44,7 +56,7 @@ def tidy(folder: Path, table: Any, manifest: Manifest) -> None:
         table.optimize(
             cleanup_older_than=timedelta(milliseconds=1),
             delete_unverified=True,
-            compaction_options=_COMPACTION,
+            compaction_options=_COMPACTION | (_EVERY_DELETION if erase else {}),
         )
     manifest["untidy_rows"] = manifest["untidy_writes"] = 0
     commit(folder, table, manifest)
