@@ -17,7 +17,7 @@ from st_subspace.augment.rows import RowRewriter
 from st_subspace.cli import options as shared
 from st_subspace.files import arrow
 from st_subspace.files.tables import Row, Table
-from st_subspace.files.writing import output_format, write_arrow, write_table
+from st_subspace.files.writing import inert, is_formula, output_format, write_arrow, write_table
 
 _ROWS_AT_ONCE = 1024
 
@@ -103,10 +103,20 @@ def _rewrite_text(rewriter: RowRewriter, table: Table, options: Namespace) -> No
     if table.format == "jsonl" or rewriter.id_column:
         rewriter = rewriter.surveyed(map(batch_of, table.batches(_ROWS_AT_ONCE)))
 
+    verbatim = table.layout and output_format(table, options.output) in ("csv", "tsv")
+
+    def changed(old: dict[str, Any], cells: dict[str, Any]) -> dict[str, Any]:
+        if verbatim:  # the writer then guards no cell, and an edit must not make a formula
+            texts = [name for name in cells if name in old and isinstance(cells[name], str)]
+            cells = cells | {
+                name: inert(cells[name]) for name in texts if not is_formula(old[name])
+            }
+        return old | cells
+
     def rewritten() -> Iterator[list[dict[str, Any]]]:
         first = 0
         for rows in shared.with_progress(table, _ROWS_AT_ONCE):
-            yield [rows[source].cells | cells for source, cells in rewriter(batch_of(rows, first))]
+            yield [changed(rows[n].cells, cells) for n, cells in rewriter(batch_of(rows, first))]
             first += len(rows)
 
     added: dict[str, pa.DataType | str] = {}

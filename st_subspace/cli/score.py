@@ -109,13 +109,16 @@ def _score_file(options: Namespace) -> None:
         for batch in table.record_batches(_ROWS_AT_ONCE):
             scores = list(islice(results, len(batch)))
             for n, name in enumerate(names):
-                column = pa.array([float(found[n]) for found in scores], pa.float64())
+                if kind == "parquet":
+                    column = pa.array([float(found[n]) for found in scores], pa.float64())
+                else:  # text shows all six decimals
+                    column = pa.array([found[n] for found in scores], pa.decimal128(18, 6))
                 batch = batch.append_column(name, column)
             yield pa.Table.from_batches([batch])
 
     added = dict.fromkeys(names, pa.float64())
     with warn_once():
-        if table.format == kind == "parquet":
+        if table.format == "parquet":
             write_arrow(as_tables(), table, added, options.output)
         else:
             write_table(as_rows(), table, added, options.output)

@@ -2,10 +2,12 @@
 
 import json
 from collections.abc import Callable, Sequence
+from decimal import Decimal
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
+import simplejson
 
 _WITHOUT_VIEWS = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
 
@@ -37,6 +39,21 @@ def take(column: pa.ChunkedArray, rows: Sequence[int]) -> pa.ChunkedArray:
 def values_of(column: pa.ChunkedArray) -> list[Any]:
     """The cells as Python values, with JSON parsed."""
     return _through_json(column.to_pylist(), column.type, json.loads)
+
+
+def parse_json(values: list[Any], kind: pa.DataType) -> list[Any]:
+    """Values of that type as a JSONL file would give them: JSON is parsed, and keeps its digits."""
+
+    def parse(text: str) -> Any:
+        try:
+            return simplejson.loads(text, parse_float=Decimal, allow_nan=True)
+        except (ValueError, RecursionError) as error:
+            raise ValueError(
+                f"A JSON column holds {text!r:.60}, which is not JSON ({error}). Mend the cell, or "
+                "cast the column to strings."
+            ) from None
+
+    return _through_json(values, kind, parse)
 
 
 def with_cells(column: pa.ChunkedArray, cells: dict[int, Any], growth: int = 1) -> pa.Array:
@@ -117,6 +134,8 @@ def _through_json(values: list[Any], kind: pa.DataType, convert: Callable[[Any],
             return None
         if isinstance(kind, pa.JsonType):
             return convert(value)
+        if pa.types.is_map(kind):
+            return [(key, walk(item, kind.item_type)) for key, item in value]
         if pa.types.is_struct(kind):
             return {field.name: walk(value[field.name], field.type) for field in kind}
         return [walk(item, kind.value_type) for item in value] if is_list(kind) else value

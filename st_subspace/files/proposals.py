@@ -8,11 +8,10 @@ import pyarrow as pa
 
 from st_subspace.files.staging import PathLike
 from st_subspace.files.tables import Row, Table, plain
-from st_subspace.files.writing import output_format, write_rows
+from st_subspace.files.writing import FORMULA_START, write_rows
 from st_subspace.texts import word_set
 
 _YES, _NO = word_set("yes y true 1 1.0"), word_set("no n false 0 0.0")
-_FORMULA_STARTS = ("=", "+", "-", "@")
 
 
 class Proposal(NamedTuple):
@@ -29,11 +28,8 @@ class Verdicts(NamedTuple):
 
 
 def write_proposals(proposals: Iterable[Proposal], path: PathLike) -> None:
-    is_for_sheets = output_format(None, Path(path)) in ("csv", "tsv")
-    cell = _as_text if is_for_sheets else str
     rows = [
         one._asdict()
-        | {"first": cell(one.first), "second": cell(one.second)}
         | {"confidence": round(one.confidence, 2), "keep": "yes" if one.keep else "no"}
         for one in proposals
     ]
@@ -65,13 +61,8 @@ def _is_kept(row: Row, column: str) -> bool:
     return answer not in _NO
 
 
-def _as_text(word: str) -> str:
-    """A spreadsheet would run a cell that starts like a formula."""
-    return f"'{word}" if word.startswith(_FORMULA_STARTS) else word
-
-
 def _word(row: Row, column: str) -> str:
     word = row.text(column).strip()
     if not word:
         raise ValueError(f"{row.place} has no word in {column!r}. Fill it or drop the row.")
-    return word[1:] if word == _as_text(word[1:]) else word
+    return word[1:] if word[0] == "'" and FORMULA_START.match(word, 1) else word

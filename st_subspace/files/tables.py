@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import simplejson
 
+from st_subspace.files.arrow import parse_json
 from st_subspace.files.delimited import SAMPLE_ROWS, Layout
 from st_subspace.files.grid import Grid
 from st_subspace.files.header import REMEDY, Record, fold, is_number, is_sentence, listed
@@ -254,7 +255,7 @@ def format_of(path: Path) -> str:
 
 
 def plain(cell: Any) -> Any:
-    return cell.as_py() if isinstance(cell, pa.Scalar) else cell
+    return parse_json([cell.as_py()], cell.type)[0] if isinstance(cell, pa.Scalar) else cell
 
 
 def _parquet_cells(column: pa.Array) -> list[Any]:

@@ -2,6 +2,7 @@
 
 import csv
 import gzip
+import re
 import sys
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -14,11 +15,25 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import simplejson
 
+from st_subspace.files.arrow import parse_json
 from st_subspace.files.delimited import Layout
+from st_subspace.files.header import is_number
 from st_subspace.files.staging import staged
 from st_subspace.files.tables import Table, format_of, plain
 
 Batches = Iterable[list[dict[str, Any]]]
+FORMULA_START = re.compile(r"[\s\0]*[-=+@\uff0d\uff1d\uff0b\uff20]")  # also in full width
+
+
+def is_formula(text: str) -> bool:
+    """Whether a spreadsheet would run this cell of a CSV file. A lone sign is text to it."""
+    start = FORMULA_START.match(text)
+    return start is not None and start.end() < len(text) and not is_number(text)
+
+
+def inert(text: str) -> str:
+    """The cell, with an apostrophe before it if a spreadsheet would run it."""
+    return f"'{text}" if is_formula(text) else text
 
 
 def output_format(source: Table | None, target: Path | None) -> str:
@@ -42,7 +57,8 @@ def write_table(
     """Write the `source`'s columns and the `added` ones to `target`, or to standard output.
 
     Each added column has a type, or the name of a column whose type it shares. A NaN in the
-    source's `texts` columns is taken for a null.
+    source's `texts` columns is taken for a null. In CSV and TSV, texts are made `inert`, unless
+    the source is such a file too.
     """
     kind = output_format(source, target)
     titles = source.titles | {name: name for name in added}
@@ -58,7 +74,8 @@ def write_table(
         layout = source.layout if kind == source.format else None
         in_place = target and target.exists() and target.samefile(source.path)
         above = source.lines_above() if in_place else ""  # or they would be lost
-        _write_text(batches, titles, kind, target, layout, source.header, above)
+        verbatim = source.layout is not None
+        _write_text(batches, titles, kind, target, layout, source.header, above, verbatim)
 
 
 def write_arrow(
@@ -70,7 +87,7 @@ def write_arrow(
         schema = pa.schema([*source.schema, *added.items()], source.schema.metadata)
         _write_parquet(tables, schema, target)
     else:
-        rows = (_for_text(table.rename_columns(names)).to_pylist() for table in tables)
+        rows = (_for_text(table.rename_columns(names)) for table in tables)
         write_table(rows, source, added, target)
 
 
@@ -109,6 +126,7 @@ def _write_text(
     layout: Layout | None = None,
     header: bool = True,
     above: str = "",
+    verbatim: bool = False,
 ) -> None:
     rows = (cells for batch in batches for cells in batch)
     with text_output(target) as file:
@@ -116,11 +134,12 @@ def _write_text(
             file.writelines(_json(cells) + "\n" for cells in rows)
             return
         write = _row_writer(file, "\t" if kind == "tsv" else ",", layout)
+        guard = str if verbatim else inert
         file.write(above)
         if header:
-            write(list(titles.values()))
+            write(list(map(guard, titles.values())))
         for cells in rows:
-            write([_as_text(cells.get(column)) for column in titles])
+            write([_as_text(cells.get(column), guard) for column in titles])
 
 
 def _row_writer(file: TextIO, usual: str, source: Layout | None) -> Callable[[list[str]], None]:
@@ -147,7 +166,7 @@ def _needs_quotes(cell: str) -> bool:
     return cell.startswith('"') or any(character in cell for character in "\t\r\n")
 
 
-def _for_text(table: pa.Table) -> pa.Table:
+def _for_text(table: pa.Table) -> list[dict[str, Any]]:
     """Python's times have no nanoseconds, and a text file cannot hold bytes that are not text."""
     for place, field in enumerate(table.schema):
         if field.type in (pa.time64("ns"), pa.binary(), pa.large_binary()):
@@ -155,11 +174,15 @@ def _for_text(table: pa.Table) -> pa.Table:
                 table = table.set_column(place, field.name, table[place].cast(pa.large_string()))
             except pa.ArrowInvalid:
                 raise ValueError(f"{field.name!r} holds bytes. Write .parquet instead.") from None
-    return table
+    return parse_json(table.to_pylist(), pa.struct(table.schema))
 
 
-def _as_text(cell: Any) -> str:
+def _as_text(cell: Any, guard: Callable[[str], str]) -> str:
     value = plain(cell)
+    if isinstance(value, str):
+        return guard(value)
+    if isinstance(value, bytes):
+        return guard(_decoded(value))
     if isinstance(value, list | dict | bool):
         return _json(value)
     return "" if value is None else str(value)
@@ -167,9 +190,20 @@ def _as_text(cell: Any) -> str:
 
 def _json(value: Any) -> str:
     def convert(cell: Any) -> Any:
-        return cell.as_py() if isinstance(cell, pa.Scalar) else str(cell)
+        if isinstance(cell, bytes):
+            return _decoded(cell)
+        return plain(cell) if isinstance(cell, pa.Scalar) else str(cell)
 
-    return simplejson.dumps(value, ensure_ascii=False, allow_nan=True, default=convert)
+    return simplejson.dumps(
+        value, ensure_ascii=False, allow_nan=True, default=convert, encoding=None
+    )
+
+
+def _decoded(cell: bytes) -> str:
+    try:
+        return cell.decode()
+    except UnicodeError:
+        raise ValueError(f"A cell holds bytes ({cell!r:.20}). Write .parquet instead.") from None
 
 
 def _as_tables(batches: Batches, names: list[str], schema: pa.Schema) -> Iterator[pa.Table]:

@@ -1,10 +1,11 @@
 import gzip
 import json
 
+import openpyxl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from datasets import ClassLabel, Dataset, Features, List, Value
+from datasets import ClassLabel, Dataset, Features, Json, List, Value
 
 from tests.awkward import awkward_table
 
@@ -94,3 +95,39 @@ def test_a_nan_is_a_null_and_other_values_name_their_line(command, tmp_path):
         path.write_text(f'{{"text": "He won."}}\n{{"text": {cell}}}\n')
         code, _, err = command("augment", "--file", path)
         assert (code, "Line 2" in err) == (1, True)
+
+
+@pytest.mark.parametrize("kind", ["xlsx", "jsonl", "parquet", "csv"])
+def test_only_a_csv_files_own_formulas_reach_a_csv_file(command, tmp_path, kind):
+    row, path = {"text": "@a He won.", "=b": "=1+1", "c": -1.5}, tmp_path / f"a.{kind}"
+    if kind == "xlsx":
+        book = openpyxl.Workbook()
+        book.active.append(list(row))
+        book.active.append(list(row.values()))
+        book.active["B1"].data_type = book.active["B2"].data_type = "s"
+        book.save(path)
+    else:
+        getattr(Dataset.from_list([row]), f"to_{kind.removesuffix('l')}")(path)
+    for target in ("b.csv", "b.jsonl"):
+        assert command("augment", "--file", path, "--output", tmp_path / target)[0] == 0
+    guarded = "text,'=b,c\n'@a She won.,'=1+1,-1.5\n"
+    expected = guarded.replace("'", "") if kind == "csv" else guarded
+    assert (tmp_path / "b.csv").read_text() == expected
+    assert json.loads((tmp_path / "b.jsonl").read_text())["=b"] == "=1+1"
+
+
+def test_an_edit_makes_no_formula_of_a_csv_cell(command, tmp_path):
+    (path := tmp_path / "a.csv").write_text("text,y\nHe won.,a\n")
+    out = command("augment", "--file", path, "--label-map", "y", "a=@b")[1]
+    assert out == "text,y\nShe won.,'@b\n"
+
+
+def test_json_columns_stay_json_values_from_parquet_to_jsonl(command, tmp_path):
+    def row(text):
+        chat = [{"role": "user", "content": text}]
+        return {"messages": chat, "whole": chat, "extra": {"tools": {"n": [1.5, None]}}}
+
+    features = Features(messages=List(Json()), whole=Json(), extra={"tools": Json()})
+    Dataset.from_list([row("He won.")], features).to_parquet(path := tmp_path / "a.parquet")
+    _, out, err = command("augment", "--file", path, "--columns", "messages", "whole")
+    assert json.loads(out) == row("She won."), err

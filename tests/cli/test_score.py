@@ -1,4 +1,5 @@
 import pandas as pd
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from numpy.testing import assert_allclose
@@ -94,3 +95,13 @@ def test_a_text_that_names_a_file_gets_a_warning(command, tmp_path, monkeypatch,
     (tmp_path / "hyp.txt").touch()
     code, _, err = command(name, "hyp.txt", "unbelievable " * 30)
     assert (code, "'hyp.txt' is the name of a file" in err) == (0, True)
+
+
+def test_json_columns_stay_json_values(command, tmp_path):
+    columns = {"sentence1": ["a cat"], "sentence2": pa.array(['"a cat"'], pa.json_())}
+    columns["extra"] = pa.array(['{"n": 1.10}'], pa.json_())
+    pq.write_table(pa.table(columns), tmp_path / "a.parquet")
+    out = command("score", "--file", tmp_path / "a.parquet")[1]
+    cells, score = out.removesuffix("}\n").split(', "subspace_johnson": ')
+    assert cells == '{"sentence1": "a cat", "sentence2": "a cat", "extra": {"n": 1.10}'
+    assert (len(score), round(float(score), 3)) == (8, 2)

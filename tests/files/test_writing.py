@@ -1,10 +1,12 @@
+import csv
+
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
 from st_subspace.files.arrow import take, with_cells
 from st_subspace.files.tables import Table
-from st_subspace.files.writing import write_arrow, write_table
+from st_subspace.files.writing import write_arrow, write_rows, write_table
 
 
 def categories(count, index):
@@ -74,3 +76,20 @@ def test_rows_are_taken_from_views_at_any_depth(cells):
     taken = take(pa.chunked_array([cells]), [0, 1] * 100)
     assert (taken.type, taken.to_pylist()) == (cells.type, cells.to_pylist() * 100)
     assert sum(len(chunk.buffers()) for chunk in taken.chunks) < 20  # not one for each row
+
+
+@pytest.mark.parametrize(("suffix", "separator"), [("csv", ","), ("tsv", "\t")])
+def test_text_that_a_spreadsheet_would_run_gets_an_apostrophe(tmp_path, suffix, separator):
+    live = ['=HYPERLINK("a","b")', "+A1", "-1+2", "@SUM(1)", "\t=1", "\r=1", " =1", "\uff1d1"]
+    safe = ["-1.5", "+7", "-1e-3", "-", "a=b", "'=1", -2.5, float("-inf")]
+    path = tmp_path / f"a.{suffix}"
+    write_rows([[{"=a": cell} for cell in live + safe]], {"=a": pa.string()}, path)
+    with path.open(newline="", encoding="utf-8") as file:
+        found = [cell for (cell,) in csv.reader(file, delimiter=separator)]
+    assert found == ["'=a", *(f"'{cell}" for cell in live), *map(str, safe)]
+
+
+def test_bytes_inside_a_cell_are_refused_too(tmp_path):
+    pq.write_table(table := pa.table({"image": [{"bytes": b"\xff"}]}), tmp_path / "a.parquet")
+    with pytest.raises(ValueError, match=r"holds bytes.* \.parquet"):
+        write_arrow([table], Table(tmp_path / "a.parquet"), {}, tmp_path / "b.jsonl")
