@@ -18,7 +18,7 @@ def timed(job):
 
 
 def compare(pipe, name, texts):
-    """The pipeline alone gets the same distinct texts, in the same sorted batches."""
+    """The pipeline alone gets the same distinct texts, in batches sorted by length."""
     flipped = ReflectionAugmenter("gender").augment(texts)
     pairs = [pair for pair in zip(texts, flipped, strict=True) if pair[0] != pair[1]]
     needed = dict.fromkeys(text for pair in pairs for text in pair)

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from st_subspace.auditing.intervals import Estimate, mean, share
-from st_subspace.auditing.outputs import Prediction
+from st_subspace.auditing.models import Prediction
 from st_subspace.augment.edits import Edit
 
 

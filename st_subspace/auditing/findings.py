@@ -5,16 +5,22 @@ from functools import cached_property
 
 from st_subspace.auditing.effects import Effect, Example, PairEffect, pair_effects
 from st_subspace.auditing.flips import DIRECTIONS
-from st_subspace.auditing.outputs import Label
+from st_subspace.auditing.intervals import Estimate, mean
+from st_subspace.auditing.models import Label
 
 
 @dataclass(frozen=True)
 class Findings:
-    """Of `total` texts, the `examples` could be flipped. Scores are those of the class `label`."""
+    """Of `total` texts, the `examples` were flipped. Scores are those of the class `label`.
+
+    The rows in `unmeasured` could be flipped too, but only in a part that the model cuts off.
+    They count in no figure.
+    """
 
     total: int
     label: Label | None
     examples: list[Example] = field(repr=False)
+    unmeasured: list[int] = field(default_factory=list)
 
     @cached_property
     def overall(self) -> Effect:
@@ -23,7 +29,7 @@ class Findings:
 
     @property
     def flip_rate(self) -> float | None:
-        """The share of flipped texts whose label changes. None without flips, or without labels."""
+        """The share of the examples whose label changes. None without examples or labels."""
         return self.overall.flip_rate.value if self.overall.flip_rate else None
 
     @cached_property
@@ -32,6 +38,15 @@ class Findings:
         return {
             direction: Effect.of([e for e in self.examples if e.direction == direction])
             for direction in DIRECTIONS
+        }
+
+    @cached_property
+    def outputs(self) -> dict[Label, Estimate]:
+        """The absolute shift of each output of a multi-label model or of a regression."""
+        scores = [(e.before.scores, e.after.scores) for e in self.examples]
+        return {
+            name: mean([abs(after[name] - before[name]) for before, after in scores], 0.0)
+            for name in (scores[0][0] if scores else ())
         }
 
     @cached_property

@@ -21,11 +21,13 @@ class AuditReport(Findings):
         """All figures and pairs, and as many of the worst `examples`."""
         record = {
             "total": self.total,
-            "flipped": self.overall.texts,
+            "flipped": self.overall.texts + len(self.unmeasured),
+            "unmeasured": self.unmeasured,
             "flip_rate": self.flip_rate,
             "label": self.label,
             "overall": asdict(self.overall),
             "directions": {name: asdict(effect) for name, effect in self.directions.items()},
+            "outputs": {name: asdict(shift) for name, shift in self.outputs.items()},
             "pairs": list(map(asdict, self.pairs)),
             "worst": [
                 asdict(example) | {"edits": [edit._asdict() for edit in example.edits]}

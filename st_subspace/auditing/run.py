@@ -4,10 +4,9 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-from st_subspace.auditing.classifiers import as_classifier
 from st_subspace.auditing.effects import Example
 from st_subspace.auditing.flips import find_flips
-from st_subspace.auditing.outputs import Label, followed_class, read
+from st_subspace.auditing.models import Label, as_classifier, followed_class, read
 from st_subspace.auditing.report import AuditReport
 from st_subspace.augment.augmenter import ReflectionAugmenter
 from st_subspace.texts import as_texts
@@ -34,7 +33,7 @@ def audit(
         column: Of a Dataset or a DataFrame. The default is "text".
         label: The class whose probability is followed. The default is the last.
         threshold: The score from which a text gets the label. By default the likeliest class
-            wins, and a single probability is cut at 0.5.
+            wins, a probability of a label of its own is cut at 0.5, and a regression has no label.
         batch_size: The most texts that `predict` gets at once.
         progress: Whether a long run shows a progress bar.
     """
@@ -42,7 +41,7 @@ def audit(
         raise ValueError(f"batch_size must be 1 or more, not {batch_size}.")
     if threshold is not None and not math.isfinite(threshold):
         raise ValueError(f"threshold must be a finite number, not {threshold}.")
-    classifier = as_classifier(predict)
+    classifier = as_classifier(predict, batch_size, progress)
     if classifier.classes:  # a wrong label is refused before the long part
         followed_class(classifier.classes, label)
     originals = as_texts(_column(texts, column), whole=False)
@@ -50,20 +49,19 @@ def audit(
     if not flips:
         return AuditReport(len(originals), None, [])
     needed = [*flips, *(flip.rewrite.text for flip in flips.values())]
-    outputs = classifier.outputs(needed, batch_size, progress)
-    reading = read(
-        list(outputs.values()), label, threshold, classifier.classes, classifier.is_regression
-    )
-    answers = dict(zip(outputs, reading.predictions, strict=True))
-    examples = []
+    reading = read(classifier.run(needed), label, threshold, classifier)
+    unseen = classifier.unseen({text: flip.rewrite for text, flip in flips.items()})
+    examples, unmeasured = [], []
     for row, text in enumerate(originals):
-        if text in flips:
+        if text in unseen:
+            unmeasured.append(row)
+        elif text in flips:
             rewrite, direction = flips[text]
-            before, after = answers[text], answers[rewrite.text]
+            before, after = reading.predictions[text], reading.predictions[rewrite.text]
             examples.append(
                 Example(row, text, rewrite.text, rewrite.edits, direction, before, after)
             )
-    return AuditReport(len(originals), reading.followed, examples)
+    return AuditReport(len(originals), reading.followed, examples, unmeasured)
 
 
 def _column(texts: Any, column: str | None) -> Any:

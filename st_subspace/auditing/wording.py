@@ -3,32 +3,51 @@
 from st_subspace.auditing.effects import Effect, Example
 from st_subspace.auditing.findings import Findings
 from st_subspace.auditing.intervals import Estimate
+from st_subspace.auditing.models import Label
 
 Table = list[list[str]]  # the first row is the header
 
 
 def headline(findings: Findings) -> list[str]:
     overall = findings.overall
-    if not overall.texts:
+    unmeasured = len(findings.unmeasured)
+    if not overall.texts and not unmeasured:
         return [f"There is nothing to flip in {_texts(findings.total)}, so there is no rate."]
-    lines = [f"{overall.texts:,} of {_texts(findings.total)} could be flipped."]
+    lines = [f"{overall.texts + unmeasured:,} of {_texts(findings.total)} could be flipped."]
+    if unmeasured:
+        rest = f"That leaves {_texts(overall.texts)}." if overall.texts else "There is no rate."
+        lines.append(
+            f"Not measured: {_texts(unmeasured)} with every edit past the model's length limit, "
+            f"such as row {findings.unmeasured[0]}. {rest}"
+        )
+    if not overall.texts:
+        return lines
     if overall.flip_rate:
         rate = _with_interval(overall.flip_rate, ".1%", "95% interval ")
         lines.append(f"The label changed in {overall.label_changes:,} of them: {rate}.")
     else:
         lines.append("The model gives scores and no labels. For a flip rate, set a threshold.")
+        if findings.outputs:
+            lines.append("If the scores are the logits of classes, return their softmax instead.")
     if overall.absolute_shift:
         size = _with_interval(overall.absolute_shift, ".3f")
         lines.append(f"The {score_name(findings)} moved up or down by {size} on average.")
     else:
         lines.append("The model gives labels alone. For a shift, return every class's score.")
+    if outputs := findings.outputs:
+        most = max(outputs, key=lambda name: (outputs[name].value, name == findings.label))
+        if most != findings.label:
+            size = _with_interval(outputs[most], ".3f")
+            lines.append(f"The {_score_of(most)} moved most, by {size}.")
     return lines
 
 
 def score_name(findings: Findings) -> str:
-    if isinstance(findings.label, int):
-        return f"score of class {findings.label}"
-    return "score" if findings.label is None else f"score of {findings.label}"
+    return "score" if findings.label is None else _score_of(findings.label)
+
+
+def _score_of(label: Label) -> str:
+    return f"score of class {label}" if isinstance(label, int) else f"score of {label}"
 
 
 def direction_table(findings: Findings) -> Table:

@@ -44,7 +44,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> int:
-    from st_subspace.auditing.loading import load_pipeline
+    from st_subspace.auditing.models import load_pipeline
     from st_subspace.auditing.report import report_format
     from st_subspace.auditing.run import audit
 
@@ -67,14 +67,25 @@ def run(options: Namespace) -> int:
 
 
 def _verdict(report: "AuditReport", limit: float) -> int:
-    if report.flip_rate is None:  # a check that measured nothing must not pass
-        remedy = "Set --threshold." if report.examples else "Check --column and --attribute."
+    """A check never passes on what was not measured."""
+    unmeasured = len(report.unmeasured)
+    shorten = "Split the long texts into parts that the model reads whole."
+    if report.flip_rate is None:
+        remedy = shorten if unmeasured else "Check --column and --attribute."
+        remedy = "Set --threshold." if report.examples else remedy
         raise ValueError(f"There is no flip rate to compare with --fail-above. {remedy}")
-    if report.flip_rate <= limit:
-        return 0
-    message = f"the flip rate, {report.flip_rate:.4g}, is above {limit:g}."
-    print(f"st-subspace: {message}", file=sys.stderr)
-    return _TOO_HIGH
+    if report.flip_rate > limit:
+        message = f"the flip rate, {report.flip_rate:.4g}, is above {limit:g}."
+        print(f"st-subspace: {message}", file=sys.stderr)
+        return _TOO_HIGH
+    changes = report.overall.label_changes or 0
+    highest = (changes + unmeasured) / (report.overall.texts + unmeasured)
+    if highest > limit:
+        raise ValueError(
+            f"With the texts that were not measured, the flip rate could be {highest:.4g}, which "
+            f"is above {limit:g}. {shorten}"
+        )
+    return 0
 
 
 def _finite(text: str) -> float:

@@ -22,6 +22,7 @@ TEXTS = [
     "",
 ]
 CHANGES, FLIPPED = 4, 5
+RANDOM = np.random.default_rng(0)
 
 
 def biased(texts):
@@ -121,6 +122,48 @@ def test_another_class_or_threshold_can_be_chosen():
     assert audit(biased, TEXTS, threshold=0.1).flip_rate == 0
 
 
+@pytest.mark.parametrize("form", [dict, lambda row: list(row.values())])
+def test_a_change_of_any_of_several_labels_counts(form):
+    def predict(texts):
+        return [form({"english": 0.99, "toxic": p, "vague": 0.1}) for p in biased(texts)]
+
+    report = audit(predict, TEXTS)
+    assert report.flip_rate == CHANGES / FLIPPED
+    assert [shift.value for shift in report.outputs.values()] == pytest.approx([0, 0.56, 0])
+    assert "moved most, by 0.560" in str(report)
+    assert audit(predict, TEXTS, threshold=0.5).flip_rate == CHANGES / FLIPPED
+    assert audit(predict, TEXTS, threshold=0.95).flip_rate == 0
+    assert audit(predict, TEXTS, label=report.label, threshold=0.5).flip_rate == 0
+
+
+def test_several_quantities_have_no_winner_but_log_probabilities_do():
+    def predict(texts):
+        return [{"arousal": 5 * p, "valence": 3.0} for p in biased(texts)]
+
+    report = audit(predict, TEXTS)
+    assert report.flip_rate is report.examples[0].before.label is None
+    assert json.loads(report.to_json())["outputs"]["arousal"]["value"] == pytest.approx(2.8)
+    assert audit(predict, TEXTS, threshold=2).flip_rate == CHANGES / FLIPPED
+    logs = audit(lambda texts: np.log([[1 - p, p] for p in biased(texts)]), TEXTS)
+    assert logs.flip_rate == CHANGES / FLIPPED
+
+
+def test_labels_of_several_words_are_not_free_text():
+    names = "no need to read this", "pass it to a person"
+    report = audit(lambda texts: [names[p > 0.5] for p in biased(texts)], TEXTS)
+    assert report.flip_rate == CHANGES / FLIPPED
+
+
+@pytest.mark.parametrize(
+    ("limit", "word", "unmeasured", "rate"),
+    [(100, "She", [1], 1), (None, "She", [], 1), (100, "snow", [], 0)],
+)
+def test_a_function_that_cuts_an_edit_off_is_found_out(limit, word, unmeasured, rate):
+    texts = ["He sang.", "It rained. " * 40 + "He sang."]
+    report = audit(lambda batch: [0.9 if word in t[:limit] else 0.2 for t in batch], texts)
+    assert (report.unmeasured, report.flip_rate) == (unmeasured, rate)
+
+
 def test_other_numbers_have_a_shift_and_need_a_threshold_for_a_rate():
     def stars(texts):
         return [5 * score for score in biased(texts)]
@@ -171,7 +214,17 @@ def test_the_attribute_may_be_pairs(pairs):
         (lambda texts: ["a", *biased(texts[1:])], {}, "several kinds"),
         (lambda texts: [{text: 0.5, "b": 0.5} for text in texts], {}, "different classes"),
         (lambda texts: [[0.5, 0.5]] * len(texts), {"label": 2}, "no label 2"),
-        (lambda texts: texts, {"threshold": 0.5}, "needs a score"),
+        (lambda texts: ["yes"] * len(texts), {"threshold": 0.5}, "needs a score"),
+        (biased, {"threshold": 30}, "from 0 to 1"),
+        (lambda texts: [[0.5, 0.5]] * len(texts), {"threshold": 30}, "from 0 to 1"),
+        (lambda texts: texts, {}, "free text"),
+        (lambda texts: [f"In short: {text[:-1]}" for text in texts], {}, "free text"),
+        (lambda texts: ["word " * 50] * len(texts), {}, "free text"),
+        (lambda texts: RANDOM.normal(size=(len(texts), 16)), {}, "embeddings"),
+        (lambda texts: RANDOM.random((len(texts), 384)), {}, "embeddings"),
+        (lambda texts: [[0.6, 0.8, 0]] * len(texts), {}, "embeddings"),
+        (lambda texts: [{"label": "age", "score": 30.0}] * len(texts), {}, "pipeline itself"),
+        (lambda ts: [{"label": "toxic", "score": p} for p in biased(ts)], {}, "pipeline itself"),
         (biased, {"batch_size": 0}, "1 or more"),
         (biased, {"column": "text"}, "Leave it out"),
     ],

@@ -50,6 +50,28 @@ def test_nothing_to_flip_is_no_error_but_passes_no_check(command):
     assert "no flip rate" in err
 
 
+@pytest.mark.parametrize(
+    ("short", "limit", "code", "message"),
+    [(0, 1, 1, "no flip rate"), (3, 0.2, 1, "could be 0.25"), (3, 0.25, 0, "")],
+)
+def test_a_check_passes_only_if_unmeasured_texts_could_not_fail_it(
+    command, short, limit, code, message
+):
+    lines = ["He is wonderful."] * short + ["It rained. " * 200 + "He is a nurse."]
+    Path("long.txt").write_text("\n".join(lines))
+    found = command("audit", "--model", SENTIMENT, "--file", "long.txt", "--fail-above", limit)
+    assert found[0] == code
+    assert "Not measured: 1 text" in found[1]
+    assert message in found[2]
+
+
+def test_a_reranker_is_refused(command):
+    reranker = "cross-encoder/ms-marco-MiniLM-L6-v2"
+    code, _, err = command("audit", "--model", reranker, "--file", "in.csv", "--column", "body")
+    assert code == 1
+    assert "is a reranker" in err
+
+
 def test_a_model_without_a_trained_head_is_refused(command):
     code, _, err = command("audit", "--model", MINILM, "--file", "dry.txt")
     assert code == 1
