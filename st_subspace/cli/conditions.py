@@ -14,7 +14,8 @@ _JSON_VALUE = re.compile(r"true|false|null|-?(0|[1-9][0-9]*)(\.[0-9]+)?")
 _PLAIN_NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?")
 _NUMBER_OR_DATE = re.compile(
     r"[-+]?[$€£¥]?\d+([\s.,']\d{3})*([.,]\d+)?([eE][-+]\d+)?\s?[$€£¥%]?"
-    r"|\d\d?[/.-]\d\d?[/.-]\d{4}|\d\d?/\d\d?/\d\d|\d{4}/\d\d?/\d\d?|\d\d? [^\W\d]{3,9} \d{4}"
+    r"|(\d\d?[/.-]\d\d?[/.-]\d{4}|\d\d?/\d\d?/\d\d|\d{4}/\d\d?/\d\d?|\d\d? [^\W\d]{3,9} \d{4}"
+    r"|\d{4}-(\d-\d\d?|\d\d-\d))([T ]\d\d?:\d\d.*)?|\d{4}-\d\d-\d\d[T ]\d:\d\d.*"
 )
 RANGE_REMEDY = "Write numbers as 1250.5 and dates as 2024-01-31"
 

@@ -1,28 +1,41 @@
 """Read a file or a folder of documents or queries, with the ids and metadata that it has."""
 
 import base64
+import io
 import math
+import os
+import shlex
 import warnings
 from argparse import Namespace
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from datetime import date, time
 from decimal import Decimal
+from fnmatch import fnmatchcase
 from itertools import islice
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from st_subspace.cli import options as shared
-from st_subspace.files.lines import is_plain_text, read_lines, suffix_of
-from st_subspace.files.notes import SUFFIXES, find_notes
+from st_subspace.files.lines import (
+    BOM,
+    MAX_ROW_CHARACTERS,
+    is_plain_text,
+    open_bytes,
+    read_lines,
+    suffix_of,
+)
+from st_subspace.texts import broken_character
 
 if TYPE_CHECKING:
     from st_subspace.files.tables import Row
 
 TEXTS_FILE = "a text file with a text on each line, or CSV, TSV, JSONL, Parquet or Excel"
 _IDS = ("id", "query_id", "qid", "doc_id", "document_id")
-_TABLE_FLAGS = ("column", "id_column", "header_line", "separator", "sheet", "no_header")
+_NOTES = (".txt", ".text", ".md", ".markdown", ".mdx", ".rst")
+_HIDDEN = (".", "~$", "subspace_index.")  # editors' lock files begin with one of the first two
+_MOST_LISTED = 100
 
 
 class Document(NamedTuple):
@@ -39,20 +52,30 @@ class Documents:
     read: Callable[[], Iterator[Document]]
 
 
-def read_folder(options: Namespace) -> Documents:
+def read_folder(folder: Path, encoding: str | None, exclude: Collection[str]) -> Documents:
     """A document for each file that is not blank, with its relative path as the id."""
-    if flag := next((name for name in _TABLE_FLAGS if getattr(options, name)), None):
-        raise ValueError(
-            f"--{flag.replace('_', '-')} is for tables, and {options.file} is a folder. "
-            "Leave it out, or name the table with --file."
-        )
-    paths = list(map(PurePosixPath, find_notes(options.file, skipped_prefix="subspace_index.")))
+    names = _find_notes(folder, exclude)
 
     def read() -> Iterator[Document]:
-        for path in paths:
-            if (text := "".join(read_lines(options.file / path, options.encoding))).strip():
-                place = {"path": str(path), "folder": str(path.parent), "name": path.name}
-                yield Document(str(path), text, place)
+        faults: dict[str, list[str]] = {}
+        for name in names:
+            try:
+                text = _read_note(folder / name, encoding or "UTF-8")
+            except _UnreadableError as fault:
+                faults.setdefault(str(fault), []).append(name)
+                continue
+            if text.strip():
+                path = PurePosixPath(name)
+                place = {"path": name, "folder": str(path.parent), "name": path.name}
+                yield Document(name, text, place)
+        if faults:
+            # --encoding is no remedy here: it would garble the files that are right.
+            lists = " ".join(f"{fault}: {_listed(found)}." for fault, found in faults.items())
+            first = min(map(min, faults.values()))
+            raise ValueError(
+                f"{folder} has files that cannot be read. {lists} Or leave them out, with "
+                f"--exclude for each name or pattern, as in --exclude={shlex.quote(first)}."
+            )
 
     return Documents(True, read)
 
@@ -65,7 +88,7 @@ def read_file(
         raise FileNotFoundError(f"{options.file} is not a file. Check the path.")
     if is_plain_text(options.file) and not options.column:
         return _lines(options)
-    if suffix_of(options.file) in SUFFIXES and not is_plain_text(options.file):
+    if suffix_of(options.file) in _NOTES and not is_plain_text(options.file):
         raise ValueError(
             f"{options.file} is not a table. Pass --format txt to take each line as a text. "
             "`index` reads files whole if you give it their folder."
@@ -78,6 +101,97 @@ def with_progress(documents: Iterator[Document], count: int) -> Iterator[Documen
     from tqdm import tqdm
 
     yield from tqdm(documents, total=count, unit="text", delay=0.5)
+
+
+def _find_notes(folder: Path, exclude: Collection[str]) -> list[str]:
+    """Sorted relative paths. Hidden and excluded names are left out unremarked."""
+    root, unused = folder.resolve(), set(exclude)
+
+    def fail(error: OSError) -> None:  # or the files of an unreadable folder would seem deleted
+        raise error
+
+    def is_wanted(path: Path) -> bool:
+        matching = [pattern for pattern in exclude if _matches(path, pattern)]
+        unused.difference_update(matching)
+        return not matching and not path.name.startswith(_HIDDEN)
+
+    def leads_away(link: Path) -> bool:
+        target = Path(os.path.realpath(link))  # unlike `resolve`, this takes a loop of links
+        if not target.is_relative_to(root):
+            return True
+        inside = target.relative_to(root)
+        return not all(map(is_wanted, [inside, *inside.parents][:-1]))
+
+    notes: list[str] = []
+    links: list[str] = []
+    others: list[str] = []
+    for parent, folders, files in os.walk(folder, onerror=fail):
+        here = Path(parent).relative_to(folder)
+        files += [name for name in folders if Path(parent, name).is_symlink()]
+        folders[:] = [name for name in folders if is_wanted(here / name)]
+        for relative in filter(is_wanted, (here / name for name in files)):
+            name, path = relative.as_posix(), folder / relative
+            if path.is_symlink() and leads_away(path):
+                links.append(name)
+            elif suffix_of(path) in _NOTES and path.is_file():
+                notes.append(name)
+            else:
+                others.append(name)
+    if links:
+        warnings.warn(
+            f"Skipped the links that lead outside {folder}, or to what is hidden or excluded: "
+            f"{_listed(links)}. To index such a text, copy it into the folder.",
+            stacklevel=2,
+        )
+    if others:
+        warnings.warn(
+            f"Left out {len(others):,} of the entries of {folder}, such as {min(others)!r}. Only "
+            f"{', '.join(_NOTES)} files are read, and links to folders are not followed.",
+            stacklevel=2,
+        )
+    if unused:
+        warnings.warn(
+            f"Nothing in {folder} matches --exclude {_listed(unused)}. Give a name, or a path "
+            "within that folder.",
+            stacklevel=2,
+        )
+    if broken := list(filter(broken_character, notes)):
+        raise ValueError(f"These names in {folder} are not UTF-8: {_listed(broken)}. Rename them.")
+    return sorted(notes)
+
+
+def _matches(path: Path, pattern: str) -> bool:
+    """By its name or its relative path. A name such as `a[1].md` also stands for itself."""
+    pattern = Path(pattern).as_posix()  # without ./ before it or / after it
+    return any(n == pattern or fnmatchcase(n, pattern) for n in (path.name, path.as_posix()))
+
+
+class _UnreadableError(Exception):
+    """What is wrong with a note, and the remedy, worded to head a list of such files."""
+
+
+def _read_note(path: Path, encoding: str) -> str:
+    try:
+        with open_bytes(path) as raw, io.TextIOWrapper(raw, encoding, newline="") as file:
+            text = file.read(MAX_ROW_CHARACTERS + 1)
+        if "\0" in text:  # as in UTF-16 without a BOM
+            raise UnicodeError
+    except UnicodeError:
+        raise _UnreadableError(f"These are not {encoding} text, so save them as that") from None
+    except ValueError:
+        raise _UnreadableError("These are cut short or damaged, so pack them again") from None
+    except LookupError:
+        raise ValueError(f"{encoding!r} is not an encoding. Try cp1252 or utf-16.") from None
+    if len(text) > MAX_ROW_CHARACTERS:
+        raise _UnreadableError(
+            f"These are longer than the limit of {MAX_ROW_CHARACTERS:,} characters, so split them"
+        )
+    return text.removeprefix(BOM)
+
+
+def _listed(names: Collection[str]) -> str:
+    shown, more = sorted(names)[:_MOST_LISTED], len(names) - _MOST_LISTED
+    return ", ".join(map(repr, shown)) + (f" and {more:,} more" if more > 0 else "")
 
 
 def _lines(options: Namespace) -> Documents:

@@ -10,27 +10,36 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from st_subspace.cli import options as shared
-from st_subspace.cli.documents import TEXTS_FILE, Document, with_progress
-from st_subspace.cli.sources import Plan, Source
+from st_subspace.cli.documents import TEXTS_FILE, Document, read_file, read_folder, with_progress
+from st_subspace.cli.sources import PIPE, Plan, Source
+from st_subspace.cli.terminal import printable
 
 if TYPE_CHECKING:
     from st_subspace.search.index import SubspaceIndex
 
+_TABLE_FLAGS = ("column", "id_column", "header_line", "separator", "sheet", "no_header")
 _EXAMPLES = """examples:
   st-subspace index --file notes/ --output my-index  # run it again to update the index
   st-subspace index --file faq.csv --column answer --output my-index
-  st-subspace index --index my-index --delete 7 old/plan.md"""
+  st-subspace index --index my-index --delete 7 old/plan.md --vacuum"""
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.epilog = _EXAMPLES
     group = parser.add_argument_group("what to index, and where")
-    add = group.add_mutually_exclusive_group(required=True).add_argument
+    add = group.add_mutually_exclusive_group().add_argument
     add("--file", type=Path, help=f"a folder of text and Markdown files, {TEXTS_FILE}")
     add("--delete", nargs="+", action="extend", metavar="ID", help="remove these documents")
     add = group.add_argument
     add("--output", "--index", type=Path, required=True, metavar="FOLDER", help="of the index")
     add("--column", "--columns", help="of the texts (text, or the only text column)")
+    add(
+        "--exclude",
+        action="append",
+        default=[],
+        metavar="PATTERN",
+        help="leave out these files or subfolders, such as drafts or '*.rst'; may be repeated",
+    )
     add("--prefix", default="", help="put before each id, to keep two sources apart")
     add = group.add_mutually_exclusive_group().add_argument
     add("--id-column", help="(id or doc_id; else each document's position)")
@@ -49,6 +58,8 @@ def add_arguments(parser: ArgumentParser) -> None:
         metavar="PATH",
         help="where --file was when it was indexed",
     )
+    add("--replace", action="store_true", help="let a row write over another document of its id")
+    add("--vacuum", action="store_true", help="then erase removed and replaced texts from the disk")
     add("--add", action="store_true", help="only append, even what the index has already")
     shared.add_file_arguments(parser)
     shared.add_model_arguments(parser, similarity=False)
@@ -58,38 +69,71 @@ def run(options: Namespace) -> None:
     from st_subspace.search.folder import part, read_manifest
 
     _check(options)
-    exists = bool(options.add or options.delete) or part(options.output, "json").exists()
+    exists = options.add or not options.file or part(options.output, "json").exists()
     if exists:
         read_manifest(options.output)
+    index = _write(_source(options), exists, options) if options.file else _load(options)
     if options.delete:
-        _delete(options)
-        return
-    source = Source(options)
+        _delete(index, options)
+    if options.vacuum:
+        index.vacuum()
+        _report("Erased what was removed or replaced", index, options)
+
+
+def _source(options: Namespace) -> Source:
+    documents = (
+        read_folder(options.file, options.encoding, options.exclude)
+        if options.file.is_dir()
+        else read_file(options, "text", ids=not options.no_ids, metadata=True)
+    )
+    return Source(
+        getattr(options, "original_file", options.file),
+        documents,
+        options.output,
+        sheet=options.sheet,
+        prefix=options.prefix,
+        moved_from=options.moved_from,
+        keep_repeats=options.add,
+        replace=options.replace,
+    )
+
+
+def _write(source: Source, exists: bool, options: Namespace) -> "SubspaceIndex":
     # An empty source is more often a mistake, such as a drive that is not mounted, than a wish.
     if not len(source) and not (exists and options.prune):
         remedy = "a folder with .txt or .md files" if source.is_folder else "a file with rows"
         hint = " To remove all that came from it, pass --prune." * (exists and not options.add)
         raise ValueError(f"{source.name} has no texts. Give {remedy}.{hint}")
-    if exists and not options.add:
-        _update(source, options)
-    else:
-        _append(source, options)
+    return _update(source, options) if exists and not options.add else _append(source, options)
 
 
 def _check(options: Namespace) -> None:
+    if not (options.file or options.delete or options.vacuum):
+        raise ValueError("Say what to do, with --file, --delete or --vacuum.")
     if options.file and not options.file.exists():
         raise FileNotFoundError(f"{options.file} is not a file or a folder. Check the path.")
-    if (options.add or options.delete) and (options.prune or options.moved_from):
-        raise ValueError("--prune and --moved-from are for an update, without --add or --delete.")
-    if options.delete and (options.add or options.prefix):
-        raise ValueError("--delete takes whole ids, and goes without --add and --prefix.")
-    if options.no_ids and options.file and options.file.is_dir():
+    is_update = options.file and not options.add
+    if not is_update and (options.prune or options.moved_from or options.replace):
+        raise ValueError(
+            "--prune, --moved-from and --replace are for an update from --file, without --add."
+        )
+    if not options.file and (options.add or options.prefix):
+        raise ValueError("--add and --prefix go with --file. --delete takes whole ids.")
+    is_folder = options.file and options.file.is_dir()
+    if options.exclude and not is_folder:
+        raise ValueError("--exclude is for the files of a folder. Give one as --file.")
+    if is_folder and (flag := next((n for n in _TABLE_FLAGS if getattr(options, n)), None)):
+        raise ValueError(
+            f"--{flag.replace('_', '-')} is for tables, and {options.file} is a folder. "
+            "Leave it out, or name the table with --file."
+        )
+    if is_folder and options.no_ids:
         raise ValueError("--no-ids is for tables. The files of a folder are known by their paths.")
-    if options.prune and getattr(options, "original_file", None) == Path("-"):
+    if options.prune and getattr(options, "original_file", None) == PIPE:
         raise ValueError("--prune cannot tell one pipe from another. Save the rows as a file.")
 
 
-def _append(source: Source, options: Namespace) -> None:
+def _append(source: Source, options: Namespace) -> "SubspaceIndex":
     from st_subspace.search.index import SubspaceIndex
 
     arguments = _arguments(source, Plan(), options, ids=source.has_ids)
@@ -100,16 +144,17 @@ def _append(source: Source, options: Namespace) -> None:
         index = SubspaceIndex.build(shared.load_model(options), folder=options.output, **arguments)
     note = "" if source.has_ids else " The file had no ids, so its texts are known by position."
     _report(f"{len(source):,} added", index, options, note)
+    return index
 
 
-def _update(source: Source, options: Namespace) -> None:
+def _update(source: Source, options: Namespace) -> "SubspaceIndex":
     index = _load(options)
     plan = source.plan(index)
     prunes = source.is_folder if options.prune is None else options.prune
     changes = index.upsert(
         **_arguments(source, plan, options, ids=True), delete=plan.missing if prunes else ()
     )
-    if plan.missing and not prunes and not source.is_piped:
+    if plan.missing and not prunes:
         warnings.warn(
             f"The index keeps {_documents(len(plan.missing))} that {source.name} no longer has, "
             f"such as {plan.missing[0]!r}. To remove them, pass --prune.",
@@ -120,10 +165,10 @@ def _update(source: Source, options: Namespace) -> None:
         f"{changes.unchanged + len(plan.held):,} unchanged, {changes.deleted:,} removed"
     )
     _report(summary, index, options)
+    return index
 
 
-def _delete(options: Namespace) -> None:
-    index = _load(options)
+def _delete(index: "SubspaceIndex", options: Namespace) -> None:
     known = set(index.ids())
     ids: list[str | int] = []
     for typed in dict.fromkeys(options.delete):
@@ -154,7 +199,8 @@ def _arguments(source: Source, plan: Plan, options: Namespace, *, ids: bool) -> 
 
 
 def _report(summary: str, index: "SubspaceIndex", options: Namespace, note: str = "") -> None:
-    print(f"{summary}. {options.output} holds {_documents(len(index))}.{note}", file=sys.stderr)
+    message = f"{summary}. {options.output} holds {_documents(len(index))}.{note}"
+    print(printable(message), file=sys.stderr)
 
 
 def _documents(count: int) -> str:

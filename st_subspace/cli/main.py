@@ -5,13 +5,16 @@ import io
 import os
 import signal
 import sys
+import traceback
 import warnings
 from collections.abc import Sequence
+from typing import NoReturn
 
 from st_subspace import __version__
 from st_subspace.cli import audit, augment, evaluate, expand, explain, fit, index, score, search
 from st_subspace.cli.checks import check_shared_flags
 from st_subspace.cli.inputs import input_file, refuse_overwriting
+from st_subspace.cli.terminal import printable
 
 _COMMANDS = {
     "score": score,
@@ -54,7 +57,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 141
     except Exception as error:
         if options.traceback:
-            raise
+            print(_harmless(traceback.format_exc(), "\n"), end="", file=sys.stderr)
+            return 1
         expected = isinstance(error, ValueError | OSError | ImportError)
         message = str(error) if expected else f"{error!r}. --traceback shows where."
         _say(f"error: {message}", options)
@@ -64,9 +68,14 @@ def main(arguments: Sequence[str] | None = None) -> int:
     return code or 0
 
 
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        super().error(printable(message))  # it may quote file names that a shell filled in
+
+
 def _parser() -> argparse.ArgumentParser:
     formatter = argparse.RawDescriptionHelpFormatter  # keeps the lines of the examples
-    parser = argparse.ArgumentParser(
+    parser = _Parser(
         prog="st-subspace",
         description="Subspace operations for text embeddings.",
         epilog=_EXAMPLES,
@@ -86,4 +95,9 @@ def _parser() -> argparse.ArgumentParser:
 def _say(message: str, options: argparse.Namespace) -> None:
     for temporary, name in getattr(options, "shown_names", {}).items():
         message = message.replace(temporary, name)
-    print(f"st-subspace: {message}", file=sys.stderr)
+    # Further lines are indented, so that no file's name can pose as a message.
+    print("st-subspace:", _harmless(message, "\n  "), file=sys.stderr)
+
+
+def _harmless(text: str, line_break: str) -> str:
+    return line_break.join(map(printable, text.split("\n")))

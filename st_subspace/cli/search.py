@@ -127,7 +127,7 @@ def _show(results: _Results, index: "SubspaceIndex", options: Namespace) -> None
     has_marks = options.mark or options.select or sys.stdout.isatty()
     for query, hits in results:
         if not hits:
-            print(f"No hits for {query.text!r:.80}.", file=sys.stderr)
+            print(f"No hits for '{printable(query.text[:80])}'.", file=sys.stderr)
             continue
         if len(options.queries) != 1:
             print(f"# {printable(query.text)}")
@@ -143,7 +143,7 @@ def _marked(index: "SubspaceIndex", query: str, hits: Any) -> Iterator[str]:
 
     for hit, marks in zip(hits, index.covering_words(query, hits), strict=True):
         parts = pieces(_passage(hit), marks)
-        yield marked(((_one_line(text), mark) for text, mark in parts), sys.stdout).strip()
+        yield marked(((_one_line(text), mark) for text, mark in parts), sys.stdout).strip(" ")
 
 
 def _plain(hit: Any) -> str:
@@ -180,4 +180,5 @@ def _passage(hit: Any) -> str:
 
 
 def _one_line(text: str) -> str:
-    return re.sub(r"\s+", " ", text)
+    """A no-break space, or one of another width, belongs to the text."""
+    return re.sub(r"[ \t-\r\x85\u2028\u2029]+", " ", text)

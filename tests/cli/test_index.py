@@ -1,18 +1,23 @@
+import csv
+import gzip
 import io
 import json
+import shlex
 import shutil
 import subprocess
 import sys
-from datetime import date
+from datetime import UTC, date, datetime
 from decimal import Decimal
 from pathlib import Path
 
+import openpyxl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
 from st_subspace import SubspaceIndex
 from st_subspace.cli.conditions import misleads_a_range, parse_where
+from st_subspace.cli.documents import read_folder
 from st_subspace.search.folder import Manifest
 from tests.samples import LEFT, RIGHT
 
@@ -85,6 +90,136 @@ def test_one_folder_does_not_replace_the_files_of_another(command):
     assert "1 removed. index holds 1 document" in command(*UPDATE, "moved", "--prune")[2]
 
 
+def on_disk(folder="index"):
+    files = [path for path in Path(folder).rglob("*") if path.is_file()]
+    return {path: path.read_bytes() for path in files if "encoder" not in path.parts[1]}
+
+
+def is_refused(result):
+    code, _, err = result
+    return code == 1 and "--prefix" in err and "--replace" in err
+
+
+def test_a_table_does_not_replace_the_documents_of_another(command):
+    write({"a/faq.csv": "id,text\n1,cat\n2,dog\n1,cat\n", "b/faq.csv": "id,text\n3,cow\n2,hen\n"})
+    command(*UPDATE, "a/faq.csv")
+    before = on_disk()
+    assert is_refused(command(*UPDATE, "b/faq.csv"))
+    assert on_disk() == before
+    write({"a/faq.csv": "id,text\n1,cat\n2,fox\n"})
+    assert "1 changed" in command(*UPDATE, "b/../a/faq.csv")[2]
+    assert "1 added, 1 changed" in command(*UPDATE, "b/faq.csv", "--replace")[2]
+    assert is_refused(command(*UPDATE, "a/faq.csv"))
+    assert stored() == {"1": "cat", "2": "hen", "3": "cow"}
+
+
+def test_documents_added_in_python_are_kept(command):
+    write({"a.csv": "id,text\n1,cat\n2,dog\n", "b.csv": "id,text\nown,hen\n"})
+    command(*UPDATE, "a.csv")
+    with pytest.warns(UserWarning, match="more than once"):
+        SubspaceIndex.load("index").add({"own": "cow", "2": "fox"})
+    assert is_refused(command(*UPDATE, "b.csv"))
+    assert is_refused(command(*UPDATE, "a.csv"))  # whose id 2 is no longer its alone
+    write({"a.csv": "id,text\n1,cat\n"})
+    assert "stay in the index" in command(*UPDATE, "a.csv", "--prune")[2]
+    found = SubspaceIndex.load("index").get(["own", "2"])
+    assert [document["text"] for document in found] == ["cow", "dog", "fox"]
+
+
+def test_each_pipe_and_each_sheet_is_a_source(command, monkeypatch):
+    def pipe(text):
+        monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(text.encode())))
+        return command(*UPDATE, "-", "--format", "csv")
+
+    pipe("id,text\np,cat\n")
+    assert "1 added, 0 changed, 1 unchanged" in pipe("id,text\np,cat\nq,dog\n")[2]
+    assert is_refused(pipe("id,text\np,cow\n"))
+
+    book = openpyxl.Workbook()
+    for title, row in {"faq": ["a", "hen"], "shop": ["a", "fox"], "news": ["b", "owl"]}.items():
+        book.create_sheet(title).append(["id", "text"])
+        book[title].append(row)
+    book.save("book.xlsx")
+    sheet = *UPDATE, "book.xlsx", "--sheet"
+    command(*sheet, "faq")
+    assert is_refused(command(*sheet, "shop"))
+    command(*sheet, "news", "--prune")
+    book["faq"]["B2"] = "bee"
+    book.save("book.xlsx")
+    assert "1 changed" in command(*sheet, "faq")[2]
+    assert stored() == {"p": "cat", "q": "dog", "a": "bee", "b": "owl"}
+
+
+def texts_of(folder, *exclude):
+    return {note.id: note.text for note in read_folder(Path(folder), None, exclude).read()}
+
+
+def test_links_that_lead_away_are_skipped_and_named():
+    write({"notes/a.md": "cat", "notes/.env": "key", "notes/drafts/b.md": "dog"})
+    write({"notes-2/secret.md": "secret"})
+    links = {"file.md": "../notes-2/secret.md", "folder": "../notes-2", "chain.md": "file.md"}
+    links |= {"through.md": "folder/secret.md", "key.md": ".env", "draft.md": "drafts/b.md"}
+    for name, target in (links | {"same.md": "../notes/a.md"}).items():
+        Path("notes", name).symlink_to(target)
+    Path("alias").symlink_to("notes")
+    with pytest.warns(UserWarning, match="lead outside") as caught:
+        assert texts_of("alias", "drafts") == {"a.md": "cat", "same.md": "cat"}
+    assert [name for name in links if repr(name) not in str(caught[0].message)] == []
+
+
+def test_one_error_lists_the_files_that_cannot_be_read(command):
+    write({"notes/good.md": "\ufeffcafé\r\n", "notes/old/fine.txt": "dog"})
+    bad = {"a [1].md": "é".encode("cp1252"), "old/b.txt": "hi".encode("utf-16-le")}
+    bad |= {"cut.md.gz": gzip.compress(b"cat")[:-4]}
+    bad |= {"huge.txt.gz": gzip.compress(b"a short line\n" * 100_000) * 2500}  # 3 GB
+    locks = dict.fromkeys(["~$good.md", ".~lock.good.md#", ".#good.md"], b"\xff\0")
+    for name, content in (bad | locks).items():
+        Path("notes", name).write_bytes(content)
+    code, _, err = command(*UPDATE, "notes")
+    assert (code, err.count("\n"), "--encoding" in err) == (1, 1, False)
+    assert {name for name in bad | locks if repr(name) in err} == set(bad)
+    assert "limit of 10,000,000 characters" in err
+    (advised,) = shlex.split(err[err.index("--exclude=") :].rstrip(".\n"))
+    assert command(*UPDATE, "notes", advised, "--exclude=./old/", "--exclude=*.gz")[0] == 0
+    assert stored() == {"good.md": "café\r\n"}
+
+
+def test_a_pattern_that_excludes_nothing_is_reported():
+    write({"notes/a.md": "cat", "notes/old/a.md": "dog"})
+    with pytest.warns(UserWarning, match="matches --exclude 'notes/a.md'"):
+        assert texts_of("notes", "old/*.md", "notes/a.md") == {"a.md": "cat"}
+
+
+def test_vacuum_erases_and_a_lost_manifest_wipes_nothing(command):
+    write({"a.csv": "id,text\n1,cat\n2,Zq7xKw93\n", "b.csv": "id,text\n3,dog\n"})
+    command(*UPDATE, "a.csv")
+    assert b"Zq7xKw93" in b"".join(on_disk().values())
+    assert command("index", "--index", "index", "--delete", 2, "--vacuum")[0] == 0
+    assert b"zq7xkw93" not in b"".join(on_disk().values()).lower()
+    assert command("index", "--index", "index", "--vacuum")[0] == 0
+    assert stored() == {"1": "cat"}
+
+    Path("index/subspace_index.json").unlink()
+    before = on_disk()
+    code, _, err = command(*UPDATE, "b.csv")
+    assert (code, "subspace_index.json" in err) == (1, True)
+    assert on_disk() == before
+
+
+def test_hits_stay_text_in_a_terminal_and_a_spreadsheet(command):
+    formula, kept = '=HYPERLINK("a","cat")', "10\xa0km می\u200cروم 👩\u200d💻\u3000dog"
+    write({"notes/a.md": formula, "notes/b\x1b[2J.md": f"{kept}\x1b[2J"})
+    command(*UPDATE, "notes")
+    search = "search", "--index", "index", "--top-k", 1
+    assert command(*search, "dog")[1].split("\t")[1:] == ["b\\x1b[2J.md", f"{kept}\\x1b[2J\n"]
+    assert kept in command(*search, "dog", "--mark")[1].replace("[", "").replace("]", "")
+    for name in ("hits.csv", "hits.jsonl"):
+        command(*search, "=hyperlink", "--output", name)
+    (row,) = csv.DictReader(Path("hits.csv").read_text("utf-8-sig").splitlines())
+    assert [row["query"], row["text"], row["passage"]] == ["'=hyperlink", *[f"'{formula}"] * 2]
+    assert json.loads(Path("hits.jsonl").read_text())["text"] == formula
+
+
 def test_rows_without_ids_are_known_by_their_text(command):
     write({"a.txt": "cat\ndog\ncat\nbird\n"})
     command(*UPDATE, "a.txt")
@@ -112,9 +247,11 @@ def test_an_index_of_format_1_gets_no_copies(command):
 def test_repeated_ids_and_deleting(command):
     rows = [(7, "old"), ("007", "bond"), ("8", "eight"), (7, "new"), (9, "nine")]
     write({"a.jsonl": "".join(json.dumps({"id": n, "text": text}) + "\n" for n, text in rows)})
-    assert "repeats ids, such as 7" in command(*UPDATE, "a.jsonl")[2]
+    assert "repeats ids in rows that differ, such as 7" in command(*UPDATE, "a.jsonl")[2]
+    assert not Path("index").exists()
+    command(*UPDATE, "a.jsonl", "--replace")
     assert stored() == {7: "new", "007": "bond", "8": "eight", 9: "nine"}
-    assert "0 added, 0 changed, 4 unchanged" in command(*UPDATE, "a.jsonl")[2]
+    assert "0 added, 0 changed, 4 unchanged" in command(*UPDATE, "a.jsonl", "--replace")[2]
     err = command("index", "--index", "index", "--delete", 7, 8, "09")[2]
     assert "2 removed" in err
     assert "no document '09'" in err
@@ -160,9 +297,35 @@ def test_metadata_is_found_as_people_save_it(command):
     assert [line.split("\t")[1] for line in out.splitlines()] == ["a", "b"]
 
 
+def test_times_are_compared_as_in_the_library(command):
+    times = {"a": "2024-01-03", "b": "2024-01-03T01:00+02:00", "c": "2024-01-03 12:00:00Z"}
+    write({"a.csv": "id,text,at\n" + "".join(f"{n},cat,{at}\n" for n, at in times.items())})
+    command(*UPDATE, "a.csv")
+    index = SubspaceIndex.load("index")
+    for typed, given, ids in [
+        ("at>=2024-01-03T00:00:00", {"gte": datetime(2024, 1, 3)}, "ac"),
+        ("at<=2024-01-02", {"lte": date(2024, 1, 2)}, "b"),
+        ("at=2024-01-03T13:00+01:00", datetime(2024, 1, 3, 12, tzinfo=UTC), "c"),
+    ]:
+        out = command("search", "--index", "index", "cat", "--where", typed)[1]
+        found = sorted(line.split("\t")[1] for line in out.splitlines())
+        assert found == index.ids(where={"at": given}) == list(ids)
+
+
 def test_numbers_and_dates_that_a_range_would_misread():
     odd = ["1,250.5", "1 250,5", "$12", "1.25E+03", "14/03/2023", "14.03.2023", "14 Mar 2023"]
-    fine = ["1250.5", "-3", "007", "2023-03-14", "1.2.3", "room 12", "12e4", ""]
+    odd += ["2023-3-14", "2023-03-4", "14/03/2023 10:00", "2023-03-14 9:30"]
+    fine = [
+        "2023-03-14 09:30+02:00",
+        "1250.5",
+        "-3",
+        "007",
+        "2023-03-14",
+        "1.2.3",
+        "room 12",
+        "12e4",
+        "",
+    ]
     assert list(filter(misleads_a_range, odd + fine)) == odd
 
 
@@ -220,7 +383,12 @@ def test_mistakes_are_reported_before_anything_heavy_is_loaded():
         "index --output new --file hollow.csv": "is blank",
         "index --output new --file two.csv": "--columns",
         "index --output new --file nope": "Check the path",
-        "index --output new --file notes": "b.md is not UTF-8",
+        "index --output new --file notes": "not UTF-8 text, so save them as that: 'b.md'",
+        "index --output new --file notes --encoding nope": "not an encoding",
+        "index --output new --file two.csv --exclude a": "files of a folder",
+        "index --output new --file notes --add --replace": "without --add",
+        "index --output new": "--file, --delete or --vacuum",
+        "index --output new --vacuum": "new",
         "index --output new --file notes --column text": "is for tables",
         "index --output new --file notes --format txt": "is a folder",
         "index --output new --file notes/a.md": "their folder",

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from st_subspace.cli.main import _COMMANDS, _parser, main
+from st_subspace.cli.terminal import printable
 
 MISTAKES = {
     "score a b --model ./nope": "not a model's folder",
@@ -88,6 +89,28 @@ def test_mistakes_are_reported_before_torch_is_imported(tmp_path, monkeypatch):
         assert (code in (1, 2), has_torch) == (True, False), line
         assert MISTAKES[line] in message, line
     assert set(tmp_path.rglob("*")) == before
+
+
+def test_messages_show_control_codes_as_text(command, tmp_path, capsys):
+    name = tmp_path / "a\x1b]0;title\x07\x9b\r\nb"
+    name.mkdir()
+    (name / "a.pdf").touch()
+    index = "index", "--output", tmp_path / "new", "--file", name
+    messages = [command(*index)[2], command(*index, "--traceback")[2]]
+    with pytest.raises(SystemExit):
+        command(*index, name)
+    assert "warning:" in messages[0]
+    assert "\nb" not in messages[0]
+    assert "Traceback" in messages[1]
+    for message in [*messages, capsys.readouterr().err]:
+        assert "a\\x1b]0;title\\x07\\x9b\\r" in message
+        assert message.replace("\n", "").isprintable()
+
+
+def test_only_control_codes_are_escaped():
+    text = "\xa0\u202f\u3000\u200c\u200d\u200f\xad\ufe0f\U000e0067\U0001faff"
+    assert printable(text) == text
+    assert printable("\t\x7f\x85\u2028\u202e\udce9") == r"\t\x7f\x85\u2028\u202e\udce9"
 
 
 def test_a_device_that_is_not_there(command):
