@@ -21,7 +21,7 @@ def read_task(
     if path.is_dir():
         if columns:
             raise ValueError(f"{path} is a folder, and --columns is for a file of pairs.")
-        return search_data.read_beir(path, split, options.get("encoding"))
+        return search_data.read_beir(path, split, options.get("encoding"), options.get("quoted"))
     if not path.exists():
         raise FileNotFoundError(f"{path} is not a file or a folder. Check the path.")
     table = Table(path, columns or (*PAIR_COLUMNS, "query", "positive", "negative"), **options)

@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import Literal
 
 from st_subspace.benchmark.sentence_data import Rankings
+from st_subspace.files.delimited import Layout
 from st_subspace.files.digests import digest
-from st_subspace.files.header import fold
+from st_subspace.files.header import fold, listed
 from st_subspace.files.lines import read_lines
 from st_subspace.files.tables import Row, Table, plain
 
@@ -27,17 +28,24 @@ class Search:
     grades: list[dict[int, int]] = field(default_factory=list)  # by position
     needed: list[list[list[int]]] = field(default_factory=list)  # sets of positions
     top_k: int = 10  # how many documents `mmr` and `select` choose
+    itself: dict[int, int] = field(default_factory=dict)  # by query, where the corpus holds it
 
     def key(self) -> str:
         documents = list(map(digest, self.documents))  # not a second copy of the corpus
         return digest(vars(self) | {"documents": documents})
+
+    def without_itself(self, query: int, positions: list[int]) -> list[int]:
+        own = self.itself.get(query)
+        return positions if own is None else [n for n in positions if n != own]
 
     def numbers(self, query: int, positions: list[int]) -> list[int]:
         """The documents at a query's `positions`."""
         return [self.candidates[query][n] for n in positions] if self.candidates else positions
 
 
-def read_beir(folder: Path, split: str, encoding: str | None = None) -> Search:
+def read_beir(
+    folder: Path, split: str, encoding: str | None = None, quoted: bool | None = None
+) -> Search:
     """As mteb reads it: a title goes before its text, and only judged queries are asked."""
     for name in ("corpus.jsonl", "queries.jsonl", "qrels"):
         if not (folder / name).exists():
@@ -49,7 +57,7 @@ def read_beir(folder: Path, split: str, encoding: str | None = None) -> Search:
     if not qrels.is_file():
         splits = ", ".join(sorted(path.stem for path in qrels.parent.glob("*.tsv"))) or "none"
         raise FileNotFoundError(f"There is no {qrels}. Give another --split. It has: {splits}.")
-    judged = _judgements(qrels, encoding)
+    judged = _judgements(qrels, encoding, quoted is not False)
     queries = _texts_by_id(folder / "queries.jsonl", encoding, titled=False)
     corpus = _texts_by_id(folder / "corpus.jsonl", encoding, titled=True)
     asked = [query for query in judged if query in queries]
@@ -67,18 +75,30 @@ def read_beir(folder: Path, split: str, encoding: str | None = None) -> Search:
     if absent:
         message = f"The corpus lacks {len(absent)} documents of {qrels}, so no method finds them."
         warnings.warn(message, stacklevel=2)
-    return Search("ndcg_at_10", [queries[q] for q in asked], [corpus[n] for n in ids], None, grades)
+    held = _held_queries(queries, corpus)
+    itself = {n: places[q] for n, q in enumerate(asked) if q in held and judged[q].get(q, 0) <= 0}
+    texts = [queries[q] for q in asked], [corpus[n] for n in ids]
+    return Search("ndcg_at_10", *texts, None, grades, itself=itself)
 
 
-def _judgements(path: Path, encoding: str | None) -> dict[str, dict[str, int]]:
+def _held_queries(queries: dict[str, str], corpus: dict[str, str]) -> set[str]:
+    """The queries that are documents too. An id cannot tell, since both may count from 1."""
+    shared = queries.keys() & corpus.keys()
+    texts = {name: (fold(queries[name]), fold(corpus[name])) for name in shared}
+    if 2 * sum(query in document for query, document in texts.values()) > len(shared):
+        return shared
+    return {name for name, (query, document) in texts.items() if query == document}
+
+
+def _judgements(path: Path, encoding: str | None, quoted: bool) -> dict[str, dict[str, int]]:
     judged: dict[str, dict[str, int]] = {}
-    for number, line in enumerate(read_lines(path, encoding), 1):
-        cells = [cell.strip() for cell in line.split("\t")]
+    for number, row in Layout("\t", quoted).records(read_lines(path, encoding), 1):
+        cells = [cell.strip() for cell in row]
         if len(cells) == 3 and _GRADE.fullmatch(cells[2]):
             judged.setdefault(cells[0], {})[cells[1]] = int(float(cells[2]))
-        elif line.strip() and (number > 1 or re.search(r"\d", cells[-1])):  # and not the header
+        elif any(cells) and (number > 1 or re.search(r"\d", cells[-1])):  # and not the header
             raise ValueError(
-                f"Line {number} of {path} is {line.strip()!r:.60}. Write a query's id, a "
+                f"Line {number} of {path} has {listed(cells)}. Write a query's id, a "
                 "document's id and a whole number, with tabs between them."
             )
     return judged

@@ -61,7 +61,10 @@ class Searcher:
             if cross_encoder_of(method) and not self.shortlisted(method):
                 task, seconds = self.task, 0.0
                 lists = task.candidates or [list(range(len(task.documents)))] * len(task.queries)
-                earlier = [list(range(len(own))) for own in lists]
+                earlier = [
+                    task.without_itself(query, list(range(len(own))))
+                    for query, own in enumerate(lists)
+                ]
             elif first:
                 earlier, cost = self.search(first)
                 seconds = cost["seconds"]
@@ -84,6 +87,11 @@ class Searcher:
     def _scanned(self, method: str) -> tuple[Orders, float]:
         task = self.task
         depth = None if task.candidates else max(self.shortlist, task.top_k)
+        orders, size = self._best(method, depth and depth + bool(task.itself))
+        return [task.without_itself(n, order)[:depth] for n, order in enumerate(orders)], size
+
+    def _best(self, method: str, depth: int | None) -> tuple[Orders, float]:
+        task = self.task
         if method == "bm25":
             index = Bm25(task.documents)
             rows: Iterator[np.ndarray] = map(index.scores, task.queries)

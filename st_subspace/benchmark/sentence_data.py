@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from st_subspace.files.header import fold, is_number
+from st_subspace.files.numbers import read_numbers
 from st_subspace.files.tables import Table
 
 PAIR_COLUMNS = ("sentence1", "sentence2")
@@ -42,9 +43,10 @@ def pairs_of_table(table: Table, columns: Sequence[str] | None) -> ScoredPairs:
     if score is None:
         score = _score_column(table, [key for key in table.titles if key not in (first, second)])
     subset = table.find("subset")
+    gold = read_numbers(table, score, from_sheet=table.format == "xlsx")
     rows = [
-        (row.text(first), row.text(second), row.number(score), row.text(subset) if subset else "")
-        for row in table
+        (row.text(first), row.text(second), number, row.text(subset) if subset else "")
+        for row, number in zip(table, gold, strict=True)
     ]
     if len(rows) < 3:
         raise ValueError(f"{table.path} has {len(rows)} pairs. A correlation needs at least 3.")

@@ -167,7 +167,11 @@ def _check_methods(tasks: list[tuple[str, Any]], options: Namespace) -> None:
 
 def _default_methods(task: Any) -> Sequence[str]:
     from st_subspace.benchmark.search_data import Search
+    from st_subspace.benchmark.sentence_data import Rankings
 
+    kind = getattr(getattr(task, "metadata", None), "type", "")  # of mteb's tasks
+    if isinstance(task, Rankings) or kind.endswith(("Retrieval", "Reranking")):
+        return "rank", "cosine"  # under `subspace-johnson`, the longest document wins
     if not isinstance(task, Search):
         return getattr(task, "default_methods", ("subspace-johnson", "cosine"))
     methods = ["select", "rank", "cosine", "mmr"] if task.needed else ["rank", "cosine"]
@@ -204,7 +208,7 @@ def _records(tasks: list[tuple[str, Any]], options: Namespace) -> Iterator[Recor
             model = WordVectors.load(options.vectors, options.limit, encoding=options.encoding)
         elif for_words:
             model = WordVectors.from_model(
-                options.model, words, device=shared.usable_device(options)
+                options.model or shared.DEFAULT_MODEL, words, device=shared.usable_device(options)
             )
         else:
             model = shared.load_model(options)

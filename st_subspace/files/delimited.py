@@ -26,19 +26,31 @@ class Layout:
     def records(self, lines: Iterable[str], start: int, strict: bool = True) -> Iterator[Record]:
         """The rows from line `start` on. A line with nothing on it is no row."""
         csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_CHARACTERS))
+        line, length = start, 0
+
+        def within_limit() -> Iterator[str]:
+            """Quoted line breaks let a row run over any number of lines."""
+            nonlocal length
+            for text in islice(lines, start - 1, None):
+                if (length := length + len(text)) > MAX_ROW_CHARACTERS:
+                    raise ValueError(
+                        f"The row on line {line} is longer than the limit of "
+                        f"{MAX_ROW_CHARACTERS:,} characters. Split it, or close its quotation mark."
+                    )
+                yield text
+
         reader = csv.reader(
-            islice(lines, start - 1, None),
+            within_limit(),
             delimiter=self.separator,
             quoting=csv.QUOTE_MINIMAL if self.quoted else csv.QUOTE_NONE,
             skipinitialspace=self.spaced,
             strict=strict,
         )
-        line = start
         try:
             for cells in reader:
                 if cells:
                     yield Record(line, cells)
-                line = start + reader.line_num
+                line, length = start + reader.line_num, 0
         except csv.Error as error:
             raise ValueError(
                 f"The row on line {line} has a quotation mark that is not closed where its cell "

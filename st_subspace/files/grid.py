@@ -6,7 +6,7 @@ from pathlib import Path
 
 from st_subspace.files.delimited import SAMPLE_ROWS, Layout, find_layout, sample_rows
 from st_subspace.files.header import Record, find_header
-from st_subspace.files.lines import read_lines, suffix_of
+from st_subspace.files.lines import MAX_COLUMNS, read_lines, suffix_of
 from st_subspace.files.sheets import choose_sheet, sheet_records
 
 
@@ -28,7 +28,7 @@ class Grid:
         self.layout: Layout | None = None
         start, names = header_line or 1, names if header else ()
         if suffix_of(path) == ".xlsx":
-            separator, self._sheet = None, choose_sheet(path, sheet)
+            separator, self._sheet = None, choose_sheet(path, sheet, start)
             sample = list(islice(self._records(start), SAMPLE_ROWS))
         else:
             separator, sample = sample_rows(path, encoding, start, names, separator)
@@ -50,10 +50,15 @@ class Grid:
         """Each row's place, and a cell for each column."""
         first, width = self.first_row.line, len(self.first_row.cells)
         for line, cells in islice(self._records(first), int(self._header), None):
+            place = f"{'Line' if self.layout else 'Row'} {line} of {self._path}"
+            if len(cells) > MAX_COLUMNS:
+                raise ValueError(
+                    f"{place} has more than the limit of {MAX_COLUMNS:,} columns. Delete those "
+                    "that you do not need."
+                )
             # With one column, `""` is how a writer saves an empty text. With more, it is a gap.
             if not any(map(str.strip, cells)) and not width == len(cells) == 1:
                 continue
-            place = f"{'Line' if self.layout else 'Row'} {line} of {self._path}"
             if any(map(str.strip, cells[width:])):
                 raise ValueError(
                     f"{place} has {len(cells)} cells, but line {first} has {width}. Put a cell "

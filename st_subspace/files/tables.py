@@ -1,6 +1,5 @@
 """The one way in for users' tables: CSV, TSV, JSONL, Parquet and Excel, streamed as rows."""
 
-import math
 import warnings
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -18,6 +17,7 @@ from st_subspace.files.delimited import SAMPLE_ROWS, Layout
 from st_subspace.files.grid import Grid
 from st_subspace.files.header import REMEDY, Record, fold, is_number, is_sentence, listed
 from st_subspace.files.lines import MAX_COLUMNS, read_lines, suffix_of, unpacked
+from st_subspace.files.parquet_limits import check_cells
 from st_subspace.files.staging import PathLike
 from st_subspace.texts import broken_character, in_batches
 
@@ -60,13 +60,6 @@ class Row(NamedTuple):
         items = value if isinstance(value, list) and value else [value]
         return [Row(self.place, {column: item}).text(column) for item in items]
 
-    def number(self, column: str) -> float:
-        """A decimal comma is a decimal point: no score is in the thousands."""
-        text = self.text(column)
-        if not is_number(text) or not math.isfinite(value := float(text.replace(",", "."))):
-            raise ValueError(f"{self.place} has {text!r:.60} in {column!r}. Write a number there.")
-        return value
-
 
 class Table:
     """A file whose rows have all been checked, so that a long job does not fail near its end.
@@ -100,7 +93,8 @@ class Table:
         if self.format == "parquet":
             with self._open_parquet() as file:
                 self.schema, self.length = file.schema_arrow, file.metadata.num_rows
-            self._name_columns(self.schema.names)
+                self._name_columns(self.schema.names)
+                check_cells(file, self.path)
         elif self.format == "jsonl":
             self.length = 0
             for row in self:
@@ -242,7 +236,12 @@ class Table:
             except pa.ArrowInvalid as error:
                 raise ValueError(f"{self.path} is not a whole Parquet file: {error}") from None
             with file:
-                yield file
+                try:
+                    yield file
+                except MemoryError:
+                    raise ValueError(
+                        f"The cells of {self.path} do not fit in memory. Split up the longest."
+                    ) from None
 
 
 def format_of(path: Path) -> str:

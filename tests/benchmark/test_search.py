@@ -207,3 +207,33 @@ def test_the_table_ends_with_what_the_data_can_tell():
         "the data cannot tell c or d from cosine."
     )
     assert closing(3) == "t has too few queries (3) to tell the methods apart."
+
+
+def beir(folder, documents, queries, qrels):
+    write_rows(folder / "corpus.jsonl", [{"_id": n, "text": t} for n, t in documents.items()])
+    write_rows(folder / "queries.jsonl", [{"_id": n, "text": t} for n, t in queries.items()])
+    (folder / "qrels").mkdir(exist_ok=True)
+    (folder / "qrels/test.tsv").write_text(qrels)
+    return read_task(folder)
+
+
+def test_a_query_does_not_retrieve_itself(model, reranker, tmp_path):
+    documents = {"a": "Pets. Cats purr.", "b": "No cats purr.", "c": "Markets fell.", "d": "Rain."}
+    task = beir(tmp_path, documents, {"a": "Cats  purr."}, "a\tb\t1\n")
+    for method in ("rank", "cosine", "bm25", "mmr", "select", f"cross-encoder:{reranker}"):
+        for shortlist in (2, 100):
+            (order,), _ = orders(model, task, method, shortlist)
+            assert {task.documents[n] for n in order} == {documents[name] for name in "bcd"}
+    assert metrics.of_orders(task, orders(model, task, "bm25")[0]) == [1]
+
+
+def test_a_document_stays_if_it_only_shares_an_id_or_is_judged_relevant(model, tmp_path):
+    documents = {"1": "Cats purr.", "2": "Dogs bark."}
+    for query, qrels in (("Who barks?", "1\t2\t1\n"), ("Cats purr.", "1\t1\t1\n")):
+        task = beir(tmp_path, documents, {"1": query}, qrels)
+        assert sorted(orders(model, task, "bm25")[0][0]) == [0, 1]
+
+
+def test_qrels_may_be_quoted(tmp_path):
+    qrels = '"query-id"\t"corpus-id"\t"score"\r\n"q"\t"""Heroes""_(album)"\t"2"\r\n'
+    assert beir(tmp_path, {'"Heroes"_(album)': "a"}, {"q": "b"}, qrels).grades == [{0: 2}]

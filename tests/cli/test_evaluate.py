@@ -4,8 +4,9 @@ import sys
 
 import pytest
 
-from st_subspace import SubspaceJohnson
-from st_subspace.benchmark.sentence_data import read_pairs
+from st_subspace import SubspaceJohnson, WordVectors
+from st_subspace.benchmark.sentence_data import Rankings, read_pairs
+from st_subspace.cli.evaluate import _default_methods
 from tests.samples import LEFT, RIGHT
 
 
@@ -185,3 +186,24 @@ def test_a_tie_does_not_help_a_selection(command, tmp_path):
     file.write_text(json.dumps({"query": "zebra", "documents": RIGHT, "needed": [[0, 1]]}))
     command("eval", "--file", file, "--methods", "bm25", "--baseline", "bm25", "--output", output)
     assert [record["main_score"] for record in json.loads(output.read_text())] == [0]
+
+
+def test_word_tasks_use_the_model_that_the_help_names(command, shared, toy, monkeypatch, tmp_path):
+    asked = []
+    monkeypatch.setattr(WordVectors, "from_model", lambda name, *_, **__: asked.append(name) or toy)
+    flags = "--data", shared / "data", "--cache", tmp_path, "--methods", "random"
+    command("eval", "--tasks", "ConceptSets", *flags)
+    assert asked == ["sentence-transformers/all-MiniLM-L6-v2"]
+
+
+def test_a_thousands_comma_is_no_decimal_mark(tmp_path):
+    (tmp_path / "a.csv").write_text('sentence1,sentence2,score\na,b,"1,250"\na,c,15.5\na,d,3\n')
+    assert read_pairs(tmp_path / "a.csv").gold == [1250, 15.5, 3]
+
+
+def test_search_benchmarks_are_ranked_by_default():
+    import mteb
+
+    for task in (mteb.get_task("SciFact"), Rankings([], [], [], "map")):
+        assert _default_methods(task) == ("rank", "cosine")
+    assert _default_methods(mteb.get_task("STS12")) == ("subspace-johnson", "cosine")

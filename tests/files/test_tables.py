@@ -3,6 +3,7 @@ import gzip
 import warnings
 from datetime import date, datetime
 from decimal import Decimal
+from zipfile import ZIP_DEFLATED, ZipFile
 
 import openpyxl
 import pyarrow as pa
@@ -12,7 +13,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from st_subspace.files.lines import MAX_ROW_CHARACTERS
-from st_subspace.files.tables import Table
+from st_subspace.files.numbers import read_numbers
+from st_subspace.files.tables import Row, Table
 from st_subspace.files.writing import write_table
 from st_subspace.texts import as_texts
 
@@ -23,9 +25,9 @@ CLEAN = 'sentence1,sentence2,score\n"Yes, he said ""no""",NA,1.5\n"two\nlines",0
 def read(path, **options):
     table = Table(path, USUAL, **options)
     first, second = table.text_columns(None, USUAL)
-    return [
-        (row.text(first), row.text(second), row.number(table.require("score"))) for row in table
-    ]
+    texts = [(row.text(first), row.text(second)) for row in table]
+    scores = read_numbers(table, table.require("score"))
+    return [(*pair, score) for pair, score in zip(texts, scores, strict=True)]
 
 
 def cells_of(path, expected=("text",), **options):
@@ -287,3 +289,113 @@ def test_a_tsv_file_that_a_writer_quoted_comes_back(tmp_path_factory, rows, quot
     with path.open("w", newline="") as file:
         csv.writer(file, delimiter="\t", quoting=quoting).writerows([USUAL] * header + rows)
     assert cells_of(path, USUAL, header=header, separator="\t")[1:] == rows
+
+
+def with_row(path, cells, calculated=True):
+    """A workbook whose second row has this XML."""
+    with ZipFile(save_workbook(path, Rows=[["text"]], Other=[["=1+1"]])) as archive:
+        parts = {name: archive.read(name).decode() for name in archive.namelist()}
+    sheet = "xl/worksheets/sheet1.xml"
+    parts[sheet] = parts[sheet].replace("</sheetData>", f'<row r="2">{cells}</row></sheetData>')
+    if calculated:
+        parts["xl/workbook.xml"] = parts["xl/workbook.xml"].replace('fullCalcOnLoad="1"', "")
+    with ZipFile(path, "w", ZIP_DEFLATED) as archive:
+        for name, content in parts.items():
+            archive.writestr(name, content)
+    return path
+
+
+@pytest.mark.parametrize(
+    "cell",
+    ["><f>B1</f><v/>", "><f>B1</f>", 't="str"><f>B1</f>', "><f>B1</f><v>0</v>", '><f si="0"/>'],
+)
+def test_a_formula_without_a_saved_value_is_refused(tmp_path, cell):
+    path = with_row(tmp_path / "a.xlsx", f'<c r="A2" {cell}</c>', calculated=False)
+    with pytest.raises(ValueError, match=r"Cell A2 of the sheet 'Rows' .* recalculate and save"):
+        Table(path, sheet="Rows")
+
+
+def test_a_formula_gives_its_saved_value_even_an_empty_one(tmp_path):
+    cells = (
+        '<c t="str"><f>B1</f><v></v></c><c><f>B1</f><v>0</v></c><c t="str"><f>B1</f><v>a</v></c>'
+    )
+    path = with_row(tmp_path / "a.xlsx", cells)
+    assert cells_of(path, sheet="Rows", header_line=1)[1] == ["", "0", "a"]
+    path = save_workbook(path, Rows=[["=TODAY()"], ["text"], ["a"]])
+    assert cells_of(path, header_line=2) == [["text"], ["a"]]
+
+
+def test_oversized_rows_of_a_sheet_or_a_csv_file_are_refused(tmp_path):
+    def cell(length):
+        return f'<c t="inlineStr"><is><t>{"x" * length}</t></is></c>'
+
+    half = MAX_ROW_CHARACTERS // 2 + 1
+    for cells, message in [
+        (cell(2 * half), "A cell .* limit of 10,000,000"),
+        (cell(half) * 2, "Row 2 .* limit of 10,000,000"),
+        ("<c/>" * 20_001, "Row 2 .* limit of 20,000 columns"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            Table(with_row(tmp_path / "a.xlsx", cells), sheet="Rows")
+    for row, message in [
+        ("," * 20_000, "20,000 columns"),
+        (f'"{"x" * half}\n",' * 2, "10,000,000"),
+    ]:
+        (tmp_path / "a.csv").write_text(f"text,id\na,1\n{row}\n")
+        with pytest.raises(ValueError, match=f"ine 3 .* limit of {message}"):
+            Table(tmp_path / "a.csv")
+
+
+@pytest.mark.parametrize(
+    ("kind", "cell"),
+    [
+        (pa.string(), lambda n: "é" * n),
+        (pa.string_view(), lambda n: "x" * n),
+        (pa.dictionary(pa.int8(), pa.string()), lambda n: "x" * n),
+        (pa.json_(), lambda n: "1" * n),
+        (pa.list_(pa.string()), lambda n: [""] * n),
+        (pa.list_(pa.null()), lambda n: [None] * n),
+        (pa.list_(pa.struct({"a": pa.string()})), lambda n: [None, {"a": "x" * (n - 2)}]),
+        (pa.map_(pa.string(), pa.string()), lambda n: [("a", "x" * (n - 2))]),
+    ],
+)
+def test_a_parquet_cell_may_reach_the_limit_and_not_pass_it(tmp_path, monkeypatch, kind, cell):
+    monkeypatch.setattr("st_subspace.files.parquet_limits.MAX_ROW_CHARACTERS", 1000)
+    path = tmp_path / "a.parquet"
+    pq.write_table(pa.table({"a": pa.array([cell(5), None] * 20 + [cell(1000)], kind)}), path)
+    assert Table(path).length == 41
+    pq.write_table(pa.table({"a": pa.array([cell(5), None] * 20 + [cell(1001)], kind)}), path, 30)
+    with pytest.raises(ValueError, match=r"row 41 .* 'a' is longer than the limit"):
+        Table(path)
+    pq.write_table(pa.table({"a": pa.array([cell(6000)], kind)}), path)
+    with pytest.raises(ValueError, match=r"A cell in 'a.* longer than the limit"):
+        Table(path)
+
+
+def numbers(cells, **options):
+    rows = [Row(f"Line {n}", {"score": cell}) for n, cell in enumerate(cells, 1)]
+    return read_numbers(rows, "score", **options)
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        (["1,250", "15.5", "-1,000,000.5"], [1250, 15.5, -1000000.5]),
+        (["1,250", "15,5", "1.250"], [1.25, 15.5, 1250]),
+        (["1,250", "0,500"], [1.25, 0.5]),
+        (["1.250", "3", "1e-3"], [1.25, 3, 0.001]),
+        (["1,5", "2.5"], [1.5, 2.5]),
+        ([Decimal("1.250"), "1,5"], [1.25, 1.5]),
+    ],
+)
+def test_a_column_tells_its_decimal_mark(cells, expected):
+    assert numbers(cells) == expected
+
+
+@pytest.mark.parametrize(
+    ("cells", "from_sheet"),
+    [(["1,250", "3"], False), (["1,250", "1,5", "2.5"], False), (["1.250", "1,5"], True)],
+)
+def test_a_number_that_its_column_does_not_explain_is_refused(cells, from_sheet):
+    with pytest.raises(ValueError, match=r"Line 1 .* may be 1.25 or 1250"):
+        numbers(cells, from_sheet=from_sheet)
