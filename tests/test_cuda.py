@@ -87,3 +87,12 @@ def test_the_index(model, mode, tmp_path):
     )
     on_the_cpu = SubspaceIndex.load(tmp_path, model).search(LEFT[0], 3, **mode)[0]
     assert [hit["score"] for hit in on_the_cpu] == pytest.approx(expected, abs=1e-2)
+
+
+def test_encode_leaves_no_corpus_on_the_gpu():
+    model, peaks = SubspaceJohnson(MINILM, device="cuda"), []
+    for count in (200, 4000):
+        torch.cuda.reset_peak_memory_stats()
+        model.encode([f"{n} {LEFT[0]}" for n in range(10_000, 10_000 + count)])
+        peaks.append(torch.cuda.max_memory_allocated())
+    assert peaks[1] < 1.05 * peaks[0]

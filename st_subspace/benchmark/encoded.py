@@ -19,7 +19,7 @@ from st_subspace.scoring.spans import Spans
 from st_subspace.sentences.model import SubspaceJohnson
 from st_subspace.words.vectors import WordVectors
 
-_ALGORITHM = 3  # raise it when a method or a metric changes, since results are cached
+_ALGORITHM = 4  # raise it when a method or a metric changes, since results are cached
 
 
 def words_of(text: str) -> list[str]:
@@ -92,25 +92,25 @@ class TokenStore:
         if scope != self._scope:
             self._scope, self._numbers, self._encoded, self.seconds = scope, {}, [], 0.0
 
-    def add(self, texts: Sequence[str], role: Role = "") -> list[int]:
-        """The texts' numbers. The `role`, "query" or "document", selects the model's prompt."""
+    def add(self, texts: Sequence[str], role: Role = "", prompt: str | None = None) -> list[int]:
+        """The texts' numbers. Without a `prompt`, the `role` selects one of the model's."""
         new = [text for text in dict.fromkeys(texts) if (role, text) not in self._numbers]
         began = perf_counter()
         for start in range(0, len(new), 4096):
-            for encoded in self.encode(new[start : start + 4096], role, self.progress):
+            for encoded in self.encode(new[start : start + 4096], role, self.progress, prompt):
                 self._numbers[role, encoded.text] = len(self._encoded)
                 self._encoded.append(encoded)
         self.seconds += perf_counter() - began
         return [self._numbers[role, text] for text in texts]
 
-    def encode(self, texts: list[str], role: Role, progress: bool = False) -> list[Encoded]:
+    def encode(
+        self, texts: list[str], role: Role, progress: bool = False, prompt: str | None = None
+    ) -> list[Encoded]:
         """Without keeping them."""
         if isinstance(self.model, WordVectors):
             return [_look_up(self.model, text) for text in texts]
-        encoded = self.model.encode_tokens(
-            texts, role, batch_size=self.batch_size, show_progress_bar=progress
-        )
-        return [text.cpu() for text in encoded]
+        options = {"batch_size": self.batch_size, "show_progress_bar": progress}
+        return self.model.encode_tokens(texts, role, prompt=prompt, to_cpu=True, **options)
 
 
 def _look_up(vectors: WordVectors, text: str) -> Encoded:

@@ -3,7 +3,7 @@
 import tempfile
 import weakref
 from array import array
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -47,14 +47,14 @@ class SpanFile:
 class SpanSearch:
     """The two steps of mteb's search protocol. Only the documents' ids stay in memory."""
 
-    def __init__(self, encoder: SpanEncoder) -> None:
-        self._encoder = encoder
+    def __init__(self, encoder: SpanEncoder, prompt: Callable[[PromptType], str | None]) -> None:
+        self._encoder, self._prompt = encoder, prompt
 
     def index(
         self, corpus: Any, *, task_metadata: Any, encode_kwargs: Mapping[str, Any], **_: object
     ) -> None:
         texts = _texts(corpus, task_metadata, PromptType.document)
-        options = _encoding(encode_kwargs)
+        options = _encoding(encode_kwargs, self._prompt(PromptType.document))
         progress = encode_kwargs.get("show_progress_bar")
         with warn_once():
             self._spans = SpanFile(
@@ -75,7 +75,8 @@ class SpanSearch:
         """Each query's best documents: among its own in `top_ranked`, or else among all."""
         rows = zip(queries["id"], _texts(queries, task_metadata, PromptType.query), strict=True)
         positions = {} if top_ranked is None else {name: n for n, name in enumerate(self._ids)}
-        ranker, options = self._encoder.ranker(), _encoding(encode_kwargs)
+        options = _encoding(encode_kwargs, self._prompt(PromptType.query))
+        ranker = self._encoder.ranker()
         found: dict[str, dict[str, float]] = {}
         with warn_once():
             for batch in in_batches(rows, _QUERIES_AT_ONCE, _CHARACTERS_AT_ONCE, _length):
@@ -113,8 +114,8 @@ def _texts(rows: Any, metadata: Any, role: PromptType) -> Iterator[str]:
         yield from batch["text"]
 
 
-def _encoding(encode_kwargs: Mapping[str, Any]) -> dict[str, Any]:
-    return {"batch_size": encode_kwargs.get("batch_size", 32)}
+def _encoding(encode_kwargs: Mapping[str, Any], prompt: str | None) -> dict[str, Any]:
+    return {"batch_size": encode_kwargs.get("batch_size", 32), "prompt": prompt}
 
 
 def _length(query: tuple[str, str]) -> int:

@@ -2,7 +2,8 @@
 
 import copy
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,6 @@ import torch
 from torch import Tensor
 
 from st_subspace.benchmark.encoded import TokenStore
-from st_subspace.benchmark.mteb_options import running_encode_kwargs, warn_of_ignored
 from st_subspace.benchmark.sentence_methods import METHODS, score_matrix
 from st_subspace.encoding.encoded import Encoded
 from st_subspace.extras import require
@@ -29,6 +29,17 @@ _MAIN_SCORES = {
 }
 _SEARCHES = ("Retrieval", "Reranking", "InstructionRetrieval", "InstructionReranking")
 _TYPES = (*_MAIN_SCORES, *_SEARCHES)
+_ON_THE_MODEL = (
+    "mteb's cache cannot tell prompts apart there. Set it on the model, as in "
+    "SubspaceJohnson(name, prompts={'query': 'query: ', 'STS': 'query: '})."
+)
+_FOR_POOLED = "it is made for pooled vectors, and would distort the spans of tokens. Leave it out."
+_REFUSED = {
+    "prompt": _ON_THE_MODEL,
+    "prompt_name": _ON_THE_MODEL,
+    "precision": _FOR_POOLED,
+    "truncate_dim": _FOR_POOLED,
+}
 _STEP = 2.0**-44  # a text's number times this is exact in float32, and too small to move a cosine
 
 
@@ -61,9 +72,10 @@ def _with_main_score(task: Any) -> Any:
 class MtebModel:
     """Scores by `method`. `model` is a name, a model, WordVectors, or another wrapper's `store`.
 
-    With `method="rank"`, retrieval and reranking run on spans that are kept on disk, and give the
-    scores of the model's `rank`. Other methods keep the tokens of the whole corpus in memory, and
-    so does "rank" for WordVectors, or for a model with `rank_softness`.
+    Without a `method`, retrieval and reranking get "rank", and other tasks "subspace-johnson".
+    "rank" searches spans that are kept on disk, and gives the scores of the model's `rank`. Other
+    methods keep the tokens of the whole corpus in memory, and so does "rank" for WordVectors, or
+    for a model with `rank_softness`.
 
     Elsewhere mteb wants one vector for each text. It gets the pooled one, so its cosine figures
     are right, with one more column that says where the text's tokens are.
@@ -72,9 +84,9 @@ class MtebModel:
     def __init__(
         self,
         model: PathLike | torch.nn.Module | WordVectors | TokenStore,
-        method: str = "subspace-johnson",
+        method: str | None = None,
     ) -> None:
-        if method not in METHODS:
+        if method is not None and method not in METHODS:
             raise ValueError(f"There is no method {method!r}. Choose from {', '.join(METHODS)}.")
         if not isinstance(model, torch.nn.Module | WordVectors | TokenStore):
             model = SubspaceJohnson(model)
@@ -82,16 +94,16 @@ class MtebModel:
             model = SubspaceJohnson.attach(model)
         self.store = model if isinstance(model, TokenStore) else TokenStore(model)
         self.method = method
+        self._task_method = method or "subspace-johnson"
         self._identity: dict[str, str] = {}
         self._search: Any = None
 
     @property
     def mteb_model_meta(self) -> Any:
         """Worked out anew for each run, so that a changed model never gets a cached result."""
-        warn_of_ignored(running_encode_kwargs())
         self._identity = self.store.identity()
         base = getattr(getattr(self.store.model, "model_card_data", None), "base_model", None)
-        name = f"st-subspace/{self.method}-{(base or 'model').split('/')[-1]}"
+        name = f"st-subspace/{self.method or 'default'}-{(base or 'model').split('/')[-1]}"
         settings = {"settings": digest(self._identity)[:16]}
         return mteb.models.ModelMeta.create_empty(
             {
@@ -107,12 +119,11 @@ class MtebModel:
         """The first step of a retrieval or reranking task. It replaces the corpus before."""
         from st_subspace.benchmark.mteb_search import SpanSearch  # it needs mteb
 
-        _check_type(task_metadata)
-        warn_of_ignored(encode_kwargs)
+        self._begin(task_metadata, encode_kwargs)
         self._search, model = None, self.store.model
-        on_spans = self.method == "rank" and self.store.options.rank_softness is None
+        on_spans = self._task_method == "rank" and self.store.options.rank_softness is None
         if on_spans and isinstance(model, SubspaceJohnson):
-            search = SpanSearch(model.span_encoder())
+            search = SpanSearch(model.span_encoder(), partial(self._prompt, task_metadata))
         else:
             search = mteb.models.SearchEncoderWrapper(self)
         search.index(corpus, task_metadata=task_metadata, encode_kwargs=encode_kwargs, **options)
@@ -124,7 +135,6 @@ class MtebModel:
         """The scores of each query's best documents, by their ids."""
         if self._search is None:
             raise ValueError("There is no corpus to search. Call index first.")
-        warn_of_ignored(encode_kwargs)
         return self._search.search(queries, encode_kwargs=encode_kwargs, **options)
 
     def encode(
@@ -137,8 +147,7 @@ class MtebModel:
         prompt_type: Any = None,
         **encode_kwargs: object,
     ) -> np.ndarray:
-        _check_type(task_metadata)
-        warn_of_ignored(encode_kwargs)
+        self._begin(task_metadata, encode_kwargs)
         if task_metadata.main_score != _MAIN_SCORES.get(
             task_metadata.type, task_metadata.main_score
         ):
@@ -149,24 +158,36 @@ class MtebModel:
             )
         self.store.enter((task_metadata.name, hf_split, hf_subset, self._identity))
         texts = [text for batch in inputs for text in batch["text"]]
-        numbers = self.store.add(texts, prompt_type.value if prompt_type else "")
+        role = prompt_type.value if prompt_type else ""
+        numbers = self.store.add(texts, role, self._prompt(task_metadata, prompt_type))
         pooled = torch.stack([text.pooled for text in self.store[numbers]])
         return torch.cat([pooled, _STEP * torch.tensor(numbers)[:, None]], dim=1).numpy()
 
     def similarity(self, first: ArrayLike, second: ArrayLike) -> Tensor:
-        return score_matrix(self.method, self.store, self._texts(first), self._texts(second))
+        return score_matrix(self._task_method, self.store, self._texts(first), self._texts(second))
 
     def similarity_pairwise(self, first: ArrayLike, second: ArrayLike) -> Tensor:
-        return METHODS[self.method](self.store, self._texts(first), self._texts(second))
+        return METHODS[self._task_method](self.store, self._texts(first), self._texts(second))
+
+    def _begin(self, metadata: Any, encode_kwargs: Mapping[str, object]) -> None:
+        if metadata.type not in _TYPES:
+            raise ValueError(_cannot_run([metadata]))
+        for name, reason in _REFUSED.items():
+            if encode_kwargs.get(name) not in (None, "float32"):
+                raise ValueError(f"MtebModel takes no {name} in encode_kwargs: {reason}")
+        usual = "rank" if metadata.type in _SEARCHES else "subspace-johnson"
+        self._task_method = self.method or usual
+
+    def _prompt(self, metadata: Any, prompt_type: Any) -> str | None:
+        """The model's prompt for this task, such as "STS" or "Retrieval-query", if it has one."""
+        from mteb.models.abs_encoder import get_prompt
+
+        prompts = getattr(self.store.model, "prompts", {})
+        return get_prompt({n: text for n, text in prompts.items() if text}, metadata, prompt_type)
 
     def _texts(self, vectors: ArrayLike) -> list[Encoded]:
         column = torch.atleast_2d(torch.as_tensor(vectors))[:, -1]
         return self.store[(column / _STEP).round().long().tolist()]
-
-
-def _check_type(metadata: Any) -> None:
-    if metadata.type not in _TYPES:
-        raise ValueError(_cannot_run([metadata]))
 
 
 def _cannot_run(tasks: list[Any]) -> str:

@@ -28,9 +28,13 @@ def encode_in_batches(
     device: str | None = None,
     pool: Any = None,
     chunk_size: int | None = None,
+    to_cpu: bool = False,
     **settings: Any,
 ) -> list[Encoded]:
-    """The arguments are the stock `encode`'s, and `settings` go to the model's modules."""
+    """The arguments are the stock `encode`'s, and `settings` go to the model's modules.
+
+    With `to_cpu`, each batch leaves the GPU before the next is encoded.
+    """
     if batch_size < 1:
         raise ValueError(f"batch_size must be 1 or more, not {batch_size}.")
     reader = Reader(model, **settings)
@@ -54,7 +58,8 @@ def encode_in_batches(
             rows = SentenceTransformer.encode(
                 model, batch, output_value=None, show_progress_bar=False, **settings
             )
-            found.update(zip(batch, map(_unpadded, batch, rows), strict=True))
+            for encoded in map(_unpadded, batch, rows):
+                found[encoded.text] = encoded.cpu() if to_cpu else encoded
             progress.update(len(batch))
     joined = {text: _joined(text, parts[text], found) for text in parts}
     if blank := sum(not len(joined[text].tokens) for text in texts):

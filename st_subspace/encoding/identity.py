@@ -1,8 +1,10 @@
 """What makes two loaded encoders the same. Indexes store these values, so keep them stable."""
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass
+from operator import attrgetter
+from typing import Any
 
 import torch
 import xxhash
@@ -50,7 +52,11 @@ def identify(model: SentenceTransformer) -> Identity:
 
 def sample(model: SentenceTransformer) -> Tensor:
     """A few values of each parameter, which any training changes."""
-    return torch.cat([tensor.detach().flatten()[:_SAMPLED] for tensor in _parameters(model)]).cpu()
+    by_device: dict[torch.device, list[Tensor]] = {}  # a `device_map` spreads them
+    for _, _, tensor in _named_parameters(model):
+        if not tensor.is_meta:  # an offloaded weight cannot be trained
+            by_device.setdefault(tensor.device, []).append(tensor.detach().flatten()[:_SAMPLED])
+    return torch.cat([torch.zeros(0), *(torch.cat(parts).cpu() for parts in by_device.values())])
 
 
 def pooling_digest(model: SentenceTransformer) -> str:
@@ -81,7 +87,32 @@ def _tokenizing(model: SentenceTransformer) -> list[object]:
     ]
 
 
-def _parameters(modules: Iterable[nn.Module]) -> list[Tensor]:
-    """Not the pooler's: no token depends on them, and they are random if a checkpoint has none."""
-    named = (parameter for module in modules for parameter in module.named_parameters())
-    return [tensor for name, tensor in named if "pooler" not in name]
+def _parameters(modules: Iterable[nn.Module]) -> Iterator[Tensor]:
+    """With their values, also where a `device_map` has offloaded them."""
+    for module, name, tensor in _named_parameters(modules):
+        if tensor.is_meta:
+            from accelerate.utils import align_module_device  # which every `device_map` needs
+
+            owner, _, own_name = name.rpartition(".")
+            with align_module_device(module.get_submodule(owner), torch.device("cpu")):
+                tensor = module.get_submodule(owner).get_parameter(own_name).detach().clone()
+        yield tensor
+
+
+def _named_parameters(modules: Iterable[nn.Module]) -> Iterator[tuple[nn.Module, str, Tensor]]:
+    """Those that tokens depend on. A pooler's are random if the checkpoint has none."""
+    for module in modules:
+        idle = tuple(_idle_adapters(module))
+        for name, tensor in module.named_parameters():
+            if "pooler" not in name and not f"{name}.".startswith(idle):
+                yield module, name, tensor
+
+
+def _idle_adapters(module: nn.Module) -> Iterator[str]:
+    """How the parameters' names start, for the PEFT adapters that are loaded but not in use."""
+    layer: Any
+    for path, layer in module.named_modules():
+        for holder in getattr(type(layer), "adapter_layer_names", ()):
+            active = () if layer.disable_adapters else layer.active_adapters
+            adapters = attrgetter(holder)(layer)
+            yield from (f"{path}.{holder}.{name}." for name in adapters if name not in active)

@@ -136,6 +136,7 @@ class TokenTransformer(SentenceTransformer):
             truncate_dim=truncate_dim,
             pool=pool,
             chunk_size=chunk_size,
+            to_cpu=convert_to_numpy and not convert_to_tensor,
             **kwargs,
         )
         rows = [_output(text, output_value, pooled_dim, normalize_embeddings) for text in texts]
@@ -148,6 +149,20 @@ class TokenTransformer(SentenceTransformer):
         else:
             return rows[0] if isinstance(inputs, str) else rows
         return stacked if convert_to_tensor else stacked.cpu().numpy()
+
+    def encode_document(
+        self,
+        inputs: str | Iterable[str] | None = None,
+        prompt_name: str | None = None,
+        *arguments: Any,
+        **options: Any,
+    ) -> Any:
+        """`encode` with the model's prompt for a "document", a "passage" or a "corpus"."""
+        inputs, name = (
+            options.pop("sentences", inputs),
+            prompt_name or self._prompt_name("document"),
+        )
+        return self.encode(inputs, name, *arguments, task="document", **options)
 
     def preprocess(
         self, inputs: Sequence[str], prompt: str | None = None, **kwargs: Any
@@ -171,8 +186,13 @@ class TokenTransformer(SentenceTransformer):
             return options
         if name is not None and name not in self.prompts:
             raise ValueError(f"There is no prompt {name!r}. The model has {list(self.prompts)}.")
-        name = name or next((n for n in _PROMPT_NAMES[role] if n in self.prompts), None)
-        return options | {"prompt": self.prompts.get(name or self.default_prompt_name) or ""}
+        name = name or self._prompt_name(role) or self.default_prompt_name
+        return options | {"prompt": self.prompts.get(name) or ""}
+
+    def _prompt_name(self, role: Role) -> str | None:
+        """Every model is given an empty "document" prompt, which must not hide its "passage"."""
+        names = [name for name in _PROMPT_NAMES[role] if name in self.prompts]
+        return next(filter(self.prompts.get, names), names[0] if names else None)
 
 
 def _output(text: Encoded, name: str | None, pooled_dim: int | None, unit: bool) -> Any:

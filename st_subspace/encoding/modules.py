@@ -4,6 +4,7 @@ import copy
 import inspect
 import tempfile
 from collections import OrderedDict
+from typing import NoReturn, TypeVar
 
 import torch
 from sentence_transformers import SentenceTransformer
@@ -17,6 +18,8 @@ from transformers import (
     PreTrainedModel,
     PreTrainedTokenizerBase,
 )
+
+Placed = TypeVar("Placed", SentenceTransformer, PreTrainedModel)
 
 
 def shared_modules(model: nn.Sequential) -> OrderedDict[str, nn.Module]:
@@ -66,7 +69,24 @@ def prepare_for_tokens(model: SentenceTransformer) -> None:
             _prepare(module)
 
 
+def refuse_late_interaction(name: str) -> NoReturn:
+    raise ValueError(
+        f"{name} is a ColBERT model, whose tokens mean little without its head and its markers for "
+        "queries and documents. Use it with sentence-transformers' MultiVectorEncoder, and give "
+        "SubspaceJohnson a sentence encoder, such as 'all-MiniLM-L6-v2'."
+    )
+
+
+def placed(model: Placed, device: str | torch.device | None) -> Placed:
+    """The model itself, or a copy if it is wanted elsewhere: shared weights have one place."""
+    is_there = device is None or torch.empty(0, device=device).device == model.device
+    return model if is_there else copy.deepcopy(model)
+
+
 def _prepare(module: Transformer) -> None:
+    config = module.model.config
+    if "HF_ColBERT" in (config.architectures or ()):
+        refuse_late_interaction(config.name_or_path)
     tokenizer = module.tokenizer
     if len(tokenizer) <= len(tokenizer.all_special_ids):  # transformers makes one up, silently
         raise FileNotFoundError(
@@ -78,7 +98,7 @@ def _prepare(module: Transformer) -> None:
     if tokenizer.pad_token is None:
         tokenizer.pad_token = tokenizer.eos_token or tokenizer.unk_token
     module.unpad_inputs = False  # flash attention would return the batch as one long row
-    limit = getattr(module.model.config, "max_position_embeddings", -1)
+    limit = getattr(config, "max_position_embeddings", -1)
     if limit > 0:
         positions = getattr(getattr(module.model, "embeddings", None), "position_embeddings", None)
         padding = getattr(positions, "padding_idx", None)  # RoBERTa's positions start after it

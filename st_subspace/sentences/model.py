@@ -13,7 +13,12 @@ from torch import Tensor
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from st_subspace.encoding.model import Role, TokenTransformer
-from st_subspace.encoding.modules import shared_modules, wrapped_modules
+from st_subspace.encoding.modules import (
+    placed,
+    refuse_late_interaction,
+    shared_modules,
+    wrapped_modules,
+)
 from st_subspace.encoding.notices import warn_once
 from st_subspace.files.staging import PathLike
 from st_subspace.scoring.calibrating import Calibrator
@@ -76,20 +81,28 @@ class SubspaceJohnson(TokenTransformer):
     ) -> Self:
         """Share the weights of a loaded model, and leave it and its tokenizer as they were.
 
-        A Hugging Face model needs its `tokenizer`. The `options` are the constructor's.
+        A Hugging Face model needs its `tokenizer`. The `options` are the constructor's. With
+        another `device` than the model's, the weights are copied there.
         """
+        device = options.pop("device", None)
         if isinstance(model, PreTrainedModel) and tokenizer is not None:
-            options = {"device": str(model.device)} | options
-            return cls(modules=wrapped_modules(model, tokenizer), **options)
+            modules = wrapped_modules(placed(model, device), tokenizer)
+            return cls(modules=modules, device=str(device or model.device), **options)
+        if getattr(model, "model_type", None) == "MultiVectorEncoder":
+            refuse_late_interaction("This")
         if not isinstance(model, SentenceTransformer):
             raise TypeError(
                 "attach takes a SentenceTransformer, or a Hugging Face model and its tokenizer. "
                 "For a name or a folder, use SubspaceJohnson(name)."
             )
         theirs = model.settings if isinstance(model, SubspaceJohnson) else Options()
-        inherited = {"device": str(model.device), "backend": model.backend, **theirs.values()}
+        inherited = {
+            "device": str(device or model.device),
+            "backend": model.backend,
+            **theirs.values(),
+        }
         inherited |= {"prompts": model.prompts, "default_prompt_name": model.default_prompt_name}
-        attached = cls(modules=shared_modules(model), **inherited | options)
+        attached = cls(modules=shared_modules(placed(model, device)), **inherited | options)
         if attached.layers == theirs.layers:
             attached.calibration = theirs.calibration
         attached.pooled_dim = model.truncate_dim or getattr(model, "pooled_dim", None)

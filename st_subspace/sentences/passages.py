@@ -152,7 +152,7 @@ def _in_parts(
     encoder: SpanEncoder, documents: list[str] | Spans, encoding: dict[str, Any]
 ) -> Iterable[Spans]:
     if isinstance(documents, Spans):
-        return [encoder.spans(documents)]
+        return [encoder.spans(documents, **encoding)]
     stream, size = encoder.stream(documents, **encoding), _DOCUMENTS_AT_ONCE
     return map(Spans, in_batches(stream, size, size, lambda document: len(document.passages)))
 

@@ -14,6 +14,7 @@ from sentence_transformers.util import ORIGINAL_TRANSFORMER_MODELS, load_file_pa
 
 from st_subspace.encoding.calibration import Calibration
 from st_subspace.encoding.module_files import module_files, use_lasting_names
+from st_subspace.encoding.modules import refuse_late_interaction
 from st_subspace.files.folders import FolderFormat, check_file, read_tensors
 from st_subspace.files.staging import PathLike, finish_staging
 from st_subspace.scoring.options import FLAGS, Options
@@ -67,6 +68,8 @@ def read_options(name: str, loading: Mapping[str, Any]) -> Options:
 
     if not find(_FORMAT.manifest):
         config = find(_STOCK_CONFIG)
+        if config and _read(Path(config)).get("model_type") in ("ColBERT", "MultiVectorEncoder"):
+            refuse_late_interaction(name)
         if not config or not _expects_options(Path(config)):
             return Options()
     saved = _FORMAT.read(require(_FORMAT.manifest))
@@ -75,6 +78,10 @@ def read_options(name: str, loading: Mapping[str, Any]) -> Options:
 
 
 def _expects_options(config: Path) -> bool:
-    check_file(config)
-    saved = json.loads(config.read_bytes())
+    saved = _read(config)
     return "options_file" in saved or saved.get("similarity_fn_name") == "subspace_johnson"
+
+
+def _read(config: Path) -> dict[str, Any]:
+    check_file(config)
+    return json.loads(config.read_bytes())

@@ -49,6 +49,14 @@ class SpanEncoder:
         parts += [[float(options["rank_softness"]), options["windows"]]] if self.whole else []
         return bytes.fromhex(digest(parts))[:ENCODER_BYTES]
 
+    def mark(self, **encoding: Any) -> bytes:
+        """The `identity` of one call's spans. It may have a prompt or a task of its own."""
+        usual = self.model.reader("document").prompt, "document"
+        own = self.model.reader("document", **encoding).prompt, encoding.get("task", "document")
+        if own == usual:
+            return self.identity
+        return bytes.fromhex(digest([self.identity.hex(), *own]))[:ENCODER_BYTES]
+
     def ranker(self, **encoding: Any) -> Ranker:
         """`encoding` is `encode`'s options, here and below."""
         if self.whole:
@@ -68,10 +76,11 @@ class SpanEncoder:
         """Texts are encoded, and `Spans` are checked to be this encoder's."""
         if not isinstance(documents, Spans):
             return Spans(self.stream(documents, **encoding))
-        if documents.encoder not in (None, self.identity):
+        if documents.encoder not in (None, self.identity, self.mark(**encoding)):
             raise ValueError(
-                "These spans were made by a different encoder: another model or dtype, or other "
-                "layers, prompts or calibration. Use that one, or encode the documents again."
+                "These spans were made by a different encoder: another model, adapter or dtype, or "
+                "other layers, prompts or calibration. Use that one, or encode the documents "
+                "again. To give queries and documents different prompts, set the model's `prompts`."
             )
         return documents
 
@@ -106,9 +115,9 @@ class SpanEncoder:
         else:
             parts = passages(reader, distinct, self.options.passage_tokens)
         pieces = ((a, text[a:b]) for text, own in zip(distinct, parts, strict=True) for a, b in own)
-        found = self._passages(pieces, ranker, encoding)
+        found, mark = self._passages(pieces, ranker, encoding), self.mark(**encoding)
         documents = {
-            text: Document(self.identity, short_ids(title), list(islice(found, len(own))))
+            text: Document(mark, short_ids(title), list(islice(found, len(own))))
             for text, own, title in zip(distinct, parts, title_ids(reader, distinct), strict=True)
         }
         return map(documents.__getitem__, texts)

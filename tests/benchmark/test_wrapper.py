@@ -1,6 +1,5 @@
 import csv
 import json
-import warnings
 
 import mteb
 import numpy as np
@@ -140,7 +139,7 @@ def test_retrieval_and_reranking(model, expected, name):
     }
     task.dataset, task.data_loaded = {"default": {"test": split}}, True
     ranks = (expected >= expected[:, 4:5]).sum(1)
-    assert figures(MtebModel(model), task)["mrr_at_10"] == pytest.approx(
+    assert figures(MtebModel(model, "subspace-johnson"), task)["mrr_at_10"] == pytest.approx(
         np.mean(1 / ranks), abs=1e-5
     )
 
@@ -222,18 +221,28 @@ def test_queries_keep_their_instructions(model, task):
     assert on_spans["main_score"] == pytest.approx(on_tokens["main_score"], abs=1e-5)
 
 
-def test_encode_kwargs_are_warned_of_even_for_a_cached_result(model, tmp_path):
-    wrapped, cache = MtebModel(model, "rank"), ResultCache(tmp_path)
+@pytest.mark.parametrize(
+    "given", [{"prompt": "Beach: "}, {"precision": "int8"}, {"truncate_dim": 2}]
+)
+def test_encode_kwargs_that_would_be_ignored_are_refused(model, given):
     task = search_task(numbered(LEFT), numbered(RIGHT), {str(n): {"4": 1} for n in range(6)})
-    with warnings.catch_warnings():
-        warnings.filterwarnings("error", "MtebModel ignores")
-        wanted = figures(wrapped, task, precision="float32", prompt=None)["main_score"]
-    given = {"prompt": "On the beach: ", "precision": "int8", "truncate_dim": 2}
-    for _ in ("computed", "cached"):
-        with pytest.warns(UserWarning, match="MtebModel ignores") as caught:
-            assert figures(wrapped, task, cache, **given)["main_score"] == pytest.approx(wanted)
-        for name in given:
-            assert any(f"ignores {name}=" in str(warning.message) for warning in caught)
+    with pytest.raises(ValueError, match=f"takes no {next(iter(given))}"):
+        figures(MtebModel(model), task, **given)
+
+
+def test_a_search_gets_rank_and_the_tasks_prompts_by_default(plain):
+    prompts = {"query": "unused: ", "Retrieval-query": "query: ", "passage": "passage: "}
+    wrapped = MtebModel(SubspaceJohnson.attach(plain, prompts=prompts))
+    model = SubspaceJohnson.attach(plain, prompts={"query": "query: ", "document": "passage: "})
+    found = searched(wrapped, LEFT[:2], numbered(RIGHT), top_k=6)
+    assert list(found.values()) == [by_id(model.rank(query, RIGHT)) for query in LEFT[:2]]
+
+
+def test_sts_gets_the_tasks_prompt(plain, model):
+    wrapped = MtebModel(SubspaceJohnson.attach(plain, prompts={"STS": "On the beach: "}))
+    found = figures(wrapped, local("STSBenchmark", sentence1=FIRST, sentence2=SECOND, score=GOLD))
+    scores = model.score(FIRST, SECOND, prompt="On the beach: ").similarity
+    assert found["pearson"] == pytest.approx(np.corrcoef(GOLD, scores)[0, 1], abs=1e-5)
 
 
 def test_all_that_decides_spans_is_in_the_key_of_the_cache(plain):
