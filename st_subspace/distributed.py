@@ -14,8 +14,10 @@ from st_subspace.texts import check_columns
 if TYPE_CHECKING:
     from ray.data import Dataset
 
+    from st_subspace.sentences.model import SubspaceJohnson
+
 __all__ = ["Augment", "EncodeSpans", "Score", "augment_dataset", "encode_dataset", "score_dataset"]
-ray_data = require("ray.data", "ray")
+ray, ray_data = require("ray", "ray"), require("ray.data", "ray")
 
 
 class Score:
@@ -28,9 +30,7 @@ class Score:
         output_column: str = "subspace_johnson",
         **options: Any,
     ) -> None:
-        from st_subspace.sentences.model import SubspaceJohnson
-
-        self._model = SubspaceJohnson(model, **options)
+        self._model = _load(model, options)
         self._columns, self._output_column = columns, output_column
 
     def __call__(self, batch: pa.Table) -> pa.Table:
@@ -46,9 +46,7 @@ class EncodeSpans:
     def __init__(
         self, model: PathLike, column: str = "text", output_column: str = "spans", **options: Any
     ) -> None:
-        from st_subspace.sentences.model import SubspaceJohnson
-
-        self._model = SubspaceJohnson(model, **options)
+        self._model = _load(model, options)
         self._column, self._output_column = column, output_column
 
     def __call__(self, batch: pa.Table) -> pa.Table:
@@ -122,6 +120,14 @@ def augment_dataset(
     return _map(dataset, Augment, (augmenter, columns), options, workers, 0, batch_size)
 
 
+def _load(model: PathLike, options: dict[str, Any]) -> "SubspaceJohnson":
+    """On the CPU unless the worker has reserved a GPU. Ray does not hide the others' from it."""
+    from st_subspace.sentences.model import SubspaceJohnson
+
+    is_without_gpu = ray.is_initialized() and not ray.get_gpu_ids()
+    return SubspaceJohnson(model, **{"device": "cpu" if is_without_gpu else None} | options)
+
+
 def _check_name(model: object) -> None:
     if not isinstance(model, str) and not hasattr(model, "__fspath__"):
         raise TypeError("Workers load the model themselves. Save it, and pass its folder.")
@@ -146,4 +152,5 @@ def _map(
         batch_format="pyarrow",
         batch_size=batch_size,
         num_gpus=gpus or None,
+        udf_modifying_row_count=step is Augment,  # or Ray may move a later `limit` before it
     )

@@ -21,6 +21,9 @@ class Doomed(Score):
     """Notes each load of the model. One worker is killed in the middle of a batch."""
 
     def __init__(self, *arguments):
+        import torch
+
+        torch.cuda.is_available = lambda: True  # as on a node whose GPU is another worker's
         super().__init__(*arguments)
         with (folder / "loads").open("a") as loads:
             print(os.getpid(), file=loads)
@@ -40,6 +43,9 @@ jobs = {
     "scored": score_dataset(rows, folder / "model", workers=1, batch_size=4),
     "augmented": augment_dataset(
         rows, augmenter, "sentence1", batch_size=4, keep_original=True, edits_column="edits"
+    ),
+    "limited": augment_dataset(rows, augmenter, "sentence1", workers=1, drop_unchanged=True).limit(
+        5
     ),
     "survived": rows.map_batches(
         Doomed,

@@ -97,6 +97,10 @@ def test_rewrites_are_those_of_one_process(folder):
     assert found(folder, "augmented") == expected.to_list()
 
 
+def test_a_limit_counts_the_rewritten_rows(folder):
+    assert len(found(folder, "limited")) == 5
+
+
 def test_types_stay_and_labels_follow(folder):
     before, after = awkward_table(), pa.ipc.open_stream(folder / "kept.arrow").read_all()
     assert after.schema.remove(0) == before.schema.remove(0)
