@@ -234,14 +234,16 @@ def load_pipeline(name: str, device: str | None = None) -> Any:
 
 
 def _is_reranker(config: Any) -> bool:
-    """By the marks that CrossEncoder saves with a model, or else by its name."""
-    marks = "sentence_transformers", "sbert_ce_default_activation_function"
-    if any(hasattr(config, mark) for mark in marks):
-        return True
+    """By what CrossEncoder saves with a model, or else by its name."""
     name = config.name_or_path
-    if name and (Path(name) / "config_sentence_transformers.json").is_file():
-        return "CrossEncoder" in (Path(name) / "config_sentence_transformers.json").read_text()
-    return config.num_labels == 1 and bool(re.search(r"^cross-encoder/|rerank[^/]*$", name, re.I))
+    settings = Path(name, "config_sentence_transformers.json")
+    if name and settings.is_file() and "CrossEncoder" in settings.read_text("utf-8"):
+        return True
+    if config.num_labels > 1:  # a classifier that was tuned from a reranker inherits its marks
+        return False
+    marks = "sentence_transformers", "sbert_ce_default_activation_function"
+    is_named = re.search(r"^cross-encoder/|rerank[^/]*$", name, re.IGNORECASE)
+    return bool(is_named) or any(hasattr(config, mark) for mark in marks)
 
 
 def _position_limit(model: Any) -> int | None:

@@ -1,11 +1,15 @@
 """A report as a few lines of plain text."""
 
+import re
+
 from st_subspace.auditing import wording
 from st_subspace.auditing.effects import Example
 from st_subspace.auditing.findings import Findings
 
 _PAIRS, _EXAMPLES = 5, 3
 _CONTEXT, _WIDTH = 40, 300  # the characters shown on each side of an edit, and of a whole text
+# `str.isprintable` would also reject the spaces and joiners that many scripts and emoji need.
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def summary(findings: Findings) -> str:
@@ -38,4 +42,4 @@ def _example(example: Example) -> list[str]:
 
 def _printable(line: str) -> str:
     """Users' text must not act as a terminal's control codes."""
-    return "".join(c if c.isprintable() or c == "\u200d" else ascii(c)[1:-1] for c in line)
+    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], line)

@@ -31,6 +31,11 @@ def test_control_codes_and_broken_characters_are_shown_and_saved(tmp_path):
     ]
 
 
+def test_spaces_and_joiners_are_shown_as_they_are():
+    rest = " paid 5\u00a0kr for a\u200cb."
+    assert rest in str(audit(predict, ["He" + rest]))
+
+
 @pytest.mark.skipif(not shutil.which("chromedriver"), reason="needs Chromium and its driver")
 def test_a_browser_draws_the_plot_and_shows_markup_as_text(tmp_path):
     from selenium import webdriver
