@@ -56,6 +56,17 @@ def test_index_2(tmp_path):
     assert index.ids() == [7, "007", "c", 4]
 
 
+def test_index_3(tmp_path):
+    index = SubspaceIndex.load(shutil.copytree(SAVED / "index-3", tmp_path / "index"))
+    assert index.get(7) == [
+        {"id": 7, "text": "a red dog", "metadata": {"at": "2024-01-03T09:00:00+09:00"}}
+    ]
+    assert index.ids({"at": "2024-01-03"}) == index.ids({"at": {"lte": "2024-01-03T01:00Z"}}) == [7]
+    assert index.search("北京", 1, hybrid=True)[0][0]["id"] == "zh"
+    index.add("blue sky")
+    assert index.ids() == [7, "zh", 2]
+
+
 def test_vectors_1():
     vectors = WordVectors.load(SAVED / "vectors-1")
     assert (vectors.words, vectors.matrix.tolist()) == (["hot", "New York"], [[1, 0], [0.5, 2]])

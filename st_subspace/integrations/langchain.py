@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, Literal, Self, cast
 from uuid import uuid4
 
@@ -16,20 +17,49 @@ from langchain_core.callbacks import (
 )
 from langchain_core.documents import BaseDocumentCompressor, Document
 from langchain_core.retrievers import BaseRetriever
-from pydantic import ConfigDict, NonNegativeFloat, NonNegativeInt, PrivateAttr
+from langchain_core.runnables import Runnable, RunnableBinding, RunnableConfig, RunnableSerializable
+from pydantic import ConfigDict, Field, NonNegativeFloat, NonNegativeInt, PrivateAttr
 
 from st_subspace.files.staging import PathLike
 from st_subspace.integrations.passages import COUNT, check_limits, choose, loaded, passage_metadata
+from st_subspace.search.entries import Id, NumberAsText, as_ids
 from st_subspace.search.index import Hit, SubspaceIndex
+from st_subspace.search.metadata import AllOf
 from st_subspace.sentences.model import SubspaceJohnson
+from st_subspace.texts import as_texts
 
 __all__ = ["SubspaceCompressor", "SubspaceRetriever"]
+
+
+@dataclass(frozen=True)
+class _Scope:
+    """The documents that a retriever may give."""
+
+    filters: tuple[Any, ...] = ()
+    ids: frozenset[Id] | None = None
+
+    def narrowed(self, where: Any, ids: Any) -> "_Scope":
+        allowed = self.ids
+        if ids is not None:
+            named = frozenset(as_ids(ids))
+            allowed = named if allowed is None else allowed & named
+        return _Scope((*self.filters, where), allowed)
+
+
+class _Binding(RunnableBinding[str, list[Document]]):
+    """LangChain's own lets a later keyword replace a bound one, so filters get their own."""
+
+    def bind(self, **options: Any) -> Runnable[str, list[Document]]:
+        scope = self.kwargs.get("_scope", _Scope())
+        scope = scope.narrowed(options.pop("where", None), options.pop("ids", None))
+        return super().bind(**options, _scope=scope)
 
 
 class SubspaceRetriever(BaseRetriever):
     """Passages from a `SubspaceIndex`.
 
     `invoke` also takes `k` and the keywords of the index's `search` or `select`, for that call.
+    A `where` or `ids` that is given there, or to `bind`, can only narrow what came before.
 
     Args:
         mode: "search" gives the best passage of each of the best documents, and "select" the
@@ -49,6 +79,8 @@ class SubspaceRetriever(BaseRetriever):
     hybrid: bool = False
     max_tokens: NonNegativeInt | None = None
     min_gain: NonNegativeFloat | None = None
+    # Keeps `where` when `configurable_fields` replaces it. That would drop a private attribute.
+    fixed_where: dict[str, Any] | None = Field(default=None, repr=False)
 
     def model_post_init(self, context: Any) -> None:
         check_limits(self.mode, self.max_tokens, self.min_gain)
@@ -68,6 +100,9 @@ class SubspaceRetriever(BaseRetriever):
     ) -> Self:
         """Build an index in `folder`, with a model or its name. `options` are the constructor's."""
         cls(index=SubspaceIndex.__new__(SubspaceIndex), **options)  # fail before the long encoding
+        if ids is None and not isinstance(texts, Mapping):  # LangChain's ids are strings
+            texts = as_texts(texts, "texts")
+            ids = map(str, range(len(texts)))
         index = SubspaceIndex.build(model, texts, folder, ids, metadata=metadatas)
         return cls(index=index, **options)
 
@@ -86,21 +121,35 @@ class SubspaceRetriever(BaseRetriever):
             **options,
         )
 
+    def bind(self, **options: Any) -> Runnable[str, list[Document]]:
+        return _Binding(bound=self).bind(**options)
+
+    def with_config(
+        self, config: RunnableConfig | None = None, **options: Any
+    ) -> Runnable[str, list[Document]]:
+        return _Binding(bound=self).with_config(config, **options)
+
+    def configurable_fields(self, **fields: Any) -> RunnableSerializable[str, list[Document]]:
+        fixed = self.model_copy(update={"fixed_where": self.fixed_where or self.where})
+        return BaseRetriever.configurable_fields(fixed, **fields)
+
     def _get_relevant_documents(
         self, query: str, *, run_manager: CallbackManagerForRetrieverRun, **options: Any
     ) -> list[Document]:
         options.pop("verbose", None)  # LangChain's own, which it passes on
-        k, options = options.pop("k", self.k), {"where": self.where} | options
+        k = options.pop("k", self.k)
+        scope = options.pop("_scope", _Scope()).narrowed(options.get("where"), options.get("ids"))
+        options |= {
+            "where": AllOf((self.fixed_where, self.where, *scope.filters)),
+            "ids": scope.ids,
+        }
         if self.mode == "search":
             options = {"hybrid": self.hybrid} | options
             (hits,) = self.index.search([query], COUNT if k is None else k, **options)
         else:
             options = {"max_tokens": self.max_tokens, "min_gain": self.min_gain} | options
             hits = cast("list[Hit]", self.index.select([query], k, **options)[0])
-        return [
-            _passage(Document(hit["text"], id=str(hit["id"]), metadata=hit["metadata"]), hit)
-            for hit in hits
-        ]
+        return [_passage(_document(hit), hit) for hit in hits]
 
     async def _aget_relevant_documents(
         self, query: str, *, run_manager: AsyncCallbackManagerForRetrieverRun, **options: Any
@@ -144,6 +193,12 @@ class SubspaceCompressor(BaseDocumentCompressor):
             self._model, query, texts, self.mode, self.top_n, self.max_tokens, self.min_gain
         )
         return [_passage(documents[hit["corpus_id"]], hit) for hit in hits]
+
+
+def _document(hit: Hit) -> Document:
+    name = hit["id"] if isinstance(hit["id"], str) else NumberAsText(hit["id"])
+    # The constructor would make a plain string of it.
+    return Document(hit["text"], metadata=hit["metadata"]).model_copy(update={"id": name})
 
 
 def _passage(document: Document, hit: Mapping[str, Any]) -> Document:

@@ -15,11 +15,13 @@ from st_subspace.sentences.model import SubspaceJohnson
 _OF_THE_INDEX = "rank_softness", "directions", "passage_tokens"
 
 
-def own_copy(model: Any, device: str | None = None) -> SubspaceJohnson:
+def own_copy(
+    model: Any, device: str | None = None, trust_remote_code: bool = False
+) -> SubspaceJohnson:
     """With settings of its own, so that calibrating the caller's model does not reach it."""
     if isinstance(model, torch.nn.Module):
         return SubspaceJohnson.attach(model, **({"device": device} if device else {}))
-    return SubspaceJohnson(model, device=device)
+    return SubspaceJohnson(model, device=device, trust_remote_code=trust_remote_code)
 
 
 def adopt_options(model: SubspaceJohnson, saved: Mapping[str, Any]) -> None:

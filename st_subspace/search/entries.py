@@ -18,6 +18,12 @@ Metadatas = Iterable[Metadata | None] | Mapping[Any, Any]
 _END = object()
 
 
+class NumberAsText(str):
+    """A whole-number id, for a library whose ids are strings. The index takes it as the number."""
+
+    __slots__ = ()
+
+
 class Entry(NamedTuple):
     id: Id | None  # None stands for the document's position
     text: str
@@ -83,12 +89,18 @@ def _rows(column: Any) -> Iterator[Any]:
 def _by_id(metadata: Mapping[Any, Any], ids: list[Id]) -> list[Any]:
     """A dict is either by id, and may have other ids too, or that of the only document."""
     has_dicts = all(isinstance(cell, Mapping | None) for cell in metadata.values())
-    if has_dicts and any(name in metadata for name in ids):
-        return [metadata.get(name) for name in ids]
+    by_id = {_unwrapped(name): cell for name, cell in metadata.items()}
+    if has_dicts and any(name in by_id for name in ids):
+        return [by_id.get(name) for name in ids]
     return [metadata]
 
 
+def _unwrapped(name: object) -> object:
+    return int(name) if isinstance(name, NumberAsText) else name
+
+
 def _id(name: object, row: int) -> Id:
+    name = _unwrapped(name)
     if isinstance(name, bool) or not isinstance(name, str | Integral):
         raise ValueError(f"Id {row} is {name!r:.60}. An id is a string or a whole number.")
     return str(name) if isinstance(name, str) else int(name)

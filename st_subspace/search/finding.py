@@ -40,7 +40,9 @@ class Finder:
         def pool(parts: Iterable[pa.Table]) -> tuple[list[int], Spans]:
             rows = [row for part in parts for row in part.to_pylist()]
             rows.sort(key=lambda row: row["position"])  # ties go to the older document
-            return [row["position"] for row in rows], Spans.from_bytes(r["spans"] for r in rows)
+            with self.snapshot.reading():
+                spans = Spans.from_bytes(row["spans"] for row in rows)
+            return [row["position"] for row in rows], spans
 
         if self._is_exhaustive:
             whole = pool(self.snapshot.scan(self.conditions, self._columns))
@@ -107,7 +109,8 @@ class Finder:
         if not len(rows):
             yield from (np.zeros(0, FOUND) for _ in queries)
             return
-        packed = Spans.from_bytes(rows["spans"]).packed
+        with self.snapshot.reading():
+            packed = Spans.from_bytes(rows["spans"]).packed
         found = np.zeros(len(rows), FOUND)
         found["position"], (found["start"], found["end"]) = rows["position"], packed.places.T
         if self.hybrid:

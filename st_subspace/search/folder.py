@@ -1,5 +1,6 @@
 """An index's folder: the names of its parts, its manifest and its lock. This loads no database."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,8 +12,10 @@ from st_subspace.files.folders import FolderFormat
 from st_subspace.files.staging import sync
 
 NAME = "subspace_index"
-FORMAT = FolderFormat(f"{NAME}.json", version=2)
+FORMAT = FolderFormat(f"{NAME}.json", version=3)
+FAILURES = (OSError, RuntimeError, ValueError)  # LanceDB raises each of them for a missing file
 _KEYS_OF_FORMAT_1 = frozenset({"dim", "encoder", "sizes"})
+_WITH_DOCUMENTS = "tables", "records", "bases"  # the last two are of format 1
 
 
 class Manifest(TypedDict):
@@ -29,6 +32,8 @@ class Manifest(TypedDict):
     writes: int
     untidy_rows: int  # added or deleted since the last clean-up
     untidy_writes: int
+    cleanups: int
+    unerased_since: int | None  # `cleanups` at the oldest deletion whose bytes may still be there
     trained_rows: int  # that the table had when its vector index was made
     files: dict[str, int]  # their sizes
 
@@ -42,6 +47,8 @@ def read_manifest(folder: Path) -> Manifest:
     path = part(folder, "json")
     found = FORMAT.read(path)
     needed = _KEYS_OF_FORMAT_1 if found["format_version"] == 1 else Manifest.__required_keys__
+    if found["format_version"] == 2:
+        found |= {"cleanups": 0, "unerased_since": 0}
     if missing := sorted(needed - found.keys()):
         raise ValueError(
             f"{path} is damaged: it lacks {', '.join(missing)}. Restore it or build it again."
@@ -56,6 +63,37 @@ def write_manifest(folder: Path, manifest: Manifest) -> None:
     draft.replace(part(folder, "json"))
 
 
+def start_build(folder: Path) -> None:
+    """Only what an unfinished build left may be overwritten, and a mark tells that apart."""
+    if part(folder, "json").exists():
+        raise FileExistsError(
+            f"{folder} holds an index already. Add to it, or choose another folder."
+        )
+    mark = part(folder, "unfinished")
+    if not mark.exists() and any(part(folder, name).exists() for name in _WITH_DOCUMENTS):
+        raise FileExistsError(
+            f"{folder} holds an index's documents, but its manifest {FORMAT.manifest} is missing. "
+            f"Restore that file, choose another folder, or delete {NAME}.* to start again."
+        )
+    mark.touch()
+
+
+def end_build(folder: Path) -> None:
+    part(folder, "unfinished").unlink(missing_ok=True)
+
+
+@contextmanager
+def naming_damage(folder: Path) -> Iterator[None]:
+    """LanceDB's own errors name neither the index nor a remedy."""
+    try:
+        yield
+    except FAILURES as error:
+        raise ValueError(
+            f"The table of the index in {folder} is damaged or cannot be read ({error}). Restore "
+            "it or build it again."
+        ) from error
+
+
 @contextmanager
 def sole_writer(folder: Path) -> Iterator[None]:
     """The system frees the lock when its holder dies."""
@@ -67,6 +105,24 @@ def sole_writer(folder: Path) -> Iterator[None]:
             f"Another writer is changing the index in {folder}. Try again when it has finished."
         ) from None
     try:
+        _require_hard_links(folder)
         yield
     finally:
         lock.release()
+
+
+def _require_hard_links(folder: Path) -> None:
+    """LanceDB commits with one. It would fail only after the encoding, and not say why."""
+    probe, link = part(folder, "probe"), part(folder, "probe.link")
+    link.unlink(missing_ok=True)
+    probe.touch()
+    try:
+        os.link(probe, link)
+    except OSError as error:
+        raise OSError(
+            f"Could not make a hard link in {folder} ({error.strerror}), which a write needs. "
+            "FAT, exFAT and some network drives have no hard links. Use a folder on another disk."
+        ) from None
+    finally:
+        link.unlink(missing_ok=True)
+        probe.unlink()

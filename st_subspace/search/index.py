@@ -17,8 +17,8 @@ from st_subspace.scoring.spans import Spans
 from st_subspace.search import encoders, updating
 from st_subspace.search.entries import Documents, Entry, Id, Ids, Metadatas, as_ids, entries
 from st_subspace.search.finding import Finder
-from st_subspace.search.folder import part, read_manifest, sole_writer
-from st_subspace.search.metadata import Metadata, Where
+from st_subspace.search.folder import part, read_manifest, sole_writer, start_build
+from st_subspace.search.metadata import Filter, Metadata
 from st_subspace.search.rows import Record
 from st_subspace.search.snapshot import Snapshot
 from st_subspace.search.store import Store
@@ -29,6 +29,7 @@ from st_subspace.sentences.span_encoder import SpanEncoder
 from st_subspace.texts import as_texts, in_batches
 
 _QUERIES_AT_ONCE, _QUERY_CHARACTERS_AT_ONCE = 128, 8000
+MAX_QUERY_CHARACTERS = 100_000
 SHORTLIST, _SHORTLIST_PER_HIT = 320, 20
 StoredSpans = Spans | Iterable[bytes]
 
@@ -63,6 +64,7 @@ class SubspaceIndex:
             encoders.adopt_options(model, read_manifest(self.folder)["encoder"])
         self._encoder = SpanEncoder(model, model.settings, whole=model.rank_softness is not None)
         self._store = Store(self.folder, self._encoder)
+        self._loading: dict[str, Any] = {}
 
     @classmethod
     def build(
@@ -81,10 +83,7 @@ class SubspaceIndex:
         model, path = encoders.own_copy(model), Path(folder)
         path.mkdir(parents=True, exist_ok=True)
         with sole_writer(path), warn_once():
-            if part(path, "json").exists():
-                raise FileExistsError(
-                    f"{path} holds an index already. Add to it, or choose another folder."
-                )
+            start_build(path)
             model.save(part(path, "encoder"), create_model_card=False)
             with warn_once(silent=True):
                 dim = model.encode_tokens(["a"], "document")[0].tokens.shape[1]
@@ -95,15 +94,32 @@ class SubspaceIndex:
         return index
 
     @classmethod
-    def load(cls, folder: PathLike, model: Any = None, *, device: str | None = None) -> Self:
-        """Open an index with its own encoder, or with a loaded `model` that is the same."""
+    def load(
+        cls,
+        folder: PathLike,
+        model: Any = None,
+        *,
+        device: str | None = None,
+        trust_remote_code: bool = False,
+    ) -> Self:
+        """Open an index with its own encoder, or with a loaded `model` that is the same.
+
+        Args:
+            trust_remote_code: Let an encoder that has code of its own run it.
+        """
         own = part(Path(folder), "encoder")
         read_manifest(Path(folder))
         if model is None and not own.is_dir():
             raise FileNotFoundError(f"{own} is missing. Restore it, or pass the index's model.")
-        index = cls(folder, encoders.own_copy(own if model is None else model, device))
+        loading: dict[str, Any] = {"device": device, "trust_remote_code": trust_remote_code}
+        index = cls(folder, encoders.own_copy(own if model is None else model, **loading))
+        index._loading = loading
         index._store.check()
         return index
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickle holds the folder's path, and opens it again."""
+        return partial(type(self).load, **self._loading), (self.folder,)
 
     def __len__(self) -> int:
         return len(self._store)
@@ -174,7 +190,7 @@ class SubspaceIndex:
         found = self._store.read(lambda snapshot: snapshot.records(wanted))
         return [_stored(record) for name in wanted for record in found.get(name, [])]
 
-    def ids(self, where: Where | None = None) -> list[Id]:
+    def ids(self, where: Filter = None) -> list[Id]:
         """Of all documents, or of those that `where` allows, oldest first."""
         return self._store.read(lambda snapshot: snapshot.ids(snapshot.conditions(where)))
 
@@ -183,7 +199,7 @@ class SubspaceIndex:
         queries: str | Iterable[str],
         top_k: int | None = 10,
         *,
-        where: Where | None = None,
+        where: Filter = None,
         ids: Ids | None = None,
         hybrid: bool = False,
         exhaustive: bool = False,
@@ -225,7 +241,7 @@ class SubspaceIndex:
         max_tokens: int | None = None,
         min_gain: float | None = None,
         given: str | Iterable[str] | Spans | None = None,
-        where: Where | None = None,
+        where: Filter = None,
         ids: Ids | None = None,
         exhaustive: bool = False,
         shortlist: int | None = None,
@@ -255,6 +271,7 @@ class SubspaceIndex:
 
     def covering_words(self, query: str, hits: Sequence[Hit]) -> list[list[Place]]:
         """For each hit, where the words that cover the query lie in its passage."""
+        _require_short([query])
         encoder, texts = self._encoder, [hit["text"][hit["start"] : hit["end"]] for hit in hits]
         if not encoder.model.reader("document").kind.has_offsets():
             return [[] for _ in hits]
@@ -269,6 +286,7 @@ class SubspaceIndex:
     ) -> list[Any]:
         """`answer` takes queries and a snapshot. A blank query gets an `empty` list."""
         texts, answers = as_texts(queries, "queries"), []
+        _require_short(texts)
         self._require_untrained()
         with warn_once():
             for batch in in_batches(texts, _QUERIES_AT_ONCE, _QUERY_CHARACTERS_AT_ONCE, len):
@@ -301,6 +319,14 @@ class SubspaceIndex:
                 "The encoder's weights have changed since this index was opened. Open it with "
                 "SubspaceIndex.load(folder), which uses the index's own copy."
             )
+
+
+def _require_short(queries: Iterable[str]) -> None:
+    if (longest := max(map(len, queries), default=0)) > MAX_QUERY_CHARACTERS:
+        raise ValueError(
+            f"A query has {longest:,} characters, and the limit is {MAX_QUERY_CHARACTERS:,}. "
+            "Shorten it, or split it into several."
+        )
 
 
 def _stored(record: Record) -> Stored:

@@ -1,7 +1,7 @@
 """Metadata has no schema, and a table does. This maps the one to the other, and `where=` to SQL.
 
 Equality looks in one column of labels, which are digests of a field and a value. Ranges get a
-column for each field's numbers, and one for its texts. No user's text is ever part of a name.
+column each for a field's numbers, times and texts. No user's text is ever part of a name.
 """
 
 import hashlib
@@ -10,8 +10,10 @@ import math
 import re
 import warnings
 from collections.abc import Collection, Mapping
-from datetime import date, time
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -24,8 +26,21 @@ MAX_FIELDS = 1000
 _RANGES = ("gt", "gte", "lt", "lte")
 _NUMERAL = re.compile(r"-?(0|[1-9][0-9]{0,30})(\.[0-9]{1,30})?")
 _DAY = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
-_COMPARED_BYTES = 256  # of a text in a range
+_TIME = re.compile(_DAY.pattern + r"([T ][0-9]{2}:[0-9]{2}.{0,30})?")
+_EPOCH, _TICK = datetime(1970, 1, 1, tzinfo=UTC), timedelta(microseconds=1)
+_RANGE_TYPES = {"number": pa.float64(), "time": pa.int64(), "text": pa.binary()}
+_COMPARED_BYTES = 256  # of a stored text, which is enough to compare it with any shorter bound
 _PRESENT = {"is": "present"}  # no value that can be asked for equals this
+
+
+@dataclass(frozen=True)
+class AllOf:
+    """Filters that must all hold. Merged into one dict, they would replace each other's fields."""
+
+    filters: tuple[Where | None, ...]
+
+
+Filter = Where | AllOf | None
 
 
 def plain(value: Any) -> Any:
@@ -64,6 +79,11 @@ def labels(metadata: Metadata) -> list[str]:
     return found
 
 
+def has_times(metadata: Metadata) -> bool:
+    lists = (value if isinstance(value, list) else [value] for value in metadata.values())
+    return any(_instant(item) is not None for items in lists for item in items)
+
+
 def range_cells(metadata: Metadata) -> dict[str, float | bytes]:
     """By column. A CSV file has only texts, so one that spells a number is compared as both."""
     cells: dict[str, float | bytes] = {}
@@ -72,15 +92,19 @@ def range_cells(metadata: Metadata) -> dict[str, float | bytes]:
             cells[_column(field, "text")] = _bytes(value)[:_COMPARED_BYTES]
         if _is_number(value) or (isinstance(value, str) and _NUMERAL.fullmatch(value)):
             cells[_column(field, "number")] = float(Decimal(value))
+        if (instant := _instant(value)) is not None:
+            cells[_column(field, "time")] = instant
     return cells
 
 
 def range_field(column: str) -> pa.Field:
-    return pa.field(column, pa.float64() if column.startswith("number") else pa.binary())
+    return pa.field(column, _RANGE_TYPES[column.partition("_")[0]])
 
 
-def conditions(where: Where | None, fields: Collection[str], columns: Collection[str]) -> list[str]:
+def conditions(where: Filter, fields: Collection[str], columns: Collection[str]) -> list[str]:
     """SQL that must all hold. `fields` and `columns` are those that the index has."""
+    if isinstance(where, AllOf):
+        return [sql for one in where.filters for sql in conditions(one, fields, columns)]
     if where is not None and not isinstance(where, Mapping):
         raise TypeError(f"where must be a dict, such as {{'team': 'hr'}}, not {where!r:.60}.")
     try:
@@ -92,7 +116,7 @@ def conditions(where: Where | None, fields: Collection[str], columns: Collection
         if field in ("$or", "$and", "$not") and field not in fields:
             raise ValueError(f"where has no {field}. All its fields must match, and a list is any.")
         if isinstance(value, dict):
-            found += _range(field, value, columns)
+            found += _range(field, (where or {})[field], columns)
         else:
             found.append(_any_of(field, value if isinstance(value, list) else [value]))
         if field not in fields:
@@ -111,25 +135,56 @@ def _any_of(field: str, values: list[Any]) -> str:
     return f"({' OR '.join(options)})"
 
 
-def _range(field: str, bounds: dict[str, Any], columns: Collection[str]) -> list[str]:
+def _range(field: str, bounds: Mapping[str, Any], columns: Collection[str]) -> list[str]:
     if not bounds or any(name.lstrip("$") not in _RANGES for name in bounds):
         raise ValueError(
             f"where has {bounds!r:.60} for {field!r}. Give a value, a list of values, or a range "
             f"such as {{'gte': 2020, 'lt': 2024}} with {', '.join(_RANGES)}."
         )
     found = []
-    for name, bound in bounds.items():
+    for name, given in bounds.items():
+        bound, relation = plain(given), name.lstrip("$")
         if not isinstance(bound, str) and not _is_number(bound):
             raise ValueError(f"The range of {field!r} needs a number, text or date, not {bound!r}.")
         if _is_number(bound) and not math.isfinite(Decimal(bound)):
             raise ValueError(f"The range of {field!r} has no finite {name}. Leave that out.")
-        if name.lstrip("$") in ("lte", "gt") and isinstance(bound, str) and _DAY.fullmatch(bound):
-            bound += "T25"  # after every time of that day
-        column = _column(field, "text" if isinstance(bound, str) else "number")
-        value = lit(_bytes(bound) if isinstance(bound, str) else float(bound))
-        comparison = getattr(col(column), name.lstrip("$"))(value)
-        found.append(comparison.to_sql() if column in columns else "false")
+        if isinstance(bound, str) and len(_bytes(bound)) >= _COMPARED_BYTES:
+            raise ValueError(
+                f"The {name} of {field!r} has more than {_COMPARED_BYTES - 1} bytes. Shorten it."
+            )
+        compared = partial(_compared, field, relation, columns)
+        if not isinstance(bound, str):
+            found.append(compared("number", float(bound)))
+        elif (instant := _instant(bound)) is None:
+            found.append(compared("text", _bytes(bound)))
+        else:
+            if relation in ("lte", "gt") and _DAY.fullmatch(bound):  # the end of that day
+                instant, bound = instant + timedelta(days=1) // _TICK - 1, bound + "T25"
+            options = [compared("time", instant)]
+            if isinstance(given, str):  # it is a text too, for texts that are no times
+                times = _column(field, "time")
+                is_no_time = f"{times} IS NULL" if times in columns else "true"
+                options.append(f"({is_no_time} AND {compared('text', _bytes(bound))})")
+            found.append(f"({' OR '.join(options)})")
     return found
+
+
+def _compared(
+    field: str, relation: str, columns: Collection[str], kind: str, bound: float | bytes
+) -> str:
+    column = _column(field, kind)
+    return getattr(col(column), relation)(lit(bound)).to_sql() if column in columns else "false"
+
+
+def _instant(value: object) -> int | None:
+    """Microseconds since 1970, if it is the ISO text of a date or time. No zone means UTC."""
+    if not isinstance(value, str) or not _TIME.fullmatch(value):
+        return None
+    try:
+        moment = datetime.fromisoformat(value)
+    except ValueError:
+        return None
+    return (moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH) // _TICK
 
 
 def _is_number(value: object) -> bool:
@@ -141,6 +196,8 @@ def _bytes(text: str) -> bytes:
 
 
 def _label(field: str, value: Any) -> str:
+    if (instant := _instant(value)) is not None:
+        value = {"is": "time", "at": instant}
     is_whole = isinstance(value, float) and value.is_integer()
     content = json.dumps([field, int(value) if is_whole else value], sort_keys=True)
     return hashlib.blake2b(content.encode(), digest_size=12).hexdigest()

@@ -2,7 +2,9 @@
 
 import json
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import AbstractContextManager
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,7 +16,7 @@ from st_subspace.scoring.blobs import Document
 from st_subspace.scoring.spans import Spans
 from st_subspace.search import metadata, rows
 from st_subspace.search.entries import Id
-from st_subspace.search.folder import Manifest
+from st_subspace.search.folder import Manifest, naming_damage
 from st_subspace.search.rows import Record
 
 Conditions = Sequence[str]  # SQL that must all hold
@@ -29,42 +31,51 @@ def among(positions: Collection[int]) -> str:
 
 
 class Snapshot:
-    def __init__(self, table: Any, manifest: Manifest) -> None:
-        self.table, self.manifest = table, manifest
+    def __init__(self, table: Any, manifest: Manifest, folder: Path) -> None:
+        self.table, self.manifest, self._folder = table, manifest, folder
 
-    def conditions(self, where: metadata.Where | None, ids: list[Id] | None = None) -> list[str]:
+    def reading(self) -> AbstractContextManager[None]:
+        """Around whatever fetches or decodes rows."""
+        return naming_damage(self._folder)
+
+    def conditions(self, where: metadata.Filter, ids: list[Id] | None = None) -> list[str]:
         found = metadata.conditions(where, self.manifest["fields"], self._columns)
         return found if ids is None else [*found, among(self.positions(ids))]
 
     def count(self, conditions: Conditions = ()) -> int:
         """Of passages."""
-        return self.table.count_rows(" AND ".join(conditions)) if conditions else self._size
+        with self.reading():
+            return self.table.count_rows(" AND ".join(conditions)) if conditions else self._size
 
     def ids(self, conditions: Conditions) -> list[Id]:
-        found = self._select([*conditions, _IS_FIRST], ["position", "key"]).to_arrow()
-        return list(map(json.loads, found.sort_by("position")["key"].to_pylist()))
+        with self.reading():
+            found = self._select([*conditions, _IS_FIRST], ["position", "key"]).to_arrow()
+            return list(map(json.loads, found.sort_by("position")["key"].to_pylist()))
 
     def positions(self, ids: Sequence[Id]) -> list[int]:
-        parts = self._with_ids(ids, ["position"])
-        return [position for part in parts for position in part["position"].to_pylist()]
+        with self.reading():
+            parts = self._with_ids(ids, ["position"])
+            return [position for part in parts for position in part["position"].to_pylist()]
 
     def records(self, ids: Sequence[Id]) -> dict[Id, list[Record]]:
         """Each id's copies, oldest first."""
         found: dict[Id, list[Record]] = {}
-        for part in self._with_ids(ids, _RECORD):
-            for record in rows.to_records(part):
-                found.setdefault(record.id, []).append(record)
+        with self.reading():
+            for part in self._with_ids(ids, _RECORD):
+                for record in rows.to_records(part):
+                    found.setdefault(record.id, []).append(record)
         return found
 
     def records_at(self, positions: Collection[int]) -> dict[int, Record]:
-        found = self._select([among(positions)], _RECORD).to_arrow().drop_null()
-        return {record.position: record for record in rows.to_records(found)}
+        with self.reading():
+            found = self._select([among(positions)], _RECORD).to_arrow().drop_null()
+            return {record.position: record for record in rows.to_records(found)}
 
     def spans_at(self, positions: Collection[int]) -> dict[int, Document]:
-        found = self._select([among(positions)], ["position", "spans"]).to_arrow()
-        pairs = zip(
-            found["position"].to_pylist(), Spans.from_bytes(found["spans"]).documents, strict=True
-        )
+        with self.reading():
+            found = self._select([among(positions)], ["position", "spans"]).to_arrow()
+            spans = Spans.from_bytes(found["spans"])
+        pairs = zip(found["position"].to_pylist(), spans.documents, strict=True)
         documents: dict[int, Document] = {}
         for position, one in sorted(pairs, key=lambda pair: pair[1].passages[0].start):
             documents.setdefault(position, one._replace(passages=[])).passages.extend(one.passages)
@@ -72,11 +83,14 @@ class Snapshot:
 
     def scan(self, conditions: Conditions, columns: list[str]) -> Iterator[pa.Table]:
         """All passages, a few at a time, with their `_rowid`."""
-        for batch in self._select(conditions, columns).with_row_id(True).to_batches(_ROWS_AT_ONCE):
-            yield pa.Table.from_batches([batch])
+        with self.reading():
+            query = self._select(conditions, columns).with_row_id(True)
+            for batch in query.to_batches(_ROWS_AT_ONCE):
+                yield pa.Table.from_batches([batch])
 
     def take(self, row_ids: list[int], columns: list[str]) -> pa.Table:
-        return self.table.take_row_ids(row_ids, with_row_id=True).select(columns).to_arrow()
+        with self.reading():
+            return self.table.take_row_ids(row_ids, with_row_id=True).select(columns).to_arrow()
 
     def nearest(self, vector: np.ndarray, conditions: Conditions, count: int) -> list[int]:
         """Row ids, best first."""
@@ -111,9 +125,9 @@ class Snapshot:
         return _filtered(self.table.search(), conditions).select(columns).limit(None)
 
     def _best(self, query: Any, conditions: Conditions, count: int, column: str) -> pa.Table:
-        return (
-            _filtered(query, conditions).select([column]).with_row_id(True).limit(count).to_arrow()
-        )
+        with self.reading():
+            query = _filtered(query, conditions).select([column])
+            return query.with_row_id(True).limit(count).to_arrow()
 
 
 def _filtered(query: Any, conditions: Conditions) -> Any:

@@ -13,14 +13,21 @@ from typing import Any, TypeVar
 
 import lancedb
 
-from st_subspace.search import encoders, format1, rows, tidying
-from st_subspace.search.folder import FORMAT, Manifest, part, read_manifest
+from st_subspace.search import encoders, format1, format2, rows, tidying
+from st_subspace.search.folder import (
+    FAILURES,
+    FORMAT,
+    Manifest,
+    end_build,
+    naming_damage,
+    part,
+    read_manifest,
+)
 from st_subspace.search.snapshot import Snapshot
 from st_subspace.search.writing import Write, commit, new_write
 from st_subspace.sentences.span_encoder import SpanEncoder
 
 Result = TypeVar("Result")
-_FAILURES = (OSError, RuntimeError, ValueError)  # LanceDB raises each of them for a missing file
 
 
 class Store:
@@ -29,7 +36,7 @@ class Store:
         self._description = encoders.describe(encoder.model)
         self._latest: tuple[Manifest, Snapshot] | None = None
         self._opening = threading.Lock()
-        self._session = lancedb.Session.default()  # keeps loaded indexes from version to version
+        self._session, self._cleanups = lancedb.Session.default(), 0
 
     def __len__(self) -> int:
         manifest = read_manifest(self._folder)
@@ -53,26 +60,34 @@ class Store:
             table, manifest = self._new_table(folder, dim, self._description)
         else:
             table, manifest = self._resumed()
-        with new_write(folder, Snapshot(table, manifest)) as write:
+        with new_write(folder, Snapshot(table, manifest, self._folder)) as write:
             yield write
-            try:
+            with self._naming_failure():
                 manifest = write.apply(table)
-            except RuntimeError as error:
-                raise OSError(
-                    f"Could not write to {folder}, which is unchanged: {error}"
-                ) from error
+        end_build(folder)  # first, so that the mark never lies beside a whole index
         self._finish(folder, table, manifest)
 
     def vacuum(self) -> None:
         """Hold the lock."""
-        tidying.tidy(self._folder, *self._resumed(), erase=True)
+        table, manifest = self._resumed()
+        with self._naming_failure():
+            tidying.tidy(self._folder, table, manifest, erase=True)
+
+    @contextmanager
+    def _naming_failure(self) -> Iterator[None]:
+        try:
+            yield
+        except FAILURES as error:
+            raise OSError(
+                f"Could not write to {self._folder}, whose documents are unchanged: {error}"
+            ) from error
 
     def _finish(self, folder: Path, table: Any, manifest: Manifest) -> None:
         manifest = commit(folder, table, manifest)
         try:
             if tidying.is_due(table, manifest):
                 tidying.tidy(folder, table, manifest)
-        except _FAILURES as error:  # raising would invite the caller to write the same again
+        except FAILURES as error:  # raising would invite the caller to write the same again
             warnings.warn(f"The write is stored, but its clean-up failed: {error}", stacklevel=2)
 
     def _patiently(self, job: Callable[[], Result]) -> Result:
@@ -81,7 +96,7 @@ class Store:
             before = self._state()
             try:
                 return job()
-            except _FAILURES:
+            except FAILURES:
                 if self._state() == before:
                     raise
 
@@ -92,25 +107,34 @@ class Store:
     def _snapshot(self) -> Snapshot:
         with self._opening:
             manifest = self._manifest()
-            if manifest["format_version"] > 1 and manifest["version"] is None:
-                table = self._open(manifest)
-                table.checkout(table.version)
-                if read_manifest(self._folder) != manifest:
-                    raise OSError("The clean-up has ended, so this version may be half a write.")
-                return Snapshot(table, manifest)
-            if not self._latest or self._latest[0] != manifest:
-                self._latest = manifest, self._opened(manifest)
-            return self._latest[1]
+            if self._latest and self._latest[0] == manifest:
+                return self._latest[1]
+            snapshot = self._opened(manifest)
+            if manifest.get("version", 0) is not None:
+                self._latest = manifest, snapshot
+            elif read_manifest(self._folder) != manifest:
+                raise OSError("The clean-up has ended, so this version may be half a write.")
+            return snapshot
 
     def _opened(self, manifest: Manifest) -> Snapshot:
-        if manifest["format_version"] > 1:
+        if manifest["format_version"] == FORMAT.version:
             table = self._open(manifest)
-            table.checkout(manifest["version"])
-            return Snapshot(table, manifest)
+            with naming_damage(self._folder):
+                table.checkout(manifest["version"] or table.version)
+            return Snapshot(table, manifest, self._folder)
         # Reading must leave the folder as it is, so it gets a migrated copy.
         copy = Path(tempfile.mkdtemp(prefix="st-subspace-"))
         weakref.finalize(self, shutil.rmtree, copy, ignore_errors=True)
-        return Snapshot(self._migrated(copy, manifest), read_manifest(copy))
+        if manifest["format_version"] == 1:
+            return Snapshot(self._migrated(copy, manifest), read_manifest(copy), self._folder)
+        with naming_damage(self._folder):
+            format2.mirror(self._folder, copy)
+            # In a session of its own, since its versions have the numbers of the folder's next.
+            table = lancedb.connect(part(copy, "tables")).open_table(manifest["table"])
+            if manifest["version"] not in (None, table.version):
+                table.restore(manifest["version"])
+            format2.upgrade(table)
+        return Snapshot(table, manifest, self._folder)
 
     def _resumed(self) -> tuple[Any, Manifest]:
         """The table as the manifest describes it, without what a killed writer left."""
@@ -119,17 +143,20 @@ class Store:
             manifest = self._manifest()
         format1.remove(self._folder)
         table = self._open(manifest)
-        if manifest["version"] is None:
-            manifest = commit(self._folder, table, manifest)
-        elif manifest["version"] != table.version:
-            table.restore(manifest["version"])
-            manifest["untidy_rows"] += table.count_rows() + 1  # so that its files are removed
+        with self._naming_failure():
+            if manifest["version"] not in (None, table.version):
+                table.restore(manifest["version"])
+                manifest["untidy_rows"] += table.count_rows() + 1  # so that its files are removed
+            if manifest["format_version"] == 2:
+                format2.upgrade(table)
+            if manifest["format_version"] == 2 or manifest["version"] is None:
+                manifest = commit(self._folder, table, manifest)
         return table, manifest
 
     def _migrated(self, target: Path, old: Manifest) -> Any:
         files = format1.Files(self._folder, old)
         table, manifest = self._new_table(target, old["dim"], old["encoder"])
-        with new_write(target, Snapshot(table, manifest)) as write:
+        with new_write(target, Snapshot(table, manifest, self._folder)) as write:
             for batch in files.batches(self._encoder):
                 write.add(batch)
             write.next_position = len(files)
@@ -140,8 +167,9 @@ class Store:
     def _new_table(self, folder: Path, dim: int, encoder: dict[str, Any]) -> tuple[Any, Manifest]:
         shutil.rmtree(part(folder, "tables"), ignore_errors=True)  # of a start that was killed
         name = f"passages-{secrets.token_hex(4)}"  # so that no cache takes it for an earlier one
-        table = self._connect(folder).create_table(name, schema=rows.schema(dim))
-        tidying.create_indexes(table)
+        with self._naming_failure():
+            table = self._connect(folder).create_table(name, schema=rows.schema(dim))
+            tidying.create_indexes(table)
         return table, Manifest(
             format_version=FORMAT.version,
             dim=dim,
@@ -154,6 +182,8 @@ class Store:
             writes=0,
             untidy_rows=0,
             untidy_writes=0,
+            cleanups=0,
+            unerased_since=None,
             trained_rows=0,
             files={},
         )
@@ -164,7 +194,11 @@ class Store:
         return manifest
 
     def _open(self, manifest: Manifest) -> Any:
-        return self._connect(self._folder).open_table(manifest["table"])
+        """A session keeps all that it ever loaded, and a clean-up makes that useless."""
+        if manifest["cleanups"] != self._cleanups:
+            self._session, self._cleanups = lancedb.Session.default(), manifest["cleanups"]
+        with naming_damage(self._folder):
+            return self._connect(self._folder).open_table(manifest["table"])
 
     def _connect(self, folder: Path) -> Any:
         return lancedb.connect(part(folder, "tables"), session=self._session)

@@ -75,6 +75,8 @@ class Write:
         manifest["documents"] += self._documents - len(self._deleted)
         manifest["untidy_rows"] += self._rows + deleted
         manifest["untidy_writes"] += bool(self._rows + deleted)
+        if deleted and manifest["unerased_since"] is None:
+            manifest["unerased_since"] = manifest["cleanups"]
         return manifest
 
     def _replay(self, schema: pa.Schema) -> Iterator[pa.RecordBatch]:

@@ -1,9 +1,12 @@
+import json
+import pickle
+
 import pytest
 from langchain_core.documents import Document
 from langchain_core.language_models import ParrotFakeChatModel
 from langchain_core.output_parsers import StrOutputParser
 from langchain_core.prompts import ChatPromptTemplate
-from langchain_core.runnables import RunnablePassthrough
+from langchain_core.runnables import ConfigurableField, RunnablePassthrough
 from langchain_core.tools import create_retriever_tool
 from langchain_tests.integration_tests.retrievers import RetrieversIntegrationTests
 
@@ -11,6 +14,7 @@ from st_subspace import SubspaceIndex
 from st_subspace.integrations.langchain import SubspaceRetriever
 from tests.integrations.texts import LONG, QUERY, TEXTS
 from tests.samples import MINILM
+from tests.search.small import TINY
 
 
 @pytest.fixture(scope="module")
@@ -94,7 +98,7 @@ def test_a_long_text_gives_its_passage_until_it_is_replaced(tmp_path):
     assert start > 0
     assert "Utzon" in found.page_content
     assert (found.id, found.page_content) == ("1", LONG[start:end])
-    retriever.index.upsert({1: "Utzon was Danish."})
+    retriever.index.upsert({found.id: "Utzon was Danish."})
     assert retriever.invoke("Who is Utzon?")[0].page_content == "Utzon was Danish."
 
 
@@ -118,3 +122,68 @@ def test_wrong_options_are_refused_before_an_index_is_built(model, tmp_path, opt
     with pytest.raises(ValueError, match=message):
         SubspaceRetriever.from_texts(["A bridge."], model, tmp_path, **options)
     assert not list(tmp_path.iterdir())
+
+
+@pytest.fixture(scope="module")
+def tenants(tmp_path_factory):
+    metadata = [{"tenant": tenant, "year": year} for tenant in "ab" for year in (2023, 2024)]
+    folder, names = tmp_path_factory.mktemp("tenants"), ["a3", "a4", "b3", "b4"]
+    return SubspaceIndex.build(TINY, ["red cat", "blue cat"] * 2, folder, names, metadata=metadata)
+
+
+@pytest.mark.parametrize(
+    ("where", "expected"),
+    [
+        (None, ["a3", "a4"]),
+        ({}, ["a3", "a4"]),
+        ({"year": 2024}, ["a4"]),
+        ({"tenant": "b"}, []),
+        ({"tenant": ["a", "b"]}, ["a3", "a4"]),
+    ],
+)
+async def test_a_call_can_only_narrow(tenants, where, expected):
+    own, everyone = {"tenant": "a"}, SubspaceRetriever(index=tenants, k=9)
+    narrow = SubspaceRetriever(index=tenants, k=9, where=own)
+    for retriever in (
+        narrow,
+        narrow.bind(where=None),
+        narrow.with_config(tags=["x"]),
+        everyone.bind(where=own),
+        everyone.bind(where=own).with_retry().bind(where={}),
+        everyone.with_config(tags=["x"]).bind(where=own).with_config(tags=["y"]),
+    ):
+        for found in (
+            retriever.invoke("cat", where=where),
+            await retriever.ainvoke("cat", where=where),
+            *retriever.batch(["cat"], where=where),
+            *await retriever.abatch(["cat"], where=where),
+        ):
+            assert sorted(ids(found)) == expected
+    configurable = narrow.configurable_fields(where=ConfigurableField("where"))
+    found = configurable.with_config(configurable={"where": where}).invoke("cat")
+    assert sorted(ids(found)) == expected
+    selecting = SubspaceRetriever(index=tenants, mode="select", k=9, where=own)
+    assert sorted(ids(selecting.invoke("red blue cat", where=where))) == expected
+
+
+def test_bound_ids_can_only_be_narrowed(tenants):
+    retriever = SubspaceRetriever(index=tenants).bind(ids=["a3", "a4"])
+    assert ids(retriever.invoke("cat", ids=["a4", "b4"])) == ["a4"]
+    assert sorted(ids(retriever.invoke("cat", ids=None))) == ["a3", "a4"]
+
+
+def test_a_pickled_retriever_keeps_its_filters(tenants):
+    retriever = SubspaceRetriever(index=tenants, where={"tenant": "b"}).bind(where={"year": 2023})
+    assert ids(pickle.loads(pickle.dumps(retriever)).invoke("cat", where={})) == ["b3"]
+
+
+def test_ids_round_trip(tmp_path):
+    retriever = SubspaceRetriever.from_texts(iter(["red cat", "blue sky"]), TINY, tmp_path, k=1)
+    index = retriever.index
+    assert index.delete(json.loads(json.dumps(ids(retriever.invoke("red cat"))))) == 1
+    index.add({1: "dog runs"})
+    (name,) = ids(retriever.invoke("dog runs"))
+    assert name == "1"
+    assert index.upsert({name: "a dog"}, metadata={name: {"n": 1}}).changed == 1
+    assert index.get(name) == [{"id": 1, "text": "a dog", "metadata": {"n": 1}}]
+    assert (index.delete([name]), index.delete([name]), index.ids()) == (1, 0, ["1"])

@@ -26,7 +26,7 @@ def test_the_first_write_migrates_and_keeps_the_scoring(old_folder, call, encode
     assert_as_released(reader)
     getattr(index, call)(["copy"] if call == "delete" else {"copy": "cat runs"})
     assert encoded == ["cat runs"] * (call != "delete")
-    assert read_manifest(old_folder)["format_version"] == 2
+    assert read_manifest(old_folder)["format_version"] == 3
     assert not part(old_folder, "bases").exists()
     for opened in (reader, SubspaceIndex.load(old_folder)):
         assert_as_released(opened)

@@ -183,3 +183,9 @@ def test_threads_get_the_same_hits_and_leave_warnings_alone(built, model):
         assert [hits[0][0]["id"] for hits in pool.map(built.search, queries)] == expected
     with pytest.warns(UserWarning, match="empty"):
         model.encode("")
+
+
+def test_a_query_past_the_limit_is_refused(built):
+    for call in (built.search, built.select, lambda query: built.covering_words(query, [])):
+        with pytest.raises(ValueError, match="100,001 characters, and the limit is 100,000"):
+            call("x" * 100_001)

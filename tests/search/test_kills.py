@@ -67,5 +67,5 @@ def test_a_kill_during_migration_loses_nothing(old_folder, last):
         assert len(index) == 3
     index.add("blue sky")
     assert index.ids() == ["a", 7, "007", 3]
-    assert read_manifest(old_folder)["format_version"] == 2
+    assert read_manifest(old_folder)["format_version"] == 3
     assert not part(old_folder, "bases").exists()

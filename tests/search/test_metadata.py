@@ -1,4 +1,6 @@
-from datetime import date, datetime
+import operator
+import random
+from datetime import UTC, date, datetime, timedelta, timezone
 
 import numpy as np
 import pandas as pd
@@ -101,6 +103,7 @@ def test_a_field_that_no_document_has_is_named(index):
         ({"year": {"gt": None}}, "needs a number"),
         ({"year": {"lt": float("inf")}}, "no finite"),
         ({"year": {"lt": 10**400}}, "no finite"),
+        ({"team": {"gt": "x" * 256}}, "more than 255 bytes"),
         ({"year": object()}, "no text, number"),
     ],
 )
@@ -119,3 +122,35 @@ def test_what_could_be_misread_is_read_right_or_refused(tmp_path):
         index.delete({"a": "hr"})
     with pytest.raises(ValueError, match="no \\$or"):
         index.ids({"$or": [{"at": 1}]})
+
+
+def test_times_are_compared_as_python_compares_them(tiny, tmp_path):
+    chance, start = random.Random(0), datetime(2024, 1, 3, tzinfo=UTC)
+
+    def drawn():
+        """A value in one of its forms, and the moment that it means."""
+        moment = start + timedelta(hours=chance.randrange(-24, 25, 12))
+        zoned = moment.astimezone(timezone(timedelta(minutes=chance.choice([-480, 330, 540]))))
+        forms = [zoned, str(zoned), moment.replace(tzinfo=None), f"{moment:%Y-%m-%dT%H:%M}Z"]
+        return chance.choice(forms + [moment.date()] * 2 * (moment.hour == 0)), moment
+
+    values, moments = zip(*(drawn() for _ in range(30)), strict=True)
+    metadata = [{"at": value} for value in values]
+    index = SubspaceIndex.build(tiny, ["cat"] * 30, tmp_path, metadata=metadata)
+    for bound, moment in (drawn() for _ in range(12)):
+        assert index.ids({"at": bound}) == [n for n, at in enumerate(moments) if at == moment]
+        for name, relation in {"gt": "gt", "gte": "ge", "lt": "lt", "lte": "le"}.items():
+            holds = getattr(operator, relation)
+            found = [at.date() for at in moments] if type(bound) is date else moments
+            limit = bound if type(bound) is date else moment
+            expected = [n for n, at in enumerate(found) if holds(at, limit)]
+            assert index.ids({"at": {name: bound}}) == expected
+
+
+def test_a_text_that_is_no_time_is_only_in_a_range_of_texts(tiny, tmp_path):
+    metadata = [{"at": at} for at in ("2024-03-01_report", "2024-13-45", date(2024, 3, 1))]
+    index = SubspaceIndex.build(tiny, ["cat"] * 3, tmp_path, metadata=metadata)
+    assert index.ids({"at": {"gte": date(2024, 1, 1)}}) == [2]
+    assert (
+        index.ids({"at": {"gte": "2024-01-01"}}) == index.ids({"at": {"gt": "2024"}}) == [0, 1, 2]
+    )

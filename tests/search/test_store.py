@@ -1,7 +1,12 @@
 """The folder: its size and indexes, its writers and readers, and what damage does."""
 
+import errno
 import json
+import os
+import pickle
 import random
+import re
+import shutil
 from concurrent.futures import ThreadPoolExecutor
 
 import lancedb
@@ -10,7 +15,7 @@ import pytest
 from st_subspace import SubspaceIndex, SubspaceJohnson
 from st_subspace.search import tidying
 from st_subspace.search.folder import part, read_manifest
-from tests.search.small import assert_holds, files, text
+from tests.search.small import SAVED, assert_holds, files, text
 
 TEXTS = ["red cat", "a dog", "blue sky"]
 
@@ -136,3 +141,88 @@ def test_the_folders_own_encoder_is_checked_and_readable(tiny, tmp_path):
     (encoder / "subspace_johnson.json").unlink()
     with pytest.raises(FileNotFoundError, match=r"has no subspace_johnson\.json"):
         SubspaceIndex.load(tmp_path)
+
+
+@pytest.mark.parametrize("name", ["index-1", "index-2", "index-3"])
+def test_a_folder_without_its_manifest_is_never_built_over(tiny, tmp_path, name):
+    folder = shutil.copytree(SAVED / name, tmp_path / "index")
+    part(folder, "json").unlink()
+    part(folder, "lock").touch()
+    before = files(folder)
+    with pytest.raises(FileExistsError, match=r"subspace_index\.json is missing"):
+        SubspaceIndex.build(tiny, TEXTS, folder)
+    assert files(folder) == before
+
+
+@pytest.mark.parametrize("how", ["vacuum", "clean-up", "later clean-up"])
+def test_deleted_bytes_leave_every_file(tiny, tmp_path, monkeypatch, how):
+    def is_on_disk():
+        return any(b"secret" in content for content in files(part(tmp_path, "tables")).values())
+
+    monkeypatch.setattr(tidying, "_MOST_UNTIDY_WRITES", 2)
+    monkeypatch.setattr(tidying, "VECTOR_INDEX_FROM", 50)
+    monkeypatch.setitem(tidying._COMPACTION, "target_rows_per_fragment", 50)
+    if how == "later clean-up":
+        monkeypatch.setattr(tidying, "_ROWS_FOR_EACH_DELAY", 90)
+    documents = {"secret id": "a secret cat"} | dict.fromkeys(range(99), "red cat")
+    index = SubspaceIndex.build(tiny, documents, tmp_path, metadata={"secret id": {"a": "secret"}})
+    index.delete("secret id")
+    for _ in range({"vacuum": 0, "clean-up": 1, "later clean-up": 3}[how]):
+        assert is_on_disk()
+        index.add("blue sky")
+    if how == "vacuum":
+        assert is_on_disk()
+        index.vacuum()
+    assert not is_on_disk()
+    assert index.ids()[:99] == list(range(99))
+    assert len(index.search("cat", 3, shortlist=3, hybrid=True)[0]) == 3
+    index.delete(index.ids())
+    index.vacuum()
+    assert index.search("cat") == [[]]
+
+
+@pytest.mark.parametrize("pattern", ["data/*.lance", "_indices/*/*.lance", "*.manifest"])
+def test_a_damaged_table_is_named(tiny, tmp_path, pattern):
+    SubspaceIndex.build(tiny, TEXTS, tmp_path)
+    for path in tmp_path.rglob(pattern):
+        path.write_bytes(bytes(path.stat().st_size))
+    index = SubspaceIndex.load(tmp_path, tiny)
+    for call in (lambda: index.search("cat", hybrid=True), lambda: index.upsert({0: "sky"})):
+        with pytest.raises(ValueError, match=f"{re.escape(str(tmp_path))} is damaged"):
+            call()
+
+
+def test_a_disk_without_hard_links_is_named_before_any_encoding(
+    tiny, tmp_path, monkeypatch, encoded
+):
+    def link(*_):
+        raise PermissionError(errno.EPERM, "Operation not permitted")
+
+    monkeypatch.setattr(os, "link", link)
+    with pytest.raises(OSError, match=f"hard link in {re.escape(str(tmp_path))}"):
+        SubspaceIndex.build(tiny, TEXTS, tmp_path)
+    assert encoded == []
+
+
+def test_a_pickle_opens_the_folder_again(tiny, tmp_path):
+    index = SubspaceIndex.build(tiny, TEXTS, tmp_path)
+    pickled = pickle.dumps(index)
+    index.add("cat runs")
+    assert len(pickled) < 1000
+    assert pickle.loads(pickled).search("cat runs", 1)[0][0]["id"] == 3
+
+
+def test_an_encoders_own_code_runs_only_when_it_is_trusted(tiny, tmp_path):
+    SubspaceIndex.build(tiny, TEXTS, tmp_path)
+    encoder = part(tmp_path, "encoder")
+    (encoder / "own_pooling.py").write_text(
+        "from sentence_transformers.sentence_transformer.modules import Pooling\n"
+        "class OwnPooling(Pooling): pass\n"
+    )
+    modules = json.loads((encoder / "modules.json").read_text())
+    modules[1]["type"] = "own_pooling.OwnPooling"
+    (encoder / "modules.json").write_text(json.dumps(modules))
+    with pytest.raises(ValueError, match="trust_remote_code"):
+        SubspaceIndex.load(tmp_path)
+    index = SubspaceIndex.load(tmp_path, trust_remote_code=True)
+    assert pickle.loads(pickle.dumps(index)).search("a dog", 1)[0][0]["id"] == 1
