@@ -94,7 +94,7 @@ def _judgements(path: Path, encoding: str | None, quoted: bool) -> dict[str, dic
     judged: dict[str, dict[str, int]] = {}
     for number, row in Layout("\t", quoted).records(read_lines(path, encoding), 1):
         cells = [cell.strip() for cell in row]
-        if len(cells) == 3 and _GRADE.fullmatch(cells[2]):
+        if len(cells) >= 3 and not any(cells[3:]) and _GRADE.fullmatch(cells[2]):
             judged.setdefault(cells[0], {})[cells[1]] = int(float(cells[2]))
         elif any(cells) and (number > 1 or re.search(r"\d", cells[-1])):  # and not the header
             raise ValueError(

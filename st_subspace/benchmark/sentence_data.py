@@ -1,5 +1,6 @@
 """Scored pairs and rankings, from a folder, a user's file or an mteb task."""
 
+import math
 import re
 import warnings
 from collections.abc import Sequence
@@ -50,6 +51,12 @@ def pairs_of_table(table: Table, columns: Sequence[str] | None) -> ScoredPairs:
     ]
     if len(rows) < 3:
         raise ValueError(f"{table.path} has {len(rows)} pairs. A correlation needs at least 3.")
+    if (
+        not all(rows[-1][:2])
+        and gold[-1] > max(gold[:-1])
+        and math.isclose(gold[-1], sum(gold[:-1]))
+    ):
+        raise ValueError(f"The last row of {table.path} is a total, and not a pair. Delete it.")
     return ScoredPairs(*map(list, zip(*rows, strict=True)))
 
 

@@ -235,5 +235,5 @@ def test_a_document_stays_if_it_only_shares_an_id_or_is_judged_relevant(model, t
 
 
 def test_qrels_may_be_quoted(tmp_path):
-    qrels = '"query-id"\t"corpus-id"\t"score"\r\n"q"\t"""Heroes""_(album)"\t"2"\r\n'
+    qrels = '"query-id"\t"corpus-id"\t"score"\r\n"q"\t"""Heroes""_(album)"\t"2"\t\r\n'
     assert beir(tmp_path, {'"Heroes"_(album)': "a"}, {"q": "b"}, qrels).grades == [{0: 2}]

@@ -207,3 +207,9 @@ def test_search_benchmarks_are_ranked_by_default():
     for task in (mteb.get_task("SciFact"), Rankings([], [], [], "map")):
         assert _default_methods(task) == ("rank", "cosine")
     assert _default_methods(mteb.get_task("STS12")) == ("subspace-johnson", "cosine")
+
+
+def test_a_total_is_not_taken_for_a_pair(tmp_path):
+    (tmp_path / "a.csv").write_text("sentence1,sentence2,score\na,b,1\na,c,2\na,d,3\nTotal,,6\n")
+    with pytest.raises(ValueError, match="is a total"):
+        read_pairs(tmp_path / "a.csv")
