@@ -27,6 +27,7 @@ class Attribute:
     protected: tuple[re.Pattern[str], ...]
     check: MaskedCheck | None
     language_guard: bool
+    one_word_only: bool = False  # a row is left alone where more than one word would change
 
     def __getstate__(self) -> dict[str, Any]:
         """Without the tables, so that use does not change a dataset's fingerprint."""

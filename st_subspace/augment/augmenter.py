@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from st_subspace.augment.rows import RowRewriter, Tags
     from st_subspace.reflection.reflector import Reflector
 
-_ALGORITHM = 3  # raise it when the same options would give other rows, since datasets caches them
+_ALGORITHM = 4  # raise it when the same options would give other rows, since datasets caches them
 _ROWS_AT_ONCE, _CHARACTERS_AT_ONCE = 128, 200_000
 
 
@@ -248,10 +248,11 @@ class ReflectionAugmenter:
             edits_column: The name of a new column that lists each row's edits.
             spans: For each column of character spans, the text column that they point into.
             label_map: For each column of labels, what its values become in a changed row.
+                Antonyms can cancel, so a row in which several would flip is then left alone.
             tags: The columns with an item for each token. The default is the augmenter's, or
                 else the lists that are as long as the tokens in every row.
             source_column: The name of a new column with the id, or else the number, of the row
-                that each row came from.
+                that each row came from. A stream of several shards needs `id_column`.
             id_column: A column of ids, in which each added row gets a new one.
             roles: As in the constructor, whose value is the default. So is `lists`.
         """
@@ -286,6 +287,8 @@ def row_rewriter(
     """An option that is None takes the augmenter's value, or the default."""
     from st_subspace.augment.rows import RowRewriter
 
+    if options.get("label_map"):
+        augmenter = for_label_maps(augmenter)
     return RowRewriter(
         augmenter.rewrite_rows,
         augmenter.columns if columns is None else as_texts(columns, "columns"),
@@ -293,6 +296,16 @@ def row_rewriter(
         reach=_reach(augmenter._reach, roles, lists),
         **{name: value for name, value in options.items() if value is not None},
     )
+
+
+def for_label_maps(augmenter: ReflectionAugmenter) -> ReflectionAugmenter:
+    """A copy that flips an antonym only if it is alone in its row, since two can cancel."""
+    careful = copy.copy(augmenter)
+    careful._attributes = [
+        replace(one, one_word_only=english.flips_opposites(one.grammar, one.source))
+        for one in augmenter._attributes
+    ]
+    return careful
 
 
 def _reach(default: Reach, roles: str | Sequence[str] | None, lists: str | None) -> Reach:

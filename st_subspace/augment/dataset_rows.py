@@ -1,7 +1,8 @@
 """Rewrite a Hugging Face dataset or stream, keeping its features and its format."""
 
+import json
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -11,6 +12,7 @@ import pyarrow as pa
 from st_subspace.augment.arrow_rows import EDIT_FIELDS, EDITS_TYPE, rewrite_table
 from st_subspace.augment.batch import Batch
 from st_subspace.augment.dict_rows import class_names
+from st_subspace.augment.internals import makeup_of
 from st_subspace.augment.rows import RowRewriter
 from st_subspace.augment.survey import Survey
 from st_subspace.encoding.notices import warn_once
@@ -37,8 +39,7 @@ def rewrite_dataset(
 
 def _rewrite(rewriter: RowRewriter, dataset: Any, num_proc: int | None, batch_size: int) -> Any:
     if isinstance(dataset, dict):
-        splits = {k: _rewrite(rewriter, v, num_proc, batch_size) for k, v in dataset.items()}
-        return type(dataset)(splits)
+        return type(dataset)(_rewrite_splits(rewriter, dataset, num_proc, batch_size))
     if isinstance(dataset, datasets.IterableDataset):
         return _rewrite_stream(rewriter, dataset, batch_size)
     if not isinstance(dataset, datasets.Dataset):
@@ -68,12 +69,29 @@ def _rewrite(rewriter: RowRewriter, dataset: Any, num_proc: int | None, batch_si
     )
 
 
+def _rewrite_splits(
+    rewriter: RowRewriter, splits: dict[str, Any], num_proc: int | None, batch_size: int
+) -> Iterator[tuple[str, Any]]:
+    """A new id is free in every split, and each split has its own range of new numbers."""
+    stored = {name: one for name, one in splits.items() if isinstance(one, datasets.Dataset)}
+    ids, column = Survey(), rewriter.id_column
+    for split in stored.values():
+        if column and column in split.features:
+            for table in split.with_format("arrow", [column]).iter(_ROWS_TO_SURVEY):
+                ids.add_ids(Batch.of_table(table).values(column))
+    for name, split in splits.items():
+        yield name, _rewrite(replace(rewriter, survey=ids), split, num_proc, batch_size)
+        if column and name in stored:
+            ids = replace(ids, highest_id=ids.highest_id + len(split) * rewriter.variants)
+
+
 @dataclass(frozen=True)
 class _Step:
     """For `map`, with indices, on Arrow tables or on dicts of lists."""
 
     rewriter: RowRewriter
     class_names: dict[str, list[str]]
+    unparsed: dict[str, Any] = field(default_factory=dict)  # features whose JSON comes as text
 
     def __call__(self, rows: Any, numbers: list[int]) -> Any:
         first = numbers[0] if numbers else 0
@@ -81,7 +99,14 @@ class _Step:
             batch = Batch.of_table(rows, first=first)
             batch = replace(batch, class_names=self.class_names or batch.class_names)
             return rewrite_table(self.rewriter, rows, batch)
-        output = self.rewriter(Batch(rows, self.class_names, first))
+        parsed = {
+            name: [_through_json(cell, feature, json.loads) for cell in rows[name]]
+            for name, feature in self.unparsed.items()
+        }
+        output = self.rewriter(Batch(rows | parsed, self.class_names, first))
+        for _, cells in output:
+            for name in cells.keys() & parsed.keys():
+                cells[name] = _through_json(cells[name], self.unparsed[name], json.dumps)
         result = {
             name: [cells.get(name, column[source]) for source, cells in output]
             for name, column in rows.items()
@@ -91,7 +116,34 @@ class _Step:
         return result
 
 
+def _unparsed(features: Any) -> dict[str, Any]:
+    return {name: kind for name, kind in (features or {}).items() if _has_unparsed_json(kind)}
+
+
+def _has_unparsed_json(feature: Any) -> bool:
+    if isinstance(feature, dict):
+        return any(map(_has_unparsed_json, feature.values()))
+    if hasattr(feature, "feature"):
+        return _has_unparsed_json(feature.feature)
+    return isinstance(feature, datasets.Json) and not feature.decode
+
+
+def _through_json(cell: Any, feature: Any, convert: Callable[[Any], Any]) -> Any:
+    if cell is None or not _has_unparsed_json(feature):
+        return cell
+    if isinstance(feature, dict):
+        return {key: _through_json(item, feature[key], convert) for key, item in cell.items()}
+    if hasattr(feature, "feature"):
+        return [_through_json(item, feature.feature, convert) for item in cell]
+    return convert(cell)
+
+
 def _rewrite_stream(rewriter: RowRewriter, stream: Any, batch_size: int) -> Any:
+    if rewriter.source_column and not rewriter.id_column and stream.num_shards > 1:
+        raise ValueError(
+            f"This stream's {stream.num_shards} shards may be read apart, as by workers, so its "
+            "rows have no fixed numbers. Give source_column an id_column, or use a Dataset."
+        )
     # A stream may not bear a second reading, so it is surveyed as it goes, in large batches.
     rewriter = replace(rewriter, survey=Survey(), trusts_one_row=True)
     if batch_size and rewriter.tags is None and _may_have_tokens(rewriter, stream.features):
@@ -99,18 +151,20 @@ def _rewrite_stream(rewriter: RowRewriter, stream: Any, batch_size: int) -> Any:
     features = _new_features(rewriter, stream) if stream.features else None
     step = _Step(rewriter, class_names(stream.features))
     options = {"batched": True, "batch_size": batch_size, "with_indices": True}
-    # datasets has no public way to ask a stream for its format, or for what it is made of.
-    source, formatting = stream._ex_iterable, stream._formatting
-    if source.iter_arrow:
+    makeup = makeup_of(stream)
+    if makeup.is_arrow:
         result = stream.with_format("arrow").map(step, features=features, **options)
-    elif features and not source.is_typed:  # decoding waits until the new rows are read
-        result = stream.with_format(None).decode(False).map(step, **options).cast(features)
+    elif features and not makeup.is_decoded:  # decoding waits until the new rows are read
+        encoded = stream.with_format(None).decode(False)
+        step = replace(step, unparsed=_unparsed(encoded.features))
+        result = encoded.map(step, **options).cast(features)
     else:
+        step = replace(step, unparsed=_unparsed(stream.features))
         result = stream.with_format(None).map(step, features=features, **options)
-    if not source.iter_arrow and formatting and formatting.is_table and rewriter.edits_column:
+    if not makeup.is_arrow and makeup.shows_tables and rewriter.edits_column:
         declare = partial(_declare_edits, name=rewriter.edits_column)
         result = result.with_format("arrow").map(declare, features=features)
-    return result.with_format(formatting and formatting.format_type)
+    return result.with_format(makeup.format)
 
 
 def _declare_edits(row: pa.Table, name: str) -> pa.Table:

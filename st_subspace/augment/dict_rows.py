@@ -5,12 +5,11 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from datasets.formatting.formatting import LazyDict, LazyRow
-
-from st_subspace.augment.batch import Batch, is_sequence
+from st_subspace.augment.batch import Batch, as_python, is_sequence
+from st_subspace.augment.internals import StoredIfChanged, lazy_rows
 from st_subspace.augment.nested import is_message
 from st_subspace.augment.rows import RowRewriter
-from st_subspace.augment.survey import are_entity_tags
+from st_subspace.augment.survey import are_entity_tags, is_name_of_tags
 
 
 def class_names(features: Mapping[str, Any] | None) -> dict[str, list[str]]:
@@ -21,10 +20,12 @@ def class_names(features: Mapping[str, Any] | None) -> dict[str, list[str]]:
 
 def rewrite_in_place(rewriter: RowRewriter, given: Mapping[str, Any]) -> Mapping[str, Any]:
     rewriter = rewriter.within(given.keys())
-    if isinstance(given, LazyDict):
-        return _rewrite_lazy(rewriter, given)
+    if lazy := lazy_rows(given):
+        batch = Batch(lazy.columns, class_names(lazy.features))
+        return given | _changes(rewriter, batch, lazy.is_row)  # type: ignore[operator]
     if len(given) == 1:  # a transform is given each column alone when that is all that is read
         if given.keys().isdisjoint(rewriter.columns):
+            _refuse_follower(rewriter, *next(iter(given.items())))
             warnings.warn(
                 f"Nothing was rewritten: the augmenter was given only {next(iter(given))!r}, "
                 f"without {list(rewriter.columns)}. Read whole rows, or set columns=[...].",
@@ -36,18 +37,20 @@ def rewrite_in_place(rewriter: RowRewriter, given: Mapping[str, Any]) -> Mapping
     is_row = _is_row(rewriter, given)
     columns = {name: [cell] for name, cell in given.items()} if is_row else given
     changes = _changes(rewriter, Batch(columns, hides_features=True), is_row)
-    return _Formatted(given, changes) if _has_arrays(given) else {**given, **changes}
+    return StoredIfChanged(given, changes) if _has_arrays(given) else {**given, **changes}
 
 
-def _rewrite_lazy(rewriter: RowRewriter, given: LazyDict) -> Mapping[str, Any]:
-    """Reading a lazy column would decode it, and make `map` encode it again."""
-    is_row, columns = isinstance(given, LazyRow), {}
-    for name in given:
-        if name in given.keys_to_format:
-            columns[name] = given.pa_table[name]
-        else:  # the caller has read or set it
-            columns[name] = [given[name]] if is_row else given[name]
-    return given | _changes(rewriter, Batch(columns, class_names(given.formatter.features)), is_row)
+def _refuse_follower(rewriter: RowRewriter, name: str, cells: Any) -> None:
+    """Read without their text, tags and answers would be those of the old text."""
+    follows = name in (rewriter.tags or ()) or name in rewriter.answers([name])
+    if rewriter.tags is None and is_sequence(cells):
+        lists = [as_python(cell) for cell in cells if is_sequence(cell)]
+        follows |= any(is_name_of_tags(name) or are_entity_tags(one) for one in lists)
+    if follows:
+        raise ValueError(
+            f"{name!r} follows the edits to {list(rewriter.columns)}, so it cannot be read alone. "
+            "Read whole rows, or use augment_dataset."
+        )
 
 
 def _changes(rewriter: RowRewriter, batch: Batch, is_row: bool) -> dict[str, Any]:
@@ -80,14 +83,3 @@ def _has_arrays(value: Any) -> bool:
     if isinstance(value, list):
         return any(map(_has_arrays, value[:1]))
     return hasattr(value, "dtype")
-
-
-class _Formatted(LazyDict):
-    """All the columns, of which `map` stores only the changed: a format may round the others."""
-
-    def __init__(self, given: Mapping[str, Any], changes: dict[str, Any]) -> None:
-        self.data = {**given, **changes}
-        self.keys_to_format = given.keys() - changes.keys()
-
-    def format(self, key: str) -> Any:
-        return self.data[key]

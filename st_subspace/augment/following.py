@@ -1,9 +1,10 @@
 """Move a row's annotations along with the edits to its text."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import accumulate, pairwise
 from typing import Any
 
+from st_subspace.augment import english
 from st_subspace.augment.edits import Rewrite
 
 _SPAN_KEYS = (
@@ -151,7 +152,7 @@ def follow_tags(
     for place, added in origins:
         tag = named[place]
         if added:
-            tag = "O" if is_bio else next((name for name in ("DT", "DET") if name in known), tag)
+            tag = "O" if is_bio else _tag_of_article(tag, known)
         elif is_bio and isinstance(tag, str) and tag.startswith(("B-", "I-")):
             if place == last:
                 tag = "I" + tag[1:]
@@ -166,6 +167,29 @@ def follow_tags(
         return result
     pairs = zip(result, origins, strict=True)
     return [names.index(tag) if tag in names else tags[place] for tag, (place, _) in pairs]
+
+
+def _tag_of_article(noun_tag: Any, known: Sequence[str]) -> Any:
+    """The tag set shows in the tag of the word that follows, if the row has no other article."""
+    if noun_tag in ("NN", "NNS", "NNP", "NNPS", "JJ", "RB"):
+        return "DT"
+    if noun_tag in ("NOUN", "PROPN", "ADJ", "ADV"):
+        return "DET"
+    return next((name for name in ("DT", "DET") if name in known), noun_tag)
+
+
+def revise_tags(
+    tags: Sequence[Any], column: str, words: Iterable[tuple[str, str]], names: Sequence[str] | None
+) -> list[Any]:
+    """The tags that describe a word itself, for each token's old and new word."""
+    result = []
+    for tag, (old, new) in zip(tags, words, strict=True):
+        if names and isinstance(tag, int) and tag >= 0:
+            name = english.revised(names[tag], column, old, new)
+            result.append(names.index(name) if name != names[tag] and name in names else tag)
+        else:
+            result.append(english.revised(tag, column, old, new))
+    return result
 
 
 def _with_end(tag: Any, following: Any, ends: Mapping[str, str]) -> Any:

@@ -116,12 +116,16 @@ def _roles_in(value: Any) -> Iterator[str]:
             yield from _roles_in(item)
 
 
-def replaced(value: Any, location: Location, new: Any) -> Any:
-    """A copy of the lists and structs on the way, so that the original row stays as it is."""
-    if not location:
-        return new
+def replaced(value: Any, news: Mapping[Location, Any]) -> Any:
+    """Each list and struct on the way is copied once, and the original row stays as it is."""
+    if () in news:
+        return news[()]
+    inside: dict[str | int, dict[Location, Any]] = {}
+    for location, new in news.items():
+        inside.setdefault(location[0], {})[location[1:]] = new
     copy: Any = dict(value) if isinstance(value, Mapping) else list(value)
-    copy[location[0]] = replaced(value[location[0]], location[1:], new)
+    for key, own in inside.items():
+        copy[key] = replaced(value[key], own)
     return copy
 
 

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache, partial
 from itertools import chain
 from typing import Any, NamedTuple
 
 from st_subspace.augment.batch import Batch
-from st_subspace.augment.cells import is_nan, rewritten, text_of
+from st_subspace.augment.cells import NewCell, is_nan, rewritten, text_of
 from st_subspace.augment.edits import Rewrite
 from st_subspace.augment.following import (
     are_answers,
@@ -14,8 +15,10 @@ from st_subspace.augment.following import (
     follow_label,
     follow_spans,
     follow_tags,
+    revise_tags,
 )
 from st_subspace.augment.nested import Location, Path, Reach, replaced, require_path, split_columns
+from st_subspace.augment.positions import columns_of_positions
 from st_subspace.augment.survey import Survey
 from st_subspace.encoding.notices import FirstBatch
 from st_subspace.texts import check_columns
@@ -81,7 +84,8 @@ class RowRewriter:
 
     def surveyed(self, batches: Iterable[Batch]) -> "RowRewriter":
         """A rewriter that has seen all the rows first, so that no batch size changes its result."""
-        rewriter = replace(self, survey=Survey(complete=True), trusts_one_row=True)
+        survey = replace(self.survey, complete=True, alignments={})  # other splits' ids stay taken
+        rewriter = replace(self, survey=survey, trusts_one_row=True)
         for batch in batches:
             rewriter.within(batch.columns)._observe(batch)
         return rewriter
@@ -97,7 +101,7 @@ class RowRewriter:
             raise ValueError("These rows have no numbers, so source_column needs an id_column.")
         tags = self.survey.tags(self.tags)
         names = [*self.columns, *self.spans, *(self.tags or tags), *self.label_map]
-        answers = self._answers(batch)
+        answers = self.answers(batch.columns)
         names += answers
         names += [self.id_column] if self.id_column else []
         opened = {name: batch.values(name) for name in names}
@@ -111,12 +115,16 @@ class RowRewriter:
         }
         with self.notice.warns():
             rewrites = self.rewrite_texts(texts, self.variants)
+        positions = cache(partial(columns_of_positions, batch, tags=tags))
         output = []
         for n, versions in enumerate(rewrites):
             edited = (version for version in versions if any(new.edits for new in version))
             try:
                 placed = (zip(found[n], version, strict=True) for version in edited)
-                changed = [self._changed(rows[n], v, answers, tags, labels, batch) for v in placed]
+                changed = [
+                    self._changed(rows[n], v, answers, tags, labels, positions, batch)
+                    for v in placed
+                ]
                 output += [OutputRow(n, cells) for cells in self._rows(rows[n], changed, batch, n)]
             except ValueError as error:
                 raise ValueError(f"{batch.place(n)}: {error}") from None
@@ -149,10 +157,10 @@ class RowRewriter:
         if self.id_column:
             self.survey.add_ids(batch.values(self.id_column))
 
-    def _answers(self, batch: Batch) -> dict[str, str]:
+    def answers(self, present: Iterable[str]) -> dict[str, str]:
         """SQuAD's column of answers with its column of text, in any letter case."""
         contexts = [name for name in self.columns if name.lower() == "context"]
-        answers = [name for name in batch.columns if name.lower() == "answers"]
+        answers = [name for name in present if name.lower() == "answers"]
         return {name: contexts[0] for name in answers if contexts and name not in self.columns}
 
     def _texts(self, row: Cells, place: str) -> list[_Text]:
@@ -192,6 +200,7 @@ class RowRewriter:
         answers: Mapping[str, str],
         tags: Mapping[str, str],
         labels: Mapping[str, Mapping[Any, Any]],
+        positions: Callable[[str], list[str]],
         batch: Batch,
     ) -> Cells:
         new: Cells = {}
@@ -201,26 +210,46 @@ class RowRewriter:
         row, edits = row | new, []
         spans = {name: text for name, text in answers.items() if are_answers(row[name])}
         spans |= self.spans
+        texts: dict[str, dict[Location, Any]] = {}
         for (column, location, value, text), rewrite in version:
             if not rewrite.edits:
                 continue
             where = ".".join([column, *map(str, location)])
             edits += [{"column": where, **edit._asdict()} for edit in rewrite.edits]
             value, origins = rewritten(value, rewrite)
-            new[column] = replaced(new.get(column, row[column]), location, value)
+            texts.setdefault(column, {})[location] = value
+            if origins and not location and (stale := positions(column)):
+                raise ValueError(  # only a parser could say what a new token depends on
+                    f"an edit adds or removes tokens, so the places in {stale[0]!r} would be "
+                    "wrong. Remove that column, and parse the new rows again."
+                )
             if location and (column in spans.values() or (origins and column in tags.values())):
                 raise ValueError(f"spans and tags cannot follow {where!r}. Flatten that column.")
             for name in spans:
                 if spans[name] == column and row[name] is not None:
                     new[name] = follow_spans(row[name], text, rewrite)
             for name in tags:
-                if origins and tags[name] == column and row[name]:
-                    names = self._tag_names(row, name, column, batch)
-                    new[name] = follow_tags(row[name], origins, names)
+                if tags[name] == column and row[name] and not location:
+                    followed = self._tags(row, name, column, NewCell(value, origins), batch)
+                    new |= {name: followed} if followed != row[name] else {}
+        new |= {column: replaced(row[column], news) for column, news in texts.items()}
         return new | ({self.edits_column: edits} if self.edits_column else {})
 
-    def _tag_names(self, row: Cells, name: str, tokens: str, batch: Batch) -> Sequence[str] | None:
-        """The names of the tags in column `name`, once it is sure that they can follow."""
+    def _tags(self, row: Cells, name: str, tokens: str, new: NewCell, batch: Batch) -> Any:
+        """Column `name` for the `new` tokens."""
+        tags, old = row[name], row[tokens]
+        names = self.tags.get(name) if isinstance(self.tags, Mapping) else None
+        names = names or batch.class_names.get(name)
+        if new.origins:
+            self._check_tags(row, name, tokens, batch)
+            tags = follow_tags(tags, new.origins, names)
+            old = [old[place] for place, _ in new.origins]
+        if not (isinstance(old, list) and isinstance(tags, list)) or len(tags) != len(old):
+            return tags
+        return revise_tags(tags, name, zip(old, new.value, strict=True), names)
+
+    def _check_tags(self, row: Cells, name: str, tokens: str, batch: Batch) -> None:
+        """Refuse unless it is sure that column `name` can follow tokens that come or go."""
         if not isinstance(row[name], list) or len(row[name]) != len(row[tokens]):
             raise ValueError(f"{name!r} does not have one tag for each of {tokens!r}. Correct it.")
         is_guess = self.tags is None and not self.trusts_one_row
@@ -229,11 +258,9 @@ class RowRewriter:
                 f"one row cannot show whether {name!r} holds tags. Give the augmenter "
                 f"tags=[{name!r}] or tags=[], or use augment_dataset."
             )
-        if isinstance(self.tags, Mapping) and name in self.tags:
-            return self.tags[name] or batch.class_names.get(name)
-        if batch.hides_features and isinstance(row[name][0], int):
+        is_told = isinstance(self.tags, Mapping) and name in self.tags
+        if batch.hides_features and isinstance(row[name][0], int) and not is_told:
             raise ValueError(
                 f"the names of the tags in {name!r} cannot be seen from here. Use augment_dataset, "
                 f"or give the augmenter tags={{{name!r}: names}}, with None if they have no names."
             )
-        return batch.class_names.get(name)

@@ -1,7 +1,7 @@
 """Which of a row's possible changes are made, within the user's limits."""
 
 import random
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from itertools import combinations
 
@@ -20,16 +20,20 @@ def selections(
     takes_all = probability == 1 and max_edits is None
     if takes_all:
         yield None
-    generator, sizes = make_random(), [Counter(c.key for c in found) for found in changes]
-    keys = sorted(set().union(*sizes))
+    sizes: dict[str, Counter[int]] = defaultdict(Counter)  # a key's changes in each text
+    for text, found in enumerate(changes):
+        for change in found:
+            sizes[change.key][text] += 1
+    generator, keys = make_random(), sorted(sizes)
 
     def within_limit(wanted: Sequence[str]) -> set[str]:
-        chosen, used = set(), [0] * len(sizes)
+        if max_edits is None:
+            return set(wanted)
+        chosen, used = set(), Counter[int]()
         for key in wanted:
-            more = [count + size[key] for count, size in zip(used, sizes, strict=True)]
-            if max_edits is None or max(more) <= max_edits:
+            if all(used[text] + count <= max_edits for text, count in sizes[key].items()):
                 chosen.add(key)
-                used = more
+                used.update(sizes[key])
         return chosen
 
     def drawn(probability: float) -> set[str]:

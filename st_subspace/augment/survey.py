@@ -17,6 +17,10 @@ def are_entity_tags(tags: Collection[Any]) -> bool:
     return len(tags) > 0 and all(isinstance(t, str) and _ENTITY_TAG.fullmatch(t) for t in tags)
 
 
+def is_name_of_tags(column: str) -> bool:
+    return bool(_USUAL_TAG_NAME.fullmatch(column))
+
+
 @dataclass
 class Alignment:
     """How a list column compares with a column of tokens, in the rows that have both."""
@@ -75,7 +79,7 @@ class Survey:
     def rests_on_one_row(self, name: str, tokens: str) -> bool:
         """Whether nothing but one row's length says that `name` holds tags."""
         seen = self.alignments[name][tokens]
-        return seen.rows == 1 and not (seen.entities or _USUAL_TAG_NAME.fullmatch(name))
+        return seen.rows == 1 and not (seen.entities or is_name_of_tags(name))
 
     def new_id(self, old: Any, version: int, number: int) -> Any:
         """The id of a row's added `version`. `number` differs for every added row."""

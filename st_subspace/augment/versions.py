@@ -1,6 +1,7 @@
 """A row's versions: the changes that are selected, for one attribute after another."""
 
 import random
+import warnings
 from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 
@@ -11,6 +12,10 @@ from st_subspace.augment.selection import selections
 
 Version = list[Rewrite]  # for each text of a row
 _MOST_TRIES = 20_000
+_MAY_CANCEL = (
+    "Two antonyms can cancel, so under a label map no row has several flipped at once. To flip "
+    "one in each text, pass max_edits=1 or --max-edits 1, and check a sample."
+)
 
 
 def row_versions(
@@ -51,10 +56,16 @@ def _selected(
         yield [Rewrite(text, []) for text in texts]
         return
     limits = attribute.probability, attribute.max_edits
-    for keys in selections(changes, *limits, lambda: random.Random(ascii(seed))):
+    for tried, keys in enumerate(selections(changes, *limits, lambda: random.Random(ascii(seed)))):
+        made = [[c for c in found if keys is None or c.key in keys] for found in changes]
+        if attribute.one_word_only and sum(map(len, made)) > 1:
+            if tried:
+                continue
+            warnings.warn(_MAY_CANCEL, stacklevel=1)
+            made = [[] for _ in texts]
         yield [
-            Rewrite.of(text, [e for c in found if keys is None or c.key in keys for e in c.edits])
-            for text, found in zip(texts, changes, strict=True)
+            Rewrite.of(text, [edit for change in found for edit in change.edits])
+            for text, found in zip(texts, made, strict=True)
         ]
 
 

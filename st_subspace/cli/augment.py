@@ -84,6 +84,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
+    from st_subspace.augment.augmenter import for_label_maps
     from st_subspace.augment.nested import Reach
     from st_subspace.augment.rows import RowRewriter
     from st_subspace.cli.augment_table import table_job
@@ -108,8 +109,11 @@ def run(options: Namespace) -> None:
         job: Callable[[], None] = partial(_rewrite_lines, rewriter, options)
     else:
         job = table_job(rewriter, options)
+        _check_pandas_index(options)
     # Only now, since a fitted attribute takes seconds to open.
     augmenter: ReflectionAugmenter = make_augmenter(options)
+    if options.label_map:
+        augmenter = for_label_maps(augmenter)
     with warn_once():
         job()
     if options.file:
@@ -125,6 +129,27 @@ def _check_lines(options: Namespace) -> None:
         raise ValueError("Plain texts have no columns, and are written to a .txt file.")
     if options.file and not options.file.is_fifo():
         require_file(options.file)
+
+
+def _check_pandas_index(options: Namespace) -> None:
+    """pandas saves an evenly spaced index as a note, which fits only the same rows in Parquet."""
+    from st_subspace.files.tables import format_of
+
+    keeps_rows = not (options.keep_original or options.drop_unchanged or options.variants > 1)
+    keeps_format = options.output and format_of(options.output) == "parquet"
+    if format_of(options.file) != "parquet" or (keeps_rows and keeps_format):
+        return
+    table = shared.open_table(options.file, options, ())
+    notes = (table.schema and table.schema.pandas_metadata) or {}
+    for index in (one for one in notes.get("index_columns", ()) if isinstance(one, dict)):
+        # A note of another length is left over from other rows, and pandas ignores it too.
+        labels = range(index["start"], index["stop"], index["step"])
+        is_named = index["name"] is not None and str(index["name"]) not in table.titles
+        if len(labels) == table.length and (is_named or labels != range(table.length)):
+            raise ValueError(
+                f"{options.file} has a pandas RangeIndex that is not stored as a column, and would "
+                "be lost. Save the file with to_parquet(..., index=True)."
+            )
 
 
 def _rewrite_lines(rewriter: "RowRewriter", options: Namespace) -> None:

@@ -4,9 +4,10 @@ import json
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from datasets import Dataset
+from datasets import Dataset, Features, IterableDataset, Json, List, Value
 
 from st_subspace import ReflectionAugmenter
+from st_subspace.augment.nested import replaced
 
 CALL = {"name": "find", "arguments": "the king and his crown"}
 
@@ -93,6 +94,47 @@ def test_a_preference_row_flips_as_a_whole():
     flipped = [new == row(n, "queen") for n, new in enumerate(found)]
     assert 0 < sum(flipped) < 20
     assert all(flipped[n] or new == rows[n] for n, new in enumerate(found))
+
+
+@pytest.mark.parametrize(
+    "kind", [Json(), List(Json()), List({"role": Value("string"), "content": Json()})]
+)
+@pytest.mark.parametrize("origin", ["generator", "dataset", "mapped", "undecoded"])
+def test_a_streams_json_flips(origin, kind):
+    def row(word):
+        parts = [{"type": "text", "text": f"{word} won."}]
+        return {"messages": [{"role": "user", "content": parts}], "other": {"he": [1, "2"]}}
+
+    features = Features(messages=kind, other=Json())
+    stream = IterableDataset.from_generator(lambda: iter([row("He")]), features)
+    source = {
+        "generator": stream,
+        "dataset": Dataset.from_list([row("He")], features).to_iterable_dataset(),
+        "mapped": stream.map(lambda one: one, features=features),
+        "undecoded": stream.decode(False),
+    }[origin]
+    augmenter = ReflectionAugmenter(columns="messages")
+    result = augmenter.augment_dataset(source, keep_original=True)
+    assert list(result.cast(features)) == [row("He"), row("She")]
+    if origin != "undecoded":
+        assert list(source.map(augmenter)) == [row("She")]
+
+
+def test_a_conversation_is_copied_once_however_many_messages_change():
+    class Messages(list):
+        passes = 0
+
+        def __iter__(self):
+            Messages.passes += 1
+            return super().__iter__()
+
+    old = Messages({"content": "he"} for _ in range(50))
+    new = replaced({"a": old}, {("a", n, "content"): "she" for n in range(50)})
+    assert (new, Messages.passes, old[0]) == (
+        {"a": [{"content": "she"}] * 50},
+        1,
+        {"content": "he"},
+    )
 
 
 def test_a_list_may_hold_texts():

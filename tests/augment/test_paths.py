@@ -155,6 +155,20 @@ def test_tags_through_map(batched):
     assert list(rows.with_transform(with_names)) == MOVED
 
 
+def test_a_transform_never_gives_the_old_texts_labels():
+    rows = Dataset.from_list(named(PLACES)).rename_column("ner", "y")
+    told = ReflectionAugmenter("capital", columns="tokens", tags="topics")
+    squad = Dataset.from_list([{"context": "He won.", "answers": {"answer_start": [3]}}])
+    for source, augmenter, name in [
+        (rows, CAPITAL, "y"),
+        (Dataset.from_list(PLACES), CAPITAL, "ner"),
+        (rows, told, "topics"),
+        (squad, ReflectionAugmenter(columns="context"), "answers"),
+    ]:
+        with pytest.raises(ValueError, match=f"'{name}' follows the edits"):
+            source.with_transform(augmenter).select_columns(name)[0]
+
+
 def test_a_row_of_tokens_is_not_a_batch_of_texts():
     augmenter = ReflectionAugmenter("capital")
     row = augmenter({"text": ["in", "Wellington"], "tags": ["O", "B-LOC"]})

@@ -2,6 +2,7 @@ import subprocess
 import sys
 from functools import partial
 
+import pandas as pd
 import pytest
 from datasets import ClassLabel, Dataset, DatasetDict, Features, Json, List, Value
 
@@ -155,6 +156,50 @@ def test_ids_are_unique_and_sources_are_named():
         assert [row["from"] for row in augment(source, source_column="from")] == [0, 1, 1]
     with pytest.raises(ValueError, match="Row 1: no new id"):
         list(augment(rows.to_iterable_dataset(), id_column="n"))
+
+
+@pytest.mark.parametrize("ids", [[0, 1, 2, 3], ["a", "b", "a-aug1", "c"]])
+def test_new_ids_are_free_in_every_split(ids):
+    rows = Dataset.from_dict({"id": ids, "text": ["He met a king."] * 4})
+    splits = DatasetDict(train=rows.select([0, 1]), dev=rows.select([2]), test=rows.select([3]))
+    result = ReflectionAugmenter().augment_dataset(splits, None, True, variants=2, id_column="id")
+    found = [one for split in result.values() for one in split["id"]]
+    assert (len(set(found)), found[::3]) == (12, ids)
+
+
+def test_shards_name_their_sources_by_id_alone():
+    rows = Dataset.from_dict({"id": list("abcd"), "text": ["He won."] * 4})
+    augment = partial(ReflectionAugmenter().augment_dataset, rows.to_iterable_dataset(2))
+    with pytest.raises(ValueError, match=r"2 shards .* id_column"):
+        augment(source_column="from")
+    result = augment(source_column="from", id_column="id")
+    assert [row["from"] for n in (0, 1) for row in result.shard(2, n)] == list("abcd")
+
+
+@pytest.mark.parametrize(
+    ("index", "flags", "output", "is_lost"),
+    [
+        (pd.RangeIndex(100, 102), ["--keep-original"], "out.parquet", True),
+        (pd.RangeIndex(2, name="id"), ["--drop-unchanged"], "out.parquet", True),
+        (pd.RangeIndex(0, 4, 2), [], "out.jsonl", True),
+        (pd.RangeIndex(100, 102, name="id"), [], "out.parquet", False),
+        (pd.RangeIndex(2), ["--drop-unchanged"], "out.parquet", False),
+    ],
+)
+def test_a_pandas_index_is_never_lost(command, tmp_path, index, flags, output, is_lost):
+    frame = pd.DataFrame({"text": ["He won.", "She won."]}, index)
+    source, output = tmp_path / "in.parquet", tmp_path / output
+    arguments = "augment", "--file", source, "--output", output, *flags
+    frame.to_parquet(source)
+    code, _, errors = command(*arguments)
+    assert (code != 0, "index=True" in errors, not output.exists()) == (is_lost,) * 3
+    if is_lost:
+        frame.to_parquet(source, index=True)
+        assert command(*arguments)[0] == 0
+    if output.suffix == ".parquet":
+        assert list(pd.read_parquet(output).index.unique()) == list(index)
+    else:
+        assert list(pd.read_json(output, lines=True).iloc[:, 1]) == list(index)
 
 
 def test_added_columns_show_under_a_format(reviews):

@@ -4,7 +4,22 @@ The word lists in this folder are model-labelled. When a rule is in doubt, it as
 language model if there is one, and otherwise leaves the word.
 """
 
-from st_subspace.augment.english.grammars import GRAMMARS, NAME_MODES, English, rules_for
+from st_subspace.augment.english.annotations import revised
+from st_subspace.augment.english.grammars import (
+    GRAMMARS,
+    NAME_MODES,
+    English,
+    flips_opposites,
+    rules_for,
+)
 from st_subspace.augment.english.language import is_foreign
 
-__all__ = ["GRAMMARS", "NAME_MODES", "English", "is_foreign", "rules_for"]
+__all__ = [
+    "GRAMMARS",
+    "NAME_MODES",
+    "English",
+    "flips_opposites",
+    "is_foreign",
+    "revised",
+    "rules_for",
+]

@@ -17,9 +17,9 @@ from st_subspace.augment.english import (
     referents,
 )
 from st_subspace.augment.english.sentence import Sentence
-from st_subspace.augment.grammar import RowChanges
+from st_subspace.augment.grammar import Grammar, RowChanges
 from st_subspace.augment.listed import ListedTable
-from st_subspace.augment.pairs import Entry, PairTable, ReflectorTable
+from st_subspace.augment.pairs import Entry, PairTable, ReflectorTable, builtin_table
 
 GRAMMARS: dict[str, Callable[[Sentence, int, int, Entry], Choice]] = {
     "gender": gender.rule,
@@ -92,6 +92,20 @@ def rules_for(source: str | PairTable) -> str:
         if sum(source.entries[word].partner.lower() == pairs[word] for word in known) >= 2:
             return name
     return "plain"
+
+
+def flips_opposites(grammar: Grammar, source: str | PairTable) -> bool:
+    """Whether these are antonyms: the built-in, or a user's pairs that list one of its own."""
+    if isinstance(source, str):
+        return source == "antonym"
+    if isinstance(grammar, English) and grammar.rules == "antonym":
+        return True
+    for entry in builtin_table("antonym").entries.values():
+        word, partner = entry.word.removeprefix("to "), entry.partner.removeprefix("to ")
+        own = source.entries.get(word)
+        if own and own.source != "mirror" and own.partner.lower() == partner:
+            return True
+    return False
 
 
 def _agreed(row: Sequence[Sentence], changes: RowChanges) -> RowChanges:
