@@ -38,6 +38,7 @@ class Survey:
     alignments: dict[str, dict[str, Alignment]] = field(default_factory=dict)
     id_marker: str = "-aug"
     highest_id: int = -1
+    has_marked: bool = False  # a stream has given out new ids, so the marker is settled
 
     def add_lists(self, batch: Batch, texts: Sequence[str], others: Iterable[str]) -> None:
         counts = {name: batch.lengths(name) for name in texts}
@@ -64,8 +65,15 @@ class Survey:
         for value in ids:
             if isinstance(value, int):
                 self.highest_id = max(self.highest_id, value)
-            while isinstance(value, str) and self.id_marker in value:  # augmented before
+            if not isinstance(value, str):
+                continue
+            while not self.has_marked and self.id_marker in value:  # augmented before
                 self.id_marker += "-aug"
+            if self.id_marker in value and value.rpartition(self.id_marker)[2].isdigit():
+                raise ValueError(
+                    f"The id {value!r:.60} may have been given to a new row already. Use a Dataset "
+                    "or a file, whose ids are all read first."
+                )
 
     def tags(self, declared: Collection[str] | None) -> dict[str, str]:
         """For each column of tags, its column of tokens."""
@@ -84,6 +92,7 @@ class Survey:
     def new_id(self, old: Any, version: int, number: int) -> Any:
         """The id of a row's added `version`. `number` differs for every added row."""
         if isinstance(old, str):
+            self.has_marked = not self.complete
             return f"{old}{self.id_marker}{version}"
         if isinstance(old, int) and self.complete:
             return self.highest_id + 1 + number

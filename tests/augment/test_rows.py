@@ -167,6 +167,14 @@ def test_new_ids_are_free_in_every_split(ids):
     assert (len(set(found)), found[::3]) == (12, ids)
 
 
+def test_a_stream_refuses_an_id_that_it_may_have_given_out():
+    rows = Dataset.from_dict({"id": ["a", "a-aug1"], "text": ["He won."] * 2}).to_iterable_dataset()
+    augment = partial(ReflectionAugmenter().augment_dataset, rows, None, True, id_column="id")
+    assert len({row["id"] for row in augment()}) == 4
+    with pytest.raises(ValueError, match="'a-aug1' may have been given"):
+        list(augment(batch_size=1))
+
+
 def test_shards_name_their_sources_by_id_alone():
     rows = Dataset.from_dict({"id": list("abcd"), "text": ["He won."] * 4})
     augment = partial(ReflectionAugmenter().augment_dataset, rows.to_iterable_dataset(2))
