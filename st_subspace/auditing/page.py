@@ -6,10 +6,10 @@ from st_subspace.auditing import wording
 from st_subspace.auditing.effects import Example
 from st_subspace.auditing.findings import Findings
 from st_subspace.auditing.plot import plot
+from st_subspace.display import html_page
 from st_subspace.texts import without_broken_characters
 
 _PAIRS, _EXAMPLES = 15, 20
-_POLICY = "default-src 'none'; style-src 'unsafe-inline'"
 # Each rule names our own element, so that a notebook's other cells keep their look.
 _STYLE = """
 .st-audit{font:16px/1.5 system-ui,sans-serif;max-width:48em;margin:auto;padding:1em;color:#111;
@@ -32,11 +32,7 @@ _SHARED = "A text counts for every pair in it, so a pair may owe its place to it
 
 
 def page(findings: Findings) -> str:
-    return (
-        '<!doctype html><html lang="en"><meta charset="utf-8"><title>Audit</title>'
-        '<meta name="viewport" content="width=device-width,initial-scale=1">'
-        f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">{body(findings)}</html>'
-    )
+    return html_page("Audit", body(findings))
 
 
 def body(findings: Findings) -> str:

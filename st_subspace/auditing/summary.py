@@ -1,15 +1,12 @@
 """A report as a few lines of plain text."""
 
-import re
-
 from st_subspace.auditing import wording
 from st_subspace.auditing.effects import Example
 from st_subspace.auditing.findings import Findings
+from st_subspace.display import printable
 
 _PAIRS, _EXAMPLES = 5, 3
 _CONTEXT, _WIDTH = 40, 300  # the characters shown on each side of an edit, and of a whole text
-# `str.isprintable` would also reject the spaces and joiners that many scripts and emoji need.
-_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def summary(findings: Findings) -> str:
@@ -19,7 +16,7 @@ def summary(findings: Findings) -> str:
         _aligned(wording.pair_table(findings, _PAIRS)),
         [line for example in findings.worst(_EXAMPLES) for line in _example(example)],
     ]
-    return "\n\n".join("\n".join(map(_printable, lines)) for lines in blocks if lines)
+    return "\n\n".join("\n".join(map(printable, lines)) for lines in blocks if lines)
 
 
 def _aligned(table: wording.Table) -> list[str]:
@@ -38,8 +35,3 @@ def _example(example: Example) -> list[str]:
             line += old
     line = line if len(line) <= _WIDTH else f"{line[:_WIDTH]} …"
     return [f"Row {example.row}: {wording.answers(example)}", f"  {line}"]
-
-
-def _printable(line: str) -> str:
-    """Users' text must not act as a terminal's control codes."""
-    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], line)

@@ -4,6 +4,7 @@ import copy
 import re
 from collections.abc import Sequence
 from time import perf_counter
+from typing import Any
 
 import torch
 
@@ -109,7 +110,7 @@ class TokenStore:
         """Without keeping them."""
         if isinstance(self.model, WordVectors):
             return [_look_up(self.model, text) for text in texts]
-        options = {"batch_size": self.batch_size, "show_progress_bar": progress}
+        options: dict[str, Any] = {"batch_size": self.batch_size, "show_progress_bar": progress}
         return self.model.encode_tokens(texts, role, prompt=prompt, to_cpu=True, **options)
 
 

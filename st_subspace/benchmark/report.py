@@ -6,6 +6,7 @@ from itertools import groupby
 from typing import Final
 
 from st_subspace.benchmark.records import Record
+from st_subspace.display import printable
 
 _SHARES: Final = (
     "pearson",
@@ -51,7 +52,7 @@ def table(records: Sequence[Record], *, markdown: bool = False, subsets: bool = 
 
 
 def _cells(record: Record) -> dict[str, str]:
-    cells = {"task": _printable(record["task"]), "method": record["method"]}
+    cells = {"task": printable(record["task"]), "method": record["method"]}
     shares = {str(name): record[name] for name in _SHARES if name in record}
     if "threshold" in record:
         del shares["pearson"], shares["spearman"]
@@ -79,7 +80,7 @@ def _verdicts(records: Sequence[Record]) -> Iterator[str]:
         baseline, unit = own[0]["baseline"], "pairs" if "pairs" in own[0] else "queries"
         count = own[0].get("pairs") or own[0]["queries"]
         if count < _FEWEST:
-            yield f"{_printable(task)} has too few {unit} ({count}) to tell the methods apart."
+            yield f"{printable(task)} has too few {unit} ({count}) to tell the methods apart."
             continue
         better = [r["method"] for r in own if r["interval"][0] > 0]
         worse = [r["method"] for r in own if r["interval"][1] < 0]
@@ -91,15 +92,11 @@ def _verdicts(records: Sequence[Record]) -> Iterator[str]:
         ]
         if unsure:
             clauses.append(f"the data cannot tell {_joined(unsure, 'or')} from {baseline}")
-        yield f"On the {count:,} {unit} of {_printable(task)}, {'; '.join(clauses)}."
+        yield f"On the {count:,} {unit} of {printable(task)}, {'; '.join(clauses)}."
 
 
 def _joined(names: list[str], word: str) -> str:
     return f"{', '.join(names[:-1])} {word} {names[-1]}" if names[1:] else names[0]
-
-
-def _printable(text: str) -> str:
-    return "".join(filter(str.isprintable, text))
 
 
 def _escaped(text: str) -> str:

@@ -158,7 +158,7 @@ class MtebModel:
             )
         self.store.enter((task_metadata.name, hf_split, hf_subset, self._identity))
         texts = [text for batch in inputs for text in batch["text"]]
-        role = prompt_type.value if prompt_type else ""
+        role: Any = prompt_type.value if prompt_type else ""
         numbers = self.store.add(texts, role, self._prompt(task_metadata, prompt_type))
         pooled = torch.stack([text.pooled for text in self.store[numbers]])
         return torch.cat([pooled, _STEP * torch.tensor(numbers)[:, None]], dim=1).numpy()

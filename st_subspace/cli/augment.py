@@ -14,7 +14,8 @@ from st_subspace.cli import options as shared
 from st_subspace.cli.attributes import add_attribute_arguments, make_augmenter
 from st_subspace.cli.checks import require_file
 from st_subspace.cli.documents import TEXTS_FILE
-from st_subspace.cli.terminal import coloured, has_colour, printable
+from st_subspace.cli.terminal import coloured, has_colour
+from st_subspace.display import printable
 
 if TYPE_CHECKING:
     from st_subspace.augment.augmenter import ReflectionAugmenter
@@ -117,7 +118,7 @@ def run(options: Namespace) -> None:
     with warn_once():
         job()
     if options.file:
-        print(summary, file=sys.stderr)
+        print(printable(str(summary)), file=sys.stderr)
 
 
 def _check_lines(options: Namespace) -> None:

@@ -2,7 +2,6 @@
 
 import os
 import re
-import warnings
 from argparse import Namespace
 from collections.abc import Iterable
 from pathlib import Path
@@ -51,15 +50,11 @@ def holds_any(folder: Path, names: Iterable[str]) -> bool:
     return any((folder / name).is_file() or any(folder.glob(f".*/{name}")) for name in names)
 
 
-def warn_of_file_names(texts: Iterable[str], remedy: str) -> None:
+def refuse_file_names(texts: list[str], remedy: str) -> None:
     # Unlike Path.is_file, this takes a text that is too long to be a name.
-    if names := [text for text in dict.fromkeys(texts) if os.path.isfile(text)]:  # noqa: PTH113
-        kind = "is the name of a file" if len(names) == 1 else "are the names of files"
-        warnings.warn(
-            f"{' and '.join(map(repr, names))} {kind}. A name is scored as a text, and the file "
-            f"is not read. {remedy}",
-            stacklevel=2,
-        )
+    if all(map(os.path.isfile, texts)):
+        names = " and ".join(map(repr, texts))
+        raise ValueError(f"{names} are the names of files, and not texts. {remedy}")
 
 
 def _check_model(name: str) -> None:

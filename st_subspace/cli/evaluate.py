@@ -13,6 +13,7 @@ from typing import Any
 from st_subspace.benchmark import names
 from st_subspace.benchmark.records import Record
 from st_subspace.cli import options as shared
+from st_subspace.display import printable
 from st_subspace.extras import require
 
 _STS7 = ["STS12", "STS13", "STS14", "STS15", "STS16", "STSBenchmark", "SICK-R"]
@@ -220,7 +221,7 @@ def _records(tasks: list[tuple[str, Any]], options: Namespace) -> Iterator[Recor
         )
 
     for name, task in tasks:
-        print(f"Running {name}", file=sys.stderr)
+        print(f"Running {printable(name)}", file=sys.stderr)
         for_words = isinstance(task, WordTask)
         words = tuple(getattr(task.data, "vocabulary", ())) if for_words else ()
         methods = [m for m in options.methods or () if names.is_among(m, _offered(name, task))]

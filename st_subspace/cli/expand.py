@@ -3,6 +3,7 @@
 from argparse import ArgumentParser, BooleanOptionalAction, Namespace
 
 from st_subspace.cli import options as shared
+from st_subspace.display import printable
 
 _OPERATIONS = {
     "--union": "add another kind",
@@ -57,7 +58,7 @@ def run(options: Namespace) -> None:
         keep_inflections=options.keep_inflections,
     )
     for word, score in found:
-        print(f"{word}\t{score:.3f}")
+        print(f"{printable(word)}\t{score:.3f}")
 
 
 def _split(arguments: list[str]) -> list[str]:

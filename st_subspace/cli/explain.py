@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from st_subspace.cli import options as shared
-from st_subspace.cli.checks import warn_of_file_names
-from st_subspace.cli.terminal import coloured, has_colour, marked, printable
+from st_subspace.cli.checks import refuse_file_names
+from st_subspace.cli.terminal import coloured, has_colour, marked
+from st_subspace.display import printable
 
 if TYPE_CHECKING:
     from st_subspace.scoring.explanation import Explanation
@@ -35,7 +36,7 @@ def run(options: Namespace) -> None:
     first, *others = options.texts
     if not others or (len(others) > 1 and not any(" " in text for text in options.texts)):
         raise ValueError("Give two texts, or a query and its documents, each in quotes.")
-    warn_of_file_names(options.texts, "Give the text itself, in quotes.")
+    refuse_file_names(options.texts, "Give the text itself, in quotes.")
     model = shared.load_model(options)
     if options.select or options.top_k or len(others) > 1:
         explanation = model.explain(first, others, top_k=options.top_k or len(others))

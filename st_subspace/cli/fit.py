@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from st_subspace.cli import options as shared
 from st_subspace.cli.checks import check_output, require_file
+from st_subspace.display import printable
 
 if TYPE_CHECKING:
     from st_subspace.files.proposals import Verdicts
@@ -76,11 +77,11 @@ def run(options: Namespace) -> None:
     for pair in options.block + (verdicts.rejected if verdicts else []):
         reflector.block(*pair)
     reflector.save_pretrained(options.output)
-    print(reflector.report())
+    print(*map(printable, str(reflector.report()).split("\n")), sep="\n")
     if options.proposals:
         count = len(reflector.proposals(options.proposals, options.top_k))
         message = f"Wrote {count} pairs to {options.proposals}. Edit it, and pass it to `fit`."
-        print(message, file=sys.stderr)
+        print(printable(message), file=sys.stderr)
 
 
 def _check(options: Namespace) -> None:
@@ -129,5 +130,5 @@ def _read_pairs(options: Namespace) -> list[tuple[str, list[str]]]:
     pairs, guess = read_pairs(options.pairs, options.columns, options.header, **reading)
     if guess:
         flag = "--no-header" if guess.endswith("header") else "--header"
-        print(f"{guess}; {flag} changes that.", file=sys.stderr)
+        print(printable(f"{guess}; {flag} changes that."), file=sys.stderr)
     return pairs

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from st_subspace.cli import options as shared
 from st_subspace.cli.documents import TEXTS_FILE, Document, read_file, read_folder, with_progress
 from st_subspace.cli.sources import PIPE, Plan, Source
-from st_subspace.cli.terminal import printable
+from st_subspace.display import printable
 
 if TYPE_CHECKING:
     from st_subspace.search.index import SubspaceIndex

@@ -14,7 +14,7 @@ from st_subspace import __version__
 from st_subspace.cli import audit, augment, evaluate, expand, explain, fit, index, score, search
 from st_subspace.cli.checks import check_shared_flags
 from st_subspace.cli.inputs import input_file, refuse_overwriting
-from st_subspace.cli.terminal import printable
+from st_subspace.display import printable
 
 _COMMANDS = {
     "score": score,

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from st_subspace.cli import options as shared
-from st_subspace.cli.checks import warn_of_file_names
+from st_subspace.cli.checks import refuse_file_names
 
 if TYPE_CHECKING:
     from st_subspace.files.tables import Row
@@ -71,7 +71,7 @@ def run(options: Namespace) -> None:
     elif len(options.texts) > 2 and not any(" " in text for text in options.texts):
         raise ValueError(f"Got {len(options.texts)} single words. Put each text in quotes.")
     else:
-        warn_of_file_names(options.texts, "To score files line by line, put --lines before them.")
+        refuse_file_names(options.texts, "To score files line by line, put --lines before them.")
         (scores,) = _scores(shared.load_model(options), [options.texts], options.idf, options)
         labels = [f"{name}\t" for name in _NAMES] if options.prf else [""]
         print(*(f"{label}{score}" for label, score in zip(labels, scores, strict=True)), sep="\n")

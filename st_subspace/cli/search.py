@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING, Any
 from st_subspace.cli import options as shared
 from st_subspace.cli.conditions import parse_where, with_fields
 from st_subspace.cli.documents import TEXTS_FILE, Document, read_file, with_progress
-from st_subspace.cli.terminal import marked, printable
+from st_subspace.cli.terminal import marked
+from st_subspace.display import printable
 from st_subspace.texts import as_texts, in_batches
 
 if TYPE_CHECKING:

@@ -1,17 +1,10 @@
 """Show users' text in a terminal, where it must not act as control codes."""
 
 import os
-import re
 from collections.abc import Iterable
 from typing import TextIO
 
-# Control codes, line breaks, what overrides the direction of a line, and halves of characters.
-# `str.isprintable` would also reject the spaces and joiners that many scripts and emoji need.
-_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
-
-
-def printable(text: str) -> str:
-    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
+from st_subspace.display import printable
 
 
 def has_colour(stream: TextIO) -> bool:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import torch
 
+from st_subspace.display import html_page
 from st_subspace.encoding.encoded import Encoded
 from st_subspace.geometry.sides import Side
 from st_subspace.geometry.spans import decompose
@@ -80,13 +81,8 @@ class Explanation:
 
 
 def page(title: str, heading: str, body: str, note: str) -> str:
-    """The arguments are HTML. The page's policy lets it load nothing and run no script."""
-    policy = "default-src 'none'; style-src 'unsafe-inline'"
-    return (
-        f'<!doctype html><html><meta charset="utf-8"><title>{title}</title>'
-        f'<meta http-equiv="Content-Security-Policy" content="{policy}"><style>{_STYLE}</style>'
-        f"<h1>{heading}</h1>{body}<small>{note}</small></html>"
-    )
+    """The arguments are HTML."""
+    return html_page(title, f"<style>{_STYLE}</style><h1>{heading}</h1>{body}<small>{note}</small>")
 
 
 def colour(coverage: float) -> tuple[int, ...]:

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from st_subspace.cli.main import _COMMANDS, _parser, main
-from st_subspace.cli.terminal import printable
+from st_subspace.display import printable
 
 MISTAKES = {
     "score a b --model ./nope": "not a model's folder",

@@ -90,11 +90,13 @@ def test_lines_with_two_references_make_a_table(command, model, tmp_path, kind):
 
 
 @pytest.mark.parametrize("name", ["score", "explain"])
-def test_a_text_that_names_a_file_gets_a_warning(command, tmp_path, monkeypatch, name):
+def test_the_names_of_files_are_not_scored_as_texts(command, tmp_path, monkeypatch, name):
     monkeypatch.chdir(tmp_path)
-    (tmp_path / "hyp.txt").touch()
-    code, _, err = command(name, "hyp.txt", "unbelievable " * 30)
-    assert (code, "'hyp.txt' is the name of a file" in err) == (0, True)
+    for file in ("hyp.txt", "ref.txt"):
+        (tmp_path / file).touch()
+    code, _, err = command(name, "hyp.txt", "ref.txt")
+    assert (code, "are the names of files" in err) == (1, True)
+    assert command(name, "hyp.txt", "unbelievable " * 30)[0] == 0
 
 
 def test_json_columns_stay_json_values(command, tmp_path):

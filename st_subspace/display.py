@@ -1,0 +1,22 @@
+"""Users' text on a screen, where it must stay text: in a terminal, and in a page."""
+
+import re
+
+# Control codes, line breaks, what overrides the direction of a line, and halves of characters.
+# `str.isprintable` would also reject the spaces and joiners that many scripts and emoji need.
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_POLICY = "default-src 'none'; style-src 'unsafe-inline'"
+
+
+def printable(text: str) -> str:
+    """With whatever a terminal would act on spelled out."""
+    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def html_page(title: str, body: str) -> str:
+    """The arguments are HTML. The page's policy lets it load nothing and run no script."""
+    return (
+        f'<!doctype html><html lang="en"><meta charset="utf-8"><title>{title}</title>'
+        '<meta name="viewport" content="width=device-width,initial-scale=1">'
+        f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">{body}</html>'
+    )
