@@ -118,7 +118,7 @@ def run(options: Namespace) -> None:
     with warn_once():
         job()
     if options.file:
-        print(printable(str(summary)), file=sys.stderr)
+        print(summary, file=sys.stderr)
 
 
 def _check_lines(options: Namespace) -> None:
@@ -204,7 +204,9 @@ class _Summary:
         common = ", ".join(f"{pair} ({count:,})" for pair, count in (+self._pairs).most_common(5))
         lines = [*self._preview, f"Changed {self._changed:,} of {self._rows:,} rows."]
         return "\n".join(
-            [*lines, f"Edits: {sources}.", f"Most often: {common}."] if sources else lines
+            [*lines, f"Edits: {sources}.", f"Most often: {printable(common)}."]
+            if sources
+            else lines
         )
 
 
