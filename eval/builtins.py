@@ -11,14 +11,14 @@ from transformers import AutoModelForMaskedLM, AutoTokenizer
 
 from eval.common import BERT, print_table
 from st_subspace import Reflector, WordVectors
-from st_subspace.augment.pairs import (
+from st_subspace.augment.text.lookup import (
     BUILTIN_FOLDER,
     BUILTINS,
     builtin_lists,
     builtin_table,
     listed_pairs,
 )
-from st_subspace.words.lexicon import forms, lemmas, usual_tags
+from st_subspace.words.vocabulary import forms, lemmas, usual_tags
 
 MIRRORED = [name for name in BUILTINS if (BUILTIN_FOLDER / f"{name}.tsv").exists()]
 FRAMES = {

@@ -11,7 +11,7 @@ from eval.attributes import rows
 from eval.common import MINILM, parser, print_table
 from eval.own_attributes import TENSE
 from st_subspace import Reflector, WordVectors
-from st_subspace.words.encoding import QUICK
+from st_subspace.words.encoder import QUICK
 
 ATTRIBUTES = ("male-female", "singular-plural", "capital-country")
 _ONE_IN = 3  # of the words are given to the peer, whose time grows in proportion

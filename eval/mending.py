@@ -16,7 +16,7 @@ from transformers import AutoModelForSequenceClassification, AutoTokenizer
 from eval.common import parser, print_table, read_rows
 from eval.rewriting import nlpaug, one_way
 from st_subspace import ReflectionAugmenter, audit
-from st_subspace.benchmark.statistics import interval
+from st_subspace.benchmark.metrics import interval
 
 MODEL = "google/bert_uncased_L-2_H-128_A-2"
 WORDS, BATCH = 100, 16

@@ -11,7 +11,7 @@ from eval.common import MINILM, parser, print_table
 from eval.passage_tasks import RERANKING, RETRIEVAL, SELECTION, read_task
 from eval.passages import Trial
 from eval.remembering import Remembering
-from st_subspace.scoring import ranking, selecting
+from st_subspace.passages import score, select
 
 RIDGES = ((0.3, 0.005), (0.1, 0.005), (1.0, 0.005), (0.3, 0.02))
 TERMS = tuple(product((0.0, 0.25, 0.4, 0.55), (0.0, 0.07, 0.15)))
@@ -28,16 +28,16 @@ def figure(trial):
 
 def settings(trial):
     for exact, damping in TERMS:
-        with patch.multiple(ranking, EXACT=exact, DAMPING=damping):
+        with patch.multiple(score, EXACT=exact, DAMPING=damping):
             yield f"exact {exact}, damping {damping}", figure(trial)
     for link in LINKS:
-        with patch.object(selecting, "LINK", link):
+        with patch.object(select, "LINK", link):
             yield f"link {link}", figure(trial)
     for relevant in RELEVANCES:
-        with patch.object(selecting, "RELEVANT", relevant):
+        with patch.object(select, "RELEVANT", relevant):
             yield f"links count from {relevant}", figure(trial)
     for ridge, per_token in RIDGES:
-        with patch.multiple(ranking, RIDGE=ridge, RIDGE_PER_TOKEN=per_token):
+        with patch.multiple(score, RIDGE=ridge, RIDGE_PER_TOKEN=per_token):
             del trial.spans
             yield f"ridge {ridge} + {per_token} n", figure(trial)
 
@@ -48,11 +48,11 @@ def word_memberships(trial):
     present, absent = [], []
     for query, right in zip(map(ranker.query, trial.queries), task.right, strict=True):
         found = ranker.memberships(query.units, query.ids, packed)
-        words = [word for word in selecting.query_words(query) if len(word.word) > 4]
+        words = [word for word in select.query_words(query) if len(word.word) > 4]
         own = int(np.searchsorted(trial.owners, min(right)))
         for n, kept in ((own, present), ((own + len(found) // 2) % len(found), absent)):
             text = trial.passages[n].text.lower()
-            values = selecting.word_memberships(found[n], query, words)
+            values = select.word_memberships(found[n], query, words)
             pairs = zip(words, values, strict=True)
             kept += [value for word, value in pairs if (word.word.lower() in text) == (n == own)]
     return np.array(present), np.array(absent)

@@ -17,11 +17,12 @@ from eval.common import CROSS_ENCODER, MINILM, parser, print_table
 from eval.passage_tasks import RERANKING, RETRIEVAL, SELECTION, read_task
 from eval.remembering import Remembering
 from st_subspace import Spans
-from st_subspace.benchmark.statistics import interval, mean_gains
-from st_subspace.encoding.passages import passages
+from st_subspace.benchmark.metrics import interval, mean_gains
 from st_subspace.geometry.directions import dequantised, quantised
-from st_subspace.scoring import ranking, selecting
-from st_subspace.scoring.soft_ranking import soft_scores
+from st_subspace.passages import score
+from st_subspace.passages import select as selecting
+from st_subspace.passages.splitter import passages
+from st_subspace.similarity.soft import soft_scores
 
 SIZES = (8, 16, 32)
 MMR_RELEVANCE = 0.7
@@ -137,7 +138,7 @@ class Trial:
         matches = list(torch.stack(best).split(list(map(len, tokens)), dim=1))
         for n, query in enumerate(self.queries if exact else ()):
             ids = query.ids[~query.special].numpy().astype("<u2")
-            matches[n] = ranking.with_exact_matches(matches[n], ids, self.spans.packed)
+            matches[n] = score.with_exact_matches(matches[n], ids, self.spans.packed)
         if not union:
             return self.ranked(self.by_document(found.mean(1) for found in matches))
         orders = []

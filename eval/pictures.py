@@ -6,7 +6,7 @@ from sklearn.decomposition import PCA
 from torch.nn.functional import normalize
 
 from st_subspace import WordVectors
-from st_subspace.benchmark import transfer
+from st_subspace.benchmark.methods import transfer
 
 
 def known(study, name):

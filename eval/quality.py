@@ -6,10 +6,10 @@ import numpy as np
 
 from eval.common import BERT, MINILM, MPNET, STS7, parser, print_table
 from st_subspace import SubspaceJohnson
-from st_subspace.benchmark.encoded import TokenStore
+from st_subspace.benchmark.data.sentences import read_pairs
+from st_subspace.benchmark.methods.store import TokenStore
+from st_subspace.benchmark.metrics import correlations, interval, spearman_gains
 from st_subspace.benchmark.runner import Runner
-from st_subspace.benchmark.sentence_data import read_pairs
-from st_subspace.benchmark.statistics import correlations, interval, spearman_gains
 
 
 def gain(value, draws):

@@ -10,7 +10,7 @@ from functools import cache
 from pathlib import Path
 
 import st_subspace
-from st_subspace.scoring.options import FLAGS
+from st_subspace.encoding.options import FLAGS
 
 ROOT = Path(__file__).parents[1]
 PAGE = ROOT / "docs" / "reference.md"

@@ -8,7 +8,7 @@ from safetensors.torch import load_file, save_file
 from eval.common import E5
 from st_subspace import SubspaceJohnson
 from st_subspace.encoding.encoded import Encoded
-from st_subspace.files.digests import digest
+from st_subspace.files.cache import digest
 
 
 class Remembering(SubspaceJohnson):

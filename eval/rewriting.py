@@ -12,7 +12,7 @@ import resource
 from eval.common import parser, print_table, race, read_rows, sts
 from eval.rewrite_accuracy import report
 from st_subspace import ReflectionAugmenter
-from st_subspace.augment.pairs import builtin_table
+from st_subspace.augment.text.lookup import builtin_table
 
 
 def one_way(forward):

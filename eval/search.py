@@ -14,8 +14,9 @@ import pyarrow.parquet as pq
 from eval.common import MINILM, parser, print_table, read_rows
 from eval.passage_tasks import RETRIEVAL, read_task
 from st_subspace import Spans, SubspaceIndex, SubspaceJohnson
-from st_subspace.scoring import ranking
-from st_subspace.search import finding, rows
+from st_subspace.passages import score
+from st_subspace.search import query as finding
+from st_subspace.search import table
 
 HELD_OUT = 100  # sentences that serve as queries, for each split
 
@@ -66,18 +67,18 @@ def queries_of(data, split):
 def shortlist(index, queries, settings):
     """`settings` are values for the word share, the bonus for length and the shortlist's size."""
     best = {name: top_ten(index, own, exhaustive=True) for name, own in queries.items()}
-    for finding.WORD_SHARE, rows.LENGTH_BONUS, size in settings:
+    for finding.WORD_SHARE, table.LENGTH_BONUS, size in settings:
         found = [recall(index, queries[name], best[name], shortlist=size) for name in queries]
-        yield finding.WORD_SHARE, rows.LENGTH_BONUS, size or "default", *found, np.mean(found)
+        yield finding.WORD_SHARE, table.LENGTH_BONUS, size or "default", *found, np.mean(found)
 
 
 def hybrid(indexes, tasks, weights, **options):
-    for ranking.HYBRID_COSINE, ranking.HYBRID_BM25 in weights:
+    for score.HYBRID_COSINE, score.HYBRID_BM25 in weights:
         found = [
             100 * task.measure(top_ten(index, task.queries, hybrid=True, **options)).mean()
             for index, task in zip(indexes, tasks, strict=True)
         ]
-        yield ranking.HYBRID_COSINE, ranking.HYBRID_BM25, *found, np.mean(found)
+        yield score.HYBRID_COSINE, score.HYBRID_BM25, *found, np.mean(found)
 
 
 def answers_in_first_hit(model, data, folder):
@@ -118,8 +119,8 @@ if __name__ == "__main__":
     options.cache.mkdir(exist_ok=True)
     model, split = SubspaceJohnson(MINILM), "validation" if options.choose else "test"
     parts, queries = corpora(model, options.data, options.cache), queries_of(options.data, split)
-    settings = [(finding.WORD_SHARE, rows.LENGTH_BONUS, None)]
-    weights = [(0, 0), (ranking.HYBRID_COSINE, ranking.HYBRID_BM25)]
+    settings = [(finding.WORD_SHARE, table.LENGTH_BONUS, None)]
+    weights = [(0, 0), (score.HYBRID_COSINE, score.HYBRID_BM25)]
     if options.choose:
         settings = list(product((0.25, 0.4), (0, 0.03, 0.045), (200, 320)))
         weights = list(product((0.1, 0.2, 0.3, 0.4), (0.05, 0.1, 0.15)))

@@ -18,10 +18,10 @@ from eval.common import MINILM, parser, print_table, race
 from eval.passage_tasks import RETRIEVAL, read_task
 from eval.search import stored_spans
 from st_subspace import SubspaceIndex, SubspaceJohnson
-from st_subspace.scoring import blobs
-from st_subspace.search import rows
+from st_subspace.passages import blob
+from st_subspace.search import table as rows
 from st_subspace.search.folder import part, read_manifest
-from st_subspace.search.snapshot import PROBES
+from st_subspace.search.table import PROBES
 
 SIZES = (10_000, 100_000)
 
@@ -42,7 +42,7 @@ def noisy_spans(originals, count):
         passage = passage._replace(
             rows=passage.rows.clip(-107, 107) + noise, mean=passage.mean * factors
         )
-        yield blobs.write(document._replace(passages=[passage]))
+        yield blob.write(document._replace(passages=[passage]))
 
 
 def build(data, cache, count, folder):

@@ -5,7 +5,7 @@ from scipy.stats import spearmanr
 
 from eval.common import BERT, MINILM, STS7, parser, print_table, sts
 from st_subspace import SubspaceJohnson, subspace_johnson_pairwise
-from st_subspace.encoding.calibration import Calibration
+from st_subspace.encoding.encoded import Calibration
 from st_subspace.geometry.whitening import whitening
 
 TASKS = ("STSBenchmark", "SICK-R")

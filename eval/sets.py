@@ -12,9 +12,10 @@ from sentence_transformers import SentenceTransformer
 
 from eval.common import MINILM, glove, parser, print_table, race, read_rows
 from st_subspace import WordVectors
-from st_subspace.benchmark import concepts, statistics
-from st_subspace.benchmark.word_data import ConceptSets, concept_sets
-from st_subspace.geometry.ranking import top
+from st_subspace.benchmark import metrics
+from st_subspace.benchmark.data.words import ConceptSets, concept_sets
+from st_subspace.benchmark.methods import concepts
+from st_subspace.geometry.top import top
 from st_subspace.words import expansion
 from st_subspace.words.vocabulary import common_words
 
@@ -75,7 +76,7 @@ def gain_cell(ours, theirs):
     )
     sizes = np.array([len(ranks) for ranks in ours])
     drawn = np.random.default_rng(0).integers(len(sizes), size=(2000, len(sizes)))
-    low, high = statistics.interval(100 * more[drawn].sum(1) / sizes[drawn].sum(1))
+    low, high = metrics.interval(100 * more[drawn].sum(1) / sizes[drawn].sum(1))
     return f"{100 * more.sum() / sizes.sum():+.1f} [{low:.1f}, {high:.1f}]"
 
 

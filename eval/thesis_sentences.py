@@ -13,14 +13,14 @@ from transformers import AutoModel, AutoTokenizer
 
 from eval.common import BERT, MINILM, STS7, glove, parser, print_table, race, read_rows, sts
 from st_subspace import SubspaceJohnson
-from st_subspace.benchmark.encoded import TokenStore
+from st_subspace.benchmark.data.sentences import read_pairs
+from st_subspace.benchmark.methods.sentences import METHODS
+from st_subspace.benchmark.methods.store import TokenStore
+from st_subspace.benchmark.metrics import correlations
 from st_subspace.benchmark.runner import Runner
-from st_subspace.benchmark.sentence_data import read_pairs
-from st_subspace.benchmark.sentence_methods import METHODS
-from st_subspace.benchmark.statistics import correlations
 from st_subspace.benchmark.wrapper import MtebModel, with_main_score
 from st_subspace.encoding.encoded import Encoded
-from st_subspace.scoring.options import Options
+from st_subspace.encoding.options import Options
 
 
 def spearmans(model, data, tasks, methods, split="test"):

@@ -12,8 +12,8 @@ import numpy as np
 from eval import pictures
 from eval.common import glove, parser, print_table
 from st_subspace import Reflector, WordVectors
-from st_subspace.benchmark import concepts, transfer, transfer_baselines
-from st_subspace.benchmark.word_data import ATTRIBUTES, attribute_data, concept_sets
+from st_subspace.benchmark.data.words import ATTRIBUTES, attribute_data, concept_sets
+from st_subspace.benchmark.methods import concepts, transfer
 from st_subspace.reflection.networks import METHODS, Training
 from st_subspace.words.vocabulary import word_key
 
@@ -62,7 +62,7 @@ class Study:
             return dict(
                 zip(
                     examples,
-                    transfer_baselines.mlp(self.vectors, list(examples.values()), training, 0),
+                    transfer.mlp(self.vectors, list(examples.values()), training, 0),
                     strict=True,
                 )
             )

@@ -15,7 +15,7 @@ from eval.common import MINILM, parser, print_table, sts
 from eval.quality import gain
 from eval.sentence_defaults import unseen
 from st_subspace import SubspaceJohnson
-from st_subspace.benchmark.statistics import correlations, spearman_gains
+from st_subspace.benchmark.metrics import correlations, spearman_gains
 from st_subspace.losses import CoSENTLoss
 
 # Each scale is the better of two on the validation split; --choose compares them again.

@@ -4,17 +4,15 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from st_subspace.auditing.run import audit as audit
     from st_subspace.augment.augmenter import ReflectionAugmenter as ReflectionAugmenter
+    from st_subspace.fairness.audit import audit as audit
     from st_subspace.geometry.subspace import Subspace as Subspace
+    from st_subspace.model.johnson import SubspaceJohnson as SubspaceJohnson
+    from st_subspace.passages.spans import Spans as Spans
     from st_subspace.reflection.reflector import Reflector as Reflector
-    from st_subspace.scoring.similarity import subspace_johnson as subspace_johnson
-    from st_subspace.scoring.similarity import (
-        subspace_johnson_pairwise as subspace_johnson_pairwise,
-    )
-    from st_subspace.scoring.spans import Spans as Spans
     from st_subspace.search.index import SubspaceIndex as SubspaceIndex
-    from st_subspace.sentences.model import SubspaceJohnson as SubspaceJohnson
+    from st_subspace.similarity.score import subspace_johnson as subspace_johnson
+    from st_subspace.similarity.score import subspace_johnson_pairwise as subspace_johnson_pairwise
     from st_subspace.words.vectors import WordVectors as WordVectors
 
 __version__ = "0.2.0"
@@ -23,14 +21,14 @@ __version__ = "0.2.0"
 _MODULES = {
     "ReflectionAugmenter": "augment.augmenter",
     "Reflector": "reflection.reflector",
-    "Spans": "scoring.spans",
+    "Spans": "passages.spans",
     "Subspace": "geometry.subspace",
     "SubspaceIndex": "search.index",
-    "SubspaceJohnson": "sentences.model",
+    "SubspaceJohnson": "model.johnson",
     "WordVectors": "words.vectors",
-    "audit": "auditing.run",
-    "subspace_johnson": "scoring.similarity",
-    "subspace_johnson_pairwise": "scoring.similarity",
+    "audit": "fairness.audit",
+    "subspace_johnson": "similarity.score",
+    "subspace_johnson_pairwise": "similarity.score",
 }
 __all__ = list(_MODULES)
 

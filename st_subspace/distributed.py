@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
-from st_subspace.augment.arrow_rows import rewrite_table
 from st_subspace.augment.augmenter import ReflectionAugmenter, row_rewriter
+from st_subspace.augment.rows.arrow import rewrite_table
 from st_subspace.extras import require
 from st_subspace.files.staging import PathLike
 from st_subspace.texts import check_columns
@@ -14,7 +14,7 @@ from st_subspace.texts import check_columns
 if TYPE_CHECKING:
     from ray.data import Dataset
 
-    from st_subspace.sentences.model import SubspaceJohnson
+    from st_subspace.model.johnson import SubspaceJohnson
 
 __all__ = ["Augment", "EncodeSpans", "Score", "augment_dataset", "encode_dataset", "score_dataset"]
 ray, ray_data = require("ray", "ray"), require("ray.data", "ray")
@@ -122,7 +122,7 @@ def augment_dataset(
 
 def _load(model: PathLike, options: dict[str, Any]) -> "SubspaceJohnson":
     """On the CPU unless the worker has reserved a GPU. Ray does not hide the others' from it."""
-    from st_subspace.sentences.model import SubspaceJohnson
+    from st_subspace.model.johnson import SubspaceJohnson
 
     is_without_gpu = ray.is_initialized() and not ray.get_gpu_ids()
     return SubspaceJohnson(model, **{"device": "cpu" if is_without_gpu else None} | options)

@@ -15,7 +15,7 @@ from sentence_transformers.base.evaluation import BaseEvaluator
 from sentence_transformers.sentence_transformer import evaluation as stock
 from sklearn.metrics import average_precision_score, matthews_corrcoef
 
-from st_subspace.encoding.notices import warn_once
+from st_subspace.notices import warn_once
 from st_subspace.texts import as_texts
 
 __all__ = ["BinaryClassificationEvaluator", "EmbeddingSimilarityEvaluator", "TripletEvaluator"]

@@ -11,7 +11,7 @@ from sentence_transformers.sentence_transformer import losses as stock
 from torch import Tensor, distributed
 from torch.nn.functional import pad
 
-from st_subspace.sentences.model import SubspaceJohnson
+from st_subspace.model.johnson import SubspaceJohnson
 
 __all__ = ["CoSENTLoss", "MultipleNegativesRankingLoss"]
 

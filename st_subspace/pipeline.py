@@ -6,7 +6,7 @@ from transformers import AutoModelForMaskedLM, Pipeline
 from transformers.pipelines import PIPELINE_REGISTRY
 
 from st_subspace.augment.augmenter import ReflectionAugmenter
-from st_subspace.augment.checking import MaskedCheck
+from st_subspace.augment.text.checking import MaskedCheck
 
 TASK = "reflection-augmentation"
 

@@ -44,7 +44,7 @@ def own_cache_and_small_space(tmp_path_factory):
     """A run starts with an empty cache, and builds the default spaces on few words."""
     from st_subspace import WordVectors
     from st_subspace.reflection import fitting
-    from st_subspace.words.encoding import QUICK
+    from st_subspace.words.encoder import QUICK
     from tests.small_space import invariants_without_the_asked, small_vocabulary
 
     from_model = WordVectors.from_model

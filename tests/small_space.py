@@ -8,8 +8,8 @@ from functools import cache
 from zlib import crc32
 
 from eval.own_attributes import NATIONALITY, NEITHER, TENSE
-from st_subspace.reflection.invariants import choose_invariants
-from st_subspace.words.building import default_words
+from st_subspace.reflection.examples import choose_invariants
+from st_subspace.words.storage import default_words
 from tests.samples import COLOURS, FRUITS, GENDER
 
 _COMMON, _ONE_IN, _LOOKALIKES, _STEM = 1000, 150, 3, 5

@@ -7,7 +7,7 @@ import torch
 from torch.testing import assert_close
 
 from st_subspace import SubspaceIndex, SubspaceJohnson, subspace_johnson, subspace_johnson_pairwise
-from st_subspace.geometry import matrix, pairs
+from st_subspace.geometry import coverage
 from tests.samples import LEFT, MINILM, RIGHT
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
@@ -48,8 +48,8 @@ def test_the_kernel_does_not_wait_for_each_block(kernel, monkeypatch):
     values = tokens(200).cuda()
     kernel(*values)
     in_one_block = waits(lambda: kernel(*values))
-    monkeypatch.setitem(pairs._PAIR_TOKENS, "other", 120)
-    monkeypatch.setattr(matrix, "_GPU_TILE", (120, 120))
+    monkeypatch.setitem(coverage._PAIR_TOKENS, "other", 120)
+    monkeypatch.setattr(coverage, "_GPU_TILE", (120, 120))
     assert 0 < waits(lambda: kernel(*values)) <= in_one_block
 
 

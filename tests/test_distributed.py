@@ -11,7 +11,7 @@ import pytest
 from datasets import Dataset
 
 from st_subspace import ReflectionAugmenter, Spans, SubspaceIndex
-from st_subspace.sentences.span_encoder import SpanEncoder
+from st_subspace.passages.encoder import SpanEncoder
 from tests.awkward import awkward_table
 from tests.samples import LEFT, RIGHT
 

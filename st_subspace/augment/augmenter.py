@@ -3,25 +3,32 @@
 import copy
 import os
 import re
+import unicodedata
+import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from st_subspace.augment import english
-from st_subspace.augment.arguments import as_source, least_confidence, protections
-from st_subspace.augment.attribute import Attribute
-from st_subspace.augment.checking import DEFAULT_MODEL, MaskedCheck
-from st_subspace.augment.edits import Rewrite
-from st_subspace.augment.listed import listed_table
-from st_subspace.augment.nested import Reach
-from st_subspace.augment.pairs import BUILTINS, builtin_digest
-from st_subspace.augment.versions import distinct, row_versions
-from st_subspace.encoding.notices import FirstBatch, OtherLanguageWarning, notify
-from st_subspace.files.pairs import GivenPairs
+from st_subspace.augment.rows.cells import Reach
+from st_subspace.augment.text.attribute import Attribute
+from st_subspace.augment.text.checking import DEFAULT_MODEL, MaskedCheck
+from st_subspace.augment.text.edits import Rewrite
+from st_subspace.augment.text.lookup import (
+    BUILTINS,
+    PairTable,
+    ReflectorTable,
+    builtin_digest,
+    listed_table,
+)
+from st_subspace.augment.text.versions import distinct, row_versions
+from st_subspace.files.word_pairs import GivenPairs
+from st_subspace.notices import FirstBatch, OtherLanguageWarning, notify
 from st_subspace.texts import as_texts, in_batches
 
 if TYPE_CHECKING:
-    from st_subspace.augment.rows import RowRewriter, Tags
+    from st_subspace.augment.rows.rewriter import RowRewriter, Tags
     from st_subspace.reflection.reflector import Reflector
 
 _ALGORITHM = 4  # raise it when the same options would give other rows, since datasets caches them
@@ -203,11 +210,11 @@ class ReflectionAugmenter:
         import pyarrow as pa
 
         if isinstance(batch, Mapping):
-            from st_subspace.augment.dict_rows import rewrite_in_place
+            from st_subspace.augment.rows.dicts import rewrite_in_place
 
             return rewrite_in_place(row_rewriter(self, notice=self._first_batch), batch)
         if isinstance(batch, pa.Table):
-            from st_subspace.augment.arrow_rows import rewrite_table
+            from st_subspace.augment.rows.arrow import rewrite_table
 
             return rewrite_table(row_rewriter(self, notice=self._first_batch), batch)
         if hasattr(batch, "columns"):
@@ -256,7 +263,7 @@ class ReflectionAugmenter:
             id_column: A column of ids, in which each added row gets a new one.
             roles: As in the constructor, whose value is the default. So is `lists`.
         """
-        from st_subspace.augment.dataset_rows import rewrite_dataset
+        from st_subspace.augment.rows.datasets import rewrite_dataset
 
         rewriter = row_rewriter(
             self,
@@ -285,7 +292,7 @@ def row_rewriter(
     **options: Any,
 ) -> "RowRewriter":
     """An option that is None takes the augmenter's value, or the default."""
-    from st_subspace.augment.rows import RowRewriter
+    from st_subspace.augment.rows.rewriter import RowRewriter
 
     if options.get("label_map"):
         augmenter = for_label_maps(augmenter)
@@ -319,3 +326,52 @@ def _tags(tags: "str | Tags | None") -> "Tags | None":
 
 def _characters(row: Sequence[str]) -> int:
     return sum(map(len, row))
+
+
+def least_confidence(source: str | PairTable, given: float | None) -> float:
+    if given is not None:
+        return given
+    return 0 if isinstance(source, str) else source.least_confidence
+
+
+def as_source(attribute: Any) -> str | PairTable:
+    if isinstance(attribute, PairTable):
+        return attribute
+    if isinstance(attribute, str) and attribute.lower() in BUILTINS:
+        if Path(attribute, "reflector.json").exists():
+            message = f"{attribute!r} is the built-in. For the folder, write './{attribute}'."
+            warnings.warn(message, stacklevel=3)
+        return attribute.lower()
+    if isinstance(attribute, str | os.PathLike) and Path(attribute).is_file():
+        return listed_table(attribute)
+    if isinstance(attribute, str | os.PathLike) and Path(attribute).is_dir():
+        from st_subspace.reflection.reflector import Reflector
+
+        attribute = Reflector.from_pretrained(attribute)
+    if not hasattr(attribute, "counterparts"):
+        raise ValueError(
+            f"There is no attribute {attribute!r}. Give one of {', '.join(BUILTINS)}, a Reflector, "
+            "the folder that `st-subspace fit` saved, or a file of pairs. For a list of pairs, use "
+            "ReflectionAugmenter.from_pairs."
+        )
+    return ReflectorTable(attribute)
+
+
+def _whole(word: str) -> str:
+    """Only an edge that is a letter can be inside another word."""
+    before = r"(?<!\w)" if re.match(r"\w", word) else ""
+    after = r"(?!\w)" if re.match(r"\w", word[-1]) else ""
+    spellings = sorted({word, *(unicodedata.normalize(form, word) for form in ("NFC", "NFD"))})
+    return f"{before}(?:{'|'.join(map(re.escape, spellings))}){after}"
+
+
+def protections(words: Iterable[str], patterns: Any) -> tuple[re.Pattern[str], ...]:
+    listed = sorted(
+        filter(str.strip, as_texts(words, "protected_words")), key=lambda w: (-len(w), w)
+    )
+    whole = ["(?i)" + "|".join(map(_whole, listed))] if listed else []
+    given = [patterns] if isinstance(patterns, str | re.Pattern) else list(patterns)
+    try:
+        return tuple(re.compile(pattern) for pattern in given + whole)
+    except re.error as error:
+        raise ValueError(f"{error.pattern!r} is not a regular expression: {error}.") from None

@@ -10,11 +10,11 @@ import numpy as np
 from mteb._create_dataloaders import create_dataloader
 from mteb.types import PromptType
 
-from st_subspace.encoding.notices import warn_once
-from st_subspace.scoring import blobs
-from st_subspace.scoring.ranking import Query, Ranker
-from st_subspace.scoring.spans import Spans
-from st_subspace.sentences.span_encoder import SpanEncoder
+from st_subspace.notices import warn_once
+from st_subspace.passages import blob
+from st_subspace.passages.encoder import SpanEncoder
+from st_subspace.passages.score import Query, Ranker
+from st_subspace.passages.spans import Spans
 from st_subspace.texts import in_batches
 
 _DOCUMENTS_AT_ONCE, _BYTES_AT_ONCE = 2048, 2**24
@@ -24,12 +24,12 @@ _QUERIES_AT_ONCE, _CHARACTERS_AT_ONCE = 1024, 200_000
 class SpanFile:
     """Documents by position, in a temporary file that lasts as long as this object."""
 
-    def __init__(self, documents: Iterable[blobs.Document]) -> None:
+    def __init__(self, documents: Iterable[blob.Document]) -> None:
         self._file = tempfile.TemporaryFile()  # noqa: SIM115
         weakref.finalize(self, self._file.close)
         self._ends = array("q", [0])
         for document in documents:
-            self._ends.append(self._ends[-1] + self._file.write(blobs.write(document)))
+            self._ends.append(self._ends[-1] + self._file.write(blob.write(document)))
 
     def parts(self, positions: Iterable[int]) -> Iterator[tuple[list[int], Spans]]:
         """The positions and their spans, a bounded number at a time."""

@@ -1,11 +1,10 @@
-"""Results as a table for a terminal or for Markdown."""
+"""What a run gives: records for results.json, and tables for a terminal or for Markdown."""
 
 import re
 from collections.abc import Iterator, Sequence
 from itertools import groupby
-from typing import Final
+from typing import Final, TypedDict
 
-from st_subspace.benchmark.records import Record
 from st_subspace.display import printable
 
 _SHARES: Final = (
@@ -25,6 +24,55 @@ _SHARES: Final = (
 _COUNTS: Final = ("median_rank", "missing_words")
 _LAST = ("gain", "seconds", "bytes")
 _FEWEST = 20  # pairs or queries, below which a bootstrap is too sure of itself
+
+
+class Cost(TypedDict, total=False):
+    """The time includes encoding, and is that of the run which first found the result."""
+
+    seconds: float
+    bytes_per_document: float
+
+
+class Figures(Cost, total=False):
+    """Of a task or one of its subsets. Shares run from 0 to 1, and None is undefined."""
+
+    main_score: float | None
+    subsets: dict[str, "Figures"]
+    note: str
+    # Scored pairs
+    pearson: float | None
+    spearman: float | None
+    pairs: int
+    # Pairs labelled 0 or 1
+    average_precision: float
+    threshold: float
+    f1: float
+    # Rankings and selections
+    ndcg_at_10: float
+    complete: float
+    top_k: int
+    shortlist: int
+    map: float
+    mrr: float
+    queries: int
+    # Against another method
+    baseline: str
+    gain: float
+    interval: list[float]
+    # Attribute transfer and concept sets
+    accuracy: float
+    stability: float
+    words: int
+    recall_at_100: float
+    recall_at_1000: float
+    median_rank: float
+    sets: int
+    missing_words: int
+
+
+class Record(Figures):
+    task: str
+    method: str
 
 
 def table(records: Sequence[Record], *, markdown: bool = False, subsets: bool = False) -> str:

@@ -13,19 +13,18 @@ import numpy as np
 from sklearn.metrics import average_precision_score
 
 from st_subspace import __version__
-from st_subspace.benchmark import metrics, statistics
-from st_subspace.benchmark.encoded import TokenStore
+from st_subspace.benchmark import metrics
+from st_subspace.benchmark.data.search import Search, search_of
+from st_subspace.benchmark.data.sentences import Rankings, ScoredPairs
+from st_subspace.benchmark.methods.peers import Bm25, PairReader, text_bytes
+from st_subspace.benchmark.methods.search import Searcher
+from st_subspace.benchmark.methods.sentences import METHODS, SYMBOLIC, score_matrix, stored_bytes
+from st_subspace.benchmark.methods.store import TokenStore
 from st_subspace.benchmark.names import ENCODER_METHODS, cross_encoder_of
-from st_subspace.benchmark.peers import Bm25, PairReader, text_bytes
-from st_subspace.benchmark.records import Cost, Figures, Record
-from st_subspace.benchmark.search_data import Search, search_of
-from st_subspace.benchmark.searching import Searcher
-from st_subspace.benchmark.sentence_data import Rankings, ScoredPairs
-from st_subspace.benchmark.sentence_methods import METHODS, SYMBOLIC, score_matrix, stored_bytes
+from st_subspace.benchmark.report import Cost, Figures, Record
 from st_subspace.benchmark.word_tasks import WordTask
 from st_subspace.encoding.encoded import Encoded
-from st_subspace.files.cache import cached
-from st_subspace.files.digests import digest
+from st_subspace.files.cache import cached, digest
 from st_subspace.words.vectors import WordVectors
 
 if TYPE_CHECKING:
@@ -201,7 +200,7 @@ class Runner:
         elif method != self.baseline:
             baseline = self.pair_scores(data, self.baseline)
             if (theirs := figures(gold, baseline)["main_score"]) is not None:
-                gains = statistics.precision_gains if labelled else statistics.spearman_gains
+                gains = metrics.precision_gains if labelled else metrics.spearman_gains
                 gain = record["main_score"] - theirs
                 record |= self._comparison(gain, gains(gold, scores, baseline))
         return record
@@ -224,10 +223,10 @@ class Runner:
             return record
         baseline = measure(self.baseline)[0]
         gain = float(np.subtract(values, baseline).mean())
-        return record | self._comparison(gain, statistics.mean_gains(values, baseline))
+        return record | self._comparison(gain, metrics.mean_gains(values, baseline))
 
     def _comparison(self, gain: float, gains: np.ndarray) -> Figures:
-        return {"baseline": self.baseline, "gain": gain, "interval": statistics.interval(gains)}
+        return {"baseline": self.baseline, "gain": gain, "interval": metrics.interval(gains)}
 
     def _words(self, task: WordTask, method: str) -> Figures:
         vectors: WordVectors = self.store.model

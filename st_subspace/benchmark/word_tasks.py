@@ -5,8 +5,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NoReturn
 
-from st_subspace.benchmark import concepts, transfer
-from st_subspace.benchmark.word_data import (
+from st_subspace.benchmark.data.words import (
     ATTRIBUTES,
     HOST,
     AttributeData,
@@ -14,8 +13,9 @@ from st_subspace.benchmark.word_data import (
     attribute_data,
     concept_sets,
 )
+from st_subspace.benchmark.methods import concepts, transfer
 from st_subspace.extras import require
-from st_subspace.files.digests import digest
+from st_subspace.files.cache import digest
 from st_subspace.reflection.networks import Training
 from st_subspace.words.vectors import WordVectors
 

@@ -10,14 +10,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from st_subspace.benchmark.encoded import TokenStore
-from st_subspace.benchmark.sentence_methods import METHODS, score_matrix
+from st_subspace.benchmark.methods.sentences import METHODS, score_matrix
+from st_subspace.benchmark.methods.store import TokenStore
 from st_subspace.encoding.encoded import Encoded
 from st_subspace.extras import require
-from st_subspace.files.digests import digest
+from st_subspace.files.cache import digest
 from st_subspace.files.staging import PathLike
 from st_subspace.geometry.tokens import ArrayLike
-from st_subspace.sentences.model import SubspaceJohnson
+from st_subspace.model.johnson import SubspaceJohnson
 from st_subspace.words.vectors import WordVectors
 
 mteb = require("mteb", "eval")

@@ -6,12 +6,12 @@ from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from st_subspace.cli import options as shared
-from st_subspace.cli.attributes import add_attribute_arguments, make_augmenter
+from st_subspace.cli import flags
 from st_subspace.cli.documents import TEXTS_FILE, read_file
+from st_subspace.cli.flags import add_attribute_arguments, make_augmenter
 
 if TYPE_CHECKING:
-    from st_subspace.auditing.report import AuditReport
+    from st_subspace.fairness.report import AuditReport
 
 _TOO_HIGH = 3  # the exit code; 1 is an error, and 2 a wrong flag
 _EXAMPLES = """examples:
@@ -38,22 +38,22 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     add_attribute_arguments(parser)
     group = parser.add_argument_group("running the model")
-    shared.add_device_argument(group)
-    group.add_argument("--batch-size", type=shared.positive, default=32, help="texts at once (32)")
-    shared.add_file_arguments(parser)
+    flags.add_device_argument(group)
+    group.add_argument("--batch-size", type=flags.positive, default=32, help="texts at once (32)")
+    flags.add_file_arguments(parser)
 
 
 def run(options: Namespace) -> int:
-    from st_subspace.auditing.models import load_pipeline
-    from st_subspace.auditing.report import report_format
-    from st_subspace.auditing.run import audit
+    from st_subspace.fairness.audit import audit
+    from st_subspace.fairness.models import load_pipeline
+    from st_subspace.fairness.report import report_format
 
     if options.output:
         report_format(options.output)
     texts = [document.text for document in read_file(options, "text", ids=False).read()]
     augmenter = make_augmenter(options)
     report = audit(
-        load_pipeline(options.model, shared.usable_device(options)),
+        load_pipeline(options.model, flags.usable_device(options)),
         texts,
         augmenter,
         label=options.label,

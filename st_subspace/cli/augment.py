@@ -10,17 +10,16 @@ from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from st_subspace.cli import options as shared
-from st_subspace.cli.attributes import add_attribute_arguments, make_augmenter
-from st_subspace.cli.checks import require_file
+from st_subspace.cli import flags
 from st_subspace.cli.documents import TEXTS_FILE
+from st_subspace.cli.flags import add_attribute_arguments, make_augmenter, require_file
 from st_subspace.cli.terminal import coloured, has_colour
 from st_subspace.display import printable
 
 if TYPE_CHECKING:
     from st_subspace.augment.augmenter import ReflectionAugmenter
-    from st_subspace.augment.edits import Rewrite
-    from st_subspace.augment.rows import RowRewriter, Versions
+    from st_subspace.augment.rows.rewriter import RowRewriter, Versions
+    from st_subspace.augment.text.edits import Rewrite
 
 _ROWS_AT_ONCE = 1024
 _PREVIEW_CONTEXT = 60
@@ -58,7 +57,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--output", type=Path, help="a file to write (standard output)")
     add("--keep-original", action="store_true", help="put changed rows after their original")
     add("--drop-unchanged", action="store_true", help="leave out rows in which nothing changed")
-    add("--variants", type=shared.positive, default=1, help="the most rewrites of each row (1)")
+    add("--variants", type=flags.positive, default=1, help="the most rewrites of each row (1)")
     add("--id-column", metavar="COLUMN", help="give each added row a new id in this column")
     add("--source-column", metavar="NAME", help="add a column with the source row's id or number")
     add("--edits-column", metavar="NAME", help="add a column that lists the edits")
@@ -81,16 +80,16 @@ def add_arguments(parser: ArgumentParser) -> None:
         metavar=("COLUMN", "OLD=NEW"),
         help="what a column's labels become in a changed row",
     )
-    shared.add_file_arguments(parser)
+    flags.add_file_arguments(parser)
 
 
 def run(options: Namespace) -> None:
     from st_subspace.augment.augmenter import for_label_maps
-    from st_subspace.augment.nested import Reach
-    from st_subspace.augment.rows import RowRewriter
+    from st_subspace.augment.rows.cells import Reach
+    from st_subspace.augment.rows.rewriter import RowRewriter
     from st_subspace.cli.augment_table import table_job
-    from st_subspace.encoding.notices import warn_once
     from st_subspace.files.lines import is_plain_text
+    from st_subspace.notices import warn_once
 
     if bool(options.texts) == bool(options.file):
         raise ValueError("Give texts, each in quotes, or --file and no texts.")
@@ -140,7 +139,7 @@ def _check_pandas_index(options: Namespace) -> None:
     keeps_format = options.output and format_of(options.output) == "parquet"
     if format_of(options.file) != "parquet" or (keeps_rows and keeps_format):
         return
-    table = shared.open_table(options.file, options, ())
+    table = flags.open_table(options.file, options, ())
     notes = (table.schema and table.schema.pandas_metadata) or {}
     for index in (one for one in notes.get("index_columns", ()) if isinstance(one, dict)):
         # A note of another length is left over from other rows, and pandas ignores it too.
@@ -154,7 +153,7 @@ def _check_pandas_index(options: Namespace) -> None:
 
 
 def _rewrite_lines(rewriter: "RowRewriter", options: Namespace) -> None:
-    from st_subspace.augment.batch import Batch
+    from st_subspace.augment.rows.batch import Batch
     from st_subspace.files.lines import read_lines
     from st_subspace.files.writing import text_output
 

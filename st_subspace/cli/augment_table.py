@@ -11,10 +11,10 @@ import pyarrow as pa
 import simplejson
 from tqdm import tqdm
 
-from st_subspace.augment.arrow_rows import EDITS_TYPE, added_types, rewrite_table
-from st_subspace.augment.batch import Batch
-from st_subspace.augment.rows import RowRewriter
-from st_subspace.cli import options as shared
+from st_subspace.augment.rows.arrow import EDITS_TYPE, added_types, rewrite_table
+from st_subspace.augment.rows.batch import Batch
+from st_subspace.augment.rows.rewriter import RowRewriter
+from st_subspace.cli import flags as shared
 from st_subspace.files import arrow
 from st_subspace.files.tables import Row, Table
 from st_subspace.files.writing import inert, is_formula, output_format, write_arrow, write_table

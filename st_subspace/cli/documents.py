@@ -17,7 +17,7 @@ from itertools import islice
 from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from st_subspace.cli import options as shared
+from st_subspace.cli import flags
 from st_subspace.files.lines import (
     BOM,
     MAX_ROW_CHARACTERS,
@@ -213,7 +213,7 @@ def _rows(options: Namespace, usual: str, ids: bool, metadata: bool) -> Document
 
     named, id_column = options.column, options.id_column
     expected = [named or usual, id_column or "id", *([] if named else ["text"])]
-    table = shared.open_table(options.file, options, expected)
+    table = flags.open_table(options.file, options, expected)
     key = table.require(id_column) if id_column else table.find_first(_IDS)
     usual = usual if table.find(usual) else "text"
     (column,) = table.text_columns(named and [named], [usual], besides=key)

@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from st_subspace.benchmark import names
-from st_subspace.benchmark.records import Record
-from st_subspace.cli import options as shared
+from st_subspace.benchmark.report import Record
+from st_subspace.cli import flags
 from st_subspace.display import printable
 from st_subspace.extras import require
 
@@ -34,7 +34,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     add("--columns", nargs=3, metavar=("A", "B", "SCORE"), help="of a file of pairs")
     add("--split", default="test", help="of a BEIR folder or a benchmark (test)")
-    add("--top-k", type=shared.positive, help="documents to choose, for rows with `needed` (2)")
+    add("--top-k", type=flags.positive, help="documents to choose, for rows with `needed` (2)")
     add = parser.add_argument_group("benchmarks").add_argument
     add(
         "--tasks",
@@ -53,20 +53,20 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--baseline", default="cosine", help="the method that others are compared with (cosine)")
     add(
         "--shortlist",
-        type=shared.positive,
+        type=flags.positive,
         default=100,
         help="documents of a corpus that mmr, select and cross-encoders reorder (100)",
     )
     add("--calibrate", action="store_true", help="on each task's own texts, without their labels")
     add("--vectors", type=Path, help="static word vectors to use, and not a model")
-    add("--limit", type=shared.positive, help="read only the first rows of --vectors")
-    add("--steps", type=shared.positive, default=21_000, help="for trained word methods (21000)")
+    add("--limit", type=flags.positive, help="read only the first rows of --vectors")
+    add("--steps", type=flags.positive, default=21_000, help="for trained word methods (21000)")
     add = parser.add_argument_group("results").add_argument
     add("--subsets", action="store_true", help="show each subset's figures too")
     add("--output", type=Path, help="a .json or .md file to write")
     add("--cache", type=Path, help="the folder that keeps finished results")
-    shared.add_file_arguments(parser)
-    shared.add_model_arguments(parser)
+    flags.add_file_arguments(parser)
+    flags.add_model_arguments(parser)
 
 
 def run(options: Namespace) -> None:
@@ -74,8 +74,8 @@ def run(options: Namespace) -> None:
     tasks = list(_tasks(options))
     _check_methods(tasks, options)
     from st_subspace.benchmark.report import table
-    from st_subspace.encoding.notices import warn_once
     from st_subspace.files.staging import staged
+    from st_subspace.notices import warn_once
 
     with warn_once():
         records = list(_records(tasks, options))
@@ -113,14 +113,14 @@ def _check_flags(options: Namespace) -> None:
 
 def _tasks(options: Namespace) -> Iterator[tuple[str, Any]]:
     """Word tasks and the hub's come as None, since they need torch."""
-    from st_subspace.benchmark import sentence_data
-    from st_subspace.benchmark.own_data import read_task
+    from st_subspace.benchmark.data import sentences
+    from st_subspace.benchmark.tasks import read_task
     from st_subspace.files.header import fold
     from st_subspace.files.lines import is_gzipped
 
     data, split, own = options.data, options.split, None
     if path := options.file:
-        reading = shared.table_options(options) | {"header": not options.no_header}
+        reading = flags.table_options(options) | {"header": not options.no_header}
         own = read_task(path, options.columns, split, options.top_k or 2, **reading)
         stem = (path.with_suffix("") if is_gzipped(path) else path).stem
         yield path.resolve().name if path.is_dir() else stem, own
@@ -133,9 +133,9 @@ def _tasks(options: Namespace) -> Iterator[tuple[str, Any]]:
         if name in names.WORD_METHODS or not data:
             yield name, None
         elif name in _RANKINGS:
-            yield name, sentence_data.read_rankings(data / "reranking", name, split)
+            yield name, sentences.read_rankings(data / "reranking", name, split)
         elif name in local:
-            yield name, sentence_data.read_pairs(data / "sts" / name / f"{split}.jsonl")
+            yield name, sentences.read_pairs(data / "sts" / name / f"{split}.jsonl")
         else:
             raise ValueError(
                 f"{data} has no task {name!r}. Choose from {', '.join(known.values())}."
@@ -143,8 +143,8 @@ def _tasks(options: Namespace) -> Iterator[tuple[str, Any]]:
 
 
 def _offered(name: str, task: Any) -> Sequence[str]:
-    from st_subspace.benchmark.search_data import Search
-    from st_subspace.benchmark.sentence_data import Rankings, ScoredPairs
+    from st_subspace.benchmark.data.search import Search
+    from st_subspace.benchmark.data.sentences import Rankings, ScoredPairs
 
     if isinstance(task, Search | Rankings):
         return names.SEARCH_METHODS
@@ -167,8 +167,8 @@ def _check_methods(tasks: list[tuple[str, Any]], options: Namespace) -> None:
 
 
 def _default_methods(task: Any) -> Sequence[str]:
-    from st_subspace.benchmark.search_data import Search
-    from st_subspace.benchmark.sentence_data import Rankings
+    from st_subspace.benchmark.data.search import Search
+    from st_subspace.benchmark.data.sentences import Rankings
 
     kind = getattr(getattr(task, "metadata", None), "type", "")  # of mteb's tasks
     if isinstance(task, Rankings) or kind.endswith(("Retrieval", "Reranking")):
@@ -188,13 +188,13 @@ def _loaded(name: str, options: Namespace) -> Any:
         from st_subspace.reflection.networks import Training
 
         return WordTask(name, options.data, options.split, Training(options.steps))
-    from st_subspace.benchmark.hub_tasks import hub_task
+    from st_subspace.benchmark.tasks import hub_task
 
     return hub_task(name, options.split)
 
 
 def _records(tasks: list[tuple[str, Any]], options: Namespace) -> Iterator[Record]:
-    from st_subspace.benchmark.encoded import TokenStore
+    from st_subspace.benchmark.methods.store import TokenStore
     from st_subspace.benchmark.runner import Runner
     from st_subspace.benchmark.word_tasks import WordTask
     from st_subspace.words.vectors import WordVectors
@@ -209,10 +209,10 @@ def _records(tasks: list[tuple[str, Any]], options: Namespace) -> Iterator[Recor
             model = WordVectors.load(options.vectors, options.limit, encoding=options.encoding)
         elif for_words:
             model = WordVectors.from_model(
-                options.model or shared.DEFAULT_MODEL, words, device=shared.usable_device(options)
+                options.model or flags.DEFAULT_MODEL, words, device=flags.usable_device(options)
             )
         else:
-            model = shared.load_model(options)
+            model = flags.load_model(options)
         return Runner(
             TokenStore(model, options.batch_size, sys.stderr.isatty()),
             options.cache,

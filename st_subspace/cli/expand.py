@@ -2,7 +2,7 @@
 
 from argparse import ArgumentParser, BooleanOptionalAction, Namespace
 
-from st_subspace.cli import options as shared
+from st_subspace.cli import flags
 from st_subspace.display import printable
 
 _OPERATIONS = {
@@ -27,7 +27,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add(
         "--exclude", nargs="+", action="extend", default=[], metavar="WORD", help="never list these"
     )
-    add("--top-k", type=shared.positive, default=10, help="how many (%(default)s)")
+    add("--top-k", type=flags.positive, default=10, help="how many (%(default)s)")
     add(
         "--method",
         choices=["typical", "mean", "soft-membership", "fuzzy-set", "nearest-word"],
@@ -39,15 +39,15 @@ def add_arguments(parser: ArgumentParser) -> None:
         action=BooleanOptionalAction,
         help="list plurals and verb forms of the given words (only typical leaves them out)",
     )
-    shared.add_vector_arguments(parser)
+    flags.add_vector_arguments(parser)
 
 
 def run(options: Namespace) -> None:
     combines = options.union or options.intersection or options.without
     if combines and options.method not in ("typical", "soft-membership"):
         raise ValueError(f"--method {options.method} cannot express set operations. Leave it out.")
-    shared.check_vector_flags(options)
-    found = shared.load_vectors(options).expand(
+    flags.check_vector_flags(options)
+    found = flags.load_vectors(options).expand(
         _split(options.words),
         options.top_k,
         method=options.method,

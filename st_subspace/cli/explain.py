@@ -5,14 +5,14 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from st_subspace.cli import options as shared
-from st_subspace.cli.checks import refuse_file_names
+from st_subspace.cli import flags
+from st_subspace.cli.flags import refuse_file_names
 from st_subspace.cli.terminal import coloured, has_colour, marked
 from st_subspace.display import printable
 
 if TYPE_CHECKING:
-    from st_subspace.scoring.explanation import Explanation
-    from st_subspace.scoring.selection_explanation import SelectionExplanation
+    from st_subspace.passages.explanation import SelectionExplanation
+    from st_subspace.similarity.explanation import Explanation
 
 _EXAMPLES = """examples:
   st-subspace explain "A man plays guitar." "Someone is making music." --output page.html
@@ -24,10 +24,10 @@ def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument_group("what to explain").add_argument
     add("texts", nargs="+", metavar="TEXT", help="two texts, or a query and its documents")
     add("--select", action="store_true", help="the first is a query, also with one document")
-    add("--top-k", type=shared.positive, help="passages to select (one for each document)")
+    add("--top-k", type=flags.positive, help="passages to select (one for each document)")
     add = parser.add_argument_group("what comes out").add_argument
     add("--output", "--html", type=Path, help="an HTML page to write")
-    shared.add_model_arguments(parser)
+    flags.add_model_arguments(parser)
 
 
 def run(options: Namespace) -> None:
@@ -37,7 +37,7 @@ def run(options: Namespace) -> None:
     if not others or (len(others) > 1 and not any(" " in text for text in options.texts)):
         raise ValueError("Give two texts, or a query and its documents, each in quotes.")
     refuse_file_names(options.texts, "Give the text itself, in quotes.")
-    model = shared.load_model(options)
+    model = flags.load_model(options)
     if options.select or options.top_k or len(others) > 1:
         explanation = model.explain(first, others, top_k=options.top_k or len(others))
         _show_selection(explanation)
@@ -50,7 +50,7 @@ def run(options: Namespace) -> None:
 
 
 def _show_pair(explanation: "Explanation") -> None:
-    from st_subspace.scoring.explanation import colour
+    from st_subspace.similarity.explanation import colour
 
     def shown(text: str, coverage: float | None) -> str:
         if coverage is None:
@@ -66,7 +66,7 @@ def _show_pair(explanation: "Explanation") -> None:
 
 
 def _show_selection(explanation: "SelectionExplanation") -> None:
-    from st_subspace.scoring.selection_explanation import heading, pieces
+    from st_subspace.passages.explanation import heading, pieces
 
     print(printable(explanation.query))
     for number, (hit, text, marks) in enumerate(explanation.passages, 1):

@@ -5,12 +5,12 @@ from argparse import ArgumentParser, BooleanOptionalAction, Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from st_subspace.cli import options as shared
-from st_subspace.cli.checks import check_output, require_file
+from st_subspace.cli import flags
+from st_subspace.cli.flags import check_output, require_file
 from st_subspace.display import printable
 
 if TYPE_CHECKING:
-    from st_subspace.files.proposals import Verdicts
+    from st_subspace.files.word_pairs import Verdicts
 
 _EXAMPLES = """examples:
   st-subspace fit pairs.csv --output my-attribute --proposals review.csv
@@ -29,7 +29,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument_group("what comes out").add_argument
     add("--output", type=Path, required=True, help="the folder to save in")
     add("--proposals", type=Path, help="write a table to edit and pass to `fit`")
-    add("--top-k", type=shared.positive, default=200, help="most proposals in it (%(default)s)")
+    add("--top-k", type=flags.positive, default=200, help="most proposals in it (%(default)s)")
     add = parser.add_argument_group("fitting").add_argument
     add("--stability", type=float, default=0.995, help="share of other words to keep (%(default)s)")
     add(
@@ -38,11 +38,11 @@ def add_arguments(parser: ArgumentParser) -> None:
         default="gated",
         help="gated (the default), or a published model",
     )
-    add("--steps", type=shared.positive, help="of a published model's training")
+    add("--steps", type=flags.positive, help="of a published model's training")
     add("--recommended", action="store_true", help="fit on the larger, recommended word vectors")
     add("--seed", type=int, default=0, help="of every random choice (0)")
-    shared.add_layout_arguments(parser)
-    shared.add_vector_arguments(parser, "a small English space")
+    flags.add_layout_arguments(parser)
+    flags.add_vector_arguments(parser, "a small English space")
 
 
 def run(options: Namespace) -> None:
@@ -63,7 +63,7 @@ def run(options: Namespace) -> None:
         options.model = default_models(options.method)
     reflector = Reflector.fit(
         pairs,
-        shared.load_vectors(options),
+        flags.load_vectors(options),
         invariant,
         method=options.method,
         stability=options.stability,
@@ -89,7 +89,7 @@ def _check(options: Namespace) -> None:
 
     if options.recommended and (options.model or options.vectors):
         raise ValueError("Give only one of --recommended, --model and --vectors.")
-    shared.check_vector_flags(options)
+    flags.check_vector_flags(options)
     if not 0 <= options.stability <= 1:
         raise ValueError(f"--stability must be from 0 to 1, not {options.stability}.")
     if options.steps and options.method == "gated":
@@ -110,10 +110,10 @@ def _check(options: Namespace) -> None:
 
 def _read_review(options: Namespace) -> "Verdicts | None":
     """None for a plain file of pairs."""
-    from st_subspace.files.proposals import is_review, read_verdicts
     from st_subspace.files.tables import Table
+    from st_subspace.files.word_pairs import is_review, read_verdicts
 
-    reading = shared.table_options(options)
+    reading = flags.table_options(options)
     table = Table(
         options.pairs, options.columns or (), header=options.header is not False, **reading
     )
@@ -124,9 +124,9 @@ def _read_review(options: Namespace) -> "Verdicts | None":
 
 
 def _read_pairs(options: Namespace) -> list[tuple[str, list[str]]]:
-    from st_subspace.files.pairs import read_pairs
+    from st_subspace.files.word_pairs import read_pairs
 
-    reading = shared.table_options(options)
+    reading = flags.table_options(options)
     pairs, guess = read_pairs(options.pairs, options.columns, options.header, **reading)
     if guess:
         flag = "--no-header" if guess.endswith("header") else "--header"

@@ -9,7 +9,7 @@ from itertools import tee
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from st_subspace.cli import options as shared
+from st_subspace.cli import flags
 from st_subspace.cli.documents import TEXTS_FILE, Document, read_file, read_folder, with_progress
 from st_subspace.cli.sources import PIPE, Plan, Source
 from st_subspace.display import printable
@@ -61,8 +61,8 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--replace", action="store_true", help="let a row write over another document of its id")
     add("--vacuum", action="store_true", help="then erase removed and replaced texts from the disk")
     add("--add", action="store_true", help="only append, even what the index has already")
-    shared.add_file_arguments(parser)
-    shared.add_model_arguments(parser, similarity=False)
+    flags.add_file_arguments(parser)
+    flags.add_model_arguments(parser, similarity=False)
 
 
 def run(options: Namespace) -> None:
@@ -141,7 +141,7 @@ def _append(source: Source, options: Namespace) -> "SubspaceIndex":
         index = _load(options)
         index.add(**arguments)
     else:
-        index = SubspaceIndex.build(shared.load_model(options), folder=options.output, **arguments)
+        index = SubspaceIndex.build(flags.load_model(options), folder=options.output, **arguments)
     note = "" if source.has_ids else " The file had no ids, so its texts are known by position."
     _report(f"{len(source):,} added", index, options, note)
     return index
@@ -182,8 +182,8 @@ def _delete(index: "SubspaceIndex", options: Namespace) -> None:
 def _load(options: Namespace) -> "SubspaceIndex":
     from st_subspace.search.index import SubspaceIndex
 
-    model = shared.load_model(options) if shared.names_a_model(options) else None
-    return SubspaceIndex.load(options.output, model, device=shared.usable_device(options))
+    model = flags.load_model(options) if flags.names_a_model(options) else None
+    return SubspaceIndex.load(options.output, model, device=flags.usable_device(options))
 
 
 def _arguments(source: Source, plan: Plan, options: Namespace, *, ids: bool) -> dict[str, Any]:

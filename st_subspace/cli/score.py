@@ -1,18 +1,22 @@
 """Score two texts, each row of a file, or the lines of two files, from 0 to 2 (the same text)."""
 
 from argparse import ArgumentParser, Namespace
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from decimal import Decimal
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from st_subspace.cli import options as shared
-from st_subspace.cli.checks import refuse_file_names
+import pyarrow as pa
+
+from st_subspace.cli import flags
+from st_subspace.cli.flags import refuse_file_names, require_file
+from st_subspace.files.lines import is_plain_text, read_lines
+from st_subspace.files.writing import output_format, text_output, write_rows
 
 if TYPE_CHECKING:
     from st_subspace.files.tables import Row
-    from st_subspace.sentences.model import SubspaceJohnson
+    from st_subspace.model.johnson import SubspaceJohnson
 
 _USUAL_COLUMNS = ("sentence1", "sentence2")
 _NAMES = ("subspace_johnson", "precision", "recall", "f1")
@@ -23,6 +27,8 @@ _EXAMPLES = """examples:
   st-subspace score "A man plays guitar." "Someone is making music."
   st-subspace score --file pairs.csv --columns question answer --output scored.csv
   st-subspace score --lines hyp.txt ref.txt --prf"""
+
+Scored = list[tuple[list[str], list[Decimal]]]  # for each line, its texts and its scores
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -48,8 +54,8 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--idf", action="store_true", help="weigh by rarity among the references")
     add("--rescale", action="store_true", help="move unrelated sentences to 0")
     add("--calibrate", action="store_true", help="on the file's texts, first")
-    shared.add_file_arguments(parser)
-    shared.add_model_arguments(parser)
+    flags.add_file_arguments(parser)
+    flags.add_model_arguments(parser)
 
 
 def run(options: Namespace) -> None:
@@ -72,7 +78,7 @@ def run(options: Namespace) -> None:
         raise ValueError(f"Got {len(options.texts)} single words. Put each text in quotes.")
     else:
         refuse_file_names(options.texts, "To score files line by line, put --lines before them.")
-        (scores,) = _scores(shared.load_model(options), [options.texts], options.idf, options)
+        (scores,) = _scores(flags.load_model(options), [options.texts], options.idf, options)
         labels = [f"{name}\t" for name in _NAMES] if options.prf else [""]
         print(*(f"{label}{score}" for label, score in zip(labels, scores, strict=True)), sep="\n")
 
@@ -80,10 +86,10 @@ def run(options: Namespace) -> None:
 def _score_file(options: Namespace) -> None:
     import pyarrow as pa
 
-    from st_subspace.encoding.notices import warn_once
     from st_subspace.files.writing import output_format, write_arrow, write_table
+    from st_subspace.notices import warn_once
 
-    table = shared.open_table(options.file, options, options.columns or _USUAL_COLUMNS)
+    table = flags.open_table(options.file, options, options.columns or _USUAL_COLUMNS)
     kind = output_format(table, options.output)
     first, *others = table.text_columns(options.columns, _USUAL_COLUMNS)
     names = [table.unused(name) for name in _NAMES[: 4 if options.prf else 1]]
@@ -96,7 +102,7 @@ def _score_file(options: Namespace) -> None:
 
     def scored() -> Iterator[tuple[list["Row"], list[list[Decimal]]]]:
         score = _scorer(sample, options)
-        for rows in shared.with_progress(table, _ROWS_AT_ONCE):
+        for rows in flags.with_progress(table, _ROWS_AT_ONCE):
             yield rows, score(list(map(texts, rows)))
 
     def as_rows() -> Iterator[list[dict[str, Any]]]:
@@ -127,8 +133,8 @@ def _score_file(options: Namespace) -> None:
 def _score_lines(options: Namespace) -> None:
     from tqdm import tqdm
 
-    from st_subspace.cli.score_lines import Scored, count_lines, read_together, write_scores
-    from st_subspace.encoding.notices import warn_once
+    pass
+    from st_subspace.notices import warn_once
     from st_subspace.texts import in_batches
 
     if flag := next((name for name in _TABLE_FLAGS if getattr(options, name)), None):
@@ -160,7 +166,7 @@ def _sample(rows: Iterable[list[str]], count: int, options: Namespace) -> list[l
 def _scorer(
     sample: list[list[str]], options: Namespace
 ) -> Callable[[list[list[str]]], list[list[Decimal]]]:
-    model = shared.load_model(options)
+    model = flags.load_model(options)
     if options.calibrate:
         model.calibrate(text for row in sample for text in row)
     idf = options.idf and model.idf(text for row in sample for text in row[1:])
@@ -176,3 +182,43 @@ def _scores(
     )
     columns = (column.tolist() for column in found[: 4 if options.prf else 1])
     return [[Decimal(f"{score:.6f}") for score in row] for row in zip(*columns, strict=True)]
+
+
+def count_lines(paths: Sequence[Path], encoding: str | None) -> int:
+    """Blank lines count, since skipping one would pair every later line with the wrong text."""
+    for path in paths:
+        require_file(path)
+    first, *others = [sum(1 for _ in read_lines(path, encoding)) for path in paths]
+    for path, count in zip(paths[1:], others, strict=True):
+        if count != first:
+            raise ValueError(
+                f"{paths[0]} has {first:,} line{'s' * (first != 1)}, and {path} has {count:,}. "
+                "Give each file one line for each text. Blank lines count, also at the end."
+            )
+    if not first:
+        raise ValueError(f"{paths[0]} is empty. Give files with a text on each line.")
+    return first
+
+
+def read_together(paths: Sequence[Path], encoding: str | None) -> Iterator[list[str]]:
+    for lines in zip(*(read_lines(path, encoding) for path in paths), strict=True):
+        yield [line.rstrip("\r\n") for line in lines]
+
+
+def write_scores(
+    batches: Iterable[Scored], files: int, names: Sequence[str], target: Path | None
+) -> None:
+    """Plain text gets the scores alone, line for line. A table gets the texts too."""
+    if target is None or is_plain_text(target):
+        with text_output(target) as file:
+            for batch in batches:
+                file.writelines("\t".join(map(str, scores)) + "\n" for _, scores in batch)
+        return
+    output_format(None, target)
+    titles = ["candidate", "reference", *(f"reference_{n}" for n in range(2, files))]
+    columns = dict.fromkeys(titles, pa.string()) | dict.fromkeys(names, pa.float64())
+    rows = (
+        [dict(zip(columns, [*texts, *scores], strict=True)) for texts, scores in batch]
+        for batch in batches
+    )
+    write_rows(rows, columns, target)

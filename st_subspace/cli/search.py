@@ -9,7 +9,7 @@ from decimal import Decimal
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from st_subspace.cli import options as shared
+from st_subspace.cli import flags
 from st_subspace.cli.conditions import parse_where, with_fields
 from st_subspace.cli.documents import TEXTS_FILE, Document, read_file, with_progress
 from st_subspace.cli.terminal import marked
@@ -45,22 +45,22 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     group = parser.add_argument_group("hits")
     add = group.add_argument
-    add("--top-k", type=shared.positive, help=f"hits for each query ({_TOP_K}; 3 with --select)")
+    add("--top-k", type=flags.positive, help=f"hits for each query ({_TOP_K}; 3 with --select)")
     add("--output", type=Path, help="a CSV, TSV, JSONL or Parquet file of hits to write")
     add("--mark", action="store_true", help="mark the covering words in a pipe too")
     add("--hybrid", action="store_true", help="blend in the scores of words and pooled vectors")
     add("--exhaustive", action="store_true", help="score every passage")
-    add("--shortlist", type=shared.positive, help="passages to score for each query")
-    shared.add_device_argument(group)
+    add("--shortlist", type=flags.positive, help="passages to score for each query")
+    flags.add_device_argument(group)
     add = parser.add_argument_group("passages that together cover the query").add_argument
     add("--select", action="store_true", help="choose each passage for what it adds")
-    add("--max-tokens", type=shared.positive, help="the most tokens in all the passages")
+    add("--max-tokens", type=flags.positive, help="the most tokens in all the passages")
     add("--min-gain", type=float, help="stop when no passage adds more than this, from 0 to 1")
-    shared.add_file_arguments(parser)
+    flags.add_file_arguments(parser)
 
 
 def run(options: Namespace) -> None:
-    from st_subspace.encoding.notices import warn_once
+    from st_subspace.notices import warn_once
     from st_subspace.search.folder import read_manifest
 
     _check(options)
@@ -70,7 +70,7 @@ def run(options: Namespace) -> None:
 
     from st_subspace.search.index import SubspaceIndex
 
-    index = SubspaceIndex.load(options.index, device=shared.usable_device(options))
+    index = SubspaceIndex.load(options.index, device=flags.usable_device(options))
     with warn_once():
         results = _results(index, queries, where, options)
         if options.output:
@@ -140,7 +140,7 @@ def _show(results: _Results, index: "SubspaceIndex", options: Namespace) -> None
 
 
 def _marked(index: "SubspaceIndex", query: str, hits: Any) -> Iterator[str]:
-    from st_subspace.scoring.selection_explanation import pieces
+    from st_subspace.passages.explanation import pieces
 
     for hit, marks in zip(hits, index.covering_words(query, hits), strict=True):
         parts = pieces(_passage(hit), marks)

@@ -11,9 +11,8 @@ import xxhash
 from sentence_transformers import SentenceTransformer
 from torch import Tensor, nn
 
-from st_subspace.encoding.kinds import TransformerKind, kind_of
-from st_subspace.encoding.routes import input_modules
-from st_subspace.files.digests import digest
+from st_subspace.encoding.kinds import TransformerKind, input_modules, kind_of
+from st_subspace.files.cache import digest
 
 _SAMPLED = 16
 _sha256_by_checksum: dict[bytes, str] = {}

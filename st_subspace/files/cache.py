@@ -1,5 +1,7 @@
 """A disk cache whose entries are whole or absent, however a build ends."""
 
+import hashlib
+import json
 import os
 import shutil
 from collections.abc import Callable
@@ -9,10 +11,13 @@ from typing import TypeVar
 from filelock import FileLock
 from huggingface_hub import cached_assets_path
 
-from st_subspace.files.digests import digest
 from st_subspace.files.staging import PathLike, staged
 
 Entry = TypeVar("Entry")
+
+
+def digest(content: object) -> str:
+    return hashlib.sha256(json.dumps(content).encode()).hexdigest()
 
 
 def cached(

@@ -5,7 +5,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import embedding_bag
 
-from st_subspace.geometry.spans import decompose
+from st_subspace.geometry.bases import decompose
 from st_subspace.geometry.tokens import as_tensor
 
 _ROWS_IN_CACHE, _VALUES_AT_ONCE = 2048, 2**20

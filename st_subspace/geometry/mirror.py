@@ -1,4 +1,4 @@
-"""Reflection in a hyperplane (Ishibashi 2023, Eq. 3.12)."""
+"""Reflection in a hyperplane (Ishibashi 2023, Eq. 3.12), and the fits that find its normal."""
 
 from typing import NamedTuple
 
@@ -24,3 +24,18 @@ class Mirror(NamedTuple):
 
     def reflect(self, rows: Tensor) -> Tensor:
         return rows - 2 * self.distance(rows)[..., None] * normalize(self.normal, dim=-1)
+
+
+def main_axis(rows: Tensor) -> Tensor:
+    """(dim,): the first right singular vector, by a seeded randomised SVD."""
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(0)
+        _, _, axes = torch.svd_lowrank(rows, q=min(6, *rows.shape), niter=4)
+    return axes[:, 0]
+
+
+def ridge_weights(rows: Tensor, gram: Tensor, targets: Tensor, ridge: float) -> Tensor:
+    """(targets, dim), solved in the dual form from `gram`, which is `rows @ rows.T`."""
+    penalised = gram.clone()
+    penalised.diagonal().add_(ridge)
+    return torch.cholesky_solve(targets, torch.linalg.cholesky(penalised)).T @ rows

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.linalg import vector_norm
 
-from st_subspace.geometry.spans import RANK_TOLERANCE
+from st_subspace.geometry.bases import RANK_TOLERANCE
 from st_subspace.geometry.tokens import ArrayLike, as_tensor
 
 _SAME = 1e-9  # a cosine this close to 1 is a shared direction, to within float32's rounding

@@ -1,18 +1,75 @@
-"""One way to read token vectors, whether they arrive padded or ragged, as tensors or arrays."""
+"""Token vectors as a kernel reads them: in blocks, whether they arrive padded or ragged."""
 
+import math
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from typing import Any, TypeAlias
+from bisect import bisect_right
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import normalize
 from torch.nn.utils.rnn import pad_sequence
 
-from st_subspace.geometry.blocks import Block, Scratch, plan_blocks
-
 ArrayLike: TypeAlias = Tensor | np.ndarray | Sequence[Any]
+
+
+class Block(NamedTuple):
+    """Texts that are padded to one width and computed together."""
+
+    rows: list[int]
+    ids: Tensor  # `rows` on the device
+    width: int
+
+
+def plan_blocks(
+    lengths: Sequence[int],
+    rows: Iterable[int],
+    budget: int,
+    device: torch.device,
+    multiple: int = 1,
+) -> list[Block]:
+    """Sort `rows` by length and cut them into blocks of up to `budget` padded tokens.
+
+    Rows of length 0 are left out: their score is 0.
+    """
+    order = sorted((row for row in rows if lengths[row]), key=lengths.__getitem__)
+    index = torch.tensor(order, dtype=torch.long, device=device)
+    widths = [math.ceil(lengths[row] / multiple) * multiple for row in order]
+    blocks, start = [], 0
+    while start < len(order):
+        # Take the texts of one width, and wider ones only while the block is too small to pay.
+        end = min(bisect_right(widths, widths[start]), start + max(1, budget // widths[start]))
+        while end < len(order) and (end + 1 - start) * widths[end] <= budget // 2:
+            end += 1
+        blocks.append(Block(order[start:end], index[start:end], widths[end - 1]))
+        start = end
+    return blocks
+
+
+class Scratch:
+    """Buffers for `out=`. On a CPU, touching fresh pages costs as much as the arithmetic."""
+
+    def __init__(self, device: torch.device, *, needs_gradient: bool) -> None:
+        self._device = device
+        self._needs_gradient = needs_gradient
+        self._buffers: dict[tuple[str, torch.dtype], Tensor] = {}
+        self._views: dict[tuple[str, torch.dtype, tuple[int, ...]], Tensor] = {}
+
+    def take(self, name: str, dtype: torch.dtype, *shape: int) -> Tensor | None:
+        """The buffer `name`, overwritten by its next use; None when autograd must keep results."""
+        if self._needs_gradient:
+            return None
+        if (view := self._views.get((name, dtype, shape))) is not None:
+            return view
+        size, key = math.prod(shape), (name, dtype)
+        if key not in self._buffers or self._buffers[key].numel() < size:
+            self._buffers[key] = torch.empty(size + size // 4, dtype=dtype, device=self._device)
+            self._views.clear()
+        view = self._views[name, dtype, shape] = self._buffers[key][:size].view(shape)
+        return view
 
 
 def as_tensor(values: ArrayLike) -> Tensor:
@@ -225,3 +282,32 @@ def _per_text(values: ArrayLike, texts: list[Tensor], name: str) -> list[Tensor]
         _per_token(row, text[None], f"{name}[{number}]")[0]
         for number, (row, text) in enumerate(zip(values, texts, strict=True))
     ]
+
+
+class Side(NamedTuple):
+    tokens: ArrayLike
+    mask: ArrayLike | None = None
+    weights: ArrayLike | None = None
+
+
+def on_sides(kernel: Callable[[TokenSets, TokenSets], Tensor], a: Side, b: Side) -> Tensor:
+    """The result is on the inputs' device."""
+    home = device_of(a.tokens, b.tokens)
+    device = with_float64(home)
+    with torch.autocast(device.type, enabled=False):
+        first = token_sets(*a, name="a", device=device)
+        second = token_sets(*b, name="b", device=device)
+        return kernel(first, second).to(home)
+
+
+def with_float64(device: torch.device) -> torch.device:
+    """Where to factor a matrix. Apple's MPS has no float64."""
+    return torch.device("cpu") if device.type == "mps" else device
+
+
+def mean_cosines(a: TokenSets, b: TokenSets, pairwise: bool) -> Tensor:
+    """The cosines of the texts' mean tokens: (n,) for pairs, or else (n, m)."""
+    if not any(a.lengths) or not any(b.lengths):
+        return torch.zeros((len(a),) if pairwise else (len(a), len(b)), device=a.device)
+    x, y = (normalize(side.sums()) for side in (a, b))
+    return (torch.linalg.vecdot(x, y) if pairwise else x @ y.T).clamp(max=1)

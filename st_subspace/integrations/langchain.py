@@ -21,11 +21,11 @@ from langchain_core.runnables import Runnable, RunnableBinding, RunnableConfig, 
 from pydantic import ConfigDict, Field, NonNegativeFloat, NonNegativeInt, PrivateAttr
 
 from st_subspace.files.staging import PathLike
-from st_subspace.integrations.passages import COUNT, check_limits, choose, loaded, passage_metadata
+from st_subspace.integrations.hits import COUNT, check_limits, choose, loaded, passage_metadata
+from st_subspace.model.johnson import SubspaceJohnson
 from st_subspace.search.entries import Id, NumberAsText, as_ids
+from st_subspace.search.filters import AllOf
 from st_subspace.search.index import Hit, SubspaceIndex
-from st_subspace.search.metadata import AllOf
-from st_subspace.sentences.model import SubspaceJohnson
 from st_subspace.texts import as_texts
 
 __all__ = ["SubspaceCompressor", "SubspaceRetriever"]

@@ -11,14 +11,14 @@ from llama_index.core.postprocessor.types import BaseNodePostprocessor
 from llama_index.core.schema import BaseNode, MetadataMode, NodeWithScore, QueryBundle, TextNode
 from pydantic import ConfigDict, NonNegativeFloat, NonNegativeInt, PrivateAttr
 
-from st_subspace.integrations.passages import (
+from st_subspace.integrations.hits import (
     PASSAGE_KEYS,
     check_limits,
     choose,
     loaded,
     passage_metadata,
 )
-from st_subspace.sentences.model import SubspaceJohnson
+from st_subspace.model.johnson import SubspaceJohnson
 
 __all__ = ["SubspacePostprocessor"]
 

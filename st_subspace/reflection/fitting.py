@@ -2,18 +2,63 @@
 
 import random
 from collections.abc import Iterable, Mapping
-from functools import partial
+from dataclasses import dataclass
+from functools import cached_property, partial
 
 import torch
+from torch import Tensor
 
-from st_subspace.reflection.cross_validation import fit_decoder
-from st_subspace.reflection.fitted import Fitted
-from st_subspace.reflection.invariants import choose_invariants
+from st_subspace.reflection.examples import (
+    GivenPairs,
+    Pair,
+    choose_invariants,
+    oriented,
+    usable_pairs,
+)
+from st_subspace.reflection.gated import GatedDecoder, fit_decoder
 from st_subspace.reflection.networks import METHODS, MirrorNetwork, Training
-from st_subspace.reflection.pairs import GivenPairs, oriented, usable_pairs
 from st_subspace.reflection.published import Examples, PublishedDecoder, scale_of, train
-from st_subspace.words.encoding import QUICK, Models
+from st_subspace.words.encoder import QUICK, Models
 from st_subspace.words.vectors import WordVectors
+
+Decoder = GatedDecoder | PublishedDecoder
+
+
+@dataclass(frozen=True, eq=False)
+class Fitted:
+    vectors: WordVectors
+    decoder: Decoder
+    pairs: list[Pair]
+
+    @property
+    def method(self) -> str:
+        return "gated" if isinstance(self.decoder, GatedDecoder) else self.decoder.network.method
+
+    @property
+    def listed_pairs(self) -> list[Pair]:
+        """The published models answer from the mirror alone, also for their training words."""
+        return self.pairs if self.method == "gated" else []
+
+    @cached_property
+    def axis(self) -> Tensor:
+        """(dim,): the direction from the pairs' first words to their second."""
+        if isinstance(self.decoder, GatedDecoder):
+            return self.decoder.evidence.mirror.normal
+        first, second = (self.vectors[side] for side in zip(*self.pairs, strict=True))
+        return (second - first).mean(0)
+
+    @cached_property
+    def joins_with_underscores(self) -> bool:
+        return any("_" in word for pair in self.pairs for word in pair)
+
+    @cached_property
+    def keeps_case(self) -> bool:
+        """Whether the two words of every pair begin in the same letter case."""
+        return all(first[0].isupper() == second[0].isupper() for first, second in self.pairs)
+
+    def rows(self, words: Iterable[str]) -> Tensor:
+        """(words, dim): the vectors among which the mirror lies."""
+        return self.decoder.prepare(self.vectors[words])
 
 
 def fit_gated(

@@ -10,9 +10,9 @@ from torch import Tensor, nn
 from tqdm.auto import trange
 
 from st_subspace.geometry.mirror import Mirror
-from st_subspace.geometry.ranking import top
+from st_subspace.geometry.top import top
+from st_subspace.reflection.examples import Pair
 from st_subspace.reflection.networks import MirrorNetwork, Training
-from st_subspace.reflection.pairs import Pair
 from st_subspace.words.vectors import WordVectors
 
 _GLOVE_COORDINATE = 0.4  # root mean square

@@ -8,19 +8,17 @@ from typing import Literal, Self, overload
 
 from torch import Tensor
 
-from st_subspace.files.proposals import Proposal, read_verdicts, write_proposals
 from st_subspace.files.staging import PathLike
 from st_subspace.files.tables import Table
+from st_subspace.files.word_pairs import Proposal, read_verdicts, write_proposals
 from st_subspace.geometry.mirror import Mirror
 from st_subspace.geometry.tokens import ArrayLike, as_tensor
-from st_subspace.reflection import decoding, saving, trust
-from st_subspace.reflection.corrections import Corrections, Counterpart
-from st_subspace.reflection.fitted import Decoder, Fitted
-from st_subspace.reflection.fitting import fit_gated, fit_published
+from st_subspace.reflection import decoding, storage
+from st_subspace.reflection.decoding import Corrections, Counterpart
+from st_subspace.reflection.examples import GivenPairs, Pair, as_pairs
+from st_subspace.reflection.fitting import Decoder, Fitted, fit_gated, fit_published
 from st_subspace.reflection.networks import METHODS, Training
-from st_subspace.reflection.pairs import GivenPairs, Pair, as_pairs
-from st_subspace.reflection.proposing import propose
-from st_subspace.reflection.report import Report, report_on
+from st_subspace.reflection.review import Report, propose, report_on
 from st_subspace.texts import as_texts
 from st_subspace.words.vectors import WordVectors
 
@@ -98,7 +96,7 @@ class Reflector:
         _check_stability(stability)
         fitted, given = fit_gated(pairs, vectors, invariant, seed, show_progress_bar)
         reflector = cls(fitted.vectors, fitted.decoder, fitted.pairs, stability)
-        reflector.text_confidence = trust.TEXT_CONFIDENCE
+        reflector.text_confidence = decoding.TEXT_CONFIDENCE
         for word in given:
             reflector.block(word)
         return reflector
@@ -207,7 +205,7 @@ class Reflector:
         if listed and self._corrections.reviewed:
             return decoding.listed_counterparts(self._fitted, self._corrections, texts)
         if in_text and self.text_confidence:
-            return trust.tested(self._fitted, texts, partial(self.counterparts, listed=listed))
+            return decoding.tested(self._fitted, texts, partial(self.counterparts, listed=listed))
         return decoding.counterparts(self._fitted, self._corrections, texts, self.stability, listed)
 
     def alternatives(self, word: str, top_k: int = 5) -> list[Counterpart]:
@@ -265,18 +263,18 @@ class Reflector:
 
     def save_pretrained(self, folder: PathLike) -> None:
         """Vectors from hub models are saved as their recipe, and others whole."""
-        saving.write(folder, self._saved())
+        storage.write(folder, self._saved())
 
     @classmethod
     def from_pretrained(cls, folder: PathLike) -> Self:
         """Open a folder that `save_pretrained` or `st-subspace fit` wrote."""
-        fitted, corrections, stability, text_confidence = saving.read(folder)
+        fitted, corrections, stability, text_confidence = storage.read(folder)
         reflector = cls(fitted.vectors, fitted.decoder, fitted.pairs, stability)
         reflector._corrections, reflector.text_confidence = corrections, text_confidence
         return reflector
 
-    def _saved(self) -> saving.Saved:
-        return saving.Saved(self._fitted, self._corrections, self.stability, self.text_confidence)
+    def _saved(self) -> storage.Saved:
+        return storage.Saved(self._fitted, self._corrections, self.stability, self.text_confidence)
 
 
 def _check_stability(value: float) -> float:

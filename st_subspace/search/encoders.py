@@ -8,9 +8,9 @@ from typing import Any
 import torch
 
 from st_subspace.encoding import identity
-from st_subspace.scoring.options import Options
+from st_subspace.encoding.options import Options
+from st_subspace.model.johnson import SubspaceJohnson
 from st_subspace.search.folder import Manifest
-from st_subspace.sentences.model import SubspaceJohnson
 
 _OF_THE_INDEX = "rank_softness", "directions", "passage_tokens"
 

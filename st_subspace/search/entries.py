@@ -5,10 +5,10 @@ from itertools import repeat
 from numbers import Integral
 from typing import Any, NamedTuple
 
-from st_subspace.scoring import blobs
-from st_subspace.scoring.blobs import Document
-from st_subspace.scoring.spans import Spans
-from st_subspace.search.metadata import Metadata, plain
+from st_subspace.passages import blob
+from st_subspace.passages.blob import Document
+from st_subspace.passages.spans import Spans
+from st_subspace.search.filters import Metadata, plain
 from st_subspace.texts import each_text
 
 Id = str | int
@@ -116,7 +116,7 @@ def _metadata(cell: object, row: int) -> Metadata:
 
 
 def _spans(cell: object, text: str, row: int) -> Document:
-    spans = cell if isinstance(cell, Document) else blobs.read(cell, row)
+    spans = cell if isinstance(cell, Document) else blob.read(cell, row)
     if (end := spans.passages[-1].end) > len(text) or (end and text[end:].strip()):
         raise ValueError(
             f"The spans of document {row} are those of another text. Give both in the same order."

@@ -7,25 +7,24 @@ from typing import Any, Self, TypedDict, cast
 
 from tqdm.auto import tqdm
 
-from st_subspace.encoding.notices import warn_once
 from st_subspace.files.staging import PathLike
-from st_subspace.scoring import selecting
-from st_subspace.scoring.ranking import Query
-from st_subspace.scoring.selecting import Limits, Selection
-from st_subspace.scoring.selection_explanation import Place, covering_words
-from st_subspace.scoring.spans import Spans
-from st_subspace.search import encoders, updating
+from st_subspace.model.johnson import SubspaceJohnson
+from st_subspace.notices import warn_once
+from st_subspace.passages import select as selecting
+from st_subspace.passages.encoder import SpanEncoder
+from st_subspace.passages.explanation import Place, covering_words
+from st_subspace.passages.rank import texts_or_spans
+from st_subspace.passages.score import Query
+from st_subspace.passages.select import Limits, Selection
+from st_subspace.passages.spans import Spans
+from st_subspace.search import changes, encoders
+from st_subspace.search.changes import Changes
 from st_subspace.search.entries import Documents, Entry, Id, Ids, Metadatas, as_ids, entries
-from st_subspace.search.finding import Finder
+from st_subspace.search.filters import Filter, Metadata
 from st_subspace.search.folder import part, read_manifest, sole_writer, start_build
-from st_subspace.search.metadata import Filter, Metadata
-from st_subspace.search.rows import Record
-from st_subspace.search.snapshot import Snapshot
+from st_subspace.search.query import Finder
 from st_subspace.search.store import Store
-from st_subspace.search.updating import Changes
-from st_subspace.sentences.model import SubspaceJohnson
-from st_subspace.sentences.passages import texts_or_spans
-from st_subspace.sentences.span_encoder import SpanEncoder
+from st_subspace.search.table import Record, Snapshot
 from st_subspace.texts import as_texts, in_batches
 
 _QUERIES_AT_ONCE, _QUERY_CHARACTERS_AT_ONCE = 128, 8000
@@ -90,7 +89,7 @@ class SubspaceIndex:
             index = cls(path, model)
             with index._store.writing(dim) as write:
                 found = index._entries(documents, ids, metadata, spans, show_progress_bar)
-                updating.add(write, found, partial(index._encoder.stream, batch_size=batch_size))
+                changes.add(write, found, partial(index._encoder.stream, batch_size=batch_size))
         return index
 
     @classmethod
@@ -145,7 +144,7 @@ class SubspaceIndex:
         self._require_untrained()
         with sole_writer(self.folder), warn_once(), self._store.writing() as write:
             found = self._entries(documents, ids, metadata, spans, show_progress_bar)
-            updating.add(write, found, partial(self._encoder.stream, batch_size=batch_size))
+            changes.add(write, found, partial(self._encoder.stream, batch_size=batch_size))
 
     def upsert(
         self,
@@ -170,7 +169,7 @@ class SubspaceIndex:
         with sole_writer(self.folder), warn_once(), self._store.writing() as write:
             found = self._entries(documents, ids, metadata, spans, show_progress_bar)
             encode = partial(self._encoder.stream, batch_size=batch_size)
-            return updating.upsert(write, found, encode, as_ids(delete))
+            return changes.upsert(write, found, encode, as_ids(delete))
 
     def delete(self, ids: Ids) -> int:
         """Remove all documents with these ids, and count them. An unknown id is no error."""

@@ -13,7 +13,9 @@ from typing import Any, TypeVar
 
 import lancedb
 
-from st_subspace.search import encoders, format1, format2, rows, tidying
+from st_subspace.passages.encoder import SpanEncoder
+from st_subspace.search import encoders, migration, writing
+from st_subspace.search import table as rows
 from st_subspace.search.folder import (
     FAILURES,
     FORMAT,
@@ -23,9 +25,8 @@ from st_subspace.search.folder import (
     part,
     read_manifest,
 )
-from st_subspace.search.snapshot import Snapshot
+from st_subspace.search.table import Snapshot
 from st_subspace.search.writing import Write, commit, new_write
-from st_subspace.sentences.span_encoder import SpanEncoder
 
 Result = TypeVar("Result")
 
@@ -41,7 +42,7 @@ class Store:
     def __len__(self) -> int:
         manifest = read_manifest(self._folder)
         if manifest["format_version"] == 1:
-            return len(format1.Files(self._folder, manifest))
+            return len(migration.Files(self._folder, manifest))
         return manifest["documents"]
 
     def check(self) -> None:
@@ -71,7 +72,7 @@ class Store:
         """Hold the lock."""
         table, manifest = self._resumed()
         with self._naming_failure():
-            tidying.tidy(self._folder, table, manifest, erase=True)
+            writing.tidy(self._folder, table, manifest, erase=True)
 
     @contextmanager
     def _naming_failure(self) -> Iterator[None]:
@@ -85,8 +86,8 @@ class Store:
     def _finish(self, folder: Path, table: Any, manifest: Manifest) -> None:
         manifest = commit(folder, table, manifest)
         try:
-            if tidying.is_due(table, manifest):
-                tidying.tidy(folder, table, manifest)
+            if writing.is_due(table, manifest):
+                writing.tidy(folder, table, manifest)
         except FAILURES as error:  # raising would invite the caller to write the same again
             warnings.warn(f"The write is stored, but its clean-up failed: {error}", stacklevel=2)
 
@@ -128,12 +129,12 @@ class Store:
         if manifest["format_version"] == 1:
             return Snapshot(self._migrated(copy, manifest), read_manifest(copy), self._folder)
         with naming_damage(self._folder):
-            format2.mirror(self._folder, copy)
+            migration.mirror(self._folder, copy)
             # In a session of its own, since its versions have the numbers of the folder's next.
             table = lancedb.connect(part(copy, "tables")).open_table(manifest["table"])
             if manifest["version"] not in (None, table.version):
                 table.restore(manifest["version"])
-            format2.upgrade(table)
+            migration.upgrade(table)
         return Snapshot(table, manifest, self._folder)
 
     def _resumed(self) -> tuple[Any, Manifest]:
@@ -141,20 +142,20 @@ class Store:
         if (manifest := self._manifest())["format_version"] == 1:
             self._migrated(self._folder, manifest)
             manifest = self._manifest()
-        format1.remove(self._folder)
+        migration.remove(self._folder)
         table = self._open(manifest)
         with self._naming_failure():
             if manifest["version"] not in (None, table.version):
                 table.restore(manifest["version"])
                 manifest["untidy_rows"] += table.count_rows() + 1  # so that its files are removed
             if manifest["format_version"] == 2:
-                format2.upgrade(table)
+                migration.upgrade(table)
             if manifest["format_version"] == 2 or manifest["version"] is None:
                 manifest = commit(self._folder, table, manifest)
         return table, manifest
 
     def _migrated(self, target: Path, old: Manifest) -> Any:
-        files = format1.Files(self._folder, old)
+        files = migration.Files(self._folder, old)
         table, manifest = self._new_table(target, old["dim"], old["encoder"])
         with new_write(target, Snapshot(table, manifest, self._folder)) as write:
             for batch in files.batches(self._encoder):
@@ -169,7 +170,7 @@ class Store:
         name = f"passages-{secrets.token_hex(4)}"  # so that no cache takes it for an earlier one
         with self._naming_failure():
             table = self._connect(folder).create_table(name, schema=rows.schema(dim))
-            tidying.create_indexes(table)
+            writing.create_indexes(table)
         return table, Manifest(
             format_version=FORMAT.version,
             dim=dim,

@@ -9,8 +9,7 @@ from torch.nn.functional import normalize
 
 from st_subspace.geometry.subspace import Subspace
 from st_subspace.texts import as_texts
-from st_subspace.words.lexicon import forms, lemmas
-from st_subspace.words.vocabulary import word_key
+from st_subspace.words.vocabulary import forms, lemmas, word_key
 
 Kinds = Iterable[str] | Iterable[Iterable[str]]
 

@@ -8,13 +8,41 @@ from pathlib import Path
 from typing import Any, NotRequired, TypedDict
 
 import torch
+from safetensors import safe_open
 from torch import Tensor, nn
+from transformers import AutoConfig, AutoModel, AutoTokenizer, PreTrainedTokenizerBase
+from transformers.utils import cached_file
 
+from st_subspace.encoding.modules import input_embeddings
 from st_subspace.encoding.revisions import revision_of
 from st_subspace.files.staging import PathLike
 
 Model = PathLike | nn.Module  # a hub name, a folder or a SentenceTransformer
 _TOKENS_IN_A_BATCH = 1024
+
+
+def read_embeddings(name: str, options: dict[str, str]) -> tuple[Tensor, PreTrainedTokenizerBase]:
+    """The table and the tokenizer. Unusual checkpoints are left to transformers to load whole."""
+    table = _table(name, options.get("revision"))
+    if table is None:
+        return input_embeddings(name, options)
+    return table, AutoTokenizer.from_pretrained(name, trust_remote_code=False, **options)
+
+
+def _table(name: str, revision: str | None) -> Tensor | None:
+    try:
+        path = cached_file(name, "model.safetensors", revision=revision)
+    except OSError:
+        return None
+    config = AutoConfig.from_pretrained(name, trust_remote_code=False, revision=revision)
+    with torch.device("meta"):  # only to learn what the table is called
+        model = AutoModel.from_config(config, trust_remote_code=False)
+    wanted = model.get_input_embeddings().weight
+    own = next(key for key, weight in model.named_parameters() if weight is wanted)
+    with safe_open(path, "pt") as file:
+        keys = {own, f"{model.base_model_prefix}.{own}"}.intersection(file.keys())
+        # Through the model's own precision, as loading it would.
+        return file.get_tensor(keys.pop()).to(wanted.dtype).float() if keys else None
 
 
 class SourceRecord(TypedDict):
@@ -68,7 +96,7 @@ class Source:
 
     def _pooled(self, words: Sequence[str], advance: Callable[[int], object]) -> Tensor:
         """Batches hold words of one length, since padding would double the work on short ones."""
-        from st_subspace.encoding.tokenizing import Reader
+        from st_subspace.encoding.reader import Reader
 
         lengths = Reader(self._encoder).count(words)
         order = sorted(range(len(words)), key=lengths.__getitem__)
@@ -96,7 +124,8 @@ class Source:
     @cached_property
     def _input_embeddings(self) -> tuple[Tensor, Any]:
         from st_subspace.encoding.modules import input_embeddings
-        from st_subspace.words.embeddings import read_embeddings
+
+        pass
 
         if isinstance(self.model, str):
             return read_embeddings(self.model, self._pinned())

@@ -10,12 +10,12 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from st_subspace.files.staging import PathLike
-from st_subspace.geometry.ranking import top
 from st_subspace.geometry.subspace import Subspace
 from st_subspace.geometry.tokens import ArrayLike, as_tensor
+from st_subspace.geometry.top import top
 from st_subspace.texts import as_texts
-from st_subspace.words import building, expansion, saving, vocabulary
-from st_subspace.words.encoding import Models, WordEncoder, sources_for
+from st_subspace.words import expansion, storage, vocabulary
+from st_subspace.words.encoder import Models, WordEncoder, sources_for
 from st_subspace.words.formats import read_vectors
 from st_subspace.words.vocabulary import word_key
 
@@ -89,11 +89,11 @@ class WordVectors:
             )
         sources = sources_for(name_or_model, kind, device)
         if words is None:
-            words = building.default_words(language, cache_folder)
+            words = storage.default_words(language, cache_folder)
         words = list(dict.fromkeys(filter(str.strip, as_texts(words, "words"))))
         if not words:
             raise ValueError("`words` is empty. Leave it out for the default vocabulary.")
-        encoder, found = building.build(sources, words, language, cache_folder, show_progress_bar)
+        encoder, found = storage.build(sources, words, language, cache_folder, show_progress_bar)
         return cls.__new__(cls)._hold(words, found["matrix"], found["norms"], language, encoder)
 
     @classmethod
@@ -113,7 +113,7 @@ class WordVectors:
         path = Path(path)
         if not path.is_dir():
             return cls(*read_vectors(path, limit, binary, encoding), language=language)
-        words, matrix, norms, language, encoder = saving.read(path)
+        words, matrix, norms, language, encoder = storage.read(path)
         return cls.__new__(cls)._hold(
             words[:limit], matrix[:limit], norms[:limit], language, encoder
         )
@@ -123,8 +123,8 @@ class WordVectors:
 
         A model that was passed in loaded has no name to be found by, so the folder gets a copy.
         """
-        space = saving.Space(self.words, self.matrix, self.norms, self.language, self.encoder)
-        saving.write(folder, space, with_matrix=matrix)
+        space = storage.Space(self.words, self.matrix, self.norms, self.language, self.encoder)
+        storage.write(folder, space, with_matrix=matrix)
 
     def __len__(self) -> int:
         return len(self.words)

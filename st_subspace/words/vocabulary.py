@@ -1,4 +1,4 @@
-"""A clean vocabulary, derived at run time from installed word lists.
+"""English word classes and inflections, and a clean vocabulary, from installed word lists.
 
 wordfreq says what is common, but mixes in misspellings and has no capitals. A word is kept when a
 dictionary also has it: lemminflect's (the SPECIALIST Lexicon) or TextBlob's (Brill's). Places are
@@ -8,12 +8,15 @@ GeoNames', in places.toml.
 import math
 import re
 import tomllib
-from importlib.metadata import version
+from functools import cache, lru_cache
+from importlib.metadata import distribution, version
 from itertools import islice
 from pathlib import Path
 
 from st_subspace.texts import copy_case, word_set
-from st_subspace.words.lexicon import lemmas, usual_tags
+
+_MEMO = 100_000
+
 
 _RECIPE = 2  # raise it when the rules below change, since results are cached
 _DICTIONARY_WORDS = 80_000  # each is how far down the frequency list that kind is taken
@@ -26,6 +29,47 @@ _SHORT_WORDS = word_set(
     "a ad ah am an as at ax be by do ex go he hi if in is it me my no of oh on or ox so to up us we"
 )
 _TITLES = ["Mr.", "Mrs.", "Ms.", "Dr.", "ma'am"]
+
+
+@cache
+def usual_tags() -> dict[str, str]:
+    """Each word's most frequent Penn tag, by Brill's lexicon.
+
+    This is what TextBlob's tagger looks up. Importing TextBlob itself takes seconds.
+    """
+    path = distribution("textblob").locate_file("textblob/en/en-lexicon.txt")
+    text = Path(str(path)).read_text("utf-8")
+    rows = (line.split() for line in text.splitlines() if not line.startswith(";;;"))
+    return {row[0]: row[1] for row in rows if len(row) > 1}
+
+
+# Only lemminflect's tables are used: its guesses for unknown words are not safe to write.
+@lru_cache(_MEMO)
+def lemmas(word: str) -> dict[str, tuple[str, ...]]:
+    """By word class: NOUN, VERB, ADJ, ADV or AUX."""
+    from lemminflect import getAllLemmas
+
+    return getAllLemmas(word)
+
+
+@lru_cache(_MEMO)
+def forms(lemma: str) -> dict[str, tuple[str, ...]]:
+    """By Penn tag. A regular participle is filled in from the past tense."""
+    from lemminflect import getAllInflections
+
+    found = getAllInflections(lemma)
+    return {"VBN": found["VBD"]} | found if "VBD" in found else found
+
+
+def is_uncountable(noun: str) -> bool:
+    """Whether the noun has an uncountable use, which the dictionary lists as its own plural."""
+    return noun in forms(noun).get("NNS", ())
+
+
+def word_class(word: str) -> str:
+    """The usual Penn tag, or "" if there is none. Past tenses and participles count as one."""
+    tag = usual_tags().get(word, "")
+    return "VBD" if tag == "VBN" else "VB" if tag == "VBP" else tag
 
 
 def recipe(language: str) -> list[object]:

@@ -1,8 +1,8 @@
 import pytest
 
 from st_subspace import ReflectionAugmenter
-from st_subspace.augment.pairs import builtin_lists, listed_pairs
-from st_subspace.words.lexicon import forms
+from st_subspace.augment.text.lookup import builtin_lists, listed_pairs
+from st_subspace.words.vocabulary import forms
 
 NAMES_AND_IDIOMS = [
     "Young scored twice.",

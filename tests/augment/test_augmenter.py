@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from st_subspace import ReflectionAugmenter
-from st_subspace.augment.pairs import BUILTINS, builtin_lists
+from st_subspace.augment.text.lookup import BUILTINS, builtin_lists
 
 TEXT = "He told his aunt about the king."
 PIECES = """he her his A an the man Men dog dogs is are runs hot easy won Paris Japan New Zealand

@@ -2,7 +2,7 @@
 
 from datasets import Dataset, Features, IterableDataset, Value
 
-from st_subspace.augment.internals import StoredIfChanged, lazy_rows, makeup_of
+from st_subspace.augment.rows.internals import StoredIfChanged, lazy_rows, makeup_of
 
 ROWS = Dataset.from_dict({"text": ["a"], "x": [0.1]})
 

@@ -7,7 +7,7 @@ import pytest
 from datasets import Dataset, Features, IterableDataset, Json, List, Value
 
 from st_subspace import ReflectionAugmenter
-from st_subspace.augment.nested import replaced
+from st_subspace.augment.rows.cells import replaced
 
 CALL = {"name": "find", "arguments": "the king and his crown"}
 

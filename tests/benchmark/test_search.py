@@ -10,14 +10,15 @@ from sentence_transformers import CrossEncoder
 from sklearn.metrics import average_precision_score, f1_score
 
 from st_subspace import SubspaceJohnson
-from st_subspace.benchmark import metrics, names, searching, statistics
-from st_subspace.benchmark.encoded import TokenStore
-from st_subspace.benchmark.own_data import read_task
+from st_subspace.benchmark import metrics, names
+from st_subspace.benchmark.data.search import Search
+from st_subspace.benchmark.data.sentences import Rankings, ScoredPairs
+from st_subspace.benchmark.methods import search
+from st_subspace.benchmark.methods.sentences import METHODS
+from st_subspace.benchmark.methods.store import TokenStore
 from st_subspace.benchmark.report import table
 from st_subspace.benchmark.runner import Runner
-from st_subspace.benchmark.search_data import Search
-from st_subspace.benchmark.sentence_data import Rankings, ScoredPairs
-from st_subspace.benchmark.sentence_methods import METHODS
+from st_subspace.benchmark.tasks import read_task
 from st_subspace.benchmark.word_tasks import WORD_TASKS, WordTask
 from tests.samples import LEFT, RIGHT
 
@@ -47,7 +48,7 @@ def bm25s_scores(queries, documents):
 
 def orders(model, task, method, shortlist=100, baseline="cosine"):
     runner = Runner(TokenStore(model))
-    searcher = searching.Searcher(runner.store, task, baseline, shortlist, runner.reader)
+    searcher = search.Searcher(runner.store, task, baseline, shortlist, runner.reader)
     found = searcher.search(method)
     searcher.close()
     return found
@@ -113,8 +114,8 @@ def test_grades_ties_titles_and_absent_documents_count_as_in_mteb(model, tmp_pat
 
 
 def test_a_corpus_in_parts_is_ordered_as_the_model_orders_it(model, plain, monkeypatch):
-    monkeypatch.setattr(searching, "_DOCUMENTS_AT_ONCE", 3)
-    monkeypatch.setattr(searching, "_QUERIES_AT_ONCE", 4)
+    monkeypatch.setattr(search, "_DOCUMENTS_AT_ONCE", 3)
+    monkeypatch.setattr(search, "_QUERIES_AT_ONCE", 4)
     model = SubspaceJohnson.attach(model, passage_tokens=24)
     spans = model.encode_spans(DOCUMENTS)
     ranked, cost = orders(model, CORPUS, "rank", 4)
@@ -192,7 +193,7 @@ def test_labelled_pairs_get_average_precision_and_the_best_threshold():
     assert found["f1"] == pytest.approx(best) == f1_score(labels, ours >= found["threshold"])
     drawn = np.random.default_rng(0).integers(60, size=60)
     a, b = (average_precision_score(labels[drawn], own[drawn]) for own in (ours, theirs))
-    assert statistics.precision_gains(labels, ours, theirs)[0] == pytest.approx(a - b)
+    assert metrics.precision_gains(labels, ours, theirs)[0] == pytest.approx(a - b)
 
 
 def test_the_table_ends_with_what_the_data_can_tell():

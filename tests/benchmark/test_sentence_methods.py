@@ -8,9 +8,9 @@ from scipy.stats import spearmanr
 from sentence_transformers import util
 
 from st_subspace import WordVectors
-from st_subspace.benchmark import statistics
-from st_subspace.benchmark.encoded import TokenStore
-from st_subspace.benchmark.sentence_methods import METHODS, score_matrix
+from st_subspace.benchmark import metrics
+from st_subspace.benchmark.methods.sentences import METHODS, score_matrix
+from st_subspace.benchmark.methods.store import TokenStore
 from tests import definition
 from tests.samples import LEFT, MINILM, RIGHT
 
@@ -95,5 +95,5 @@ def test_the_bootstrap_is_paired_spearman():
     gold, ours, theirs = np.random.default_rng(1).integers(5, size=(3, 40))
     drawn = np.random.default_rng(0).integers(40, size=40)
     expected = spearmanr(gold[drawn], ours[drawn])[0] - spearmanr(gold[drawn], theirs[drawn])[0]
-    assert statistics.spearman_gains(gold, ours, theirs)[0] == pytest.approx(expected)
-    assert statistics.interval(statistics.spearman_gains(gold, ours, ours)) == [0, 0]
+    assert metrics.spearman_gains(gold, ours, theirs)[0] == pytest.approx(expected)
+    assert metrics.interval(metrics.spearman_gains(gold, ours, ours)) == [0, 0]

@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 
 from st_subspace import WordVectors
-from st_subspace.benchmark import concepts, transfer, word_data
-from st_subspace.benchmark.word_data import AttributeData, ConceptSets
+from st_subspace.benchmark.data import words as word_data
+from st_subspace.benchmark.data.words import AttributeData, ConceptSets
+from st_subspace.benchmark.methods import concepts, transfer
 from st_subspace.benchmark.word_tasks import WordTask
 from st_subspace.benchmark.wrapper import MtebModel
 from st_subspace.reflection.networks import Training

@@ -13,7 +13,7 @@ from sklearn.metrics import average_precision_score, ndcg_score
 
 from st_subspace import SubspaceJohnson
 from st_subspace.benchmark import mteb_search
-from st_subspace.benchmark.sentence_data import pairs_of_task
+from st_subspace.benchmark.data.sentences import pairs_of_task
 from st_subspace.benchmark.wrapper import MtebModel, with_main_score
 from st_subspace.evaluators import EmbeddingSimilarityEvaluator
 from tests import definition

@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from st_subspace import SubspaceJohnson, WordVectors
-from st_subspace.benchmark.sentence_data import Rankings, read_pairs
+from st_subspace.benchmark.data.sentences import Rankings, read_pairs
 from st_subspace.cli.evaluate import _default_methods
 from tests.samples import LEFT, RIGHT
 

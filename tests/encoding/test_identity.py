@@ -3,7 +3,7 @@ from hashlib import sha256
 import torch
 
 from st_subspace.encoding.identity import tensors_digest
-from st_subspace.files.digests import digest
+from st_subspace.files.cache import digest
 
 
 def test_a_digest_follows_every_change_of_the_weights():

@@ -10,7 +10,7 @@ from sentence_transformers.sentence_transformer import modules
 from transformers import AutoConfig, AutoModel
 
 from st_subspace import SubspaceIndex, SubspaceJohnson
-from st_subspace.encoding.layers import hidden_states
+from st_subspace.encoding.vectors import hidden_states
 from tests.encoding.kinds import KINDS, LIMIT, static_module, transformer
 from tests.samples import LEFT, RIGHT
 

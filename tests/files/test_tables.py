@@ -360,7 +360,7 @@ def test_oversized_rows_of_a_sheet_or_a_csv_file_are_refused(tmp_path):
     ],
 )
 def test_a_parquet_cell_may_reach_the_limit_and_not_pass_it(tmp_path, monkeypatch, kind, cell):
-    monkeypatch.setattr("st_subspace.files.parquet_limits.MAX_ROW_CHARACTERS", 1000)
+    monkeypatch.setattr("st_subspace.files.arrow.MAX_ROW_CHARACTERS", 1000)
     path = tmp_path / "a.parquet"
     pq.write_table(pa.table({"a": pa.array([cell(5), None] * 20 + [cell(1000)], kind)}), path)
     assert Table(path).length == 41

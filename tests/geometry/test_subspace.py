@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from scipy.linalg import subspace_angles
 
 from st_subspace import Subspace
-from st_subspace.geometry.ranking import top
+from st_subspace.geometry.top import top
 
 DIM = 7
 POOL = np.random.default_rng(0).normal(size=(10, DIM))

@@ -6,9 +6,8 @@ from numpy.testing import assert_array_equal
 from st_subspace import Reflector
 from st_subspace.encoding.modules import input_embeddings
 from st_subspace.encoding.revisions import revision_of
-from st_subspace.words import embeddings
-from st_subspace.words.downloads import announce
-from st_subspace.words.encoding import QUICK
+from st_subspace.words import sources
+from st_subspace.words.encoder import QUICK, announce
 from tests.samples import GENDER, MINILM
 
 
@@ -19,9 +18,9 @@ def test_the_default_space_is_the_quick_one():
 
 
 def test_embeddings_are_read_without_loading_the_model(monkeypatch):
-    monkeypatch.delattr(embeddings, "input_embeddings")
+    monkeypatch.delattr(sources, "input_embeddings")
     for name in {name for name, *_ in QUICK}:
-        assert_array_equal(embeddings.read_embeddings(name, {})[0], input_embeddings(name, {})[0])
+        assert_array_equal(sources.read_embeddings(name, {})[0], input_embeddings(name, {})[0])
 
 
 def test_only_weights_that_are_not_cached_are_announced(plain, caplog, monkeypatch, tmp_path):

@@ -20,7 +20,7 @@ def old_folder(tmp_path):
 @pytest.fixture
 def encoded(monkeypatch):
     """The documents that reach an encoder from now on."""
-    from st_subspace.sentences.span_encoder import SpanEncoder
+    from st_subspace.passages.encoder import SpanEncoder
 
     seen, documents = [], SpanEncoder._documents
 

@@ -10,7 +10,7 @@ from lancedb.table import LanceTable
 from tqdm.auto import tqdm
 
 from st_subspace import SubspaceIndex
-from st_subspace.search import format1, tidying
+from st_subspace.search import migration, writing
 
 STEPS = {
     "new columns": (LanceTable, "add_columns"),
@@ -20,7 +20,7 @@ STEPS = {
     "manifest": (Path, "replace"),
     "new index": (LanceTable, "create_index"),
     "compaction": (LanceTable, "optimize"),
-    "old files": (format1, "remove"),
+    "old files": (migration, "remove"),
 }
 
 
@@ -54,5 +54,5 @@ def _write(pipe, step, folder, call, arguments, options):
         signal.pause()
 
     setattr(owner, name, last_step)
-    tidying.VECTOR_INDEX_FROM = 1
+    writing.VECTOR_INDEX_FROM = 1
     getattr(index, call)(*arguments, **options)

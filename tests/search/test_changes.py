@@ -8,7 +8,8 @@ import pyarrow as pa
 import pytest
 
 from st_subspace import SubspaceIndex, SubspaceJohnson
-from st_subspace.search import tidying, updating
+from st_subspace.search import changes as updating
+from st_subspace.search import writing
 from tests.search.small import assert_holds, contents, text
 
 LONG = text(random.Random(0), 5)
@@ -131,7 +132,7 @@ def test_a_bad_addition_adds_nothing(index, monkeypatch):
 
 
 def test_a_seeded_random_run_agrees_with_a_dict(tiny, tmp_path, monkeypatch):
-    monkeypatch.setattr(tidying, "VECTOR_INDEX_FROM", 20)
+    monkeypatch.setattr(writing, "VECTOR_INDEX_FROM", 20)
     monkeypatch.setattr(updating, "_DOCUMENTS_AT_ONCE", 3)
     chance, names = random.Random(1), [*range(15), *map(str, range(15))]
     index, expected, owners = SubspaceIndex.build(tiny, [], tmp_path), {}, {}

@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from st_subspace import SubspaceIndex, SubspaceJohnson
-from st_subspace.search import snapshot
+from st_subspace.search import table
 from tests.samples import LEFT, RIGHT
 from tests.search.small import TINY
 
@@ -45,7 +45,7 @@ def passage(hit):
 @pytest.mark.parametrize("small_blocks", [False, True])
 def test_hits_are_ranks(built, model, spans, mode, small_blocks, monkeypatch):
     if small_blocks:
-        monkeypatch.setattr(snapshot, "_ROWS_AT_ONCE", 9)
+        monkeypatch.setattr(table, "_ROWS_AT_ONCE", 9)
     for query, hits in zip(LEFT, built.search(LEFT, 5, **mode), strict=True):
         assert len(hits) == 5
         assert_same(hits, model.rank(query, spans))

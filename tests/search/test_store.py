@@ -13,7 +13,7 @@ import lancedb
 import pytest
 
 from st_subspace import SubspaceIndex, SubspaceJohnson
-from st_subspace.search import tidying
+from st_subspace.search import writing
 from st_subspace.search.folder import part, read_manifest
 from tests.search.small import SAVED, assert_holds, files, text
 
@@ -33,7 +33,7 @@ def test_the_vector_index_comes_with_size_and_new_documents_are_found(tiny, tmp_
         found = [one.name for one in table(tmp_path).list_indices() if one.columns == ["vector"]]
         return sum(table(tmp_path).index_stats(name).num_indexed_rows for name in found)
 
-    monkeypatch.setattr(tidying, "VECTOR_INDEX_FROM", 200)
+    monkeypatch.setattr(writing, "VECTOR_INDEX_FROM", 200)
     chance = random.Random(0)
     index = SubspaceIndex.build(tiny, [text(chance) for _ in range(100)], tmp_path)
     assert indexed() == 0
@@ -159,11 +159,11 @@ def test_deleted_bytes_leave_every_file(tiny, tmp_path, monkeypatch, how):
     def is_on_disk():
         return any(b"secret" in content for content in files(part(tmp_path, "tables")).values())
 
-    monkeypatch.setattr(tidying, "_MOST_UNTIDY_WRITES", 2)
-    monkeypatch.setattr(tidying, "VECTOR_INDEX_FROM", 50)
-    monkeypatch.setitem(tidying._COMPACTION, "target_rows_per_fragment", 50)
+    monkeypatch.setattr(writing, "_MOST_UNTIDY_WRITES", 2)
+    monkeypatch.setattr(writing, "VECTOR_INDEX_FROM", 50)
+    monkeypatch.setitem(writing._COMPACTION, "target_rows_per_fragment", 50)
     if how == "later clean-up":
-        monkeypatch.setattr(tidying, "_ROWS_FOR_EACH_DELAY", 90)
+        monkeypatch.setattr(writing, "_ROWS_FOR_EACH_DELAY", 90)
     documents = {"secret id": "a secret cat"} | dict.fromkeys(range(99), "red cat")
     index = SubspaceIndex.build(tiny, documents, tmp_path, metadata={"secret id": {"a": "secret"}})
     index.delete("secret id")

@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from st_subspace.texts import word_set
-from st_subspace.words.lexicon import lemmas
+from st_subspace.words.vocabulary import lemmas
 
 _LEMMAS = re.compile(r"(?i)(.*_)?lemmas?(_.*)?")
 _OTHER_NUMBER = {"NN": "NNS", "NNS": "NN", "VBZ": "VBP", "VBP": "VBZ"}

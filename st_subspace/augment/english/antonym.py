@@ -1,15 +1,22 @@
-"""Opposites, in the word class and the form that the text has."""
+"""Opposites, in the word class, the form and the sense that the text has."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from itertools import takewhile
 
-from st_subspace.augment.choices import Choice
-from st_subspace.augment.english.contrast import fittest
 from st_subspace.augment.english.sentence import BE, Sentence
-from st_subspace.augment.pairs import Entry, PairTable, builtin_lists, builtin_table, listed_pairs
+from st_subspace.augment.text.edits import Change
+from st_subspace.augment.text.grammar import Answer, Blank, Choice, Doubt, blank
+from st_subspace.augment.text.lookup import (
+    Entry,
+    PairTable,
+    builtin_lists,
+    builtin_table,
+    listed_pairs,
+)
+from st_subspace.augment.text.tokens import Tokens
 from st_subspace.texts import word_set
-from st_subspace.words.lexicon import forms, lemmas, usual_tags
+from st_subspace.words.vocabulary import forms, lemmas, usual_tags
 
 _OR = "|"  # between a word's several opposites
 _VERB_TAGS = ("VB", "VBP", "VBZ", "VBD", "VBN", "VBG")
@@ -37,6 +44,11 @@ _EXPRESSIONS = word_set("""
     deep_in active_duty the_public be_true come_true old_friend old_friends my_late his_late
     her_late the_late not_impossible
 """)
+
+# All in nats.
+_SAFE_LIMIT, _LIMIT = 7.5, 6.0  # on the whole misfit: for a word with one main sense, and others
+_SLOT_LIMIT = 7.0  # on how much less likely the new word is than the old
+_NEIGHBOUR_LIMIT = 3.5  # on how much less likely it makes the word beside it
 
 
 def table(pairs: PairTable, can_ask: bool) -> PairTable:
@@ -181,3 +193,51 @@ def _is_directed(sentence: Sentence, place: int) -> bool:
     )
     lemma = lemmas(sentence[place]).get("VERB", ("",))[0]
     return lemma in _DIRECTED and any(sentence[n] in ("to", "from") for n in clause)
+
+
+def fittest(
+    tokens: Tokens, start: int, stop: int, changes: Sequence[Change], is_safe: bool
+) -> Doubt:
+    """Three things count against an opposite.
+
+    It is less likely than the old word in its place. It is unlikely in "hard or ___", said in
+    that place, which shows another sense. Or it makes a neighbour unlikely, which shows an idiom.
+    """
+    text, limit = tokens.text, _SAFE_LIMIT if is_safe else _LIMIT
+    first, last, old, _, _ = changes[0].edits[0]
+    words = tuple(change.edits[0].new for change in changes)
+    slot = blank(text, first, last, [old])
+    contrast = Blank(f"{slot.before}{old} or ", slot.after, tuple(map(str.lower, words)))
+    slots = [blank(text, first, last, [c.edits[0].new], c.edits) for c in changes]
+
+    def choose(answers: list[Answer]) -> Choice:
+        contrasts, (before,), *after = answers
+        # Half weight, since the facts of a sentence count against a right opposite too.
+        misfits = {
+            n: max(before - new, 0) / 2 - contrasts[n]
+            for n, (new,) in enumerate(after)
+            if before - new <= _SLOT_LIMIT and -contrasts[n] <= limit
+        }
+        if not misfits:
+            return None
+        best = min(misfits, key=lambda n: misfits[n] - after[n][0])
+        room = min(limit - misfits[best], _NEIGHBOUR_LIMIT)
+        return _unless_idiom(tokens, (start - 1, stop), changes[best], room) if room > 0 else None
+
+    return Doubt([contrast, slot, *slots], choose)
+
+
+def _unless_idiom(tokens: Tokens, neighbours: Sequence[int], change: Change, room: float) -> Choice:
+    edited = {edit.start for edit in change.edits}
+    places = [n for n in neighbours if tokens[n].isalpha() and tokens.start(n) not in edited]
+    blanks = [
+        blank(tokens.text, tokens.start(n), tokens.end(n), [tokens.written(n)], edits)
+        for n in places
+        for edits in ((), change.edits)
+    ]
+
+    def settle(answers: list[Answer]) -> Change | None:
+        pairs = zip(answers[::2], answers[1::2], strict=True)
+        return change if all(old[0] - new[0] <= room for old, new in pairs) else None
+
+    return Doubt(blanks, settle) if blanks else change

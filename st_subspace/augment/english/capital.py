@@ -1,8 +1,8 @@
 """Capitals and countries, where they name the place itself."""
 
-from st_subspace.augment.edits import Change, Edit
 from st_subspace.augment.english.sentence import Sentence
-from st_subspace.augment.pairs import Entry
+from st_subspace.augment.text.edits import Change, Edit
+from st_subspace.augment.text.lookup import Entry
 from st_subspace.texts import word_set
 
 _WITH_THE = word_set("""

@@ -1,12 +1,12 @@
 """Gendered nouns, titles, pronouns and first names."""
 
-from st_subspace.augment.choices import Choice, if_plausible, likeliest
-from st_subspace.augment.edits import Change
-from st_subspace.augment.english import names, pronouns, titles
+from st_subspace.augment.english import names, pronouns
 from st_subspace.augment.english.sentence import Sentence
-from st_subspace.augment.pairs import Entry, builtin_table
+from st_subspace.augment.text.edits import Change
+from st_subspace.augment.text.grammar import Choice, if_plausible, likeliest
+from st_subspace.augment.text.lookup import Entry, builtin_table
 from st_subspace.texts import word_set
-from st_subspace.words.lexicon import lemmas
+from st_subspace.words.vocabulary import lemmas
 
 PRONOUNS = [
     Entry(word, partner, forward, "grammar")
@@ -54,7 +54,7 @@ def is_gendered(sentence: Sentence, start: int, stop: int) -> bool:
     word = sentence[start]
     if _in_compound(sentence, start, stop):
         return False
-    if sentence.is_capitalised(start) and not titles.is_person(sentence, start, stop):
+    if sentence.is_capitalised(start) and not names.is_person(sentence, start, stop):
         return False
     if not _EXPRESSIONS.isdisjoint((f"{sentence[start - 1]} {word}", f"{word} {sentence[stop]}")):
         return False
@@ -67,7 +67,7 @@ def is_gendered(sentence: Sentence, start: int, stop: int) -> bool:
 def _noun(sentence: Sentence, start: int, stop: int, entry: Entry) -> Choice:
     word, new = sentence[start], entry.partner
     is_title = sentence.is_name(start) or sentence.is_name(stop)
-    is_title &= sentence.is_capitalised(start) and word in titles.TITLES
+    is_title &= sentence.is_capitalised(start) and word in names.TITLES
     near = sentence.lower[max(0, start - 30) : stop + 30]
     change = sentence.change(start, stop, entry, new)
     if word in _OTHER_SENSES and not is_title and new not in near:
@@ -118,5 +118,5 @@ def _in_compound(sentence: Sentence, start: int, stop: int) -> bool:
         return not is_another_role and sentence[stop + 1] not in builtin_table("gender").entries
     if not sentence.joined(start - 1) or sentence[start - 2] in _PREFIXES:
         return False
-    is_name = sentence.is_capitalised(start) and sentence[start] not in titles.TITLES
+    is_name = sentence.is_capitalised(start) and sentence[start] not in names.TITLES
     return is_name or sentence[start - 2] in ("he", "she") or sentence.usual(start - 2)[0] != "N"

@@ -5,7 +5,7 @@ from itertools import islice
 
 import regex
 
-from st_subspace.augment.tokens import ascii_words, plain_word, visible
+from st_subspace.augment.text.tokens import ascii_words, plain_word, visible
 
 # wordfreq's languages in Latin letters. Their neighbours, such as Afrikaans, look like one of them.
 _LANGUAGES = "ca cs da de es fi fil fr hu id is it lt lv nb nl pl pt ro sh sk sl sv tr vi".split()

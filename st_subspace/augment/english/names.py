@@ -1,12 +1,70 @@
-"""First names, and where one stands for a person."""
+"""First names and titles: whether a capitalised word stands for a person."""
 
 from functools import cache
 
-from st_subspace.augment.english import titles
-from st_subspace.augment.english.sentence import Sentence
-from st_subspace.augment.pairs import Entry, builtin_lists
+from st_subspace.augment.english.sentence import BE, POSSESSIVES, Sentence
+from st_subspace.augment.text.lookup import Entry, builtin_lists
+from st_subspace.augment.text.tokens import MARKUP
 from st_subspace.texts import word_set
-from st_subspace.words.lexicon import usual_tags
+from st_subspace.words.vocabulary import usual_tags
+
+HONORIFICS = word_set("mr mrs ms miss dr prof professor senator president judge coach")
+_WITH_A_SURNAME = word_set("""
+    sir dame lord lady baron baroness viscount viscountess count countess earl marquess marquis
+    marchioness baronet madam madame monsieur father mother brother sister uncle aunt auntie grandpa
+    grandma granny abbot abbess lords ladies
+""")
+_WITH_A_FIRST_NAME = word_set("""
+    king queen prince princess duke duchess emperor empress archduke archduchess tsar tsarina czar
+    czarina sultan sultana maharaja maharani patriarch matriarch kings queens princes princesses
+    dukes duchesses emperors empresses barons baronesses
+""")
+TITLES = _WITH_A_SURNAME | _WITH_A_FIRST_NAME
+# Surnames, bands and teams, when they stand alone.
+_ALSO_NAMES = word_set("""
+    king kings queen queens prince duke lord lords earl baron abbot count lion lions brothers sons
+    cowboys monk priest groom bride master sultan marquis dame
+""")
+_RANKS = word_set("""
+    grand crown vice deputy chief first second third fourth fifth high holy great young old late
+    dowager acting honorary former then dear reverend my
+""")
+_OFFICES = word_set("""
+    consort regent mother father superior mayor chancellor justice chief chamberlain lieutenant
+    protector president provost admiral treasurer steward bishop dowager royal elector general
+    keeper privy high advocate speaker commissioner warden marshal deputy
+""")
+# What a place, a firm or a work is.
+_THINGS = word_set("""
+    street st road rd avenue ave boulevard drive square park gardens bridge station airport harbour
+    harbor bay sound strait island islands isle land county river lake creek falls canyon valley
+    mountain mountains range peak glacier beach town city village university college school academy
+    institute hospital library museum gallery theatre theater hall centre center stadium arena hotel
+    inn pub church cathedral abbey chapel temple cross dock docks regiment rifles guard guards corps
+    club band orchestra company corporation inc ltd co group bank energy records brewery press times
+    foundation trust fund society association league union award awards prize medal cup trophy
+    stakes championship championships day bible version code act war show line class memorial tower
+    building highway tunnel dam canal
+""")
+_BEFORE_A_THING = word_set("""
+    hms uss ss rms ship film movie novel book album song single opera play series musical painting
+    poem titled entitled watched watching read reading reads band
+""")
+_FAMOUS = word_set("""
+    lady_gaga king_kong king_lear king_crimson queen_latifah duke_ellington count_basie earl_grey
+    duke_nukem mother_jones mother_nature mother_earth father_christmas uncle_sam prince_charming
+    lady_luck lord_of_the_rings lord_of_the_flies prince_of_persia king_of_the_hill
+""")
+_ELEVATING = word_set("as become became becomes becoming crowned elected made created appointed")
+_WORDS_AND_NAMES = word_set("john jack frank mark victor harry peter bob rose grace william henry")
+_FIRST_NAMES_IN_IAN = word_set(
+    "ian brian adrian julian sebastian damian lillian vivian dean sean jean"
+)
+_EVENTS = word_set("""
+    singles doubles team championship championships cup tournament final open league division
+    national world basketball football soccer hockey volleyball tennis marathon relay
+""")
+_LONGEST_NAME = 12  # tokens
 
 _NOT_ONLY_NAMES = word_set("""
     April May June Austin Dakota Virginia Georgia Sydney Madison Victoria Christian Chad Israel
@@ -14,6 +72,132 @@ _NOT_ONLY_NAMES = word_set("""
 """)
 _ALSO_ADJECTIVES = word_set("norman roman frank")
 _BEFORE_A_PLACE = word_set("st saint ste san santa fort ft port lake mount mt cape hurricane storm")
+
+
+def is_person(sentence: Sentence, start: int, stop: int) -> bool:
+    """As in "King Henry" and "the Duke of York", but not "Stephen King" or "King Street"."""
+    word = sentence[start]
+    if sentence.is_headline:
+        has_article = sentence[start - 1] in ("the", "a", "my", "your")
+        is_thing = sentence[stop + (sentence[stop] == "'s")] in _THINGS
+        is_title = word in TITLES and sentence.is_name(stop)
+        if is_thing or _follows_a_name(sentence, start):
+            return False
+        return is_title or (not sentence.is_name(stop) and (has_article or word not in _ALSO_NAMES))
+    if _is_a_category(sentence, start, stop):
+        return True
+    is_office = len(word) > 5 and word.endswith(("man", "men"))
+    if names_a_thing(sentence, start, stop) or (not is_office and _follows_a_name(sentence, start)):
+        return False
+    if _has_name_at(sentence, stop):
+        if word in _WITH_A_FIRST_NAME and _is_common_noun(sentence, stop):
+            return sentence[stop] in _OFFICES  # "Prince Regent", but not "King Pharmaceuticals"
+        return word in TITLES or is_office
+    if sentence[start - 1] == "of" and sentence.is_name(start - 2) and sentence[stop] != "of":
+        return False  # "the Isle of Man"
+    return word not in _ALSO_NAMES or _is_a_rank(sentence, start, stop)
+
+
+def names_a_thing(sentence: Sentence, start: int, stop: int) -> bool:
+    """Whether the name that goes on from here is that of a place, a firm or a work."""
+    end = _name_end(sentence, stop)
+    things = [n for n in range(stop, end) if sentence[n] in _THINGS and sentence.is_capitalised(n)]
+    # One can be the Chairman of the Arts Club, but a Prince of Wales Hotel is no person.
+    is_namesake = sentence[start] in _WITH_A_FIRST_NAME and sentence[stop + 1] != "the"
+    if things and (sentence[stop] != "of" or is_namesake):
+        return True
+    if any(" ".join(sentence.lower[start:n]) in _FAMOUS for n in range(stop + 1, end + 1)):
+        return True
+    first = start - (sentence.written(start - 1) in ("The", "A"))
+    if end > stop or first < start:
+        is_quoted = sentence[first - 1] in ('"', "“") and sentence[end] in ('"', "”")
+        is_italic = MARKUP in sentence.gap(first) and MARKUP in sentence.gap(end)
+        is_introduced = sentence[first - 1] in _BEFORE_A_THING and sentence[end] != "'s"
+        if (is_quoted and sentence[first - 2]) or is_italic or is_introduced:
+            return True
+    is_located = sentence[start - 1] in ("in", "near") and sentence[start - 2][:5] != "belie"
+    return is_located and sentence[end] not in ("'s", "'") and sentence.usual(end)[0] != "N"
+
+
+def _name_end(sentence: Sentence, place: int) -> int:
+    """Past the capitalised words from here, and the "'s" and "of the" among them."""
+    end, limit = place, min(len(sentence), place + _LONGEST_NAME)
+    while place < min(limit, end + 3) and "\n" not in sentence.gap(place):
+        if sentence.is_capitalised(place) and sentence[place] != "i":
+            end = place + 1
+        elif sentence[place] not in ("'s", "'", "of", "the" * (sentence[place - 1] == "of")):
+            break
+        place += 1
+    return end
+
+
+def _has_name_at(sentence: Sentence, place: int) -> bool:
+    return sentence.is_name(place) and "\n" not in sentence.gap(place)
+
+
+def _is_common_noun(sentence: Sentence, place: int) -> bool:
+    tags = usual_tags()
+    is_noun = tags.get(sentence[place]) in ("NN", "NNS") or sentence[place] in _OFFICES
+    return is_noun and sentence[place] not in _WORDS_AND_NAMES
+
+
+def _follows_a_name(sentence: Sentence, place: int) -> bool:
+    """A rank or a people before a title, as in "Holy Roman Emperor", is no name."""
+    before = place - 1
+    if sentence[before] == "." and sentence.is_capitalised(before - 1):
+        return sentence[before - 1] in HONORIFICS or len(sentence[before - 1]) == 1
+    if "\n" in sentence.gap(place) or not sentence.is_capitalised(before):
+        return False
+    if sentence[before] in HONORIFICS:
+        return True
+    if sentence.starts_sentence(before) and sentence[place] in _ALSO_NAMES:
+        is_name = usual_tags().get(sentence[before], "NN")[:2] == "NN"  # "Burger King sells"
+    else:
+        is_name = sentence.is_name(before)
+    if is_name and sentence[place] in ("men", "women"):
+        return not _describes(sentence, before)
+    if not is_name or sentence[place] not in TITLES:
+        return is_name
+    is_modifier = _describes(sentence, before) or sentence[before] in _WITH_A_FIRST_NAME
+    has_name = _has_name_at(sentence, place + 1) and sentence[place + 1] not in ("jr", "sr")
+    rules = sentence[place + 1] == "of" and sentence[place] not in _ALSO_NAMES
+    return not (is_modifier or has_name or rules)
+
+
+def _describes(sentence: Sentence, place: int) -> bool:
+    """Whether the word is a rank, a number or a people's adjective, such as "Russian"."""
+    word = sentence[place]
+    if word in _RANKS or word[:1].isdigit() or usual_tags().get(word) == "CD":
+        return True
+    is_first_name = word in _FIRST_NAMES_IN_IAN
+    is_people = word.endswith(("ian", "ish", "ese", "ican", "oman", "ean")) and not is_first_name
+    return is_people or usual_tags().get(sentence.written(place)) == "JJ"
+
+
+def _is_a_category(sentence: Sentence, start: int, stop: int) -> bool:
+    """As in "Best Male Vocalist" and "the Men's Singles", where the word means what it says."""
+    if sentence[start] in ("male", "female"):
+        return True
+    if sentence[start] in ("actor", "actress"):
+        return sentence[start - 1] in ("best", "supporting", "lead", "leading", "outstanding")
+    if sentence[start] not in ("man", "woman", "men", "women", "boys", "girls"):
+        return False
+    after = sentence.lower[stop : stop + 4]
+    is_event = sentence[stop] in ("'s", "'") and not _EVENTS.isdisjoint(after)
+    return is_event or after[:3] in (["of", "the", "year"], ["of", "the", "match"])
+
+
+def _is_a_rank(sentence: Sentence, start: int, stop: int) -> bool:
+    """As in "the King" and "became King", but not "King said" or "the Lord"."""
+    word, before = sentence[start], sentence[start - 1]
+    if sentence[stop] == "of" or (sentence[stop] == "and" and sentence[stop + 1] in TITLES):
+        return True
+    if word.endswith("s"):
+        return sentence.starts_sentence(start) and word in ("brothers", "sons", "kings", "lions")
+    if word == "lord" and before in ("the", "our", "good", "oh", "dear"):
+        return False
+    has_determiner = before in ("the", "a", "an", "'s", *POSSESSIVES)
+    return has_determiner or _describes(sentence, start - 1) or before in _ELEVATING or before in BE
 
 
 def first_names() -> list[Entry]:
@@ -44,11 +228,11 @@ def is_first_name(sentence: Sentence, place: int) -> bool:
     before = place - 1 - (sentence[place - 1] == "." and len(sentence[place - 2]) < 5)
     if not sentence.is_capitalised(place) or sentence.is_hyphenated(place, after):
         return False
-    if sentence.is_capitalised(before) and sentence[before] in titles.TITLES:
-        return titles.is_person(sentence, before, place)
-    if sentence[before] in _BEFORE_A_PLACE or titles.names_a_thing(sentence, place, after):
+    if sentence.is_capitalised(before) and sentence[before] in TITLES:
+        return is_person(sentence, before, place)
+    if sentence[before] in _BEFORE_A_PLACE or names_a_thing(sentence, place, after):
         return False
-    if sentence[before] in titles.HONORIFICS:
+    if sentence[before] in HONORIFICS:
         return sentence.is_name(after)  # or else it is a surname
     if sentence.is_name(place - 1):
         is_office = sentence[place - 1] in usual_tags() and sentence[place - 1] not in (
@@ -70,6 +254,6 @@ def _is_a_surname_too(sentence: Sentence, place: int) -> bool:
         before = other - 1 - (sentence[other - 1] == ".")
         if sentence[other] == sentence[place] and sentence.is_capitalised(before):
             is_first_name = before == other - 1 and sentence[before] in is_male_by_name()
-            if is_first_name or sentence[before] in titles.HONORIFICS:
+            if is_first_name or sentence[before] in HONORIFICS:
                 return True
     return False

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
-from st_subspace.augment.choices import Answer, Choice, Doubt, blank
-from st_subspace.augment.edits import Change, Edit
 from st_subspace.augment.english import gender, pronouns
 from st_subspace.augment.english.sentence import SUBJECTS, Sentence
-from st_subspace.augment.pairs import Entry
+from st_subspace.augment.text.edits import Change, Edit
+from st_subspace.augment.text.grammar import Answer, Choice, Doubt, blank
+from st_subspace.augment.text.lookup import Entry
 from st_subspace.texts import word_set
-from st_subspace.words.lexicon import lemmas, usual_tags
+from st_subspace.words.vocabulary import lemmas, usual_tags
 
 _SINGLE = {"he": "they", "she": "they", "him": "them", "his": "their", "her": "their"}
 _SINGLE |= {"hers": "theirs", "himself": "themselves", "herself": "themselves"}

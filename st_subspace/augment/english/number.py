@@ -2,8 +2,6 @@
 
 import re
 
-from st_subspace.augment.choices import Choice
-from st_subspace.augment.edits import Change, Edit
 from st_subspace.augment.english import number_checked
 from st_subspace.augment.english.number_forms import (
     CLAUSE_OPENERS,
@@ -15,9 +13,11 @@ from st_subspace.augment.english.number_forms import (
     verb_edit,
 )
 from st_subspace.augment.english.sentence import BE, Sentence
-from st_subspace.augment.pairs import Entry
+from st_subspace.augment.text.edits import Change, Edit
+from st_subspace.augment.text.grammar import Choice
+from st_subspace.augment.text.lookup import Entry
 from st_subspace.texts import word_set
-from st_subspace.words.lexicon import is_uncountable, lemmas
+from st_subspace.words.vocabulary import is_uncountable, lemmas
 
 _ORDINAL = re.compile(r"\d+(?:st|nd|rd|th)|\w*(?:teen|tie|four|fif|six|seven|eigh|nin|ten|twelf)th")
 _RELATIVES = word_set("who which that whose whom where")

@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from functools import cache
 
-from st_subspace.augment.choices import Answer, Blank, Choice, Doubt, Option, blank
-from st_subspace.augment.edits import Edit
 from st_subspace.augment.english.number_forms import (
     CLAUSE_OPENERS,
     FINITE,
@@ -13,9 +11,11 @@ from st_subspace.augment.english.number_forms import (
     verb_edit,
 )
 from st_subspace.augment.english.sentence import BE, HELPERS, SUBJECTS, Sentence
-from st_subspace.augment.pairs import builtin_table
+from st_subspace.augment.text.edits import Edit
+from st_subspace.augment.text.grammar import Answer, Blank, Choice, Doubt, Option, blank
+from st_subspace.augment.text.lookup import builtin_table
 from st_subspace.texts import word_set
-from st_subspace.words.lexicon import is_uncountable, lemmas
+from st_subspace.words.vocabulary import is_uncountable, lemmas
 
 # All are in nats, and were chosen on validation sentences.
 _AGREES, _UNRELATED = 3.0, 1.5  # how far the noun's number swings another word's

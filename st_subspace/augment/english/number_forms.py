@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from st_subspace.augment.edits import Change, Edit
 from st_subspace.augment.english.sentence import POSSESSIVES, Sentence, article_for
-from st_subspace.augment.pairs import Entry
+from st_subspace.augment.text.edits import Change, Edit
+from st_subspace.augment.text.lookup import Entry
 from st_subspace.texts import word_set
-from st_subspace.words.lexicon import forms, lemmas, usual_tags
+from st_subspace.words.vocabulary import forms, lemmas, usual_tags
 
 _REACH = 60  # tokens that are searched for a verb or a pronoun
 _FOR_EITHER_NUMBER = POSSESSIVES | word_set("the 's no any")

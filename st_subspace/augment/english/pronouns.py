@@ -2,13 +2,13 @@
 
 import unicodedata
 
-from st_subspace.augment.choices import Answer, Choice, Doubt, blank
-from st_subspace.augment.edits import Change
 from st_subspace.augment.english.sentence import BE, HAVE, HELPERS, POSSESSIVES, Sentence
-from st_subspace.augment.pairs import builtin_table
-from st_subspace.augment.tokens import HIDDEN, MARKUP
+from st_subspace.augment.text.edits import Change
+from st_subspace.augment.text.grammar import Answer, Choice, Doubt, blank
+from st_subspace.augment.text.lookup import builtin_table
+from st_subspace.augment.text.tokens import HIDDEN, MARKUP
 from st_subspace.texts import word_set
-from st_subspace.words.lexicon import forms, is_uncountable, lemmas
+from st_subspace.words.vocabulary import forms, is_uncountable, lemmas
 
 MASCULINE = word_set("he hes him his himself")
 

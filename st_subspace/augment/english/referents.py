@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-from st_subspace.augment.edits import Change
-from st_subspace.augment.english import names, titles
+from st_subspace.augment.english import names
 from st_subspace.augment.english.pronouns import MASCULINE
 from st_subspace.augment.english.sentence import BE, Sentence, is_plural
-from st_subspace.augment.grammar import RowChanges
+from st_subspace.augment.text.edits import Change
+from st_subspace.augment.text.grammar import RowChanges
 from st_subspace.texts import word_set
 
 _EQUATING = BE | word_set("'s as become became becomes remained remains made named called crowned")
@@ -100,7 +100,7 @@ def _has_clashing_name(row: Sequence[Sentence], side: list[_Mention]) -> bool:
     genders = names.is_male_by_name()
     for text, sentence in enumerate(row):
         for place in (n for n, word in enumerate(sentence.lower) if genders.get(word) == is_male):
-            is_called = sentence[place - 1] in titles.TITLES or (
+            is_called = sentence[place - 1] in names.TITLES or (
                 sentence[place - 1] in _EQUATING or sentence.usual(place - 1)[0] not in "VIT"
             )
             if names.is_first_name(sentence, place) and (

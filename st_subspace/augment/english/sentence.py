@@ -3,11 +3,11 @@
 import re
 from functools import cached_property
 
-from st_subspace.augment.edits import Change, Edit
-from st_subspace.augment.pairs import Entry
-from st_subspace.augment.tokens import HIDDEN, Tokens
+from st_subspace.augment.text.edits import Change, Edit
+from st_subspace.augment.text.lookup import Entry
+from st_subspace.augment.text.tokens import HIDDEN, Tokens
 from st_subspace.texts import word_set
-from st_subspace.words.lexicon import lemmas, usual_tags
+from st_subspace.words.vocabulary import lemmas, usual_tags
 
 POSSESSIVES = word_set("my your his her its our their whose")
 SUBJECTS = word_set("i you he she it we they who")

@@ -1,0 +1,228 @@
+"""Where words are looked up (a shipped list, a user's, or a Reflector), and found in a text."""
+
+import copy
+import hashlib
+import os
+import re
+import tempfile
+import tomllib
+import warnings
+from collections.abc import Iterable, Iterator
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from st_subspace.augment.text.tokens import Tokens, ascii_words, phrase_key
+from st_subspace.augment.text.workers import guard_threads
+from st_subspace.files.word_pairs import GivenPairs, Pair, as_pairs, read_pairs
+from st_subspace.texts import word_set
+
+if TYPE_CHECKING:
+    from st_subspace.reflection.reflector import Reflector
+
+BUILTINS = ("gender", "number", "antonym", "capital", "neutral")
+BUILTIN_FOLDER = Path(__file__).parents[1] / "builtin"
+
+MAX_PAIRS = 1_000_000
+
+
+class Entry(NamedTuple):
+    """A word as it is listed, and what it becomes."""
+
+    word: str
+    partner: str
+    forward: bool
+    source: str
+    confidence: float = 1.0
+
+
+class PairTable:
+    """Entries by `phrase_key`. The first entry for a word wins."""
+
+    least_confidence = 0.0  # what an entry needs in running text, unless the user says otherwise
+
+    def __init__(self, entries: Iterable[Entry] = ()) -> None:
+        self.entries: dict[str, Entry] = {}
+        self.longest: dict[str, int] = {}  # tokens in the longest phrase that starts with a word
+        self._openings: set[str] = set()  # each entry's first run of letters and digits
+        self._add(entries)
+
+    def _add(self, entries: Iterable[Entry]) -> None:
+        for entry in entries:
+            key = phrase_key(entry.word)
+            self.entries.setdefault(key, entry)
+            first, *rest = key.split(" ")
+            self.longest[first] = max(self.longest.get(first, 0), len(rest) + 1)
+            self._openings.update(ascii_words(key)[:1] or [""] if key.isascii() else [])
+
+    def may_match(self, text: str) -> bool:
+        """False only if `text` has none of the words, and so need not be read."""
+        if not text.isascii() or "" in self._openings:
+            return True
+        return not self._openings.isdisjoint(ascii_words(text))
+
+    def prepare(self, texts: Iterable[str]) -> None:
+        """Called before `texts` are rewritten."""
+
+    def overlaid(self, entries: Iterable[Entry]) -> "PairTable":
+        """A copy in which these entries win."""
+        table, added = copy.copy(self), PairTable(entries)
+        table.entries, table.longest = self.entries | added.entries, added.longest | self.longest
+        table._openings = self._openings | added._openings
+        for word in added.longest.keys() & self.longest.keys():
+            table.longest[word] = max(added.longest[word], self.longest[word])
+        return table
+
+
+def listed_pairs(text: str) -> list[tuple[str, str, str]]:
+    """(first, sign, second) from a list such as "king/queen New_Delhi/India host<hostess"."""
+    parts = (re.split("([/<>])", item.replace("_", " ")) for item in text.split())
+    return [(first, sign, second) for first, sign, second in parts]
+
+
+def builtin_lists(name: str) -> dict[str, str]:
+    return tomllib.loads((BUILTIN_FOLDER / f"{name}.toml").read_text("utf-8"))
+
+
+@cache
+def builtin_digest() -> str:
+    files = sorted(BUILTIN_FOLDER.glob("*.t*"))
+    return hashlib.sha256(b"".join(map(Path.read_bytes, files))).hexdigest()
+
+
+@cache
+def builtin_table(name: str) -> PairTable:
+    """The added pairs, the seeds, and those of the mirror's pairs that are not blocked."""
+    lists = builtin_lists(name)
+    rows = [(*pair, "listed", 1.0) for pair in listed_pairs(lists["added"] + lists["seeds"])]
+    blocked = word_set(lists["blocked"])
+    proposals = BUILTIN_FOLDER / f"{name}.tsv"  # "neutral" has no mirror
+    for line in proposals.read_text("utf-8").splitlines() if proposals.exists() else ():
+        first, second, confidence = line.split("\t")
+        if blocked.isdisjoint((first, second, f"{first}/{second}")):
+            rows.append((first, "/", second, "mirror", float(confidence)))
+    return PairTable(
+        Entry(word, partner, forward, source, confidence)
+        for first, sign, second, source, confidence in rows
+        for word, partner, forward in ((first, second, True), (second, first, False))
+        if sign != ("<" if forward else ">")
+    )
+
+
+class ReflectorTable(PairTable):
+    """Asks the reflector about each word of its vocabulary once, when a text first has it."""
+
+    def __init__(self, reflector: "Reflector") -> None:
+        super().__init__()
+        # A copy, so that a later `pin` or `block` cannot make workers and their parent disagree.
+        self._reflector = copy.deepcopy(reflector, {id(reflector.vectors): reflector.vectors})
+        self.least_confidence = reflector.text_confidence
+        self._saved: dict[str, bytes] = {}
+        self._asked: set[str] = set()
+        phrases = (word for word in reflector.vectors.words if " " in word)
+        self._ask([*reflector.listed_words, *phrases])
+
+    def prepare(self, texts: Iterable[str]) -> None:
+        words = {word for text in texts for word in Tokens(text).lower} - self._asked
+        vectors = self._reflector.vectors
+        self._ask([vectors.words[row] for word in sorted(words) for row in vectors.spellings(word)])
+
+    def _ask(self, words: list[str]) -> None:
+        if not words:
+            return
+        guard_threads()
+        self._asked.update(map(str.lower, words))
+        answers = self._reflector.counterparts(words, in_text=True)
+        self._add(
+            Entry(
+                word.replace("_", " "), c.word.replace("_", " "), c.forward, c.source, c.confidence
+            )
+            for word, c in zip(words, answers, strict=True)
+            if c
+        )
+
+    def __copy__(self) -> "ReflectorTable":
+        table = object.__new__(ReflectorTable)
+        table.__dict__ |= self.__dict__ | {"_asked": set(self._asked)}
+        return table
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """As the saved folder, which is small and the same in every process."""
+        if not self._saved:
+            with tempfile.TemporaryDirectory() as folder:
+                self._reflector.save_pretrained(folder)
+                files = sorted(filter(Path.is_file, Path(folder).rglob("*")))
+                self._saved = {p.relative_to(folder).as_posix(): p.read_bytes() for p in files}
+        return _restore, (self._saved,)
+
+
+def _restore(files: dict[str, bytes]) -> ReflectorTable:
+    from st_subspace.reflection.reflector import Reflector
+
+    guard_threads()
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        for name, content in files.items():
+            Path(folder, name).parent.mkdir(parents=True, exist_ok=True)
+            Path(folder, name).write_bytes(content)
+        return ReflectorTable(Reflector.from_pretrained(folder))
+
+
+class ListedTable(PairTable):
+    """Each pair flips both ways. A word in several pairs takes its partner from the first."""
+
+    def __init__(self, pairs: list[Pair]) -> None:
+        self.pairs = pairs
+        super().__init__(
+            Entry(word, partner, forward, "listed")
+            for first, second in pairs
+            for word, partner, forward in ((first, second, True), (second, first, False))
+        )
+
+    def __reduce__(self) -> tuple[type, tuple[list[Pair]]]:
+        return ListedTable, (self.pairs,)
+
+
+def listed_table(given: GivenPairs | os.PathLike[str]) -> ListedTable:
+    """From pairs, or from the path of a table of them."""
+    if isinstance(given, str | os.PathLike):
+        given, guess = read_pairs(Path(given))
+        if guess and guess.endswith("header") and "word" not in guess.lower():
+            message = f"{guess}. If it is a pair, put the row word,partner above it."
+            warnings.warn(message, stacklevel=3)
+    pairs, faulty = [], []
+    for pair in as_pairs(given):
+        keys = set(map(phrase_key, pair))
+        if len(keys) == 2 and all(keys):
+            pairs.append(pair)
+        elif any(keys):
+            faulty.append(pair)
+    if not 0 < len(pairs) <= MAX_PAIRS:
+        raise ValueError(
+            f"Give from 1 to {MAX_PAIRS:,} pairs of two different words, like ('tea', 'coffee')."
+        )
+    if faulty:
+        message = f"Skipped {len(faulty)} pair(s) without two different words: {faulty[:10]}."
+        warnings.warn(message, stacklevel=3)
+    return ListedTable(pairs)
+
+
+class Candidate(NamedTuple):
+    """The tokens from `start` to `stop` spell the entry's word."""
+
+    start: int
+    stop: int
+    entry: Entry
+
+
+def candidates(tokens: Tokens, table: PairTable) -> Iterator[Candidate]:
+    """From left to right, the longest phrase first, and never overlapping."""
+    done, words = 0, tokens.lower
+    for start in [place for place, word in enumerate(words) if word in table.longest]:
+        if start < done:
+            continue
+        for stop in range(min(start + table.longest[words[start]], len(words)), start, -1):
+            entry = table.entries.get(" ".join(words[start:stop]))
+            if entry and not any(tokens.gap(n).strip(" \xa0") for n in range(start + 1, stop)):
+                yield Candidate(start, stop, entry)
+                done = stop
+                break

@@ -1,0 +1,192 @@
+"""Queries, documents and right answers, from a BEIR folder or from rows of a file."""
+
+import re
+import warnings
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from st_subspace.benchmark.data.sentences import Rankings
+from st_subspace.files.cache import digest
+from st_subspace.files.delimited import Layout
+from st_subspace.files.header import fold, listed
+from st_subspace.files.lines import read_lines
+from st_subspace.files.tables import Row, Table, plain
+
+QUERY_COLUMNS = ("query", "anchor", "question")
+_GRADE = re.compile(r"-?\d+(\.0*)?")
+
+
+@dataclass(frozen=True)
+class Search:
+    """A position counts in a query's `candidates`, or in the corpus. The earlier one wins a tie."""
+
+    metric: Literal["ndcg_at_10", "map", "mrr", "complete"]
+    queries: list[str]
+    documents: list[str]
+    candidates: list[list[int]] | None  # None if each query searches all documents
+    grades: list[dict[int, int]] = field(default_factory=list)  # by position
+    needed: list[list[list[int]]] = field(default_factory=list)  # sets of positions
+    top_k: int = 10  # how many documents `mmr` and `select` choose
+    itself: dict[int, int] = field(default_factory=dict)  # by query, where the corpus holds it
+
+    def key(self) -> str:
+        documents = list(map(digest, self.documents))  # not a second copy of the corpus
+        return digest(vars(self) | {"documents": documents})
+
+    def without_itself(self, query: int, positions: list[int]) -> list[int]:
+        own = self.itself.get(query)
+        return positions if own is None else [n for n in positions if n != own]
+
+    def numbers(self, query: int, positions: list[int]) -> list[int]:
+        """The documents at a query's `positions`."""
+        return [self.candidates[query][n] for n in positions] if self.candidates else positions
+
+
+def read_beir(
+    folder: Path, split: str, encoding: str | None = None, quoted: bool | None = None
+) -> Search:
+    """As mteb reads it: a title goes before its text, and only judged queries are asked."""
+    for name in ("corpus.jsonl", "queries.jsonl", "qrels"):
+        if not (folder / name).exists():
+            raise FileNotFoundError(
+                f"{folder} has no {name}. A BEIR folder holds corpus.jsonl, queries.jsonl and "
+                "qrels/test.tsv."
+            )
+    qrels = folder / "qrels" / f"{split}.tsv"
+    if not qrels.is_file():
+        splits = ", ".join(sorted(path.stem for path in qrels.parent.glob("*.tsv"))) or "none"
+        raise FileNotFoundError(f"There is no {qrels}. Give another --split. It has: {splits}.")
+    judged = _judgements(qrels, encoding, quoted is not False)
+    queries = _texts_by_id(folder / "queries.jsonl", encoding, titled=False)
+    corpus = _texts_by_id(folder / "corpus.jsonl", encoding, titled=True)
+    asked = [query for query in judged if query in queries]
+    ids = sorted(corpus, reverse=True)  # trec_eval's order for ties
+    absent = sorted({name for query in asked for name in judged[query]} - corpus.keys())
+    places = {name: n for n, name in enumerate(ids + absent)}
+    grades = [{places[name]: n for name, n in judged[query].items() if n > 0} for query in asked]
+    if not any(place < len(ids) for own in grades for place in own):
+        raise ValueError(
+            f"{qrels} gives no query of queries.jsonl a relevant document of corpus.jsonl. Its "
+            "columns must be a query's _id, a document's _id, and a grade above 0."
+        )
+    if lost := len(judged) - len(asked):
+        warnings.warn(f"Left out {lost} queries of {qrels} that have no text.", stacklevel=2)
+    if absent:
+        message = f"The corpus lacks {len(absent)} documents of {qrels}, so no method finds them."
+        warnings.warn(message, stacklevel=2)
+    held = _held_queries(queries, corpus)
+    itself = {n: places[q] for n, q in enumerate(asked) if q in held and judged[q].get(q, 0) <= 0}
+    texts = [queries[q] for q in asked], [corpus[n] for n in ids]
+    return Search("ndcg_at_10", *texts, None, grades, itself=itself)
+
+
+def _held_queries(queries: dict[str, str], corpus: dict[str, str]) -> set[str]:
+    """The queries that are documents too. An id cannot tell, since both may count from 1."""
+    shared = queries.keys() & corpus.keys()
+    texts = {name: (fold(queries[name]), fold(corpus[name])) for name in shared}
+    if 2 * sum(query in document for query, document in texts.values()) > len(shared):
+        return shared
+    return {name for name, (query, document) in texts.items() if query == document}
+
+
+def _judgements(path: Path, encoding: str | None, quoted: bool) -> dict[str, dict[str, int]]:
+    judged: dict[str, dict[str, int]] = {}
+    for number, row in Layout("\t", quoted).records(read_lines(path, encoding), 1):
+        cells = [cell.strip() for cell in row]
+        if len(cells) >= 3 and not any(cells[3:]) and _GRADE.fullmatch(cells[2]):
+            judged.setdefault(cells[0], {})[cells[1]] = int(float(cells[2]))
+        elif any(cells) and (number > 1 or re.search(r"\d", cells[-1])):  # and not the header
+            raise ValueError(
+                f"Line {number} of {path} has {listed(cells)}. Write a query's id, a "
+                "document's id and a whole number, with tabs between them."
+            )
+    return judged
+
+
+def _texts_by_id(path: Path, encoding: str | None, *, titled: bool) -> dict[str, str]:
+    table = Table(path, encoding=encoding)
+    key, text = table.find_first(("_id", "id")) or table.require("_id"), table.require("text")
+    title = table.find("title") if titled else None
+    texts: dict[str, str] = {}
+    for row in table:
+        if (name := row.text(key)) in texts:
+            raise ValueError(f"{row.place} repeats the id {name!r}. Give each row its own.")
+        heading = row.text(title) if title and row.cells.get(title) else ""
+        texts[name] = f"{heading} {row.text(text)}".strip()
+    return texts
+
+
+def read_triplets(table: Table) -> Search:
+    """Rows with the same query are joined. A cell holds one text, or a list of them."""
+    query = table.find_first(QUERY_COLUMNS) or table.require("query")
+    positive = table.require("positive")
+    numbered = [key for key in table.titles if re.fullmatch(r"negative\d*", fold(key))]
+    negatives = numbered or [table.require("negative")]
+    judged: dict[str, dict[str, bool]] = {}
+    for row in table:
+        own = judged.setdefault(row.text(query), {})
+        for text in (text for column in negatives for text in _texts(row, column)):
+            own.setdefault(text, False)
+        own.update(dict.fromkeys(_texts(row, positive), True))
+    kept = {query: own for query, own in judged.items() if len(set(own.values())) == 2}
+    if not kept:
+        raise ValueError(f"No query of {table.path} has both a positive and a negative text.")
+    if lost := len(judged) - len(kept):
+        warnings.warn(f"Left out {lost} queries that lack a positive or a negative.", stacklevel=2)
+    relevant = [list(own.values()) for own in kept.values()]
+    return search_of(Rankings(list(kept), list(map(list, kept.values())), relevant, "map"))
+
+
+def search_of(rankings: Rankings) -> Search:
+    """The relevant texts come last, so that a tie is no help."""
+    pairs = zip(rankings.relevant, rankings.candidates, strict=True)
+    rows = [sorted(zip(*pair, strict=True)) for pair in pairs]
+    grades = [{n: 1 for n, (is_relevant, _) in enumerate(row) if is_relevant} for row in rows]
+    documents, candidates = _pooled([[text for _, text in row] for row in rows])
+    return Search(rankings.metric, rankings.queries, documents, candidates, grades)
+
+
+def read_selections(table: Table, top_k: int) -> Search:
+    query = table.find_first(QUERY_COLUMNS) or table.require("query")
+    documents, needed = table.require("documents"), table.require("needed")
+    queries, lists, sets = [], [], []
+    for row in table:
+        queries.append(row.text(query))
+        texts = row.texts(documents)
+        options = _needed(row, needed, len(texts))
+        # The needed texts come last, so that a tie is no help.
+        order = sorted(range(len(texts)), key=set().union(*options).__contains__)
+        places = {old: new for new, old in enumerate(order)}
+        lists.append([texts[n] for n in order])
+        sets.append([[places[n] for n in option] for option in options])
+    if not queries:
+        raise ValueError(f"{table.path} has no rows. Give a query on each.")
+    if beyond := sum(min(map(len, own)) > top_k for own in sets):
+        message = f"{beyond} of {len(sets)} queries need more than {top_k} documents. See --top-k."
+        warnings.warn(message, stacklevel=2)
+    return Search("complete", queries, *_pooled(lists), needed=sets, top_k=top_k)
+
+
+def _needed(row: Row, column: str, count: int) -> list[list[int]]:
+    def is_set(own: object) -> bool:
+        positions = own if isinstance(own, list) else []
+        return bool(positions) and all(type(n) is int and 0 <= n < count for n in positions)
+
+    sets = plain(row.cells.get(column))
+    if not isinstance(sets, list) or not sets or not all(map(is_set, sets)):
+        raise ValueError(
+            f"{row.place} has {sets!r:.60} in {column!r}. In JSONL or Parquet, write a list of "
+            f"lists of positions from 0 to {count - 1}, such as [[0, 2]]."
+        )
+    return [sorted(set(own)) for own in sets]
+
+
+def _texts(row: Row, column: str) -> list[str]:
+    return [] if plain(row.cells.get(column)) in (None, "", []) else row.texts(column)
+
+
+def _pooled(lists: list[list[str]]) -> tuple[list[str], list[list[int]]]:
+    """The distinct texts, and each list as numbers of them."""
+    places = {text: n for n, text in enumerate(dict.fromkeys(t for own in lists for t in own))}
+    return list(places), [[places[text] for text in own] for own in lists]

@@ -1,0 +1,1 @@
+"""Our methods and their peers, for each kind of task."""

@@ -1,0 +1,167 @@
+"""The subspace score and its baselines, for pairs of encoded texts."""
+
+from collections.abc import Callable, Sequence
+
+import torch
+from torch import Tensor
+from torch.nn.functional import normalize
+
+from st_subspace.benchmark.methods.store import TokenStore, words_of
+from st_subspace.encoding.encoded import Encoded
+from st_subspace.encoding.options import Options
+from st_subspace.extras import require
+from st_subspace.geometry.tokens import Side
+from st_subspace.passages.score import best_passages
+from st_subspace.similarity.precision_recall import f1, pair_scores
+from st_subspace.similarity.score import similarity
+from st_subspace.similarity.soft import soft_scores
+
+Texts = Sequence[Encoded]
+Method = Callable[[TokenStore, Texts, Texts], Tensor]
+SYMBOLIC = ("jaccard", "johnson")  # they read the words, and no vectors
+
+
+def _side(texts: Texts) -> Side:
+    return Side([text.tokens for text in texts])
+
+
+def _each_pair(score: Callable[[Encoded, Encoded], Tensor | float], empty: float = 0.0) -> Method:
+    def method(store: TokenStore, first: Texts, second: Texts) -> Tensor:
+        pairs = zip(first, second, strict=True)
+        return torch.tensor(
+            [float(score(a, b)) if len(a.tokens) and len(b.tokens) else empty for a, b in pairs]
+        )
+
+    return method
+
+
+def _cosines(a: Encoded, b: Encoded) -> Tensor:
+    return normalize(a.tokens) @ normalize(b.tokens).T
+
+
+def _dynamax(a: Encoded, b: Encoded) -> Tensor:
+    """DynaMax-Jaccard (Zhelezniak et al. 2019)."""
+    universe = torch.cat([a.tokens, b.tokens])
+    x, y = ((text.tokens @ universe.T).amax(0).relu() for text in (a, b))
+    return x.minimum(y).sum() / x.maximum(y).sum().clamp(min=1e-30)
+
+
+def _transport(masses: Sequence[Tensor], costs: Tensor) -> float:
+    a, b = ((mass.double() / mass.double().sum()).numpy() for mass in masses)
+    return float(require("ot", "eval").emd2(a, b, costs.double().numpy()))
+
+
+def _wmd(a: Encoded, b: Encoded) -> float:
+    """Word mover's distance (Kusner et al. 2015), negated."""
+    masses = [torch.ones(len(text.tokens)) for text in (a, b)]
+    return -_transport(masses, torch.cdist(a.tokens.double(), b.tokens.double()))
+
+
+def _wrd(a: Encoded, b: Encoded) -> float:
+    """1 less word rotator's distance (Yokoi et al. 2020)."""
+    return 1 - _transport([text.tokens.norm(dim=1) for text in (a, b)], 1 - _cosines(a, b))
+
+
+def _bertscore(a: Encoded, b: Encoded) -> Tensor:
+    """F1 (Zhang et al. 2020). Special tokens can be matched, but are not counted."""
+    cosines = _cosines(a, b)
+    precision, recall = cosines.amax(1)[~a.special].mean(), cosines.amax(0)[~b.special].mean()
+    return f1(precision, recall)
+
+
+def _wmd_of_pairs(store: TokenStore, first: Texts, second: Texts) -> Tensor:
+    scores = _each_pair(_wmd, empty=torch.nan)(store, first, second)
+    return scores.nan_to_num(float(scores.nan_to_num(0).min()))  # an empty text is farthest
+
+
+def _symbolic(formula: Callable[[int, int, int], float]) -> Method:
+    def method(store: TokenStore, first: Texts, second: Texts) -> Tensor:
+        sets = (
+            [set(words_of(text.text)) for text in pair] for pair in zip(first, second, strict=True)
+        )
+        return torch.tensor(
+            [formula(len(a & b), len(a), len(b)) if a and b else 0.0 for a, b in sets]
+        )
+
+    return method
+
+
+def _subspace_form(formula: Callable[[Tensor, Tensor, Tensor], Tensor]) -> Method:
+    """Our own forms. A text's size is Σ‖a‖, and the overlap is the lesser of the two Σ‖P a‖."""
+
+    def method(store: TokenStore, first: Texts, second: Texts) -> Tensor:
+        sizes = torch.tensor(
+            [[t.tokens.norm(dim=1).sum() for t in side] for side in (first, second)]
+        )
+        scores = pair_scores(first, second, Options())
+        shared = (torch.stack([scores.precision, scores.recall]) * sizes).amin(0)
+        return formula(shared, *sizes).nan_to_num()
+
+    return method
+
+
+def _cosine_of(vector: Callable[[Encoded], Tensor]) -> Method:
+    return _each_pair(lambda a, b: torch.cosine_similarity(vector(a), vector(b), dim=0))
+
+
+def _rank(store: TokenStore, first: Texts, second: Texts) -> Tensor:
+    pairs = zip(first, second, strict=True)
+    return torch.tensor([float(_rank_matrix(store, [a], [b])) for a, b in pairs])
+
+
+def _rank_matrix(store: TokenStore, queries: Texts, documents: Texts) -> Tensor:
+    if store.options.rank_softness is not None:
+        return soft_scores(queries, documents, store.options)
+    ranker, spans = store.ranker(), store.spans(documents).packed
+    scores = ranker.scores(list(map(ranker.query, queries)), spans)
+    return torch.stack([torch.from_numpy(best_passages(row, spans)[0]) for row in scores])
+
+
+METHODS: dict[str, Method] = {
+    "subspace-johnson": lambda store, a, b: similarity(_side(a), _side(b), store.options, True),
+    "cosine": lambda _, a, b: torch.linalg.vecdot(_pooled(a), _pooled(b)),
+    "precision": lambda store, a, b: pair_scores(a, b, store.options).precision,
+    "recall": lambda store, a, b: pair_scores(a, b, store.options).recall,
+    "f1": lambda store, a, b: pair_scores(a, b, store.options).f1,
+    "rank": _rank,
+    "mean-cosine": _cosine_of(lambda text: text.tokens.mean(0)),
+    "cls-cosine": _cosine_of(lambda text: text.tokens[0]),
+    "unweighted": lambda _, a, b: similarity(_side(a), _side(b), Options(weights="uniform"), True),
+    "dynamax": _each_pair(_dynamax),
+    "wmd": _wmd_of_pairs,
+    "wrd": _each_pair(_wrd),
+    "bertscore": _each_pair(_bertscore),
+    "maxsim": _each_pair(lambda a, b: _cosines(a, b).amax(1).mean()),
+    "jaccard": _symbolic(lambda shared, a, b: shared / (a + b - shared)),
+    "johnson": _symbolic(lambda shared, a, b: shared / a + shared / b),
+    "subspace-jaccard": _subspace_form(lambda shared, a, b: shared / (a + b - shared)),
+    "subspace-dice": _subspace_form(lambda shared, a, b: 2 * shared / (a + b)),
+    "subspace-simpson": _subspace_form(lambda shared, a, b: shared / a.minimum(b)),
+}
+
+
+def stored_bytes(method: str, store: TokenStore, texts: Texts) -> int:
+    """What the method must keep of the texts, to score them later."""
+    if method in SYMBOLIC:
+        return sum(len(text.text.encode()) for text in texts)
+    if method == "rank" and store.options.rank_softness is None:
+        return sum(map(len, store.spans(texts).to_bytes()))
+    if method == "cosine":
+        return sum(text.pooled.nbytes for text in texts)
+    rows = 1 if method in ("mean-cosine", "cls-cosine") else None
+    return sum(text.tokens[:rows].nbytes for text in texts)
+
+
+def _pooled(texts: Texts) -> Tensor:
+    return normalize(torch.stack([text.pooled for text in texts]))
+
+
+def score_matrix(method: str, store: TokenStore, first: Texts, second: Texts) -> Tensor:
+    """(n, m) scores. Methods with no kernel for this take a row at a time."""
+    if method == "subspace-johnson":
+        return similarity(_side(first), _side(second), store.options, pairwise=False)
+    if method == "rank":
+        return _rank_matrix(store, first, second)
+    if method == "cosine":
+        return _pooled(first) @ _pooled(second).T
+    return torch.stack([METHODS[method](store, [text] * len(second), second) for text in first])

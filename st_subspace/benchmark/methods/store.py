@@ -1,0 +1,121 @@
+"""Encode each text once, in a form that every method can score."""
+
+import copy
+import re
+from collections.abc import Sequence
+from time import perf_counter
+from typing import Any
+
+import torch
+
+from st_subspace.encoding.encoded import Encoded
+from st_subspace.encoding.encoder import Role
+from st_subspace.encoding.identity import pooling_digest, tensors_digest
+from st_subspace.encoding.options import Options
+from st_subspace.files.cache import digest
+from st_subspace.model.johnson import SubspaceJohnson
+from st_subspace.passages.blob import Document, short_ids
+from st_subspace.passages.score import Ranker
+from st_subspace.passages.spans import Spans
+from st_subspace.passages.splitter import passages
+from st_subspace.words.vectors import WordVectors
+
+_ALGORITHM = 4  # raise it when a method or a metric changes, since results are cached
+
+
+def words_of(text: str) -> list[str]:
+    return re.findall(r"\w+", text.lower())
+
+
+class TokenStore:
+    """Texts by number. `model` is a SubspaceJohnson, or WordVectors for static vectors."""
+
+    def __init__(
+        self, model: SubspaceJohnson | WordVectors, batch_size: int = 32, progress: bool = False
+    ) -> None:
+        self.model, self.batch_size, self.progress = model, batch_size, progress
+        self.seconds = 0.0  # that encoding the texts of this scope took
+        self._numbers: dict[tuple[str, str], int] = {}
+        self._encoded: list[Encoded] = []
+        self._scope: object = None
+
+    def __getitem__(self, numbers: Sequence[int]) -> list[Encoded]:
+        return [self._encoded[number] for number in numbers]
+
+    @property
+    def options(self) -> Options:
+        """Static vectors have none, and get the defaults."""
+        return Options() if isinstance(self.model, WordVectors) else self.model.settings
+
+    def calibrated(self, texts: Sequence[str]) -> "TokenStore":
+        """A store for a calibrated copy of the model. It keeps the encodings that still hold."""
+        store = copy.copy(self)
+        store.model = SubspaceJohnson.attach(self.model).calibrate(texts)
+        if store.options.calibration is not self.options.calibration:
+            store._scope, store._numbers, store._encoded = None, {}, []
+        return store
+
+    def ranker(self) -> Ranker:
+        if isinstance(self.model, WordVectors):
+            return Ranker(self.options, (torch.zeros(1), torch.zeros(1)))
+        return self.model.span_encoder().ranker()
+
+    def spans(self, documents: Sequence[Encoded]) -> Spans:
+        """As `encode_spans` gives them. Only a text of several passages is encoded again."""
+        ranker, limit = self.ranker(), self.options.passage_tokens
+        if isinstance(self.model, WordVectors):
+            return Spans(Document(b"", short_ids([]), [ranker.passage(text)]) for text in documents)
+        encoder, reader = self.model.span_encoder(), self.model.reader("document")
+        parts = passages(reader, [text.text for text in documents], limit)
+        long = [text.text for text, own in zip(documents, parts, strict=True) if len(own) > 1]
+        split = dict(zip(long, encoder.stream(long), strict=True))
+        return Spans(
+            split.get(text.text)
+            or Document(encoder.identity, short_ids([]), [ranker.passage(text)])
+            for text in documents
+        )
+
+    def identity(self) -> dict[str, str]:
+        """All that decides the vectors and the score, as a key for cached results."""
+        model = self.model
+        if isinstance(model, WordVectors):
+            return {
+                "weights": tensors_digest([model.matrix]),
+                "settings": digest([_ALGORITHM, model.words]),
+            }
+        return {
+            "weights": pooling_digest(model),
+            "settings": digest([_ALGORITHM, model.fingerprint]),
+        }
+
+    def enter(self, scope: object) -> None:
+        """Forget the texts of another `scope`, such as the task before."""
+        if scope != self._scope:
+            self._scope, self._numbers, self._encoded, self.seconds = scope, {}, [], 0.0
+
+    def add(self, texts: Sequence[str], role: Role = "", prompt: str | None = None) -> list[int]:
+        """The texts' numbers. Without a `prompt`, the `role` selects one of the model's."""
+        new = [text for text in dict.fromkeys(texts) if (role, text) not in self._numbers]
+        began = perf_counter()
+        for start in range(0, len(new), 4096):
+            for encoded in self.encode(new[start : start + 4096], role, self.progress, prompt):
+                self._numbers[role, encoded.text] = len(self._encoded)
+                self._encoded.append(encoded)
+        self.seconds += perf_counter() - began
+        return [self._numbers[role, text] for text in texts]
+
+    def encode(
+        self, texts: list[str], role: Role, progress: bool = False, prompt: str | None = None
+    ) -> list[Encoded]:
+        """Without keeping them."""
+        if isinstance(self.model, WordVectors):
+            return [_look_up(self.model, text) for text in texts]
+        options: dict[str, Any] = {"batch_size": self.batch_size, "show_progress_bar": progress}
+        return self.model.encode_tokens(texts, role, prompt=prompt, to_cpu=True, **options)
+
+
+def _look_up(vectors: WordVectors, text: str) -> Encoded:
+    rows = [row for row in map(vectors.row, words_of(text)) if row is not None]
+    ids = torch.tensor(rows, dtype=torch.long)
+    tokens = vectors.matrix[ids]
+    return Encoded(text, tokens, ids, ids < 0, tokens.sum(0) / max(1, len(tokens)))

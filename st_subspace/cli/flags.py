@@ -1,0 +1,328 @@
+"""Flags that several commands share: their help, their checks, and what they stand for."""
+
+import os
+import re
+from argparse import ArgumentParser, ArgumentTypeError, BooleanOptionalAction, Namespace
+from collections.abc import Collection, Iterable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from st_subspace.encoding.options import FLAGS, Options
+
+_HUB_NAME = re.compile(r"\w[\w.-]*(/[\w.-]+)?")
+_MODEL_FILES = (
+    "config.json",
+    "modules.json",
+    "adapter_config.json",
+    "config_sentence_transformers.json",
+)
+
+if TYPE_CHECKING:
+    from st_subspace.files.tables import Row, Table
+    from st_subspace.model.johnson import SubspaceJohnson
+    from st_subspace.words.vectors import WordVectors
+
+DEFAULT_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
+_DEVICES = "cpu cuda mps xpu hpu npu xla mtia maia hip ipu mlu musa privateuseone".split()
+
+
+if TYPE_CHECKING:
+    from st_subspace.augment.augmenter import ReflectionAugmenter
+
+_PASSED_ON = """direction probability max_edits min_confidence names swap_names check language_guard
+    seed""".split()
+
+
+def check_shared_flags(options: Namespace) -> None:
+    given = vars(options)
+    Options(**{name: given[name] for name in FLAGS if given.get(name) is not None})
+    for name in (given.get("model"), given.get("check")):
+        if name and isinstance(name, str):
+            _check_model(name)
+    if vectors := given.get("vectors"):
+        _check_vectors(vectors)
+    if output := given.get("output"):
+        check_output(output, "--output", folder=options.command in ("fit", "index"))
+
+
+def check_output(path: Path, flag: str, *, folder: bool = False) -> None:
+    if not folder and path.is_dir():
+        raise ValueError(f"{path} is a folder. Give {flag} the name of a file.")
+    places = [path, *path.parents] if folder else path.parents
+    nearest = next(place for place in places if place.exists())
+    if not nearest.is_dir():
+        raise ValueError(f"{nearest} is a file, and not a folder. Choose another {flag}.")
+    if not os.access(nearest, os.W_OK):
+        raise PermissionError(f"You may not write in {nearest.resolve()}. Choose another {flag}.")
+
+
+def require_file(path: Path) -> None:
+    if not path.is_file():
+        raise FileNotFoundError(f"{path} is not a file. Check the path.")
+
+
+def holds_any(folder: Path, names: Iterable[str]) -> bool:
+    """A save that was interrupted may have left the file in a subfolder, until it is opened."""
+    return any((folder / name).is_file() or any(folder.glob(f".*/{name}")) for name in names)
+
+
+def refuse_file_names(texts: list[str], remedy: str) -> None:
+    # Unlike Path.is_file, this takes a text that is too long to be a name.
+    if all(map(os.path.isfile, texts)):
+        names = " and ".join(map(repr, texts))
+        raise ValueError(f"{names} are the names of files, and not texts. {remedy}")
+
+
+def _check_model(name: str) -> None:
+    """Only the hub can tell whether it has a name, but anything else must be a model's folder."""
+    folder = Path(name).expanduser()
+    if (folder.exists() or not _HUB_NAME.fullmatch(name)) and not holds_any(folder, _MODEL_FILES):
+        raise FileNotFoundError(
+            f"{name} is not a model's folder. Give one that save_pretrained wrote, or a hub name."
+        )
+
+
+def _check_vectors(path: Path) -> None:
+    if not path.is_dir():
+        require_file(path)
+    elif not holds_any(path, ["word_vectors.json"]):
+        raise FileNotFoundError(
+            f"{path} has no word_vectors.json. Give a file of vectors, or a folder that "
+            "WordVectors saved. For an encoder's folder, use --model."
+        )
+
+
+def positive(text: str) -> int:
+    if not text.isdecimal() or not int(text):
+        raise ArgumentTypeError(f"{text!r} is not a whole number above 0")
+    return int(text)
+
+
+def separator(text: str) -> str:
+    mark = "\t" if text in ("tab", "\\t") else text
+    if len(mark) != 1 or mark in '"\r\n':
+        raise ArgumentTypeError(f"{text!r} cannot separate cells. Give one character, or tab")
+    return mark
+
+
+def device(name: str) -> str:
+    """Only the spelling: `usable_device` needs torch, so it waits for the other checks."""
+    if not re.fullmatch(rf"({'|'.join(_DEVICES)})(:[0-9]+)?", name):
+        raise ArgumentTypeError(f"{name!r} is not a device. Try cpu, cuda, cuda:1 or mps")
+    return name
+
+
+def usable_device(options: Namespace) -> str | None:
+    import torch
+
+    try:
+        torch.empty(0, device=options.device)
+    except (AssertionError, ImportError, RuntimeError) as error:
+        raise ValueError(
+            f"--device {options.device} cannot be used here ({error!s:.200}). Try cpu."
+        ) from None
+    return options.device
+
+
+def add_device_argument(parser: Any) -> None:
+    parser.add_argument("--device", type=device, help="such as cpu or cuda (a GPU if there is one)")
+
+
+def add_model_arguments(parser: ArgumentParser, *, similarity: bool = True) -> None:
+    group = parser.add_argument_group("model")
+    group.add_argument("--model", help=f"a hub name or a folder ({DEFAULT_MODEL})")
+    for name, flag in FLAGS.items():
+        if similarity or flag.ranks:
+            value: dict[str, Any] = {"type": flag.parse} if flag.parse else {"action": "store_true"}
+            group.add_argument(f"--{name.replace('_', '-')}", default=None, help=flag.help, **value)
+    group.add_argument("--prompt", help="put before each text and not scored, such as 'query: '")
+    group.add_argument("--query-prompt", help="for queries, if theirs differs from --prompt")
+    group.add_argument("--dtype", choices=["float32", "bfloat16", "float16"], help="of the encoder")
+    add_device_argument(group)
+    group.add_argument("--batch-size", type=positive, default=32, help="texts encoded at once (32)")
+
+
+def names_a_model(options: Namespace) -> bool:
+    """Whether any flag that decides the tokens or the score was given."""
+    names = "model", "prompt", "query_prompt", "dtype", *FLAGS
+    return any(getattr(options, name, None) is not None for name in names)
+
+
+def load_model(options: Namespace) -> "SubspaceJohnson":
+    from st_subspace.model.johnson import SubspaceJohnson
+
+    options.model = options.model or DEFAULT_MODEL
+    try:
+        model = SubspaceJohnson(
+            options.model,
+            **{name: getattr(options, name, None) for name in FLAGS},
+            device=usable_device(options),
+            model_kwargs={"dtype": options.dtype} if options.dtype else None,
+        )
+    except OSError as error:
+        raise OSError(
+            f"Could not load the model {options.model!r}. Check the name and the connection, or "
+            f"give a folder. ({str(error).strip().splitlines()[0]})"
+        ) from error
+    if options.prompt:
+        model.prompts = dict.fromkeys(["query", "document"], options.prompt)
+        model.default_prompt_name = "document"
+    if options.query_prompt:
+        model.prompts["query"] = options.query_prompt
+    return model
+
+
+def add_vector_arguments(
+    parser: ArgumentParser, default: str = "the recommended English space"
+) -> None:
+    group = parser.add_argument_group(f"word vectors ({default})")
+    origin = group.add_mutually_exclusive_group()
+    origin.add_argument("--model", help="an encoder's hub name or folder")
+    origin.add_argument(
+        "--vectors", type=Path, help="a word2vec, GloVe or fastText file, or a folder"
+    )
+    group.add_argument("--vocabulary", type=Path, help="words to encode, one on each line")
+    group.add_argument("--language", default="en", help="of the vocabulary (%(default)s)")
+    group.add_argument("--limit", type=positive, help="read only the first rows of --vectors")
+    group.add_argument("--encoding", help="of the files, if they are not UTF-8")
+
+
+def check_vector_flags(options: Namespace) -> None:
+    if options.vocabulary if options.vectors else options.limit:
+        raise ValueError("--limit goes with --vectors, and --vocabulary does not.")
+    if options.vocabulary and not options.vocabulary.is_fifo():
+        require_file(options.vocabulary)
+    if options.language != "en" and not (options.model or options.vectors):
+        raise ValueError(
+            f"The default word vectors are English. For {options.language!r}, give a --model, "
+            "such as sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2."
+        )
+
+
+def load_vectors(options: Namespace) -> "WordVectors":
+    from st_subspace.files.lines import read_lines
+
+    path = options.vocabulary
+    words = path and [line.strip() for line in read_lines(path, options.encoding)]
+
+    from st_subspace.words.vectors import WordVectors
+
+    if options.vectors:
+        return WordVectors.load(
+            options.vectors, options.limit, encoding=options.encoding, language=options.language
+        )
+    return WordVectors.from_model(options.model, words, language=options.language)
+
+
+def add_file_arguments(parser: ArgumentParser) -> None:
+    group = add_layout_arguments(parser)
+    group.add_argument("--encoding", help="of the file, if it is not UTF-8")
+    group.add_argument(
+        "--no-header", action="store_true", help="the first row is data; columns are 1, 2, ..."
+    )
+
+
+def add_layout_arguments(parser: ArgumentParser) -> Any:
+    group = parser.add_argument_group("reading the file (- is standard input)")
+    add = group.add_argument
+    add(
+        "--format",
+        choices=["csv", "tsv", "jsonl", "parquet", "xlsx", "txt"],
+        help="of standard input, or of a file whose name does not tell",
+    )
+    add("--header-line", type=positive, metavar="N", help="the line where the table starts")
+    add("--separator", type=separator, help="between cells, such as ';' or tab")
+    add("--quotes", action=BooleanOptionalAction, help="do quotation marks enclose cells?")
+    add("--sheet", help="of an .xlsx file (the first)")
+    return group
+
+
+def open_table(path: Path, options: Namespace, expected: Collection[str]) -> "Table":
+    from st_subspace.files.tables import Table
+
+    return Table(path, expected, header=not options.no_header, **table_options(options))
+
+
+def table_options(options: Namespace) -> dict[str, Any]:
+    """The flags that say how a file is written, as arguments of `Table`."""
+    names = "encoding", "header_line", "separator", "sheet"
+    return {name: getattr(options, name) for name in names} | {"quoted": options.quotes}
+
+
+def with_progress(table: "Table", size: int) -> "Iterator[list[Row]]":
+    from tqdm import tqdm
+
+    with tqdm(total=table.length, unit="row", delay=0.5) as progress:
+        for rows in table.batches(size):
+            yield rows
+            progress.update(len(rows))
+
+
+def add_attribute_arguments(parser: ArgumentParser) -> None:
+    add = parser.add_argument_group("what to flip").add_argument
+    add(
+        "--attribute",
+        action="append",
+        help="gender (the default), number, antonym, capital, neutral, a table of word pairs, or "
+        "a fitted folder; repeat it to apply several in turn",
+    )
+    add(
+        "--direction",
+        choices=["both", "forward", "backward"],
+        default="both",
+        help="forward is male to female, singular to plural, capital to country",
+    )
+    add("--probability", type=float, default=1.0, help="that each different word changes (1)")
+    add("--max-edits", type=positive, help="the most words that change in a text")
+    add("--min-confidence", type=float, help="for the mirror's pairs (a fitted folder's own, or 0)")
+    add("--protect", action="append", default=[], metavar="WORD", help="a word or phrase to keep")
+    add("--protect-pattern", action="append", default=[], metavar="REGEX", help="its matches stay")
+    add(
+        "--names",
+        choices=["keep", "skip", "swap"],
+        help="for gender: keep first names, skip rows where one would clash, or swap them (keep)",
+    )
+    add("--swap-names", action="store_true", help="the same as --names swap")
+    add(
+        "--check",
+        nargs="?",
+        const=True,
+        metavar="MODEL",
+        help="let a masked language model settle unsure words (DistilBERT); put it after the texts",
+    )
+    add(
+        "--no-language-guard",
+        dest="language_guard",
+        action="store_false",
+        help="rewrite texts that are not in English too",
+    )
+    add("--seed", type=int, default=0, help="of every random choice (0)")
+
+
+def make_augmenter(options: Namespace) -> "ReflectionAugmenter":
+    from st_subspace.augment.augmenter import ReflectionAugmenter
+
+    _check(options)
+    return ReflectionAugmenter(
+        options.attribute or "gender",
+        protected_words=options.protect,
+        protected_patterns=options.protect_pattern,
+        **{name: getattr(options, name) for name in _PASSED_ON},
+    )
+
+
+def _check(options: Namespace) -> None:
+    """Opening a fitted folder imports torch, so the other arguments are checked before that."""
+    from st_subspace.augment.augmenter import as_source, protections
+    from st_subspace.augment.text.lookup import BUILTINS
+
+    protections((), options.protect_pattern)
+    for name in options.attribute or ():
+        if name.lower() in BUILTINS or Path(name).is_file():
+            continue
+        if not Path(name).is_dir():
+            as_source(name)  # raises, with the list of attributes
+        if not holds_any(Path(name), ["reflector.json"]):
+            raise FileNotFoundError(
+                f"{name} has no reflector.json. Give a folder that `st-subspace fit` saved."
+            )

@@ -1,0 +1,216 @@
+"""A SentenceTransformer whose embeddings are token vectors."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, Literal
+
+import torch
+from sentence_transformers import SentenceTransformer
+from torch.nn.functional import normalize
+from torch.nn.utils.rnn import pad_sequence
+
+from st_subspace.encoding.batching import encode_in_batches
+from st_subspace.encoding.encoded import Encoded, Extraction
+from st_subspace.encoding.kinds import WITH_OFFSETS, Features, input_modules, kind_of, merged
+from st_subspace.encoding.modules import prepare_for_tokens
+from st_subspace.encoding.reader import Reader
+from st_subspace.encoding.vectors import token_vectors
+from st_subspace.texts import as_texts
+
+Role = Literal["", "query", "document"]
+_PROMPT_NAMES = {"": (), "query": ("query",), "document": ("document", "passage", "corpus")}
+_OUTPUTS = ("sentence_embedding", "token_embeddings", "pooled_embedding")
+_READING = ("prompt", "task", "processing_kwargs")
+_CHARACTERS_FOR_IDF = 200_000
+
+
+class TokenTransformer(SentenceTransformer):
+    """Stock modules inside, so that a saved folder is also a plain SentenceTransformer."""
+
+    settings: Extraction
+    truncate_dim: int | None
+
+    def __init__(self, model_name_or_path: str | None, **kwargs: Any) -> None:
+        _refuse_lossy(kwargs.get("truncate_dim"), None)
+        super().__init__(model_name_or_path, **kwargs)
+        self.pooled_dim, self.truncate_dim = self.truncate_dim, None  # a saved one is for those
+        prepare_for_tokens(self)
+
+    @property
+    def depth(self) -> int:
+        """The number of layers after the embeddings, in the shallowest route."""
+        return min(kind_of(module).depth() for module in input_modules(self))
+
+    def encode_tokens(
+        self,
+        texts: Iterable[str],
+        role: Role = "",
+        *,
+        extraction: Extraction | None = None,
+        offsets: bool = False,
+        **options: Any,
+    ) -> list[Encoded]:
+        """Each text's tokens, with their ids. `options` are `encode`'s."""
+        _refuse_lossy(
+            options.pop("truncate_dim", None) or self.truncate_dim, options.get("precision")
+        )
+        for name in ("precision", "convert_to_numpy", "convert_to_tensor", "normalize_embeddings"):
+            options.pop(name, None)  # they shape what `encode` returns
+        if offsets:
+            options["processing_kwargs"] = merged(options.get("processing_kwargs"), WITH_OFFSETS)
+        texts = as_texts(texts)
+        with self.workers(self._with_role(role, options)) as options:
+            return encode_in_batches(self, texts, extraction or self.settings, **options)
+
+    def reader(self, role: Role = "", **options: Any) -> Reader:
+        """How `encode_tokens` would tokenize with these arguments."""
+        options = self._with_role(role, options)
+        return Reader(self, **{name: options[name] for name in _READING if name in options})
+
+    @contextmanager
+    def workers(self, options: dict[str, Any]) -> Iterator[dict[str, Any]]:
+        """`encode`'s options with a pool in place of a list of devices, to serve many calls."""
+        devices = options.get("device")
+        if not isinstance(devices, list) or not devices or options.get("pool"):
+            yield options
+            return
+        pool = self.start_multi_process_pool(devices)
+        try:
+            yield options | {"device": None, "pool": pool}
+        finally:
+            self.stop_multi_process_pool(pool)
+
+    def token_ids(self, texts: Sequence[str]) -> Iterator[Sequence[int]]:
+        """Each text's tokens before the model's cut. A huge text is known by its start."""
+        first, *others = map(kind_of, input_modules(self))
+        if any(kind.vocabulary() != first.vocabulary() for kind in others):
+            raise ValueError(
+                "This model's routes have different vocabularies, so one table of token weights "
+                "cannot serve them. Leave out idf and calibration."
+            )
+        starts = [text[:_CHARACTERS_FOR_IDF] for text in texts]
+        return (found.ids for found in Reader(self).uncut(starts))
+
+    def encode(
+        self,
+        inputs: str | Iterable[str] | None = None,
+        prompt_name: str | None = None,
+        prompt: str | None = None,
+        batch_size: int = 32,
+        show_progress_bar: bool | None = None,
+        output_value: str | None = "sentence_embedding",
+        precision: str | None = "float32",
+        convert_to_numpy: bool = True,
+        convert_to_tensor: bool = False,
+        device: Any = None,
+        normalize_embeddings: bool = False,
+        truncate_dim: int | None = None,
+        pool: Any = None,
+        chunk_size: int | None = None,
+        **kwargs: Any,
+    ) -> Any:
+        """Token vectors, zero-padded to (n, tokens, dim); (1, tokens, dim) for one string.
+
+        With `convert_to_numpy=False` the result is a list of (tokens, dim) tensors, which takes
+        less memory and is scored the same. `normalize_embeddings` does not change tokens: the score
+        does not depend on scale, and the norms are its weights.
+
+        `output_value="pooled_embedding"` gives what the plain model would, (n, dim), and
+        `output_value=None` a dict with both for each text.
+        """
+        if output_value not in (None, *_OUTPUTS, "input_ids", "attention_mask"):
+            raise ValueError(f"output_value must be None or in {_OUTPUTS}, not {output_value!r}.")
+        inputs = kwargs.pop("sentences", inputs)
+        pooled_dim = self.pooled_dim
+        if output_value == "pooled_embedding":
+            pooled_dim, truncate_dim = truncate_dim or pooled_dim, None
+        texts = self.encode_tokens(
+            as_texts(inputs, "inputs"),
+            prompt_name=prompt_name,
+            prompt=prompt,
+            batch_size=batch_size,
+            show_progress_bar=show_progress_bar,
+            precision=precision,
+            device=device,
+            truncate_dim=truncate_dim,
+            pool=pool,
+            chunk_size=chunk_size,
+            to_cpu=convert_to_numpy and not convert_to_tensor,
+            **kwargs,
+        )
+        rows = [_output(text, output_value, pooled_dim, normalize_embeddings) for text in texts]
+        is_stacked = convert_to_numpy or convert_to_tensor
+        if is_stacked and output_value == "sentence_embedding":
+            stacked = pad_sequence(rows, batch_first=True) if rows else torch.zeros(0, 0, 0)
+        elif is_stacked and output_value == "pooled_embedding":
+            stacked = torch.stack(rows) if rows else torch.zeros(0, 0)
+            stacked = stacked[0] if isinstance(inputs, str) else stacked
+        else:
+            return rows[0] if isinstance(inputs, str) else rows
+        return stacked if convert_to_tensor else stacked.cpu().numpy()
+
+    def encode_document(
+        self,
+        inputs: str | Iterable[str] | None = None,
+        prompt_name: str | None = None,
+        *arguments: Any,
+        **options: Any,
+    ) -> Any:
+        """`encode` with the model's prompt for a "document", a "passage" or a "corpus"."""
+        inputs, name = (
+            options.pop("sentences", inputs),
+            prompt_name or self._prompt_name("document"),
+        )
+        return self.encode(inputs, name, *arguments, task="document", **options)
+
+    def preprocess(
+        self, inputs: Sequence[str], prompt: str | None = None, **kwargs: Any
+    ) -> Features:
+        kwargs.pop("extraction", None)
+        return Reader(self, prompt=prompt, **kwargs).features(inputs) if len(inputs) else {}
+
+    def forward(
+        self, input: Features, extraction: Extraction | None = None, **kwargs: Any
+    ) -> Features:
+        return token_vectors(self, input, extraction or self.settings, **kwargs)
+
+    def get_model_kwargs(self) -> list[str]:
+        return [*super().get_model_kwargs(), "extraction"]
+
+    def _with_role(self, role: Role, options: dict[str, Any]) -> dict[str, Any]:
+        """With the prompt and the task that `encode_query` or `encode_document` would choose."""
+        options = {"task": role} | options if role else dict(options)
+        name = options.pop("prompt_name", None)
+        if options.get("prompt") is not None:
+            return options
+        if name is not None and name not in self.prompts:
+            raise ValueError(f"There is no prompt {name!r}. The model has {list(self.prompts)}.")
+        name = name or self._prompt_name(role) or self.default_prompt_name
+        return options | {"prompt": self.prompts.get(name) or ""}
+
+    def _prompt_name(self, role: Role) -> str | None:
+        """Every model is given an empty "document" prompt, which must not hide its "passage"."""
+        names = [name for name in _PROMPT_NAMES[role] if name in self.prompts]
+        return next(filter(self.prompts.get, names), names[0] if names else None)
+
+
+def _output(text: Encoded, name: str | None, pooled_dim: int | None, unit: bool) -> Any:
+    if name in ("sentence_embedding", "token_embeddings"):
+        return text.tokens
+    pooled = text.pooled[:pooled_dim]
+    features = {
+        "sentence_embedding": text.tokens,
+        "token_embeddings": text.tokens,
+        "attention_mask": torch.ones_like(text.special),
+        "input_ids": text.ids,
+        "pooled_embedding": normalize(pooled, dim=0) if unit else pooled,
+    }
+    return features[name] if name else features
+
+
+def _refuse_lossy(truncate_dim: int | None, precision: str | None) -> None:
+    if truncate_dim is not None or precision not in (None, "float32"):
+        raise ValueError(
+            "truncate_dim and precision are made for pooled vectors, and would distort the spans "
+            "of token vectors. Leave them out."
+        )

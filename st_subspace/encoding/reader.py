@@ -1,0 +1,115 @@
+"""Tokenize as the stock model does, and find which tokens belong to the texts."""
+
+import threading
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import Any
+
+import torch
+from sentence_transformers import SentenceTransformer
+from torch import Tensor
+
+from st_subspace.encoding.kinds import WITH_OFFSETS, Features, Tokenized, kind_of, merged, route
+from st_subspace.texts import in_batches
+
+# A fast tokenizer keeps its padding and truncation as state, and calls here differ in both.
+_TOKENIZING = threading.RLock()
+_TEXTS_AT_ONCE, _CHARACTERS_AT_ONCE = 256, 500_000
+
+
+class Reader:
+    """How `model` reads texts with these `settings`: a `prompt`, a `task`, `processing_kwargs`."""
+
+    def __init__(self, model: SentenceTransformer, **settings: Any) -> None:
+        self._model, self._settings = model, settings
+        processing = merged(settings.get("processing_kwargs")).values()
+        if any(section.get("padding_side") == "left" for section in processing):
+            raise ValueError("Left padding would let the batch change a score. Leave it out.")
+        self.kind = kind_of(route(model, settings.get("task"))[0])
+        self.prompt: str = settings.get("prompt") or ""
+        self.limit = self.kind.limit(settings)
+
+    def features(self, texts: Sequence[str]) -> Features:
+        """The stock features, and for each token (batch, tokens) what `vectors.py` needs.
+
+        `token_mask` marks those that are scored. Padding, the prompt and a template's words are
+        not. Special tokens are, as published, unless the text has no others: two blank texts have
+        nothing in common. `token_offsets` come with the `processing_kwargs` of `WITH_OFFSETS`.
+        """
+        blank = torch.tensor([not text.strip() for text in texts])
+        # Some models cannot run on no tokens at all, so a blank text gets one, which is masked.
+        fed = [text if text.strip() or self.frame else "." for text in texts]
+        features = dict(self._preprocess(fed, **self._settings))
+        ids, real = self.kind.padded_ids(features)
+        own = real & ~_frame_positions(ids, real, self.frame) & ~blank[:, None]
+        special = real & torch.isin(ids, torch.tensor(self.kind.special_ids(), dtype=torch.long))
+        unknown = self.kind.unknown_id()
+        if self._wants_offsets():
+            offsets = self.kind.padded_offsets(features, fed, self._settings)
+            starts = torch.tensor([self._start_of(text) for text in fed])
+            moved = (offsets - starts[:, None, None]).clamp(min=0)
+            features["token_offsets"] = moved.where(own[:, :, None], -1)
+        features["token_ids"] = ids
+        features["token_mask"] = (own | special) & own.any(1, keepdim=True)
+        features["token_special"] = special if unknown is None else special & (ids != unknown)
+        return features
+
+    def uncut(self, texts: Sequence[str], *, offsets: bool = False) -> Iterator[Tokenized]:
+        for batch in in_batches(texts, _TEXTS_AT_ONCE, _CHARACTERS_AT_ONCE, len):
+            yield from self.kind.uncut(self._preprocess, batch, self._settings, offsets)
+
+    def count(self, texts: Sequence[str]) -> list[int]:
+        """Each text's tokens before any cut, with those of the `frame`."""
+        return [len(found.ids) for found in self.uncut(texts)]
+
+    def token_starts(self, text: str) -> list[int]:
+        """Where each of the text's own tokens starts, before any cut."""
+        ((_, offsets),) = self.uncut([text], offsets=True)
+        shift = self._start_of(text)
+        end_of_text = shift + len(text.rstrip())
+        return [max(0, a - shift) for a, b in offsets if b > max(shift, 0) and a < end_of_text]
+
+    @cached_property
+    def frame(self) -> list[int]:
+        """The tokens of an empty text: special ones, the prompt's and a template's."""
+        return list(next(self.uncut([""])).ids)
+
+    def _start_of(self, text: str) -> int:
+        """Where `text` starts in the string that the tokenizer gets."""
+        start, is_trimmed = self._placement
+        return start - (len(text) - len(text.lstrip()) if is_trimmed else 0)
+
+    @cached_property
+    def _placement(self) -> tuple[int, bool]:
+        """A template does not say where it puts a text, or if it trims it. Probes find out."""
+        ends = []
+        for ids, offsets in self.uncut(["a", "  a"], offsets=True):
+            row = torch.tensor([ids], dtype=torch.long)
+            own = ~_frame_positions(row, torch.ones_like(row).bool(), self.frame)[0]
+            own_ends = (end for (_, end), kept in zip(offsets, own, strict=True) if kept)
+            ends.append(max(own_ends, default=None))
+        if ends[0] is None:  # the tokenizer drops what it does not know
+            return len(self.prompt), False
+        return ends[0] - 1, ends[0] == ends[1]
+
+    def _wants_offsets(self) -> bool:
+        processing = merged(self._settings.get("processing_kwargs"))
+        return processing == merged(processing, WITH_OFFSETS)
+
+    def _preprocess(self, texts: list[str], **settings: Any) -> Features:
+        with _TOKENIZING:
+            return SentenceTransformer.preprocess(self._model, texts, **settings)
+
+
+def _frame_positions(ids: Tensor, real: Tensor, frame_ids: list[int]) -> Tensor:
+    """Where each row starts and ends like the frame.
+
+    Counting the prompt's tokens would not do: its last space may merge with the first word.
+    """
+    frame, positions = torch.tensor(frame_ids, dtype=torch.long), torch.arange(ids.shape[1])
+    size = min(len(frame), ids.shape[1])
+    prefix = (ids[:, :size] == frame[:size]).cumprod(1).sum(1, keepdim=True)
+    lengths = (real * (positions + 1)).amax(1, keepdim=True)
+    ends = ids.gather(1, (lengths - 1 - positions[:size]).clamp(min=0))
+    suffix = (ends == frame.flip(0)[:size]).cumprod(1).sum(1, keepdim=True)
+    return (positions < prefix) | (positions >= lengths - suffix.minimum(len(frame) - prefix))

@@ -1,0 +1,128 @@
+"""Word pairs as users give them, and the table in which they review a mirror's."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+
+from st_subspace.files.staging import PathLike
+from st_subspace.files.tables import Row, Table, plain
+from st_subspace.files.writing import FORMULA_START, write_rows
+from st_subspace.texts import word_set
+
+_YES, _NO = word_set("yes y true 1 1.0"), word_set("no n false 0 0.0")
+
+Pair = tuple[str, str]
+GivenPairs = Iterable[object]  # in any form that `as_pairs` reads
+
+# A first row is data, unless both cells are among these, with or without a number.
+_TITLES = word_set("""
+    word target targets source partner counterpart from to first second left right a b singular
+    plural capital country antonym opposite masculine feminine input output present past
+    nationality original replacement
+""")
+
+
+class Proposal(NamedTuple):
+    first: str
+    second: str
+    confidence: float
+    proposed_by: str  # "user" or "mirror"
+    keep: bool
+
+
+class Verdicts(NamedTuple):
+    kept: list[tuple[str, str]]
+    rejected: list[tuple[str, str]]
+
+
+def write_proposals(proposals: Iterable[Proposal], path: PathLike) -> None:
+    rows = [
+        one._asdict()
+        | {"confidence": round(one.confidence, 2), "keep": "yes" if one.keep else "no"}
+        for one in proposals
+    ]
+    columns = dict.fromkeys(Proposal._fields, pa.string()) | {"confidence": pa.float64()}
+    write_rows([rows], columns, Path(path))
+
+
+def is_review(table: Table) -> bool:
+    """Whether the columns are those of `write_proposals`, of which the user may have cut some."""
+    has_pairs = all(map(table.find, ("first", "second")))
+    return has_pairs and table.find_first(("keep", "proposed_by")) is not None
+
+
+def read_verdicts(table: Table) -> Verdicts:
+    first, second, keep = table.require("first"), table.require("second"), table.find("keep")
+    verdicts = Verdicts([], [])
+    for row in table:
+        pair = _word(row, first), _word(row, second)
+        (verdicts.kept if keep is None or _is_kept(row, keep) else verdicts.rejected).append(pair)
+    return verdicts
+
+
+def _is_kept(row: Row, column: str) -> bool:
+    """An empty cell keeps its row, so that a new row needs only its two words."""
+    value = plain(row.cells.get(column))
+    answer = "" if value is None else str(value).strip().lower()
+    if answer and answer not in _YES | _NO:
+        raise ValueError(f"{row.place} has {value!r:.60} in {column!r}. Write yes or no there.")
+    return answer not in _NO
+
+
+def _word(row: Row, column: str) -> str:
+    word = row.text(column).strip()
+    if not word:
+        raise ValueError(f"{row.place} has no word in {column!r}. Fill it or drop the row.")
+    return word[1:] if word[0] == "'" and FORMULA_START.match(word, 1) else word
+
+
+class PairFile(NamedTuple):
+    pairs: list[tuple[str, list[str]]]
+    guess: str | None  # what its first row was taken for, if the caller did not say
+
+
+def read_pairs(
+    path: Path, columns: Sequence[str] | None = None, header: bool | None = None, **reading: Any
+) -> PairFile:
+    """`reading` has more arguments for `Table`."""
+    from st_subspace.files.header import fold
+
+    pass
+    from st_subspace.files.tables import Table
+
+    table, guess = Table(path, columns or (), header=header is not False, **reading), None
+    if (first := table.first_row) and header is None and not reading.get("header_line"):
+        titles = {fold(title).rstrip("0123456789") for title in first.cells}
+        named = bool(columns) or len(table.titles) > 2 or titles <= _TITLES
+        if not named:
+            reading["header_line"] = first.line
+            table = Table(path, header=False, **reading)
+        guess = (
+            f"Read the first row ({', '.join(first.cells)}) as a {'header' if named else 'pair'}"
+        )
+    if is_review(table):
+        return PairFile([(first, [second]) for first, second in read_verdicts(table).kept], None)
+    names = list(table.titles)
+    usual = "word", "partner" if table.find("partner") and not table.find("target") else "target"
+    if columns or len(names) != 2 or all(map(table.find, usual)):
+        names = table.text_columns(columns, usual)
+    return PairFile([(row.text(names[0]), row.texts(names[1])) for row in table], guess)
+
+
+def as_pairs(values: GivenPairs) -> list[Pair]:
+    """From (word, partner) or (word, partners), a mapping of those, or a two-column DataFrame."""
+    if hasattr(values, "itertuples"):
+        values = values.itertuples(index=False)
+    pairs = []
+    for row, value in enumerate(values.items() if isinstance(values, Mapping) else values):
+        parts = []
+        if isinstance(value, Iterable) and not isinstance(value, str | Mapping):
+            parts = list(value)
+        word, partners = parts if len(parts) == 2 else (None, None)
+        partners = list(partners) if isinstance(partners, list | tuple | set) else [partners]
+        if not all(isinstance(one, str) for one in (word, *partners)):
+            raise ValueError(f"Row {row} is {value!r:.80}. Give two words, like ('king', 'queen').")
+        pairs += [(str(word).strip(), partner.strip()) for partner in sorted(partners)]
+    return pairs

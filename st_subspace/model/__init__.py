@@ -1,0 +1,1 @@
+"""`SubspaceJohnson`, and how it is saved."""

@@ -1,0 +1,371 @@
+"""The public model: a SentenceTransformer that passes its texts to `encoding` and `scoring`."""
+
+import inspect
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import fields
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple, Self, cast, overload
+
+import torch
+from sentence_transformers import SentenceTransformer
+from torch import Tensor
+from transformers import PreTrainedModel, PreTrainedTokenizerBase
+
+from st_subspace.encoding.encoder import Role, TokenTransformer
+from st_subspace.encoding.modules import (
+    placed,
+    refuse_late_interaction,
+    shared_modules,
+    wrapped_modules,
+)
+from st_subspace.encoding.options import FLAGS, Options
+from st_subspace.files.staging import PathLike
+from st_subspace.model import storage
+from st_subspace.model.storage import model_card
+from st_subspace.notices import warn_once
+from st_subspace.passages import rank as passages
+from st_subspace.passages.encoder import SpanEncoder
+from st_subspace.passages.explanation import SelectionExplanation
+from st_subspace.passages.rank import Documents, Hit
+from st_subspace.passages.select import Limits, Selection
+from st_subspace.passages.spans import Spans
+from st_subspace.similarity.calibration import Calibrator
+from st_subspace.similarity.explanation import Explanation, explain
+from st_subspace.similarity.precision_recall import (
+    References,
+    Scores,
+    grouped,
+    inverse_frequencies,
+    score_groups,
+)
+from st_subspace.similarity.score import BoundSimilarity
+from st_subspace.texts import as_texts
+
+SCORE_NAME = "subspace_johnson"
+
+
+class Reading(NamedTuple):
+    tokens: Tensor
+    ids: Tensor
+    pooled: Tensor
+
+
+class SubspaceJohnson(TokenTransformer):
+    """Compare texts by the spans of their token vectors, from 0 to 2.
+
+    Args:
+        model_name_or_path: A hub name or a folder. For a loaded model, use `attach`.
+        **kwargs: The score's options, which the signature lists, and the arguments of
+            `SentenceTransformer`. An option that is left out keeps the value that the model was
+            saved with. Each option is also an attribute that can be set.
+    """
+
+    settings: Options
+    _span_encoder: SpanEncoder | None = None
+
+    def __init__(self, model_name_or_path: PathLike | None = None, **kwargs: Any) -> None:
+        if isinstance(model_name_or_path, torch.nn.Module):
+            raise TypeError("For a model that is loaded, use SubspaceJohnson.attach(model).")
+        if not model_name_or_path and not kwargs.get("modules"):
+            raise ValueError("Give a hub name or a folder, such as 'all-MiniLM-L6-v2'.")
+        given = {name: value for name in FLAGS if (value := kwargs.pop(name, None)) is not None}
+        Options(**given)  # wrong values fail before a download
+        name = str(model_name_or_path) if model_name_or_path else None
+        if name and Path(name).is_dir():
+            storage.check_folder(Path(name))
+        super().__init__(name, **kwargs)
+        self.settings = storage.read_options(name, kwargs) if name else Options()
+        self.configure(**given)
+
+    @classmethod
+    def attach(
+        cls,
+        model: SentenceTransformer | PreTrainedModel,
+        tokenizer: PreTrainedTokenizerBase | None = None,
+        **options: Any,
+    ) -> Self:
+        """Share the weights of a loaded model, and leave it and its tokenizer as they were.
+
+        A Hugging Face model needs its `tokenizer`. The `options` are the constructor's. With
+        another `device` than the model's, the weights are copied there.
+        """
+        device = options.pop("device", None)
+        if isinstance(model, PreTrainedModel) and tokenizer is not None:
+            modules = wrapped_modules(placed(model, device), tokenizer)
+            return cls(modules=modules, device=str(device or model.device), **options)
+        if getattr(model, "model_type", None) == "MultiVectorEncoder":
+            refuse_late_interaction("This")
+        if not isinstance(model, SentenceTransformer):
+            raise TypeError(
+                "attach takes a SentenceTransformer, or a Hugging Face model and its tokenizer. "
+                "For a name or a folder, use SubspaceJohnson(name)."
+            )
+        theirs = model.settings if isinstance(model, SubspaceJohnson) else Options()
+        inherited = {
+            "device": str(device or model.device),
+            "backend": model.backend,
+            **theirs.values(),
+        }
+        inherited |= {"prompts": model.prompts, "default_prompt_name": model.default_prompt_name}
+        attached = cls(modules=shared_modules(placed(model, device)), **inherited | options)
+        if attached.layers == theirs.layers:
+            attached.calibration = theirs.calibration
+        attached.pooled_dim = model.truncate_dim or getattr(model, "pooled_dim", None)
+        attached.module_kwargs = model.module_kwargs
+        attached.model_card_data.base_model = model.model_card_data.base_model
+        attached.model_card_data.base_model_revision = model.model_card_data.base_model_revision
+        return attached
+
+    def configure(self, **changes: Any) -> None:
+        """Set several options at once."""
+        settings, depth = self.settings.changed(changes), self.depth
+        if any(layer not in range(-depth - 1, depth + 1) for layer in settings.layers):
+            raise ValueError(
+                f"layers={list(settings.layers)} does not fit this model. Give whole numbers from "
+                f"0 (the embeddings) to {depth}, or count back from -1 (the last layer)."
+            )
+        self.settings = settings
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """The constructor's arguments that decide the score."""
+        return self.settings.values()
+
+    @property
+    def fingerprint(self) -> dict[str, Any]:
+        """Beside the weights and the prompts, all that decides a score."""
+        return self.settings.fingerprint()
+
+    @property
+    def similarity(self) -> BoundSimilarity:
+        """A function of two encodings that gives (n, m) scores."""
+        return BoundSimilarity(self.settings, pairwise=False)
+
+    @property
+    def similarity_pairwise(self) -> BoundSimilarity:
+        """A function of two encodings that gives (n,) scores."""
+        return BoundSimilarity(self.settings, pairwise=True)
+
+    @property
+    def similarity_fn_name(self) -> str:
+        return SCORE_NAME
+
+    @similarity_fn_name.setter
+    def similarity_fn_name(self, value: str | None) -> None:
+        if value not in (None, SCORE_NAME):
+            raise ValueError(
+                f"A SubspaceJohnson model has one similarity, {SCORE_NAME!r}. For cosine, load the "
+                "same model as a SentenceTransformer."
+            )
+
+    # The parent class reads this before it adopts the name that a cosine model was saved with.
+    _similarity_fn_name = SCORE_NAME
+
+    def read(self, texts: Iterable[str], role: Role = "", **options: Any) -> list[Reading]:
+        """Tokens with their ids, and the pooled vector. `role` may be "query" or "document"."""
+        encoded = self.encode_tokens(texts, role, **options)
+        return [Reading(text.tokens, text.ids, text.pooled) for text in encoded]
+
+    def idf(self, texts: Iterable[str]) -> Tensor:
+        """Each token's rarity among `texts`, to pass to several calls of `score`."""
+        return inverse_frequencies(self.token_ids(as_texts(texts, "idf")))
+
+    def score(
+        self,
+        candidates: str | Iterable[str],
+        references: References,
+        *,
+        idf: bool | Iterable[str] | Tensor = False,
+        rescale: bool | float = False,
+        **options: Any,
+    ) -> Scores:
+        """Each candidate's `similarity`, `precision`, `recall` and `f1`. `options` are `encode`'s.
+
+        Args:
+            references: A text, or a list of them, for each candidate. The best by F1 counts.
+            idf: Also weigh tokens by their rarity among the references, or among these texts.
+            rescale: Move the score of unrelated sentences, or this coverage, to 0.
+        """
+        texts, groups = grouped(candidates, references)
+        if idf is True:
+            idf = [text for group in groups for text in group]
+        weights = None if idf is False else idf if isinstance(idf, Tensor) else self.idf(idf)
+        encode = partial(self.encode_tokens, **options)
+        return score_groups(encode, texts, groups, self.settings, weights, rescale)
+
+    def span_encoder(self) -> SpanEncoder:
+        """For the model as it is now. It is kept, since making one reads all the weights."""
+        if self._span_encoder is None or not self._span_encoder.is_current(self.settings):
+            self._span_encoder = SpanEncoder(self, self.settings)
+        return self._span_encoder
+
+    def encode_spans(
+        self, documents: Iterable[str], directions: int | None = None, **options: Any
+    ) -> Spans:
+        """Encode documents once, for `rank` and `select`. Long ones are split into passages.
+
+        Args:
+            documents: Texts, which may be a stream.
+            directions: How many a passage keeps, if not the model's `directions`. Each takes a byte
+                for each dimension.
+            **options: As for `encode`, such as `batch_size` and `show_progress_bar`.
+        """
+        with warn_once():
+            return Spans(self.span_encoder().stream(documents, directions=directions, **options))
+
+    def rank(
+        self,
+        query: str,
+        documents: Documents,
+        top_k: int | None = None,
+        return_documents: bool = False,
+        **options: Any,
+    ) -> list[Hit]:
+        """Texts or `Spans` by how much of the query their best passage holds, from 0 to 1.
+
+        A hit has the document's position as `corpus_id`, its `score`, and the `start` and `end` of
+        that passage. The best comes first, and a blank document last.
+        """
+        with warn_once():
+            encoder = self.span_encoder()
+            return passages.rank(encoder, query, documents, top_k, return_documents, **options)
+
+    def select(
+        self,
+        query: str,
+        documents: Documents,
+        top_k: int | None = None,
+        *,
+        max_tokens: int | None = None,
+        min_gain: float | None = None,
+        given: Documents | None = None,
+        return_documents: bool = False,
+        **options: Any,
+    ) -> Selection:
+        """The passages of texts or `Spans` that together cover the query, each for what it adds.
+
+        A hit is like one of `rank`, with its `gain` and the query's words that it `covers`. The
+        list's `uncovered` are the words that nothing covers. Copies of a passage are left out.
+
+        Args:
+            top_k: The most passages. It is 3 if there is no other limit.
+            max_tokens: The most tokens in all the passages, by this model's tokenizer.
+            min_gain: Stop when no passage adds more than this. 0 stops when nothing is gained.
+            given: Texts that you have already, such as those in the prompt.
+        """
+        limits, given = Limits(top_k, max_tokens, min_gain), [] if given is None else given
+        with warn_once():
+            return passages.select(
+                self.span_encoder(), query, documents, given, limits, return_documents, **options
+            )
+
+    def predict(
+        self,
+        inputs: Iterable[Sequence[str]] | Sequence[str],
+        *,
+        convert_to_numpy: bool = True,
+        convert_to_tensor: bool = False,
+        **options: Any,
+    ) -> Any:
+        """`rank`'s score for each (query, document), or for one pair, like a `CrossEncoder`."""
+        if isinstance(inputs, str | Mapping):
+            raise TypeError("predict takes a list of (query, document), or one such pair.")
+        table: Any = inputs  # a DataFrame would yield its columns' names
+        rows = list(table.to_numpy() if hasattr(table, "iloc") else table)
+        is_one = bool(rows) and isinstance(rows[0], str)
+        with warn_once():
+            scores = passages.predict(self.span_encoder(), [rows] if is_one else rows, **options)
+        result = scores if convert_to_numpy and not convert_to_tensor else torch.from_numpy(scores)
+        return result[0] if is_one else result
+
+    @overload
+    def explain(self, text_a: str, text_b: str, prompt: str | None = None) -> Explanation: ...
+    @overload
+    def explain(
+        self, text_a: str, text_b: list[str], prompt: str | None = None, **limits: Any
+    ) -> SelectionExplanation: ...
+    def explain(
+        self, text_a: str, text_b: str | Iterable[str], prompt: str | None = None, **limits: Any
+    ) -> Explanation | SelectionExplanation:
+        """For two texts, each word's coverage by the other, with its character offsets.
+
+        For a query and a list of documents, the passages that `select` chooses, with the words that
+        cover the query. `limits` are its arguments, and the default is one passage a document.
+        """
+        if not isinstance(text_a, str) or not isinstance(text_b, Iterable):
+            raise TypeError("explain takes two strings, or a query and a list of documents.")
+        if not isinstance(text_b, str):
+            texts = cast("list[str]", passages.texts_or_spans(text_b, "documents", True))
+            if not any(field.name in limits for field in fields(Limits)):
+                limits["top_k"] = len(texts)
+            hits = self.select(text_a, texts, prompt=prompt, **limits)
+            chosen = [texts[hit["corpus_id"]] for hit in hits]
+            with warn_once(silent=True):
+                encoder = self.span_encoder()
+                return passages.explain(encoder, text_a, hits, chosen, prompt=prompt)
+        if limits:
+            raise TypeError(f"{', '.join(limits)} is for a query and a list of documents.")
+        with warn_once():
+            a, b = self.encode_tokens([text_a, text_b], prompt=prompt, offsets=True)
+            return explain(a, b, self.settings)
+
+    def calibrate(
+        self,
+        texts: Iterable[str] | Iterable[Sequence[str]],
+        labels: Iterable[float] | None = None,
+        **options: Any,
+    ) -> Self:
+        """Fit the model's options to `texts`, or to pairs of texts and their `labels`.
+
+        From then on, encodings and all scores are calibrated, and earlier encodings do not mix with
+        new ones. `options` are `encode`'s.
+        """
+        calibrator = Calibrator(
+            lambda batch, trial: self.encode_tokens(batch, extraction=trial, **options),
+            self.token_ids,
+            self.depth,
+        )
+        with warn_once(silent=True):
+            if labels is None:
+                self.settings = calibrator.from_texts(cast("Iterable[str]", texts), self.settings)
+            else:
+                self.settings = calibrator.from_pairs(texts, labels, self.settings)
+        return self
+
+    def save(
+        self,
+        path: PathLike,
+        model_name: str | None = None,
+        create_model_card: bool = True,
+        train_datasets: list[str] | None = None,
+        safe_serialization: bool = True,
+    ) -> None:
+        """Save a folder that also opens as a plain SentenceTransformer, which scores by cosine."""
+        with storage.saving(path, self.settings) as folder:
+            super().save(str(folder), None, False, train_datasets, safe_serialization)
+            if create_model_card:
+                self.model_card_data.save_dir = str(folder)
+                card = model_card(self, model_name or str(path))
+                (folder / "README.md").write_text(card, "utf-8")
+
+
+def _declare_options(model: Any) -> None:
+    """Show each field of `Options` in the constructor's signature, and make it an attribute."""
+
+    def attribute(name: str) -> property:
+        return property(
+            lambda self: getattr(self.settings, name),
+            lambda self, value: self.configure(**{name: value}),
+        )
+
+    for field in fields(Options):
+        setattr(model, field.name, attribute(field.name))
+    *first, others = inspect.signature(model.__init__).parameters.values()
+    named = [
+        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None) for name in FLAGS
+    ]
+    model.__init__.__signature__ = inspect.Signature([*first, *named, others])
+
+
+_declare_options(SubspaceJohnson)

@@ -1,0 +1,153 @@
+"""Turn documents into `Spans` and questions into queries, with one model as it is now."""
+
+from collections.abc import Iterable, Iterator, Sequence, Sized
+from dataclasses import replace
+from functools import cached_property
+from itertools import islice
+from typing import Any
+
+import torch
+from torch import Tensor
+from tqdm.auto import tqdm
+
+from st_subspace.encoding import identity
+from st_subspace.encoding.encoder import Role, TokenTransformer
+from st_subspace.encoding.options import Options
+from st_subspace.encoding.unrelated import UNRELATED
+from st_subspace.files.cache import digest
+from st_subspace.notices import warn_once
+from st_subspace.passages.blob import ENCODER_BYTES, Document, Passage, short_ids
+from st_subspace.passages.score import Query, Ranker
+from st_subspace.passages.spans import Spans
+from st_subspace.passages.splitter import passages, title_ids
+from st_subspace.texts import each_text, in_batches
+
+_TEXTS_AT_ONCE, _CHARACTERS_AT_ONCE = 4096, 400_000
+
+
+class SpanEncoder:
+    """With `whole`, a document is one passage with its whole soft span, for `rank_softness`."""
+
+    def __init__(self, model: TokenTransformer, options: Options, *, whole: bool = False) -> None:
+        self.model, self.options, self.whole = model, options, whole
+        self._state = self._settings_now()
+        self._sample = identity.sample(model)
+        self._centres: dict[tuple[Role, str], Tensor] = {}
+
+    def is_current(self, options: Options) -> bool:
+        """False once the model has been trained, or has other options or prompts."""
+        is_same = options is self.options and self._state == self._settings_now()
+        return is_same and identity.sample(self.model).equal(self._sample)
+
+    @cached_property
+    def identity(self) -> bytes:
+        """Of all that a query must share with stored spans. Blobs hold it, so keep it stable."""
+        model, options = identity.identify(self.model), self.options.fingerprint()
+        layers = sorted(layer % (self.model.depth + 1) for layer in self.options.layers)
+        parts = [model.parameters, model.vocabulary, model.later_parameters, layers]
+        parts += [sorted(model.prompts.items()), options["calibration"]]
+        parts += [[float(options["rank_softness"]), options["windows"]]] if self.whole else []
+        return bytes.fromhex(digest(parts))[:ENCODER_BYTES]
+
+    def mark(self, **encoding: Any) -> bytes:
+        """The `identity` of one call's spans. It may have a prompt or a task of its own."""
+        usual = self.model.reader("document").prompt, "document"
+        own = self.model.reader("document", **encoding).prompt, encoding.get("task", "document")
+        if own == usual:
+            return self.identity
+        return bytes.fromhex(digest([self.identity.hex(), *own]))[:ENCODER_BYTES]
+
+    def ranker(self, **encoding: Any) -> Ranker:
+        """`encoding` is `encode`'s options, here and below."""
+        if self.whole:
+            return Ranker(self.options, None)
+        centres = self._centre("query", encoding), self._centre("document", encoding)
+        return Ranker(self.options, centres, self.model.reader("query").kind.unknown_id())
+
+    def queries(self, texts: Sequence[str], *, words: bool = False, **encoding: Any) -> list[Query]:
+        """With `words`, a query knows where its tokens lie, if the tokenizer can tell."""
+        words = words and self.model.reader("query", **encoding).kind.has_offsets()
+        encoded = self.model.encode_tokens(
+            texts, "query", extraction=self.options, offsets=words, **encoding
+        )
+        return list(map(self.ranker(**encoding).query, encoded))
+
+    def spans(self, documents: Iterable[str] | Spans, **encoding: Any) -> Spans:
+        """Texts are encoded, and `Spans` are checked to be this encoder's."""
+        if not isinstance(documents, Spans):
+            return Spans(self.stream(documents, **encoding))
+        if documents.encoder not in (None, self.identity, self.mark(**encoding)):
+            raise ValueError(
+                "These spans were made by a different encoder: another model, adapter or dtype, or "
+                "other layers, prompts or calibration. Use that one, or encode the documents "
+                "again. To give queries and documents different prompts, set the model's `prompts`."
+            )
+        return documents
+
+    def stream(
+        self,
+        texts: Iterable[str],
+        *,
+        directions: int | None = None,
+        show_progress_bar: bool | None = None,
+        **encoding: Any,
+    ) -> Iterator[Document]:
+        """Only a bounded number of token vectors is held at a time."""
+        total = len(texts) if isinstance(texts, Sized) and not isinstance(texts, str) else None
+        batches = in_batches(
+            each_text(texts, "documents"), _TEXTS_AT_ONCE, _CHARACTERS_AT_ONCE, len
+        )
+        progress = tqdm(total=total, unit="document", disable=not show_progress_bar)
+        options = self.options.changed({} if directions is None else {"directions": directions})
+        with progress, self.model.workers(encoding) as encoding:
+            ranker = replace(self.ranker(**encoding), options=options)
+            for batch in batches:
+                yield from self._documents(batch, ranker, encoding)
+                progress.update(len(batch))
+
+    def _documents(
+        self, texts: list[str], ranker: Ranker, encoding: dict[str, Any]
+    ) -> Iterator[Document]:
+        reader = self.model.reader("document", **encoding)
+        distinct = list(dict.fromkeys(texts))
+        if self.whole:
+            parts = [[(0, len(text))] for text in distinct]
+        else:
+            parts = passages(reader, distinct, self.options.passage_tokens)
+        pieces = ((a, text[a:b]) for text, own in zip(distinct, parts, strict=True) for a, b in own)
+        found, mark = self._passages(pieces, ranker, encoding), self.mark(**encoding)
+        documents = {
+            text: Document(mark, short_ids(title), list(islice(found, len(own))))
+            for text, own, title in zip(distinct, parts, title_ids(reader, distinct), strict=True)
+        }
+        return map(documents.__getitem__, texts)
+
+    def _passages(
+        self, pieces: Iterable[tuple[int, str]], ranker: Ranker, encoding: dict[str, Any]
+    ) -> Iterator[Passage]:
+        for batch in in_batches(
+            pieces, _TEXTS_AT_ONCE, 2 * _CHARACTERS_AT_ONCE, lambda p: len(p[1])
+        ):
+            starts, texts = zip(*batch, strict=True)
+            encoded = self.model.encode_tokens(
+                texts, "document", extraction=self.options, **encoding
+            )
+            yield from map(ranker.passage, encoded, starts)
+
+    def _centre(self, role: Role, encoding: dict[str, Any]) -> Tensor:
+        """What all tokens share says nothing of a text. With e5, it is most of each vector."""
+        key = role, self.model.reader(role, **encoding).prompt
+        if key not in self._centres:
+            place = {name: encoding[name] for name in ("device", "pool") if name in encoding}
+            with warn_once(silent=True):
+                encoded = self.model.encode_tokens(
+                    UNRELATED, role, extraction=self.options, prompt=key[1], **place
+                )
+            tokens = torch.cat([text.tokens[~text.special] for text in encoded]).cpu()
+            # A small static vocabulary may know few of these words, whose mean is their meaning.
+            is_usable = len(tokens) >= 4 * len(UNRELATED)
+            self._centres[key] = tokens.mean(0) if is_usable else tokens.sum(0) * 0
+        return self._centres[key]
+
+    def _settings_now(self) -> tuple[object, ...]:
+        return dict(self.model.prompts), self.model.default_prompt_name

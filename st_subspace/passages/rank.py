@@ -1,0 +1,192 @@
+"""`rank`, `select` and `predict`: encode what is not encoded yet, score it, and make the hits."""
+
+import warnings
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, NotRequired, TypedDict
+
+import numpy as np
+
+from st_subspace.passages import select as selecting
+from st_subspace.passages.encoder import SpanEncoder
+from st_subspace.passages.explanation import ExplainedPassage, SelectionExplanation, covering_words
+from st_subspace.passages.score import best_passages
+from st_subspace.passages.select import Limits, Selection, query_words
+from st_subspace.passages.spans import Spans
+from st_subspace.similarity.soft import soft_scores
+from st_subspace.texts import as_texts, in_batches
+
+Documents = Iterable[str] | Spans | Iterable[bytes]
+_DOCUMENTS_AT_ONCE, _CHARACTERS_AT_ONCE = 2048, 1_000_000
+_WHOLE_DOCUMENTS_AT_ONCE = 512
+_STORED = Spans | bytes | bytearray | memoryview
+
+
+class Hit(TypedDict):
+    """The document's best passage runs from `start` to `end`."""
+
+    corpus_id: int
+    score: float
+    start: int
+    end: int
+    text: NotRequired[str]
+
+
+def rank(
+    encoder: SpanEncoder,
+    query: str,
+    documents: Documents,
+    top_k: int | None,
+    return_documents: bool,
+    **encoding: Any,
+) -> list[Hit]:
+    if not isinstance(query, str) or (top_k or 0) < 0:
+        raise ValueError("rank takes one query, as a string, and a top_k of 0 or more.")
+    documents = texts_or_spans(documents, "documents", return_documents)
+    if isinstance(documents, Spans):
+        _warn_of_softness(encoder)
+    scores, places = _scored(encoder, query, documents, encoding)
+    order = np.lexsort((places[:, 0] == places[:, 1], -scores))[:top_k]  # blank documents last
+    columns = order.tolist(), scores[order].tolist(), *places[order].T.tolist()
+    hits: list[Hit] = [
+        {"corpus_id": n, "score": score, "start": start, "end": end}
+        for n, score, start, end in zip(*columns, strict=True)
+    ]
+    if return_documents and isinstance(documents, list):
+        for hit in hits:
+            hit["text"] = documents[hit["corpus_id"]]
+    return hits
+
+
+def select(
+    encoder: SpanEncoder,
+    query: str,
+    documents: Documents,
+    given: Documents,
+    limits: Limits,
+    return_documents: bool,
+    **encoding: Any,
+) -> Selection:
+    if not isinstance(query, str):
+        raise ValueError("select takes one query, as a string.")
+    _warn_of_softness(encoder)
+    documents = texts_or_spans(documents, "documents", return_documents)
+    spans = encoder.spans(documents, **encoding)
+    encoding.pop("show_progress_bar", None)
+    given = texts_or_spans(given, "given")
+    known = encoder.spans(given, **encoding) if given else Spans()
+    (encoded,) = encoder.queries([query], words=True, **encoding)
+    hits = selecting.select(encoder.ranker(**encoding), encoded, spans, known, limits)
+    if return_documents and isinstance(documents, list):
+        for hit in hits:
+            hit["text"] = documents[hit["corpus_id"]]
+    return hits
+
+
+def predict(encoder: SpanEncoder, pairs: Sequence[Sequence[str]], **encoding: Any) -> np.ndarray:
+    """Each query and each document is encoded once for each run of pairs."""
+    for row, pair in enumerate(pairs):
+        if isinstance(pair, str) or len(as_texts(pair, f"pair {row}")) != 2:
+            raise ValueError(f"Row {row} is {pair!r:.60}. Give pairs of a query and a document.")
+    scores = np.zeros(len(pairs), np.float32)
+    by_document = sorted(range(len(pairs)), key=lambda row: pairs[row][1])
+    runs = in_batches(by_document, 2**16, 8 * _CHARACTERS_AT_ONCE, lambda row: len(pairs[row][1]))
+    for run in runs:
+        rows: dict[str, list[int]] = {}
+        for row in run:
+            rows.setdefault(pairs[row][0], []).append(row)
+        if encoder.options.rank_softness is not None:
+            for query, own in rows.items():
+                texts = [pairs[row][1] for row in own]
+                scores[own] = _scored(encoder, query, texts, encoding)[0]
+            continue
+        places = {text: n for n, text in enumerate(dict.fromkeys(pairs[row][1] for row in run))}
+        spans, ranker = encoder.spans(list(places), **encoding), encoder.ranker(**encoding)
+        for batch in in_batches(rows, _DOCUMENTS_AT_ONCE, _CHARACTERS_AT_ONCE, len):
+            for encoded in encoder.queries(batch, **encoding):
+                own = rows[encoded.encoded.text]
+                packed = spans[[places[pairs[row][1]] for row in own]].packed
+                scores[own] = best_passages(ranker.scores([encoded], packed)[0], packed)[0]
+    return scores
+
+
+def explain(
+    encoder: SpanEncoder,
+    query: str,
+    hits: Selection,
+    texts: Sequence[str],
+    **encoding: Any,
+) -> SelectionExplanation:
+    """`texts` are the documents of the `hits`, in their order."""
+    (encoded,) = encoder.queries([query], words=True, **encoding)
+    parts = [text[hit["start"] : hit["end"]] for hit, text in zip(hits, texts, strict=True)]
+    read = encoder.model.encode_tokens(parts, "document", offsets=True, **encoding)
+    explained = [
+        ExplainedPassage(hit, passage.text, covering_words(encoded, hit["covers"], passage))
+        for hit, passage in zip(hits, read, strict=True)
+    ]
+    words = [(word.start, word.end) for word in query_words(encoded)]
+    return SelectionExplanation(query, words, explained, hits.uncovered)
+
+
+def _scored(
+    encoder: SpanEncoder, query: str, documents: list[str] | Spans, encoding: dict[str, Any]
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each document's score (n,), and the place of its best passage (n, 2)."""
+    quiet = encoding | {"show_progress_bar": False}
+    parts = [(np.zeros(0, np.float32), np.zeros((0, 2), np.int64))]
+    if encoder.options.rank_softness is not None and not isinstance(documents, Spans):
+        parts += _softly_scored(encoder, query, documents, quiet)
+    else:
+        queries, ranker = encoder.queries([query], **quiet), encoder.ranker(**quiet)
+        for spans in _in_parts(encoder, documents, encoding):
+            scores, best = best_passages(ranker.scores(queries, spans.packed)[0], spans.packed)
+            parts.append((scores, spans.packed.places[best]))
+    return np.concatenate([part[0] for part in parts]), np.concatenate([part[1] for part in parts])
+
+
+def _in_parts(
+    encoder: SpanEncoder, documents: list[str] | Spans, encoding: dict[str, Any]
+) -> Iterable[Spans]:
+    if isinstance(documents, Spans):
+        return [encoder.spans(documents, **encoding)]
+    stream, size = encoder.stream(documents, **encoding), _DOCUMENTS_AT_ONCE
+    return map(Spans, in_batches(stream, size, size, lambda document: len(document.passages)))
+
+
+def _softly_scored(
+    encoder: SpanEncoder, query: str, texts: list[str], encoding: dict[str, Any]
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    queries = encoder.model.encode_tokens([query], "query", **encoding)
+    for start in range(0, len(texts), _WHOLE_DOCUMENTS_AT_ONCE):
+        batch = texts[start : start + _WHOLE_DOCUMENTS_AT_ONCE]
+        encoded = encoder.model.encode_tokens(batch, "document", **encoding)
+        places = [(0, len(text.text) if len(text.tokens) else 0) for text in encoded]
+        yield soft_scores(queries, encoded, encoder.options)[0].cpu().numpy(), np.array(places)
+
+
+def texts_or_spans(documents: Documents, name: str, needs_texts: bool = False) -> list[str] | Spans:
+    rows: Any = documents.to_pylist() if hasattr(documents, "to_pylist") else documents
+    is_column = isinstance(rows, Iterable) and getattr(rows, "ndim", 1) == 1
+    if is_column and not isinstance(rows, str | Mapping | _STORED):
+        rows = list(rows)
+    first = rows[0] if isinstance(rows, list) and rows else rows
+    if not isinstance(first, _STORED):
+        return as_texts(rows, name)
+    if needs_texts:
+        raise ValueError("Spans do not hold their texts, which this needs. Pass the texts.")
+    if not isinstance(first, Spans):
+        return Spans.from_bytes(rows)
+    if rows is first:
+        return first
+    if not all(isinstance(part, Spans) for part in rows):
+        raise ValueError(f"`{name}` mixes Spans with other things. Give only Spans, or only texts.")
+    return Spans(one for part in rows for one in part.documents)
+
+
+def _warn_of_softness(encoder: SpanEncoder) -> None:
+    if encoder.options.rank_softness is not None:
+        warnings.warn(
+            "rank_softness applies only to `rank` on texts, so these scores differ from those. Set "
+            "model.rank_softness = None, and save the model again, to use one score for all.",
+            stacklevel=4,
+        )

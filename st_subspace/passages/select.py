@@ -1,0 +1,199 @@
+"""Choose the passages that together cover a query, each for what it adds.
+
+A token's membership in a union of passages is its largest membership in any of them. The query's
+coverage is then submodular, so adding the best passage each time is within 1 − 1/e of the best set.
+"""
+
+import warnings
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple, NotRequired, TypedDict
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from st_subspace.encoding.encoded import Encoded, words_of
+from st_subspace.passages.blob import Document, Passage, short_ids
+from st_subspace.passages.score import Query, Ranker, token_counts
+from st_subspace.passages.spans import Spans
+
+LINK = 0.15  # of what the first passage leaves uncovered
+RELEVANT = 0.3, 0.5  # of the first passage's score: from where a link counts, and counts fully
+COVERED = 0.55  # the membership from which a word counts as covered
+_ROUNDING = 0.005  # of a membership: a copy that was encoded elsewhere differs by less
+
+
+class Selected(TypedDict):
+    """`score` is the passage's own, as in `rank`, and `gain` what it adds to those before it."""
+
+    corpus_id: int
+    score: float
+    gain: float
+    covers: list[str]
+    start: int
+    end: int
+    text: NotRequired[str]
+
+
+class Selection(list[Selected]):
+    """The hits in the order in which they were chosen. No hit covers the `uncovered` words."""
+
+    def __init__(self, hits: Iterable[Selected] = (), uncovered: Iterable[str] = ()) -> None:
+        super().__init__(hits)
+        self.uncovered = list(uncovered)
+
+
+@dataclass(frozen=True)
+class Limits:
+    """When to stop. With none of them given, that is after three passages."""
+
+    top_k: int | None = None
+    max_tokens: int | None = None
+    min_gain: float | None = None
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            if value is not None and not value >= 0:
+                raise ValueError(f"{name} must be 0 or more, not {value!r}.")
+
+    def count(self) -> float:
+        if self.top_k is not None:
+            return self.top_k
+        return 3 if self == Limits() else np.inf
+
+
+class QueryWord(NamedTuple):
+    word: str
+    start: int
+    end: int
+    tokens: list[int]  # rows of `Query.units`
+
+
+def select(ranker: Ranker, query: Query, spans: Spans, given: Spans, limits: Limits) -> Selection:
+    """`given` are passages that count as chosen already. The query must have its offsets."""
+    pool = given + spans if given else spans
+    packed, known = pool.packed, len(given.packed.passages)
+    found = ranker.memberships(query.units, query.ids, packed)
+    scores, words = (found * query.shares).sum(1), query_words(query)
+    hits, covered = [], {word for row in found[:known] for word in _covers(row, query, words)}
+    # Within a budget, neither the largest gains nor the most for each token is always better.
+    costs = [np.ones(1), packed.sizes.clip(1)][: 1 if limits.max_tokens is None else 2]
+    plans = (list(_choices(query, found, pool, given, limits, cost)) for cost in costs)
+    for n, gain in max(plans, key=lambda plan: sum(gain for _, gain in plan)):
+        covers = _covers(found[n], query, words)
+        covered.update(covers)
+        passage, position = packed.passages[n], int(packed.owners[n]) - len(given)
+        hit = Selected(
+            corpus_id=position,
+            score=float(scores[n]),
+            gain=gain,
+            covers=covers,
+            start=passage.start,
+            end=passage.end,
+        )
+        hits.append(hit)
+    sizes = packed.sizes[known:][packed.sizes[known:] > 0]
+    if len(sizes) and limits.max_tokens and limits.max_tokens < sizes.min():
+        warnings.warn(
+            f"No passage fits into max_tokens={limits.max_tokens}: the shortest has {sizes.min()} "
+            "tokens. Raise it, or lower the model's passage_tokens.",
+            stacklevel=4,
+        )
+    return Selection(hits, dict.fromkeys(w.word for w in words if w.word not in covered))
+
+
+def covered_by(ranker: Ranker, query: Query, passage: Encoded) -> list[str]:
+    """The query's words that one passage covers."""
+    spans = Spans([Document(b"", short_ids([]), [ranker.passage(passage)])])
+    found = ranker.memberships(query.units, query.ids, spans.packed)
+    return _covers(found[0], query, query_words(query))
+
+
+def query_words(query: Query) -> list[QueryWord]:
+    """Without punctuation."""
+    encoded = query.encoded
+    if encoded.offsets is None:  # the tokenizer cannot tell
+        return []
+    rows = (~encoded.special).cumsum(0).sub(1).tolist()
+    special = encoded.special.tolist()
+    words = [
+        QueryWord(encoded.text[start:end], start, end, [rows[n] for n in own if not special[n]])
+        for start, end, own in words_of(encoded)
+    ]
+    return [word for word in words if word.tokens and any(map(str.isalnum, word.word))]
+
+
+def word_memberships(memberships: Tensor, query: Query, words: list[QueryWord]) -> list[float]:
+    values, shares = memberships.numpy(), query.shares.numpy() + 1e-30
+    return [float(values[w.tokens] @ shares[w.tokens] / shares[w.tokens].sum()) for w in words]
+
+
+def _covers(memberships: Tensor, query: Query, words: list[QueryWord]) -> list[str]:
+    found = zip(words, word_memberships(memberships, query, words), strict=True)
+    return list(dict.fromkeys(word.word for word, value in found if value >= COVERED))
+
+
+def _choices(
+    query: Query, found: Tensor, pool: Spans, given: Spans, limits: Limits, cost: np.ndarray
+) -> Iterator[tuple[int, float]]:
+    """Passages and their gains. The pool starts with the `given` ones, which are chosen already."""
+    packed, shares, known = pool.packed, query.shares, len(given.packed.passages)
+    scores = (found * shares).sum(1).numpy()
+    is_open = (packed.sizes > 0) & (scores > 0)
+    is_open[:known] = False
+    chosen = list(range(known))
+    said = ["".join(map(_wording, document.passages)) for document in given.documents]
+    room = np.inf if limits.max_tokens is None else limits.max_tokens
+    while len(chosen) - known < limits.count():
+        if chosen and len(shares) == len(query.shares):
+            # The link is one more token of the query, so later gains still only fall.
+            first = max(chosen, key=scores.__getitem__)
+            found = torch.cat([found, _links(pool, first, scores)[:, None]], dim=1)
+            shares = torch.cat([shares, torch.tensor([LINK * (1 - float(scores[first]))])])
+        gains = _gains(found, shares, chosen)
+        is_open &= packed.sizes <= room
+        order = np.lexsort((-scores, -gains / cost))
+        best = next((n for n in order[is_open[order]] if _is_new(packed.passages[n], said)), None)
+        if best is None or (limits.min_gain is not None and gains[best] <= limits.min_gain):
+            return
+        is_open[best] = False
+        chosen.append(int(best))
+        said.append(_wording(packed.passages[best]))
+        room -= packed.sizes[best]
+        yield int(best), float(gains[best])
+
+
+def _gains(found: Tensor, shares: Tensor, chosen: list[int]) -> np.ndarray:
+    if chosen:
+        found = found - found[chosen].amax(0)
+        found = found.where(found > _ROUNDING, 0)
+    return (found * shares).sum(1).numpy()
+
+
+def _wording(passage: Passage) -> str:
+    """One character for each token, so that a passage can be looked for inside another."""
+    return "".join(map(chr, passage.ids.tolist()))
+
+
+def _is_new(passage: Passage, said: list[str]) -> bool:
+    wording = _wording(passage)
+    return not any(wording in text for text in said)
+
+
+def _links(pool: Spans, first: int, scores: np.ndarray) -> Tensor:
+    """(passages,): how fully each mentions the `first` one's title, or is mentioned by it.
+
+    A question that takes two steps seldom names the second subject. The first passage does.
+    """
+    packed = pool.packed
+    titles = [document.title for document in pool.documents]
+    own, mentioned = titles[packed.owners[first]], set(packed.passages[first].ids.tolist())
+    named = [len(mentioned.intersection(t.tolist())) / (len(set(t.tolist())) or 1) for t in titles]
+    links = torch.tensor(named)[packed.owners]
+    if len(own):
+        links = links.maximum((token_counts(own, packed) > 0).float().mean(1))
+    is_other = np.array([title.tobytes() != own.tobytes() for title in titles])
+    # A label such as "Note:" looks like a title, so a passage must also bear on the query.
+    links *= torch.from_numpy(np.interp(scores / max(scores[first], 1e-6), RELEVANT, (0, 1)))
+    return links.square() * torch.from_numpy(is_other[packed.owners])

@@ -1,0 +1,128 @@
+"""Documents as the stored spans of their passages."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from numbers import Integral
+
+import numpy as np
+
+from st_subspace.geometry.directions import dequantised
+from st_subspace.passages import blob as blobs
+from st_subspace.passages.blob import Document, Passage
+
+
+@dataclass(frozen=True)
+class Packed:
+    """All passages in flat arrays, for scoring. Item n runs from `ends[n]` to `ends[n + 1]`."""
+
+    passages: list[Passage]
+    passage_ends: np.ndarray  # by document
+    rows: np.ndarray
+    scales: np.ndarray
+    row_ends: np.ndarray  # by passage
+    ids: np.ndarray
+    id_ends: np.ndarray  # by passage
+
+    @cached_property
+    def owners(self) -> np.ndarray:
+        """Each passage's document."""
+        return np.arange(len(self.passage_ends) - 1).repeat(np.diff(self.passage_ends))
+
+    @cached_property
+    def places(self) -> np.ndarray:
+        """(passages, 2): each one's start and end."""
+        return np.array([passage[:2] for passage in self.passages], np.int64).reshape(-1, 2)
+
+    @cached_property
+    def sizes(self) -> np.ndarray:
+        """Each passage's number of tokens."""
+        return np.diff(self.id_ends)
+
+    @cached_property
+    def id_owners(self) -> np.ndarray:
+        return np.arange(len(self.passages), dtype=np.int32).repeat(self.sizes)
+
+
+class Spans:
+    """Encoded documents, which `rank` and `select` take in place of texts.
+
+    Make them with `SubspaceJohnson.encode_spans` or `from_bytes`. They have a length, join with
+    `+`, and give other `Spans` for a position, a slice or a list of positions.
+    """
+
+    def __init__(self, documents: Iterable[Document] = ()) -> None:
+        self.documents = list(documents)
+        encoders = [document.encoder for document in self.documents]
+        if len(set(encoders)) > 1:
+            row = next(n for n, encoder in enumerate(encoders) if encoder != encoders[0])
+            raise ValueError(
+                f"The spans of document {row} are from another encoder than those of document 0. "
+                "Encode all documents with one model and the same options."
+            )
+        self.encoder = encoders[0] if encoders else None
+
+    @classmethod
+    def from_bytes(cls, stored: bytes | Iterable[bytes]) -> "Spans":
+        """From the blobs that `to_bytes` gave, in any order and number."""
+        if hasattr(stored, "to_pylist"):  # an Arrow column yields scalars, not bytes
+            stored = stored.to_pylist()
+        rows = [stored] if isinstance(stored, bytes | bytearray | memoryview | str) else stored
+        return cls(blobs.read(blob, row) for row, blob in enumerate(rows))
+
+    def to_bytes(self) -> list[bytes]:
+        """One blob for each document, to keep in any database."""
+        return list(map(blobs.write, self.documents))
+
+    def __len__(self) -> int:
+        return len(self.documents)
+
+    def __getitem__(self, key: int | slice | Sequence[int] | np.ndarray) -> "Spans":
+        if isinstance(key, slice):
+            return Spans(self.documents[key])
+        positions = np.atleast_1d(key)
+        if positions.dtype == bool:
+            positions = np.arange(len(self))[positions]
+        if not all(isinstance(position, Integral) for position in positions):
+            raise TypeError(f"Spans take a position, a slice or a list of positions, not {key!r}.")
+        return Spans(self.documents[position] for position in positions)
+
+    def __iter__(self) -> Iterator["Spans"]:
+        return (Spans([document]) for document in self.documents)
+
+    def __add__(self, other: "Spans") -> "Spans":
+        if not isinstance(other, Spans):
+            return NotImplemented
+        return Spans(self.documents + other.documents)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return Spans.from_bytes, (self.to_bytes(),)
+
+    def __repr__(self) -> str:
+        passages = sum(len(document.passages) for document in self.documents)
+        return f"Spans({len(self):,} documents, {passages:,} passages)"
+
+    @cached_property
+    def packed(self) -> Packed:
+        """All passages as tensors, in the form that ranking reads."""
+        passages = [passage for document in self.documents for passage in document.passages]
+        some = passages or [blobs.NO_PASSAGE]
+        return Packed(
+            passages,
+            _ends(len(document.passages) for document in self.documents),
+            np.concatenate([passage.rows for passage in some]),
+            np.concatenate([passage.scales for passage in some]),
+            _ends(len(passage.rows) for passage in passages),
+            np.concatenate([passage.ids for passage in some]),
+            _ends(len(passage.ids) for passage in passages),
+        )
+
+
+def mean_direction(passage: Passage) -> np.ndarray:
+    """The passage's mean token, as far as its rows hold it, at unit length."""
+    mean = passage.mean.astype(np.float32) @ dequantised(passage.rows, passage.scales)
+    return mean / (np.linalg.norm(mean) or 1)
+
+
+def _ends(lengths: Iterable[int]) -> np.ndarray:
+    return np.array([0, *lengths], dtype=np.int64).cumsum()

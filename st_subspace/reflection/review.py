@@ -1,0 +1,90 @@
+"""What a user reviews after a fit: its likely accuracy, and the pairs that it proposes."""
+
+from dataclasses import dataclass
+from functools import partial
+
+from st_subspace.files.word_pairs import Proposal
+from st_subspace.reflection import decoding
+from st_subspace.reflection.decoding import Corrections, counterparts
+from st_subspace.reflection.fitting import Fitted
+from st_subspace.reflection.storage import Saved
+from st_subspace.words.vocabulary import word_key
+
+
+@dataclass(frozen=True)
+class Report:
+    """Shares are from 0 to 1, and come from words that were held out.
+
+    `accuracy` is the share of the pairs' words that became a partner, and `stability` the share of
+    invariant words that stayed. `new_pairs` are (first, second, confidence), best first.
+    """
+
+    pairs: int
+    accuracy: float
+    stability: float
+    accuracy_without_gate: float
+    new_pairs: list[tuple[str, str, float]]
+
+    def __str__(self) -> str:
+        lines = [
+            f"pairs:      {self.pairs}",
+            f"accuracy:   {self.accuracy:.1%} of held-out words "
+            f"({self.accuracy_without_gate:.1%} with no gate)",
+            f"stability:  {self.stability:.1%} of held-out invariant words",
+        ]
+        if self.new_pairs:
+            lines.append("new pairs:")
+        else:
+            lines.append("new pairs:  none. Give more pairs, or lower the stability.")
+        lines += [f"  {first} - {second} ({sure:.2f})" for first, second, sure in self.new_pairs]
+        return "\n".join(lines)
+
+
+def report_on(fitted: Fitted, corrections: Corrections, stability: float, top_k: int) -> Report:
+    accuracy, measured_stability = fitted.decoder.quality(stability)
+    accuracy_without_gate, _ = fitted.decoder.quality(0)
+    found = new_pairs(fitted, corrections, stability, top_k)
+    return Report(len(fitted.pairs), accuracy, measured_stability, accuracy_without_gate, found)
+
+
+def new_pairs(
+    fitted: Fitted, corrections: Corrections, stability: float, top_k: int
+) -> list[tuple[str, str, float]]:
+    """Only the most promising words are decoded, and no word is in two pairs."""
+    promising = fitted.decoder.promise(fitted.vectors).argsort(descending=True)
+    words = [fitted.vectors.words[row] for row in promising[: 2 * len(fitted.pairs) + 20 * top_k]]
+    answers = counterparts(fitted, corrections, words, stability, listed=True)
+    flips = [(word, found) for word, found in zip(words, answers, strict=True) if found]
+    flips.sort(key=lambda flip: -flip[1].confidence)
+
+    taken = {word_key(word) for pair in corrections.pinned + fitted.pairs for word in pair}
+    pairs = []
+    for word, found in flips:
+        first, second = (word, found.word) if found.forward else (found.word, word)
+        keys = {word_key(first), word_key(second)}
+        if taken.isdisjoint(keys):
+            pairs.append((first, second, found.confidence))
+            taken |= keys
+    return pairs[:top_k]
+
+
+def propose(saved: Saved, top_k: int) -> list[Proposal]:
+    """`keep` says whether a pair flips in text as things stand, in at least one direction."""
+    if top_k < 0:
+        raise ValueError(f"top_k must be 0 or more, not {top_k}.")
+    fitted, corrections, stability, least = saved
+    listed = dict.fromkeys(corrections.pinned[::-1] + fitted.pairs)
+    rows = [Proposal(*pair, 1.0, "user", corrections.allows(*pair)) for pair in listed]
+    found = new_pairs(fitted, corrections, stability, top_k)
+    words = [word for pair in found for word in pair[:2]]
+    ask = partial(decoding.counterparts, fitted, corrections, stability=stability, listed=True)
+    answers = decoding.tested(fitted, words, ask) if least else ask(words)
+    sure = {
+        (word, one.word)
+        for word, one in zip(words, answers, strict=True)
+        if one and one.confidence >= least and not corrections.reviewed
+    }
+    return rows + [
+        Proposal(a, b, confidence, "mirror", not sure.isdisjoint([(a, b), (b, a)]))
+        for a, b, confidence in found
+    ]

@@ -1,1 +1,0 @@
-"""The options, and every score as a function of encoded texts."""

@@ -1,0 +1,94 @@
+"""Turn entries into the additions and deletions of one write, and encode only what must be."""
+
+import warnings
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple, cast
+
+from st_subspace.passages.blob import Document
+from st_subspace.search.entries import Entry, Id
+from st_subspace.search.table import Encoded, Record, key
+from st_subspace.search.writing import Write
+from st_subspace.texts import in_batches
+
+Encode = Callable[[list[str]], Iterable[Document]]
+_DOCUMENTS_AT_ONCE, _CHARACTERS_AT_ONCE = 2048, 400_000
+
+
+class Changes(NamedTuple):
+    """How many ids an `upsert` added, changed, left as they were, and deleted."""
+
+    added: int
+    changed: int
+    unchanged: int
+    deleted: int
+
+
+def add(write: Write, entries: Iterable[Entry], encode: Encode) -> None:
+    seen: set[Id] = set()
+    repeated = []
+    for batch in _batches(entries):
+        documents = _encoded(write, batch, encode)
+        write.add(documents)
+        ids = [record.id for record, _ in documents]
+        seen.update(write.before.records(ids))
+        for name in ids:
+            repeated += [name] * (name in seen)
+            seen.add(name)
+    if repeated:
+        warnings.warn(
+            f"{len(repeated):,} of these ids, such as {repeated[0]!r:.60}, will be in the index "
+            "more than once. To replace a document, use upsert.",
+            stacklevel=3,
+        )
+
+
+def upsert(write: Write, entries: Iterable[Entry], encode: Encode, delete: list[Id]) -> Changes:
+    first_new = write.next_position
+    final: dict[Id, int] = {}  # each id's position after the write
+    known: set[Id] = set()
+    touched: set[int] = set()
+    for batch in _batches(entries):
+        latest = {cast("Id", entry.id): entry for entry in batch}
+        stored = write.before.records(list(latest))
+        known.update(stored)
+        touched.update(record.position for copies in stored.values() for record in copies)
+        fresh, reusable = [], {}
+        for name, entry in latest.items():
+            same = next((old for old in stored.get(name, []) if old.text == entry.text), None)
+            if same and _is_same_metadata(same, entry):
+                final[name] = same.position
+                continue
+            fresh.append(entry)
+            if same and not entry.spans:
+                reusable[name] = same.position
+        spans = write.before.spans_at(reusable.values()) if reusable else {}
+        fresh = [e._replace(spans=spans[reusable[e.id]]) if e.id in reusable else e for e in fresh]
+        documents = _encoded(write, fresh, encode)
+        write.add(documents)
+        final.update((record.id, record.position) for record, _ in documents)
+    touched.update(range(first_new, write.next_position))
+    deleted = write.before.positions([name for name in delete if name not in final])
+    write.delete([*deleted, *touched.difference(final.values())])
+    unchanged = sum(position < first_new for position in final.values())
+    return Changes(len(final) - len(known), len(known) - unchanged, unchanged, len(deleted))
+
+
+def _is_same_metadata(old: Record, new: Entry) -> bool:
+    """To Python, True equals 1."""
+    return old.metadata == new.metadata and all(
+        key(value) == key(new.metadata[name]) for name, value in old.metadata.items()
+    )
+
+
+def _batches(entries: Iterable[Entry]) -> Iterator[list[Entry]]:
+    return in_batches(entries, _DOCUMENTS_AT_ONCE, _CHARACTERS_AT_ONCE, lambda e: len(e.text))
+
+
+def _encoded(write: Write, entries: list[Entry], encode: Encode) -> list[Encoded]:
+    texts = [entry.text for entry in entries if not entry.spans]
+    found, documents = iter(list(encode(texts)) if texts else []), []
+    for name, text, metadata, spans in entries:
+        position = write.new_position()
+        record = Record(position, position if name is None else name, text, metadata)
+        documents.append((record, spans or next(found)))
+    return documents

@@ -1,0 +1,131 @@
+"""Find the passages for a query: among a shortlist by vectors and words, or among all."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import chain, islice
+
+import numpy as np
+import pyarrow as pa
+
+from st_subspace.passages.score import Query, Ranker, blended
+from st_subspace.passages.spans import Spans
+from st_subspace.search.table import Conditions, Snapshot, among, directions, query_vector
+
+FOUND = np.dtype([("position", "i8"), ("score", "f4"), ("start", "i8"), ("end", "i8")])
+WORD_SHARE = 0.4  # of a shortlist, at most
+
+
+@dataclass(frozen=True)
+class Finder:
+    """With a `size` of None, or with no more passages than that, all of them are scored."""
+
+    snapshot: Snapshot
+    ranker: Ranker
+    conditions: Conditions
+    size: int | None
+    hybrid: bool = False
+
+    def best(self, queries: Sequence[Query], top_k: int) -> list[np.ndarray]:
+        """For each query, the best passage of each of its best documents, as `FOUND`."""
+        if self._is_exhaustive:
+            return self._scanned(queries, top_k)
+        return [self._shortlisted(query, top_k) for query in queries]
+
+    def pools(self, queries: Sequence[Query]) -> Iterator[tuple[list[int], Spans]]:
+        """For each query, passages to select from: their documents' positions, and their spans."""
+
+        def pool(parts: Iterable[pa.Table]) -> tuple[list[int], Spans]:
+            rows = [row for part in parts for row in part.to_pylist()]
+            rows.sort(key=lambda row: row["position"])  # ties go to the older document
+            with self.snapshot.reading():
+                spans = Spans.from_bytes(row["spans"] for row in rows)
+            return [row["position"] for row in rows], spans
+
+        if self._is_exhaustive:
+            whole = pool(self.snapshot.scan(self.conditions, self._columns))
+            return (whole for _ in queries)
+        return (pool([self._shortlist(query)[0]]) for query in queries)
+
+    @cached_property
+    def _count(self) -> int:
+        return self.snapshot.count(self.conditions)
+
+    @property
+    def _is_exhaustive(self) -> bool:
+        return self.size is None or self._count <= self.size
+
+    @property
+    def _columns(self) -> list[str]:
+        return ["position", "spans", "vector"] if self.hybrid else ["position", "spans"]
+
+    def _scanned(self, queries: Sequence[Query], top_k: int) -> list[np.ndarray]:
+        count = self._count if self.hybrid else 0
+        words = [self._matching(query, count) if count else {} for query in queries]
+        kept = [[np.zeros(0, FOUND)] for _ in queries]
+        for rows in self.snapshot.scan(self.conditions, self._columns):
+            for parts, found in zip(kept, self._scored(queries, rows, words), strict=True):
+                parts.append(found)
+                if sum(map(len, parts)) > 4 * top_k:
+                    parts[:] = [_top(parts, top_k)]
+        return [_top(parts, top_k) for parts in kept]
+
+    def _shortlisted(self, query: Query, top_k: int) -> np.ndarray:
+        """A few long documents can fill a shortlist. Then another is made without them."""
+        finder, parts, seen, most = self, [np.zeros(0, FOUND)], set(), None
+        while True:
+            rows, words = finder._shortlist(query)
+            most = most or max(words.values(), default=None)
+            parts += self._scored([query], rows, [words], most)
+            seen.update(rows["position"].to_pylist())
+            best = _top(parts, top_k)
+            if len(best) == top_k or not len(rows):
+                return best
+            finder = replace(self, conditions=[*self.conditions, f"NOT {among(seen)}"])
+
+    def _shortlist(self, query: Query) -> tuple[pa.Table, dict[int, float]]:
+        size = self.size or 0
+        share = max(1, int(WORD_SHARE * size))
+        vector = query_vector(query.mean_direction())
+        with ThreadPoolExecutor(1) as pool:
+            matching = pool.submit(self._matching, query, 2 * size if self.hybrid else share)
+            near, words = self.snapshot.nearest(vector, self.conditions, size), matching.result()
+        chosen = list(dict.fromkeys(chain(islice(words, share), near)))[:size]
+        return self.snapshot.take(chosen, self._columns), words
+
+    def _matching(self, query: Query, count: int) -> dict[int, float]:
+        return self.snapshot.matching(query.encoded.text, self.conditions, count)
+
+    def _scored(
+        self,
+        queries: Sequence[Query],
+        rows: pa.Table,
+        words: Sequence[dict[int, float]],
+        most: float | None = None,
+    ) -> Iterator[np.ndarray]:
+        """`words` has each query's BM25 by row id, best first. Blank passages are left out."""
+        if not len(rows):
+            yield from (np.zeros(0, FOUND) for _ in queries)
+            return
+        with self.snapshot.reading():
+            packed = Spans.from_bytes(rows["spans"]).packed
+        found = np.zeros(len(rows), FOUND)
+        found["position"], (found["start"], found["end"]) = rows["position"], packed.places.T
+        if self.hybrid:
+            vectors, row_ids = directions(rows), rows["_rowid"].to_pylist()
+        all_scores = self.ranker.scores(queries, packed).numpy()
+        for query, scores, bm25 in zip(queries, all_scores, words, strict=True):
+            if self.hybrid:
+                matches = np.array([bm25.get(row, 0) for row in row_ids], np.float32)
+                matches /= most or next(iter(bm25.values()), 1)
+                scores = blended(scores, vectors @ query.mean_direction(), matches)
+            found["score"] = scores
+            yield found[found["end"] > found["start"]]
+
+
+def _top(parts: list[np.ndarray], top_k: int) -> np.ndarray:
+    found = np.concatenate(parts)
+    found = found[np.lexsort((found["start"], found["position"], -found["score"]))]
+    firsts = np.unique(found["position"], return_index=True)[1]
+    return found[np.sort(firsts)[:top_k]]

@@ -1,0 +1,213 @@
+"""An index's table, with a row for each passage, and how one version of it is read."""
+
+import json
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import AbstractContextManager
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from lancedb.expr import col
+from lancedb.query import MatchQuery
+
+from st_subspace.passages import blob
+from st_subspace.passages.blob import Document, Passage
+from st_subspace.passages.spans import Spans, mean_direction
+from st_subspace.search import filters
+from st_subspace.search import filters as metadata
+from st_subspace.search.entries import Id
+from st_subspace.search.filters import Metadata
+from st_subspace.search.folder import Manifest, naming_damage
+
+Conditions = Sequence[str]  # SQL that must all hold
+_KEYS_AT_ONCE, _ROWS_AT_ONCE = 2048, 1024
+_RECORD = ["position", "key", "text", "metadata"]
+_IS_FIRST = "key IS NOT NULL"
+PROBES = 32
+
+
+class Record(NamedTuple):
+    position: int
+    id: Id
+    text: str
+    metadata: Metadata
+
+
+Encoded = tuple[Record, Document]
+# A longer passage covers more of a query than its mean token shows. So a vector has one more
+# dimension, which adds LENGTH_BONUS · log(tokens) to its cosine with the query.
+LENGTH_BONUS = 0.03
+_LENGTH_SCALE, _USUAL_TOKENS = 0.08, 30  # keep it as small as the others, which share 8 bits' range
+
+
+def key(name: Id) -> str:
+    """As JSON, which keeps 7 and "7" apart."""
+    return json.dumps(name)
+
+
+def schema(dim: int) -> pa.Schema:
+    """Without the columns for ranges, which come with the metadata's fields."""
+    columns = {
+        "position": pa.int64(),
+        "passage": pa.large_string(),
+        "vector": pa.list_(pa.float16(), dim + 1),
+        "spans": pa.large_binary(),
+        "labels": pa.list_(pa.string()),
+        "key": pa.string(),
+        "text": pa.large_string(),
+        "metadata": pa.large_string(),
+    }
+    schema = pa.schema(columns)
+    # Compression saves a tenth of the spans' bytes, and makes a shortlist a third slower to read.
+    spans = schema.field("spans").with_metadata({"lance-encoding:compression": "none"})
+    return schema.set(schema.get_field_index("spans"), spans)
+
+
+def to_rows(documents: Sequence[Encoded], dim: int) -> pa.RecordBatch:
+    rows, ranges = [], set[str]()
+    for (position, name, text, own), spans in documents:
+        cells = metadata.range_cells(own)
+        ranges.update(cells)
+        shared = {"position": position, "labels": metadata.labels(own), **cells}
+        first = {"key": key(name), "text": text, "metadata": json.dumps(own)}
+        for number, passage in enumerate(spans.passages):
+            found = {
+                "passage": text[passage.start : passage.end],
+                "vector": _vector(passage),
+                "spans": blob.write(spans._replace(passages=[passage])),
+            }
+            rows.append(shared | found | ({} if number else first))
+    fields = [*schema(dim), *map(metadata.range_field, sorted(ranges))]
+    return pa.RecordBatch.from_pylist(rows, pa.schema(fields))
+
+
+def query_vector(direction: np.ndarray) -> np.ndarray:
+    return np.append(direction, LENGTH_BONUS / _LENGTH_SCALE)
+
+
+def directions(rows: pa.Table) -> np.ndarray:
+    """(rows, dim): each passage's mean token, at unit length."""
+    values = rows["vector"].combine_chunks().flatten().to_numpy()
+    return values.reshape(len(rows), -1)[:, :-1].astype(np.float32)
+
+
+def _vector(passage: Passage) -> np.ndarray:
+    length = _LENGTH_SCALE * np.log((len(passage.ids) + 1) / _USUAL_TOKENS)
+    return np.append(mean_direction(passage), length).astype(np.float16)
+
+
+def to_records(rows: pa.Table) -> list[Record]:
+    return [
+        Record(row["position"], json.loads(row["key"]), row["text"], json.loads(row["metadata"]))
+        for row in rows.sort_by("position").to_pylist()
+    ]
+
+
+def among(positions: Collection[int]) -> str:
+    return f"position IN ({', '.join(map(str, positions))})" if positions else "false"
+
+
+class Snapshot:
+    def __init__(self, table: Any, manifest: Manifest, folder: Path) -> None:
+        self.table, self.manifest, self._folder = table, manifest, folder
+
+    def reading(self) -> AbstractContextManager[None]:
+        """Around whatever fetches or decodes rows."""
+        return naming_damage(self._folder)
+
+    def conditions(self, where: filters.Filter, ids: list[Id] | None = None) -> list[str]:
+        found = filters.conditions(where, self.manifest["fields"], self._columns)
+        return found if ids is None else [*found, among(self.positions(ids))]
+
+    def count(self, conditions: Conditions = ()) -> int:
+        """Of passages."""
+        with self.reading():
+            return self.table.count_rows(" AND ".join(conditions)) if conditions else self._size
+
+    def ids(self, conditions: Conditions) -> list[Id]:
+        with self.reading():
+            found = self._select([*conditions, _IS_FIRST], ["position", "key"]).to_arrow()
+            return list(map(json.loads, found.sort_by("position")["key"].to_pylist()))
+
+    def positions(self, ids: Sequence[Id]) -> list[int]:
+        with self.reading():
+            parts = self._with_ids(ids, ["position"])
+            return [position for part in parts for position in part["position"].to_pylist()]
+
+    def records(self, ids: Sequence[Id]) -> dict[Id, list[Record]]:
+        """Each id's copies, oldest first."""
+        found: dict[Id, list[Record]] = {}
+        with self.reading():
+            for part in self._with_ids(ids, _RECORD):
+                for record in to_records(part):
+                    found.setdefault(record.id, []).append(record)
+        return found
+
+    def records_at(self, positions: Collection[int]) -> dict[int, Record]:
+        with self.reading():
+            found = self._select([among(positions)], _RECORD).to_arrow().drop_null()
+            return {record.position: record for record in to_records(found)}
+
+    def spans_at(self, positions: Collection[int]) -> dict[int, Document]:
+        with self.reading():
+            found = self._select([among(positions)], ["position", "spans"]).to_arrow()
+            spans = Spans.from_bytes(found["spans"])
+        pairs = zip(found["position"].to_pylist(), spans.documents, strict=True)
+        documents: dict[int, Document] = {}
+        for position, one in sorted(pairs, key=lambda pair: pair[1].passages[0].start):
+            documents.setdefault(position, one._replace(passages=[])).passages.extend(one.passages)
+        return documents
+
+    def scan(self, conditions: Conditions, columns: list[str]) -> Iterator[pa.Table]:
+        """All passages, a few at a time, with their `_rowid`."""
+        with self.reading():
+            query = self._select(conditions, columns).with_row_id(True)
+            for batch in query.to_batches(_ROWS_AT_ONCE):
+                yield pa.Table.from_batches([batch])
+
+    def take(self, row_ids: list[int], columns: list[str]) -> pa.Table:
+        with self.reading():
+            return self.table.take_row_ids(row_ids, with_row_id=True).select(columns).to_arrow()
+
+    def nearest(self, vector: np.ndarray, conditions: Conditions, count: int) -> list[int]:
+        """Row ids, best first."""
+        query = self.table.search(vector, "vector").distance_type("dot").nprobes(PROBES)
+        found = self._best(query, conditions, count, "_distance")
+        if len(found) < count:  # probing until there are enough is several times slower
+            found = self._best(query.maximum_nprobes(0), conditions, count, "_distance")
+        return found["_rowid"].to_pylist()
+
+    def matching(self, text: str, conditions: Conditions, count: int) -> dict[int, float]:
+        """BM25 by row id, best first. A `MatchQuery` has no syntax, so all of `text` is words."""
+        words = MatchQuery(text, "passage")  # type: ignore[call-arg]
+        query = self.table.search(words, query_type="fts")
+        found = self._best(query, conditions, count, "_score")
+        return dict(zip(found["_rowid"].to_pylist(), found["_score"].to_pylist(), strict=True))
+
+    @cached_property
+    def _size(self) -> int:
+        return self.table.count_rows()
+
+    @cached_property
+    def _columns(self) -> list[str]:
+        return self.table.schema.names
+
+    def _with_ids(self, ids: Sequence[Id], columns: list[str]) -> Iterator[pa.Table]:
+        keys = list(map(key, dict.fromkeys(ids)))
+        for start in range(0, len(keys) if self._size else 0, _KEYS_AT_ONCE):
+            wanted = col("key").isin(keys[start : start + _KEYS_AT_ONCE])
+            yield self._select([], columns).where(wanted).to_arrow()
+
+    def _select(self, conditions: Conditions, columns: list[str]) -> Any:
+        return _filtered(self.table.search(), conditions).select(columns).limit(None)
+
+    def _best(self, query: Any, conditions: Conditions, count: int, column: str) -> pa.Table:
+        with self.reading():
+            query = _filtered(query, conditions).select([column])
+            return query.with_row_id(True).limit(count).to_arrow()
+
+
+def _filtered(query: Any, conditions: Conditions) -> Any:
+    return query.where(" AND ".join(conditions), prefilter=True) if conditions else query

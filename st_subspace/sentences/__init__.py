@@ -1,1 +1,0 @@
-"""The SubspaceJohnson model, and what it needs to work with sentence-transformers."""

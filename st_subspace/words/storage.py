@@ -1,0 +1,134 @@
+"""Word vectors on disk: the cache that they are built into, and the folder that users save."""
+
+import json
+import warnings
+from pathlib import Path
+from typing import NamedTuple
+
+from safetensors.torch import save_file
+from torch import Tensor, nn
+
+from st_subspace.files.cache import cached
+from st_subspace.files.folders import FolderFormat, read_tensors
+from st_subspace.files.staging import PathLike
+from st_subspace.words import vocabulary
+from st_subspace.words.encoder import WordEncoder
+from st_subspace.words.sources import Model, Source, SourceRecord
+
+_ALGORITHM = 1  # raise it when the same models and words would give other vectors
+_WORDS_FOR_A_MEAN = 200
+
+_FORMAT = FolderFormat("word_vectors.json", version=2)  # 2 may hold copies of its encoders
+_TENSORS = "word_vectors.safetensors"
+
+
+def default_words(language: str, cache: PathLike | None) -> list[str]:
+    def write(folder: Path) -> None:
+        (folder / "words.json").write_text(json.dumps(vocabulary.common_words(language)))
+
+    def read(folder: Path) -> list[str]:
+        return json.loads((folder / "words.json").read_text())
+
+    return cached(cache, vocabulary.recipe(language), write, read)
+
+
+def build(
+    sources: list[Source], words: list[str], language: str, cache: PathLike | None, progress: bool
+) -> tuple[WordEncoder, dict[str, Tensor]]:
+    """The encoder, and the memory-mapped `matrix` and `norms` of `words`."""
+
+    def write(folder: Path) -> None:
+        # Centring a few words on themselves would remove what they have in common.
+        few = len(words) < _WORDS_FOR_A_MEAN
+        filler = vocabulary.frequent_words(language, 10_000)[::10] if few else []
+        encoder, matrix = WordEncoder.fit(sources, words + filler, progress)
+        matrix = matrix[: len(words)]
+        tensors = {"matrix": matrix, "norms": matrix.norm(dim=1)} | mean_tensors(encoder)
+        save_file(tensors, folder / "vectors.safetensors")
+
+    def read(folder: Path) -> dict[str, Tensor]:
+        return read_tensors(folder / "vectors.safetensors", mapped=True)
+
+    parts = [source.record() | {"model": None} for source in sources]  # the revision says it all
+    key = [_ALGORITHM, parts, words, language]
+    tensors = cached(cache, key, write, read)
+    return WordEncoder(sources, read_means(tensors, len(sources))), tensors
+
+
+def mean_tensors(encoder: WordEncoder) -> dict[str, Tensor]:
+    return {f"mean_{number}": mean for number, mean in enumerate(encoder.means)}
+
+
+def read_means(tensors: dict[str, Tensor], count: int) -> list[Tensor]:
+    return [tensors[f"mean_{number}"] for number in range(count)]
+
+
+class Space(NamedTuple):
+    words: list[str]
+    matrix: Tensor
+    norms: Tensor
+    language: str
+    encoder: WordEncoder | None
+
+
+def write(folder: PathLike, space: Space, *, with_matrix: bool) -> None:
+    if space.encoder and not all(map(_can_be_saved, space.encoder.sources)):
+        warnings.warn(
+            "The encoder has code of its own, so it is not saved. Once loaded, these vectors know "
+            "only their vocabulary, and a reflector on them may answer differently.",
+            stacklevel=3,
+        )
+        space = space._replace(encoder=None)
+    sources = space.encoder.sources if space.encoder else []
+    records = [source.record() for source in sources]
+    copies: dict[Model, str] = {}  # by loaded model, which several sources may share
+    for source, record in zip(sources, records, strict=True):
+        if record["model"] is None:
+            record["copy"] = copies.setdefault(source.model, f"word_vectors.encoder_{len(copies)}")
+    tensors = mean_tensors(space.encoder) if space.encoder else {}
+    on_hub = [record["model"] and not Path(record["model"]).is_absolute() for record in records]
+    if with_matrix or not records or not all(on_hub):
+        tensors |= {"matrix": space.matrix.contiguous(), "norms": space.norms}
+    content = {"language": space.language, "sources": records, "words": space.words}
+    with _FORMAT.saving(folder, content) as draft:
+        save_file(tensors, draft / _TENSORS)
+        for model, name in copies.items():
+            from st_subspace.encoding.modules import pooling_copy
+
+            pooling_copy(model).save(str(draft / name), create_model_card=False)
+
+
+def read(folder: Path) -> Space:
+    saved = _FORMAT.open(folder)
+    tensors = read_tensors(folder / _TENSORS, mapped=True)
+    words, language = saved["words"], saved["language"]
+    sources = _sources(folder, saved["sources"])
+    encoder = WordEncoder(sources, read_means(tensors, len(sources))) if sources else None
+    if "matrix" not in tensors:
+        tensors = build(sources, words, language, None, progress=True)[1]
+    if len(tensors["matrix"]) != len(words):
+        raise ValueError(f"The files in {folder} are from different saves. Save it again.")
+    return Space(words, tensors["matrix"], tensors["norms"], language, encoder)
+
+
+def _can_be_saved(source: Source) -> bool:
+    """Opening a folder must never run code from it."""
+    if not isinstance(source.model, nn.Module):
+        return True
+    _, *modules = source.model.modules()
+    packages = {type(module).__module__.partition(".")[0] for module in modules}
+    return packages <= {"torch", "transformers", "sentence_transformers", "peft"}
+
+
+def _sources(folder: Path, records: list[SourceRecord]) -> list[Source]:
+    """Copies are loaded at once, so that the vectors outlive their folder."""
+    models = {}
+    for name in {record["copy"] for record in records if "copy" in record}:
+        from sentence_transformers import SentenceTransformer
+
+        models[name] = SentenceTransformer(str(folder / name), local_files_only=True)
+    sources = []
+    for record in records:
+        model = record["model"] or models[record["copy"]]
+        sources.append(Source(model, record["kind"], record["weight"], record["revision"]))
+    return sources
