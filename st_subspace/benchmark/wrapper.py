@@ -74,8 +74,7 @@ class MtebModel:
 
     Without a `method`, retrieval and reranking get "rank", and other tasks "subspace-johnson".
     "rank" searches spans that are kept on disk, and gives the scores of the model's `rank`. Other
-    methods keep the tokens of the whole corpus in memory, and so does "rank" for WordVectors, or
-    for a model with `rank_softness`.
+    methods keep the tokens of the whole corpus in memory, and so does "rank" for WordVectors.
 
     Elsewhere mteb wants one vector for each text. It gets the pooled one, so its cosine figures
     are right, with one more column that says where the text's tokens are.
@@ -121,7 +120,7 @@ class MtebModel:
 
         self._begin(task_metadata, encode_kwargs)
         self._search, model = None, self.store.model
-        on_spans = self._task_method == "rank" and self.store.options.rank_softness is None
+        on_spans = self._task_method == "rank"
         if on_spans and isinstance(model, SubspaceJohnson):
             search = SpanSearch(model.span_encoder(), partial(self._prompt, task_metadata))
         else:

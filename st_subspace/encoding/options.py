@@ -1,8 +1,8 @@
 """Every option of a score, declared once.
 
-A field of `Options` is also an argument and an attribute of `SubspaceJohnson`, a flag of the
-commands, an entry of saved folders, and part of the key of cached results. The commands read this
-file for their help, so it does not import torch.
+A field of `Options` is also an attribute of `SubspaceJohnson`, a flag of the commands, an entry of
+saved folders, and part of the key of cached results. The commands read this file for their help, so
+it does not import torch.
 """
 
 import hashlib
@@ -58,12 +58,6 @@ class Options:
     passage_tokens: int = _option(
         256, "the most tokens in a passage of a document (256)", int, compares=False
     )
-    rank_softness: float | None = _option(
-        None,
-        "rank whole texts by soft spans, as with 0.002, and not by stored ones",
-        float,
-        compares=False,
-    )
     calibration: "Calibration | None" = field(default=None, compare=False, repr=False)
 
     def __post_init__(self) -> None:
@@ -75,9 +69,8 @@ class Options:
         object.__setattr__(self, "layers", tuple(map(int, layers)))
         if not isinstance(self.weights, str) or self.weights not in ("norm", "uniform"):
             raise ValueError(f"weights must be 'norm' or 'uniform', not {self.weights!r}.")
-        for name in ("softness", "rank_softness"):
-            if not 0 <= (value := getattr(self, name) or 0) < math.inf:
-                raise ValueError(f"{name} must be 0 or more, such as 0.003, not {value!r}.")
+        if not 0 <= self.softness < math.inf:
+            raise ValueError(f"softness must be 0 or more, such as 0.003, not {self.softness!r}.")
         for name, least in (("directions", 1), ("passage_tokens", 8)):
             value = getattr(self, name)
             if not isinstance(value, int) or not least <= value < 2**16:

@@ -1,7 +1,9 @@
-"""Coverage, Σ w(a) ‖P_B a‖ / ‖a‖ ÷ Σ w(a), for pairs and for all against all.
+"""The coverage of one text by another, for pairs and for all against all.
 
-`pairs.py` and `matrix.py` run every block through the quick factorisation, ask the device once
-which texts were doubtful, and redo only those by SVD.
+    coverage(A | B) = Σ w(a) ‖P_B a‖ / ‖a‖ ÷ Σ w(a)
+
+Both kernels run every block through the quick factorisation, ask the device once which texts were
+doubtful, and redo only those by SVD.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -190,10 +192,8 @@ def _check_unpaired(a: TokenSets, b: TokenSets, lengths: Sequence[int], scratch:
             read_finite(texts, block, scratch)
 
 
-def coverage_matrix(
-    a: TokenSets, b: TokenSets, measure: Measure, mix: tuple[float, float] = (1.0, 1.0)
-) -> Tensor:
-    """(n, m): mix[0] · coverage(a[i] | b[j]) + mix[1] · coverage(b[j] | a[i]).
+def coverage_matrix(a: TokenSets, b: TokenSets, measure: Measure) -> Tensor:
+    """(n, m): coverage(a[i] | b[j]) + coverage(b[j] | a[i]).
 
     With A = L_A Q_A, the one product Q_A Q_Bᵀ serves both directions.
     """
@@ -207,7 +207,7 @@ def coverage_matrix(
                 columns = list(parts)
                 ids = torch.cat([part.ids for part in columns])
                 for first in rows:
-                    result[first.ids[:, None], ids] = _strip(first, columns, mix, scratch)
+                    result[first.ids[:, None], ids] = _strip(first, columns, scratch)
     return attached(result, a, b)
 
 
@@ -229,9 +229,7 @@ def _as_columns(part: Factored) -> Factored:
     return part._replace(basis=basis.contiguous(), coordinates=coordinates.contiguous())
 
 
-def _strip(
-    a: Factored, columns: list[Factored], mix: tuple[float, float], scratch: Scratch
-) -> Tensor:
+def _strip(a: Factored, columns: list[Factored], scratch: Scratch) -> Tensor:
     """The scores of one block of `a` against all `columns`."""
     n, a_tokens, a_rank = a.coordinates.shape
     dtype, forward, backward = a.basis.dtype, [], []
@@ -239,20 +237,13 @@ def _strip(
         m, b_rank, b_tokens = b.coordinates.shape
         out = scratch.take("overlap", dtype, a_rank * n, m * b_rank)
         overlap = torch.mm(a.basis, b.basis, out=out)
-        if mix[0]:
-            out = scratch.take("projected", dtype, n, a_tokens, m * b_rank)
-            found = torch.bmm(a.coordinates, overlap.view(a_rank, n, -1).transpose(0, 1), out=out)
-            forward.append(summed_lengths(found.view(n, a_tokens, m, b_rank), b.kept))
-        if mix[1]:
-            out = scratch.take("projected", dtype, m, a_rank * n, b_tokens)
-            found = torch.bmm(overlap.view(-1, m, b_rank).transpose(0, 1), b.coordinates, out=out)
-            backward.append(_summed_by_rows(found.view(m, a_rank, n, b_tokens), a.kept))
-    scores = a.basis.new_zeros(())
-    if mix[0]:
-        scores = mix[0] * torch.cat(forward, dim=1).clamp(max=1)
-    if mix[1]:
-        scores = scores + mix[1] * torch.cat(backward).T.clamp(max=1)
-    return scores
+        out = scratch.take("projected", dtype, n, a_tokens, m * b_rank)
+        found = torch.bmm(a.coordinates, overlap.view(a_rank, n, -1).transpose(0, 1), out=out)
+        forward.append(summed_lengths(found.view(n, a_tokens, m, b_rank), b.kept))
+        out = scratch.take("projected", dtype, m, a_rank * n, b_tokens)
+        found = torch.bmm(overlap.view(-1, m, b_rank).transpose(0, 1), b.coordinates, out=out)
+        backward.append(_summed_by_rows(found.view(m, a_rank, n, b_tokens), a.kept))
+    return torch.cat(forward, dim=1).clamp(max=1) + torch.cat(backward).T.clamp(max=1)
 
 
 def _summed_by_rows(projected: Tensor, kept: Tensor | None) -> Tensor:

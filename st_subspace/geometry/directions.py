@@ -5,7 +5,6 @@ import torch
 from torch import Tensor
 from torch.nn.functional import embedding_bag
 
-from st_subspace.geometry.bases import decompose
 from st_subspace.geometry.tokens import as_tensor
 
 _ROWS_IN_CACHE, _VALUES_AT_ONCE = 2048, 2**20
@@ -20,14 +19,6 @@ def strongest_directions(tokens: Tensor, count: int, ridge: float) -> Tensor:
     count = min(count, int((values > _NEGLIGIBLE * values[-1]).sum()))
     values, vectors = values.flip(0)[:count], vectors.flip(1)[:, :count]
     return (vectors * (values + ridge).rsqrt()).T @ tokens
-
-
-def all_directions(tokens: Tensor, softness: float) -> Tensor:
-    """The whole soft span, as `spans.py` defines it."""
-    if not len(tokens):
-        return tokens
-    _, basis, kept = decompose(tokens.double()[None], softness)
-    return basis[kept].float()
 
 
 def quantised(rows: Tensor) -> tuple[np.ndarray, np.ndarray]:

@@ -5,14 +5,14 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import fields
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple, Self, cast, overload
+from typing import Any, Self, cast, overload
 
 import torch
 from sentence_transformers import SentenceTransformer
 from torch import Tensor
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
-from st_subspace.encoding.encoder import Role, TokenTransformer
+from st_subspace.encoding.encoder import TokenTransformer
 from st_subspace.encoding.modules import (
     placed,
     refuse_late_interaction,
@@ -43,12 +43,6 @@ from st_subspace.similarity.score import BoundSimilarity
 from st_subspace.texts import as_texts
 
 SCORE_NAME = "subspace_johnson"
-
-
-class Reading(NamedTuple):
-    tokens: Tensor
-    ids: Tensor
-    pooled: Tensor
 
 
 class SubspaceJohnson(TokenTransformer):
@@ -128,16 +122,6 @@ class SubspaceJohnson(TokenTransformer):
         self.settings = settings
 
     @property
-    def options(self) -> dict[str, Any]:
-        """The constructor's arguments that decide the score."""
-        return self.settings.values()
-
-    @property
-    def fingerprint(self) -> dict[str, Any]:
-        """Beside the weights and the prompts, all that decides a score."""
-        return self.settings.fingerprint()
-
-    @property
     def similarity(self) -> BoundSimilarity:
         """A function of two encodings that gives (n, m) scores."""
         return BoundSimilarity(self.settings, pairwise=False)
@@ -161,11 +145,6 @@ class SubspaceJohnson(TokenTransformer):
 
     # The parent class reads this before it adopts the name that a cosine model was saved with.
     _similarity_fn_name = SCORE_NAME
-
-    def read(self, texts: Iterable[str], role: Role = "", **options: Any) -> list[Reading]:
-        """Tokens with their ids, and the pooled vector. `role` may be "query" or "document"."""
-        encoded = self.encode_tokens(texts, role, **options)
-        return [Reading(text.tokens, text.ids, text.pooled) for text in encoded]
 
     def idf(self, texts: Iterable[str]) -> Tensor:
         """Each token's rarity among `texts`, to pass to several calls of `score`."""

@@ -22,14 +22,15 @@ from st_subspace.passages.spans import Spans
 from st_subspace.passages.splitter import passages, title_ids
 from st_subspace.texts import each_text, in_batches
 
+MAX_QUERY_CHARACTERS = 100_000
 _TEXTS_AT_ONCE, _CHARACTERS_AT_ONCE = 4096, 400_000
 
 
 class SpanEncoder:
-    """With `whole`, a document is one passage with its whole soft span, for `rank_softness`."""
+    """It holds for one state of the model: ask `is_current` before using it again."""
 
-    def __init__(self, model: TokenTransformer, options: Options, *, whole: bool = False) -> None:
-        self.model, self.options, self.whole = model, options, whole
+    def __init__(self, model: TokenTransformer, options: Options) -> None:
+        self.model, self.options = model, options
         self._state = self._settings_now()
         self._sample = identity.sample(model)
         self._centres: dict[tuple[Role, str], Tensor] = {}
@@ -46,7 +47,6 @@ class SpanEncoder:
         layers = sorted(layer % (self.model.depth + 1) for layer in self.options.layers)
         parts = [model.parameters, model.vocabulary, model.later_parameters, layers]
         parts += [sorted(model.prompts.items()), options["calibration"]]
-        parts += [[float(options["rank_softness"]), options["windows"]]] if self.whole else []
         return bytes.fromhex(digest(parts))[:ENCODER_BYTES]
 
     def mark(self, **encoding: Any) -> bytes:
@@ -59,13 +59,16 @@ class SpanEncoder:
 
     def ranker(self, **encoding: Any) -> Ranker:
         """`encoding` is `encode`'s options, here and below."""
-        if self.whole:
-            return Ranker(self.options, None)
         centres = self._centre("query", encoding), self._centre("document", encoding)
         return Ranker(self.options, centres, self.model.reader("query").kind.unknown_id())
 
     def queries(self, texts: Sequence[str], *, words: bool = False, **encoding: Any) -> list[Query]:
         """With `words`, a query knows where its tokens lie, if the tokenizer can tell."""
+        if (longest := max(map(len, texts), default=0)) > MAX_QUERY_CHARACTERS:
+            raise ValueError(
+                f"A query has {longest:,} characters, and the limit is {MAX_QUERY_CHARACTERS:,}. "
+                "Shorten it, or split it into several."
+            )
         words = words and self.model.reader("query", **encoding).kind.has_offsets()
         encoded = self.model.encode_tokens(
             texts, "query", extraction=self.options, offsets=words, **encoding
@@ -110,10 +113,7 @@ class SpanEncoder:
     ) -> Iterator[Document]:
         reader = self.model.reader("document", **encoding)
         distinct = list(dict.fromkeys(texts))
-        if self.whole:
-            parts = [[(0, len(text))] for text in distinct]
-        else:
-            parts = passages(reader, distinct, self.options.passage_tokens)
+        parts = passages(reader, distinct, self.options.passage_tokens)
         pieces = ((a, text[a:b]) for text, own in zip(distinct, parts, strict=True) for a, b in own)
         found, mark = self._passages(pieces, ranker, encoding), self.mark(**encoding)
         documents = {

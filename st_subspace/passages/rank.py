@@ -1,7 +1,6 @@
 """`rank`, `select` and `predict`: encode what is not encoded yet, score it, and make the hits."""
 
-import warnings
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NotRequired, TypedDict
 
 import numpy as np
@@ -12,12 +11,10 @@ from st_subspace.passages.explanation import ExplainedPassage, SelectionExplanat
 from st_subspace.passages.score import best_passages
 from st_subspace.passages.select import Limits, Selection, query_words
 from st_subspace.passages.spans import Spans
-from st_subspace.similarity.soft import soft_scores
 from st_subspace.texts import as_texts, in_batches
 
 Documents = Iterable[str] | Spans | Iterable[bytes]
 _DOCUMENTS_AT_ONCE, _CHARACTERS_AT_ONCE = 2048, 1_000_000
-_WHOLE_DOCUMENTS_AT_ONCE = 512
 _STORED = Spans | bytes | bytearray | memoryview
 
 
@@ -42,8 +39,6 @@ def rank(
     if not isinstance(query, str) or (top_k or 0) < 0:
         raise ValueError("rank takes one query, as a string, and a top_k of 0 or more.")
     documents = texts_or_spans(documents, "documents", return_documents)
-    if isinstance(documents, Spans):
-        _warn_of_softness(encoder)
     scores, places = _scored(encoder, query, documents, encoding)
     order = np.lexsort((places[:, 0] == places[:, 1], -scores))[:top_k]  # blank documents last
     columns = order.tolist(), scores[order].tolist(), *places[order].T.tolist()
@@ -68,7 +63,6 @@ def select(
 ) -> Selection:
     if not isinstance(query, str):
         raise ValueError("select takes one query, as a string.")
-    _warn_of_softness(encoder)
     documents = texts_or_spans(documents, "documents", return_documents)
     spans = encoder.spans(documents, **encoding)
     encoding.pop("show_progress_bar", None)
@@ -94,11 +88,6 @@ def predict(encoder: SpanEncoder, pairs: Sequence[Sequence[str]], **encoding: An
         rows: dict[str, list[int]] = {}
         for row in run:
             rows.setdefault(pairs[row][0], []).append(row)
-        if encoder.options.rank_softness is not None:
-            for query, own in rows.items():
-                texts = [pairs[row][1] for row in own]
-                scores[own] = _scored(encoder, query, texts, encoding)[0]
-            continue
         places = {text: n for n, text in enumerate(dict.fromkeys(pairs[row][1] for row in run))}
         spans, ranker = encoder.spans(list(places), **encoding), encoder.ranker(**encoding)
         for batch in in_batches(rows, _DOCUMENTS_AT_ONCE, _CHARACTERS_AT_ONCE, len):
@@ -134,13 +123,10 @@ def _scored(
     """Each document's score (n,), and the place of its best passage (n, 2)."""
     quiet = encoding | {"show_progress_bar": False}
     parts = [(np.zeros(0, np.float32), np.zeros((0, 2), np.int64))]
-    if encoder.options.rank_softness is not None and not isinstance(documents, Spans):
-        parts += _softly_scored(encoder, query, documents, quiet)
-    else:
-        queries, ranker = encoder.queries([query], **quiet), encoder.ranker(**quiet)
-        for spans in _in_parts(encoder, documents, encoding):
-            scores, best = best_passages(ranker.scores(queries, spans.packed)[0], spans.packed)
-            parts.append((scores, spans.packed.places[best]))
+    queries, ranker = encoder.queries([query], **quiet), encoder.ranker(**quiet)
+    for spans in _in_parts(encoder, documents, encoding):
+        scores, best = best_passages(ranker.scores(queries, spans.packed)[0], spans.packed)
+        parts.append((scores, spans.packed.places[best]))
     return np.concatenate([part[0] for part in parts]), np.concatenate([part[1] for part in parts])
 
 
@@ -151,17 +137,6 @@ def _in_parts(
         return [encoder.spans(documents, **encoding)]
     stream, size = encoder.stream(documents, **encoding), _DOCUMENTS_AT_ONCE
     return map(Spans, in_batches(stream, size, size, lambda document: len(document.passages)))
-
-
-def _softly_scored(
-    encoder: SpanEncoder, query: str, texts: list[str], encoding: dict[str, Any]
-) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    queries = encoder.model.encode_tokens([query], "query", **encoding)
-    for start in range(0, len(texts), _WHOLE_DOCUMENTS_AT_ONCE):
-        batch = texts[start : start + _WHOLE_DOCUMENTS_AT_ONCE]
-        encoded = encoder.model.encode_tokens(batch, "document", **encoding)
-        places = [(0, len(text.text) if len(text.tokens) else 0) for text in encoded]
-        yield soft_scores(queries, encoded, encoder.options)[0].cpu().numpy(), np.array(places)
 
 
 def texts_or_spans(documents: Documents, name: str, needs_texts: bool = False) -> list[str] | Spans:
@@ -181,12 +156,3 @@ def texts_or_spans(documents: Documents, name: str, needs_texts: bool = False) -
     if not all(isinstance(part, Spans) for part in rows):
         raise ValueError(f"`{name}` mixes Spans with other things. Give only Spans, or only texts.")
     return Spans(one for part in rows for one in part.documents)
-
-
-def _warn_of_softness(encoder: SpanEncoder) -> None:
-    if encoder.options.rank_softness is not None:
-        warnings.warn(
-            "rank_softness applies only to `rank` on texts, so these scores differ from those. Set "
-            "model.rank_softness = None, and save the model again, to use one score for all.",
-            stacklevel=4,
-        )

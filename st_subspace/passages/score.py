@@ -49,17 +49,16 @@ class Query(NamedTuple):
 class Ranker:
     """Makes passages and queries of encoded texts, and scores them. It works on the CPU.
 
-    The `centres` are the mean token of unrelated queries, and of unrelated documents. Without
-    them, spans are whole and soft, and give the scores of `soft_ranking.py`.
+    The `centres` are the mean token of unrelated queries, and of unrelated documents.
     """
 
     options: Options
-    centres: tuple[Tensor, Tensor] | None
+    centres: tuple[Tensor, Tensor]
     unknown_id: int | None = None
 
     def query(self, encoded: Encoded) -> Query:
         encoded = encoded.cpu()
-        tokens = encoded.tokens[~encoded.special] - (self.centres[0] if self.centres else 0)
+        tokens = encoded.tokens[~encoded.special] - self.centres[0]
         norms = tokens.norm(dim=1)
         weights = norms if self.options.weights == "norm" else norms.sign()
         shares = weights / weights.sum().clamp(min=1e-30)
@@ -69,13 +68,9 @@ class Ranker:
         """`start` is where the encoded text lies in its document."""
         encoded = encoded.cpu()
         with torch.autocast("cpu", enabled=False):
-            if self.centres:
-                units = normalize(encoded.tokens[~encoded.special] - self.centres[1])
-                ridge = RIDGE + RIDGE_PER_TOKEN * len(units)
-                rows = directions.strongest_directions(units, self.options.directions, ridge)
-            else:
-                units = normalize(encoded.tokens)
-                rows = directions.all_directions(units, self.options.rank_softness or 0)
+            units = normalize(encoded.tokens[~encoded.special] - self.centres[1])
+            ridge = RIDGE + RIDGE_PER_TOKEN * len(units)
+            rows = directions.strongest_directions(units, self.options.directions, ridge)
             # The rows are orthogonal, so each one's part of the mean is found on its own.
             mean = rows @ normalize(units.sum(0), dim=0) / rows.square().sum(1)
         ids = short_ids(encoded.ids[~encoded.special])
@@ -87,10 +82,7 @@ class Ranker:
         """(passages, tokens): how far each of a query's tokens belongs to each passage."""
         with torch.autocast("cpu", enabled=False):
             found = directions.projected_lengths(units, spans.rows, spans.scales, spans.row_ends)
-        found.clamp_(max=1)
-        if not self.centres:
-            return found
-        found = with_exact_matches(found, ids, spans)
+        found = with_exact_matches(found.clamp_(max=1), ids, spans)
         if self.unknown_id is not None:  # all unknown words look alike, so none can be found
             found[:, torch.from_numpy(ids == short_ids(self.unknown_id))] = 0
         return found

@@ -12,7 +12,7 @@ from st_subspace.encoding.options import Options
 from st_subspace.model.johnson import SubspaceJohnson
 from st_subspace.search.folder import Manifest
 
-_OF_THE_INDEX = "rank_softness", "directions", "passage_tokens"
+_OF_THE_INDEX = "directions", "passage_tokens"
 
 
 def own_copy(

@@ -61,7 +61,7 @@ class SubspaceIndex:
         model = encoders.own_copy(model)
         if part(self.folder, "json").exists():
             encoders.adopt_options(model, read_manifest(self.folder)["encoder"])
-        self._encoder = SpanEncoder(model, model.settings, whole=model.rank_softness is not None)
+        self._encoder = SpanEncoder(model, model.settings)
         self._store = Store(self.folder, self._encoder)
         self._loading: dict[str, Any] = {}
 
@@ -306,8 +306,6 @@ class SubspaceIndex:
         total = len(cast("Sized", documents)) if is_sized else None
         found = entries(documents, ids, metadata, spans)
         for entry in tqdm(found, total=total, unit="document", disable=not show_progress_bar):
-            if entry.spans and self._encoder.whole:
-                raise ValueError("An index with rank_softness cannot take spans. Leave them out.")
             if entry.spans:
                 self._encoder.spans(Spans([entry.spans]))  # refuses another encoder's
             yield entry

@@ -2,7 +2,7 @@
 
     SubspaceJohnson(A, B) = coverage(A | B) + coverage(B | A)
 
-`geometry/pairs.py` and `geometry/matrix.py` compute the coverages.
+`geometry/coverage.py` computes the coverages.
 """
 
 from typing import Any

@@ -207,7 +207,7 @@ class Searcher:
         return self._done[method]
 
     def _corpus(self, method: str) -> Corpus:
-        if method == "rank" and self.store.options.rank_softness is None:
+        if method == "rank":
             method = "select"
         if method not in self._corpora:
             kind = {"cosine": PooledCorpus, "select": SpanCorpus}.get(method, Corpus)

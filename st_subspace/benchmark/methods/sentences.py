@@ -14,7 +14,6 @@ from st_subspace.geometry.tokens import Side
 from st_subspace.passages.score import best_passages
 from st_subspace.similarity.precision_recall import f1, pair_scores
 from st_subspace.similarity.score import similarity
-from st_subspace.similarity.soft import soft_scores
 
 Texts = Sequence[Encoded]
 Method = Callable[[TokenStore, Texts, Texts], Tensor]
@@ -110,8 +109,6 @@ def _rank(store: TokenStore, first: Texts, second: Texts) -> Tensor:
 
 
 def _rank_matrix(store: TokenStore, queries: Texts, documents: Texts) -> Tensor:
-    if store.options.rank_softness is not None:
-        return soft_scores(queries, documents, store.options)
     ranker, spans = store.ranker(), store.spans(documents).packed
     scores = ranker.scores(list(map(ranker.query, queries)), spans)
     return torch.stack([torch.from_numpy(best_passages(row, spans)[0]) for row in scores])
@@ -144,7 +141,7 @@ def stored_bytes(method: str, store: TokenStore, texts: Texts) -> int:
     """What the method must keep of the texts, to score them later."""
     if method in SYMBOLIC:
         return sum(len(text.text.encode()) for text in texts)
-    if method == "rank" and store.options.rank_softness is None:
+    if method == "rank":
         return sum(map(len, store.spans(texts).to_bytes()))
     if method == "cosine":
         return sum(text.pooled.nbytes for text in texts)

@@ -85,7 +85,7 @@ class TokenStore:
             }
         return {
             "weights": pooling_digest(model),
-            "settings": digest([_ALGORITHM, model.fingerprint]),
+            "settings": digest([_ALGORITHM, model.settings.fingerprint()]),
         }
 
     def enter(self, scope: object) -> None:
