@@ -26,7 +26,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--select", action="store_true", help="the first is a query, also with one document")
     add("--top-k", type=flags.positive, help="passages to select (one for each document)")
     add = parser.add_argument_group("what comes out").add_argument
-    add("--output", "--html", type=Path, help="an HTML page to write")
+    add("--output", type=Path, help="an HTML page to write")
     flags.add_model_arguments(parser)
 
 

@@ -29,7 +29,7 @@ _DEVICES = "cpu cuda mps xpu hpu npu xla mtia maia hip ipu mlu musa privateuseon
 if TYPE_CHECKING:
     from st_subspace.augment.augmenter import ReflectionAugmenter
 
-_PASSED_ON = """direction probability max_edits min_confidence names swap_names check language_guard
+_PASSED_ON = """direction probability max_edits min_confidence names check language_guard
     seed""".split()
 
 
@@ -282,7 +282,6 @@ def add_attribute_arguments(parser: ArgumentParser) -> None:
         choices=["keep", "skip", "swap"],
         help="for gender: keep first names, skip rows where one would clash, or swap them (keep)",
     )
-    add("--swap-names", action="store_true", help="the same as --names swap")
     add(
         "--check",
         nargs="?",

@@ -18,6 +18,7 @@ from typing import NoReturn
 from st_subspace import __version__
 from st_subspace.cli import audit, augment, evaluate, expand, explain, fit, index, score, search
 from st_subspace.cli.flags import check_shared_flags
+from st_subspace.cli.terminal import with_flags
 from st_subspace.display import printable
 from st_subspace.files.lines import is_gzipped, suffix_of
 
@@ -166,11 +167,13 @@ def _parser() -> argparse.ArgumentParser:
             name, help=module.__doc__, description=module.__doc__, formatter_class=formatter
         )
         module.add_arguments(command)
+        command.set_defaults(parser=command)
         command.add_argument("--traceback", action="store_true", help="show where an error arose")
     return parser
 
 
-def _say(message: str, options: argparse.Namespace) -> None:
+def _say(message: str, options: Namespace) -> None:
+    message = with_flags(message, options.parser)
     for temporary, name in getattr(options, "shown_names", {}).items():
         message = message.replace(temporary, name)
     # Further lines are indented, so that no file's name can pose as a message.
