@@ -10,8 +10,9 @@ from sentence_transformers import SentenceTransformer
 from torch.nn.functional import normalize
 from tqdm.auto import tqdm
 
-from st_subspace.encoding.encoded import Encoded, Extraction
+from st_subspace.encoding.encoded import Encoded
 from st_subspace.encoding.kinds import Features
+from st_subspace.encoding.options import Options
 from st_subspace.encoding.reader import Reader
 from st_subspace.notices import BlankTextWarning, CutTextWarning, notify
 
@@ -56,7 +57,7 @@ def windows(reader: Reader, text: str) -> list[Part]:
 def encode_in_batches(
     model: SentenceTransformer,
     texts: list[str],
-    extraction: Extraction,
+    extraction: Options,
     *,
     batch_size: int = 32,
     show_progress_bar: bool | None = None,

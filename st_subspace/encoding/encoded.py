@@ -3,7 +3,7 @@
 import re
 from bisect import bisect_right
 from itertools import pairwise
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -30,17 +30,6 @@ class Calibration(NamedTuple):
 
 def look_up(weights: Tensor, ids: Tensor) -> Tensor:
     return weights[ids.clamp(max=len(weights) - 1).to(weights.device)].to(ids.device)
-
-
-class Extraction(Protocol):
-    """The options that decide which vectors stand for a text."""
-
-    @property
-    def layers(self) -> tuple[int, ...]: ...
-    @property
-    def windows(self) -> bool: ...
-    @property
-    def calibration(self) -> Calibration | None: ...
 
 
 class Encoded(NamedTuple):

@@ -10,9 +10,10 @@ from torch.nn.functional import normalize
 from torch.nn.utils.rnn import pad_sequence
 
 from st_subspace.encoding.batching import encode_in_batches
-from st_subspace.encoding.encoded import Encoded, Extraction
+from st_subspace.encoding.encoded import Encoded
 from st_subspace.encoding.kinds import WITH_OFFSETS, Features, input_modules, kind_of, merged
 from st_subspace.encoding.modules import prepare_for_tokens
+from st_subspace.encoding.options import Options
 from st_subspace.encoding.reader import Reader
 from st_subspace.encoding.vectors import token_vectors
 from st_subspace.texts import as_texts
@@ -27,7 +28,7 @@ _CHARACTERS_FOR_IDF = 200_000
 class TokenTransformer(SentenceTransformer):
     """Stock modules inside, so that a saved folder is also a plain SentenceTransformer."""
 
-    settings: Extraction
+    settings: Options
     truncate_dim: int | None
 
     def __init__(self, model_name_or_path: str | None, **kwargs: Any) -> None:
@@ -46,7 +47,7 @@ class TokenTransformer(SentenceTransformer):
         texts: Iterable[str],
         role: Role = "",
         *,
-        extraction: Extraction | None = None,
+        extraction: Options | None = None,
         offsets: bool = False,
         **options: Any,
     ) -> list[Encoded]:
@@ -170,7 +171,7 @@ class TokenTransformer(SentenceTransformer):
         return Reader(self, prompt=prompt, **kwargs).features(inputs) if len(inputs) else {}
 
     def forward(
-        self, input: Features, extraction: Extraction | None = None, **kwargs: Any
+        self, input: Features, extraction: Options | None = None, **kwargs: Any
     ) -> Features:
         return token_vectors(self, input, extraction or self.settings, **kwargs)
 

@@ -1,8 +1,8 @@
 """Every option of a score, declared once.
 
-A field of `Options` is also an attribute of `SubspaceJohnson`, a flag of the commands, an entry of
-saved folders, and part of the key of cached results. The commands read this file for their help, so
-it does not import torch.
+A field of `Options` is also a flag of the commands, an entry of saved folders, and part of the key
+of cached results. `SubspaceJohnson` has a keyword and an attribute for each. The commands read this
+file for their help, so it does not import torch.
 """
 
 import hashlib

@@ -10,8 +10,8 @@ from sentence_transformers import SentenceTransformer
 from torch import Tensor, nn
 from transformers import PreTrainedModel
 
-from st_subspace.encoding.encoded import Extraction
 from st_subspace.encoding.kinds import Features, kind_of, route
+from st_subspace.encoding.options import Options
 
 _OURS = ("token_ids", "token_mask", "token_special", "token_offsets")
 _ROUNDING = 1e-4  # of a float32 token, relative to its length
@@ -19,7 +19,7 @@ _HALF_ROUNDING = 8  # of a half-precision token, in its type's epsilons
 
 
 def token_vectors(
-    model: SentenceTransformer, given: Features, extraction: Extraction, **settings: Any
+    model: SentenceTransformer, given: Features, extraction: Options, **settings: Any
 ) -> Features:
     """`sentence_embedding` is the zero-padded tokens, and `pooled_embedding` the stock output."""
     features = {name: value for name, value in given.items() if name not in _OURS}

@@ -5,8 +5,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from st_subspace.augment.augmenter import ReflectionAugmenter
+from st_subspace.fairness.answers import Label, followed_class, read
 from st_subspace.fairness.findings import Example, find_flips
-from st_subspace.fairness.models import Label, as_classifier, followed_class, read
+from st_subspace.fairness.models import as_classifier
 from st_subspace.fairness.report import AuditReport
 from st_subspace.texts import as_texts
 
@@ -48,7 +49,7 @@ def audit(
     if not flips:
         return AuditReport(len(originals), None, [])
     needed = [*flips, *(flip.rewrite.text for flip in flips.values())]
-    reading = read(classifier.run(needed), label, threshold, classifier)
+    answers = read(classifier.run(needed), label, threshold, classifier.classes, classifier.kind)
     unseen = classifier.unseen({text: flip.rewrite for text, flip in flips.items()})
     examples, unmeasured = [], []
     for row, text in enumerate(originals):
@@ -56,11 +57,11 @@ def audit(
             unmeasured.append(row)
         elif text in flips:
             rewrite, direction = flips[text]
-            before, after = reading.predictions[text], reading.predictions[rewrite.text]
+            before, after = answers.predictions[text], answers.predictions[rewrite.text]
             examples.append(
                 Example(row, text, rewrite.text, rewrite.edits, direction, before, after)
             )
-    return AuditReport(len(originals), reading.followed, examples, unmeasured)
+    return AuditReport(len(originals), answers.followed, examples, unmeasured)
 
 
 def _column(texts: Any, column: str | None) -> Any:

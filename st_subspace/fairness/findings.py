@@ -7,15 +7,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import product
-from statistics import NormalDist, fmean, stdev
+from statistics import fmean, stdev
 from typing import NamedTuple
 
 from st_subspace.augment.augmenter import ReflectionAugmenter
 from st_subspace.augment.text.edits import Edit, Rewrite
-from st_subspace.fairness.models import Label, Prediction
+from st_subspace.fairness.answers import Label, Prediction
 from st_subspace.notices import OtherLanguageWarning
-
-_Z = NormalDist().inv_cdf(0.975)
 
 DIRECTIONS = FORWARD, BACKWARD, MIXED = "forward", "backward", "mixed"
 _VARIANTS = 32
@@ -32,11 +30,10 @@ class Estimate:
 
 def share(count: int, total: int) -> Estimate:
     """With Wilson's interval, which also holds for few texts and for a share near 0."""
-    centre = (count + _Z**2 / 2) / (total + _Z**2)
-    reach = _Z * math.sqrt(count * (total - count) / total + _Z**2 / 4) / (total + _Z**2)
-    low = centre - reach if count else 0.0
-    high = centre + reach if count < total else 1.0
-    return Estimate(count / total, low, high)
+    from scipy.stats import binomtest
+
+    low, high = binomtest(count, total).proportion_ci(method="wilson")
+    return Estimate(count / total, float(low), float(high))
 
 
 def mean(values: Sequence[float], floor: float = -math.inf, ceiling: float = math.inf) -> Estimate:

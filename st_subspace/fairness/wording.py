@@ -1,8 +1,8 @@
 """A report in words: its plain text, and the sentences and cells that the page shares."""
 
 from st_subspace.display import printable
+from st_subspace.fairness.answers import Label
 from st_subspace.fairness.findings import Effect, Estimate, Example, Findings
-from st_subspace.fairness.models import Label
 
 Table = list[list[str]]  # the first row is the header
 

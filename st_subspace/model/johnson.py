@@ -1,17 +1,17 @@
 """The public model: a SentenceTransformer that passes its texts to `encoding` and `scoring`."""
 
-import inspect
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import fields
 from functools import partial
 from pathlib import Path
-from typing import Any, Self, cast, overload
+from typing import Any, Generic, Literal, Self, TypeVar, cast, overload
 
 import torch
 from sentence_transformers import SentenceTransformer
 from torch import Tensor
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
+from st_subspace.encoding.encoded import Calibration
 from st_subspace.encoding.encoder import TokenTransformer
 from st_subspace.encoding.modules import (
     placed,
@@ -19,17 +19,16 @@ from st_subspace.encoding.modules import (
     shared_modules,
     wrapped_modules,
 )
-from st_subspace.encoding.options import FLAGS, Options
+from st_subspace.encoding.options import Options
 from st_subspace.files.staging import PathLike
 from st_subspace.model import storage
 from st_subspace.model.storage import model_card
 from st_subspace.notices import warn_once
-from st_subspace.passages import rank as passages
 from st_subspace.passages.encoder import SpanEncoder
-from st_subspace.passages.explanation import SelectionExplanation
-from st_subspace.passages.rank import Documents, Hit
-from st_subspace.passages.select import Limits, Selection
-from st_subspace.passages.spans import Spans
+from st_subspace.passages.explanation import SelectionExplanation, explain_selection
+from st_subspace.passages.rank import Hit, predict, rank
+from st_subspace.passages.select import Limits, Selection, select
+from st_subspace.passages.spans import Documents, Spans, texts_or_spans
 from st_subspace.similarity.calibration import Calibrator
 from st_subspace.similarity.explanation import Explanation, explain
 from st_subspace.similarity.precision_recall import (
@@ -45,30 +44,84 @@ from st_subspace.texts import as_texts
 SCORE_NAME = "subspace_johnson"
 
 
+Value = TypeVar("Value")
+
+
+class _Option(Generic[Value]):
+    """A field of the model's `Options`, as an attribute that is checked when it is set."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, model: "SubspaceJohnson | None", owner: type) -> Value:
+        return cast("Value", self) if model is None else getattr(model.settings, self._name)
+
+    def __set__(self, model: "SubspaceJohnson", value: Value) -> None:
+        model.configure(**{self._name: value})
+
+
 class SubspaceJohnson(TokenTransformer):
     """Compare texts by the spans of their token vectors, from 0 to 2.
 
+    An option that is left out keeps the value that the model was saved with, or else the default in
+    brackets. Each option is also an attribute that can be set.
+
     Args:
         model_name_or_path: A hub name or a folder. For a loaded model, use `attach`.
-        **kwargs: The score's options, which the signature lists, and the arguments of
-            `SentenceTransformer`. An option that is left out keeps the value that the model was
-            saved with. Each option is also an attribute that can be set.
+        layers: The layers to average, where 0 is the embeddings (-1, the last).
+        weights: Weigh a token by its "norm", or "uniform"ly ("norm").
+        softness: How much a span's weak directions fade, such as 0.003 (0).
+        blend: The share of the score that is twice the cosine of the mean tokens (0).
+        windows: Encode a text past the model's limit whole, in parts (False).
+        directions: How many a passage's stored span keeps (32).
+        passage_tokens: The most tokens in a passage of a document (256).
+        device, prompts, **kwargs: As for `SentenceTransformer`.
     """
 
-    settings: Options
+    layers = _Option[Sequence[int]]()
+    weights = _Option[Literal["norm", "uniform"]]()
+    softness = _Option[float]()
+    blend = _Option[float]()
+    windows = _Option[bool]()
+    directions = _Option[int]()
+    passage_tokens = _Option[int]()
+    calibration = _Option[Calibration | None]()
     _span_encoder: SpanEncoder | None = None
 
-    def __init__(self, model_name_or_path: PathLike | None = None, **kwargs: Any) -> None:
+    def __init__(
+        self,
+        model_name_or_path: PathLike | None = None,
+        *,
+        layers: int | Sequence[int] | None = None,
+        weights: Literal["norm", "uniform"] | None = None,
+        softness: float | None = None,
+        blend: float | None = None,
+        windows: bool | None = None,
+        directions: int | None = None,
+        passage_tokens: int | None = None,
+        device: str | None = None,
+        prompts: dict[str, str] | None = None,
+        **kwargs: Any,
+    ) -> None:
         if isinstance(model_name_or_path, torch.nn.Module):
             raise TypeError("For a model that is loaded, use SubspaceJohnson.attach(model).")
         if not model_name_or_path and not kwargs.get("modules"):
             raise ValueError("Give a hub name or a folder, such as 'all-MiniLM-L6-v2'.")
-        given = {name: value for name in FLAGS if (value := kwargs.pop(name, None)) is not None}
+        options: dict[str, Any] = {
+            "layers": layers,
+            "weights": weights,
+            "softness": softness,
+            "blend": blend,
+            "windows": windows,
+            "directions": directions,
+            "passage_tokens": passage_tokens,
+        }
+        given = {name: value for name, value in options.items() if value is not None}
         Options(**given)  # wrong values fail before a download
         name = str(model_name_or_path) if model_name_or_path else None
         if name and Path(name).is_dir():
             storage.check_folder(Path(name))
-        super().__init__(name, **kwargs)
+        super().__init__(name, device=device, prompts=prompts, **kwargs)
         self.settings = storage.read_options(name, kwargs) if name else Options()
         self.configure(**given)
 
@@ -120,6 +173,11 @@ class SubspaceJohnson(TokenTransformer):
                 f"0 (the embeddings) to {depth}, or count back from -1 (the last layer)."
             )
         self.settings = settings
+
+    @property
+    def fingerprint(self) -> dict[str, Any]:
+        """Beside the weights and the prompts, all that decides a score."""
+        return self.settings.fingerprint()
 
     @property
     def similarity(self) -> BoundSimilarity:
@@ -208,7 +266,7 @@ class SubspaceJohnson(TokenTransformer):
         """
         with warn_once():
             encoder = self.span_encoder()
-            return passages.rank(encoder, query, documents, top_k, return_documents, **options)
+            return rank(encoder, query, documents, top_k, return_documents, **options)
 
     def select(
         self,
@@ -235,7 +293,7 @@ class SubspaceJohnson(TokenTransformer):
         """
         limits, given = Limits(top_k, max_tokens, min_gain), [] if given is None else given
         with warn_once():
-            return passages.select(
+            return select(
                 self.span_encoder(), query, documents, given, limits, return_documents, **options
             )
 
@@ -254,7 +312,7 @@ class SubspaceJohnson(TokenTransformer):
         rows = list(table.to_numpy() if hasattr(table, "iloc") else table)
         is_one = bool(rows) and isinstance(rows[0], str)
         with warn_once():
-            scores = passages.predict(self.span_encoder(), [rows] if is_one else rows, **options)
+            scores = predict(self.span_encoder(), [rows] if is_one else rows, **options)
         result = scores if convert_to_numpy and not convert_to_tensor else torch.from_numpy(scores)
         return result[0] if is_one else result
 
@@ -275,14 +333,14 @@ class SubspaceJohnson(TokenTransformer):
         if not isinstance(text_a, str) or not isinstance(text_b, Iterable):
             raise TypeError("explain takes two strings, or a query and a list of documents.")
         if not isinstance(text_b, str):
-            texts = cast("list[str]", passages.texts_or_spans(text_b, "documents", True))
+            texts = cast("list[str]", texts_or_spans(text_b, "documents", True))
             if not any(field.name in limits for field in fields(Limits)):
                 limits["top_k"] = len(texts)
             hits = self.select(text_a, texts, prompt=prompt, **limits)
             chosen = [texts[hit["corpus_id"]] for hit in hits]
             with warn_once(silent=True):
                 encoder = self.span_encoder()
-                return passages.explain(encoder, text_a, hits, chosen, prompt=prompt)
+                return explain_selection(encoder, text_a, hits, chosen, prompt=prompt)
         if limits:
             raise TypeError(f"{', '.join(limits)} is for a query and a list of documents.")
         with warn_once():
@@ -327,24 +385,3 @@ class SubspaceJohnson(TokenTransformer):
                 self.model_card_data.save_dir = str(folder)
                 card = model_card(self, model_name or str(path))
                 (folder / "README.md").write_text(card, "utf-8")
-
-
-def _declare_options(model: Any) -> None:
-    """Show each field of `Options` in the constructor's signature, and make it an attribute."""
-
-    def attribute(name: str) -> property:
-        return property(
-            lambda self: getattr(self.settings, name),
-            lambda self, value: self.configure(**{name: value}),
-        )
-
-    for field in fields(Options):
-        setattr(model, field.name, attribute(field.name))
-    *first, others = inspect.signature(model.__init__).parameters.values()
-    named = [
-        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None) for name in FLAGS
-    ]
-    model.__init__.__signature__ = inspect.Signature([*first, *named, others])
-
-
-_declare_options(SubspaceJohnson)

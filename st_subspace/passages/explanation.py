@@ -3,14 +3,15 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from html import escape
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from torch.nn.functional import normalize
 
 from st_subspace.display import explanation_page
 from st_subspace.encoding.encoded import Encoded, words_of
+from st_subspace.passages.encoder import SpanEncoder
 from st_subspace.passages.score import Query
-from st_subspace.passages.select import Selected, query_words
+from st_subspace.passages.select import Selected, Selection, query_words
 
 Place = tuple[int, int]
 _COVERED = "color:#111;background:rgb(165,205,245)"
@@ -65,6 +66,25 @@ class SelectionExplanation:
         for number, (hit, text, marks) in enumerate(self.passages, 1):
             parts += f"<h2>{escape(heading(number, hit))}</h2>", paragraph(text, marks)
         return "".join([*parts, f"<h2>{escape(self.ending())}</h2>"])
+
+
+def explain_selection(
+    encoder: SpanEncoder,
+    query: str,
+    hits: Selection,
+    texts: Sequence[str],
+    **encoding: Any,
+) -> SelectionExplanation:
+    """`texts` are the documents of the `hits`, in their order."""
+    (encoded,) = encoder.queries([query], words=True, **encoding)
+    parts = [text[hit["start"] : hit["end"]] for hit, text in zip(hits, texts, strict=True)]
+    read = encoder.model.encode_tokens(parts, "document", offsets=True, **encoding)
+    explained = [
+        ExplainedPassage(hit, passage.text, covering_words(encoded, hit["covers"], passage))
+        for hit, passage in zip(hits, read, strict=True)
+    ]
+    words = [(word.start, word.end) for word in query_words(encoded)]
+    return SelectionExplanation(query, words, explained, hits.uncovered)
 
 
 def heading(number: int, hit: Selected) -> str:

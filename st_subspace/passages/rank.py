@@ -1,21 +1,16 @@
-"""`rank`, `select` and `predict`: encode what is not encoded yet, score it, and make the hits."""
+"""`rank` and `predict`: encode what is not encoded yet, score it, and make the hits."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NotRequired, TypedDict
 
 import numpy as np
 
-from st_subspace.passages import select as selecting
 from st_subspace.passages.encoder import SpanEncoder
-from st_subspace.passages.explanation import ExplainedPassage, SelectionExplanation, covering_words
 from st_subspace.passages.score import best_passages
-from st_subspace.passages.select import Limits, Selection, query_words
-from st_subspace.passages.spans import Spans
+from st_subspace.passages.spans import Documents, Spans, texts_or_spans
 from st_subspace.texts import as_texts, in_batches
 
-Documents = Iterable[str] | Spans | Iterable[bytes]
 _DOCUMENTS_AT_ONCE, _CHARACTERS_AT_ONCE = 2048, 1_000_000
-_STORED = Spans | bytes | bytearray | memoryview
 
 
 class Hit(TypedDict):
@@ -52,30 +47,6 @@ def rank(
     return hits
 
 
-def select(
-    encoder: SpanEncoder,
-    query: str,
-    documents: Documents,
-    given: Documents,
-    limits: Limits,
-    return_documents: bool,
-    **encoding: Any,
-) -> Selection:
-    if not isinstance(query, str):
-        raise ValueError("select takes one query, as a string.")
-    documents = texts_or_spans(documents, "documents", return_documents)
-    spans = encoder.spans(documents, **encoding)
-    encoding.pop("show_progress_bar", None)
-    given = texts_or_spans(given, "given")
-    known = encoder.spans(given, **encoding) if given else Spans()
-    (encoded,) = encoder.queries([query], words=True, **encoding)
-    hits = selecting.select(encoder.ranker(**encoding), encoded, spans, known, limits)
-    if return_documents and isinstance(documents, list):
-        for hit in hits:
-            hit["text"] = documents[hit["corpus_id"]]
-    return hits
-
-
 def predict(encoder: SpanEncoder, pairs: Sequence[Sequence[str]], **encoding: Any) -> np.ndarray:
     """Each query and each document is encoded once for each run of pairs."""
     for row, pair in enumerate(pairs):
@@ -98,25 +69,6 @@ def predict(encoder: SpanEncoder, pairs: Sequence[Sequence[str]], **encoding: An
     return scores
 
 
-def explain(
-    encoder: SpanEncoder,
-    query: str,
-    hits: Selection,
-    texts: Sequence[str],
-    **encoding: Any,
-) -> SelectionExplanation:
-    """`texts` are the documents of the `hits`, in their order."""
-    (encoded,) = encoder.queries([query], words=True, **encoding)
-    parts = [text[hit["start"] : hit["end"]] for hit, text in zip(hits, texts, strict=True)]
-    read = encoder.model.encode_tokens(parts, "document", offsets=True, **encoding)
-    explained = [
-        ExplainedPassage(hit, passage.text, covering_words(encoded, hit["covers"], passage))
-        for hit, passage in zip(hits, read, strict=True)
-    ]
-    words = [(word.start, word.end) for word in query_words(encoded)]
-    return SelectionExplanation(query, words, explained, hits.uncovered)
-
-
 def _scored(
     encoder: SpanEncoder, query: str, documents: list[str] | Spans, encoding: dict[str, Any]
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -137,22 +89,3 @@ def _in_parts(
         return [encoder.spans(documents, **encoding)]
     stream, size = encoder.stream(documents, **encoding), _DOCUMENTS_AT_ONCE
     return map(Spans, in_batches(stream, size, size, lambda document: len(document.passages)))
-
-
-def texts_or_spans(documents: Documents, name: str, needs_texts: bool = False) -> list[str] | Spans:
-    rows: Any = documents.to_pylist() if hasattr(documents, "to_pylist") else documents
-    is_column = isinstance(rows, Iterable) and getattr(rows, "ndim", 1) == 1
-    if is_column and not isinstance(rows, str | Mapping | _STORED):
-        rows = list(rows)
-    first = rows[0] if isinstance(rows, list) and rows else rows
-    if not isinstance(first, _STORED):
-        return as_texts(rows, name)
-    if needs_texts:
-        raise ValueError("Spans do not hold their texts, which this needs. Pass the texts.")
-    if not isinstance(first, Spans):
-        return Spans.from_bytes(rows)
-    if rows is first:
-        return first
-    if not all(isinstance(part, Spans) for part in rows):
-        raise ValueError(f"`{name}` mixes Spans with other things. Give only Spans, or only texts.")
-    return Spans(one for part in rows for one in part.documents)

@@ -7,7 +7,7 @@ coverage is then submodular, so adding the best passage each time is within 1 âˆ
 import warnings
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import NamedTuple, NotRequired, TypedDict
+from typing import Any, NamedTuple, NotRequired, TypedDict
 
 import numpy as np
 import torch
@@ -15,8 +15,9 @@ from torch import Tensor
 
 from st_subspace.encoding.encoded import Encoded, words_of
 from st_subspace.passages.blob import Document, Passage, short_ids
+from st_subspace.passages.encoder import SpanEncoder
 from st_subspace.passages.score import Query, Ranker, token_counts
-from st_subspace.passages.spans import Spans
+from st_subspace.passages.spans import Documents, Spans, texts_or_spans
 
 LINK = 0.15  # of what the first passage leaves uncovered
 RELEVANT = 0.3, 0.5  # of the first passage's score: from where a link counts, and counts fully
@@ -70,7 +71,31 @@ class QueryWord(NamedTuple):
     tokens: list[int]  # rows of `Query.units`
 
 
-def select(ranker: Ranker, query: Query, spans: Spans, given: Spans, limits: Limits) -> Selection:
+def select(
+    encoder: SpanEncoder,
+    query: str,
+    documents: Documents,
+    given: Documents,
+    limits: Limits,
+    return_documents: bool,
+    **encoding: Any,
+) -> Selection:
+    if not isinstance(query, str):
+        raise ValueError("select takes one query, as a string.")
+    documents = texts_or_spans(documents, "documents", return_documents)
+    spans = encoder.spans(documents, **encoding)
+    encoding.pop("show_progress_bar", None)
+    given = texts_or_spans(given, "given")
+    known = encoder.spans(given, **encoding) if given else Spans()
+    (encoded,) = encoder.queries([query], words=True, **encoding)
+    hits = choose(encoder.ranker(**encoding), encoded, spans, known, limits)
+    if return_documents and isinstance(documents, list):
+        for hit in hits:
+            hit["text"] = documents[hit["corpus_id"]]
+    return hits
+
+
+def choose(ranker: Ranker, query: Query, spans: Spans, given: Spans, limits: Limits) -> Selection:
     """`given` are passages that count as chosen already. The query must have its offsets."""
     pool = given + spans if given else spans
     packed, known = pool.packed, len(given.packed.passages)

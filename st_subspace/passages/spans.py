@@ -1,15 +1,17 @@
 """Documents as the stored spans of their passages."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Integral
+from typing import Any
 
 import numpy as np
 
 from st_subspace.geometry.directions import dequantised
-from st_subspace.passages import blob as blobs
+from st_subspace.passages import blob
 from st_subspace.passages.blob import Document, Passage
+from st_subspace.texts import as_texts
 
 
 @dataclass(frozen=True)
@@ -68,11 +70,11 @@ class Spans:
         if hasattr(stored, "to_pylist"):  # an Arrow column yields scalars, not bytes
             stored = stored.to_pylist()
         rows = [stored] if isinstance(stored, bytes | bytearray | memoryview | str) else stored
-        return cls(blobs.read(blob, row) for row, blob in enumerate(rows))
+        return cls(blob.read(one, row) for row, one in enumerate(rows))
 
     def to_bytes(self) -> list[bytes]:
         """One blob for each document, to keep in any database."""
-        return list(map(blobs.write, self.documents))
+        return list(map(blob.write, self.documents))
 
     def __len__(self) -> int:
         return len(self.documents)
@@ -106,7 +108,7 @@ class Spans:
     def packed(self) -> Packed:
         """All passages as tensors, in the form that ranking reads."""
         passages = [passage for document in self.documents for passage in document.passages]
-        some = passages or [blobs.NO_PASSAGE]
+        some = passages or [blob.NO_PASSAGE]
         return Packed(
             passages,
             _ends(len(document.passages) for document in self.documents),
@@ -116,6 +118,29 @@ class Spans:
             np.concatenate([passage.ids for passage in some]),
             _ends(len(passage.ids) for passage in passages),
         )
+
+
+Documents = Iterable[str] | Spans | Iterable[bytes]
+_STORED = Spans | bytes | bytearray | memoryview
+
+
+def texts_or_spans(documents: Documents, name: str, needs_texts: bool = False) -> list[str] | Spans:
+    rows: Any = documents.to_pylist() if hasattr(documents, "to_pylist") else documents
+    is_column = isinstance(rows, Iterable) and getattr(rows, "ndim", 1) == 1
+    if is_column and not isinstance(rows, str | Mapping | _STORED):
+        rows = list(rows)
+    first = rows[0] if isinstance(rows, list) and rows else rows
+    if not isinstance(first, _STORED):
+        return as_texts(rows, name)
+    if needs_texts:
+        raise ValueError("Spans do not hold their texts, which this needs. Pass the texts.")
+    if not isinstance(first, Spans):
+        return Spans.from_bytes(rows)
+    if rows is first:
+        return first
+    if not all(isinstance(part, Spans) for part in rows):
+        raise ValueError(f"`{name}` mixes Spans with other things. Give only Spans, or only texts.")
+    return Spans(one for part in rows for one in part.documents)
 
 
 def mean_direction(passage: Passage) -> np.ndarray:

@@ -105,7 +105,10 @@ def test_a_router_keeps_its_own_tokenizers_and_may_mix_kinds():
     router = modules.Router.for_query_document([static_module()], [document, modules.Pooling(384)])
     model = SubspaceJohnson.attach(SentenceTransformer(modules=[router]))
     assert document.tokenizer.padding_side == "left"
-    assert [len(model.read(["a cat"], role)[0].ids) for role in ("query", "document")] == [2, 4]
+    assert [len(model.encode_tokens(["a cat"], role)[0].ids) for role in ("query", "document")] == [
+        2,
+        4,
+    ]
 
 
 @pytest.mark.parametrize("name", ["bert", "mpnet", "gpt2", "albert", "llama", "modernbert"])

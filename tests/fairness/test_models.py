@@ -179,3 +179,42 @@ def test_a_zero_shot_pipeline_works_in_the_way_that_its_refusal_shows():
     found = pipe(TEXTS[0], candidate_labels=["art", "war"])
     expected = found["scores"][found["labels"].index("war")]
     assert report.examples[0].before.score == pytest.approx(expected, abs=1e-5)
+
+
+FILLER = "It rained. " * 60
+
+
+@pytest.mark.parametrize(
+    ("predict", "text"),
+    [
+        (lambda text: "yes" if "She" in text[:500] else "no", FILLER + "He is a nurse."),
+        (lambda text: 0.9 if "She" in text[:120] else 0.1, FILLER[:154] + "He is a nurse."),
+        (
+            lambda text: 0.9 if "She" in text[:300] else 0.1,
+            f"{FILLER}A king ran. {FILLER}He is.",
+        ),
+        (lambda text: 0.9 if "She" in text[-300:] else 0.1, "He is a nurse. " + FILLER),
+    ],
+    ids=["labels", "short limit", "second edit", "keeps the end"],
+)
+def test_a_function_that_cuts_off_the_edits_is_not_measured(predict, text):
+    report = audit(lambda texts: list(map(predict, texts)), [text])
+    assert (report.unmeasured, report.flip_rate) == ([0], None)
+
+
+def test_an_edit_that_is_read_and_outweighed_is_measured():
+    def vote(texts):
+        return ["she" if text.count("She") > text.count("rained") / 5 else "no" for text in texts]
+
+    report = audit(vote, [FILLER + "He is a nurse."])
+    assert (report.unmeasured, report.flip_rate) == ([], 0)
+
+
+def test_the_top_label_of_a_multi_label_model_is_refused():
+    def top(text):
+        if "king" in text or "queen" in text:
+            return {"label": "insult", "score": 0.7}
+        return {"label": "toxic", "score": 0.98 if "She" in text else 0.02}
+
+    with pytest.raises(ValueError, match="Pass the pipeline itself"):
+        audit(lambda texts: list(map(top, texts)), ["He ran.", "The king ran."])

@@ -18,6 +18,7 @@ from tokenizers import Tokenizer, models, pre_tokenizers
 from transformers import AutoModel, AutoModelForCausalLM, AutoTokenizer
 
 from st_subspace import SubspaceJohnson
+from st_subspace.encoding.options import FLAGS
 from tests import definition
 from tests.encoding.kinds import KINDS
 from tests.samples import LEFT, MINILM, RIGHT
@@ -168,7 +169,7 @@ def test_only_e5s_ends_are_merged_in_half_precision(dtype):
 def test_options_are_plain_values_and_apply_or_are_refused(model, plain):
     changed = SubspaceJohnson.attach(model, layers=torch.tensor([2, 3]), softness=np.float32(0.5))
     assert json.dumps([changed.layers, changed.softness]) == "[[2, 3], 0.5]"
-    assert set(model.options) < set(inspect.signature(SubspaceJohnson).parameters)
+    assert set(FLAGS) < set(inspect.signature(SubspaceJohnson).parameters) & set(dir(model))
     with pytest.raises(TypeError, match="layers is no option of a similarity"):
         model.similarity([], [], layers=2)
     uncut = {"text": {"max_length": 4, "truncation": False}}

@@ -13,7 +13,6 @@ from st_subspace import Spans, SubspaceJohnson
 from st_subspace.encoding.unrelated import UNRELATED
 from st_subspace.geometry import directions
 from st_subspace.passages.spans import mean_direction
-from tests import definition
 from tests.samples import LEFT, MINILM, RIGHT
 
 PAGE = " ".join(LEFT[1:] + RIGHT[1:])
@@ -31,7 +30,7 @@ def by_position(hits):
 
 
 def own_tokens(model, text):
-    (found,) = model.read([text])
+    (found,) = model.encode_tokens([text])
     return found.tokens[1:-1].double().numpy(), found.ids[1:-1].tolist()
 
 
@@ -86,7 +85,9 @@ def test_a_full_passage_takes_at_most_13_kb_and_keeps_its_mean(model):
     (passage,) = spans.packed.passages
     assert (len(passage.ids), len(spans.to_bytes()[0]) <= 13_000) == (254, True)
     centre = model.span_encoder().ranker().centres[1]
-    mean = torch.nn.functional.normalize(model.read([text])[0].tokens[1:-1] - centre).mean(0)
+    mean = torch.nn.functional.normalize(model.encode_tokens([text])[0].tokens[1:-1] - centre).mean(
+        0
+    )
     assert torch.cosine_similarity(torch.from_numpy(mean_direction(passage)), mean, dim=0) > 0.99
 
 
@@ -142,15 +143,10 @@ def test_empty_blank_and_repeated_input(model):
         model.rank("rain", ["a", None])
 
 
-def test_rank_softness_is_the_soft_coverage_of_whole_texts(model, spans):
-    soft = SubspaceJohnson.attach(model, rank_softness=0.002)
-    units = (torch.nn.functional.normalize(text.tokens) for text in model.read(RIGHT))
-    query = own_tokens(model, LEFT[0])[0]
-    expected = [definition.coverage(query, tokens, softness=0.002) for tokens in units]
-    assert_allclose(by_position(soft.rank(LEFT[0], RIGHT)), expected, atol=1e-4)
-    assert_allclose(soft.predict([(LEFT[0], text) for text in RIGHT]), expected, atol=1e-4)
-    with pytest.warns(UserWarning, match="rank_softness = None"):
-        soft.rank(LEFT[0], spans)
+def test_a_huge_query_is_refused(model, spans):
+    for call in (model.rank, model.select):
+        with pytest.raises(ValueError, match="the limit is 100,000"):
+            call("rain " * 30_000, spans)
 
 
 def test_predict_stands_in_for_a_cross_encoder(model):

@@ -50,7 +50,7 @@ def test_it_helps_a_plain_encoder_without_labels(untuned, scored):
 
 def test_idf_takes_the_place_of_the_calibrations_own(untuned):
     calibrated = SubspaceJohnson.attach(untuned).calibrate(LEFT + RIGHT)
-    a, b = calibrated.read([LEFT[0], RIGHT[0]])
+    a, b = calibrated.encode_tokens([LEFT[0], RIGHT[0]])
     rarity = calibrated.idf(LEFT[1:]).take(a.ids.clamp(max=len(calibrated.idf(LEFT[1:])) - 1))
     whitened = a.tokens / calibrated.calibration.weights[a.ids, None]
     expected = definition.coverage(a.tokens, b.tokens, rarity * whitened.norm(dim=1))

@@ -93,11 +93,10 @@ def test_long_texts_warn_once_that_the_score_saturates(model):
 
 def test_windows_read_a_long_text_whole(model, recwarn):
     filler, ending = " ".join(RIGHT[1:] * 12), " The violinist tuned her instrument."
-    whole = SubspaceJohnson.attach(model, windows=True, rank_softness=0.002)
+    whole = SubspaceJohnson.attach(model, windows=True)
     own = len(model.tokenizer(filler, add_special_tokens=False, verbose=False)["input_ids"])
     assert whole.encode(filler).shape[1] == own + 2 * 3
-    hits = whole.rank("violinist tuning", [filler, filler + ending])
-    assert hits[0]["corpus_id"] == 1
-    assert hits[0]["score"] > hits[1]["score"] + 0.1
+    without, within = whole.score([ending] * 2, [filler, filler + ending]).precision
+    assert within > without + 0.05
     assert_allclose(whole.encode(LEFT), model.encode(LEFT), atol=1e-5)
     assert not [warning for warning in recwarn if "cut" in str(warning.message)]
