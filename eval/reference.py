@@ -1,185 +1,184 @@
 """Write docs/reference.md from the signatures and docstrings: python -m eval.reference
 
-The definitions are parsed and not imported, so the page does not depend on the installed libraries.
+With `--check` it writes nothing, and fails if the page is out of date. The package is parsed and
+not imported, so the page does not depend on the installed libraries.
 """
 
-import ast
+import argparse
 import re
+import sys
+import textwrap
 from collections.abc import Iterator
-from functools import cache
 from pathlib import Path
 
+import griffe
+
 import st_subspace
-from st_subspace.encoding.options import FLAGS
 
 ROOT = Path(__file__).parents[1]
 PAGE = ROOT / "docs" / "reference.md"
-RESULTS = {
-    "scoring.precision_recall": ["Scores"],
-    "scoring.explanation": ["Explanation", "Word"],
-    "sentences.passages": ["Hit"],
-    "scoring.selecting": ["Selection", "Selected"],
-    "scoring.selection_explanation": ["SelectionExplanation"],
-    "search.index": ["Hit", "Stored"],
-    "search.updating": ["Changes"],
-    "augment.edits": ["Rewrite", "Edit"],
-    "reflection.corrections": ["Counterpart"],
-    "reflection.report": ["Report"],
-    "auditing.report": ["AuditReport"],
-    "auditing.effects": ["Example", "Effect", "PairEffect"],
-    "auditing.intervals": ["Estimate"],
-}
 MODULES = [
     "losses",
     "evaluators",
     "pipeline",
     "distributed",
+    "reflection.networks",
     "benchmark.wrapper",
+    "benchmark.word_tasks",
     "integrations.langchain",
     "integrations.llamaindex",
 ]
-# Methods that only another library calls.
-_HOOKS = """preprocess postprocess forward get_model_kwargs compute_loss_from_embeddings
-    model_post_init class_name""".split()
-_ADDED_KEYWORDS = {"SubspaceJohnson": list(FLAGS)}  # which its signature gains on import
+# The manual reaches these in other ways: by an operator, or by the name of a task.
+_UNNAMED = {"complement", "difference", "ReflectionPipeline", "Training"}
 _WIDTH = 100
 _INTRODUCTION = """# Reference
 
-This page lists the public names, with their signatures and docstrings. Methods that a class
-inherits from another library, such as those of `SentenceTransformer`, are left out.
+This page lists the public names, and those of their methods that the manual uses. It leaves out
+what a class inherits from another library, and the arguments' types, which `help()` shows.
 `python -m eval.reference` makes the page, so to change it, edit the docstring and run that."""
-
-Definition = ast.ClassDef | ast.FunctionDef
 
 
 def page() -> str:
-    parts = [_INTRODUCTION, "## The package", "Import these from `st_subspace`."]
-    for name in st_subspace.__all__:
-        parts += _entry(*find("__init__", name), name)
+    package = griffe.load("st_subspace", search_paths=[ROOT], allow_inspection=False)
+    used = _used_names()
+    parts, shown = [_INTRODUCTION], []
+    for module in [package, *(package[path] for path in MODULES)]:
+        parts.append(f"## `{module.path}`")
+        for name in _public_names(module, used):
+            shown.append(package.modules_collection[module[name].canonical_path])
+            parts += _entry(shown[-1], used)
     parts += ["## Results", "The calls above return these. You do not need to import them."]
-    for module, names in RESULTS.items():
-        for name in names:
-            parts += _entry(*find(module, name), f"{module}.{name}")
-    for module in MODULES:
-        parts += [f"## `st_subspace.{module}`", _prose(_tree(module))]
-        for name in _public_names(module):
-            parts += _entry(*find(module, name), name)
+    for owner in shown:  # which grows, as a result may hold other results
+        for result in _results(owner, used):
+            if result not in shown:
+                shown.append(result)
+                parts.append(_result(result, owner, used))
     return "\n\n".join(filter(None, parts)) + "\n"
 
 
-def find(module: str, name: str) -> tuple[str, Definition]:
-    """The module that defines a name, and the definition, through the package's own imports."""
-    for node in _tree(module).body:
-        if isinstance(node, Definition) and node.name == name:
-            return module, node
-    for node in ast.walk(_tree(module)):
-        if isinstance(node, ast.ImportFrom) and (node.module or "").startswith("st_subspace."):
-            for alias in node.names:
-                if (alias.asname or alias.name) == name:
-                    return find(node.module.removeprefix("st_subspace."), alias.name)
-    raise LookupError(f"st_subspace.{module} does not define {name}.")
+def _used_names() -> set[str]:
+    """The words of the manual that follow a dot, start a piece of code, or are called."""
+    pages = {ROOT / "README.md", *ROOT.glob("docs/*.md")} - {PAGE, ROOT / "docs/architecture.md"}
+    text = "\n".join(page.read_text("utf-8") for page in pages)
+    return set(re.findall(r"(?<=[.`])\w+|\w+(?=\()", text)) | _UNNAMED
 
 
-@cache
-def _tree(module: str) -> ast.Module:
-    path = ROOT.joinpath("st_subspace", *module.split(".")).with_suffix(".py")
-    return ast.parse(path.read_text("utf-8"))
+def _public_names(module: griffe.Module, used: set[str]) -> list[str]:
+    """Its `__all__`, or else the classes and functions of its own that the manual names."""
+    if module.is_package:
+        return st_subspace.__all__
+    own = [name for name, one in module.members.items() if not (one.is_alias or one.is_attribute)]
+    return module.exports or [name for name in own if name in used]
 
 
-def _public_names(module: str) -> list[str]:
-    body = _tree(module).body
-    for node in body:
-        if isinstance(node, ast.Assign) and ast.unparse(node.targets[0]) == "__all__":
-            return ast.literal_eval(node.value)
-    return [node.name for node in body if isinstance(node, Definition) and node.name[0] != "_"]
+def _members(owner: griffe.Class, used: set[str]) -> Iterator[griffe.Function | griffe.Attribute]:
+    """Its methods and properties that have a docstring, and that the manual names."""
+    for name, member in owner.all_members.items():
+        if name in used and not name.startswith("_") and member.docstring:
+            yield member
 
 
-def _members(module: str, node: ast.ClassDef) -> dict[str, ast.FunctionDef | ast.AnnAssign]:
-    """With those of the package's own base classes, which have no entry of their own."""
-    members = {}
-    for base in node.bases:
-        try:
-            members |= _members(*find(module, ast.unparse(base)))
-        except LookupError:
-            continue  # another library's class
-    for item in node.body:
-        if isinstance(item, ast.AnnAssign):
-            members[ast.unparse(item.target)] = item
-        elif isinstance(item, ast.FunctionDef) and not _decorators(item) & {"setter", "overload"}:
-            members[item.name] = item
-    return members
-
-
-def _decorators(node: ast.FunctionDef) -> set[str]:
-    return {ast.unparse(decorator).rpartition(".")[2] for decorator in node.decorator_list}
-
-
-def _entry(module: str, node: Definition, title: str) -> Iterator[str]:
-    yield f"### `{title}`"
-    if isinstance(node, ast.FunctionDef):
-        yield from (_code(_signature(node.name, node)), _prose(node))
-        return
-    members = _members(module, node)
-    public = {name: item for name, item in members.items() if name[0] != "_" or name == "__call__"}
-    if constructor := members.get("__init__"):
-        yield _code(_signature(node.name, constructor))
-    elif fields := [item for item in public.values() if isinstance(item, ast.AnnAssign)]:
-        lines = [f"    {_typed(f.target.id, f.annotation, f.value)}" for f in fields]
-        yield _code("\n".join([f"class {node.name}:", *lines]))
-    yield _prose(node)
-    yield _prose(constructor) if constructor else ""
-    for name, item in public.items():
-        if isinstance(item, ast.FunctionDef) and name not in _HOOKS:
-            yield f"#### `{node.name}.{name}`"
-            is_value = _decorators(item) & {"property", "cached_property"}
-            yield _code(_typed(name, item.returns, None) if is_value else _signature(name, item))
-            yield _prose(item)
-
-
-def _signature(name: str, node: ast.FunctionDef) -> str:
-    given = node.args
-    positional = given.posonlyargs + given.args
-    defaults = [None] * (len(positional) - len(given.defaults)) + given.defaults
-    parts = [
-        _typed(one.arg, one.annotation, default)
-        for one, default in zip(positional, defaults, strict=True)
-        if one.arg not in ("self", "cls")
+def _fields(owner: griffe.Class) -> list[griffe.Attribute]:
+    """Those of a record: declared with a type in the class's body, which has no `__init__`."""
+    constructor = owner.all_members.get("__init__")
+    if constructor and constructor.lineno:  # a dataclass's own has no line
+        return []
+    return [
+        member
+        for name, member in owner.all_members.items()
+        if member.is_attribute and member.annotation and name[0] != "_"
+        if not member.labels & {"property", "cached"}
     ]
-    if given.vararg:
-        parts.append(_typed(f"*{given.vararg.arg}", given.vararg.annotation, None))
-    elif given.kwonlyargs or name in _ADDED_KEYWORDS:
-        parts.append("*")
-    for one, default in zip(given.kwonlyargs, given.kw_defaults, strict=True):
-        parts.append(_typed(one.arg, one.annotation, default))
-    parts += [f"{keyword} = None" for keyword in _ADDED_KEYWORDS.get(name, ())]
-    if given.kwarg:
-        parts.append(_typed(f"**{given.kwarg.arg}", given.kwarg.annotation, None))
-    result = (
-        "" if node.name == "__init__" else _typed("", node.returns, None).replace(":", " ->", 1)
-    )
-    line = f"{name}({', '.join(parts)}){result}"
-    if len(line) <= _WIDTH:
-        return line
-    return "\n".join([f"{name}(", *(f"    {part}," for part in parts), f"){result}"])
 
 
-def _typed(name: str, annotation: ast.expr | None, default: ast.expr | None) -> str:
-    if annotation:
-        is_quoted = isinstance(annotation, ast.Constant) and isinstance(annotation.value, str)
-        name += f": {annotation.value if is_quoted else ast.unparse(annotation)}"
-    return f"{name} = {ast.unparse(default)}" if default else name
+def _results(owner: griffe.Object, used: set[str]) -> Iterator[griffe.Class]:
+    """The package's classes that a call returns, or that a record or a list holds."""
+    parts = [*_fields(owner), *_members(owner, used)] if owner.is_class else [owner]
+    annotations = [part.returns if part.is_function else part.annotation for part in parts]
+    if owner.is_class:
+        annotations += [base for base in owner.bases if isinstance(base, griffe.ExprSubscript)]
+    for annotation in annotations:
+        for name in annotation.iterate(flat=True) if isinstance(annotation, griffe.Expr) else ():
+            if isinstance(name, griffe.ExprName) and name.canonical_path.startswith("st_subspace."):
+                found = owner.modules_collection[name.canonical_path]
+                if found.is_class and "__call__" not in found.members:  # or it is a function
+                    yield owner.modules_collection[found.canonical_path]
+
+
+def _entry(item: griffe.Object, used: set[str]) -> list[str]:
+    heading = f"### `{item.name}`"
+    if item.is_function:
+        return [heading, _code(_signature(item.name, item)), _prose(item)]
+    code, constructor = "", item.all_members.get("__init__")
+    if fields := _fields(item):
+        code = _call(
+            item.name, [one.name + (f"={one.value}" if one.value else "") for one in fields]
+        )
+    elif constructor:
+        code = _signature(item.name, constructor)
+    members = [_member(member) for member in _members(item, used)]
+    return [heading, code and _code(code), _prose(item), _prose(constructor), *members]
+
+
+def _result(item: griffe.Class, owner: griffe.Object, used: set[str]) -> str:
+    fields = ", ".join(f"`{field.name}: {field.annotation}`" for field in _fields(item))
+    head = f"**`{item.name}`**, from `{owner.name}`" + (f", has {fields}." if fields else ".")
+    members = [_member(member, bullet="- ") for member in _members(item, used)]
+    return "\n".join(filter(None, [textwrap.fill(head, _WIDTH), _prose(item), *members]))
+
+
+def _member(member: griffe.Function | griffe.Attribute, bullet: str = "") -> str:
+    """One paragraph, or an item of a list: the signature, and on a new line the docstring."""
+    name = f"{member.parent.name}.{member.name}"
+    code = _signature(name, member) if member.is_function else f"{name}: {member.annotation}"
+    code = code.replace("\n    ", "\n")  # within a line of text, the indent would show
+    text = f"**`{code}`**\\\n{_prose(member)}"
+    return bullet + textwrap.indent(text, " " * len(bullet)).lstrip()
+
+
+def _signature(name: str, function: griffe.Function) -> str:
+    kinds, pieces = griffe.ParameterKind, []
+    for parameter in function.parameters:
+        if parameter.name in ("self", "cls"):
+            continue
+        if parameter.kind is kinds.keyword_only and not any(p[0] == "*" for p in pieces):
+            pieces.append("*")
+        if stars := {kinds.var_positional: "*", kinds.var_keyword: "**"}.get(parameter.kind):
+            pieces.append(stars + parameter.name)
+        else:
+            pieces.append(parameter.name + (f"={parameter.default}" if parameter.default else ""))
+    says_nothing = str(function.returns) in ("None", "Any")
+    return _call(name, pieces, "" if says_nothing else f" -> {function.returns}")
+
+
+def _call(name: str, pieces: list[str], result: str = "") -> str:
+    """As many arguments to a line as fit."""
+    lines = [f"{name}("]
+    for piece in [*(f"{piece}, " for piece in pieces[:-1]), f"{''.join(pieces[-1:])}){result}"]:
+        if len(lines[-1] + piece) > _WIDTH:
+            lines[-1] = lines[-1].rstrip()
+            lines.append("    ")
+        lines[-1] += piece
+    return "\n".join(lines)
 
 
 def _code(text: str) -> str:
     return f"```pyi\n{text}\n```"
 
 
-def _prose(node: Definition | ast.Module) -> str:
+def _prose(item: griffe.Object | None) -> str:
     """The docstring as Markdown, in which the arguments under `Args:` are a list."""
-    text, _, arguments = (ast.get_docstring(node) or "").partition("Args:\n")
+    if not (item and item.docstring):
+        return ""
+    text, _, arguments = item.docstring.value.partition("Args:\n")
     arguments = re.sub(r"^    (\S[^:\n]*):", r"- `\1`:", arguments, flags=re.M)
     return text + re.sub(r"^ {8}", "  ", arguments, flags=re.M)
 
 
 if __name__ == "__main__":
-    PAGE.write_text(page(), "utf-8", newline="\n")
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--check", action="store_true")
+    if not parser.parse_args().check:
+        PAGE.write_text(page(), "utf-8", newline="\n")
+    elif PAGE.read_text("utf-8") != page():
+        sys.exit("docs/reference.md is out of date. Remake it: python -m eval.reference")
