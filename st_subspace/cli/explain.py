@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from st_subspace.cli import flags
-from st_subspace.cli.flags import refuse_file_names
 from st_subspace.cli.terminal import coloured, has_colour, marked
 from st_subspace.display import printable
 
@@ -36,7 +35,7 @@ def run(options: Namespace) -> None:
     first, *others = options.texts
     if not others or (len(others) > 1 and not any(" " in text for text in options.texts)):
         raise ValueError("Give two texts, or a query and its documents, each in quotes.")
-    refuse_file_names(options.texts, "Give the text itself, in quotes.")
+    flags.refuse_file_names(options.texts, "Give the text itself, in quotes.")
     model = flags.load_model(options)
     if options.select or options.top_k or len(others) > 1:
         explanation = model.explain(first, others, top_k=options.top_k or len(others))

@@ -9,6 +9,13 @@ from typing import TYPE_CHECKING, Any
 
 from st_subspace.encoding.options import FLAGS, Options
 
+if TYPE_CHECKING:
+    from st_subspace.augment.augmenter import ReflectionAugmenter
+    from st_subspace.files.tables import Row, Table
+    from st_subspace.model.johnson import SubspaceJohnson
+    from st_subspace.words.vectors import WordVectors
+
+DEFAULT_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 _HUB_NAME = re.compile(r"\w[\w.-]*(/[\w.-]+)?")
 _MODEL_FILES = (
     "config.json",
@@ -16,21 +23,13 @@ _MODEL_FILES = (
     "adapter_config.json",
     "config_sentence_transformers.json",
 )
-
-if TYPE_CHECKING:
-    from st_subspace.files.tables import Row, Table
-    from st_subspace.model.johnson import SubspaceJohnson
-    from st_subspace.words.vectors import WordVectors
-
-DEFAULT_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 _DEVICES = "cpu cuda mps xpu hpu npu xla mtia maia hip ipu mlu musa privateuseone".split()
 
-
-if TYPE_CHECKING:
-    from st_subspace.augment.augmenter import ReflectionAugmenter
-
-_PASSED_ON = """direction probability max_edits min_confidence names check language_guard
+_AUGMENTER_ARGUMENTS = """direction probability max_edits min_confidence names check language_guard
     seed""".split()
+
+
+# Checks that need no model, so that a mistake is reported at once
 
 
 def check_shared_flags(options: Namespace) -> None:
@@ -92,6 +91,9 @@ def _check_vectors(path: Path) -> None:
         )
 
 
+# Kinds of value
+
+
 def positive(text: str) -> int:
     if not text.isdecimal() or not int(text):
         raise ArgumentTypeError(f"{text!r} is not a whole number above 0")
@@ -110,6 +112,9 @@ def device(name: str) -> str:
     if not re.fullmatch(rf"({'|'.join(_DEVICES)})(:[0-9]+)?", name):
         raise ArgumentTypeError(f"{name!r} is not a device. Try cpu, cuda, cuda:1 or mps")
     return name
+
+
+# The model
 
 
 def usable_device(options: Namespace) -> str | None:
@@ -172,6 +177,9 @@ def load_model(options: Namespace) -> "SubspaceJohnson":
     return model
 
 
+# Word vectors
+
+
 def add_vector_arguments(
     parser: ArgumentParser, default: str = "the recommended English space"
 ) -> None:
@@ -214,6 +222,9 @@ def load_vectors(options: Namespace) -> "WordVectors":
     return WordVectors.from_model(options.model, words, language=options.language)
 
 
+# Tables
+
+
 def add_file_arguments(parser: ArgumentParser) -> None:
     group = add_layout_arguments(parser)
     group.add_argument("--encoding", help="of the file, if it is not UTF-8")
@@ -232,7 +243,12 @@ def add_layout_arguments(parser: ArgumentParser) -> Any:
     )
     add("--header-line", type=positive, metavar="N", help="the line where the table starts")
     add("--separator", type=separator, help="between cells, such as ';' or tab")
-    add("--quotes", action=BooleanOptionalAction, help="do quotation marks enclose cells?")
+    add(
+        "--quotes",
+        dest="quoted",
+        action=BooleanOptionalAction,
+        help="do quotation marks enclose cells?",
+    )
     add("--sheet", help="of an .xlsx file (the first)")
     return group
 
@@ -245,8 +261,8 @@ def open_table(path: Path, options: Namespace, expected: Collection[str]) -> "Ta
 
 def table_options(options: Namespace) -> dict[str, Any]:
     """The flags that say how a file is written, as arguments of `Table`."""
-    names = "encoding", "header_line", "separator", "sheet"
-    return {name: getattr(options, name) for name in names} | {"quoted": options.quotes}
+    names = "encoding", "header_line", "separator", "quoted", "sheet"
+    return {name: getattr(options, name) for name in names}
 
 
 def with_progress(table: "Table", size: int) -> "Iterator[list[Row]]":
@@ -256,6 +272,9 @@ def with_progress(table: "Table", size: int) -> "Iterator[list[Row]]":
         for rows in table.batches(size):
             yield rows
             progress.update(len(rows))
+
+
+# Attributes
 
 
 def add_attribute_arguments(parser: ArgumentParser) -> None:
@@ -275,8 +294,22 @@ def add_attribute_arguments(parser: ArgumentParser) -> None:
     add("--probability", type=float, default=1.0, help="that each different word changes (1)")
     add("--max-edits", type=positive, help="the most words that change in a text")
     add("--min-confidence", type=float, help="for the mirror's pairs (a fitted folder's own, or 0)")
-    add("--protect", action="append", default=[], metavar="WORD", help="a word or phrase to keep")
-    add("--protect-pattern", action="append", default=[], metavar="REGEX", help="its matches stay")
+    add(
+        "--protect",
+        dest="protected_words",
+        action="append",
+        default=[],
+        metavar="WORD",
+        help="a word or phrase to keep",
+    )
+    add(
+        "--protect-pattern",
+        dest="protected_patterns",
+        action="append",
+        default=[],
+        metavar="REGEX",
+        help="its matches stay",
+    )
     add(
         "--names",
         choices=["keep", "skip", "swap"],
@@ -301,21 +334,21 @@ def add_attribute_arguments(parser: ArgumentParser) -> None:
 def make_augmenter(options: Namespace) -> "ReflectionAugmenter":
     from st_subspace.augment.augmenter import ReflectionAugmenter
 
-    _check(options)
+    _check_attributes(options)
     return ReflectionAugmenter(
         options.attribute or "gender",
-        protected_words=options.protect,
-        protected_patterns=options.protect_pattern,
-        **{name: getattr(options, name) for name in _PASSED_ON},
+        protected_words=options.protected_words,
+        protected_patterns=options.protected_patterns,
+        **{name: getattr(options, name) for name in _AUGMENTER_ARGUMENTS},
     )
 
 
-def _check(options: Namespace) -> None:
+def _check_attributes(options: Namespace) -> None:
     """Opening a fitted folder imports torch, so the other arguments are checked before that."""
     from st_subspace.augment.augmenter import as_source, protections
     from st_subspace.augment.text.lookup import BUILTINS
 
-    protections((), options.protect_pattern)
+    protections((), options.protected_patterns)
     for name in options.attribute or ():
         if name.lower() in BUILTINS or Path(name).is_file():
             continue

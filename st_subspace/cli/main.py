@@ -20,8 +20,9 @@ from st_subspace.cli import audit, augment, evaluate, expand, explain, fit, inde
 from st_subspace.cli.flags import check_shared_flags
 from st_subspace.cli.terminal import with_flags
 from st_subspace.display import printable
-from st_subspace.files.lines import is_gzipped, suffix_of
+from st_subspace.files.lines import UnknownFormatError, is_gzipped, suffix_of
 
+# The `dest` of each flag that may name something to read.
 _INPUTS = "file lines pairs invariant vocabulary vectors index data model attribute check".split()
 _RESULTS = (b'[\n {\n  "task"', b"| task |")  # how the files that `eval` writes begin
 
@@ -41,7 +42,86 @@ _EXAMPLES = """examples:
   st-subspace score "A man plays guitar." "Someone is making music.\""""
 
 
-def refuse_overwriting(options: Namespace) -> None:
+def main(arguments: Sequence[str] | None = None) -> int:
+    options = _parser().parse_args(arguments)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace", newline="")
+    # transformers would report each unused task head, which is expected of an encoder.
+    os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
+    if not sys.stderr.isatty():
+        os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
+    # Unwind on a polite kill too, so that no partial output is left behind.
+    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        _refuse_overwriting(options)
+        check_shared_flags(options)
+        with warnings.catch_warnings(), _input_file(options):
+            warnings.showwarning = lambda message, *_, **__: _say(f"warning: {message}", options)
+            code = _COMMANDS[options.command].run(options)
+        sys.stdout.flush()
+    except KeyboardInterrupt:
+        _say("interrupted", options)
+        return 130
+    except BrokenPipeError:  # the reader, such as `head`, has seen enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except Exception as error:
+        if options.traceback:
+            print(_harmless(traceback.format_exc(), "\n"), end="", file=sys.stderr)
+            return 1
+        _say(f"error: {_described(error, options)}", options)
+        return 1
+    finally:
+        signal.signal(signal.SIGTERM, previous)
+    return code or 0
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        super().error(printable(message))  # it may quote file names that a shell filled in
+
+
+def _parser() -> argparse.ArgumentParser:
+    formatter = argparse.RawDescriptionHelpFormatter  # keeps the lines of the examples
+    parser = _Parser(
+        prog="st-subspace",
+        description="Subspace operations for text embeddings.",
+        epilog=_EXAMPLES,
+        formatter_class=formatter,
+    )
+    parser.add_argument("--version", action="version", version=__version__)
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, module in _COMMANDS.items():
+        command = commands.add_parser(
+            name, help=module.__doc__, description=module.__doc__, formatter_class=formatter
+        )
+        module.add_arguments(command)
+        command.set_defaults(parser=command)
+        command.add_argument("--traceback", action="store_true", help="show where an error arose")
+    return parser
+
+
+def _described(error: Exception, options: Namespace) -> str:
+    if isinstance(error, UnknownFormatError) and "format" in options:
+        return f"{error} --format names the format of an input with any other name."
+    if isinstance(error, ValueError | OSError | ImportError):
+        return str(error)
+    return f"{error!r}. --traceback shows where."
+
+
+def _say(message: str, options: Namespace) -> None:
+    message = with_flags(message, options.parser)
+    for temporary, name in getattr(options, "shown_names", {}).items():
+        message = message.replace(temporary, name)
+    # Further lines are indented, so that no file's name can pose as a message.
+    print("st-subspace:", _harmless(message, "\n  "), file=sys.stderr)
+
+
+def _harmless(text: str, line_break: str) -> str:
+    return line_break.join(map(printable, text.split("\n")))
+
+
+def _refuse_overwriting(options: Namespace) -> None:
     """An output may replace an input only as a new version of it, whatever the path's spelling."""
     if not getattr(options, "output", None):
         return
@@ -84,7 +164,7 @@ def _is_saved_part(output: Path) -> bool:
 
 
 @contextmanager
-def input_file(options: Namespace) -> Iterator[None]:
+def _input_file(options: Namespace) -> Iterator[None]:
     """Copy standard input, or a file of a stated `--format`, to a file whose name tells its format.
 
     Commands read a file more than once, to check it before a long job starts.
@@ -109,76 +189,3 @@ def input_file(options: Namespace) -> Iterator[None]:
         options.original_file = source
         setattr(options, name, copy)
         yield
-
-
-def main(arguments: Sequence[str] | None = None) -> int:
-    options = _parser().parse_args(arguments)
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace", newline="")
-    # transformers would report each unused task head, which is expected of an encoder.
-    os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
-    if not sys.stderr.isatty():
-        os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
-    # Unwind on a polite kill too, so that no partial output is left behind.
-    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
-        refuse_overwriting(options)
-        check_shared_flags(options)
-        with warnings.catch_warnings(), input_file(options):
-            warnings.showwarning = lambda message, *_, **__: _say(f"warning: {message}", options)
-            code = _COMMANDS[options.command].run(options)
-        sys.stdout.flush()
-    except KeyboardInterrupt:
-        _say("interrupted", options)
-        return 130
-    except BrokenPipeError:  # the reader, such as `head`, has seen enough
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 141
-    except Exception as error:
-        if options.traceback:
-            print(_harmless(traceback.format_exc(), "\n"), end="", file=sys.stderr)
-            return 1
-        expected = isinstance(error, ValueError | OSError | ImportError)
-        message = str(error) if expected else f"{error!r}. --traceback shows where."
-        _say(f"error: {message}", options)
-        return 1
-    finally:
-        signal.signal(signal.SIGTERM, previous)
-    return code or 0
-
-
-class _Parser(argparse.ArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        super().error(printable(message))  # it may quote file names that a shell filled in
-
-
-def _parser() -> argparse.ArgumentParser:
-    formatter = argparse.RawDescriptionHelpFormatter  # keeps the lines of the examples
-    parser = _Parser(
-        prog="st-subspace",
-        description="Subspace operations for text embeddings.",
-        epilog=_EXAMPLES,
-        formatter_class=formatter,
-    )
-    parser.add_argument("--version", action="version", version=__version__)
-    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    for name, module in _COMMANDS.items():
-        command = commands.add_parser(
-            name, help=module.__doc__, description=module.__doc__, formatter_class=formatter
-        )
-        module.add_arguments(command)
-        command.set_defaults(parser=command)
-        command.add_argument("--traceback", action="store_true", help="show where an error arose")
-    return parser
-
-
-def _say(message: str, options: Namespace) -> None:
-    message = with_flags(message, options.parser)
-    for temporary, name in getattr(options, "shown_names", {}).items():
-        message = message.replace(temporary, name)
-    # Further lines are indented, so that no file's name can pose as a message.
-    print("st-subspace:", _harmless(message, "\n  "), file=sys.stderr)
-
-
-def _harmless(text: str, line_break: str) -> str:
-    return line_break.join(map(printable, text.split("\n")))

@@ -10,12 +10,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
-import simplejson
 
 from st_subspace.files.lines import MAX_ROW_CHARACTERS
 
 _WITHOUT_VIEWS = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
-
 _TOO_LONG = f"longer than the limit of {MAX_ROW_CHARACTERS:,} characters or items. Split it up."
 
 
@@ -53,7 +51,7 @@ def parse_json(values: list[Any], kind: pa.DataType) -> list[Any]:
 
     def parse(text: str) -> Any:
         try:
-            return simplejson.loads(text, parse_float=Decimal, allow_nan=True)
+            return json.loads(text, parse_float=Decimal)
         except (ValueError, RecursionError) as error:
             raise ValueError(
                 f"A JSON column holds {text!r:.60}, which is not JSON ({error}). Mend the cell, or "

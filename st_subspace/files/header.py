@@ -8,10 +8,12 @@ from statistics import mode
 from typing import NamedTuple
 
 _MAX_NOTES, _MAX_TITLE = 5, 1000
-REMEDY = "Pass --header-line N if the header is on line N, or --no-header if there is none."
+REMEDY = "Pass `header_line=N` if the header is on line N, or `header=False` if there is none."
 
 
-class Record(NamedTuple):
+class RawRow(NamedTuple):
+    """A row before the header is known, so its cells have no names."""
+
     line: int  # that it starts on
     cells: list[str]
 
@@ -53,7 +55,7 @@ def is_sentence(cell: str) -> bool:
     return len(cell.split(maxsplit=3)) > 3 or cell.rstrip().endswith(tuple(".?!。？！"))
 
 
-def header_index(rows: Sequence[Record], names: Collection[str]) -> int:
+def header_index(rows: Sequence[RawRow], names: Collection[str]) -> int:
     """The place of the header among the first `rows` that are not empty."""
     named = next((index for index, row in enumerate(rows) if row.count_names(names)), None)
     if named is not None and _are_notes(rows[:named], rows[named], names):
@@ -62,7 +64,7 @@ def header_index(rows: Sequence[Record], names: Collection[str]) -> int:
     return next(index for index, row in enumerate(rows) if row.filled > 1 or row.reach >= width)
 
 
-def _are_notes(above: Sequence[Record], row: Record, names: Collection[str]) -> bool:
+def _are_notes(above: Sequence[RawRow], row: RawRow, names: Collection[str]) -> bool:
     """Whether `row` is the header, and not data that happens to hold a word such as `text`."""
     if not above:
         return True
@@ -75,7 +77,7 @@ def _are_notes(above: Sequence[Record], row: Record, names: Collection[str]) -> 
     return is_set_off and (is_certain or all(note.filled == 1 for note in above))
 
 
-def _may_head(above: Sequence[Record], row: Record) -> bool:
+def _may_head(above: Sequence[RawRow], row: RawRow) -> bool:
     """Whether the rows `above` may start a table in which `row` is data."""
     first = above[0]
     if row.reach == 1:
@@ -83,7 +85,7 @@ def _may_head(above: Sequence[Record], row: Record) -> bool:
     return first.reach >= row.reach or (first.filled > 1 and len(first.cells) >= len(row.cells))
 
 
-def find_header(rows: Sequence[Record], names: Collection[str], path: Path) -> Record:
+def find_header(rows: Sequence[RawRow], names: Collection[str], path: Path) -> RawRow:
     """Refuses where the rule may be wrong, and reports the lines that it skips."""
     index = header_index(rows, names)
     header, named = rows[index], rows[index].count_names(names)

@@ -4,7 +4,7 @@ import gzip
 import io
 import tempfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -15,6 +15,10 @@ MAX_COLUMNS = 20_000
 MAX_UNPACKED_BYTES = 1_000_000_000  # of a file that cannot be streamed
 _MAX_PACKING = 20  # larger files may still unpack to this many times their size
 BOM = "\ufeff"
+
+
+class UnknownFormatError(ValueError):
+    """A file's name does not tell its format."""
 
 
 def is_gzipped(path: Path) -> bool:
@@ -81,7 +85,26 @@ def read_lines(path: Path, encoding: str | None = None) -> Iterator[str]:
     except UnicodeError as error:
         raise ValueError(
             f"{path} is not {encoding or 'UTF-8'} text ({error}). Save it as UTF-8, or name its "
-            "encoding, such as --encoding cp1252 or --encoding utf-16."
+            "encoding, such as `encoding='cp1252'` or `encoding='utf-16'`."
         ) from None
     except LookupError:
         raise ValueError(f"{encoding!r} is not an encoding. Try cp1252 or utf-16.") from None
+
+
+def count_lines(paths: Sequence[Path], encoding: str | None) -> int:
+    """Blank lines count, since skipping one would pair every later line with the wrong text."""
+    first, *others = [sum(1 for _ in read_lines(path, encoding)) for path in paths]
+    for path, count in zip(paths[1:], others, strict=True):
+        if count != first:
+            raise ValueError(
+                f"{paths[0]} has {first:,} line{'s' * (first != 1)}, and {path} has {count:,}. "
+                "Give each file one line for each text. Blank lines count, also at the end."
+            )
+    if not first:
+        raise ValueError(f"{paths[0]} is empty. Give files with a text on each line.")
+    return first
+
+
+def read_together(paths: Sequence[Path], encoding: str | None) -> Iterator[list[str]]:
+    for lines in zip(*(read_lines(path, encoding) for path in paths), strict=True):
+        yield [line.rstrip("\r\n") for line in lines]

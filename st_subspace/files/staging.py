@@ -4,7 +4,6 @@ import json
 import os
 import secrets
 import shutil
-import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -15,7 +14,6 @@ PathLike = str | os.PathLike[str]
 _SCRATCH = ".partial-"
 _INCOMING = ".incoming"
 _OBSOLETE = ".obsolete"
-_DAY = 24 * 60 * 60
 
 
 @contextmanager
@@ -29,8 +27,8 @@ def staged(target: PathLike, *, folder: bool = False) -> Iterator[Path]:
         kind = "folder" if folder else "file"
         raise ValueError(f"{target} exists and is not a {kind}. Choose another path.")
     target.parent.mkdir(parents=True, exist_ok=True)
-    _sweep(target.parent, target)
-    _sweep(target, target)
+    _sweep(target.parent)
+    _sweep(target)
     # Inside an existing folder, since that may be a mount point or have a read-only parent.
     with _scratch(target if target.is_dir() else target.parent) as scratch:
         draft = scratch / target.name
@@ -129,14 +127,10 @@ def _scratch(parent: Path) -> Iterator[Path]:
             shutil.rmtree(path, ignore_errors=True)
 
 
-def _sweep(folder: Path, target: Path) -> None:
+def _sweep(folder: Path) -> None:
     """Remove what killed writers left. A writer that is alive holds its lock."""
-    pattern = _SCRATCH + "[a-z0-9_]" * 8
+    pattern = _SCRATCH + "[0-9a-f]" * 8
     locked = {path.with_suffix("") for path in folder.glob(f"{pattern}.lock")}
     for path in locked.union(folder.glob(pattern)):
-        with suppress(OSError):
-            # Earlier releases take no lock, so one of them may still be writing another target.
-            is_ours = path in locked or folder == target or (path / target.name).exists()
-            if is_ours or time.time() - path.stat().st_mtime > _DAY:
-                with _lock(path, blocking=False):
-                    shutil.rmtree(path)
+        with suppress(OSError), _lock(path, blocking=False):
+            shutil.rmtree(path)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
+from st_subspace.files.header import fold
 from st_subspace.files.staging import PathLike
 from st_subspace.files.tables import Row, Table, plain
 from st_subspace.files.writing import FORMULA_START, write_rows
@@ -33,8 +34,8 @@ class Proposal(NamedTuple):
 
 
 class Verdicts(NamedTuple):
-    kept: list[tuple[str, str]]
-    rejected: list[tuple[str, str]]
+    kept: list[Pair]
+    rejected: list[Pair]
 
 
 def write_proposals(proposals: Iterable[Proposal], path: PathLike) -> None:
@@ -87,11 +88,6 @@ def read_pairs(
     path: Path, columns: Sequence[str] | None = None, header: bool | None = None, **reading: Any
 ) -> PairFile:
     """`reading` has more arguments for `Table`."""
-    from st_subspace.files.header import fold
-
-    pass
-    from st_subspace.files.tables import Table
-
     table, guess = Table(path, columns or (), header=header is not False, **reading), None
     if (first := table.first_row) and header is None and not reading.get("header_line"):
         titles = {fold(title).rstrip("0123456789") for title in first.cells}

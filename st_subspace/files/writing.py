@@ -1,4 +1,7 @@
-"""Write rows in the format that the output's name asks for. Untouched cells stay as they came."""
+"""Write rows in the format that the output's name asks for. Untouched cells stay as they came.
+
+`output_format` says which formats can be written. `_write_text` and `_write_parquet` write them.
+"""
 
 import csv
 import gzip
@@ -16,12 +19,15 @@ import pyarrow.parquet as pq
 import simplejson
 
 from st_subspace.files.arrow import parse_json
-from st_subspace.files.delimited import Layout
+from st_subspace.files.csv_layout import Layout
+from st_subspace.files.formats import format_of
 from st_subspace.files.header import is_number
+from st_subspace.files.lines import is_gzipped
 from st_subspace.files.staging import staged
-from st_subspace.files.tables import Table, format_of, plain
+from st_subspace.files.tables import Table, plain
 
 Batches = Iterable[list[dict[str, Any]]]
+_WRITTEN = ("csv", "tsv", "jsonl", "parquet")
 FORMULA_START = re.compile(r"[\s\0]*[-=+@\uff0d\uff1d\uff0b\uff20]")  # also in full width
 
 
@@ -40,9 +46,11 @@ def output_format(source: Table | None, target: Path | None) -> str:
     """The format that `target` is named for. Standard output gets the source's, if it is text."""
     if target is None:
         kind = source.format if source else "jsonl"
-        return {"xlsx": "csv", "parquet": "jsonl"}.get(kind, kind)
+        if kind == "parquet":
+            return "jsonl"
+        return kind if kind in _WRITTEN else "csv"
     kind = format_of(target)
-    if kind == "xlsx" or (kind == "parquet" and _is_gzip(target)):
+    if kind not in _WRITTEN or (kind == "parquet" and is_gzipped(target)):
         raise ValueError(f"{target} cannot be written. End it in .csv, .tsv, .jsonl or .parquet.")
     return kind
 
@@ -106,16 +114,12 @@ def text_output(target: Path | None) -> Iterator[TextIO]:
     if target is None:
         yield sys.stdout
         return
-    opener: Any = gzip.open if _is_gzip(target) else open
+    opener: Any = gzip.open if is_gzipped(target) else open
     with (
         staged(target) as draft,
         opener(draft, "wt", encoding="utf-8", errors="backslashreplace", newline="") as file,
     ):
         yield file
-
-
-def _is_gzip(target: Path) -> bool:
-    return target.suffix.lower() == ".gz"
 
 
 def _write_text(
@@ -194,6 +198,7 @@ def _json(value: Any) -> str:
             return _decoded(cell)
         return plain(cell) if isinstance(cell, pa.Scalar) else str(cell)
 
+    # The standard library cannot write a Decimal as a number, with the digits that it came with.
     return simplejson.dumps(
         value, ensure_ascii=False, allow_nan=True, default=convert, encoding=None
     )

@@ -134,14 +134,14 @@ def test_a_kill_at_any_step_leaves_the_old_reflector_or_the_new(toy, tmp_path):
 
 
 def test_leftovers_go_but_not_those_of_a_live_writer(tmp_path):
-    for name in (".partial-stale_01/other", ".partial-recent_1/other", ".partial-recent_2/a"):
+    for name in (".partial-0123abcd/other", ".partial-4567abcd/a", ".partial-my_notes/a"):
         (tmp_path / name).mkdir(parents=True)
-    os.utime(tmp_path / ".partial-stale_01", (0, 0))
+    (tmp_path / ".partial-0123abcd.lock").touch()
     with staged(tmp_path / "a") as first:
         first.write_text("a")
         with staged(tmp_path / "b") as second:
             second.write_text("b")
-    assert sorted(path.name for path in tmp_path.iterdir()) == [".partial-recent_1", "a", "b"]
+    assert sorted(path.name for path in tmp_path.iterdir()) == [".partial-my_notes", "a", "b"]
 
 
 def test_a_save_replaces_its_own_files_and_not_the_users(tmp_path):

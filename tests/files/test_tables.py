@@ -13,8 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from st_subspace.files.lines import MAX_ROW_CHARACTERS
-from st_subspace.files.numbers import read_numbers
-from st_subspace.files.tables import Row, Table
+from st_subspace.files.tables import Row, Table, read_numbers
 from st_subspace.files.writing import write_table
 from st_subspace.texts import as_texts
 
@@ -83,12 +82,12 @@ def test_saved_forms_read_alike(tmp_path, content):
         ("a.csv", b"", "is empty"),
         ("a.csv", b"sentence1,sentence2\na,b,c\n", "Line 2 .* 3 cells"),
         ("a.csv", b'sentence1,sentence2\na,b\n"open,b\nc,d\n', "line 3 has a quotation mark"),
-        ("a.csv", b"x,y,z\na,b,c\n", "--columns"),
-        ("a.csv", b"It rained.,It was wet.\na,b\n", "--no-header"),
+        ("a.csv", b"x,y,z\na,b,c\n", "`columns=`"),
+        ("a.csv", b"It rained.,It was wet.\na,b\n", "`header=False`"),
         ("a.csv", b"sentence1,sentence1,sentence2\na,b,c\n", "2 columns named"),
         ("a.csv", b"sentence1,sentence2,score\na,b,high\n", "Line 2 .* Write a number"),
-        ("a.csv", "sentence1,sentence2\né,b\n".encode("cp1252"), "--encoding"),
-        ("a.csv", "sentence1,sentence2\n".encode("utf-16-le"), "--encoding"),
+        ("a.csv", "sentence1,sentence2\né,b\n".encode("cp1252"), "`encoding="),
+        ("a.csv", "sentence1,sentence2\n".encode("utf-16-le"), "`encoding="),
         pytest.param("a.csv", b"x" * (MAX_ROW_CHARACTERS + 1), "limit", id="long"),
         ("a.jsonl", b'{"sentence1": "a"}\n{"sentence1"\n', "Line 2 .* not JSON"),
         ("a.jsonl", b'{"sentence1": null, "sentence2": "b"}', "Line 1 .* no value"),
@@ -101,8 +100,8 @@ def test_saved_forms_read_alike(tmp_path, content):
         pytest.param(
             "a.csv.gz", gzip.compress(b"x" * 2 * MAX_ROW_CHARACTERS, mtime=0), "limit", id="bomb"
         ),
-        ("a.csv", b"He won.,\nShe lost.,5\nHe left.,6\n", "line 1 .* line 2 .* --no-header"),
-        ("a.csv", b"he won,she lost\nsentence1,sentence2\na,b\n", "line 2 .* --header-line"),
+        ("a.csv", b"He won.,\nShe lost.,5\nHe left.,6\n", "line 1 .* line 2 .* `header=False`"),
+        ("a.csv", b"he won,she lost\nsentence1,sentence2\na,b\n", "line 2 .* `header_line="),
         ("a.jsonl", rb'{"sentence1": "He won \ud83d", "sentence2": "b"}', "Line 1 .* surrogate"),
     ],
 )
@@ -203,7 +202,7 @@ def test_no_line_of_data_is_skipped(tmp_path, content, options, expected):
 )
 def test_a_cell_with_a_columns_name_does_not_hide_the_rows_above(tmp_path, content):
     (tmp_path / "a.csv").write_text(content, newline="")
-    with pytest.raises(ValueError, match=r"may be line 1 .* --header-line"):
+    with pytest.raises(ValueError, match=r"may be line 1 .* `header_line="):
         cells_of(tmp_path / "a.csv")
 
 
@@ -215,8 +214,8 @@ def test_commas_do_not_split_a_tsv_file_of_one_column(tmp_path):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ("他赢了\n她输了\n", "line 1 .'他赢了'. .* --no-header"),
-        ("1,he won\n2,she lost\n", "line 1 .* --no-header"),
+        ("他赢了\n她输了\n", "line 1 .'他赢了'. .* `header=False`"),
+        ("1,he won\n2,she lost\n", "line 1 .* `header=False`"),
         ("My texts\n\ntext\nhe won\n", "line 3 .* skipped"),
     ],
 )
@@ -245,7 +244,7 @@ def test_excel_cells_are_text(tmp_path):
     values = [7, 7.0, 0.1 + 0.2, "007", True, "#N/A", date(2024, 3, 1), datetime(2024, 3, 1, 9, 30)]
     rows = [["id", "text"], [], *([n, value] for n, value in enumerate(values)), [8, None, "note"]]
     path = save_workbook(tmp_path / "a.xlsx", First=rows, Second=[["text"], ["b"]])
-    with pytest.warns(UserWarning, match="'First', 'Second'.* --sheet"):
+    with pytest.warns(UserWarning, match="'First', 'Second'.* `sheet=`"):
         found = cells_of(path)
     texts = "text|7|7|0.3|007|TRUE|#N/A|2024-03-01|2024-03-01 09:30:00|"
     assert ("|".join(row[1] for row in found), found[-1]) == (texts, ["8", "", "note"])

@@ -8,7 +8,7 @@ from typing import Literal
 
 from st_subspace.benchmark.data.sentences import Rankings
 from st_subspace.files.cache import digest
-from st_subspace.files.delimited import Layout
+from st_subspace.files.csv_layout import Layout
 from st_subspace.files.header import fold, listed
 from st_subspace.files.lines import read_lines
 from st_subspace.files.tables import Row, Table, plain
@@ -92,7 +92,7 @@ def _held_queries(queries: dict[str, str], corpus: dict[str, str]) -> set[str]:
 
 def _judgements(path: Path, encoding: str | None, quoted: bool) -> dict[str, dict[str, int]]:
     judged: dict[str, dict[str, int]] = {}
-    for number, row in Layout("\t", quoted).records(read_lines(path, encoding), 1):
+    for number, row in Layout("\t", quoted).rows(read_lines(path, encoding), 1):
         cells = [cell.strip() for cell in row]
         if len(cells) >= 3 and not any(cells[3:]) and _GRADE.fullmatch(cells[2]):
             judged.setdefault(cells[0], {})[cells[1]] = int(float(cells[2]))

@@ -8,8 +8,7 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from st_subspace.files.header import fold, is_number
-from st_subspace.files.numbers import read_numbers
-from st_subspace.files.tables import Table
+from st_subspace.files.tables import Table, read_numbers
 
 PAIR_COLUMNS = ("sentence1", "sentence2")
 _SCORE_COLUMNS = ("score", "label", "similarity", "gold")

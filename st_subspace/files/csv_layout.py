@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 
-from st_subspace.files.header import Record, header_index
+from st_subspace.files.header import RawRow, header_index
 from st_subspace.files.lines import MAX_COLUMNS, MAX_ROW_CHARACTERS, read_lines, suffix_of
 from st_subspace.texts import in_batches
 
@@ -23,7 +23,7 @@ class Layout:
     quoted: bool = True  # if not, a quotation mark is text like any other
     spaced: bool = False  # typed with a space after each separator
 
-    def records(self, lines: Iterable[str], start: int, strict: bool = True) -> Iterator[Record]:
+    def rows(self, lines: Iterable[str], start: int, strict: bool = True) -> Iterator[RawRow]:
         """The rows from line `start` on. A line with nothing on it is no row."""
         csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_CHARACTERS))
         line, length = start, 0
@@ -49,19 +49,19 @@ class Layout:
         try:
             for cells in reader:
                 if cells:
-                    yield Record(line, cells)
+                    yield RawRow(line, cells)
                 line, length = start + reader.line_num, 0
         except csv.Error as error:
             raise ValueError(
                 f"The row on line {line} has a quotation mark that is not closed where its cell "
                 f'ends ({error}). Put the cell in quotes, and write a quote inside it as "", or '
-                "pass --no-quotes if the file never quotes."
+                "pass `quoted=False` if the file never quotes."
             ) from None
 
 
 def sample_rows(
     path: Path, encoding: str | None, start: int, names: Collection[str], separator: str | None
-) -> tuple[str, list[Record]]:
+) -> tuple[str, list[RawRow]]:
     """The separator that shows the column `names` or gives the most even rows, and those rows."""
     lines = islice(read_lines(path, encoding), start - 1, None)
     sample = next(in_batches(lines, SAMPLE_ROWS, MAX_ROW_CHARACTERS, len), [])
@@ -70,8 +70,8 @@ def sample_rows(
     usual = "," if suffix_of(path) == ".csv" else "\t"
     splits = {
         mark: [
-            Record(line + start - 1, cells[:MAX_COLUMNS])
-            for line, cells in Layout(mark).records(sample, 1, strict=False)
+            RawRow(line + start - 1, cells[:MAX_COLUMNS])
+            for line, cells in Layout(mark).rows(sample, 1, strict=False)
         ]
         for mark in dict.fromkeys(separator or usual + _SEPARATORS)
     }
@@ -94,7 +94,7 @@ def find_layout(
     path: Path,
     encoding: str | None,
     separator: str,
-    first: Record,
+    first: RawRow,
     header: bool,
     quoted: bool | None,
 ) -> Layout:
@@ -112,8 +112,8 @@ def _shows_quoting(
     """Most TSV files never quote. A writer that does leaves signs, and its quotes all parse."""
 
     def rows(quoted: bool) -> Iterator[list[str]]:
-        records = replace(layout, quoted=quoted).records(read_lines(path, encoding), start)
-        return (record.cells for record in records)
+        found = replace(layout, quoted=quoted).rows(read_lines(path, encoding), start)
+        return (row.cells for row in found)
 
     if not any('"' in line for line in read_lines(path, encoding)):
         return False
