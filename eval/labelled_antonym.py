@@ -27,8 +27,9 @@ def drawn(data, count=250, seed=0):
 
 
 def word_edits(sentences, check):
-    rows = ReflectionAugmenter("antonym", check=check).rewrite_rows([[s[2]] for s in sentences])
-    return [[edit for edit in row[0][0].edits if edit.source != "grammar"] for row in rows]
+    augmenter = ReflectionAugmenter("antonym", check=check)
+    rewrites = (augmenter.rewrite(text) for _, _, text in sentences)
+    return [[edit for edit in one.edits if edit.source != "grammar"] for one in rewrites]
 
 
 def share(part, whole):

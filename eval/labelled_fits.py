@@ -60,14 +60,12 @@ def drawn(data, split, count=2000):
 
 def own_edits(reflector, sentences, **options):
     """By (row, side, start, new word), the edits that no given pair lists."""
-    rows = ReflectionAugmenter(reflector, **options).rewrite_rows(
-        [[text] for *_, text in sentences]
-    )
+    augmenter = ReflectionAugmenter(reflector, **options)
     return {
         (row, side, edit.start, edit.new): f"{text[: edit.start][-45:]}[{edit.old} > {edit.new}]"
         + text[edit.end :][:30]
-        for (row, side, text), found in zip(sentences, rows, strict=True)
-        for edit in found[0][0].edits
+        for row, side, text in sentences
+        for edit in augmenter.rewrite(text).edits
         if edit.source == "mirror"
     }
 

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 
 from st_subspace.augment.augmenter import ReflectionAugmenter, row_rewriter
-from st_subspace.augment.rows.arrow import rewrite_table
 from st_subspace.extras import require
 from st_subspace.files.staging import PathLike
 from st_subspace.texts import check_columns
@@ -71,7 +70,7 @@ class Augment:
 
     def __call__(self, batch: pa.Table) -> pa.Table:
         """Rewrite a batch of rows."""
-        return rewrite_table(self._rewriter, batch)
+        return self._rewriter.rewrite_table(batch)
 
 
 def score_dataset(

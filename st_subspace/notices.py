@@ -28,7 +28,7 @@ class SaturationWarning(CountedWarning):
         return (
             f"A text of over {self.args[1] // 2} tokens spans most of the {self.args[1]} "
             "dimensions, so the score saturates: unrelated texts score high. Use rank or select "
-            "for passages, or set softness=0.003."
+            "for passages, or set `softness=0.003`."
         )
 
 
@@ -43,7 +43,7 @@ class OtherLanguageWarning(CountedWarning):
         rows = "1 row is" if self.args[0] == 1 else f"{self.args[0]:,} rows are"
         return (
             f"{rows} not in English, and the built-in attributes left that text as it was. To "
-            "rewrite it all the same, pass language_guard=False or --no-language-guard."
+            "rewrite it all the same, pass `language_guard=False`."
         )
 
 

@@ -1,4 +1,4 @@
-"""Flip an attribute throughout texts and datasets."""
+"""Flip an attribute throughout texts, datasets and files."""
 
 import copy
 import os
@@ -22,17 +22,17 @@ from st_subspace.augment.text.lookup import (
     builtin_digest,
     listed_table,
 )
-from st_subspace.augment.text.versions import distinct, row_versions
+from st_subspace.augment.text.versions import TextRewriter
 from st_subspace.files.word_pairs import GivenPairs
-from st_subspace.notices import FirstBatch, OtherLanguageWarning, notify
-from st_subspace.texts import as_texts, in_batches
+from st_subspace.notices import FirstBatch
+from st_subspace.texts import as_texts
 
 if TYPE_CHECKING:
+    from st_subspace.augment.rows.files import FileSummary
     from st_subspace.augment.rows.rewriter import RowRewriter, Tags
     from st_subspace.reflection.reflector import Reflector
 
-_ALGORITHM = 4  # raise it when the same options would give other rows, since datasets caches them
-_ROWS_AT_ONCE, _CHARACTERS_AT_ONCE = 128, 200_000
+_ALGORITHM = 5  # raise it when the same options would give other rows, since datasets caches them
 
 
 class ReflectionAugmenter:
@@ -50,7 +50,7 @@ class ReflectionAugmenter:
         protected_words: Words and phrases that stay, in any letter case.
         protected_patterns: Regular expressions whose matches stay.
         names: For gender: "keep" first names, which is the default; "swap" them too; or "skip" a
-            row whose name would clash with its new words. `swap_names=True` means "swap".
+            row whose name would clash with its new words.
         grammar: The English rules to use: a built-in's name, or "plain". The default is inferred.
         check: A masked language model's name, or True for DistilBERT. It settles what the rules
             are unsure of, and is much slower.
@@ -76,7 +76,6 @@ class ReflectionAugmenter:
         protected_words: Iterable[str] = (),
         protected_patterns: Iterable[str | re.Pattern[str]] = (),
         names: str | None = None,
-        swap_names: bool = False,
         grammar: str | None = None,
         check: bool | str | MaskedCheck | None = None,
         language_guard: bool = True,
@@ -94,12 +93,10 @@ class ReflectionAugmenter:
             0 <= probability <= 1 and 0 <= (min_confidence or 0) <= 1 and (max_edits or 0) >= 0
         ):
             raise ValueError(
-                "probability and min_confidence run from 0 to 1, and max_edits from 0."
+                "`probability=` and `min_confidence=` run from 0 to 1, and `max_edits=` from 0."
             )
-        if names not in (None, *english.NAME_MODES) or (swap_names and names not in (None, "swap")):
-            raise ValueError(
-                f"names must be 'keep', 'skip' or 'swap', not {names!r}; swap_names means 'swap'."
-            )
+        if names not in (None, *english.NAME_MODES):
+            raise ValueError(f"names must be 'keep', 'skip' or 'swap', not {names!r}.")
         if isinstance(attribute, list | tuple) and not attribute:
             raise ValueError(f"Give at least one attribute, such as {BUILTINS[0]!r}.")
         if grammar not in (None, *english.GRAMMARS):
@@ -114,7 +111,7 @@ class ReflectionAugmenter:
         check = DEFAULT_MODEL if check is True else check or None
         checker = MaskedCheck(os.fspath(check)) if isinstance(check, str | os.PathLike) else check
         protected = protections(protected_words, protected_patterns)
-        names = names or ("swap" if swap_names else "keep")
+        names = names or "keep"
         self._attributes = [
             Attribute(
                 source,
@@ -122,7 +119,7 @@ class ReflectionAugmenter:
                 direction,
                 probability,
                 max_edits,
-                least_confidence(source, min_confidence),
+                _least_confidence(source, min_confidence),
                 protected,
                 checker,
                 language_guard,
@@ -132,7 +129,7 @@ class ReflectionAugmenter:
         self._first_batch = FirstBatch()
         self.columns, self.seed = as_texts(columns, "columns"), seed
         self.tags, self._reach = _tags(tags), _reach(Reach(), roles, lists)
-        self._version = _ALGORITHM, builtin_digest()
+        self._revision = f"{_ALGORITHM} {builtin_digest()}"
 
     @classmethod
     def from_pairs(cls, pairs: GivenPairs | os.PathLike[str], **options: Any) -> Self:
@@ -166,44 +163,20 @@ class ReflectionAugmenter:
         """The rewritten text, or a list for a list."""
         if isinstance(texts, str):
             return self.rewrite(texts).text
-        rows = [[text] for text in as_texts(texts, whole=False)]
-        return [version[0].text for (version,) in self.rewrite_rows(rows)]
+        rewrites = text_rewriter(self).rewrites(as_texts(texts, whole=False))
+        return [rewrite.text for rewrite in rewrites]
 
     def rewrite(self, text: str) -> Rewrite:
         """The new `text` and its `edits`."""
         if not isinstance(text, str):
             raise TypeError(f"rewrite takes one string, not {type(text).__name__}.")
-        return self.rewrite_rows([[text]])[0][0][0]
+        (rewrite,) = text_rewriter(self).rewrites([text])
+        return rewrite
 
     def variants(self, text: str, count: int) -> list[str]:
         """Up to `count` different rewrites, each with some of the possible edits."""
-        versions = self.rewrite_rows([as_texts(text, whole=False)], count)[0]
-        return [version[0].text for version in versions if version[0].edits]
-
-    def rewrite_rows(
-        self, rows: Sequence[Sequence[str]], variants: int = 1
-    ) -> list[list[list[Rewrite]]]:
-        """For each row of texts, 1 to `variants` versions. One without edits only comes alone."""
-        if variants < 1:
-            raise ValueError(f"The number of variants must be 1 or more, not {variants}.")
-        result, others = [], 0
-        for batch in in_batches(rows, _ROWS_AT_ONCE, _CHARACTERS_AT_ONCE, _characters):
-            foreign = [list(map(english.is_foreign, row)) for row in batch]
-            others += sum(map(any, foreign))
-            streams = row_versions(self._attributes, batch, foreign, self.seed, variants > 1)
-            if variants == 1:
-                result += [[next(stream)] for stream in streams]
-            else:
-                result += [distinct(*pair, variants) for pair in zip(batch, streams, strict=True)]
-        self._warn_of(others)
-        return result
-
-    def _warn_of(self, rows: int) -> None:
-        if rows and any(attribute.only_english for attribute in self._attributes):
-            notify(OtherLanguageWarning(rows))
-
-    def _warn_of_foreign(self, rows: Iterable[Sequence[str]]) -> None:
-        self._warn_of(sum(any(map(english.is_foreign, row)) for row in rows))
+        (versions,) = text_rewriter(self).versions([as_texts(text, whole=False)], count)
+        return [version.texts[0] for version in versions if version.edits]
 
     def __call__(self, batch: Any) -> Any:
         """Rewrite a batch or a row from `map` or `set_transform`; or texts, as `augment` does."""
@@ -214,9 +187,7 @@ class ReflectionAugmenter:
 
             return rewrite_in_place(row_rewriter(self, notice=self._first_batch), batch)
         if isinstance(batch, pa.Table):
-            from st_subspace.augment.rows.arrow import rewrite_table
-
-            return rewrite_table(row_rewriter(self, notice=self._first_batch), batch)
+            return row_rewriter(self, notice=self._first_batch).rewrite_table(batch)
         if hasattr(batch, "columns"):
             raise TypeError(
                 "A DataFrame does not keep a dataset's types. Use augment_dataset, which takes a "
@@ -280,7 +251,95 @@ class ReflectionAugmenter:
             roles=roles,
             lists=lists,
         )
-        return rewrite_dataset(rewriter, dataset, num_proc, batch_size, self._warn_of_foreign)
+        return rewrite_dataset(rewriter, dataset, num_proc, batch_size)
+
+    def augment_file(
+        self,
+        source: str | os.PathLike[str],
+        target: str | os.PathLike[str] | None,
+        columns: str | Sequence[str] | None = None,
+        *,
+        keep_original: bool = False,
+        variants: int = 1,
+        drop_unchanged: bool = False,
+        edits_column: str | None = None,
+        spans: Mapping[str, str] | None = None,
+        label_map: Mapping[str, Mapping[Any, Any]] | None = None,
+        tags: "str | Tags | None" = None,
+        source_column: str | None = None,
+        id_column: str | None = None,
+        roles: str | Sequence[str] | None = None,
+        lists: str | None = None,
+        encoding: str | None = None,
+        header: bool = True,
+        header_line: int | None = None,
+        separator: str | None = None,
+        quoted: bool | None = None,
+        sheet: str | None = None,
+        preview: int = 5,
+    ) -> "FileSummary":
+        """Rewrite a file a batch at a time, and say what changed.
+
+        The options from `keep_original` to `lists` are those of `augment_dataset`.
+
+        Args:
+            source: A CSV, TSV, JSONL, Parquet or Excel file, or a .txt with a text on each line.
+            target: The file to write, in the format of its name, or None for standard output.
+                It appears only once it is whole, and may be the source.
+            columns: The default is the augmenter's if it has others than "text", and else the
+                file's text column. With `columns`, a .txt file is read as a table.
+            label_map: Its labels are read as the column's own type, so 1 matches "1" in CSV.
+            encoding: Of the source, if it is not UTF-8.
+            header: False if the first row is data. The columns are then "1", "2" and so on.
+            header_line: The line where the table starts. The default is inferred.
+            separator: The character between cells. The default is inferred.
+            quoted: Whether quotation marks enclose cells. The default is inferred.
+            sheet: Of an Excel file. The default is the first.
+            preview: The most changed texts to keep as the summary's `examples`.
+        """
+        from st_subspace.augment.rows.files import rewrite_file
+
+        if columns is None and self.columns == ["text"]:
+            columns = []  # the file decides
+        rewriter = row_rewriter(
+            self,
+            columns,
+            tags,
+            keep_original=keep_original,
+            drop_unchanged=drop_unchanged,
+            variants=variants,
+            edits_column=edits_column,
+            source_column=source_column,
+            id_column=id_column,
+            spans=spans,
+            label_map=label_map,
+            roles=roles,
+            lists=lists,
+        )
+        reading = {
+            "encoding": encoding,
+            "header": header,
+            "header_line": header_line,
+            "separator": separator,
+            "quoted": quoted,
+            "sheet": sheet,
+        }
+        output = None if target is None else Path(target)
+        return rewrite_file(rewriter, Path(source), output, preview, reading)
+
+
+def text_rewriter(augmenter: ReflectionAugmenter, *, maps_labels: bool = False) -> TextRewriter:
+    """The augmenter's engine for texts, which the package's other parts use too.
+
+    If it `maps_labels`, an antonym flips only when it is alone in its row, since two can cancel.
+    """
+    attributes = augmenter._attributes
+    if maps_labels:
+        attributes = [
+            replace(one, one_word_only=english.flips_opposites(one.grammar, one.source))
+            for one in attributes
+        ]
+    return TextRewriter(attributes, english.is_foreign, augmenter.seed, augmenter._revision)
 
 
 def row_rewriter(
@@ -291,28 +350,16 @@ def row_rewriter(
     lists: str | None = None,
     **options: Any,
 ) -> "RowRewriter":
-    """An option that is None takes the augmenter's value, or the default."""
+    """Its engine for rows. An option that is None takes the augmenter's value, or the default."""
     from st_subspace.augment.rows.rewriter import RowRewriter
 
-    if options.get("label_map"):
-        augmenter = for_label_maps(augmenter)
     return RowRewriter(
-        augmenter.rewrite_rows,
+        text_rewriter(augmenter, maps_labels=bool(options.get("label_map"))),
         augmenter.columns if columns is None else as_texts(columns, "columns"),
         tags=augmenter.tags if tags is None else _tags(tags),
         reach=_reach(augmenter._reach, roles, lists),
         **{name: value for name, value in options.items() if value is not None},
     )
-
-
-def for_label_maps(augmenter: ReflectionAugmenter) -> ReflectionAugmenter:
-    """A copy that flips an antonym only if it is alone in its row, since two can cancel."""
-    careful = copy.copy(augmenter)
-    careful._attributes = [
-        replace(one, one_word_only=english.flips_opposites(one.grammar, one.source))
-        for one in augmenter._attributes
-    ]
-    return careful
 
 
 def _reach(default: Reach, roles: str | Sequence[str] | None, lists: str | None) -> Reach:
@@ -324,17 +371,14 @@ def _tags(tags: "str | Tags | None") -> "Tags | None":
     return tags if tags is None or isinstance(tags, Mapping) else sorted(as_texts(tags, "tags"))
 
 
-def _characters(row: Sequence[str]) -> int:
-    return sum(map(len, row))
-
-
-def least_confidence(source: str | PairTable, given: float | None) -> float:
+def _least_confidence(source: str | PairTable, given: float | None) -> float:
     if given is not None:
         return given
     return 0 if isinstance(source, str) else source.least_confidence
 
 
 def as_source(attribute: Any) -> str | PairTable:
+    """A built-in's name, or the table of a user's own attribute."""
     if isinstance(attribute, PairTable):
         return attribute
     if isinstance(attribute, str) and attribute.lower() in BUILTINS:
@@ -366,6 +410,7 @@ def _whole(word: str) -> str:
 
 
 def protections(words: Iterable[str], patterns: Any) -> tuple[re.Pattern[str], ...]:
+    """The patterns whose matches stay as they are."""
     listed = sorted(
         filter(str.strip, as_texts(words, "protected_words")), key=lambda w: (-len(w), w)
     )

@@ -3,10 +3,6 @@
 import os
 import sys
 from argparse import ArgumentParser, Namespace
-from collections import Counter
-from collections.abc import Callable
-from functools import partial
-from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -17,11 +13,11 @@ from st_subspace.cli.terminal import coloured, has_colour
 from st_subspace.display import printable
 
 if TYPE_CHECKING:
-    from st_subspace.augment.augmenter import ReflectionAugmenter
-    from st_subspace.augment.rows.rewriter import RowRewriter, Versions
+    from st_subspace.augment.rows.files import FileSummary
     from st_subspace.augment.text.edits import Rewrite
 
-_ROWS_AT_ONCE = 1024
+_ROW_FLAGS = """keep_original drop_unchanged variants id_column source_column edits_column tags roles
+    lists""".split()
 _PREVIEW_CONTEXT = 60
 _EXAMPLES = """examples:
   st-subspace augment "The king lost his crown."
@@ -84,132 +80,64 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
-    from st_subspace.augment.augmenter import for_label_maps
-    from st_subspace.augment.rows.cells import Reach
-    from st_subspace.augment.rows.rewriter import RowRewriter
-    from st_subspace.cli.augment_table import table_job
-    from st_subspace.files.lines import is_plain_text
-    from st_subspace.notices import warn_once
+    from st_subspace.augment.augmenter import row_rewriter
+    from st_subspace.augment.rows.files import rewrite_lines
 
     if bool(options.texts) == bool(options.file):
         raise ValueError("Give texts, each in quotes, or --file and no texts.")
     if len(options.texts) == 1 and " " not in options.texts[0] and os.path.isfile(options.texts[0]):  # noqa: PTH113
         raise ValueError(f"{options.texts[0]} is a file. Put --file before it.")
-    summary = _Summary(lambda *rows: augmenter.rewrite_rows(*rows), options.preview)
-    rewriter = RowRewriter(
-        summary.rewrite,
-        ["text"],
-        keep_original=options.keep_original,
-        drop_unchanged=options.drop_unchanged,
-        variants=options.variants,
-        reach=Reach(options.roles, options.lists),
-    )
-    if options.texts or (is_plain_text(options.file) and not options.columns):
-        _check_lines(options)
-        job: Callable[[], None] = partial(_rewrite_lines, rewriter, options)
-    else:
-        job = table_job(rewriter, options)
-        _check_pandas_index(options)
-    # Only now, since a fitted attribute takes seconds to open.
-    augmenter: ReflectionAugmenter = make_augmenter(options)
-    if options.label_map:
-        augmenter = for_label_maps(augmenter)
-    with warn_once():
-        job()
-    if options.file:
-        print(summary, file=sys.stderr)
-
-
-def _check_lines(options: Namespace) -> None:
-    from st_subspace.files.lines import is_plain_text
-
-    for_tables = "columns spans tags label_map id_column source_column edits_column".split()
-    has_columns = any(getattr(options, name) for name in for_tables)
-    if has_columns or (options.output and not is_plain_text(options.output)):
-        raise ValueError("Plain texts have no columns, and are written to a .txt file.")
     if options.file and not options.file.is_fifo():
-        require_file(options.file)
+        require_file(options.file)  # before a fitted attribute takes seconds to open
+    row_options = {name: getattr(options, name) for name in _ROW_FLAGS}
+    row_options |= {"spans": dict(options.spans), "label_map": _label_map(options.label_map)}
+    augmenter = make_augmenter(options)
 
-
-def _check_pandas_index(options: Namespace) -> None:
-    """pandas saves an evenly spaced index as a note, which fits only the same rows in Parquet."""
-    from st_subspace.files.tables import format_of
-
-    keeps_rows = not (options.keep_original or options.drop_unchanged or options.variants > 1)
-    keeps_format = options.output and format_of(options.output) == "parquet"
-    if format_of(options.file) != "parquet" or (keeps_rows and keeps_format):
+    if options.texts:
+        rewriter = row_rewriter(augmenter, options.columns or [], **row_options)
+        rewrite_lines(rewriter, (text + "\n" for text in options.texts), options.output)
         return
-    table = flags.open_table(options.file, options, ())
-    notes = (table.schema and table.schema.pandas_metadata) or {}
-    for index in (one for one in notes.get("index_columns", ()) if isinstance(one, dict)):
-        # A note of another length is left over from other rows, and pandas ignores it too.
-        labels = range(index["start"], index["stop"], index["step"])
-        is_named = index["name"] is not None and str(index["name"]) not in table.titles
-        if len(labels) == table.length and (is_named or labels != range(table.length)):
-            raise ValueError(
-                f"{options.file} has a pandas RangeIndex that is not stored as a column, and would "
-                "be lost. Save the file with to_parquet(..., index=True)."
-            )
-
-
-def _rewrite_lines(rewriter: "RowRewriter", options: Namespace) -> None:
-    from st_subspace.augment.rows.batch import Batch
-    from st_subspace.files.lines import read_lines
-    from st_subspace.files.writing import text_output
-
-    lines = (
-        read_lines(options.file, options.encoding)
-        if options.file
-        else (t + "\n" for t in options.texts)
+    summary = augmenter.augment_file(
+        options.file,
+        options.output,
+        options.columns,
+        header=not options.no_header,
+        preview=options.preview,
+        **flags.table_options(options),
+        **row_options,
     )
-    with text_output(options.output) as file:
-        first = 1
-        while batch := list(islice(lines, _ROWS_AT_ONCE)):
-            ended = True
-            for source, cells in rewriter(Batch({"text": batch}, first=first)):
-                line = cells.get("text", batch[source])
-                file.write(("" if ended else "\n") + line)
-                ended = line.endswith(("\n", "\r"))
-            first += len(batch)
+    _print_summary(summary)
 
 
-class _Summary:
-    """Counts the edits that `rewrite_texts` makes, and keeps the first few texts to show."""
+def _label_map(given: list[list[str]]) -> dict[str, dict[str, str]]:
+    result: dict[str, dict[str, str]] = {}
+    for column, *pairs in given:
+        if not pairs or not all("=" in pair for pair in pairs):
+            raise ValueError("Write --label-map COLUMN OLD=NEW, as in: label pos=neg neg=pos.")
+        result.setdefault(column, {}).update(pair.split("=", 1) for pair in pairs)
+    return result
 
-    def __init__(
-        self, rewrite_texts: Callable[[list[list[str]], int], list["Versions"]], preview: int
-    ) -> None:
-        self._rewrite_texts = rewrite_texts
-        self._room, self._preview = preview, list[str]()
-        self._rows = self._changed = 0
-        self._sources, self._pairs = Counter[str](), Counter[str]()
 
-    def rewrite(self, rows: list[list[str]], variants: int) -> list["Versions"]:
-        result = self._rewrite_texts(rows, variants)
-        for versions in result:
-            changed = [rewrite for version in versions for rewrite in version if rewrite.edits]
-            self._rows += 1
-            self._changed += bool(changed)
-            for edit in (edit for rewrite in changed for edit in rewrite.edits):
-                self._sources[edit.source] += 1
-                self._pairs[f"{edit.old.lower()} → {edit.new.lower()}"] += bool(
-                    edit.old and edit.new
-                )
-            self._preview += map(_shown, changed[: max(0, self._room - len(self._preview))])
-        return result
-
-    def __str__(self) -> str:
-        sources = ", ".join(f"{count:,} {name}" for name, count in self._sources.most_common())
-        common = ", ".join(f"{pair} ({count:,})" for pair, count in (+self._pairs).most_common(5))
-        lines = [*self._preview, f"Changed {self._changed:,} of {self._rows:,} rows."]
-        return "\n".join(
-            [*lines, f"Edits: {sources}.", f"Most often: {printable(common)}."]
-            if sources
-            else lines
+def _print_summary(summary: "FileSummary") -> None:
+    lines = [
+        *map(_shown, summary.examples),
+        f"Changed {summary.changed:,} of {summary.rows:,} rows.",
+    ]
+    if summary.sources:
+        sources = (f"{count:,} {name}" for name, count in summary.sources.most_common())
+        pairs = (f"{old} → {new} ({count:,})" for (old, new), count in summary.pairs.most_common(5))
+        lines += [f"Edits: {', '.join(sources)}.", f"Most often: {printable(', '.join(pairs))}."]
+    if summary.apostrophes:
+        lines.append(
+            f"Put an apostrophe before {summary.apostrophes:,} cell(s) that a spreadsheet would run "
+            "as formulas. JSONL and Parquet output keep them as they are."
         )
+    print(*lines, sep="\n", file=sys.stderr)
 
 
 def _shown(rewrite: "Rewrite") -> str:
+    """The new text with its edits marked, and long stretches between them cut."""
+
     def plain(text: str) -> str:
         long = len(text) > 2 * _PREVIEW_CONTEXT
         return printable(

@@ -10,7 +10,7 @@ from itertools import product
 from statistics import fmean, stdev
 from typing import NamedTuple
 
-from st_subspace.augment.augmenter import ReflectionAugmenter
+from st_subspace.augment.augmenter import ReflectionAugmenter, text_rewriter
 from st_subspace.augment.text.edits import Edit, Rewrite
 from st_subspace.fairness.answers import Label, Prediction
 from st_subspace.notices import OtherLanguageWarning
@@ -54,8 +54,7 @@ class Flip(NamedTuple):
 
 def find_flips(augmenter: ReflectionAugmenter, texts: Iterable[str]) -> dict[str, Flip]:
     distinct = list(dict.fromkeys(texts))
-    rows = augmenter.rewrite_rows([[text] for text in distinct])
-    rewrites = zip(distinct, (versions[0][0] for versions in rows), strict=True)
+    rewrites = zip(distinct, text_rewriter(augmenter).rewrites(distinct), strict=True)
     changed = {text: rewrite for text, rewrite in rewrites if rewrite.text != text}
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", OtherLanguageWarning)  # the first pass has said so
@@ -70,9 +69,9 @@ def _directions(augmenter: ReflectionAugmenter, changed: dict[str, Rewrite]) -> 
     # An augmenter that draws some of its edits at random shows the others in its variants.
     for variants, direction in product((1, _VARIANTS), ways):
         rest = [text for text in changed if text not in directions]
-        rows = ways[direction].rewrite_rows([[text] for text in rest], variants)
+        rows = text_rewriter(ways[direction]).versions([[text] for text in rest], variants)
         for text, versions in zip(rest, rows, strict=True):
-            possible = {edit for (rewrite,) in versions for edit in rewrite.edits}
+            possible = {edit for version in versions for edit in version.edits}
             if possible.issuperset(changed[text].edits):
                 directions[text] = direction
     return directions

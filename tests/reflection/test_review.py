@@ -18,7 +18,7 @@ def reflector(toy):
 
 
 def rewritten(reflector, words, **options):
-    ((rewrite,),) = ReflectionAugmenter(reflector, **options).rewrite_rows([[" ".join(words)]])[0]
+    rewrite = ReflectionAugmenter(reflector, **options).rewrite(" ".join(words))
     return rewrite.text.split()
 
 

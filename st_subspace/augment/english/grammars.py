@@ -20,7 +20,8 @@ from st_subspace.augment.text.lookup import (
 from st_subspace.words.vocabulary import forms, lemmas, usual_tags
 
 
-def rule(sentence: Sentence, start: int, stop: int, entry: Entry) -> Choice:
+def _plain_rule(sentence: Sentence, start: int, stop: int, entry: Entry) -> Choice:
+    """For a user's own pairs: the whole word flips, unless it is part of a name."""
     has_capital, is_listed = entry.word[0].isupper(), entry.source == "listed"
     if has_capital and not sentence.is_capitalised(start):
         if not is_listed or entry.word.lower() in usual_tags():
@@ -76,7 +77,7 @@ GRAMMARS: dict[str, Callable[[Sentence, int, int, Entry], Choice]] = {
     "antonym": antonym.rule,
     "capital": capital.rule,
     "neutral": neutral.rule,
-    "plain": rule,
+    "plain": _plain_rule,
 }
 NAME_MODES = ("keep", "skip", "swap")
 _TELLING_PAIRS = {

@@ -9,11 +9,10 @@ from typing import Any
 import datasets
 import pyarrow as pa
 
-from st_subspace.augment.rows.arrow import EDIT_FIELDS, EDITS_TYPE, rewrite_table
 from st_subspace.augment.rows.batch import Batch
 from st_subspace.augment.rows.dicts import class_names
 from st_subspace.augment.rows.internals import makeup_of
-from st_subspace.augment.rows.rewriter import RowRewriter
+from st_subspace.augment.rows.rewriter import EDIT_FIELDS, EDITS_TYPE, RowRewriter
 from st_subspace.augment.rows.survey import Survey
 from st_subspace.notices import warn_once
 
@@ -21,19 +20,16 @@ _ROWS_TO_SURVEY = 1000
 
 
 def rewrite_dataset(
-    rewriter: RowRewriter,
-    dataset: Any,
-    num_proc: int | None,
-    batch_size: int,
-    warn_of: Callable[[Iterator[list[str]]], None],
+    rewriter: RowRewriter, dataset: Any, num_proc: int | None, batch_size: int
 ) -> Any:
-    """`warn_of` sees every row's texts here, since a worker or a cached result could not tell."""
+    """Rows in other languages are counted here, since a worker or a cached result cannot tell."""
     with warn_once(silent=True):
         result = _rewrite(rewriter, dataset, num_proc, batch_size)
     splits = dataset.values() if isinstance(dataset, dict) else [dataset]
     stored = (split.with_format("arrow") for split in splits if isinstance(split, datasets.Dataset))
     tables = (table for split in stored for table in split.iter(_ROWS_TO_SURVEY))
-    warn_of(row for table in tables for row in rewriter.texts(Batch.of_table(table)))
+    rows = (row for table in tables for row in rewriter.texts(Batch.of_table(table)))
+    rewriter.text_rewriter.warn_of_foreign(rows)
     return result
 
 
@@ -98,7 +94,7 @@ class _Step:
         if isinstance(rows, pa.Table):
             batch = Batch.of_table(rows, first=first)
             batch = replace(batch, class_names=self.class_names or batch.class_names)
-            return rewrite_table(self.rewriter, rows, batch)
+            return self.rewriter.rewrite_table(rows, batch)
         parsed = {
             name: [_through_json(cell, feature, json.loads) for cell in rows[name]]
             for name, feature in self.unparsed.items()

@@ -6,6 +6,8 @@ from functools import cache, partial
 from itertools import chain
 from typing import Any, NamedTuple
 
+import pyarrow as pa
+
 from st_subspace.augment.rows.annotations import (
     are_answers,
     encoded_labels,
@@ -14,7 +16,7 @@ from st_subspace.augment.rows.annotations import (
     follow_tags,
     revise_tags,
 )
-from st_subspace.augment.rows.batch import Batch, columns_of_positions
+from st_subspace.augment.rows.batch import Batch
 from st_subspace.augment.rows.cells import (
     Location,
     NewCell,
@@ -27,14 +29,24 @@ from st_subspace.augment.rows.cells import (
     split_columns,
     text_of,
 )
-from st_subspace.augment.rows.survey import Survey
-from st_subspace.augment.text.edits import Rewrite
+from st_subspace.augment.rows.survey import Survey, columns_of_positions
+from st_subspace.augment.text.versions import TextRewriter, Version
+from st_subspace.files import arrow
 from st_subspace.notices import FirstBatch
 from st_subspace.texts import check_columns
 
 Cells = dict[str, Any]
 Tags = Sequence[str] | Mapping[str, Sequence[str] | None]
-Versions = list[list[Rewrite]]  # of one row: for each version, a rewrite of each text column
+
+EDIT_FIELDS = {
+    "column": "string",
+    "start": "int64",
+    "end": "int64",
+    "old": "string",
+    "new": "string",
+    "source": "string",
+}
+EDITS_TYPE = pa.list_(pa.struct(EDIT_FIELDS))
 
 
 class OutputRow(NamedTuple):
@@ -52,10 +64,20 @@ class _Text(NamedTuple):
 
 
 @dataclass(frozen=True)
-class RowRewriter:
-    """`rewrite_texts` is an augmenter's `rewrite_rows`, and the options its `augment_dataset`'s."""
+class _Annotations:
+    """The columns of a batch that follow the edits to its texts."""
 
-    rewrite_texts: Callable[[list[list[str]], int], list[Versions]]
+    answers: Mapping[str, str]  # SQuAD's column, with its column of text
+    tags: Mapping[str, str]  # each with its column of tokens
+    labels: Mapping[str, Mapping[Any, Any]]  # each with what its stored values become
+    positions: Callable[[str], list[str]]  # the columns that point at a column's tokens
+
+
+@dataclass(frozen=True)
+class RowRewriter:
+    """The options are those of `ReflectionAugmenter.augment_dataset`."""
+
+    text_rewriter: TextRewriter
     columns: Sequence[str]
     keep_original: bool = False
     drop_unchanged: bool = False
@@ -71,6 +93,7 @@ class RowRewriter:
     reach: Reach = field(default_factory=Reach)
     paths: Mapping[str, list[Path]] = field(default_factory=dict)  # into columns; see `within`
     notice: FirstBatch = field(default_factory=FirstBatch)
+    on_row: Callable[[list[Version]], None] | None = None  # is shown each row's versions
 
     def within(self, present: Collection[str]) -> "RowRewriter":
         """With each name such as "messages.content" split into a column and a path into it."""
@@ -85,7 +108,9 @@ class RowRewriter:
         for added in (self.edits_column, self.source_column):
             check_columns(present, [*self.columns, *self.spans.values(), *following], added)
         if not set(self.columns).isdisjoint(self.spans):
-            raise ValueError("spans maps each column of spans to its text column, not the reverse.")
+            raise ValueError(
+                "`spans=` maps each column of spans to its text column, not the reverse."
+            )
         if both := [name for name in following if name in self.columns]:
             raise ValueError(f"{both[0]!r} is rewritten, so it cannot hold tags, labels or ids.")
         if self.edits_column and self.edits_column == self.source_column:
@@ -102,42 +127,81 @@ class RowRewriter:
     def __call__(self, batch: Batch) -> list[OutputRow]:
         return self.within(batch.columns)._rewrite(batch)
 
+    def added_types(self, schema: pa.Schema) -> dict[str, pa.DataType]:
+        added = {self.edits_column: EDITS_TYPE} if self.edits_column else {}
+        if self.source_column:
+            ids = schema.field(self.id_column).type if self.id_column else pa.int64()
+            added[self.source_column] = arrow.item_type(ids)
+        return added
+
+    def rewrite_table(self, table: pa.Table, batch: Batch | None = None) -> pa.Table:
+        """Columns that do not change are never decoded or rebuilt.
+
+        `batch` is the table's, where the caller knows more about it than its schema says.
+        """
+        output = self(batch or Batch.of_table(table))
+        sources = [row.source for row in output]
+        if sources != list(range(len(table))):
+            taken = [arrow.take(column, sources) for column in table.columns]
+            table = pa.Table.from_arrays(taken, schema=table.schema)
+        changes: dict[str, dict[int, Any]] = {}
+        for n, row in enumerate(output):
+            for name, value in row.cells.items():
+                changes.setdefault(name, {})[n] = value
+        for place, field in enumerate(table.schema):
+            grows = field.name in (*self.columns, self.id_column)
+            # Every batch of a growing category gets the same type, whether it has changes or not.
+            if field.name in changes or (grows and pa.types.is_dictionary(field.type)):
+                growth = self.keep_original + self.variants if grows else 1
+                column = _rebuilt(
+                    table.column(place), field.name, changes.get(field.name, {}), growth
+                )
+                table = table.set_column(place, field.with_type(column.type), column)
+        for name, kind in self.added_types(table.schema).items():
+            table = table.append_column(name, pa.array([row.cells[name] for row in output], kind))
+        return table
+
     def _rewrite(self, batch: Batch) -> list[OutputRow]:
         self.check(list(batch.columns))
         if not self.survey.complete:
             self._observe(batch)
         if self.source_column and not self.id_column and batch.first is None:
             raise ValueError("These rows have no numbers, so source_column needs an id_column.")
-        tags = self.survey.tags(self.tags)
-        names = [*self.columns, *self.spans, *(self.tags or tags), *self.label_map]
-        answers = self.answers(batch.columns)
-        names += answers
-        names += [self.id_column] if self.id_column else []
-        opened = {name: batch.values(name) for name in names}
-        rows = [dict(zip(opened, row, strict=True)) for row in zip(*opened.values(), strict=True)]
-        self._check_nesting(opened)
+        tags, answers = self.survey.tags(self.tags), self.answers(batch.columns)
+        rows = self._open(batch, [*self.spans, *(self.tags or tags), *self.label_map, *answers])
         found = [self._texts(row, batch.place(n)) for n, row in enumerate(rows)]
-        texts = [[one.text for one in row] for row in found]
         labels = {
             name: encoded_labels(changes, batch.class_names.get(name), name)
             for name, changes in self.label_map.items()
         }
-        with self.notice.warns():
-            rewrites = self.rewrite_texts(texts, self.variants)
         positions = cache(partial(columns_of_positions, batch, tags=tags))
+        annotations = _Annotations(answers, tags, labels, positions)
+
+        texts = [[one.text for one in row] for row in found]
+        with self.notice.warns():
+            row_versions = self.text_rewriter.versions(texts, self.variants)
+
         output = []
-        for n, versions in enumerate(rewrites):
-            edited = (version for version in versions if any(new.edits for new in version))
+        for n, versions in enumerate(row_versions):
+            if self.on_row:
+                self.on_row(versions)
             try:
-                placed = (zip(found[n], version, strict=True) for version in edited)
                 changed = [
-                    self._changed(rows[n], v, answers, tags, labels, positions, batch)
-                    for v in placed
+                    self._changed(rows[n], found[n], version, annotations, batch)
+                    for version in versions
+                    if version.edits
                 ]
                 output += [OutputRow(n, cells) for cells in self._rows(rows[n], changed, batch, n)]
             except ValueError as error:
                 raise ValueError(f"{batch.place(n)}: {error}") from None
         return output
+
+    def _open(self, batch: Batch, annotations: list[str]) -> list[Cells]:
+        """The rows, with only their texts, their ids and these columns."""
+        ids = [self.id_column] if self.id_column else []
+        opened = {name: batch.values(name) for name in [*self.columns, *annotations, *ids]}
+        self._check_nesting(opened)
+        return [dict(zip(opened, row, strict=True)) for row in zip(*opened.values(), strict=True)]
 
     def texts(self, batch: Batch) -> list[list[str]]:
         """Each row's texts, as they would be rewritten."""
@@ -205,29 +269,29 @@ class RowRewriter:
     def _changed(
         self,
         row: Cells,
-        version: Iterable[tuple[_Text, Rewrite]],
-        answers: Mapping[str, str],
-        tags: Mapping[str, str],
-        labels: Mapping[str, Mapping[Any, Any]],
-        positions: Callable[[str], list[str]],
+        found: list[_Text],
+        version: Version,
+        annotations: _Annotations,
         batch: Batch,
     ) -> Cells:
+        """The cells in which this version differs from `row`, whose texts were `found`."""
+        tags = annotations.tags
         new: Cells = {}
-        for name, changes in labels.items():  # first, so that tags follow under their new names
+        for name, changes in annotations.labels.items():  # first, so tags move under new names
             if (label := follow_label(row[name], changes, name)) != row[name]:
                 new[name] = label
         row, edits = row | new, []
-        spans = {name: text for name, text in answers.items() if are_answers(row[name])}
+        spans = {name: text for name, text in annotations.answers.items() if are_answers(row[name])}
         spans |= self.spans
         texts: dict[str, dict[Location, Any]] = {}
-        for (column, location, value, text), rewrite in version:
+        for (column, location, value, text), rewrite in zip(found, version.rewrites, strict=True):
             if not rewrite.edits:
                 continue
             where = ".".join([column, *map(str, location)])
             edits += [{"column": where, **edit._asdict()} for edit in rewrite.edits]
             value, origins = rewritten(value, rewrite)
             texts.setdefault(column, {})[location] = value
-            if origins and not location and (stale := positions(column)):
+            if origins and not location and (stale := annotations.positions(column)):
                 raise ValueError(  # only a parser could say what a new token depends on
                     f"an edit adds or removes tokens, so the places in {stale[0]!r} would be "
                     "wrong. Remove that column, and parse the new rows again."
@@ -273,3 +337,13 @@ class RowRewriter:
                 f"the names of the tags in {name!r} cannot be seen from here. Use augment_dataset, "
                 f"or give the augmenter tags={{{name!r}: names}}, with None if they have no names."
             )
+
+
+def _rebuilt(column: pa.ChunkedArray, name: str, cells: dict[int, Any], growth: int) -> pa.Array:
+    try:
+        return arrow.with_cells(column, cells, growth)
+    except (pa.ArrowException, OverflowError) as error:
+        raise ValueError(
+            f"The new values of {name!r} do not fit its type, {column.type} ({error}). "
+            "Cast the column to a type that holds them."
+        ) from None

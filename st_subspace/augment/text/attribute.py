@@ -15,7 +15,17 @@ from st_subspace.augment.text.tokens import Tokens
 
 
 @dataclass(frozen=True)
+class _Language:
+    """How a text is read, and where its words are looked up."""
+
+    grammar: Grammar
+    table: PairTable
+
+
+@dataclass(frozen=True)
 class Attribute:
+    """What to flip, with the options of `ReflectionAugmenter` that limit it."""
+
     source: str | PairTable  # a built-in's name, or the user's own pairs
     grammar: Grammar
     direction: str
@@ -36,44 +46,47 @@ class Attribute:
         return self.language_guard and isinstance(self.source, str)
 
     @cached_property
-    def _english(self) -> tuple[Grammar, PairTable]:
+    def _english(self) -> _Language:
         pairs = builtin_table(self.source) if isinstance(self.source, str) else self.source
-        return self.grammar, self.grammar.table(pairs)
+        return _Language(self.grammar, self.grammar.table(pairs))
 
     @cached_property
-    def _foreign(self) -> tuple[Grammar, PairTable]:
+    def _foreign(self) -> _Language:
         if not isinstance(self.source, str):
-            return WholeWords(), self.source
-        return (self.grammar, PairTable()) if self.language_guard else self._english
+            return _Language(WholeWords(), self.source)
+        return _Language(self.grammar, PairTable()) if self.language_guard else self._english
 
     def changes(
         self, rows: Sequence[Sequence[str]], foreign: Sequence[Sequence[bool]], partly: bool
     ) -> list[RowChanges]:
         """`foreign` says which texts are not in English, and `partly` that variants are wanted."""
-        ways = [[self._foreign if other else self._english for other in row] for row in foreign]
-        self._english[1].prepare(text for row in rows for text in row)
-        if any(map(any, foreign)):
-            self._foreign[1].prepare(text for row in rows for text in row)
-        read = {
-            n: [
-                grammar.read(text, self.protected)
-                for text, (grammar, _) in zip(row, ways[n], strict=True)
-            ]
-            for n, row in enumerate(rows)
-            if any(table.may_match(text) for text, (_, table) in zip(row, ways[n], strict=True))
-        }
-        choices = [
-            [grammar.choose(tokens, candidate) for candidate in self._candidates(tokens, table)]
-            for n, row in read.items()
-            for tokens, (grammar, table) in zip(row, ways[n], strict=True)
+        languages = [
+            [self._foreign if other else self._english for other in row] for row in foreign
         ]
+        self._english.table.prepare(text for row in rows for text in row)
+        if any(map(any, foreign)):
+            self._foreign.table.prepare(text for row in rows for text in row)
+
+        read: dict[int, list[Tokens]] = {}  # only the rows that may have a listed word
+        choices: list[list[Choice]] = []  # for each of their texts
+        for n, row in enumerate(rows):
+            texts = list(zip(row, languages[n], strict=True))
+            if not any(language.table.may_match(text) for text, language in texts):
+                continue
+            read[n] = []
+            for text, language in texts:
+                tokens = language.grammar.read(text, self.protected)
+                words = self._candidates(tokens, language.table)
+                choices.append([language.grammar.choose(tokens, word) for word in words])
+                read[n].append(tokens)
+
         settled = self._settled(choices)
         partly |= self.probability < 1 or self.max_edits is not None or self.min_confidence > 0
         result: list[RowChanges] = [[[]] * len(row) for row in rows]
-        for n, row in read.items():
-            found = list(islice(settled, len(row)))
-            if any(found) and all(grammar is self.grammar for grammar, _ in ways[n]):
-                found = self.grammar.reconcile(row, found, partly)
+        for n, row_tokens in read.items():
+            found = list(islice(settled, len(row_tokens)))
+            if any(found) and all(language.grammar is self.grammar for language in languages[n]):
+                found = self.grammar.reconcile(row_tokens, found, partly)
             result[n] = list(map(self._wanted, found))
         return result
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 from st_subspace.augment.text.edits import Change
 from st_subspace.augment.text.grammar import Answer, Blank, Choice, Doubt, Option
-from st_subspace.augment.text.workers import guard_threads
+from st_subspace.augment.text.lookup import guard_threads
 from st_subspace.texts import in_batches, without_broken_characters
 
 if TYPE_CHECKING:
@@ -20,7 +20,15 @@ _TOKENS_ON_A_SIDE = 48
 _IMPOSSIBLE = -100.0
 
 _Ids = tuple[int, ...]
-_Input = tuple[_Ids, int, int]  # the ids, the first mask's place, and the number of masks
+
+
+@dataclass(frozen=True)
+class _Input:
+    """A text for the model, with a run of masks in it."""
+
+    ids: _Ids
+    first_mask: int
+    masks: int
 
 
 @dataclass(frozen=True)
@@ -41,7 +49,7 @@ class MaskedCheck:
         guard_threads()
         model, tokenizer = (self.model, self.tokenizer) if self.tokenizer else _load(self.model)
         answers = [[_IMPOSSIBLE] * len(one.options) for one in blanks]
-        asked: dict[_Input, list[tuple[int, int, _Ids]]] = {}
+        asked: dict[_Input, list[tuple[int, int, _Ids]]] = {}  # blank, option and its pieces
         for row, one in enumerate(blanks):
             before, after = _surroundings(tokenizer, one)
             space = " " * one.before[-1:].isspace()  # which byte-level pieces begin with
@@ -49,7 +57,7 @@ class MaskedCheck:
                 if pieces := _pieces(tokenizer, space, option):
                     masks = len(pieces) if isinstance(option, str) else 1
                     ids = (*before, *[tokenizer.mask_token_id] * masks, *after)
-                    asked.setdefault((ids, len(before), masks), []).append((row, n, pieces))
+                    asked.setdefault(_Input(ids, len(before), masks), []).append((row, n, pieces))
         for key, found in _predictions(model, tokenizer, list(asked)):
             for row, n, pieces in asked[key]:
                 if isinstance(blanks[row].options[n], str):
@@ -87,15 +95,16 @@ def _predictions(
     """Each input with its (masks, vocabulary) log-probabilities."""
     import torch
 
-    inputs = sorted(inputs, key=lambda key: len(key[0]))
-    for batch in in_batches(inputs, _TEXTS_AT_ONCE, _TOKENS_AT_ONCE, lambda key: len(key[0])):
-        ids = torch.full((len(batch), len(batch[-1][0])), tokenizer.pad_token_id or 0)
+    inputs = sorted(inputs, key=lambda one: len(one.ids))
+    for batch in in_batches(inputs, _TEXTS_AT_ONCE, _TOKENS_AT_ONCE, lambda one: len(one.ids)):
+        ids = torch.full((len(batch), len(batch[-1].ids)), tokenizer.pad_token_id or 0)
         attended, masked = torch.zeros_like(ids), torch.zeros_like(ids, dtype=torch.bool)
-        for row, (own, first, masks) in enumerate(batch):
-            ids[row, : len(own)], attended[row, : len(own)] = torch.tensor(own), 1
-            masked[row, first : first + masks] = True
+        for row, one in enumerate(batch):
+            ids[row, : len(one.ids)] = torch.tensor(one.ids)
+            attended[row, : len(one.ids)] = 1
+            masked[row, one.first_mask : one.first_mask + one.masks] = True
         logits = _logits(model, *(one.to(model.device) for one in (ids, attended, masked)))
-        found = logits.float().log_softmax(1).cpu().split([masks for _, _, masks in batch])
+        found = logits.float().log_softmax(1).cpu().split([one.masks for one in batch])
         yield from zip(batch, found, strict=True)
 
 

@@ -7,6 +7,8 @@ from functools import cached_property
 from itertools import accumulate
 from typing import NamedTuple
 
+_SOURCES = ("grammar", "listed", "mirror")  # merged edits take the last that any of them has
+
 
 class Edit(NamedTuple):
     """`old`, which is `original[start:end]`, became `new`.
@@ -64,29 +66,49 @@ class Rewrite:
         if not self.edits or not later.edits:
             return later if later.edits else self
         # Lay both sets of edits on the middle text, and merge those that overlap there.
-        laid = [
-            (edit.start + shift, edit.start + shift + len(edit.new), len(edit.old), 0, edit.source)
-            for edit, shift in zip(self.edits, self._shifts, strict=False)
-        ]
-        laid += [(edit.start, edit.end, len(edit.new), 1, edit.source) for edit in later.edits]
-        groups: list[list[tuple[int, int, int, int, str]]] = []
-        reach = -1
-        for item in sorted(laid):
-            if item[0] >= reach:
-                groups.append([])
-            groups[-1].append(item)
-            reach = max(reach, item[1])
-        edits, shifts = [], [0, 0]  # from the middle text to the original, and to the last
-        for group in groups:
-            start, end = group[0][0], max(item[1] for item in group)
-            starts = [start + shift for shift in shifts]
-            for begins, ends, length, side, _ in group:
-                shifts[side] += length - (ends - begins)
-            old, new = (
-                original[starts[0] : end + shifts[0]],
-                later.text[starts[1] : end + shifts[1]],
-            )
-            source = max((item[4] for item in group), key=("grammar", "listed", "mirror").index)
+        pieces = []
+        for edit, shift in zip(self.edits, self._shifts, strict=False):
+            start = edit.start + shift
+            pieces.append(_Piece(start, start + len(edit.new), len(edit.old), False, edit.source))
+        for edit in later.edits:
+            pieces.append(_Piece(edit.start, edit.end, len(edit.new), True, edit.source))
+
+        edits = []
+        to_original = to_last = 0  # what to add to a place in the middle text
+        for group in _overlapping(pieces):
+            start, end = group[0].start, max(piece.end for piece in group)
+            old_start, new_start = start + to_original, start + to_last
+            to_original += sum(piece.growth for piece in group if not piece.is_later)
+            to_last += sum(piece.growth for piece in group if piece.is_later)
+            old = original[old_start : end + to_original]
+            new = later.text[new_start : end + to_last]
+            source = max((piece.source for piece in group), key=_SOURCES.index)
             if old != new:
-                edits.append(Edit(starts[0], end + shifts[0], old, new, source))
+                edits.append(Edit(old_start, end + to_original, old, new, source))
         return Rewrite(later.text, edits)
+
+
+@dataclass(frozen=True, order=True)
+class _Piece:
+    """A span of the text between two rewrites, which one of them edits."""
+
+    start: int
+    end: int
+    other_length: int  # in the original text, or in the last if the edit `is_later`
+    is_later: bool
+    source: str
+
+    @property
+    def growth(self) -> int:
+        return self.other_length - (self.end - self.start)
+
+
+def _overlapping(pieces: Iterable[_Piece]) -> list[list[_Piece]]:
+    groups: list[list[_Piece]] = []
+    reach = -1
+    for piece in sorted(pieces):
+        if piece.start >= reach:
+            groups.append([])
+        groups[-1].append(piece)
+        reach = max(reach, piece.end)
+    return groups

@@ -58,7 +58,12 @@ def if_plausible(text: str, change: Change, tolerance: float = _TOLERANCE) -> Do
     """The change, unless its new word fits much worse than the old one did."""
     start, end, old, new, _ = change.edits[0]
     blanks = blank(text, start, end, [old]), blank(text, start, end, [new], change.edits)
-    return Doubt(blanks, lambda found: change if found[0][0] - found[1][0] <= tolerance else None)
+
+    def settle(answers: list[Answer]) -> Change | None:
+        (old_fit,), (new_fit,) = answers
+        return change if old_fit - new_fit <= tolerance else None
+
+    return Doubt(blanks, settle)
 
 
 def likeliest(text: str, changes: Sequence[Change], leads: Sequence[float] = ()) -> Doubt:

@@ -2,6 +2,7 @@
 
 import copy
 import hashlib
+import multiprocessing
 import os
 import re
 import tempfile
@@ -13,7 +14,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from st_subspace.augment.text.tokens import Tokens, ascii_words, phrase_key
-from st_subspace.augment.text.workers import guard_threads
 from st_subspace.files.word_pairs import GivenPairs, Pair, as_pairs, read_pairs
 from st_subspace.texts import word_set
 
@@ -165,6 +165,15 @@ def _restore(files: dict[str, bytes]) -> ReflectorTable:
             Path(folder, name).parent.mkdir(parents=True, exist_ok=True)
             Path(folder, name).write_bytes(content)
         return ReflectorTable(Reflector.from_pretrained(folder))
+
+
+def guard_threads() -> None:
+    """A worker that `Dataset.map` forks hangs if torch enters its parent's pool of threads."""
+    import multiprocess
+    import torch
+
+    if multiprocess.parent_process() or multiprocessing.parent_process():
+        torch.set_num_threads(1)
 
 
 class ListedTable(PairTable):

@@ -3,25 +3,96 @@
 import random
 import warnings
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from itertools import chain, combinations, islice
 
 from st_subspace.augment.text.attribute import Attribute
-from st_subspace.augment.text.edits import Rewrite
+from st_subspace.augment.text.edits import Edit, Rewrite
 from st_subspace.augment.text.grammar import RowChanges
+from st_subspace.notices import OtherLanguageWarning, notify
+from st_subspace.texts import in_batches
 
+_ROWS_AT_ONCE, _CHARACTERS_AT_ONCE = 128, 200_000
 _ALL_SUBSETS = 10  # up to this many choices, every variant is listed; above it they are drawn
-
-
-Version = list[Rewrite]  # for each text of a row
 _MOST_TRIES = 20_000
 _MAY_CANCEL = (
-    "Two antonyms can cancel, so under a label map no row has several flipped at once. To flip "
-    "one in each text, pass max_edits=1 or --max-edits 1, and check a sample."
+    "Two antonyms can cancel, so under a label map a row in which several would flip keeps those "
+    "words and its label. To flip such rows, leave out the label map and label them again."
 )
 
 
-def selections(
+@dataclass(frozen=True)
+class Version:
+    """One way to rewrite a row, with a rewrite for each of its texts."""
+
+    rewrites: list[Rewrite]
+
+    @classmethod
+    def unchanged(cls, texts: Sequence[str]) -> "Version":
+        return cls([Rewrite(text, []) for text in texts])
+
+    @property
+    def texts(self) -> list[str]:
+        return [rewrite.text for rewrite in self.rewrites]
+
+    @property
+    def edits(self) -> list[Edit]:
+        return [edit for rewrite in self.rewrites for edit in rewrite.edits]
+
+
+@dataclass(frozen=True)
+class TextRewriter:
+    """Applies the attributes in turn. A row is a list of texts that must change together."""
+
+    attributes: Sequence[Attribute]
+    is_foreign: Callable[[str], bool]
+    seed: int
+    revision: str  # of the rules and the word lists, so that datasets reuses no outdated rows
+
+    def rewrites(self, texts: Iterable[str]) -> list[Rewrite]:
+        """The default rewrite of each text, as a row of its own."""
+        rows = self.versions([[text] for text in texts])
+        return [rewrite for (default,) in rows for rewrite in default.rewrites]
+
+    def versions(self, rows: Sequence[Sequence[str]], variants: int = 1) -> list[list[Version]]:
+        """For each row, 1 to `variants` versions. One without edits only comes alone."""
+        if variants < 1:
+            raise ValueError(f"The number of variants must be 1 or more, not {variants}.")
+        result, foreign_rows = [], 0
+        for batch in in_batches(rows, _ROWS_AT_ONCE, _CHARACTERS_AT_ONCE, _characters):
+            foreign = [list(map(self.is_foreign, row)) for row in batch]
+            foreign_rows += sum(map(any, foreign))
+            streams = self._streams(batch, foreign, partly=variants > 1)
+            for row, stream in zip(batch, streams, strict=True):
+                result.append([next(stream)] if variants == 1 else _distinct(row, stream, variants))
+        self._warn(foreign_rows)
+        return result
+
+    def warn_of_foreign(self, rows: Iterable[Sequence[str]]) -> None:
+        """Give the warning that `versions` would, without its work."""
+        self._warn(sum(any(map(self.is_foreign, row)) for row in rows))
+
+    def _warn(self, foreign_rows: int) -> None:
+        if foreign_rows and any(attribute.only_english for attribute in self.attributes):
+            notify(OtherLanguageWarning(foreign_rows))
+
+    def _streams(
+        self, rows: Sequence[Sequence[str]], foreign: Sequence[Sequence[bool]], partly: bool
+    ) -> list[Iterator[Version]]:
+        """Each row's versions, the default first. All rows' defaults are worked out together."""
+        first, *others = self.attributes
+        changes = zip(rows, first.changes(rows, foreign, partly), strict=True)
+        streams = [_selected(first, row, found, (self.seed, 1, row)) for row, found in changes]
+        for step, attribute in enumerate(others, 2):
+            defaults = list(map(next, streams))
+            ready = attribute.changes([default.texts for default in defaults], foreign, partly)
+            parts = zip(rows, foreign, defaults, ready, streams, strict=True)
+            streams = [_then(attribute, (self.seed, step), *part) for part in parts]
+        return streams
+
+
+def _selections(
     changes: RowChanges,
     probability: float,
     max_edits: int | None,
@@ -64,34 +135,15 @@ def selections(
         yield from (drawn(min(probability, 0.5)) for _ in range(2**_ALL_SUBSETS))
 
 
-def row_versions(
-    attributes: Sequence[Attribute],
-    rows: Sequence[Sequence[str]],
-    foreign: Sequence[Sequence[bool]],
-    seed: int,
-    partly: bool,
-) -> list[Iterator[Version]]:
-    """For each row, the default version first. Those of all rows are worked out together."""
-    first, *others = attributes
-    changes = zip(rows, first.changes(rows, foreign, partly), strict=True)
-    streams = [_selected(first, row, found, (seed, 1, row)) for row, found in changes]
-    for step, attribute in enumerate(others, 2):
-        defaults = list(map(next, streams))
-        ready = attribute.changes(list(map(_texts, defaults)), foreign, partly)
-        parts = zip(rows, foreign, defaults, ready, streams, strict=True)
-        streams = [_then(attribute, (seed, step), *part) for part in parts]
-    return streams
-
-
-def distinct(row: Sequence[str], versions: Iterator[Version], count: int) -> list[Version]:
+def _distinct(row: Sequence[str], versions: Iterator[Version], count: int) -> list[Version]:
     """Up to `count` different versions with edits, or else the row as it is."""
     found: dict[tuple[str, ...], Version] = {}
     for version in islice(versions, _MOST_TRIES):
-        if any(rewrite.edits for rewrite in version):
-            found.setdefault(tuple(_texts(version)), version)
+        if version.edits:
+            found.setdefault(tuple(version.texts), version)
         if len(found) == count:
             break
-    return list(found.values()) or [[Rewrite(text, []) for text in row]]
+    return list(found.values()) or [Version.unchanged(row)]
 
 
 def _selected(
@@ -99,20 +151,23 @@ def _selected(
 ) -> Iterator[Version]:
     """A choice holds for all of the row's texts."""
     if not any(changes):
-        yield [Rewrite(text, []) for text in texts]
+        yield Version.unchanged(texts)
         return
     limits = attribute.probability, attribute.max_edits
-    for tried, keys in enumerate(selections(changes, *limits, lambda: random.Random(ascii(seed)))):
+    for tried, keys in enumerate(_selections(changes, *limits, lambda: random.Random(ascii(seed)))):
         made = [[c for c in found if keys is None or c.key in keys] for found in changes]
-        if attribute.one_word_only and sum(map(len, made)) > 1:
-            if tried:
-                continue
-            warnings.warn(_MAY_CANCEL, stacklevel=1)
-            made = [[] for _ in texts]
-        yield [
-            Rewrite.of(text, [edit for change in found for edit in change.edits])
-            for text, found in zip(texts, made, strict=True)
-        ]
+        if attribute.one_word_only and _count_words(made) > 1:
+            if not tried:  # the default version must come, if only unchanged
+                warnings.warn(_MAY_CANCEL, stacklevel=1)
+                yield Version.unchanged(texts)
+            continue
+        edits = ([edit for change in found for edit in change.edits] for found in made)
+        yield Version(list(map(Rewrite.of, texts, edits)))
+
+
+def _count_words(changes: RowChanges) -> int:
+    """A word counts once in each text: flipped in a premise and in its claim, it cancels."""
+    return sum(len({change.key for change in found}) for found in changes)
 
 
 def _then(
@@ -124,11 +179,17 @@ def _then(
     ready: RowChanges,
     others: Iterator[Version],
 ) -> Iterator[Version]:
-    later = ((one, attribute.changes([_texts(one)], [foreign], True)[0]) for one in others)
+    """Apply `attribute` to each earlier version. The `default` one has its changes `ready`."""
+
+    def changes_in(version: Version) -> RowChanges:
+        (changes,) = attribute.changes([version.texts], [foreign], partly=True)
+        return changes
+
+    later = ((version, changes_in(version)) for version in others)
     for earlier, changes in chain([(default, ready)], later):
-        for version in _selected(attribute, _texts(earlier), changes, (*seed, row)):
-            yield list(map(Rewrite.then, earlier, row, version))
+        for version in _selected(attribute, earlier.texts, changes, (*seed, row)):
+            yield Version(list(map(Rewrite.then, earlier.rewrites, row, version.rewrites)))
 
 
-def _texts(version: Version) -> list[str]:
-    return [rewrite.text for rewrite in version]
+def _characters(row: Sequence[str]) -> int:
+    return sum(map(len, row))
