@@ -40,6 +40,8 @@ def _as_flag(name: str, value: str, command: ArgumentParser) -> str | None:
         return None
     if value in ("", "True", "False"):
         return flags[0]
+    if value.startswith("-"):  # which would pass for another flag
+        return f"{flags[0]}={value}"
     items = value[1:-1].split(", ") if value.startswith("[") else [value]
     return " ".join([flags[0], *(item.strip("'\"") for item in items if item not in ("", "..."))])
 

@@ -1,12 +1,19 @@
+import io
+from itertools import product
+from pathlib import Path
+
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+import torch
 from numpy.testing import assert_allclose
 
+from st_subspace import SubspaceJohnson
 from tests import definition
 from tests.awkward import awkward_table
-from tests.samples import LEFT, RIGHT
+from tests.samples import LEFT, MINILM, RIGHT
 
 FORMATS = {
     "csv": (lambda frame, path: frame.to_csv(path, index=False), pd.read_csv),
@@ -107,3 +114,104 @@ def test_json_columns_stay_json_values(command, tmp_path):
     cells, score = out.removesuffix("}\n").split(', "subspace_johnson": ')
     assert cells == '{"sentence1": "a cat", "sentence2": "a cat", "extra": {"n": 1.10}'
     assert (len(score), round(float(score), 3)) == (8, 2)
+
+
+@pytest.fixture
+def score_lines(command, tmp_path):
+    """What `score` prints for LEFT and RIGHT, with these flags."""
+    (tmp_path / "left").write_text("\n".join(LEFT))
+    (tmp_path / "right").write_text("\n".join(RIGHT))
+
+    def run(*flags):
+        code, out, err = command("score", "--lines", tmp_path / "left", tmp_path / "right", *flags)
+        assert code == 0, err
+        return np.loadtxt(out.splitlines())
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("flags", "settings", "arguments"),
+    [
+        ("--layers=-2,-1", {"layers": [-2, -1]}, {}),
+        ("--weights uniform", {"weights": "uniform"}, {}),
+        ("--softness 0.1", {"softness": 0.1}, {}),
+        ("--blend 0.5", {"blend": 0.5}, {}),
+        ("--prompt query:", {}, {"prompt": "query:"}),
+        ("--idf", {}, {"idf": True}),
+        ("--rescale", {}, {"rescale": True}),
+    ],
+)
+def test_a_flag_scores_as_its_argument_does(score_lines, model, flags, settings, arguments):
+    expected = SubspaceJohnson(MINILM, **settings).score(LEFT, RIGHT, **arguments).similarity
+    assert_allclose(score_lines(*flags.split()), expected, atol=1e-4)
+    assert not np.allclose(expected, model.score(LEFT, RIGHT).similarity, atol=1e-3)
+
+
+def test_calibrating_on_the_files_texts(command, tmp_path, model):
+    pairs = [(f"{a} {b}", f"{b} {n}") for n, (a, b) in enumerate(product(LEFT, RIGHT))]
+    pd.DataFrame(pairs, columns=["sentence1", "sentence2"]).to_csv(tmp_path / "a.csv", index=False)
+    code, out, err = command("score", "--file", tmp_path / "a.csv", "--calibrate")
+    assert code == 0, err
+    left, right = map(list, zip(*pairs, strict=True))
+    calibrated = SubspaceJohnson(MINILM).calibrate([text for pair in pairs for text in pair])
+    found = pd.read_csv(io.StringIO(out))["subspace_johnson"]
+    assert_allclose(found, calibrated.score(left, right).similarity, atol=1e-4)
+    assert not np.allclose(found[:3], model.score(left[:3], right[:3]).similarity, atol=1e-3)
+
+
+def test_precision_recall_and_f1_of_two_texts(command, model):
+    lines = command("score", LEFT[0], RIGHT[0], "--prf")[1].splitlines()
+    names, values = zip(*map(str.split, lines), strict=True)
+    assert names == ("subspace_johnson", "precision", "recall", "f1")
+    expected = [float(column[0]) for column in model.score(LEFT[:1], RIGHT[:1])]
+    assert_allclose(list(map(float, values)), expected, atol=1e-4)
+
+
+def test_the_encoder_runs_in_the_type_and_the_batches_asked_for(score_lines):
+    seen = []
+
+    def note(module, _, output):
+        if isinstance(module, torch.nn.Linear):
+            seen.append((output.dtype, len(output)))
+
+    with torch.nn.modules.module.register_module_forward_hook(note):
+        score_lines("--dtype", "bfloat16", "--batch-size", 2, "--device", "cpu")
+    types, sizes = zip(*seen, strict=True)
+    assert (set(types), max(sizes)) == ({torch.bfloat16}, 2)
+
+
+def test_windows_read_past_the_models_limit(command):
+    start = "It rained. " * 90
+    texts = start + " ".join(LEFT), start + " ".join(RIGHT)
+    cut, whole = (float(command("score", *texts, *flags)[1]) for flags in ([], ["--windows"]))
+    assert cut == pytest.approx(2, abs=1e-3)
+    assert whole < 1.99
+
+
+def test_another_model_is_loaded(command):
+    folder = Path(__file__).parents[1] / "saved/model-2"
+    out = command("score", LEFT[0], RIGHT[0], "--model", folder)[1]
+    expected = SubspaceJohnson(str(folder)).score(LEFT[:1], RIGHT[:1]).similarity
+    assert float(out) == pytest.approx(float(expected[0]), abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("flags", "settings"),
+    [
+        ("--directions 2", {"directions": 2}),
+        ("--passage-tokens 12", {"passage_tokens": 12}),
+        ("--query-prompt music:", {"prompts": {"query": "music:"}}),
+    ],
+)
+def test_a_selection_is_explained_with_the_flags(command, model, tmp_path, flags, settings):
+    query, document, page = "a cat and a guitar", " ".join(LEFT), tmp_path / "page.html"
+    code, _, err = command("explain", query, document, "--select", "--output", page, *flags.split())
+    assert code == 0, err
+    expected = SubspaceJohnson(MINILM, **settings).explain(query, [document]).to_html()
+    assert page.read_text("utf-8") == expected != model.explain(query, [document]).to_html()
+
+
+def test_top_k_limits_the_passages_explained(command):
+    out = command("explain", "a guitar and a cat", *LEFT[:2], "--top-k", 1)[1]
+    assert ("plays" in out) != ("sleeps" in out)

@@ -1,0 +1,110 @@
+"""The flags that commands share, and the rules that hold for all flags."""
+
+import ast
+import re
+from pathlib import Path
+
+import openpyxl
+import pytest
+
+import st_subspace
+from st_subspace.cli.main import _COMMANDS, _parser
+from st_subspace.cli.terminal import with_flags
+from st_subspace.files.formats import FORMATS, READERS
+
+FLAG = re.compile(r"(?<![\w-])--[a-z][a-z-]*")
+
+
+def parser_of(name):
+    return _parser()._subparsers._group_actions[0].choices[name]
+
+
+def flags_in(path):
+    """Those in the file's strings. Comments and docstrings do not count."""
+    nodes = list(ast.walk(ast.parse(path.read_text("utf-8"))))
+    docstrings = {node.value for node in nodes if isinstance(node, ast.Expr)}
+    values = (n.value for n in nodes if isinstance(n, ast.Constant) and n not in docstrings)
+    return {flag for value in values if isinstance(value, str) for flag in FLAG.findall(value)}
+
+
+def test_the_library_names_no_flag():
+    package = Path(st_subspace.__file__).parent
+    paths = set(package.rglob("*.py")) - set(package.glob("cli/*.py"))
+    assert {str(path): found for path in paths if (found := flags_in(path))} == {}
+
+
+def test_every_flag_appears_in_a_test():
+    tested = set().union(*map(flags_in, Path(__file__).parents[1].rglob("test_*.py")))
+    untested = [
+        f"{name} {action.option_strings[0]}"
+        for name in _COMMANDS
+        for action in parser_of(name)._actions
+        if action.option_strings and tested.isdisjoint(action.option_strings)
+    ]
+    assert untested == []
+
+
+@pytest.mark.parametrize(
+    ("message", "expected"),
+    [
+        ("See `header_line=`, or `batch_size=8`.", "See --header-line, or --batch-size 8."),
+        ("`windows=True` or `header=False`", "--windows or --no-header"),
+        ("`quoted=True` or `quoted=False`", "--quotes or --no-quotes"),
+        ("`columns=['a', 'b']` `columns=[...]`", "--columns a b --columns"),
+        ("`layers=-2,-1`", "--layers=-2,-1"),
+        ("`encoding='cp1252'` or `encoding='utf-16'`", "--encoding cp1252 or --encoding utf-16"),
+        ("The file's `sheet=` isn't '`sheet=`'.", "The file's --sheet isn't '`sheet=`'."),
+        ("`max_edits=1` `windows=False`", "`max_edits=1` `windows=False`"),
+    ],
+)
+def test_arguments_become_the_commands_flags(message, expected):
+    assert with_flags(message, parser_of("score")) == expected
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "expected"),
+    [
+        ("a.csv", b"x,y,`sheet=`\na,b,c\n", "with --columns. It has 'x', 'y', '`sheet=`'"),
+        ("a.csv", b'sentence1,sentence2\n"a,b\n', "pass --no-quotes if"),
+        ("a.csv", b"sentence1,sentence2\n\xe9,b\n", "such as --encoding cp1252 or"),
+        ("a.csv", b"x,y\n", "with --columns"),
+        ("a.dat", b"x,y\n", "--format names"),
+    ],
+)
+def test_a_files_errors_name_flags(command, tmp_path, name, content, expected):
+    (tmp_path / name).write_bytes(content)
+    code, _, err = command("score", "--file", tmp_path / name)
+    assert (code, expected in err) == (1, True), err
+
+
+@pytest.mark.parametrize(
+    ("content", "flags", "expected"),
+    [
+        (b"id:text\n1:He left, sadly.\n", "--separator :", "id:text\n1:She left, sadly.\n"),
+        (b"text,n\nHe won.,1\ntext,n\nHe left.,2\n", "--header-line 3", "text,n\nShe left.,2\n"),
+        (b"He won.\nHe left.\n", "--no-header", "She won.\nShe left.\n"),
+        (b'text,n\n"He left.,1\n', "--no-quotes", 'text,n\n"She left.,1\n'),
+        (b'text\tn\n"He left."\t1\n', "--quotes", "text\tn\nShe left.\t1\n"),
+        (b"text\nHe left a caf\xe9.\n", "--encoding cp1252", "text\nShe left a café.\n"),
+    ],
+)
+def test_flags_say_how_a_file_is_written(command, tmp_path, content, flags, expected):
+    (path := tmp_path / ("a.tsv" if b"\t" in content else "a.csv")).write_bytes(content)
+    assert command("augment", "--file", path, *flags.split())[:2] == (0, expected)
+    assert command("augment", "--file", path)[1] != expected
+
+
+def test_a_sheet_is_chosen(command, tmp_path):
+    book = openpyxl.Workbook()
+    for sheet, text in ((book.active, "He won."), (book.create_sheet("Later"), "He left.")):
+        sheet.append(["text"])
+        sheet.append([text])
+    book.save(path := tmp_path / "a.xlsx")
+    _, out, err = command("augment", "--file", path)
+    assert (out, "--sheet names another" in err) == ("text\nShe won.\n", True)
+    assert command("augment", "--file", path, "--sheet", "later")[1] == "text\nShe left.\n"
+
+
+def test_every_format_has_a_reader_and_can_be_named():
+    (flag,) = (action for action in parser_of("score")._actions if action.dest == "format")
+    assert set(FORMATS.values()) == set(READERS) == set(flag.choices) - {"txt"}
