@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from st_subspace import Reflector, Spans, SubspaceIndex, SubspaceJohnson, WordVectors
+from tests.search.small import SOFT, assert_renewed
 
 SAVED = Path(__file__).with_name("saved")
 EXPECTED = json.loads((SAVED / "expected.json").read_text())
@@ -19,10 +20,15 @@ def test_model_1():
     assert score == pytest.approx(EXPECTED["model-1"], abs=1e-4)
 
 
-def test_model_1_keeps_its_ranking_and_model_2_has_the_new_one():
-    assert SubspaceJohnson(SAVED / "index-1/subspace_index.encoder").rank_softness == 0.002
-    model = SubspaceJohnson(SAVED / "model-2")
-    assert (model.rank_softness, model.directions) == (None, 4)
+def test_model_1_gets_todays_ranking():
+    model = SubspaceJohnson(SAVED / "index-1/subspace_index.encoder", device="cpu")
+    text = "a red cat runs. a blue dog runs. a blue sky. a red sky."
+    (hit,) = model.rank("blue dog", [text])
+    assert hit["end"] - hit["start"] < len(text)
+
+
+def test_model_2():
+    assert SubspaceJohnson(SAVED / "model-2").directions == 4
 
 
 def test_spans_1():
@@ -33,18 +39,11 @@ def test_spans_1():
     ]
 
 
-def test_index_1(tmp_path):
-    folder = shutil.copytree(SAVED / "index-1", tmp_path / "index")
+@pytest.mark.parametrize("name", SOFT)
+def test_indexes_with_soft_spans(tmp_path, name):
+    folder = shutil.copytree(SAVED / name, tmp_path / "index")
     index = SubspaceIndex.load(folder, SubspaceJohnson(folder / "subspace_index.encoder"))
-    expected = [
-        hit
-        | {"score": pytest.approx(hit["score"], abs=0.01)}  # its spans are now held in 8 bits
-        | {"start": 0, "end": len(hit["text"]), "metadata": {}}
-        for hit in EXPECTED["index-1"]
-    ]
-    assert index.search("red cat", 2, shortlist=2) == [expected]
-    index.add("blue sky")
-    assert SubspaceIndex.load(folder).search("blue sky", 1)[0][0]["id"] == 3
+    assert_renewed(index, name)
 
 
 def test_index_2(tmp_path):

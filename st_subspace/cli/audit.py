@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from st_subspace.cli import flags
-from st_subspace.cli.documents import TEXTS_FILE, read_file
 from st_subspace.cli.flags import add_attribute_arguments, make_augmenter
+from st_subspace.files.documents import TEXTS_FILE, read_file
 
 if TYPE_CHECKING:
     from st_subspace.fairness.report import AuditReport
@@ -50,7 +50,15 @@ def run(options: Namespace) -> int:
 
     if options.output:
         report_format(options.output)
-    texts = [document.text for document in read_file(options, "text", ids=False).read()]
+    documents = read_file(
+        options.file,
+        column=options.column,
+        id_column=options.id_column,
+        ids=False,
+        header=not options.no_header,
+        **flags.table_options(options),
+    )
+    texts = [document.text for document in documents.read()]
     augmenter = make_augmenter(options)
     report = audit(
         load_pipeline(options.model, flags.usable_device(options)),

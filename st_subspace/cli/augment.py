@@ -7,17 +7,17 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from st_subspace.cli import flags
-from st_subspace.cli.documents import TEXTS_FILE
 from st_subspace.cli.flags import add_attribute_arguments, make_augmenter, require_file
 from st_subspace.cli.terminal import coloured, has_colour
 from st_subspace.display import printable
+from st_subspace.files.documents import TEXTS_FILE
 
 if TYPE_CHECKING:
     from st_subspace.augment.rows.files import FileSummary
     from st_subspace.augment.text.edits import Rewrite
 
-_ROW_FLAGS = """keep_original drop_unchanged variants id_column source_column edits_column tags roles
-    lists""".split()
+_ROW_FLAGS = """keep_original drop_unchanged variants id_column source_column edits_column tags
+    roles lists""".split()
 _PREVIEW_CONTEXT = 60
 _EXAMPLES = """examples:
   st-subspace augment "The king lost his crown."
@@ -129,8 +129,8 @@ def _print_summary(summary: "FileSummary") -> None:
         lines += [f"Edits: {', '.join(sources)}.", f"Most often: {printable(', '.join(pairs))}."]
     if summary.apostrophes:
         lines.append(
-            f"Put an apostrophe before {summary.apostrophes:,} cell(s) that a spreadsheet would run "
-            "as formulas. JSONL and Parquet output keep them as they are."
+            f"Put an apostrophe before {summary.apostrophes:,} cell(s) that a spreadsheet would "
+            "run as formulas. JSONL and Parquet output keep them as they are."
         )
     print(*lines, sep="\n", file=sys.stderr)
 

@@ -1,27 +1,32 @@
 """Find the passages of an index that cover each query best, from 0 to 1."""
 
 import json
+import math
 import re
 import sys
+import unicodedata
 from argparse import ArgumentParser, Namespace
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator
 from decimal import Decimal
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from st_subspace.cli import flags
-from st_subspace.cli.conditions import parse_where, with_fields
-from st_subspace.cli.documents import TEXTS_FILE, Document, read_file, with_progress
 from st_subspace.cli.terminal import marked
 from st_subspace.display import printable
+from st_subspace.files.documents import TEXTS_FILE, FileText, read_file, with_progress
 from st_subspace.texts import as_texts, in_batches
 
 if TYPE_CHECKING:
     from st_subspace.search.index import SubspaceIndex
 
-_Results = Iterator[tuple[Document, Any]]  # each query with its hits
+_Results = Iterator[tuple[FileText, Any]]  # each query with its hits
 _QUERIES_AT_ONCE, _CHARACTERS_AT_ONCE = 128, 100_000
 _TOP_K = 10
+_CONDITION = re.compile(r"([^<>=!]+)(>=|<=|==?|>|<)(.*)", re.DOTALL)
+_BOUNDS = {">": "gt", ">=": "gte", "<": "lt", "<=": "lte"}
+_NUMBER = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
+_JSON_VALUE = re.compile(r"true|false|null|-?(0|[1-9][0-9]*)(\.[0-9]+)?")
 _EXAMPLES = """examples:
   st-subspace search --index my-index "days of leave" --where team=hr --where 'year>=2020'
   st-subspace search --index my-index "leave and sick pay" --select --max-tokens 500
@@ -97,18 +102,25 @@ def _check(options: Namespace) -> None:
         output_format(None, options.output)
 
 
-def _queries(options: Namespace) -> tuple[bool, Iterator[Document]]:
+def _queries(options: Namespace) -> tuple[bool, Iterator[FileText]]:
     """Whether they have ids, and the queries. The whole file is checked first."""
     if not options.file:
-        return False, iter([Document(None, q, {}) for q in as_texts(options.queries, "queries")])
-    queries = read_file(options, "query")
+        return False, iter([FileText(None, q, {}) for q in as_texts(options.queries, "queries")])
+    queries = read_file(
+        options.file,
+        "query",
+        column=options.column,
+        id_column=options.id_column,
+        header=not options.no_header,
+        **flags.table_options(options),
+    )
     if not (count := sum(1 for _ in queries.read())):
         raise ValueError(f"{options.file} has no texts. Give a file with rows.")
     return queries.has_ids, with_progress(queries.read(), count)
 
 
 def _results(
-    index: "SubspaceIndex", queries: Iterator[Document], where: dict[str, Any], options: Namespace
+    index: "SubspaceIndex", queries: Iterator[FileText], where: dict[str, Any], options: Namespace
 ) -> _Results:
     scope = {"where": where or None, "exhaustive": options.exhaustive}
     limits = {"max_tokens": options.max_tokens, "min_gain": options.min_gain}
@@ -163,7 +175,7 @@ def _write(results: _Results, has_ids: bool, options: Namespace) -> None:
     columns |= {"gain": real, "covers": pa.list_(text)} if options.select else {}
     is_parquet = output_format(None, options.output) == "parquet"
 
-    def row(query: Document, rank: int, hit: Any) -> dict[str, Any]:
+    def row(query: FileText, rank: int, hit: Any) -> dict[str, Any]:
         cells = {**hit, "query_id": str(query.id), "query": query.text, "rank": rank}
         cells |= {"id": str(hit["id"]), "passage": _passage(hit)}
         cells |= {name: Decimal(f"{hit[name]:.6f}") for name in ("score", "gain") if name in hit}
@@ -171,7 +183,7 @@ def _write(results: _Results, has_ids: bool, options: Namespace) -> None:
             cells["metadata"] = json.dumps(hit["metadata"])
         return {name: cells[name] for name in columns}
 
-    rows = (row(query, *hit) for query, hits in results for hit in enumerate(hits, 1))
+    rows = (row(query, rank, hit) for query, hits in results for rank, hit in enumerate(hits, 1))
     batches = in_batches(rows, 10_000, 10_000_000, lambda cells: len(cells["text"]))
     write_rows(batches, columns, options.output)
 
@@ -183,3 +195,68 @@ def _passage(hit: Any) -> str:
 def _one_line(text: str) -> str:
     """A no-break space, or one of another width, belongs to the text."""
     return re.sub(r"[ \t-\r\x85\u2028\u2029]+", " ", text)
+
+
+def parse_where(conditions: Iterable[str]) -> dict[str, Any]:
+    """All fields must match. The values given for one field are alternatives."""
+    where: dict[str, Any] = {}
+    for condition in conditions:
+        parts = _CONDITION.fullmatch(condition)
+        name, sign, value = map(str.strip, parts.groups()) if parts else ("", "", "")
+        bound = _BOUNDS.get(sign)
+        if not name or (bound and (not value or value[0] in "<>=")):
+            raise ValueError(
+                f"--where {condition!r} is not a condition. Write team=hr, team=hr,it or "
+                "'year>=2020', with the quotes: a shell takes > and < for itself."
+            )
+        found = where.setdefault(name, {} if bound else [])
+        if isinstance(found, dict) != bool(bound) or (bound and bound in found):
+            raise ValueError(
+                f"--where {condition!r} clashes with another condition on {name!r}. Give a field "
+                "either values, or a lower and an upper bound."
+            )
+        if bound:
+            found[bound] = _bound(value)
+            if len({isinstance(limit, str) for limit in found.values()}) > 1:
+                raise ValueError(f"The bounds of {name!r} must both be numbers, or both texts.")
+        else:
+            found += _alternatives(value)
+    return where
+
+
+def with_fields(where: dict[str, Any], fields: Collection[str]) -> dict[str, Any]:
+    """`where` with an index's own names. Like a column, a field is found in any letter case."""
+    named: dict[str, Any] = {}
+    for name, condition in where.items():
+        found = [name] if name in fields else [f for f in fields if _fold(f) == _fold(name)]
+        if len(found) != 1:
+            known = f"Choose from {sorted(fields)!s:.300}." if fields else "It has no metadata."
+            raise ValueError(f"--where names {name!r}, which is no field of the index. {known}")
+        if found[0] in named:
+            raise ValueError(f"--where spells {found[0]!r} in two ways. Use one of them.")
+        named[found[0]] = condition
+    return named
+
+
+def _fold(name: str) -> str:
+    return unicodedata.normalize("NFC", name).casefold()
+
+
+def _alternatives(typed: str) -> list[Any]:
+    """A shell has no types and a comma may belong to the text, so every reading counts."""
+    texts = list(dict.fromkeys([typed, *filter(None, map(str.strip, typed.split(",")))]))
+    values = [json.loads(text) for text in texts if _JSON_VALUE.fullmatch(text)]
+    # macOS may store é as two characters, and pandas writes 7.0 in a column that has gaps.
+    texts += [unicodedata.normalize(form, text) for text in texts for form in ("NFC", "NFD")]
+    texts += [f"{value}.0" for value in values if type(value) is int]
+    return [*dict.fromkeys(texts), *values]
+
+
+def _bound(typed: str) -> str | float:
+    from st_subspace.search.filters import RANGE_REMEDY, misleads_a_range
+
+    if not _NUMBER.fullmatch(typed) or not math.isfinite(float(typed)):
+        if misleads_a_range(typed):
+            raise ValueError(f"--where cannot compare with {typed!r}. {RANGE_REMEDY}.")
+        return typed
+    return int(typed) if typed.lstrip("+-").isdecimal() else float(typed)

@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any, Literal, Self, cast
 from uuid import uuid4
 
@@ -17,49 +16,25 @@ from langchain_core.callbacks import (
 )
 from langchain_core.documents import BaseDocumentCompressor, Document
 from langchain_core.retrievers import BaseRetriever
-from langchain_core.runnables import Runnable, RunnableBinding, RunnableConfig, RunnableSerializable
+from langchain_core.runnables import RunnableSerializable
 from pydantic import ConfigDict, Field, NonNegativeFloat, NonNegativeInt, PrivateAttr
 
 from st_subspace.files.staging import PathLike
 from st_subspace.integrations.hits import COUNT, check_limits, choose, loaded, passage_metadata
 from st_subspace.model.johnson import SubspaceJohnson
-from st_subspace.search.entries import Id, NumberAsText, as_ids
+from st_subspace.search.entries import NumberAsText
 from st_subspace.search.filters import AllOf
-from st_subspace.search.index import Hit, SubspaceIndex
-from st_subspace.texts import as_texts
+from st_subspace.search.index import Found, SubspaceIndex
 
 __all__ = ["SubspaceCompressor", "SubspaceRetriever"]
-
-
-@dataclass(frozen=True)
-class _Scope:
-    """The documents that a retriever may give."""
-
-    filters: tuple[Any, ...] = ()
-    ids: frozenset[Id] | None = None
-
-    def narrowed(self, where: Any, ids: Any) -> "_Scope":
-        allowed = self.ids
-        if ids is not None:
-            named = frozenset(as_ids(ids))
-            allowed = named if allowed is None else allowed & named
-        return _Scope((*self.filters, where), allowed)
-
-
-class _Binding(RunnableBinding[str, list[Document]]):
-    """LangChain's own lets a later keyword replace a bound one, so filters get their own."""
-
-    def bind(self, **options: Any) -> Runnable[str, list[Document]]:
-        scope = self.kwargs.get("_scope", _Scope())
-        scope = scope.narrowed(options.pop("where", None), options.pop("ids", None))
-        return super().bind(**options, _scope=scope)
 
 
 class SubspaceRetriever(BaseRetriever):
     """Passages from a `SubspaceIndex`.
 
     `invoke` also takes `k` and the keywords of the index's `search` or `select`, for that call.
-    A `where` or `ids` that is given there, or to `bind`, can only narrow what came before.
+    The constructor's `where` always holds, and a call's narrows it. `bind` only gives defaults
+    for a call, which the call may replace.
 
     Args:
         mode: "search" gives the best passage of each of the best documents, and "select" the
@@ -100,9 +75,6 @@ class SubspaceRetriever(BaseRetriever):
     ) -> Self:
         """Build an index in `folder`, with a model or its name. `options` are the constructor's."""
         cls(index=SubspaceIndex.__new__(SubspaceIndex), **options)  # fail before the long encoding
-        if ids is None and not isinstance(texts, Mapping):  # LangChain's ids are strings
-            texts = as_texts(texts, "texts")
-            ids = map(str, range(len(texts)))
         index = SubspaceIndex.build(model, texts, folder, ids, metadata=metadatas)
         return cls(index=index, **options)
 
@@ -121,14 +93,6 @@ class SubspaceRetriever(BaseRetriever):
             **options,
         )
 
-    def bind(self, **options: Any) -> Runnable[str, list[Document]]:
-        return _Binding(bound=self).bind(**options)
-
-    def with_config(
-        self, config: RunnableConfig | None = None, **options: Any
-    ) -> Runnable[str, list[Document]]:
-        return _Binding(bound=self).with_config(config, **options)
-
     def configurable_fields(self, **fields: Any) -> RunnableSerializable[str, list[Document]]:
         fixed = self.model_copy(update={"fixed_where": self.fixed_where or self.where})
         return BaseRetriever.configurable_fields(fixed, **fields)
@@ -138,17 +102,14 @@ class SubspaceRetriever(BaseRetriever):
     ) -> list[Document]:
         options.pop("verbose", None)  # LangChain's own, which it passes on
         k = options.pop("k", self.k)
-        scope = options.pop("_scope", _Scope()).narrowed(options.get("where"), options.get("ids"))
-        options |= {
-            "where": AllOf((self.fixed_where, self.where, *scope.filters)),
-            "ids": scope.ids,
-        }
+        options["where"] = AllOf((self.fixed_where, self.where, options.get("where")))
         if self.mode == "search":
             options = {"hybrid": self.hybrid} | options
             (hits,) = self.index.search([query], COUNT if k is None else k, **options)
         else:
             options = {"max_tokens": self.max_tokens, "min_gain": self.min_gain} | options
-            hits = cast("list[Hit]", self.index.select([query], k, **options)[0])
+            (selection,) = self.index.select([query], k, **options)
+            hits = cast("list[Found]", selection)
         return [_passage(_document(hit), hit) for hit in hits]
 
     async def _aget_relevant_documents(
@@ -195,7 +156,7 @@ class SubspaceCompressor(BaseDocumentCompressor):
         return [_passage(documents[hit["corpus_id"]], hit) for hit in hits]
 
 
-def _document(hit: Hit) -> Document:
+def _document(hit: Found) -> Document:
     name = hit["id"] if isinstance(hit["id"], str) else NumberAsText(hit["id"])
     # The constructor would make a plain string of it.
     return Document(hit["text"], metadata=hit["metadata"]).model_copy(update={"id": name})

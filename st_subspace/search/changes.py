@@ -6,7 +6,7 @@ from typing import NamedTuple, cast
 
 from st_subspace.passages.blob import Document
 from st_subspace.search.entries import Entry, Id
-from st_subspace.search.table import Encoded, Record, key
+from st_subspace.search.table import Indexed, WithSpans, key
 from st_subspace.search.writing import Write
 from st_subspace.texts import in_batches
 
@@ -32,7 +32,8 @@ def add(write: Write, entries: Iterable[Entry], encode: Encode) -> None:
         ids = [record.id for record, _ in documents]
         seen.update(write.before.records(ids))
         for name in ids:
-            repeated += [name] * (name in seen)
+            if name in seen:
+                repeated.append(name)
             seen.add(name)
     if repeated:
         warnings.warn(
@@ -62,7 +63,9 @@ def upsert(write: Write, entries: Iterable[Entry], encode: Encode, delete: list[
             if same and not entry.spans:
                 reusable[name] = same.position
         spans = write.before.spans_at(reusable.values()) if reusable else {}
-        fresh = [e._replace(spans=spans[reusable[e.id]]) if e.id in reusable else e for e in fresh]
+        for row, entry in enumerate(fresh):
+            if entry.id in reusable:  # only its metadata has changed
+                fresh[row] = entry._replace(spans=spans[reusable[entry.id]])
         documents = _encoded(write, fresh, encode)
         write.add(documents)
         final.update((record.id, record.position) for record, _ in documents)
@@ -73,7 +76,7 @@ def upsert(write: Write, entries: Iterable[Entry], encode: Encode, delete: list[
     return Changes(len(final) - len(known), len(known) - unchanged, unchanged, len(deleted))
 
 
-def _is_same_metadata(old: Record, new: Entry) -> bool:
+def _is_same_metadata(old: Indexed, new: Entry) -> bool:
     """To Python, True equals 1."""
     return old.metadata == new.metadata and all(
         key(value) == key(new.metadata[name]) for name, value in old.metadata.items()
@@ -84,11 +87,12 @@ def _batches(entries: Iterable[Entry]) -> Iterator[list[Entry]]:
     return in_batches(entries, _DOCUMENTS_AT_ONCE, _CHARACTERS_AT_ONCE, lambda e: len(e.text))
 
 
-def _encoded(write: Write, entries: list[Entry], encode: Encode) -> list[Encoded]:
+def _encoded(write: Write, entries: list[Entry], encode: Encode) -> list[WithSpans]:
     texts = [entry.text for entry in entries if not entry.spans]
-    found, documents = iter(list(encode(texts)) if texts else []), []
+    found = iter(list(encode(texts)) if texts else [])
+    documents = []
     for name, text, metadata, spans in entries:
         position = write.new_position()
-        record = Record(position, position if name is None else name, text, metadata)
+        record = Indexed(position, position if name is None else name, text, metadata)
         documents.append((record, spans or next(found)))
     return documents

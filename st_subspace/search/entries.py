@@ -13,7 +13,7 @@ from st_subspace.texts import each_text
 
 Id = str | int
 Ids = Id | Iterable[Id]
-Documents = str | Iterable[str] | Mapping[Id, str]
+Texts = str | Iterable[str] | Mapping[Id, str]
 Metadatas = Iterable[Metadata | None] | Mapping[Any, Any]
 _END = object()
 
@@ -32,7 +32,7 @@ class Entry(NamedTuple):
 
 
 def entries(
-    documents: Documents,
+    documents: Texts,
     ids: Ids | None,
     metadata: Metadatas | None,
     spans: Spans | Iterable[bytes] | None,

@@ -18,7 +18,6 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from lancedb.expr import col, lit
 
 Metadata = dict[str, Any]
 Where = Mapping[str, Any]
@@ -28,6 +27,14 @@ _NUMERAL = re.compile(r"-?(0|[1-9][0-9]{0,30})(\.[0-9]{1,30})?")
 _DAY = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
 _TIME = re.compile(_DAY.pattern + r"([T ][0-9]{2}:[0-9]{2}.{0,30})?")
 _EPOCH, _TICK = datetime(1970, 1, 1, tzinfo=UTC), timedelta(microseconds=1)
+_TICKS_IN_A_DAY = timedelta(days=1) // _TICK
+_PLAIN_NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?")
+_NUMBER_OR_DATE = re.compile(
+    r"[-+]?[$€£¥]?\d+([\s.,']\d{3})*([.,]\d+)?([eE][-+]\d+)?\s?[$€£¥%]?"
+    r"|(\d\d?[/.-]\d\d?[/.-]\d{4}|\d\d?/\d\d?/\d\d|\d{4}/\d\d?/\d\d?|\d\d? [^\W\d]{3,9} \d{4}"
+    r"|\d{4}-(\d-\d\d?|\d\d-\d))([T ]\d\d?:\d\d.*)?|\d{4}-\d\d-\d\d[T ]\d:\d\d.*"
+)
+RANGE_REMEDY = "Write numbers as 1250.5 and dates as 2024-01-31"
 _RANGE_TYPES = {"number": pa.float64(), "time": pa.int64(), "text": pa.binary()}
 _COMPARED_BYTES = 256  # of a stored text, which is enough to compare it with any shorter bound
 _PRESENT = {"is": "present"}  # no value that can be asked for equals this
@@ -69,6 +76,11 @@ def plain(value: Any) -> Any:
     return float(value) if isinstance(value, Decimal) else value
 
 
+def misleads_a_range(text: str) -> bool:
+    """Whether it is a number or date, such as 1,250 or 3/4/2024, that is ordered as text."""
+    return bool(_NUMBER_OR_DATE.fullmatch(text)) and not _PLAIN_NUMBER.fullmatch(text)
+
+
 def labels(metadata: Metadata) -> list[str]:
     """A list matches each of its items."""
     found = []
@@ -76,6 +88,9 @@ def labels(metadata: Metadata) -> list[str]:
         if value is not None:
             items = value if isinstance(value, list) else [value]
             found += [_label(field, item) for item in (_PRESENT, *items)]
+        if isinstance(value, list):  # it has no column for ranges, in which to look for a day
+            instants = [instant for instant in map(_instant, value) if instant is not None]
+            found += [_label(field, _day_of(instant)) for instant in instants]
     return found
 
 
@@ -118,18 +133,23 @@ def conditions(where: Filter, fields: Collection[str], columns: Collection[str])
         if isinstance(value, dict):
             found += _range(field, (where or {})[field], columns)
         else:
-            found.append(_any_of(field, value if isinstance(value, list) else [value]))
+            found.append(_any_of(field, value if isinstance(value, list) else [value], columns))
         if field not in fields:
             known = f"The index has {sorted(fields)!s:.300}."
             warnings.warn(f"No document has the metadata {field!r}. {known}", stacklevel=2)
     return found
 
 
-def _any_of(field: str, values: list[Any]) -> str:
+def _any_of(field: str, values: list[Any], columns: Collection[str]) -> str:
     def has(items: list[Any]) -> str:
         return f"array_has_any(labels, {[_label(field, item) for item in items]})"
 
     options = [has(values)] if values else ["false"]
+    for value in values:
+        if (start := _instant(value)) is not None and _DAY.fullmatch(value):  # any time that day
+            since = _compared(field, "gte", columns, "time", start)
+            until = _compared(field, "lt", columns, "time", start + _TICKS_IN_A_DAY)
+            options += [f"({since} AND {until})", has([_day_of(start)])]
     if None in values:
         options.append(f"NOT {has([_PRESENT])}")
     return f"({' OR '.join(options)})"
@@ -152,6 +172,10 @@ def _range(field: str, bounds: Mapping[str, Any], columns: Collection[str]) -> l
             raise ValueError(
                 f"The {name} of {field!r} has more than {_COMPARED_BYTES - 1} bytes. Shorten it."
             )
+        if isinstance(bound, str) and misleads_a_range(bound):
+            raise ValueError(
+                f"The range of {field!r} cannot compare with {bound!r}. {RANGE_REMEDY}."
+            )
         compared = partial(_compared, field, relation, columns)
         if not isinstance(bound, str):
             found.append(compared("number", float(bound)))
@@ -159,7 +183,8 @@ def _range(field: str, bounds: Mapping[str, Any], columns: Collection[str]) -> l
             found.append(compared("text", _bytes(bound)))
         else:
             if relation in ("lte", "gt") and _DAY.fullmatch(bound):  # the end of that day
-                instant, bound = instant + timedelta(days=1) // _TICK - 1, bound + "T25"
+                instant += _TICKS_IN_A_DAY - 1
+                bound += "T25"  # as a text, this follows every hour
             options = [compared("time", instant)]
             if isinstance(given, str):  # it is a text too, for texts that are no times
                 times = _column(field, "time")
@@ -172,6 +197,8 @@ def _range(field: str, bounds: Mapping[str, Any], columns: Collection[str]) -> l
 def _compared(
     field: str, relation: str, columns: Collection[str], kind: str, bound: float | bytes
 ) -> str:
+    from lancedb.expr import col, lit
+
     column = _column(field, kind)
     return getattr(col(column), relation)(lit(bound)).to_sql() if column in columns else "false"
 
@@ -185,6 +212,10 @@ def _instant(value: object) -> int | None:
     except ValueError:
         return None
     return (moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH) // _TICK
+
+
+def _day_of(instant: int) -> dict[str, Any]:
+    return {"is": "day", "at": instant // _TICKS_IN_A_DAY}
 
 
 def _is_number(value: object) -> bool:

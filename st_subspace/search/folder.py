@@ -1,10 +1,11 @@
 """An index's folder: the names of its parts, its manifest and its lock. This loads no database."""
 
 import os
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TypedDict, cast
+from typing import Any, NotRequired, TypedDict, cast
 
 from filelock import FileLock, Timeout
 
@@ -36,10 +37,15 @@ class Manifest(TypedDict):
     unerased_since: int | None  # `cleanups` at the oldest deletion whose bytes may still be there
     trained_rows: int  # that the table had when its vector index was made
     files: dict[str, int]  # their sizes
+    excluded: NotRequired[dict[str, list[str]]]  # the patterns of each folder that was synced
 
 
 def part(folder: Path, name: str) -> Path:
     return folder / f"{NAME}.{name}"
+
+
+def table_folder(folder: Path, manifest: Manifest) -> Path:
+    return part(folder, "tables") / f"{manifest['table']}.lance"
 
 
 def read_manifest(folder: Path) -> Manifest:
@@ -76,6 +82,7 @@ def start_build(folder: Path) -> None:
             f"Restore that file, choose another folder, or delete {NAME}.* to start again."
         )
     mark.touch()
+    shutil.rmtree(part(folder, "tables"), ignore_errors=True)
 
 
 def end_build(folder: Path) -> None:

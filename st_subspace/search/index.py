@@ -1,6 +1,7 @@
 """Documents on disk, searched by the score of `SubspaceJohnson.rank`."""
 
 from collections.abc import Iterable, Iterator, Sequence, Sized
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any, Self, TypedDict, cast
@@ -10,25 +11,24 @@ from tqdm.auto import tqdm
 from st_subspace.files.staging import PathLike
 from st_subspace.model.johnson import SubspaceJohnson
 from st_subspace.notices import warn_once
-from st_subspace.passages import select as selecting
 from st_subspace.passages.encoder import SpanEncoder
 from st_subspace.passages.explanation import Place, covering_words
-from st_subspace.passages.rank import texts_or_spans
 from st_subspace.passages.score import Query
-from st_subspace.passages.select import Limits, Selection
-from st_subspace.passages.spans import Spans
-from st_subspace.search import changes, encoders
+from st_subspace.passages.select import Limits, Selection, choose, covered_by
+from st_subspace.passages.spans import Spans, texts_or_spans
+from st_subspace.search import changes
 from st_subspace.search.changes import Changes
-from st_subspace.search.entries import Documents, Entry, Id, Ids, Metadatas, as_ids, entries
+from st_subspace.search.entries import Entry, Id, Ids, Metadatas, Texts, as_ids, entries
 from st_subspace.search.filters import Filter, Metadata
 from st_subspace.search.folder import part, read_manifest, sole_writer, start_build
 from st_subspace.search.query import Finder
-from st_subspace.search.store import Store
-from st_subspace.search.table import Record, Snapshot
+from st_subspace.search.store import Store, adopt_options, database, own_copy
+from st_subspace.search.sync import Source, Synced
+from st_subspace.search.table import Indexed, Snapshot
+from st_subspace.search.writing import Write
 from st_subspace.texts import as_texts, in_batches
 
 _QUERIES_AT_ONCE, _QUERY_CHARACTERS_AT_ONCE = 128, 8000
-MAX_QUERY_CHARACTERS = 100_000
 SHORTLIST, _SHORTLIST_PER_HIT = 320, 20
 StoredSpans = Spans | Iterable[bytes]
 
@@ -41,7 +41,7 @@ class Stored(TypedDict):
     metadata: Metadata
 
 
-class Hit(Stored):
+class Found(Stored):
     """`corpus_id` is the document's position, and `text[start:end]` its best passage."""
 
     corpus_id: int
@@ -58,9 +58,9 @@ class SubspaceIndex:
 
     def __init__(self, folder: PathLike, model: SubspaceJohnson) -> None:
         self.folder = Path(folder).resolve()
-        model = encoders.own_copy(model)
+        model = own_copy(model)
         if part(self.folder, "json").exists():
-            encoders.adopt_options(model, read_manifest(self.folder)["encoder"])
+            adopt_options(model, read_manifest(self.folder)["encoder"])
         self._encoder = SpanEncoder(model, model.settings)
         self._store = Store(self.folder, self._encoder)
         self._loading: dict[str, Any] = {}
@@ -69,7 +69,7 @@ class SubspaceIndex:
     def build(
         cls,
         model: Any,
-        documents: Documents,
+        documents: Texts,
         folder: PathLike,
         ids: Ids | None = None,
         *,
@@ -79,18 +79,25 @@ class SubspaceIndex:
         show_progress_bar: bool = False,
     ) -> Self:
         """Start an index in `folder`, which gets a copy of the model. See `add` for the rest."""
-        model, path = encoders.own_copy(model), Path(folder)
+        with cls._building(model, folder) as (index, write):
+            found = index._entries(documents, ids, metadata, spans, show_progress_bar)
+            changes.add(write, found, index._encode(batch_size))
+        return index
+
+    @classmethod
+    @contextmanager
+    def _building(cls, model: Any, folder: PathLike) -> Iterator[tuple[Self, Write]]:
+        database()
+        model, path = own_copy(model), Path(folder)
         path.mkdir(parents=True, exist_ok=True)
         with sole_writer(path), warn_once():
             start_build(path)
             model.save(part(path, "encoder"), create_model_card=False)
             with warn_once(silent=True):
-                dim = model.encode_tokens(["a"], "document")[0].tokens.shape[1]
+                (sample,) = model.encode_tokens(["a"], "document")
             index = cls(path, model)
-            with index._store.writing(dim) as write:
-                found = index._entries(documents, ids, metadata, spans, show_progress_bar)
-                changes.add(write, found, partial(index._encoder.stream, batch_size=batch_size))
-        return index
+            with index._store.writing(dim=sample.tokens.shape[1]) as write:
+                yield index, write
 
     @classmethod
     def load(
@@ -106,14 +113,16 @@ class SubspaceIndex:
         Args:
             trust_remote_code: Let an encoder that has code of its own run it.
         """
+        database()
         own = part(Path(folder), "encoder")
         read_manifest(Path(folder))
         if model is None and not own.is_dir():
             raise FileNotFoundError(f"{own} is missing. Restore it, or pass the index's model.")
         loading: dict[str, Any] = {"device": device, "trust_remote_code": trust_remote_code}
-        index = cls(folder, encoders.own_copy(own if model is None else model, **loading))
+        index = cls(folder, own_copy(own if model is None else model, **loading))
         index._loading = loading
         index._store.check()
+        index._store.renew_soft_spans()
         return index
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -125,7 +134,7 @@ class SubspaceIndex:
 
     def add(
         self,
-        documents: Documents,
+        documents: Texts,
         ids: Ids | None = None,
         *,
         metadata: Metadatas | None = None,
@@ -144,11 +153,11 @@ class SubspaceIndex:
         self._require_untrained()
         with sole_writer(self.folder), warn_once(), self._store.writing() as write:
             found = self._entries(documents, ids, metadata, spans, show_progress_bar)
-            changes.add(write, found, partial(self._encoder.stream, batch_size=batch_size))
+            changes.add(write, found, self._encode(batch_size))
 
     def upsert(
         self,
-        documents: Documents,
+        documents: Texts,
         ids: Ids | None = None,
         *,
         metadata: Metadatas | None = None,
@@ -168,8 +177,68 @@ class SubspaceIndex:
         ids = documents.keys() if ids is None and hasattr(documents, "iloc") else ids  # type: ignore[union-attr]
         with sole_writer(self.folder), warn_once(), self._store.writing() as write:
             found = self._entries(documents, ids, metadata, spans, show_progress_bar)
-            encode = partial(self._encoder.stream, batch_size=batch_size)
-            return changes.upsert(write, found, encode, as_ids(delete))
+            return changes.upsert(write, found, self._encode(batch_size), as_ids(delete))
+
+    def sync(
+        self,
+        path: PathLike,
+        *,
+        column: str | None = None,
+        id_column: str | None = None,
+        ids: bool = True,
+        exclude: str | Iterable[str] = (),
+        reset_exclude: bool = False,
+        prefix: str = "",
+        prune: bool | None = None,
+        moved_from: PathLike | Iterable[PathLike] = (),
+        replace: bool = False,
+        add: bool = False,
+        encoding: str | None = None,
+        header: bool = True,
+        header_line: int | None = None,
+        separator: str | None = None,
+        quoted: bool | None = None,
+        sheet: str | None = None,
+        batch_size: int = 32,
+        show_progress_bar: bool = False,
+    ) -> Synced:
+        """Bring in a folder's files, a table's rows or a text file's lines, in one write.
+
+        Only what has changed is encoded, and the documents of other sources are left alone.
+
+        Args:
+            column, id_column: Of a table, whose other columns become metadata.
+            ids: False numbers the rows, and keeps any ids as metadata.
+            exclude: Names or patterns of a folder's files or subfolders. They are remembered.
+            reset_exclude: Forget the patterns of earlier calls.
+            prefix: Put before each id, to keep two sources apart.
+            prune: Delete what has left the source. It is on for a folder, and off for a file.
+            moved_from: Where the source was at the last call.
+            replace: Let a row write over another document that has its id.
+            add: Only append, even what the index has already.
+            encoding, header, header_line, separator, quoted, sheet: How the file is written.
+        """
+        source = Source(
+            Path(path),
+            self.folder,
+            column=column,
+            id_column=id_column,
+            ids=ids,
+            exclude=exclude,
+            reset_exclude=reset_exclude,
+            prefix=prefix,
+            prune=prune,
+            moved_from=moved_from,
+            replace=replace,
+            add=add,
+            encoding=encoding,
+            header=header,
+            header_line=header_line,
+            separator=separator,
+            quoted=quoted,
+            sheet=sheet,
+        )
+        return sync_source(self, source, batch_size, show_progress_bar)
 
     def delete(self, ids: Ids) -> int:
         """Remove all documents with these ids, and count them. An unknown id is no error."""
@@ -203,7 +272,7 @@ class SubspaceIndex:
         hybrid: bool = False,
         exhaustive: bool = False,
         shortlist: int | None = None,
-    ) -> list[list[Hit]]:
+    ) -> list[list[Found]]:
         """For each query, its best documents, each with the place of its best passage.
 
         Args:
@@ -217,14 +286,14 @@ class SubspaceIndex:
         count = len(self) if top_k is None else top_k
         size, only = _shortlist_size(count, shortlist), None if ids is None else as_ids(ids)
 
-        def answer(batch: list[Query], snapshot: Snapshot) -> list[list[Hit]]:
+        def answer(batch: list[Query], snapshot: Snapshot) -> list[list[Found]]:
             conditions, ranker = snapshot.conditions(where, only), self._encoder.ranker()
             finder = Finder(snapshot, ranker, conditions, None if exhaustive else size, hybrid)
             best = [found.tolist() for found in finder.best(batch, count)]
-            records = snapshot.records_at({row[0] for found in best for row in found})
+            records = snapshot.records_at({position for found in best for position, *_ in found})
             return [
                 [
-                    Hit(corpus_id=n, score=score, start=start, end=end, **_stored(records[n]))
+                    Found(corpus_id=n, score=score, start=start, end=end, **_stored(records[n]))
                     for n, score, start, end in found
                 ]
                 for found in best
@@ -258,7 +327,7 @@ class SubspaceIndex:
             finder = Finder(snapshot, ranker, conditions, None if exhaustive else size)
             chosen = []
             for query, (positions, spans) in zip(batch, finder.pools(batch), strict=True):
-                chosen.append(selecting.select(ranker, query, spans, known, limits))
+                chosen.append(choose(ranker, query, spans, known, limits))
                 for hit in chosen[-1]:
                     hit["corpus_id"] = positions[hit["corpus_id"]]
             records = snapshot.records_at({hit["corpus_id"] for hits in chosen for hit in hits})
@@ -268,16 +337,15 @@ class SubspaceIndex:
 
         return self._answers(queries, answer, Selection, words=True)
 
-    def covering_words(self, query: str, hits: Sequence[Hit]) -> list[list[Place]]:
+    def covering_words(self, query: str, hits: Sequence[Found]) -> list[list[Place]]:
         """For each hit, where the words that cover the query lie in its passage."""
-        _require_short([query])
         encoder, texts = self._encoder, [hit["text"][hit["start"] : hit["end"]] for hit in hits]
-        if not encoder.model.reader("document").kind.has_offsets():
-            return [[] for _ in hits]
         with warn_once(silent=True):
             (encoded,) = encoder.queries([query], words=True)
+            if not encoder.model.reader("document").kind.has_offsets():
+                return [[] for _ in hits]
             passages = encoder.model.encode_tokens(texts, "document", offsets=True)
-        covers = (selecting.covered_by(encoder.ranker(), encoded, one) for one in passages)
+        covers = (covered_by(encoder.ranker(), encoded, one) for one in passages)
         return list(map(partial(covering_words, encoded), covers, passages))
 
     def _answers(
@@ -285,7 +353,6 @@ class SubspaceIndex:
     ) -> list[Any]:
         """`answer` takes queries and a snapshot. A blank query gets an `empty` list."""
         texts, answers = as_texts(queries, "queries"), []
-        _require_short(texts)
         self._require_untrained()
         with warn_once():
             for batch in in_batches(texts, _QUERIES_AT_ONCE, _QUERY_CHARACTERS_AT_ONCE, len):
@@ -294,9 +361,12 @@ class SubspaceIndex:
                 answers += [next(found) if len(query.ids) else empty() for query in encoded]
         return answers
 
+    def _encode(self, batch_size: int) -> changes.Encode:
+        return partial(self._encoder.stream, batch_size=batch_size)
+
     def _entries(
         self,
-        documents: Documents,
+        documents: Texts,
         ids: Ids | None,
         metadata: Metadatas | None,
         spans: StoredSpans | None,
@@ -318,15 +388,25 @@ class SubspaceIndex:
             )
 
 
-def _require_short(queries: Iterable[str]) -> None:
-    if (longest := max(map(len, queries), default=0)) > MAX_QUERY_CHARACTERS:
-        raise ValueError(
-            f"A query has {longest:,} characters, and the limit is {MAX_QUERY_CHARACTERS:,}. "
-            "Shorten it, or split it into several."
-        )
+def sync_source(
+    index: SubspaceIndex, source: Source, batch_size: int, show_progress_bar: bool = True
+) -> Synced:
+    """`sync`, for a caller that has checked the source before it loaded the model."""
+    index._require_untrained()
+    with sole_writer(index.folder), warn_once(), index._store.writing() as write:
+        return source.sync(write, index._encode(batch_size), show_progress_bar)
 
 
-def _stored(record: Record) -> Stored:
+def build_from_source(
+    model: SubspaceJohnson, source: Source, folder: Path, batch_size: int
+) -> tuple[SubspaceIndex, Synced]:
+    """`build` and `sync` as one write, so that a failure leaves no empty index."""
+    with SubspaceIndex._building(model, folder) as (index, write):
+        synced = source.sync(write, index._encode(batch_size), show_progress_bar=True)
+    return index, synced
+
+
+def _stored(record: Indexed) -> Stored:
     return Stored(id=record.id, text=record.text, metadata=dict(record.metadata))
 
 

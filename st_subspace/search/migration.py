@@ -1,76 +1,78 @@
-"""Bring an index of an earlier format up to date."""
+"""Bring an index of an earlier format up to date.
+
+Soft spans, which format 1 always has, cannot be scored any more, so their texts are encoded again
+into a new table. Otherwise format 2 only needs its times and its index of words remade.
+"""
 
 import json
 import os
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import torch
+from tqdm.auto import tqdm
 
-from st_subspace.geometry.directions import quantised
-from st_subspace.passages.blob import Document, Passage, short_ids
+from st_subspace.notices import warn_once
 from st_subspace.passages.encoder import SpanEncoder
 from st_subspace.search import filters, writing
-from st_subspace.search.folder import part
-from st_subspace.search.table import Encoded, Record
+from st_subspace.search.folder import Manifest, part, table_folder
+from st_subspace.search.table import IS_FIRST, Indexed
+from st_subspace.texts import in_batches
 
-_TYPES = {"bases": "<f2", "pooled": "i1", "records": "u1", "ends": "<i8"}
-_DOCUMENTS_AT_ONCE = 128
+_TYPES = {"bases": "<f2", "pooled": "i1", "records": "u1", "ends": "<i8"}  # format 1's files
+_DOCUMENTS_AT_ONCE, _CHARACTERS_AT_ONCE = 256, 400_000
 
 
-class Files:
+def has_soft_spans(manifest: Manifest) -> bool:
+    return manifest["format_version"] == 1 or manifest["encoder"].get("rank_softness") is not None
+
+
+def encode_again(
+    write: writing.Write, documents: Iterable[Indexed], count: int, encoder: SpanEncoder
+) -> None:
+    shown = tqdm(documents, "Encoding an older index again", count, unit="document")
+    batches = in_batches(shown, _DOCUMENTS_AT_ONCE, _CHARACTERS_AT_ONCE, lambda one: len(one.text))
+    with warn_once(silent=True):  # blank texts were reported when they were added
+        for batch in batches:
+            spans = encoder.stream([document.text for document in batch])
+            write.add(list(zip(batch, spans, strict=True)))
+
+
+class Format1:
+    """The documents in the flat files of that format."""
+
     def __init__(self, folder: Path, manifest: Mapping[str, Any]) -> None:
         try:
-            sizes, dim = manifest["sizes"], manifest["dim"]
+            sizes = manifest["sizes"]
             files = {n: _mapped(part(folder, n), sizes[n], kind) for n, kind in _TYPES.items()}
-            self._bases = files["bases"].reshape(-1, dim)
-            self._pooled = files["pooled"].reshape(-1, dim + 1)[:, :dim]
-            # Where each document's rows and record end. The first entry is the start, 0.
-            self._row_ends, self._record_ends = files["ends"].reshape(-1, 2).T
             self._records = files["records"]
+            # Pairs of where a document's spans and its JSON end. The first is the start, 0.
+            self._ends = files["ends"].reshape(-1, 2)[:, 1]
         except (FileNotFoundError, KeyError, TypeError, ValueError) as error:
             raise ValueError(
                 f"The index in {folder} is damaged ({error}). Restore it or build it again."
             ) from None
 
     def __len__(self) -> int:
-        return len(self._pooled)
+        return len(self._ends) - 1
 
-    def batches(self, encoder: SpanEncoder) -> Iterator[list[Encoded]]:
-        """Texts are tokenized, for `select`, and not encoded again."""
-        reader = encoder.model.reader("document")
-        for start in range(0, len(self), _DOCUMENTS_AT_ONCE):
-            records = list(map(self._record, range(len(self))[start : start + _DOCUMENTS_AT_ONCE]))
-            tokens = reader.uncut([record.text[:100_000] for record in records])
-            batch = []
-            for record, found in zip(records, tokens, strict=True):
-                passage = self._passage(record, [n for n in found.ids if n not in reader.frame])
-                batch.append((record, Document(encoder.identity, short_ids([]), [passage])))
-            yield batch
-
-    def _record(self, position: int) -> Record:
-        start, end = self._record_ends[position : position + 2]
-        name, text = json.loads(self._records[start:end].tobytes())
-        return Record(position, position if name is None else name, text, {})
-
-    def _passage(self, record: Record, ids: list[int]) -> Passage:
-        start, end = self._row_ends[record.position : record.position + 2]
-        rows = torch.from_numpy(self._bases[start:end].astype(np.float32))
-        pooled = torch.from_numpy(self._pooled[record.position] / np.float32(127))
-        # The mean token as a sum of the rows, which need not be orthogonal here.
-        mean = torch.linalg.solve(rows @ rows.T + 0.01 * torch.eye(len(rows)), rows @ pooled)
-        values, scales = quantised(rows)
-        length = len(record.text) if len(rows) else 0
-        return Passage(0, length, short_ids(ids), scales, mean.half().numpy(), values)
+    def __iter__(self) -> Iterator[Indexed]:
+        for position, (start, end) in enumerate(pairwise(self._ends)):
+            name, text = json.loads(self._records[start:end].tobytes())
+            yield Indexed(position, position if name is None else name, text, {})
 
 
-def remove(folder: Path) -> None:
+def remove(folder: Path, manifest: Manifest) -> None:
+    """What a migration replaced, or left half made. The manifest must name the new table."""
     for name in _TYPES:
         part(folder, name).unlink(missing_ok=True)
+    for table in part(folder, "tables").glob("passages-*.lance"):
+        if table != table_folder(folder, manifest):
+            shutil.rmtree(table, ignore_errors=True)
 
 
 def _mapped(path: Path, size: int, kind: str) -> np.ndarray:
@@ -82,8 +84,8 @@ def _mapped(path: Path, size: int, kind: str) -> np.ndarray:
 
 
 def upgrade(table: Any) -> None:
-    """No document changes, and it may be repeated after a kill."""
-    stored = table.search().where("key IS NOT NULL").select(["position", "metadata"]).limit(None)
+    """From format 2. No document changes, and it may be repeated after a kill."""
+    stored = table.search().where(IS_FIRST).select(["position", "metadata"]).limit(None)
     changed, columns = [], set[str]()
     for row in (row for batch in stored.to_batches() for row in batch.to_pylist()):
         own = json.loads(row["metadata"])

@@ -13,7 +13,7 @@ from st_subspace.passages.score import Query, Ranker, blended
 from st_subspace.passages.spans import Spans
 from st_subspace.search.table import Conditions, Snapshot, among, directions, query_vector
 
-FOUND = np.dtype([("position", "i8"), ("score", "f4"), ("start", "i8"), ("end", "i8")])
+BEST_PASSAGE = np.dtype([("position", "i8"), ("score", "f4"), ("start", "i8"), ("end", "i8")])
 WORD_SHARE = 0.4  # of a shortlist, at most
 
 
@@ -28,7 +28,7 @@ class Finder:
     hybrid: bool = False
 
     def best(self, queries: Sequence[Query], top_k: int) -> list[np.ndarray]:
-        """For each query, the best passage of each of its best documents, as `FOUND`."""
+        """For each query, the best passage of each of its best documents, as `BEST_PASSAGE`."""
         if self._is_exhaustive:
             return self._scanned(queries, top_k)
         return [self._shortlisted(query, top_k) for query in queries]
@@ -63,7 +63,7 @@ class Finder:
     def _scanned(self, queries: Sequence[Query], top_k: int) -> list[np.ndarray]:
         count = self._count if self.hybrid else 0
         words = [self._matching(query, count) if count else {} for query in queries]
-        kept = [[np.zeros(0, FOUND)] for _ in queries]
+        kept = [[np.zeros(0, BEST_PASSAGE)] for _ in queries]
         for rows in self.snapshot.scan(self.conditions, self._columns):
             for parts, found in zip(kept, self._scored(queries, rows, words), strict=True):
                 parts.append(found)
@@ -73,7 +73,9 @@ class Finder:
 
     def _shortlisted(self, query: Query, top_k: int) -> np.ndarray:
         """A few long documents can fill a shortlist. Then another is made without them."""
-        finder, parts, seen, most = self, [np.zeros(0, FOUND)], set(), None
+        finder, parts = self, [np.zeros(0, BEST_PASSAGE)]
+        seen: set[int] = set()
+        most = None  # the best BM25 of the first shortlist, which scales them all
         while True:
             rows, words = finder._shortlist(query)
             most = most or max(words.values(), default=None)
@@ -106,12 +108,13 @@ class Finder:
     ) -> Iterator[np.ndarray]:
         """`words` has each query's BM25 by row id, best first. Blank passages are left out."""
         if not len(rows):
-            yield from (np.zeros(0, FOUND) for _ in queries)
+            yield from (np.zeros(0, BEST_PASSAGE) for _ in queries)
             return
         with self.snapshot.reading():
             packed = Spans.from_bytes(rows["spans"]).packed
-        found = np.zeros(len(rows), FOUND)
-        found["position"], (found["start"], found["end"]) = rows["position"], packed.places.T
+        found = np.zeros(len(rows), BEST_PASSAGE)
+        found["position"] = rows["position"]
+        found["start"], found["end"] = packed.places.T
         if self.hybrid:
             vectors, row_ids = directions(rows), rows["_rowid"].to_pylist()
         all_scores = self.ranker.scores(queries, packed).numpy()

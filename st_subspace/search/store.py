@@ -6,16 +6,20 @@ import tempfile
 import threading
 import warnings
 import weakref
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any, TypeVar
 
-import lancedb
+import torch
 
+from st_subspace.encoding import identity
+from st_subspace.encoding.options import Options
+from st_subspace.extras import require
+from st_subspace.model.johnson import SubspaceJohnson
 from st_subspace.passages.encoder import SpanEncoder
-from st_subspace.search import encoders, migration, writing
-from st_subspace.search import table as rows
+from st_subspace.search import migration, writing
 from st_subspace.search.folder import (
     FAILURES,
     FORMAT,
@@ -24,31 +28,45 @@ from st_subspace.search.folder import (
     naming_damage,
     part,
     read_manifest,
+    sole_writer,
 )
-from st_subspace.search.table import Snapshot
+from st_subspace.search.table import Indexed, Snapshot, schema
 from st_subspace.search.writing import Write, commit, new_write
 
 Result = TypeVar("Result")
+_OF_THE_INDEX = "directions", "passage_tokens"
+
+
+def database() -> Any:
+    """LanceDB is an extra, so no module imports it before an index is used."""
+    return require("lancedb", "index")
 
 
 class Store:
     def __init__(self, folder: Path, encoder: SpanEncoder) -> None:
         self._folder, self._encoder = folder, encoder
-        self._description = encoders.describe(encoder.model)
+        self._description = _describe(encoder.model)
         self._latest: tuple[Manifest, Snapshot] | None = None
         self._opening = threading.Lock()
-        self._session, self._cleanups = lancedb.Session.default(), 0
+        self._session, self._cleanups = database().Session.default(), 0
 
     def __len__(self) -> int:
         manifest = read_manifest(self._folder)
         if manifest["format_version"] == 1:
-            return len(migration.Files(self._folder, manifest))
+            return len(migration.Format1(self._folder, manifest))
         return manifest["documents"]
 
     def check(self) -> None:
         """Raise if the index is another encoder's, or a file is missing or cut short."""
         self._manifest()
         self._patiently(lambda: (FORMAT.open(self._folder), len(self)))
+
+    def renew_soft_spans(self) -> None:
+        """In the folder, so that it happens once. Where that cannot be, reading makes a copy."""
+        is_read_only = not self._folder.stat().st_mode & 0o222
+        if migration.has_soft_spans(self._manifest()) and not is_read_only:
+            with suppress(OSError), sole_writer(self._folder):
+                self._resumed()
 
     def read(self, job: Callable[[Snapshot], Result]) -> Result:
         return self._patiently(lambda: job(self._snapshot()))
@@ -58,7 +76,7 @@ class Store:
         """Hold the lock. With `dim`, this is the first write to a new index."""
         folder = self._folder
         if dim:
-            table, manifest = self._new_table(folder, dim, self._description)
+            table, manifest = self._new_table(folder, dim)
         else:
             table, manifest = self._resumed()
         with new_write(folder, Snapshot(table, manifest, self._folder)) as write:
@@ -103,7 +121,8 @@ class Store:
 
     def _state(self) -> object:
         manifest = read_manifest(self._folder)
-        return manifest, manifest.get("version", 0) is None and self._open(manifest).version
+        is_tidying = manifest.get("version", 0) is None
+        return manifest, self._open(manifest).version if is_tidying else None
 
     def _snapshot(self) -> Snapshot:
         with self._opening:
@@ -118,32 +137,38 @@ class Store:
             return snapshot
 
     def _opened(self, manifest: Manifest) -> Snapshot:
-        if manifest["format_version"] == FORMAT.version:
-            table = self._open(manifest)
-            with naming_damage(self._folder):
-                table.checkout(manifest["version"] or table.version)
-            return Snapshot(table, manifest, self._folder)
+        is_soft = migration.has_soft_spans(manifest)
+        if manifest["format_version"] == FORMAT.version and not is_soft:
+            return self._as_stored(manifest)
         # Reading must leave the folder as it is, so it gets a migrated copy.
         copy = Path(tempfile.mkdtemp(prefix="st-subspace-"))
         weakref.finalize(self, shutil.rmtree, copy, ignore_errors=True)
-        if manifest["format_version"] == 1:
-            return Snapshot(self._migrated(copy, manifest), read_manifest(copy), self._folder)
+        if is_soft:
+            table = self._encoded_again(copy, manifest)
+            return Snapshot(table, read_manifest(copy), self._folder)
         with naming_damage(self._folder):
             migration.mirror(self._folder, copy)
             # In a session of its own, since its versions have the numbers of the folder's next.
-            table = lancedb.connect(part(copy, "tables")).open_table(manifest["table"])
+            table = database().connect(part(copy, "tables")).open_table(manifest["table"])
             if manifest["version"] not in (None, table.version):
                 table.restore(manifest["version"])
             migration.upgrade(table)
         return Snapshot(table, manifest, self._folder)
 
+    def _as_stored(self, manifest: Manifest) -> Snapshot:
+        table = self._open(manifest)
+        with naming_damage(self._folder):
+            table.checkout(manifest["version"] or table.version)
+        return Snapshot(table, manifest, self._folder)
+
     def _resumed(self) -> tuple[Any, Manifest]:
         """The table as the manifest describes it, without what a killed writer left."""
-        if (manifest := self._manifest())["format_version"] == 1:
-            self._migrated(self._folder, manifest)
+        manifest = self._manifest()
+        if migration.has_soft_spans(manifest):
+            self._encoded_again(self._folder, manifest)
             manifest = self._manifest()
-        migration.remove(self._folder)
         table = self._open(manifest)
+        migration.remove(self._folder, manifest)
         with self._naming_failure():
             if manifest["version"] not in (None, table.version):
                 table.restore(manifest["version"])
@@ -154,27 +179,38 @@ class Store:
                 manifest = commit(self._folder, table, manifest)
         return table, manifest
 
-    def _migrated(self, target: Path, old: Manifest) -> Any:
-        files = migration.Files(self._folder, old)
-        table, manifest = self._new_table(target, old["dim"], old["encoder"])
+    def _encoded_again(self, target: Path, old: Manifest) -> Any:
+        """A new table in `target`. The old documents stay until the manifest names it."""
+        documents: Iterable[Indexed]
+        if old["format_version"] == 1:
+            documents = migration.Format1(self._folder, old)
+            count = next_position = len(documents)
+        else:
+            documents = self._as_stored(old).all_records()
+            count, next_position = old["documents"], old["next_position"]
+        table, manifest = self._new_table(target, old["dim"])
         with new_write(target, Snapshot(table, manifest, self._folder)) as write:
-            for batch in files.batches(self._encoder):
-                write.add(batch)
-            write.next_position = len(files)
-            manifest = write.apply(table)
+            migration.encode_again(write, documents, count, self._encoder)
+            write.next_position = next_position
+            with self._naming_failure():
+                manifest = write.apply(table)
+        if manifest["documents"] != count:
+            raise ValueError(
+                f"The index in {self._folder} is damaged: it has {manifest['documents']:,} of its "
+                f"{count:,} documents. Restore it or build it again."
+            )
         self._finish(target, table, manifest)
         return table
 
-    def _new_table(self, folder: Path, dim: int, encoder: dict[str, Any]) -> tuple[Any, Manifest]:
-        shutil.rmtree(part(folder, "tables"), ignore_errors=True)  # of a start that was killed
+    def _new_table(self, folder: Path, dim: int) -> tuple[Any, Manifest]:
         name = f"passages-{secrets.token_hex(4)}"  # so that no cache takes it for an earlier one
         with self._naming_failure():
-            table = self._connect(folder).create_table(name, schema=rows.schema(dim))
+            table = self._connect(folder).create_table(name, schema=schema(dim))
             writing.create_indexes(table)
         return table, Manifest(
             format_version=FORMAT.version,
             dim=dim,
-            encoder=encoder,
+            encoder=self._description,
             table=name,
             version=None,
             documents=0,
@@ -191,15 +227,43 @@ class Store:
 
     def _manifest(self) -> Manifest:
         manifest = read_manifest(self._folder)
-        encoders.require_same(self._description, manifest, self._folder)
+        _require_same(self._description, manifest, self._folder)
         return manifest
 
     def _open(self, manifest: Manifest) -> Any:
         """A session keeps all that it ever loaded, and a clean-up makes that useless."""
         if manifest["cleanups"] != self._cleanups:
-            self._session, self._cleanups = lancedb.Session.default(), manifest["cleanups"]
+            self._session, self._cleanups = database().Session.default(), manifest["cleanups"]
         with naming_damage(self._folder):
             return self._connect(self._folder).open_table(manifest["table"])
 
     def _connect(self, folder: Path) -> Any:
-        return lancedb.connect(part(folder, "tables"), session=self._session)
+        return database().connect(part(folder, "tables"), session=self._session)
+
+
+def own_copy(
+    model: Any, device: str | None = None, trust_remote_code: bool = False
+) -> SubspaceJohnson:
+    """With settings of its own, so that calibrating the caller's model does not reach it."""
+    if isinstance(model, torch.nn.Module):
+        return SubspaceJohnson.attach(model, **({"device": device} if device else {}))
+    return SubspaceJohnson(model, device=device, trust_remote_code=trust_remote_code)
+
+
+def adopt_options(model: SubspaceJohnson, saved: Mapping[str, Any]) -> None:
+    """How passages are stored is the index's choice, unless the caller has made another."""
+    unset = (name for name in _OF_THE_INDEX if getattr(model, name) == getattr(Options(), name))
+    model.configure(**{name: saved[name] for name in unset if name in saved})
+
+
+def _describe(model: Any) -> dict[str, Any]:
+    return model.settings.fingerprint(ranking=True) | asdict(identity.identify(model))
+
+
+def _require_same(ours: Mapping[str, Any], manifest: Manifest, folder: Path) -> None:
+    saved = manifest["encoder"]
+    if differences := [key for key in saved if ours.get(key, saved[key]) != saved[key]]:
+        raise ValueError(
+            f"The index in {folder} was built with a different encoder: they differ in "
+            f"{', '.join(differences)}. Use the one that it was built with, or build it anew."
+        )

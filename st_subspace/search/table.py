@@ -9,14 +9,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-from lancedb.expr import col
-from lancedb.query import MatchQuery
 
 from st_subspace.passages import blob
 from st_subspace.passages.blob import Document, Passage
 from st_subspace.passages.spans import Spans, mean_direction
 from st_subspace.search import filters
-from st_subspace.search import filters as metadata
 from st_subspace.search.entries import Id
 from st_subspace.search.filters import Metadata
 from st_subspace.search.folder import Manifest, naming_damage
@@ -24,18 +21,20 @@ from st_subspace.search.folder import Manifest, naming_damage
 Conditions = Sequence[str]  # SQL that must all hold
 _KEYS_AT_ONCE, _ROWS_AT_ONCE = 2048, 1024
 _RECORD = ["position", "key", "text", "metadata"]
-_IS_FIRST = "key IS NOT NULL"
+IS_FIRST = "key IS NOT NULL"  # only the row of its first passage holds a document
 PROBES = 32
 
 
-class Record(NamedTuple):
+class Indexed(NamedTuple):
+    """A document with its position in the index."""
+
     position: int
     id: Id
     text: str
     metadata: Metadata
 
 
-Encoded = tuple[Record, Document]
+WithSpans = tuple[Indexed, Document]
 # A longer passage covers more of a query than its mean token shows. So a vector has one more
 # dimension, which adds LENGTH_BONUS · log(tokens) to its cosine with the query.
 LENGTH_BONUS = 0.03
@@ -65,12 +64,12 @@ def schema(dim: int) -> pa.Schema:
     return schema.set(schema.get_field_index("spans"), spans)
 
 
-def to_rows(documents: Sequence[Encoded], dim: int) -> pa.RecordBatch:
+def to_rows(documents: Sequence[WithSpans], dim: int) -> pa.RecordBatch:
     rows, ranges = [], set[str]()
     for (position, name, text, own), spans in documents:
-        cells = metadata.range_cells(own)
+        cells = filters.range_cells(own)
         ranges.update(cells)
-        shared = {"position": position, "labels": metadata.labels(own), **cells}
+        shared = {"position": position, "labels": filters.labels(own), **cells}
         first = {"key": key(name), "text": text, "metadata": json.dumps(own)}
         for number, passage in enumerate(spans.passages):
             found = {
@@ -79,7 +78,7 @@ def to_rows(documents: Sequence[Encoded], dim: int) -> pa.RecordBatch:
                 "spans": blob.write(spans._replace(passages=[passage])),
             }
             rows.append(shared | found | ({} if number else first))
-    fields = [*schema(dim), *map(metadata.range_field, sorted(ranges))]
+    fields = [*schema(dim), *map(filters.range_field, sorted(ranges))]
     return pa.RecordBatch.from_pylist(rows, pa.schema(fields))
 
 
@@ -98,9 +97,9 @@ def _vector(passage: Passage) -> np.ndarray:
     return np.append(mean_direction(passage), length).astype(np.float16)
 
 
-def to_records(rows: pa.Table) -> list[Record]:
+def to_records(rows: pa.Table) -> list[Indexed]:
     return [
-        Record(row["position"], json.loads(row["key"]), row["text"], json.loads(row["metadata"]))
+        Indexed(row["position"], json.loads(row["key"]), row["text"], json.loads(row["metadata"]))
         for row in rows.sort_by("position").to_pylist()
     ]
 
@@ -128,7 +127,7 @@ class Snapshot:
 
     def ids(self, conditions: Conditions) -> list[Id]:
         with self.reading():
-            found = self._select([*conditions, _IS_FIRST], ["position", "key"]).to_arrow()
+            found = self._select([*conditions, IS_FIRST], ["position", "key"]).to_arrow()
             return list(map(json.loads, found.sort_by("position")["key"].to_pylist()))
 
     def positions(self, ids: Sequence[Id]) -> list[int]:
@@ -136,19 +135,31 @@ class Snapshot:
             parts = self._with_ids(ids, ["position"])
             return [position for part in parts for position in part["position"].to_pylist()]
 
-    def records(self, ids: Sequence[Id]) -> dict[Id, list[Record]]:
+    def records(self, ids: Sequence[Id]) -> dict[Id, list[Indexed]]:
         """Each id's copies, oldest first."""
-        found: dict[Id, list[Record]] = {}
+        found: dict[Id, list[Indexed]] = {}
         with self.reading():
             for part in self._with_ids(ids, _RECORD):
                 for record in to_records(part):
                     found.setdefault(record.id, []).append(record)
         return found
 
-    def records_at(self, positions: Collection[int]) -> dict[int, Record]:
+    def records_at(self, positions: Collection[int]) -> dict[int, Indexed]:
         with self.reading():
             found = self._select([among(positions)], _RECORD).to_arrow().drop_null()
             return {record.position: record for record in to_records(found)}
+
+    def all_records(self) -> Iterator[Indexed]:
+        for rows in self.scan([IS_FIRST], _RECORD):
+            yield from to_records(rows)
+
+    def fields(self) -> list[str]:
+        """Those of the manifest that a document still has."""
+        present: set[str] = set()
+        for rows in self.scan([IS_FIRST], ["metadata"]):
+            for metadata in set(rows["metadata"].to_pylist()):
+                present.update(json.loads(metadata))
+        return [name for name in self.manifest["fields"] if name in present]
 
     def spans_at(self, positions: Collection[int]) -> dict[int, Document]:
         with self.reading():
@@ -181,6 +192,8 @@ class Snapshot:
 
     def matching(self, text: str, conditions: Conditions, count: int) -> dict[int, float]:
         """BM25 by row id, best first. A `MatchQuery` has no syntax, so all of `text` is words."""
+        from lancedb.query import MatchQuery
+
         words = MatchQuery(text, "passage")  # type: ignore[call-arg]
         query = self.table.search(words, query_type="fts")
         found = self._best(query, conditions, count, "_score")
@@ -195,6 +208,8 @@ class Snapshot:
         return self.table.schema.names
 
     def _with_ids(self, ids: Sequence[Id], columns: list[str]) -> Iterator[pa.Table]:
+        from lancedb.expr import col
+
         keys = list(map(key, dict.fromkeys(ids)))
         for start in range(0, len(keys) if self._size else 0, _KEYS_AT_ONCE):
             wanted = col("key").isin(keys[start : start + _KEYS_AT_ONCE])

@@ -14,18 +14,14 @@ from pathlib import Path
 from typing import IO, Any
 
 import pyarrow as pa
-from lancedb.index import FTS, BTree, IvfSq, LabelList
 
 from st_subspace.files.staging import sync
-from st_subspace.search import table as rows
 from st_subspace.search.filters import MAX_FIELDS
-from st_subspace.search.folder import Manifest, part, write_manifest
-from st_subspace.search.table import Snapshot, among
+from st_subspace.search.folder import Manifest, part, table_folder, write_manifest
+from st_subspace.search.table import Snapshot, WithSpans, among, to_rows
 from st_subspace.texts import in_batches
 
 _ROWS_AT_ONCE, _POSITIONS_AT_ONCE = 256, 20_000
-
-
 VECTOR_INDEX_FROM = 8000  # rows; fewer are compared one by one
 _MOST_UNTIDY_ROWS, _MOST_UNTIDY_WRITES = 500, 20
 # Erasing takes time in proportion to the table, so a larger one lets more clean-ups pass first.
@@ -41,6 +37,7 @@ class Write:
     def __init__(self, before: Snapshot, waiting: IO[bytes]) -> None:
         self.before, self._waiting = before, waiting
         self.next_position = before.manifest["next_position"]
+        self.excluded = dict(before.manifest.get("excluded", {}))
         self._fields = dict.fromkeys(before.manifest["fields"])
         self._columns: dict[str, pa.Field] = {}
         self._batches = self._rows = self._documents = 0
@@ -50,7 +47,7 @@ class Write:
         self.next_position += 1
         return self.next_position - 1
 
-    def add(self, documents: Sequence[rows.Encoded]) -> None:
+    def add(self, documents: Sequence[WithSpans]) -> None:
         for record, _ in documents:
             self._fields.update(dict.fromkeys(record.metadata))
         if len(self._fields) > MAX_FIELDS:
@@ -60,7 +57,7 @@ class Write:
             )
         size = _ROWS_AT_ONCE
         for some in in_batches(documents, size, size, lambda pair: len(pair[1].passages)):
-            batch = rows.to_rows(some, self.before.manifest["dim"])
+            batch = to_rows(some, self.before.manifest["dim"])
             with pa.ipc.new_stream(self._waiting, batch.schema) as stream:
                 stream.write_batch(batch)
             self._columns.update((field.name, field) for field in batch.schema)
@@ -74,9 +71,8 @@ class Write:
     def apply(self, table: Any) -> Manifest:
         """Change the table, and give the manifest that would make it count."""
         manifest, deleted = self.before.manifest.copy(), 0
-        if new := [
-            field for name, field in self._columns.items() if name not in table.schema.names
-        ]:
+        present = table.schema.names
+        if new := [field for name, field in self._columns.items() if name not in present]:
             table.add_columns(new)
         if self._rows:
             batches = pa.RecordBatchReader.from_batches(table.schema, self._replay(table.schema))
@@ -84,6 +80,7 @@ class Write:
         for some in in_batches(sorted(self._deleted), _POSITIONS_AT_ONCE, 1, lambda _: 0):
             deleted += table.delete(among(some)).num_deleted_rows
         manifest["next_position"], manifest["fields"] = self.next_position, list(self._fields)
+        manifest["excluded"] = self.excluded
         manifest["documents"] += self._documents - len(self._deleted)
         manifest["untidy_rows"] += self._rows + deleted
         manifest["untidy_writes"] += bool(self._rows + deleted)
@@ -109,7 +106,7 @@ def new_write(folder: Path, before: Snapshot) -> Iterator[Write]:
 def commit(folder: Path, table: Any, manifest: Manifest) -> Manifest:
     """Make the table's latest version count, once all its files are safe on the disk."""
     manifest, files = manifest.copy(), {}
-    for path in sorted(part(folder, "tables").rglob("*")):
+    for path in sorted(table_folder(folder, manifest).rglob("*")):
         if path.suffix in (".lance", ".manifest", ".idx", ".arrow", ".bin") and path.is_file():
             name = path.relative_to(folder).as_posix()
             if name not in manifest["files"]:
@@ -123,6 +120,8 @@ def commit(folder: Path, table: Any, manifest: Manifest) -> Manifest:
 
 def create_indexes(table: Any) -> None:
     """Make or remake those that an empty table can have, unlike that of the vectors."""
+    from lancedb.index import FTS, BTree, LabelList
+
     words = FTS(
         # ICU finds words in scripts without spaces. Alone, it would keep "l'eau" or "a_b" whole.
         base_tokenizer="icu/split",
@@ -146,6 +145,8 @@ def tidy(folder: Path, table: Any, manifest: Manifest, *, erase: bool = False) -
 
     With `erase`, or once deletions have waited long enough, no file keeps anything of them.
     """
+    from lancedb.index import IvfSq
+
     manifest, size = manifest.copy(), table.count_rows()
     manifest["version"], manifest["files"] = None, {}
     write_manifest(folder, manifest)
@@ -157,6 +158,7 @@ def tidy(folder: Path, table: Any, manifest: Manifest, *, erase: bool = False) -
             if index.columns == ["vector"]:
                 table.drop_index(index.name)
         manifest["trained_rows"], manifest["unerased_since"] = 0, None
+        manifest["fields"] = Snapshot(table, manifest, folder).fields()
         for draft in part(folder, "tables").rglob(".tmp*"):  # of a writer that was killed
             draft.unlink()
     if size >= max(VECTOR_INDEX_FROM, 2 * manifest["trained_rows"]):

@@ -16,8 +16,9 @@ import pyarrow.parquet as pq
 import pytest
 
 from st_subspace import SubspaceIndex
-from st_subspace.cli.conditions import misleads_a_range, parse_where
-from st_subspace.cli.documents import read_folder
+from st_subspace.cli.search import parse_where
+from st_subspace.files.documents import read_folder
+from st_subspace.search.filters import misleads_a_range
 from st_subspace.search.folder import Manifest
 from tests.samples import LEFT, RIGHT
 
@@ -179,14 +180,17 @@ def test_one_error_lists_the_files_that_cannot_be_read(command):
     assert (code, err.count("\n"), "--encoding" in err) == (1, 1, False)
     assert {name for name in bad | locks if repr(name) in err} == set(bad)
     assert "limit of 10,000,000 characters" in err
-    (advised,) = shlex.split(err[err.index("--exclude=") :].rstrip(".\n"))
-    assert command(*UPDATE, "notes", advised, "--exclude=./old/", "--exclude=*.gz")[0] == 0
+    (advised,) = shlex.split(err.partition("--exclude for each name or pattern, such as")[2][:-2])
+    assert (
+        command(*UPDATE, "notes", "--exclude", advised, "--exclude=./old/", "--exclude=*.gz")[0]
+        == 0
+    )
     assert stored() == {"good.md": "café\r\n"}
 
 
 def test_a_pattern_that_excludes_nothing_is_reported():
     write({"notes/a.md": "cat", "notes/old/a.md": "dog"})
-    with pytest.warns(UserWarning, match="matches --exclude 'notes/a.md'"):
+    with pytest.warns(UserWarning, match="matches `exclude=` 'notes/a.md'"):
         assert texts_of("notes", "old/*.md", "notes/a.md") == {"a.md": "cat"}
 
 
@@ -415,3 +419,74 @@ def test_mistakes_are_reported_before_anything_heavy_is_loaded():
     assert (done.stdout, Path("new").exists()) == ("{1} set()\n", False), done.stderr
     for expected, message in zip(mistakes.values(), done.stderr.splitlines(), strict=True):
         assert expected in message
+
+
+def test_a_folder_remembers_what_it_excludes(command):
+    write({"notes/a.md": "cat", "notes/drafts/b.md": "dog", "notes/c.rst": "cow"})
+    command(*UPDATE, "notes", "--exclude", "drafts")
+    assert "Excluded: 'drafts', '*.rst'." in command(*UPDATE, "notes", "--exclude", "*.rst")[2]
+    Path("notes").rename("moved")
+    assert "0 added" in command(*UPDATE, "moved", "--moved-from", "notes")[2]
+    assert "0 added" in command(*UPDATE, "moved")[2]
+    command(*UPDATE, "moved", "--reset-exclude", "--exclude", "c.rst")
+    assert stored() == {"a.md": "cat", "drafts/b.md": "dog"}
+
+
+def test_the_flags_that_say_how_a_file_is_written(command):
+    rows = 'Export|of today\nk1|"café\nk2|dog"\n'
+    Path("a.dat").write_bytes(rows.encode("cp1252"))
+    layout = "--format csv --encoding cp1252 --separator | --no-quotes --header-line 2 --no-header"
+    reading = "a.dat", *layout.split(), "--column", 2, "--id-column", 1
+    command(*UPDATE, *reading, "--batch-size", 1, "--device", "cpu")
+    assert stored() == {"k1": '"café', "k2": 'dog"'}
+    command("search", "--index", "index", "--top-k", 1, "--output", "o.jsonl", "--file", *reading)
+    hits = map(json.loads, Path("o.jsonl").read_text().splitlines())
+    assert [(hit["query_id"], hit["id"]) for hit in hits] == [("k1", "k1"), ("k2", "k2")]
+
+    book = openpyxl.Workbook()
+    book.active.append(["query"])
+    book.create_sheet("second").append(["query"])
+    book["second"].append(["dog"])
+    book.save("q.xlsx")
+    out = command("search", "--index", "index", "--file", "q.xlsx", "--sheet", "second")[1]
+    assert out.startswith("# dog\n")
+
+
+def test_the_models_flags_reach_the_index(command, monkeypatch):
+    from st_subspace.passages.encoder import SpanEncoder
+
+    sizes, stream = [], SpanEncoder.stream
+
+    def noted(self, texts, **options):
+        sizes.append(options["batch_size"])
+        return stream(self, texts, **options)
+
+    monkeypatch.setattr(SpanEncoder, "stream", noted)
+    write({"a.txt": "a red cat\n"})
+    given = "--layers 1 --weights uniform --directions 2 --passage-tokens 9 --batch-size 3"
+    given += " --prompt sky --query-prompt blue --dtype bfloat16"
+    assert command(*UPDATE, "a.txt", "--model", SAVED / "model-2", *given.split())[0] == 0
+    saved = json.loads(Path("index/subspace_index.json").read_text())["encoder"]
+    expected = {"layers": [1], "weights": "uniform", "directions": 2, "passage_tokens": 9}
+    assert {name: saved[name] for name in expected} == expected
+    assert (sorted(saved["prompts"].values()), sizes) == (["blue", "sky"], [3])
+    assert "bfloat16" in Path("index/subspace_index.encoder/config.json").read_text()
+    for call in ([*UPDATE, "a.txt"], ["search", "--index", "index", "cat"]):
+        assert "cuda:99" in command(*call, "--device", "cuda:99")[2]
+
+
+def test_the_flags_of_a_search_reach_the_index(command, monkeypatch):
+    from st_subspace.search.table import Snapshot
+
+    write({"a.txt": "a red cat\nblue sky\na dog runs\nred sky\n"})
+    command(*UPDATE, "a.txt", "--model", SAVED / "model-2")
+    taken, take = [], Snapshot.take
+    monkeypatch.setattr(Snapshot, "take", lambda *a: taken.append(len(a[1])) or take(*a))
+    search = "search", "--index", "index", "red cat", "--top-k", 2
+    plain = command(*search, "--shortlist", 2, "--exhaustive")[1]
+    assert not taken
+    command(*search, "--shortlist", 2)
+    assert taken == [2]
+    assert command(*search, "--hybrid")[1] != plain
+    counts = [command(*search, "--select", "--min-gain", n)[1].count("\n") for n in (0.1, 1)]
+    assert counts == [1, 0]

@@ -2,7 +2,7 @@ import shutil
 
 import pytest
 
-from tests.search.small import SAVED, TINY
+from tests.search.small import SAVED, SOFT, TINY
 
 
 @pytest.fixture(scope="session")
@@ -12,9 +12,9 @@ def tiny():
     return SubspaceJohnson(TINY, device="cpu")
 
 
-@pytest.fixture
-def old_folder(tmp_path):
-    return shutil.copytree(SAVED / "index-1", tmp_path / "old")
+@pytest.fixture(params=SOFT)
+def old_folder(tmp_path, request):
+    return shutil.copytree(SAVED / request.param, tmp_path / request.param)
 
 
 @pytest.fixture

@@ -45,7 +45,7 @@ def kill_during(step, delay, folder, call, *arguments, **options):
 
 def _write(pipe, step, folder, call, arguments, options):
     tqdm.set_lock(threading.RLock())  # its own is a semaphore, which a kill would leak
-    index, (owner, name) = SubspaceIndex.load(folder, device="cpu"), STEPS[step]
+    owner, name = STEPS[step]
     real = getattr(owner, name)
 
     def last_step(*arguments, **options):
@@ -55,4 +55,4 @@ def _write(pipe, step, folder, call, arguments, options):
 
     setattr(owner, name, last_step)
     writing.VECTOR_INDEX_FROM = 1
-    getattr(index, call)(*arguments, **options)
+    getattr(SubspaceIndex.load(folder, device="cpu"), call)(*arguments, **options)

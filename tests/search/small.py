@@ -1,6 +1,5 @@
 """A real encoder of seven words, for the tests that are about storing and not about meaning."""
 
-import json
 from pathlib import Path
 
 import pytest
@@ -8,6 +7,18 @@ import pytest
 SAVED = Path(__file__).parents[1] / "saved"
 TINY = SAVED / "model-2"  # its passages have at most 12 tokens
 WORDS = ["a", "red", "blue", "cat", "dog", "sky", "runs"]
+SOFT = {  # by position
+    "index-1": {0: ("a", "a red dog", {}), 1: (7, "cat runs", {}), 2: ("007", "red cat runs", {})},
+    "index-2-soft": {
+        0: ("a", "a red dog", {"year": 2021}),
+        2: (7, "cat runs", {"at": "2024-01-03T09:00:00"}),
+        3: (
+            "long",
+            "a red cat runs. a blue dog runs. a blue sky. a red sky.",
+            {"tags": ["x", "y"]},
+        ),
+    },
+}
 
 
 def text(chance, sentences=1):
@@ -40,15 +51,14 @@ def files(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
-def assert_as_released(index):
-    """The fixture of format 1 gives what the release that wrote it gave."""
-    expected = json.loads((SAVED / "expected.json").read_text())["index-1"]
-    (hits,) = index.search("red cat", 2, ids=[7, "007"])
-    assert [{name: hit[name] for name in expected[0]} for hit in hits] == [
-        hit | {"score": pytest.approx(hit["score"], abs=0.01)} for hit in expected
-    ]
-    assert contents(index)[:3] == [
-        ("a", "a red dog", {}),
-        (7, "cat runs", {}),
-        ("007", "red cat runs", {}),
-    ]
+def assert_renewed(index, name):
+    """A fixture with soft spans has its documents at their positions, and scores as `rank` does."""
+    from st_subspace import SubspaceJohnson
+
+    expected = SOFT[name]
+    assert contents(index) == list(expected.values())
+    model = SubspaceJohnson(SAVED / name / "subspace_index.encoder", device="cpu")
+    ranked = model.rank("red cat", [text for _, text, _ in expected.values()])
+    scores = {list(expected)[hit["corpus_id"]]: hit["score"] for hit in ranked}
+    (hits,) = index.search("red cat")
+    assert {hit["corpus_id"]: hit["score"] for hit in hits} == pytest.approx(scores, abs=1e-3)

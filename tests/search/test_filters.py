@@ -99,6 +99,7 @@ def test_a_field_that_no_document_has_is_named(index):
     [
         ("team = 'hr'", "must be a dict"),
         ({"year": {"above": 3}}, "gt, gte, lt, lte"),
+        ({"day": {"gte": "2024-1-3"}}, "2024-01-31"),
         ({"year": {}}, "Give a value"),
         ({"year": {"gt": None}}, "needs a number"),
         ({"year": {"lt": float("inf")}}, "no finite"),
@@ -138,13 +139,18 @@ def test_times_are_compared_as_python_compares_them(tiny, tmp_path):
     metadata = [{"at": value} for value in values]
     index = SubspaceIndex.build(tiny, ["cat"] * 30, tmp_path, metadata=metadata)
     for bound, moment in (drawn() for _ in range(12)):
-        assert index.ids({"at": bound}) == [n for n, at in enumerate(moments) if at == moment]
-        for name, relation in {"gt": "gt", "gte": "ge", "lt": "lt", "lte": "le"}.items():
+        for name, relation in {
+            "eq": "eq",
+            "gt": "gt",
+            "gte": "ge",
+            "lt": "lt",
+            "lte": "le",
+        }.items():
             holds = getattr(operator, relation)
             found = [at.date() for at in moments] if type(bound) is date else moments
             limit = bound if type(bound) is date else moment
             expected = [n for n, at in enumerate(found) if holds(at, limit)]
-            assert index.ids({"at": {name: bound}}) == expected
+            assert index.ids({"at": bound if name == "eq" else {name: bound}}) == expected
 
 
 def test_a_text_that_is_no_time_is_only_in_a_range_of_texts(tiny, tmp_path):
@@ -154,3 +160,19 @@ def test_a_text_that_is_no_time_is_only_in_a_range_of_texts(tiny, tmp_path):
     assert (
         index.ids({"at": {"gte": "2024-01-01"}}) == index.ids({"at": {"gt": "2024"}}) == [0, 1, 2]
     )
+
+
+def test_a_day_equals_its_times_also_in_a_list(tiny, tmp_path):
+    times = ["2024-01-03T23:59", ["2020-01-01", "2024-01-03T10:00"], "2024-01-04", ["2024-01-04"]]
+    index = SubspaceIndex.build(tiny, ["cat"] * 4, tmp_path, metadata=[{"at": t} for t in times])
+    assert index.ids({"at": "2024-01-03"}) == [0, 1]
+    assert index.ids({"at": "2024-01-03T00:00"}) == []
+
+
+def test_vacuum_erases_the_names_of_deleted_fields(tiny, tmp_path):
+    metadata = [{"team": "hr"}, {"Zq7xKw93": 1}]
+    index = SubspaceIndex.build(tiny, ["cat", "dog"], tmp_path, metadata=metadata)
+    index.delete(1)
+    index.vacuum()
+    assert not any(b"Zq7xKw93" in f.read_bytes() for f in tmp_path.rglob("*") if f.is_file())
+    assert index.ids({"team": "hr"}) == [0]

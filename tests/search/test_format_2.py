@@ -41,7 +41,7 @@ def assert_finds_words_and_times(index):
     found = index.search(list(WORDS), 1, hybrid=True, shortlist=1)
     assert [hits[0]["id"] for hits in found] == list(WORDS.values())
     assert index.ids({"at": {"gte": MIDNIGHT}}) == ["zh", "ja", "long"]
-    assert index.ids({"at": date(2024, 1, 3)}) == ["zh", "ja", "hash"]
+    assert index.ids({"at": date(2024, 1, 3)}) == ["zh", "ja", "hash", "long"]
     assert index.ids({"n": {"gte": 1}}) == ["zh", "plain"]
     (hits,) = index.search("blue dog", where={"at": {"gt": MIDNIGHT}, "team": "hr"})
     assert ["blue dog" in hit["text"][hit["start"] : hit["end"]] for hit in hits] == [True]

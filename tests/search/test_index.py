@@ -129,14 +129,14 @@ def test_a_long_document_is_found_by_its_best_passage(model, tmp_path):
 @pytest.mark.parametrize(
     "options",
     [
-        {"weights": "uniform", "rank_softness": 0},
-        {"rank_softness": 0.002, "windows": True},
+        {"weights": "uniform"},
+        {"windows": True},
         {"directions": 2, "passage_tokens": 8, "prompts": {"query": "a ", "document": "sky "}},
     ],
 )
 def test_the_models_options_are_kept(tiny, options, tmp_path):
     model, corpus = SubspaceJohnson.attach(tiny, **options), ["a red dog", "blue sky", "cat runs"]
-    corpus += ["a red cat runs. a blue dog. " * 4] * (model.rank_softness != 0)
+    corpus += ["a red cat runs. a blue dog. " * 4]
     SubspaceIndex.build(model, corpus, tmp_path)
     (hits,) = SubspaceIndex.load(tmp_path).search("red cat", 100)
     expected = {hit["corpus_id"]: hit["score"] for hit in model.rank("red cat", corpus)}

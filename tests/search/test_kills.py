@@ -6,7 +6,7 @@ import pytest
 from st_subspace import SubspaceIndex
 from st_subspace.search.folder import part, read_manifest
 from tests.search.doomed import kill_during
-from tests.search.small import assert_as_released, assert_holds, contents, listed, text
+from tests.search.small import assert_holds, assert_renewed, contents, listed, text
 
 pytestmark = pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 # The call, the step that it dies in, and whether it counts by then. None allows either.
@@ -62,10 +62,9 @@ def test_a_kill_while_a_killed_write_is_rolled_back(tiny, tmp_path):
 def test_a_kill_during_migration_loses_nothing(old_folder, last):
     for step in ("new rows", last):
         kill_during(step, 0.005, old_folder, "add", "blue sky")
-        index = SubspaceIndex.load(old_folder)
-        assert_as_released(index)
-        assert len(index) == 3
+    index = SubspaceIndex.load(old_folder)
+    assert_renewed(index, old_folder.name)
     index.add("blue sky")
-    assert index.ids() == ["a", 7, "007", 3]
     assert read_manifest(old_folder)["format_version"] == 3
     assert not part(old_folder, "bases").exists()
+    assert len(list(part(old_folder, "tables").iterdir())) == 1

@@ -4,9 +4,7 @@ import base64
 import io
 import math
 import os
-import shlex
 import warnings
-from argparse import Namespace
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
@@ -17,7 +15,6 @@ from itertools import islice
 from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from st_subspace.cli import flags
 from st_subspace.files.lines import (
     BOM,
     MAX_ROW_CHARACTERS,
@@ -29,7 +26,7 @@ from st_subspace.files.lines import (
 from st_subspace.texts import broken_character
 
 if TYPE_CHECKING:
-    from st_subspace.files.tables import Row
+    from st_subspace.files.tables import Row, Table
 
 TEXTS_FILE = "a text file with a text on each line, or CSV, TSV, JSONL, Parquet or Excel"
 _IDS = ("id", "query_id", "qid", "doc_id", "document_id")
@@ -38,25 +35,32 @@ _HIDDEN = (".", "~$", "subspace_index.")  # editors' lock files begin with one o
 _MOST_LISTED = 100
 
 
-class Document(NamedTuple):
+class FileText(NamedTuple):
     id: str | int | None
     text: str
     metadata: dict[str, Any]
 
 
 @dataclass(frozen=True)
-class Documents:
+class FileTexts:
     """A stream that can be read again, so that it can be checked before a long job starts."""
 
     has_ids: bool
-    read: Callable[[], Iterator[Document]]
+    read: Callable[[], Iterator[FileText]]
+    column: str | None = None  # of the texts, as metadata would name it
+    skipped: tuple[str, ...] = ()  # a folder's links and files of other kinds
 
 
-def read_folder(folder: Path, encoding: str | None, exclude: Collection[str]) -> Documents:
-    """A document for each file that is not blank, with its relative path as the id."""
-    names = _find_notes(folder, exclude)
+def read_folder(
+    folder: Path, encoding: str | None, exclude: Collection[str], optional: Collection[str] = ()
+) -> FileTexts:
+    """A document for each file that is not blank, with its relative path as the id.
 
-    def read() -> Iterator[Document]:
+    A pattern to `exclude` that matches nothing is reported, unless it is `optional`.
+    """
+    names, skipped = _find_notes(folder, exclude, optional)
+
+    def read() -> Iterator[FileText]:
         faults: dict[str, list[str]] = {}
         for name in names:
             try:
@@ -67,45 +71,66 @@ def read_folder(folder: Path, encoding: str | None, exclude: Collection[str]) ->
             if text.strip():
                 path = PurePosixPath(name)
                 place = {"path": name, "folder": str(path.parent), "name": path.name}
-                yield Document(name, text, place)
+                yield FileText(name, text, place)
         if faults:
-            # --encoding is no remedy here: it would garble the files that are right.
+            # Another encoding is no remedy here: it would garble the files that are right.
             lists = " ".join(f"{fault}: {_listed(found)}." for fault, found in faults.items())
             first = min(map(min, faults.values()))
             raise ValueError(
                 f"{folder} has files that cannot be read. {lists} Or leave them out, with "
-                f"--exclude for each name or pattern, as in --exclude={shlex.quote(first)}."
+                f"`exclude=` for each name or pattern, such as {first!r}."
             )
 
-    return Documents(True, read)
+    return FileTexts(True, read, skipped=tuple(skipped))
 
 
 def read_file(
-    options: Namespace, usual: str, *, ids: bool = True, metadata: bool = False
-) -> Documents:
-    """A document for each row or line. `usual` is the name that the texts' column often has."""
-    if not options.file.is_file():
-        raise FileNotFoundError(f"{options.file} is not a file. Check the path.")
-    if is_plain_text(options.file) and not options.column:
-        return _lines(options)
-    if suffix_of(options.file) in _NOTES and not is_plain_text(options.file):
+    path: Path,
+    usual: str = "text",
+    *,
+    column: str | None = None,
+    id_column: str | None = None,
+    ids: bool = True,
+    metadata: bool = False,
+    **layout: Any,
+) -> FileTexts:
+    """A document for each row or line.
+
+    `usual` is the name that the texts' column often has, and `layout` has arguments of `Table`.
+    """
+    if not path.is_file():
+        raise FileNotFoundError(f"{path} is not a file. Check the path.")
+    if is_plain_text(path) and not column:
+        if id_column:
+            raise ValueError("A .txt file has no ids. If it is a table, name its `column=` too.")
+        return _lines(path, layout.get("encoding"))
+    if suffix_of(path) in _NOTES and not is_plain_text(path):
         raise ValueError(
-            f"{options.file} is not a table. Pass --format txt to take each line as a text. "
-            "`index` reads files whole if you give it their folder."
+            f"{path} is not a table. To take each line as a text, save it as .txt. An index reads "
+            "files whole if you give it their folder."
         )
-    return _rows(options, usual, ids, metadata)
+    from st_subspace.files.tables import Table
+
+    expected = [column or usual, id_column or "id", *([] if column else ["text"])]
+    table = Table(path, expected, **layout)
+    key = table.require(id_column) if id_column else table.find_first(_IDS)
+    usual = usual if table.find(usual) else "text"
+    (column,) = table.text_columns([column] if column else None, [usual], besides=key)
+    return _rows(table, column, key if ids else None, metadata)
 
 
-def with_progress(documents: Iterator[Document], count: int) -> Iterator[Document]:
+def with_progress(documents: Iterator[FileText], count: int) -> Iterator[FileText]:
     """The bar starts with the first document, and so after the model has loaded."""
     from tqdm import tqdm
 
     yield from tqdm(documents, total=count, unit="text", delay=0.5)
 
 
-def _find_notes(folder: Path, exclude: Collection[str]) -> list[str]:
-    """Sorted relative paths. Hidden and excluded names are left out unremarked."""
-    root, unused = folder.resolve(), set(exclude)
+def _find_notes(
+    folder: Path, exclude: Collection[str], optional: Collection[str]
+) -> tuple[list[str], list[str]]:
+    """The relative paths to read, and those skipped. Hidden and excluded ones are in neither."""
+    root, unused = folder.resolve(), set(exclude) - set(optional)
 
     def fail(error: OSError) -> None:  # or the files of an unreadable folder would seem deleted
         raise error
@@ -151,13 +176,13 @@ def _find_notes(folder: Path, exclude: Collection[str]) -> list[str]:
         )
     if unused:
         warnings.warn(
-            f"Nothing in {folder} matches --exclude {_listed(unused)}. Give a name, or a path "
+            f"Nothing in {folder} matches `exclude=` {_listed(unused)}. Give a name, or a path "
             "within that folder.",
             stacklevel=2,
         )
     if broken := list(filter(broken_character, notes)):
         raise ValueError(f"These names in {folder} are not UTF-8: {_listed(broken)}. Rename them.")
-    return sorted(notes)
+    return sorted(notes), sorted(links + others)
 
 
 def _matches(path: Path, pattern: str) -> bool:
@@ -194,30 +219,20 @@ def _listed(names: Collection[str]) -> str:
     return ", ".join(map(repr, shown)) + (f" and {more:,} more" if more > 0 else "")
 
 
-def _lines(options: Namespace) -> Documents:
-    def read() -> Iterator[Document]:
-        lines = filter(str.strip, read_lines(options.file, options.encoding))
-        return (Document(None, line.rstrip("\r\n"), {}) for line in lines)
+def _lines(path: Path, encoding: str | None) -> FileTexts:
+    def read() -> Iterator[FileText]:
+        lines = filter(str.strip, read_lines(path, encoding))
+        return (FileText(None, line.rstrip("\r\n"), {}) for line in lines)
 
-    if options.id_column:
-        raise ValueError("A .txt file has no ids. If it is a table, name its --column too.")
     first = list(islice(read(), 20))
     if len(first) > 1 and all("\t" in line.text.strip() for line in first):
-        message = "looks like a table, but each line is one text. --column reads it as a table."
-        warnings.warn(f"{options.file} {message}", stacklevel=2)
-    return Documents(False, read)
+        message = "looks like a table, but each line is one text. `column=` reads it as a table."
+        warnings.warn(f"{path} {message}", stacklevel=2)
+    return FileTexts(False, read)
 
 
-def _rows(options: Namespace, usual: str, ids: bool, metadata: bool) -> Documents:
+def _rows(table: "Table", column: str, key: str | None, metadata: bool) -> FileTexts:
     from st_subspace.files.tables import plain
-
-    named, id_column = options.column, options.id_column
-    expected = [named or usual, id_column or "id", *([] if named else ["text"])]
-    table = flags.open_table(options.file, options, expected)
-    key = table.require(id_column) if id_column else table.find_first(_IDS)
-    usual = usual if table.find(usual) else "text"
-    (column,) = table.text_columns(named and [named], [usual], besides=key)
-    key = key if ids else None
 
     def id_of(row: "Row") -> str | int | None:
         if not key:
@@ -228,19 +243,19 @@ def _rows(options: Namespace, usual: str, ids: bool, metadata: bool) -> Document
 
     # Spaces around a title are no part of it, unless they tell two columns apart.
     uses = Counter(map(str.strip, table.titles))
-    others = (name for name in table.titles if metadata and name not in (key, column))
-    fields = {name: name.strip() if uses[name.strip()] == 1 else name for name in others}
+    names = {name: name.strip() if uses[name.strip()] == 1 else name for name in table.titles}
+    fields = {name: names[name] for name in names if metadata and name not in (key, column)}
 
-    def read() -> Iterator[Document]:
+    def read() -> Iterator[FileText]:
         for row in table:
             cells = {
                 fields[name]: cell.strip() if isinstance(cell, str) else _json_value(plain(cell))
                 for name, cell in row.cells.items()
                 if name in fields and (table.titles[name] or cell != "")  # a trailing separator
             }
-            yield Document(id_of(row), row.text(column), cells)
+            yield FileText(id_of(row), row.text(column), cells)
 
-    return Documents(bool(key), read)
+    return FileTexts(bool(key), read, names[column])
 
 
 def _json_value(value: Any) -> Any:
