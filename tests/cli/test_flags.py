@@ -10,6 +10,7 @@ import pytest
 import st_subspace
 from st_subspace.cli.main import _COMMANDS, _parser
 from st_subspace.cli.terminal import with_flags
+from st_subspace.encoding.options import FLAGS
 from st_subspace.files.formats import FORMATS, READERS
 
 FLAG = re.compile(r"(?<![\w-])--[a-z][a-z-]*")
@@ -20,11 +21,13 @@ def parser_of(name):
 
 
 def flags_in(path):
-    """Those in the file's strings. Comments and docstrings do not count."""
+    """Those in the file's strings. Comments, docstrings and the help of flags do not count."""
     nodes = list(ast.walk(ast.parse(path.read_text("utf-8"))))
     docstrings = {node.value for node in nodes if isinstance(node, ast.Expr)}
     values = (n.value for n in nodes if isinstance(n, ast.Constant) and n not in docstrings)
-    return {flag for value in values if isinstance(value, str) for flag in FLAG.findall(value)}
+    texts = {value for value in values if isinstance(value, str)}
+    texts -= {flag.help for flag in FLAGS.values()}
+    return {flag for text in texts for flag in FLAG.findall(text)}
 
 
 def test_the_library_names_no_flag():
