@@ -464,13 +464,14 @@ def test_the_models_flags_reach_the_index(command, monkeypatch):
     monkeypatch.setattr(SpanEncoder, "stream", noted)
     write({"a.txt": "a red cat\n"})
     given = "--layers 1 --weights uniform --directions 2 --passage-tokens 9 --batch-size 3"
-    given += " --prompt sky --query-prompt blue --dtype bfloat16"
+    given += " --prompt sky --query-prompt blue --dtype bfloat16 --windows"
     assert command(*UPDATE, "a.txt", "--model", SAVED / "model-2", *given.split())[0] == 0
     saved = json.loads(Path("index/subspace_index.json").read_text())["encoder"]
     expected = {"layers": [1], "weights": "uniform", "directions": 2, "passage_tokens": 9}
     assert {name: saved[name] for name in expected} == expected
     assert (sorted(saved["prompts"].values()), sizes) == (["blue", "sky"], [3])
     assert "bfloat16" in Path("index/subspace_index.encoder/config.json").read_text()
+    assert SubspaceIndex.load("index")._encoder.options.windows
     for call in ([*UPDATE, "a.txt"], ["search", "--index", "index", "cat"]):
         assert "cuda:99" in command(*call, "--device", "cuda:99")[2]
 

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pytest
 
 from st_subspace import SubspaceIndex, SubspaceJohnson
-from st_subspace.search import changes, writing
+from st_subspace.search import writing
 from tests.search.small import assert_holds, contents, text
 
 LONG = text(random.Random(0), 5)
@@ -46,7 +46,7 @@ def test_upsert_encodes_only_new_texts(index, tiny, encoded):
 
 @pytest.mark.parametrize("at_once", [1, 100])
 def test_in_an_upsert_the_last_of_an_id_counts(index, at_once, monkeypatch):
-    monkeypatch.setattr(changes, "_DOCUMENTS_AT_ONCE", at_once)
+    monkeypatch.setattr("st_subspace.search.changes._DOCUMENTS_AT_ONCE", at_once)
     texts, ids = ["dog", "sky", "red cat", "cat"], ["a", "d", "a", "d"]
     changes = index.upsert(texts, ids, delete=["b", "d", "unknown"])
     assert changes._asdict() == {"added": 1, "changed": 0, "unchanged": 1, "deleted": 1}
@@ -112,7 +112,7 @@ def test_stored_spans_are_not_encoded_again(tiny, tmp_path, encoded):
 
 
 def test_a_bad_addition_adds_nothing(index, monkeypatch):
-    monkeypatch.setattr(changes, "_DOCUMENTS_AT_ONCE", 1)
+    monkeypatch.setattr("st_subspace.search.changes._DOCUMENTS_AT_ONCE", 1)
     before = contents(index)
     for documents, options, message in [
         (["a", None], {}, "Row 1 of"),
@@ -132,7 +132,7 @@ def test_a_bad_addition_adds_nothing(index, monkeypatch):
 
 def test_a_seeded_random_run_agrees_with_a_dict(tiny, tmp_path, monkeypatch):
     monkeypatch.setattr(writing, "VECTOR_INDEX_FROM", 20)
-    monkeypatch.setattr(changes, "_DOCUMENTS_AT_ONCE", 3)
+    monkeypatch.setattr("st_subspace.search.changes._DOCUMENTS_AT_ONCE", 3)
     chance, names = random.Random(1), [*range(15), *map(str, range(15))]
     index, expected, owners = SubspaceIndex.build(tiny, [], tmp_path), {}, {}
     for step in range(18):

@@ -38,7 +38,7 @@ def test_a_line_does_not_take_over_a_document_from_python(index, tmp_path):
 def test_each_column_is_a_source(index, tmp_path):
     (faq := tmp_path / "faq.csv").write_text("id,question,answer\nk,a dog,blue sky\n")
     index.sync(faq, column="question")
-    with pytest.raises(ValueError, match="another column.*`prefix=.*`replace=True`"):
+    with pytest.raises(ValueError, match=r"another column.*`prefix=.*`replace=True`"):
         index.sync(faq, column="answer")
     index.sync(faq, column="answer", prefix="a/", prune=True)
     assert index.sync(faq, column="question", prune=True).unchanged == 1
