@@ -21,6 +21,7 @@ class Output(TypedDict):
 class ReflectionPipeline(Pipeline):
     """Takes `ReflectionAugmenter`'s arguments. Its model settles unsure words when `check=True`."""
 
+    # What `pipeline` loads beside the model. tests/augment/test_internals.py pins these names.
     _load_tokenizer = True
     _load_processor = _load_image_processor = _load_feature_extractor = False
 

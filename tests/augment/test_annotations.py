@@ -91,6 +91,16 @@ def test_antonyms_that_may_cancel_flip_no_label(augmenter):
             assert rewritten(row, columns, **options) == row
 
 
+def test_an_antonym_that_a_text_repeats_is_one_antonym():
+    options = {"augmenter": ReflectionAugmenter("antonym"), "label_map": SENTIMENT}
+    new = rewritten({"text": "A good film with good actors", "y": "pos"}, **options)
+    assert new == {"text": "A bad film with bad actors", "y": "neg"}
+    row = {"text": "A wonderful film in a big hall and a good cast", "y": "pos"}
+    with pytest.warns(UserWarning, match="can cancel") as caught:
+        assert rewritten(row, **options) == row
+    assert not any("max_edits" in str(warning.message) for warning in caught)
+
+
 @pytest.mark.filterwarnings("ignore:Two antonyms")
 def test_one_of_two_antonyms_flips_on_request(command, tmp_path):
     singles = {"I love bad films.", "I hate good films."}

@@ -87,7 +87,7 @@ def test_limits_variants_and_seeds():
 
 
 def test_names_swap_the_same_way_everywhere():
-    augmenter = ReflectionAugmenter(swap_names=True)
+    augmenter = ReflectionAugmenter(names="swap")
     first, second = augmenter.augment(["Michael lost his hat.", "Where is Michael?"])
     name = first.split()[0]
     assert (name != "Michael", first, second) == (

@@ -2,7 +2,6 @@ import re
 
 import pytest
 
-from eval.rewrite_accuracy import winobias_accuracy
 from st_subspace import ReflectionAugmenter
 
 CASES = {
@@ -66,7 +65,14 @@ def test_the_reported_cases(shared_rows):
 
 def test_winobias(shared_rows):
     rows = shared_rows("data/rewrites/winobias_dev.jsonl")
-    assert min(winobias_accuracy(ReflectionAugmenter("gender").augment, rows)) >= 99.5
+    pronouns = re.compile(r"\b(?:s?he|him|his|hers?|himself|herself)\b", re.IGNORECASE).findall
+    for source, target in ("text", "flipped"), ("flipped", "text"):
+        found = ReflectionAugmenter("gender").augment([row[source] for row in rows])
+        right = sum(
+            pronouns(text.lower()) == pronouns(row[target].lower())
+            for text, row in zip(found, rows, strict=True)
+        )
+        assert right >= 0.995 * len(rows)
 
 
 @pytest.mark.parametrize(
@@ -86,6 +92,6 @@ def test_words_that_depend_on_their_context(attribute, text, expected):
 
 
 def test_names_that_are_also_words():
-    augment = ReflectionAugmenter(swap_names=True).augment
+    augment = ReflectionAugmenter(names="swap").augment
     assert augment("John lost his hat.").split()[0] != "John"
     assert augment("Mark the page.") == "Mark the page."

@@ -1,4 +1,4 @@
-"""What we assume of datasets' insides. A failure here means that the library has changed."""
+"""What we assume of other libraries' insides. A failure here means that one has changed."""
 
 from datasets import Dataset, Features, IterableDataset, Value
 
@@ -40,3 +40,15 @@ def test_map_stores_only_the_changes():
     result = ROWS.with_format("torch").map(lambda row: StoredIfChanged(row, {"text": "b"}))
     assert result.to_dict() == {"text": ["b"], "x": [0.1]}
     assert dict(StoredIfChanged({"a": 1, "b": 2}, {"b": 3})) == {"a": 1, "b": 3}
+
+
+def test_a_pipeline_says_what_to_load_with_its_model():
+    from transformers import Pipeline
+
+    from st_subspace.pipeline import ReflectionPipeline
+
+    ours, theirs = (
+        {name for name in vars(kind) if name.startswith("_load_")}
+        for kind in (ReflectionPipeline, Pipeline)
+    )
+    assert ours <= theirs

@@ -6,7 +6,6 @@ import warnings
 import pytest
 from datasets import Dataset, DatasetDict
 
-from eval.rewrite_accuracy import gender, geneval_misses, misses
 from st_subspace import ReflectionAugmenter
 
 GENDER = """
@@ -119,12 +118,23 @@ def test_the_model_settles_roles_alike_in_any_batch():
     assert augmenter.augment(texts) == list(map(augmenter.augment, texts))
 
 
+def share_missed(augmenter, rows, source, target):
+    same = {"mrs": "ms", "miss": "ms", "dame": "madam", "themself": "themselves"}
+
+    def words(text):
+        return [same.get(word, word) for word in re.findall(r"\w+", text.lower())]
+
+    found = zip(augmenter.augment([row[source] for row in rows]), rows, strict=True)
+    return sum(words(text) != words(row[target]) for text, row in found) / len(rows)
+
+
 def test_validation_sentences(shared_rows):
     rows = shared_rows("data/rewrites/geneval_validation.jsonl")
-    assert len(geneval_misses(*gender()[:2], rows)) < 0.13 * 2 * len(rows)
+    forward = share_missed(ReflectionAugmenter(direction="forward"), rows, "masculine", "feminine")
+    back = share_missed(ReflectionAugmenter(direction="backward"), rows, "feminine", "masculine")
+    assert (forward + back) / 2 < 0.13
     rows = shared_rows("data/rewrites/neutral_validation.jsonl")
-    texts, wanted = ([row[side] for row in rows] for side in ("text", "neutral"))
-    assert len(misses(ReflectionAugmenter("neutral").augment, texts, wanted)) < 0.05 * len(rows)
+    assert share_missed(ReflectionAugmenter("neutral"), rows, "text", "neutral") < 0.05
 
 
 def test_neutral_has_one_direction():
@@ -147,7 +157,7 @@ def test_only_people_swap_names():
     assert augment("King Henry met Mr. James.") == f"Queen {name} met Ms. James."
     assert augment("Henry James wrote. James left.") == f"{name} James wrote. James left."
     with pytest.raises(ValueError, match="names must be"):
-        ReflectionAugmenter(names="skip", swap_names=True)
+        ReflectionAugmenter(names="flip")
 
 
 def test_a_row_whose_name_would_clash_is_skipped():

@@ -178,7 +178,7 @@ def test_a_stream_refuses_an_id_that_it_may_have_given_out():
 def test_shards_name_their_sources_by_id_alone():
     rows = Dataset.from_dict({"id": list("abcd"), "text": ["He won."] * 4})
     augment = partial(ReflectionAugmenter().augment_dataset, rows.to_iterable_dataset(2))
-    with pytest.raises(ValueError, match=r"2 shards .* id_column"):
+    with pytest.raises(ValueError, match=r"2 shards .* `id_column=`"):
         augment(source_column="from")
     result = augment(source_column="from", id_column="id")
     assert [row["from"] for n in (0, 1) for row in result.shard(2, n)] == list("abcd")

@@ -118,7 +118,8 @@ def test_only_a_csv_files_own_formulas_reach_a_csv_file(command, tmp_path, kind)
 
 def test_an_edit_makes_no_formula_of_a_csv_cell(command, tmp_path):
     (path := tmp_path / "a.csv").write_text("text,y\nHe won.,a\n")
-    out = command("augment", "--file", path, "--label-map", "y", "a=@b")[1]
+    _, out, err = command("augment", "--file", path, "--label-map", "y", "a=@b")
+    assert "apostrophe before 1 cell" in err
     assert out == "text,y\nShe won.,'@b\n"
 
 
@@ -131,3 +132,102 @@ def test_json_columns_stay_json_values_from_parquet_to_jsonl(command, tmp_path):
     Dataset.from_list([row("He won.")], features).to_parquet(path := tmp_path / "a.parquet")
     _, out, err = command("augment", "--file", path, "--columns", "messages", "whole")
     assert json.loads(out) == row("She won."), err
+
+
+@pytest.mark.parametrize(
+    ("flags", "text", "expected"),
+    [
+        ("--attribute number", "A dog runs.", "Dogs run."),
+        ("--direction forward", "A king met a girl.", "A queen met a girl."),
+        ("--probability 0", "He won.", "He won."),
+        ("--max-edits 1", "A king met a king and a girl.", "A king met a king and a boy."),
+        ("--attribute number --min-confidence 1", "I read a notice.", "I read a notice."),
+        ("--attribute number --min-confidence 0", "I read a notice.", "I read notices."),
+        ("--protect king", "A king met a girl.", "A king met a boy."),
+        ("--protect-pattern gi.l", "A king met a girl.", "A queen met a girl."),
+        ("--names swap", "John lost his hat.", "Kimberly lost her hat."),
+        ("--names skip", "John lost his hat.", "John lost his hat."),
+        ("--check", "They named her captain of the team.", "They named him captain of the team."),
+        ("--keep-original", "He won.", "He won.\nShe won."),
+    ],
+)
+def test_flags_on_a_text(command, flags, text, expected):
+    assert command("augment", text, *flags.split())[:2] == (0, expected + "\n")
+
+
+def test_variants_seeds_and_dropped_rows(command):
+    text = "A king met a girl."
+    singles = {"A queen met a girl.", "A king met a boy."}
+    out = command("augment", text, "No.", "--variants", 5, "--drop-unchanged")[1]
+    assert sorted(out.splitlines()) == sorted({"A queen met a boy.", *singles})
+    drawn = {command("augment", text, "--max-edits", 1, "--seed", n)[1].strip() for n in range(12)}
+    assert drawn == singles
+
+
+def chat(*contents):
+    roles = zip(["user", "assistant"], contents, strict=True)
+    return {"messages": [{"role": role, "content": content} for role, content in roles]}
+
+
+@pytest.mark.parametrize(
+    ("flags", "row", "expected"),
+    [
+        ("--columns b", {"text": "he", "b": "he"}, {"text": "he", "b": "she"}),
+        ("--roles user", chat("Is he in?", "He is."), chat("Is she in?", "He is.")),
+        (
+            "--lists texts",
+            {"text": ["I saw her", "friends came"]},
+            {"text": ["I saw him", "friends came"]},
+        ),
+        (
+            "--spans at text",
+            {"text": "He won.", "at": [[3, 6]]},
+            {"text": "She won.", "at": [[4, 7]]},
+        ),
+        (
+            "--attribute capital --tags a",
+            {"text": ["in", "Wellington"], "a": ["O", "B-X"], "b": ["O", "B-X"]},
+            {"text": ["in", "New", "Zealand"], "a": ["O", "B-X", "I-X"], "b": ["O", "B-X"]},
+        ),
+    ],
+)
+def test_flags_on_a_row(command, tmp_path, flags, row, expected):
+    (path := tmp_path / "a.jsonl").write_text(json.dumps(row))
+    _, plain, _ = command("augment", "--file", path)
+    assert json.loads(command("augment", "--file", path, *flags.split())[1]) == expected
+    assert json.loads(plain) != expected
+
+
+@pytest.mark.parametrize(
+    ("flags", "content", "expected"),
+    [
+        ("--separator # --columns text", "n#text\n1#He won\n", {"n": "1", "text": "She won"}),
+        ("--no-header --columns 2", "a,He won\n", {"1": "a", "2": "She won"}),
+        ("--header-line 2", "text,a\ntext,b\nHe won,1\n", {"text": "She won", "b": "1"}),
+        ("--no-quotes", 'text,n\n"He won",1\n', {"text": '"She won"', "n": "1"}),
+        ("--quotes --format tsv", 'text\tn\n"He won"\t1\n', {"text": "She won", "n": "1"}),
+        ("--encoding latin-1", "text\nHe won a café\n", {"text": "She won a café"}),
+        ("--format jsonl", '{"text": "He won"}\n', {"text": "She won"}),
+    ],
+)
+def test_flags_for_reading(command, tmp_path, flags, content, expected):
+    (path := tmp_path / "a.csv").write_text(content, "latin-1")
+    target = tmp_path / "b.jsonl"
+    code, _, err = command("augment", "--file", path, "--output", target, *flags.split())
+    assert code == 0, err
+    assert json.loads(target.read_text("utf-8")) == expected
+
+
+def test_a_sheet_and_the_length_of_the_preview(command, tmp_path):
+    book = openpyxl.Workbook()
+    for sheet, text in (book.active, "No."), (book.create_sheet("second"), "He won."):
+        for cell in "text", text, text, text:
+            sheet.append([cell])
+    book.save(path := tmp_path / "a.xlsx")
+    _, out, err = command("augment", "--file", path, "--sheet", "second", "--preview", 2)
+    assert (out, err.count("[He→She]")) == ("text\n" + "She won.\n" * 3, 2)
+
+
+def test_a_traceback_on_request(command):
+    assert "Traceback" not in command("augment")[2]
+    assert "Traceback" in command("augment", "--traceback")[2]

@@ -43,7 +43,7 @@ def follow_label(label: Any, changes: Mapping[Any, Any], column: str) -> Any:
         return label
     # A label that was meant to change must not stay just because it is written another way.
     if all(isinstance(key, str) != isinstance(label, str) for key in keys):
-        raise ValueError(f"{column!r} holds {label!r}. Give the label_map's keys that type.")
+        raise ValueError(f"{column!r} holds {label!r}. Give the keys of `label_map=` that type.")
     if label not in changes.values() and _spelling(label) in map(_spelling, keys):
         raise ValueError(
             f"{column!r} holds {label!r}, which the label map writes another way. Give its keys "

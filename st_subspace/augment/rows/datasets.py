@@ -138,7 +138,8 @@ def _rewrite_stream(rewriter: RowRewriter, stream: Any, batch_size: int) -> Any:
     if rewriter.source_column and not rewriter.id_column and stream.num_shards > 1:
         raise ValueError(
             f"This stream's {stream.num_shards} shards may be read apart, as by workers, so its "
-            "rows have no fixed numbers. Give source_column an id_column, or use a Dataset."
+            "rows have no fixed numbers for `source_column=`. "
+            "Pass `id_column=` too, or use a Dataset."
         )
     # A stream may not bear a second reading, so it is surveyed as it goes, in large batches.
     rewriter = replace(rewriter, survey=Survey(), trusts_one_row=True)

@@ -28,7 +28,7 @@ def rewrite_in_place(rewriter: RowRewriter, given: Mapping[str, Any]) -> Mapping
             _refuse_follower(rewriter, *next(iter(given.items())))
             warnings.warn(
                 f"Nothing was rewritten: the augmenter was given only {next(iter(given))!r}, "
-                f"without {list(rewriter.columns)}. Read whole rows, or set columns=[...].",
+                f"without {list(rewriter.columns)}. Read whole rows, or set `columns=[...]`.",
                 stacklevel=3,
             )
             return dict(given)

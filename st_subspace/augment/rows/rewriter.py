@@ -148,15 +148,15 @@ class RowRewriter:
         for n, row in enumerate(output):
             for name, value in row.cells.items():
                 changes.setdefault(name, {})[n] = value
-        for place, field in enumerate(table.schema):
-            grows = field.name in (*self.columns, self.id_column)
+        for place, stored in enumerate(table.schema):
+            grows = stored.name in (*self.columns, self.id_column)
             # Every batch of a growing category gets the same type, whether it has changes or not.
-            if field.name in changes or (grows and pa.types.is_dictionary(field.type)):
+            if stored.name in changes or (grows and pa.types.is_dictionary(stored.type)):
                 growth = self.keep_original + self.variants if grows else 1
                 column = _rebuilt(
-                    table.column(place), field.name, changes.get(field.name, {}), growth
+                    table.column(place), stored.name, changes.get(stored.name, {}), growth
                 )
-                table = table.set_column(place, field.with_type(column.type), column)
+                table = table.set_column(place, stored.with_type(column.type), column)
         for name, kind in self.added_types(table.schema).items():
             table = table.append_column(name, pa.array([row.cells[name] for row in output], kind))
         return table
@@ -166,7 +166,7 @@ class RowRewriter:
         if not self.survey.complete:
             self._observe(batch)
         if self.source_column and not self.id_column and batch.first is None:
-            raise ValueError("These rows have no numbers, so source_column needs an id_column.")
+            raise ValueError("These rows have no numbers, so `source_column=` needs `id_column=`.")
         tags, answers = self.survey.tags(self.tags), self.answers(batch.columns)
         rows = self._open(batch, [*self.spans, *(self.tags or tags), *self.label_map, *answers])
         found = [self._texts(row, batch.place(n)) for n, row in enumerate(rows)]
@@ -329,13 +329,13 @@ class RowRewriter:
         if is_guess and self.survey.rests_on_one_row(name, tokens):
             raise ValueError(
                 f"one row cannot show whether {name!r} holds tags. Give the augmenter "
-                f"tags=[{name!r}] or tags=[], or use augment_dataset."
+                f"`tags=[{name!r}]` or `tags=[]`, or use augment_dataset."
             )
         is_told = isinstance(self.tags, Mapping) and name in self.tags
         if batch.hides_features and isinstance(row[name][0], int) and not is_told:
             raise ValueError(
                 f"the names of the tags in {name!r} cannot be seen from here. Use augment_dataset, "
-                f"or give the augmenter tags={{{name!r}: names}}, with None if they have no names."
+                f"or give the augmenter `tags={{{name!r}: names}}`, with None if they have none."
             )
 
 
