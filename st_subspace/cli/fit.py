@@ -29,6 +29,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument_group("what comes out").add_argument
     add("--output", type=Path, required=True, help="the folder to save in")
     add("--proposals", type=Path, help="write a table to edit and pass to `fit`")
+    add("--overwrite", action="store_true", help="replace the --proposals table if it exists")
     add("--top-k", type=flags.positive, default=200, help="most proposals in it (%(default)s)")
     add = parser.add_argument_group("fitting").add_argument
     add("--stability", type=float, default=0.995, help="share of other words to keep (%(default)s)")
@@ -51,9 +52,9 @@ def run(options: Namespace) -> None:
     _check(options)
     verdicts = _read_review(options)
     pairs = verdicts.kept if verdicts else _read_pairs(options)
-    invariant = options.invariant and list(
-        map(str.strip, read_lines(options.invariant, options.encoding))
-    )
+    invariant = None
+    if options.invariant:
+        invariant = [line.strip() for line in read_lines(options.invariant, options.encoding)]
 
     from st_subspace.reflection.fitting import default_models
     from st_subspace.reflection.networks import Training
@@ -68,7 +69,7 @@ def run(options: Namespace) -> None:
         method=options.method,
         stability=options.stability,
         seed=options.seed,
-        training=options.steps and Training(steps=options.steps),
+        training=Training(steps=options.steps) if options.steps else None,
     )
     if verdicts:
         reflector.review(verdicts.kept)
@@ -77,16 +78,17 @@ def run(options: Namespace) -> None:
     for pair in options.block + (verdicts.rejected if verdicts else []):
         reflector.block(*pair)
     reflector.save_pretrained(options.output)
-    print(*map(printable, str(reflector.report()).split("\n")), sep="\n")
+    for line in str(reflector.report()).split("\n"):
+        print(printable(line))
     if options.proposals:
-        count = len(reflector.proposals(options.proposals, options.top_k))
+        count = len(
+            reflector.proposals(options.proposals, options.top_k, overwrite=options.overwrite)
+        )
         message = f"Wrote {count} pairs to {options.proposals}. Edit it, and pass it to `fit`."
         print(printable(message), file=sys.stderr)
 
 
 def _check(options: Namespace) -> None:
-    from st_subspace.files.writing import output_format
-
     if options.recommended and (options.model or options.vectors):
         raise ValueError("Give only one of --recommended, --model and --vectors.")
     flags.check_vector_flags(options)
@@ -96,8 +98,16 @@ def _check(options: Namespace) -> None:
         raise ValueError("--steps is for a published model. Choose one with --method.")
     if options.invariant and not options.invariant.is_fifo():
         require_file(options.invariant)
-    if not (table := options.proposals):
-        return
+    if options.proposals:
+        _check_proposals(options.proposals, options)
+    elif options.overwrite:
+        raise ValueError("--overwrite goes with --proposals.")
+
+
+def _check_proposals(table: Path, options: Namespace) -> None:
+    """Before the fit, which may take minutes and replaces the --output."""
+    from st_subspace.files.writing import output_format
+
     output_format(None, table)
     if table.is_dir() or table.resolve() == options.output.resolve():
         raise ValueError(f"{table} is a folder, or the --output. Name a file for --proposals.")
@@ -106,6 +116,11 @@ def _check(options: Namespace) -> None:
     for source in filter(None, (pairs, options.invariant, options.vocabulary, options.vectors)):
         if table.exists() and source.exists() and table.samefile(source):
             raise ValueError(f"--proposals would replace {source}. Choose another name.")
+    if table.exists() and not options.overwrite:
+        raise FileExistsError(
+            f"{table} exists, and may hold your review. Give --proposals another name, or replace "
+            "it with --overwrite."
+        )
 
 
 def _read_review(options: Namespace) -> "Verdicts | None":

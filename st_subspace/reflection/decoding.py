@@ -3,7 +3,8 @@
 from collections.abc import Callable, Iterable
 from typing import Literal, NamedTuple
 
-from st_subspace.reflection.examples import Pair
+from st_subspace.files.word_pairs import Pair
+from st_subspace.reflection.examples import as_in_vocabulary
 from st_subspace.reflection.fitting import Fitted
 from st_subspace.texts import copy_case
 from st_subspace.words.vocabulary import word_class, word_key
@@ -22,8 +23,15 @@ class Counterpart(NamedTuple):
     source: Literal["listed", "mirror"]
 
 
+Candidates = dict[str, list[Counterpart]]  # by word, best first
+Answers = list[Counterpart | None]  # for each word asked; None if it stays
+
+
 class Corrections:
-    """Of a word's partners, the latest pin comes first, and then the `listed` pairs in order."""
+    """What overrules the mirror: the `listed` pairs, and a user's pins, blocks and review.
+
+    Of a word's partners, the latest pin comes first, and then the listed pairs in order.
+    """
 
     def __init__(self, listed: list[Pair]) -> None:
         self.pinned: list[Pair] = []
@@ -35,8 +43,8 @@ class Corrections:
             self._put_first(first, second)
 
     def pin(self, first: str, second: str) -> None:
-        _check(first, second)
-        self.blocked -= _blocks_of(word_key(first), word_key(second))
+        _check_pair(first, second)
+        self.blocked -= _blocks_of(first, second)
         self.pinned.append((first, second))
         self._put_first(first, second)
 
@@ -48,7 +56,7 @@ class Corrections:
         """From now on only the `kept` pairs flip. One that is also `rejected` does not."""
         known, wanted = set(self._listed + self.pinned), set(map(_keys, kept))
         for pair in kept:
-            _check(*pair)
+            _check_pair(*pair)
         for pair in reversed(kept):
             if pair not in known or not self.allows(*pair):
                 self.pin(*pair)
@@ -56,7 +64,7 @@ class Corrections:
         self.reviewed = True
 
     def allows(self, word: str, partner: str) -> bool:
-        return self.blocked.isdisjoint(_blocks_of(word_key(word), word_key(partner)))
+        return self.blocked.isdisjoint(_blocks_of(word, partner))
 
     def partners(self, word: str) -> list[Counterpart]:
         listed = self._partners.get(word_key(word), [])
@@ -68,7 +76,7 @@ class Corrections:
             partners.insert(0, Counterpart(partner, 1.0, forward, "listed"))
 
 
-def _check(first: str, second: str) -> None:
+def _check_pair(first: str, second: str) -> None:
     if len(_keys((first, second)) - {""}) < 2:
         raise ValueError(f"A pair needs two different words, not {first!r} and {second!r}.")
 
@@ -77,17 +85,14 @@ def _keys(words: Iterable[str]) -> frozenset[str]:
     return frozenset(map(word_key, words))
 
 
-def _blocks_of(a: str, b: str) -> set[frozenset[str]]:
-    """Every block that keeps these two keys apart."""
-    return {frozenset([a]), frozenset([b]), frozenset([a, b])}
-
-
-Candidates = dict[str, list[Counterpart]]  # by word, best first
+def _blocks_of(first: str, second: str) -> set[frozenset[str]]:
+    """Every block that keeps these two words apart."""
+    return {_keys([first]), _keys([second]), _keys([first, second])}
 
 
 def counterparts(
     fitted: Fitted, corrections: Corrections, words: list[str], stability: float, listed: bool
-) -> list[Counterpart | None]:
+) -> Answers:
     """Each word's best candidate, if that is another word and sure enough."""
     threshold = fitted.decoder.threshold(stability)
     chosen = {}
@@ -99,9 +104,7 @@ def counterparts(
     return [chosen.get(word) for word in words]
 
 
-def listed_counterparts(
-    fitted: Fitted, corrections: Corrections, words: list[str]
-) -> list[Counterpart | None]:
+def listed_counterparts(fitted: Fitted, corrections: Corrections, words: list[str]) -> Answers:
     """Without asking the mirror."""
     listed = [word for word in words if corrections.partners(word)]
     found = candidates(fitted, corrections, listed, 1, listed=True)
@@ -127,34 +130,34 @@ def candidates(
 def _add_reflections(
     fitted: Fitted, corrections: Corrections, batch: Candidates, count: int
 ) -> None:
-    rows, confidences = fitted.decoder.decode(fitted.vectors, list(batch))
+    """Fill each word's list up to `count` with the mirror's guesses."""
+    decoded = fitted.decoder.decode(fitted.vectors, list(batch))
+    rows, confidences = (part.tolist() for part in decoded)
     for number, (word, own) in enumerate(batch.items()):
-        for row, confidence in zip(
-            rows[number].tolist(), confidences[number].tolist(), strict=True
-        ):
+        for row, confidence in zip(rows[number], confidences[number], strict=True):
             partner = fitted.vectors.words[row]
             is_new = all(word_key(one.word) != word_key(partner) for one in own)
             if row >= 0 and is_new and corrections.allows(word, partner):
-                own.append(Counterpart(partner, confidence, True, "mirror"))
+                own.append(Counterpart(partner, confidence, forward=True, source="mirror"))
             if len(own) == count:
                 break
 
 
 def _set_sides(fitted: Fitted, batch: Candidates) -> None:
-    """A pair's sides are surer than one word's: what matters is the step between the two."""
+    """Set `forward` of each guess by the step between the two words, which is surer than either."""
     lists = list(batch.values())
-    places = [
+    guesses = [
         (number, rank)
         for number, own in enumerate(lists)
         for rank, one in enumerate(own)
         if one.source == "mirror"
     ]
-    if not places:
+    if not guesses:
         return
-    starts = fitted.rows(list(batch))[[number for number, _ in places]]
-    ends = fitted.rows([lists[number][rank].word for number, rank in places])
+    starts = fitted.rows(list(batch))[[number for number, _ in guesses]]
+    ends = fitted.rows([lists[number][rank].word for number, rank in guesses])
     is_forward = (ends - starts) @ fitted.axis > 0
-    for (number, rank), forward in zip(places, is_forward.tolist(), strict=True):
+    for (number, rank), forward in zip(guesses, is_forward.tolist(), strict=True):
         lists[number][rank] = lists[number][rank]._replace(forward=forward)
 
 
@@ -169,36 +172,34 @@ def _styled(fitted: Fitted, word: str, partner: str) -> str:
     return partner if as_spelled and not fitted.keeps_case else copy_case(word, partner)
 
 
-Answers = list[Counterpart | None]
-
-
-def tested(fitted: Fitted, words: list[str], ask: Callable[[list[str]], Answers]) -> Answers:
-    """What `ask` answers, but with a confidence of 0 for each guess that fails a test.
+def checked_for_text(
+    fitted: Fitted, words: list[str], ask: Callable[[list[str]], Answers]
+) -> Answers:
+    """What `ask` answers, but with a confidence of 0 for each guess that fails a check.
 
     A guess must mirror back, and its words must be of the same classes as some given pair's.
     """
     answers = ask(words)
-    known = {_classes(fitted, *pair) for pair in fitted.pairs}
-    guesses = {
-        word: one.word
-        for word, one in zip(words, answers, strict=True)
-        if one and one.source == "mirror"
-        if _classes(fitted, *((word, one.word) if one.forward else (one.word, word))) in known
-    }
+    given_classes = {_word_classes(fitted, pair) for pair in fitted.pairs}
+    guesses = {}
+    for word, answer in zip(words, answers, strict=True):
+        if answer and answer.source == "mirror":
+            pair = (word, answer.word) if answer.forward else (answer.word, word)
+            if _word_classes(fitted, pair) in given_classes:
+                guesses[word] = answer.word
     returns = zip(guesses, ask(list(guesses.values())), strict=True)
     passed = {word for word, back in returns if back and word_key(back.word) == word_key(word)}
-    return [
-        one._replace(confidence=0.0)
-        if one and one.source == "mirror" and word not in passed
-        else one
-        for word, one in zip(words, answers, strict=True)
-    ]
+
+    checked = []
+    for word, answer in zip(words, answers, strict=True):
+        if answer and answer.source == "mirror" and word not in passed:
+            answer = answer._replace(confidence=0.0)
+        checked.append(answer)
+    return checked
 
 
-def _classes(fitted: Fitted, first: str, second: str) -> tuple[str, ...]:
+def _word_classes(fitted: Fitted, pair: Pair) -> tuple[str, ...]:
     """As the vocabulary spells the words, since a pair may be listed in lower case."""
-    vectors = fitted.vectors
-    if vectors.language != "en":
+    if fitted.vectors.language != "en":
         return ()
-    rows = ((word, vectors.row(word)) for word in (first, second))
-    return tuple(word_class(word if row is None else vectors.words[row]) for word, row in rows)
+    return tuple(word_class(as_in_vocabulary(word, fitted.vectors)) for word in pair)

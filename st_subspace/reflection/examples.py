@@ -15,8 +15,9 @@ from st_subspace.words.vocabulary import word_key
 
 MIN_PAIRS, MAX_PAIRS = 5, 20_000
 
-_SAMPLE, _ENOUGH, _MOST = 1500, 200, 5000
-_COMMON_WORDS = 30_000
+_ENOUGH_INVARIANTS, _MAX_INVARIANTS = 200, 5000  # of those that a user gives
+_SAMPLED_INVARIANTS = 1500
+_COMMON_WORDS = 30_000  # from which they are sampled
 
 
 def usable_pairs(values: GivenPairs, vectors: WordVectors) -> list[Pair]:
@@ -47,6 +48,12 @@ def usable_pairs(values: GivenPairs, vectors: WordVectors) -> list[Pair]:
     return list(usable.values())
 
 
+def as_in_vocabulary(word: str, vectors: WordVectors) -> str:
+    """The word in the vocabulary's letter case, or as it is if the vocabulary lacks it."""
+    row = vectors.row(word)
+    return word if row is None else vectors.words[row]
+
+
 def oriented(pairs: list[Pair], vectors: WordVectors) -> list[Pair]:
     """Turn the pairs that point against the rest. Most, or on a tie the first, keep their order."""
     first, second = (normalize(vectors[list(side)]) for side in zip(*pairs, strict=True))
@@ -57,7 +64,9 @@ def oriented(pairs: list[Pair], vectors: WordVectors) -> list[Pair]:
     # A list in one order is believed. Its mean step is then as good an axis as the best one.
     along_mean = steps @ normalize(steps.mean(0), dim=0)
     if along_mean.square().sum() < 0.5 * (steps @ axis).square().sum():
-        signs = along * (along.sum() + along[0] / 2).sign()
+        majority = (along.sum() + along[0] / 2).sign()  # the first pair breaks a tie
+        signs = along * majority
+    # Then turn each single pair that clearly points against the sum of the others.
     others = (signs @ steps) - signs[:, None] * steps
     agreement = signs * (normalize(others) * steps).sum(1)
     signs = signs.where(agreement > -0.1, -signs)
@@ -78,11 +87,11 @@ def choose_invariants(
         warnings.warn(f"{message}: {unusable[:20]}.", stacklevel=4)
     words = sorted(set(words).difference(unusable))
     generator.shuffle(words)
-    if len(words) >= _ENOUGH:
-        return words[:_MOST], []
+    if len(words) >= _ENOUGH_INVARIANTS:
+        return words[:_MAX_INVARIANTS], []
     taken = paired | set(map(word_key, words))
     common = vectors.commonness.argsort(descending=True, stable=True)[:_COMMON_WORDS].tolist()
     pool = [vectors.words[row] for row in common if word_key(vectors.words[row]) not in taken]
     if not words and not pool:
         raise ValueError("The vocabulary has no words beside the pairs'. Use a larger one.")
-    return words, generator.sample(pool, min(_SAMPLE, len(pool)))
+    return words, generator.sample(pool, min(_SAMPLED_INVARIANTS, len(pool)))

@@ -1,4 +1,8 @@
-"""A mirror proposes counterparts for a word. This measures how good each proposal looks."""
+"""A mirror proposes counterparts for a word. This measures how good each proposal looks.
+
+As in the thesis, `x` (words, dim) holds the words' unit vectors, and `y` (words, candidates, dim)
+those of their candidates.
+"""
 
 import math
 from collections import Counter
@@ -12,16 +16,20 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
+from st_subspace.files.word_pairs import Pair
 from st_subspace.geometry.mirror import Mirror
 from st_subspace.geometry.top import top
-from st_subspace.reflection.examples import Pair
+from st_subspace.reflection.examples import as_in_vocabulary
 from st_subspace.words.vectors import WordVectors
 from st_subspace.words.vocabulary import word_key
 
 CANDIDATES = 32
 _POOLED_EMPHASIS = 6.0  # input embeddings say little about a rare word, which they spell in pieces
 _PULL = 0.3  # of the search, towards words that are typical of the other side
-_RIVALS = 400
+_RIVALS = 400  # typical words of each side, which compete for a candidate
+_PARTS = 4  # sources of a joined vector that have a feature of their own
+_RULED_OUT = -2  # below every cosine
+_UNKNOWN_COMMONNESS = -2.0  # that of the rarest words
 _WORDS_AT_ONCE = 512
 
 # Saved judges hold a weight for each name. More of a `SUPPORTING` feature can only help.
@@ -87,9 +95,20 @@ def _edits(a: str, b: str) -> tuple[int, int, tuple[str, ...], tuple[str, ...]]:
     return start, end, ("ending", *endings), ("beginning", *beginnings)
 
 
-class Proposals(NamedTuple):
+class Proposed(NamedTuple):
+    """The mirror's candidates for some words, for the judge to choose from."""
+
     rows: Tensor  # (words, candidates), of the vocabulary; -1 where there is none
     features: Tensor  # (words, candidates, features)
+
+    @classmethod
+    def join(cls, parts: Sequence["Proposed"]) -> "Proposed":
+        rows = torch.cat([part.rows for part in parts])
+        return cls(rows, torch.cat([part.features for part in parts]))
+
+    def feature(self, name: str) -> Tensor:
+        """(words, candidates)"""
+        return self.features[:, :, FEATURES.index(name)]
 
 
 @dataclass
@@ -106,47 +125,40 @@ class Evidence:
     def mirror(self) -> Mirror:
         return Mirror.between(self.first, self.second)
 
-    def propose(self, vectors: WordVectors, words: Sequence[str], rows: Tensor) -> Proposals:
+    def propose(self, vectors: WordVectors, words: Sequence[str], rows: Tensor) -> Proposed:
         """The words nearest to the reflections of `rows`, which are the unit vectors of `words`."""
-        parts = [
-            self._propose(vectors, words[n : n + _WORDS_AT_ONCE], rows[n : n + _WORDS_AT_ONCE])
-            for n in range(0, len(words), _WORDS_AT_ONCE)
-        ]
-        return Proposals(*map(torch.cat, zip(*parts, strict=True)))
+        batches = [slice(n, n + _WORDS_AT_ONCE) for n in range(0, len(words), _WORDS_AT_ONCE)]
+        return Proposed.join([self._propose(vectors, words[part], rows[part]) for part in batches])
 
-    def _propose(self, vectors: WordVectors, words: Sequence[str], x: Tensor) -> Proposals:
-        image, sizes = self.mirror.reflect(x), _part_sizes(vectors)
-        emphasis = _emphasis(vectors)
-        across = normalize(self.typical)[(self.mirror.distance(x) < 0).long()]
-        cosines = vectors.cosines(normalize(image * emphasis) + _PULL * across)
+    def _propose(self, vectors: WordVectors, words: Sequence[str], x: Tensor) -> Proposed:
+        emphasis, image = _emphasis(vectors), self.mirror.reflect(x)
+        other_side = normalize(self.typical)[(self.mirror.distance(x) < 0).long()]
+        cosines = vectors.cosines(normalize(image * emphasis) + _PULL * other_side)
         own = [(n, row) for n, word in enumerate(words) for row in vectors.spellings(word)]
-        cosines[[n for n, _ in own], [row for _, row in own]] = -2
+        cosines[[n for n, _ in own], [row for _, row in own]] = _RULED_OUT
         reflected, rows = top(cosines, CANDIDATES)
         y = vectors.matrix[rows].div_(vectors.norms[rows, None].clamp(min=1e-30))
-        features = self._geometry(x, y, reflected, emphasis)
-        parts = zip(image.split(sizes, -1), y.split(sizes, -1), strict=True)
-        by_part = [(ys @ xs[:, :, None])[:, :, 0] for xs, ys in parts] + [torch.zeros(1)] * 3
-        back = (self._images(y, emphasis) @ x[:, :, None])[:, :, 0]
-        ahead = back - self._best_rivals(vectors)[rows]
-        features["unrivalled"] = ahead.clamp(max=0)
-        features |= {f"part_{number}": by_part[number] for number in range(4)}
-        known = [vectors.row(word) for word in words]
-        # As the vocabulary has them, since a capital at the start of a sentence is no evidence.
-        words = [
-            w if row is None else vectors.words[row] for w, row in zip(words, known, strict=True)
-        ]
-        spelled = [
-            [self._spelling.compare(word, vectors.words[row]) for row in found]
-            for word, found in zip(words, rows.tolist(), strict=True)
-        ]
-        features.update(zip(Likeness._fields, torch.tensor(spelled).unbind(2), strict=True))
-        common = torch.tensor([-2.0 if r is None else float(vectors.commonness[r]) for r in known])
-        features["common"] = vectors.commonness[rows]
-        features["as_common"] = -(features["common"] - common[:, None]).abs()
+
+        features = self._geometry(x, y, reflected, self._best_rivals(vectors)[rows], emphasis)
+        features |= _match_by_part(vectors, image, y)
+        features |= self._letters(vectors, words, rows)
+        features |= _commonness(vectors, words, rows)
         stacked = torch.stack([features[name].expand_as(reflected) for name in FEATURES], dim=2)
-        return Proposals(rows.where(reflected > -2, -1), stacked)
+        return Proposed(rows.where(reflected > _RULED_OUT, -1), stacked)
+
+    def _letters(
+        self, vectors: WordVectors, words: Sequence[str], rows: Tensor
+    ) -> dict[str, Tensor]:
+        # A capital at the start of a sentence is no evidence.
+        spelled = [as_in_vocabulary(word, vectors) for word in words]
+        likenesses = [
+            [self._spelling.compare(word, vectors.words[row]) for row in found]
+            for word, found in zip(spelled, rows.tolist(), strict=True)
+        ]
+        return dict(zip(Likeness._fields, torch.tensor(likenesses).unbind(2), strict=True))
 
     def _images(self, rows: Tensor, emphasis: Tensor) -> Tensor:
+        """The reflections of `rows`, weighed by `emphasis`."""
         normal = normalize(self.mirror.normal, dim=0)
         sides = rows @ normal - self.mirror.point @ normal
         return torch.addcmul(rows, sides[..., None], normal, value=-2).mul_(emphasis)
@@ -154,23 +166,24 @@ class Evidence:
     def _best_rivals(self, vectors: WordVectors) -> Tensor:
         """(words,): how well each typical word reflects onto its own best match among them."""
         if self._rivals is None:
-            rows = top(vectors.cosines(self.typical), _RIVALS)[1].unique()
+            _, typical_rows = top(vectors.cosines(self.typical), _RIVALS)
+            rows = typical_rows.unique()
             units = normalize(vectors.matrix[rows])
             matches = (self._images(units, _emphasis(vectors)) @ units.T).fill_diagonal_(-1)
             self._rivals = torch.full((len(vectors),), -1.0).index_put_((rows,), matches.amax(1))
         return self._rivals
 
     def _geometry(
-        self, x: Tensor, y: Tensor, reflected: Tensor, emphasis: Tensor
+        self, x: Tensor, y: Tensor, reflected: Tensor, best_rivals: Tensor, emphasis: Tensor
     ) -> dict[str, Tensor]:
         normal = normalize(self.mirror.normal, dim=0)
         x_side, y_side = self.mirror.distance(x)[:, None], y @ normal - self.mirror.point @ normal
-        similar = (y @ x[:, :, None])[:, :, 0]
+        similar = _dot(y, x)
         apart = (2 - 2 * similar).clamp(min=1e-4).sqrt()
         step = y_side - x_side
         # Reflected back, does a candidate land nearer to the word than to the other candidates?
         y_images = self._images(y, emphasis)
-        back, rivals = (y_images @ x[:, :, None])[:, :, 0], y_images @ y.mT
+        back, rivals = _dot(y_images, x), y_images @ y.mT
         rivals.diagonal(dim1=1, dim2=2).fill_(-1)
         steps, middles = normalize(self.second - self.first), normalize(self.second + self.first)
         like_steps = ((y @ steps.T - (x @ steps.T)[:, None]) / apart[:, :, None]).abs()
@@ -182,6 +195,7 @@ class Evidence:
             "lead": reflected - reflected[:, :3].mean(1, keepdim=True),
             "rank": -torch.arange(1.0, y.shape[1] + 1).log(),
             "mutual": back - rivals.amax(2),
+            "unrivalled": (back - best_rivals).clamp(max=0),
             "aligned": step.abs() / apart,
             "step": step.abs(),
             "opposite": torch.minimum(-x_side * step.sign(), y_side * step.sign()),
@@ -201,9 +215,33 @@ class Evidence:
         return Spelling(self.pairs)
 
 
+def _dot(y: Tensor, x: Tensor) -> Tensor:
+    """(words, candidates): each candidate's product with its own word's vector."""
+    return (y @ x.unsqueeze(2)).squeeze(2)
+
+
+def _match_by_part(vectors: WordVectors, image: Tensor, y: Tensor) -> dict[str, Tensor]:
+    """How near a candidate is to the reflection in each source's part. A missing part gives 0."""
+    sizes = _part_sizes(vectors)
+    matches = list(map(_dot, y.split(sizes, -1), image.split(sizes, -1)))
+    matches += [torch.zeros(1)] * _PARTS
+    return {f"part_{number}": matches[number] for number in range(_PARTS)}
+
+
+def _commonness(vectors: WordVectors, words: Sequence[str], rows: Tensor) -> dict[str, Tensor]:
+    of_words = [
+        _UNKNOWN_COMMONNESS if row is None else float(vectors.commonness[row])
+        for row in map(vectors.row, words)
+    ]
+    common = vectors.commonness[rows]
+    return {"common": common, "as_common": -(common - torch.tensor(of_words)[:, None]).abs()}
+
+
 def _part_sizes(vectors: WordVectors) -> list[int]:
-    means = vectors.encoder.means if vectors.encoder else [vectors.matrix[0]]
-    return [len(mean) for mean in means]
+    """How many dimensions each source has in a joined vector."""
+    if not vectors.encoder:
+        return [vectors.matrix.shape[1]]
+    return [len(mean) for mean in vectors.encoder.means]
 
 
 def _emphasis(vectors: WordVectors) -> Tensor:

@@ -5,16 +5,10 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property, partial
 
-import torch
 from torch import Tensor
 
-from st_subspace.reflection.examples import (
-    GivenPairs,
-    Pair,
-    choose_invariants,
-    oriented,
-    usable_pairs,
-)
+from st_subspace.files.word_pairs import GivenPairs, Pair
+from st_subspace.reflection.examples import choose_invariants, oriented, usable_pairs
 from st_subspace.reflection.gated import GatedDecoder, fit_decoder
 from st_subspace.reflection.networks import METHODS, MirrorNetwork, Training
 from st_subspace.reflection.published import Examples, PublishedDecoder, scale_of, train
@@ -26,6 +20,8 @@ Decoder = GatedDecoder | PublishedDecoder
 
 @dataclass(frozen=True, eq=False)
 class Fitted:
+    """The result of a fit. What a user changes afterwards is in `Corrections`."""
+
     vectors: WordVectors
     decoder: Decoder
     pairs: list[Pair]
@@ -72,8 +68,7 @@ def fit_gated(
     vectors = _vectors_or_default(vectors, "gated", progress)
     usable = oriented(usable_pairs(pairs, vectors), vectors)
     given, sample = choose_invariants(invariant, usable, vectors, seed)
-    is_sampled = torch.arange(len(given) + len(sample)) >= len(given)
-    decoder = fit_decoder(vectors, usable, given + sample, is_sampled, seed)
+    decoder = fit_decoder(vectors, usable, given, sample, seed)
     return Fitted(vectors, decoder, usable), given
 
 
@@ -89,7 +84,7 @@ def fit_published(
 ) -> dict[str, Fitted]:
     """A result for each attribute. They share one network."""
     if method not in METHODS:
-        raise ValueError(f"method must be 'gated' or one of {METHODS}, not {method!r}.")
+        raise ValueError(f"`method=` must be 'gated' or one of {METHODS}, not {method!r}.")
     vectors = _vectors_or_default(vectors, method, progress)
     examples = []
     for name, values in pairs.items():

@@ -14,41 +14,41 @@ from scipy.optimize import minimize
 from torch import Tensor
 from torch.nn.functional import normalize
 
+from st_subspace.files.word_pairs import Pair
 from st_subspace.geometry.mirror import Mirror, ridge_weights
-from st_subspace.reflection.examples import Pair
-from st_subspace.reflection.features import FEATURES, SUPPORTING, Evidence, Proposals
+from st_subspace.reflection.features import FEATURES, SUPPORTING, Evidence, Proposed
 from st_subspace.words.vectors import WordVectors
 from st_subspace.words.vocabulary import word_key
 
-_PENALTY = 0.3
-
-_LEAST_CONFIDENCE = 0.05
-
+_PENALTY = 0.3  # on the squares of the judge's weights
+_LEAST_CONFIDENCE = 0.05  # of a flip, however well the invariant words stay
 _FOLDS = 5
 _RIDGE = 3.0
 _WORDS_FOR_TYPICAL = 1500  # of each class; the cost of the ridge is cubic in this
 
 
 class Judge(NamedTuple):
+    """A logistic model that picks one of a word's candidates, or none."""
+
     weights: Tensor  # (features,)
     bias: Tensor
 
-    def confidences(self, proposals: Proposals) -> Tensor:
+    def confidences(self, proposed: Proposed) -> Tensor:
         """(words, candidates). What a row lacks of 1 is the chance that no candidate is right."""
-        logits = proposals.features.double() @ self.weights + self.bias
-        return _with_none(logits, proposals).softmax(1)[:, :-1]
+        logits = proposed.features.double() @ self.weights + self.bias
+        return _with_none(logits, proposed).softmax(1)[:, :-1]
 
     @classmethod
-    def fit(cls, proposals: Proposals, right: Tensor, importance: Tensor) -> "Judge":
+    def fit(cls, proposed: Proposed, right: Tensor, importance: Tensor) -> "Judge":
         """`right` (words, candidates) marks the true counterparts; `importance` weighs words."""
-        flat = proposals.features.flatten(0, 1).double()
+        flat = proposed.features.flatten(0, 1).double()
         mean, spread = flat.mean(0), flat.std(0).clamp(min=0.03)
-        features = ((flat - mean) / spread).view(proposals.features.shape)
+        features = ((flat - mean) / spread).view(proposed.features.shape)
         wanted = torch.cat([right, ~right.any(1, keepdim=True)], dim=1)
 
         def loss(values: np.ndarray) -> tuple[float, np.ndarray]:
             weights = torch.from_numpy(values[:-1])
-            logits = _with_none(features @ weights + values[-1], proposals)
+            logits = _with_none(features @ weights + values[-1], proposed)
             chosen = logits.where(wanted, -torch.inf)
             total = importance @ (logits.logsumexp(1) - chosen.logsumexp(1))
             excess = logits.softmax(1) - chosen.softmax(1)
@@ -62,9 +62,9 @@ class Judge(NamedTuple):
         return cls(weights, found[-1] - weights @ mean)
 
 
-def _with_none(logits: Tensor, proposals: Proposals) -> Tensor:
+def _with_none(logits: Tensor, proposed: Proposed) -> Tensor:
     """Rule out the empty places, and add a last column of 0 for "no candidate is right"."""
-    return torch.nn.functional.pad(logits.where(proposals.rows >= 0, -torch.inf), (0, 1))
+    return torch.nn.functional.pad(logits.where(proposed.rows >= 0, -torch.inf), (0, 1))
 
 
 class HeldOut(NamedTuple):
@@ -96,9 +96,9 @@ class GatedDecoder:
 
     def decode(self, vectors: WordVectors, words: Sequence[str]) -> tuple[Tensor, Tensor]:
         """Candidates (words, candidates) and their confidences, best first."""
-        proposals = self.evidence.propose(vectors, words, self.prepare(vectors[words]))
-        confidences, order = self.judge.confidences(proposals).sort(descending=True, stable=True)
-        return proposals.rows.gather(1, order), confidences
+        proposed = self.evidence.propose(vectors, words, self.prepare(vectors[words]))
+        confidences, order = self.judge.confidences(proposed).sort(descending=True, stable=True)
+        return proposed.rows.gather(1, order), confidences
 
     def threshold(self, stability: float) -> float:
         """The confidence that this share of held-out invariant words did not pass."""
@@ -140,52 +140,79 @@ class GatedDecoder:
 
 
 def fit_decoder(
-    vectors: WordVectors, pairs: list[Pair], invariant: list[str], sampled: Tensor, seed: int
+    vectors: WordVectors, pairs: list[Pair], given: list[str], sampled: list[str], seed: int
 ) -> GatedDecoder:
-    """`sampled` marks the `invariant` words that were drawn at random, and may not be invariant."""
-    partners: dict[str, set[int]] = {}
-    spelled: dict[str, str] = {}
+    """The `given` words are invariant. The `sampled` ones were drawn at random, and may not be."""
+    paired: dict[str, str] = {}  # each of the pairs' words, by its key
+    partner_rows: dict[str, set[int]] = {}
     for pair in pairs:
         for word, partner in (pair, pair[::-1]):
-            partners.setdefault(word_key(word), set()).update(vectors.spellings(partner))
-            spelled.setdefault(word_key(word), word)
-    words = [*spelled.values(), *invariant]
-    count = len(spelled)  # the pairs' words come first
-    place = {key: number for number, key in enumerate(spelled)}
+            paired.setdefault(word_key(word), word)
+            partner_rows.setdefault(word_key(word), set()).update(vectors.spellings(partner))
+    words, count = [*paired.values(), *given, *sampled], len(paired)
+    is_sampled = torch.arange(len(given) + len(sampled)) >= len(given)
+    place = {key: number for number, key in enumerate(paired)}
     ends = torch.tensor([[place[word_key(word)] for word in pair] for pair in pairs])
     rows = normalize(vectors[words])
     generator = torch.Generator().manual_seed(seed)
-    folds = torch.randperm(len(words), generator=generator) % _FOLDS
-    for number, pair in enumerate(torch.randperm(len(pairs), generator=generator).tolist()):
-        folds[ends[pair]] = number % _FOLDS
-    learn = _Learner(pairs, ends, rows, count, generator)
+    folds = _deal_folds(len(words), ends, generator)
+    learner = _Learner(pairs, ends, rows, count, generator)
 
+    proposed = _propose_held_out(vectors, words, rows, folds, learner)
+    right = torch.zeros_like(proposed.rows, dtype=torch.bool)
+    for number, key in enumerate(paired):
+        candidates = proposed.rows[number].tolist()
+        right[number] = torch.tensor([row in partner_rows[key] for row in candidates])
+    importance = _importance(proposed, count, is_sampled)
+    best, choice = _judge_held_out(proposed, right, importance, folds).max(1)
+    is_right = right.gather(1, choice[:, None])[:count, 0]
+    is_suspect = is_sampled & _seem_to_have_the_attribute(proposed, best, count)
+    stays = (importance[count:] > 0) & ~is_suspect
+    return GatedDecoder(
+        learner.evidence(torch.ones(len(words), dtype=torch.bool)),
+        Judge.fit(proposed, right, importance),
+        HeldOut(best[:count].clone(), is_right, best[count:][stays]),
+    )
+
+
+def _deal_folds(words: int, ends: Tensor, generator: torch.Generator) -> Tensor:
+    """(words,): each word's fold. The two `ends` of a pair are held out together."""
+    folds = torch.randperm(words, generator=generator) % _FOLDS
+    for number, pair in enumerate(torch.randperm(len(ends), generator=generator).tolist()):
+        folds[ends[pair]] = number % _FOLDS
+    return folds
+
+
+def _propose_held_out(
+    vectors: WordVectors, words: list[str], rows: Tensor, folds: Tensor, learner: "_Learner"
+) -> Proposed:
+    """Each word's candidates, from the mirror of the other folds."""
     parts, order = [], []
     for fold in range(_FOLDS):
-        if held := (folds == fold).nonzero()[:, 0].tolist():
-            evidence = learn(folds != fold)
+        if held := (folds == fold).nonzero().flatten().tolist():
+            evidence = learner.evidence(folds != fold)
             parts.append(evidence.propose(vectors, [words[n] for n in held], rows[held]))
             order += held
-    back = torch.tensor(order).argsort()
-    proposals = Proposals(*(torch.cat(part)[back] for part in zip(*parts, strict=True)))
-    right = torch.zeros_like(proposals.rows, dtype=torch.bool)
-    for number, key in enumerate(spelled):
-        proposed = proposals.rows[number].tolist()
-        right[number] = torch.tensor([row in partners[key] for row in proposed])
+    joined, as_given = Proposed.join(parts), torch.tensor(order).argsort()
+    return Proposed(joined.rows[as_given], joined.features[as_given])
 
-    importance = _importance(proposals, right, count, sampled)
+
+def _judge_held_out(proposed: Proposed, right: Tensor, importance: Tensor, folds: Tensor) -> Tensor:
+    """(words, candidates): each word's confidences, from the judge of the other folds."""
     confidences = torch.zeros_like(right, dtype=torch.float64)
     for fold in range(_FOLDS):
-        judge = Judge.fit(proposals, right, importance * (folds != fold))
-        confidences[folds == fold] = judge.confidences(proposals)[folds == fold]
-    best, choice = confidences.max(1)
-    correct = right.gather(1, choice[:, None])[:count, 0]
-    typical = proposals.features[:, 0, FEATURES.index("word_side")]
-    like_the_pairs = typical > max(typical[:count].quantile(0.1), typical[count:].quantile(0.95))
-    suspect = (best > 0.5) | like_the_pairs
-    stay = (importance[count:] > 0) & ~(sampled & suspect[count:])
-    held_out = HeldOut(best[:count].clone(), correct, best[count:][stay])
-    return GatedDecoder(learn(folds >= 0), Judge.fit(proposals, right, importance), held_out)
+        held = folds == fold
+        judge = Judge.fit(proposed, right, importance * ~held)
+        confidences[held] = judge.confidences(proposed)[held]
+    return confidences
+
+
+def _seem_to_have_the_attribute(proposed: Proposed, best: Tensor, count: int) -> Tensor:
+    """For the words after the pairs' `count`: whether one flips, or is as typical as those."""
+    typical = proposed.feature("word_side")[:, 0]
+    of_pairs, of_others = typical[:count], typical[count:]
+    like_the_pairs = of_others > max(of_pairs.quantile(0.1), of_others.quantile(0.95))
+    return (best[count:] > 0.5) | like_the_pairs
 
 
 class _Learner:
@@ -198,15 +225,18 @@ class _Learner:
         order = torch.randperm(len(rows), generator=generator)
         paired = order[order < count][:_WORDS_FOR_TYPICAL]
         invariant = order[order >= count][:_WORDS_FOR_TYPICAL]
-        self._some = torch.cat([paired, invariant])
-        self._centred = rows[self._some] - rows[self._some].mean(0)
+        self._chosen = torch.cat([paired, invariant])
+        self._centred = rows[self._chosen] - rows[self._chosen].mean(0)
         self._gram = self._centred @ self._centred.T
-        self._labels = torch.stack([torch.isin(self._some, side) for side in ends.T], dim=1).float()
+        self._labels = torch.stack(
+            [torch.isin(self._chosen, side) for side in ends.T], dim=1
+        ).float()
 
-    def __call__(self, known: Tensor) -> Evidence:
+    def evidence(self, known: Tensor) -> Evidence:
+        """`known` (words,) marks the words that may be learned from."""
         kept = known[self._ends].all(1)
         kept = kept if kept.any() else ~kept  # every pair shares one word
-        used = known[self._some]
+        used = known[self._chosen]
         gram, labels = self._gram[used][:, used], self._labels[used]
         typical = ridge_weights(self._centred[used], gram, labels - labels.mean(0), _RIDGE)
         pairs = [pair for pair, keep in zip(self._pairs, kept.tolist(), strict=True) if keep]
@@ -215,13 +245,14 @@ class _Learner:
         )
 
 
-def _importance(proposals: Proposals, right: Tensor, count: int, sampled: Tensor) -> Tensor:
+def _importance(proposed: Proposed, count: int, is_sampled: Tensor) -> Tensor:
     """1 for each word, but 0 for the sampled words that seem to have the attribute.
 
     Those are the words with a near candidate that is spelled as several pairs are. They may be half
     of the sample, as for number. Others are rare enough for the judge to overrule their label.
     """
-    importance = torch.ones(len(right), dtype=torch.float64)
-    edits = proposals.features[count:, :5, FEATURES.index("common_edit")].expm1().round()
-    importance[count:][sampled & (edits >= max(3, count / 40)).any(1)] = 0
+    importance = torch.ones(len(proposed.rows), dtype=torch.float64)
+    pairs_with_the_edit = proposed.feature("common_edit")[count:, :5].expm1().round()
+    is_spelled_alike = (pairs_with_the_edit >= max(3, count / 40)).any(1)
+    importance[count:][is_sampled & is_spelled_alike] = 0
     return importance

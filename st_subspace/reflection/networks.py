@@ -67,12 +67,17 @@ class MirrorNetwork(nn.Module):
         self.method = method
         self.attributes = nn.Embedding(attributes, dim)
         inputs = dim if method == "single" else 2 * dim
+        self.trunk: nn.Module
+        self.normal: nn.Module
+        self.point: nn.Module
         if method == "shared":  # Eq. 3.18 to 3.20
-            self.trunk: nn.Module = perceptron(inputs, training.hidden, training)
-            heads: list[nn.Module] = [nn.Linear(training.hidden, dim, bias=False) for _ in "ac"]
+            self.trunk = perceptron(inputs, training.hidden, training)
+            self.normal = nn.Linear(training.hidden, dim, bias=False)
+            self.point = nn.Linear(training.hidden, dim, bias=False)
         else:
-            self.trunk, heads = nn.Identity(), [perceptron(inputs, dim, training) for _ in "ac"]
-        self.normal, self.point = heads
+            self.trunk = nn.Identity()
+            self.normal = perceptron(inputs, dim, training)
+            self.point = perceptron(inputs, dim, training)
 
     def mirror(self, rows: Tensor, attributes: Tensor) -> Mirror:
         if self.method == "single":

@@ -9,14 +9,14 @@ import torch
 from torch import Tensor, nn
 from tqdm.auto import trange
 
+from st_subspace.files.word_pairs import Pair
 from st_subspace.geometry.mirror import Mirror
 from st_subspace.geometry.top import top
-from st_subspace.reflection.examples import Pair
 from st_subspace.reflection.networks import MirrorNetwork, Training
 from st_subspace.words.vectors import WordVectors
 
 _GLOVE_COORDINATE = 0.4  # root mean square
-_CHECKS = 20
+_CHECKS = 20  # validations in one training
 _VALIDATION_INVARIANTS = 200
 
 Network = TypeVar("Network", bound=nn.Module)
@@ -31,6 +31,7 @@ class Examples(NamedTuple):
 
 
 def scale_of(vectors: WordVectors) -> float:
+    """The factor that makes coordinates as large as GloVe's, for which the noise was chosen."""
     return _GLOVE_COORDINATE * vectors.matrix.shape[1] ** 0.5 / float(vectors.norms.mean())
 
 
@@ -56,24 +57,29 @@ def train(
         rows += [(word, target, number) for word, target in _both_ways(pairs) + stay]
         checks.append(_Check(vectors, validation, invariant[:spared], number))
     words, targets, numbers = zip(*rows, strict=True)
-    x, y = (scale * vectors[side].to(device) for side in (words, targets))
-    z = torch.tensor(numbers, device=device)
+    inputs, wanted = (scale * vectors[side].to(device) for side in (words, targets))
+    attribute_numbers = torch.tensor(numbers, device=device)
     with torch.random.fork_rng():
         torch.manual_seed(seed)
         network = build().to(device)
         optimiser = torch.optim.Adam(network.parameters(), training.learning_rate, fused=True)
         best, kept = [(-1.0, -1.0)], network
         for step in trange(1, training.steps + 1, desc="Training", disable=not progress):
-            batch = torch.randperm(len(x), device=device)[: training.batch_size]
-            noisy = x[batch] + training.noise * torch.randn_like(x[batch])
+            batch = torch.randperm(len(inputs), device=device)[: training.batch_size]
+            noisy = inputs[batch] + training.noise * torch.randn_like(inputs[batch])
             optimiser.zero_grad()
-            nn.functional.mse_loss(network(noisy, z[batch]), y[batch]).backward()
+            moved = network(noisy, attribute_numbers[batch])
+            nn.functional.mse_loss(moved, wanted[batch]).backward()
             optimiser.step()
             if (training.steps - step) % max(1, training.steps // _CHECKS) == 0:
                 found = [check(network, scale, device) for check in checks]
-                if sum(map(sum, found)) >= sum(map(sum, best)):
+                if _total(found) >= _total(best):
                     best, kept = found, copy.deepcopy(network)
     return kept.cpu().requires_grad_(False), best
+
+
+def _total(scores: list[tuple[float, float]]) -> float:
+    return sum(accuracy + stability for accuracy, stability in scores)
 
 
 def _both_ways(pairs: list[Pair]) -> list[Pair]:

@@ -2,21 +2,27 @@
 
 import os
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import Literal, Self, overload
 
 from torch import Tensor
 
 from st_subspace.files.staging import PathLike
 from st_subspace.files.tables import Table
-from st_subspace.files.word_pairs import Proposal, read_verdicts, write_proposals
+from st_subspace.files.word_pairs import (
+    GivenPairs,
+    Pair,
+    Proposal,
+    as_pairs,
+    read_verdicts,
+    write_proposals,
+)
 from st_subspace.geometry.mirror import Mirror
 from st_subspace.geometry.tokens import ArrayLike, as_tensor
 from st_subspace.reflection import decoding, storage
 from st_subspace.reflection.decoding import Corrections, Counterpart
-from st_subspace.reflection.examples import GivenPairs, Pair, as_pairs
-from st_subspace.reflection.fitting import Decoder, Fitted, fit_gated, fit_published
+from st_subspace.reflection.fitting import Fitted, fit_gated, fit_published
 from st_subspace.reflection.networks import METHODS, Training
 from st_subspace.reflection.review import Report, propose, report_on
 from st_subspace.texts import as_texts
@@ -44,16 +50,12 @@ class Reflector:
     """
 
     def __init__(
-        self,
-        vectors: WordVectors,
-        decoder: Decoder,
-        pairs: list[Pair],
-        stability: float = 0.995,
+        self, fitted: Fitted, stability: float = 0.995, text_confidence: float = 0.0
     ) -> None:
         self.stability = stability
-        self._fitted = Fitted(vectors, decoder, pairs)
-        self._corrections = Corrections(self._fitted.listed_pairs)
-        self.text_confidence = 0.0
+        self.text_confidence = text_confidence
+        self._fitted = fitted
+        self._corrections = Corrections(fitted.listed_pairs)
 
     @classmethod
     def fit(
@@ -81,22 +83,25 @@ class Reflector:
                 of `pairs`.
         """
         if method != "gated":
-            return cls.fit_joint(
-                {"": pairs},
+            name = "only attribute"
+            reflectors = cls.fit_joint(
+                {name: pairs},
                 vectors,
-                {"": invariant},
+                {name: invariant},
                 method=method,
                 seed=seed,
                 training=training,
-                validation={"": validation},
+                validation={name: validation},
                 show_progress_bar=show_progress_bar,
-            )[""]
+            )
+            return reflectors[name]
         if training is not None or validation is not None:
-            raise ValueError(f"training and validation are for the methods {', '.join(METHODS)}.")
+            raise ValueError(
+                f"`training=` and `validation=` are for the methods {', '.join(METHODS)}."
+            )
         _check_stability(stability)
         fitted, given = fit_gated(pairs, vectors, invariant, seed, show_progress_bar)
-        reflector = cls(fitted.vectors, fitted.decoder, fitted.pairs, stability)
-        reflector.text_confidence = decoding.TEXT_CONFIDENCE
+        reflector = cls(fitted, stability, decoding.TEXT_CONFIDENCE)
         for word in given:
             reflector.block(word)
         return reflector
@@ -125,25 +130,17 @@ class Reflector:
             seed,
             show_progress_bar,
         )
-        return {name: cls(one.vectors, one.decoder, one.pairs) for name, one in results.items()}
+        return {name: cls(fitted) for name, fitted in results.items()}
 
     @property
     def vectors(self) -> WordVectors:
         """The word vectors that it was fitted on."""
         return self._fitted.vectors
 
-    @vectors.setter
-    def vectors(self, vectors: WordVectors) -> None:
-        self._fitted = replace(self._fitted, vectors=vectors)
-
     @property
     def pairs(self) -> list[Pair]:
         """The pairs that it was fitted on."""
         return self._fitted.pairs
-
-    @pairs.setter
-    def pairs(self, pairs: list[Pair]) -> None:
-        self._fitted = replace(self._fitted, pairs=pairs)
 
     @property
     def method(self) -> str:
@@ -205,12 +202,14 @@ class Reflector:
         if listed and self._corrections.reviewed:
             return decoding.listed_counterparts(self._fitted, self._corrections, texts)
         if in_text and self.text_confidence:
-            return decoding.tested(self._fitted, texts, partial(self.counterparts, listed=listed))
+            ask = partial(self.counterparts, listed=listed)
+            return decoding.checked_for_text(self._fitted, texts, ask)
         return decoding.counterparts(self._fitted, self._corrections, texts, self.stability, listed)
 
     def alternatives(self, word: str, top_k: int = 5) -> list[Counterpart]:
         """Candidates for one word, best first, also those that are too unsure to be used."""
-        return decoding.candidates(self._fitted, self._corrections, [word], top_k, True)[word]
+        found = decoding.candidates(self._fitted, self._corrections, [word], top_k, listed=True)
+        return found[word]
 
     @overload
     def side(self, words: str) -> int: ...  # type: ignore[overload-overlap]
@@ -243,9 +242,19 @@ class Reflector:
         """Never flip these two into each other. With no partner, never change or give `word`."""
         self._corrections.block([word, partner or word])
 
-    def proposals(self, path: PathLike | None = None, top_k: int = 200) -> list[Proposal]:
-        """The listed pairs and the mirror's `top_k` surest, also written to a table at `path`."""
-        rows = propose(self._saved(), top_k)
+    def proposals(
+        self, path: PathLike | None = None, top_k: int = 200, *, overwrite: bool = False
+    ) -> list[Proposal]:
+        """The listed pairs and the mirror's `top_k` surest, also written to a table at `path`.
+
+        A file that is already there may hold a review, so it is replaced only with `overwrite`.
+        """
+        if path is not None and not overwrite and Path(path).exists():
+            raise FileExistsError(
+                f"{path} exists, and may hold your review. Choose another name, or replace it "
+                "with `overwrite=True`."
+            )
+        rows = propose(self._fitted, self._corrections, self.stability, self.text_confidence, top_k)
         if path is not None:
             write_proposals(rows, path)
         return rows
@@ -263,21 +272,19 @@ class Reflector:
 
     def save_pretrained(self, folder: PathLike) -> None:
         """Vectors from hub models are saved as their recipe, and others whole."""
-        storage.write(folder, self._saved())
+        saved = storage.Saved(self._fitted, self._corrections, self.stability, self.text_confidence)
+        storage.write(folder, saved)
 
     @classmethod
     def from_pretrained(cls, folder: PathLike) -> Self:
         """Open a folder that `save_pretrained` or `st-subspace fit` wrote."""
-        fitted, corrections, stability, text_confidence = storage.read(folder)
-        reflector = cls(fitted.vectors, fitted.decoder, fitted.pairs, stability)
-        reflector._corrections, reflector.text_confidence = corrections, text_confidence
+        saved = storage.read(folder)
+        reflector = cls(saved.fitted, saved.stability, saved.text_confidence)
+        reflector._corrections = saved.corrections
         return reflector
-
-    def _saved(self) -> storage.Saved:
-        return storage.Saved(self._fitted, self._corrections, self.stability, self.text_confidence)
 
 
 def _check_stability(value: float) -> float:
     if not 0 <= value <= 1:
-        raise ValueError(f"stability is a share from 0 to 1, such as 0.995, not {value}.")
+        raise ValueError(f"`stability=` is a share from 0 to 1, such as 0.995, not {value}.")
     return value

@@ -4,10 +4,8 @@ from dataclasses import dataclass
 from functools import partial
 
 from st_subspace.files.word_pairs import Proposal
-from st_subspace.reflection import decoding
-from st_subspace.reflection.decoding import Corrections, counterparts
+from st_subspace.reflection.decoding import Corrections, checked_for_text, counterparts
 from st_subspace.reflection.fitting import Fitted
-from st_subspace.reflection.storage import Saved
 from st_subspace.words.vocabulary import word_key
 
 
@@ -68,23 +66,24 @@ def new_pairs(
     return pairs[:top_k]
 
 
-def propose(saved: Saved, top_k: int) -> list[Proposal]:
+def propose(
+    fitted: Fitted, corrections: Corrections, stability: float, text_confidence: float, top_k: int
+) -> list[Proposal]:
     """`keep` says whether a pair flips in text as things stand, in at least one direction."""
     if top_k < 0:
-        raise ValueError(f"top_k must be 0 or more, not {top_k}.")
-    fitted, corrections, stability, least = saved
+        raise ValueError(f"`top_k=` must be 0 or more, not {top_k}.")
     listed = dict.fromkeys(corrections.pinned[::-1] + fitted.pairs)
     rows = [Proposal(*pair, 1.0, "user", corrections.allows(*pair)) for pair in listed]
     found = new_pairs(fitted, corrections, stability, top_k)
-    words = [word for pair in found for word in pair[:2]]
-    ask = partial(decoding.counterparts, fitted, corrections, stability=stability, listed=True)
-    answers = decoding.tested(fitted, words, ask) if least else ask(words)
-    sure = {
-        (word, one.word)
-        for word, one in zip(words, answers, strict=True)
-        if one and one.confidence >= least and not corrections.reviewed
+    words = [word for first, second, _ in found for word in (first, second)]
+    ask = partial(counterparts, fitted, corrections, stability=stability, listed=True)
+    answers = checked_for_text(fitted, words, ask) if text_confidence else ask(words)
+    flips = {
+        (word, answer.word)
+        for word, answer in zip(words, answers, strict=True)
+        if answer and answer.confidence >= text_confidence and not corrections.reviewed
     }
-    return rows + [
-        Proposal(a, b, confidence, "mirror", not sure.isdisjoint([(a, b), (b, a)]))
-        for a, b, confidence in found
-    ]
+    for first, second, confidence in found:
+        keep = (first, second) in flips or (second, first) in flips
+        rows.append(Proposal(first, second, confidence, "mirror", keep))
+    return rows

@@ -1,4 +1,4 @@
-"""Join several sources into one vector for each word."""
+"""Join several sources into one vector for each word, and say what must be downloaded for it."""
 
 import json
 import logging
@@ -20,7 +20,7 @@ from tqdm.auto import tqdm
 from st_subspace.words.sources import Model, Source
 
 # In the order in which transformers looks for them. It takes only the first that is there.
-_WEIGHTS = (
+_WEIGHT_FILES = (
     "model.safetensors",
     "model.safetensors.index.json",
     "pytorch_model.bin",
@@ -41,37 +41,6 @@ QUICK = (
     ("sentence-transformers/all-MiniLM-L6-v2", "pooled", 0.7),
     ("distilbert/distilgpt2", "input", 1.0),
 )
-
-
-def announce(models: Iterable[tuple[str, str]]) -> None:
-    """Log a warning about those of the hub's (name, revision) whose weights are not cached."""
-    sizes = {
-        name: size
-        for name, revision in dict.fromkeys(models)
-        if not _is_cached(name, revision) and (size := _size(name, revision))
-    }
-    if sizes:
-        listed = ", ".join(f"{name} ({size / 1e6:,.0f} MB)" for name, size in sizes.items())
-        logging.getLogger(__name__).warning(
-            f"Downloading {sum(sizes.values()) / 1e6:,.0f} MB for the word vectors, once: {listed}."
-        )
-
-
-def _is_cached(name: str, revision: str) -> bool:
-    found = (try_to_load_from_cache(name, file, revision=revision) for file in _WEIGHTS)
-    return any(isinstance(path, str) for path in found)
-
-
-def _size(name: str, revision: str) -> int | None:
-    for file in _WEIGHTS:
-        try:
-            if file.endswith(".json"):
-                index = Path(hf_hub_download(name, file, revision=revision)).read_bytes()
-                return json.loads(index)["metadata"]["total_size"]
-            return get_hf_file_metadata(hf_hub_url(name, file, revision=revision)).size
-        except Exception:  # a notice must not stop a build, and loading will name a real fault
-            continue
-    return None
 
 
 def sources_for(models: Models, kind: str, device: str | None) -> list[Source]:
@@ -101,7 +70,7 @@ class WordEncoder:
         cls, sources: list[Source], words: Sequence[str], progress: bool
     ) -> tuple["WordEncoder", Tensor]:
         """The encoder that is centred on `words`, and their vectors."""
-        _announce(sources)
+        _announce_downloads(sources)
         total = len(words) * sum(source.kind == "pooled" for source in sources)
         with tqdm(total=total, desc="Encoding words", unit="word", disable=not progress) as bar:
             parts = [normalize(source.encode(words, bar.update)) for source in sources]
@@ -109,8 +78,8 @@ class WordEncoder:
         return encoder, encoder._join(parts)
 
     def encode(self, words: Sequence[str]) -> Tensor:
-        _announce(self.sources)
-        return self._join([normalize(source.encode(words, bool)) for source in self.sources])
+        _announce_downloads(self.sources)
+        return self._join([normalize(source.encode(words)) for source in self.sources])
 
     def _join(self, parts: list[Tensor]) -> Tensor:
         for part, mean, source in zip(parts, self.means, self.sources, strict=True):
@@ -119,6 +88,37 @@ class WordEncoder:
         return normalize(joined, out=joined)
 
 
-def _announce(sources: list[Source]) -> None:
+def _announce_downloads(sources: list[Source]) -> None:
     named = [(source.model, source.revision) for source in sources if isinstance(source.model, str)]
     announce((name, revision) for name, revision in named if not Path(name).is_absolute())
+
+
+def announce(models: Iterable[tuple[str, str]]) -> None:
+    """Log a warning about those of the hub's (name, revision) whose weights are not cached."""
+    sizes = {
+        name: size
+        for name, revision in dict.fromkeys(models)
+        if not _is_cached(name, revision) and (size := _size(name, revision))
+    }
+    if sizes:
+        listed = ", ".join(f"{name} ({size / 1e6:,.0f} MB)" for name, size in sizes.items())
+        logging.getLogger(__name__).warning(
+            f"Downloading {sum(sizes.values()) / 1e6:,.0f} MB for the word vectors, once: {listed}."
+        )
+
+
+def _is_cached(name: str, revision: str) -> bool:
+    found = (try_to_load_from_cache(name, file, revision=revision) for file in _WEIGHT_FILES)
+    return any(isinstance(path, str) for path in found)
+
+
+def _size(name: str, revision: str) -> int | None:
+    for file in _WEIGHT_FILES:
+        try:
+            if file.endswith(".json"):
+                index = Path(hf_hub_download(name, file, revision=revision)).read_bytes()
+                return json.loads(index)["metadata"]["total_size"]
+            return get_hf_file_metadata(hf_hub_url(name, file, revision=revision)).size
+        except Exception:  # a notice must not stop a build, and loading will name a real fault
+            continue
+    return None

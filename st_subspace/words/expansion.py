@@ -11,6 +11,8 @@ from st_subspace.geometry.subspace import Subspace
 from st_subspace.texts import as_texts
 from st_subspace.words.vocabulary import forms, lemmas, word_key
 
+_WORDS_FOR_A_SPREAD = 4096
+
 Kinds = Iterable[str] | Iterable[Iterable[str]]
 
 
@@ -89,14 +91,15 @@ def _typical(
     without: Sequence[Tensor],
 ) -> Tensor:
     """Cosine to what sets each kind apart from all words, with a nudge towards common words."""
-    settings = SETTINGS["intersection" if shared else "union" if len(joined) > 1 else ""]
+    operation = "union" if len(joined) > 1 else ""
+    settings = SETTINGS["intersection" if shared else operation]
     if without:
-        rest = ~Subspace.span(torch.cat(list(without)))
         joined = [seeds for seeds in joined if _space([seeds], (), without).rank]
         if not joined or not all(_space([seeds], (), without).rank for seeds in shared):
             raise _nothing_left()
     queries = directions(vectors, [*joined, *shared], settings.centring)
     if without:
+        rest = ~Subspace.span(torch.cat(list(without)))
         queries = rest.project(queries).to(queries)
     scores, spread = blend(vectors.cosines(queries), len(joined))
     return scores.add_(vectors.commonness, alpha=settings.commonness * spread)
@@ -113,13 +116,14 @@ def blend(cosines: Tensor, joined: int) -> tuple[Tensor, float]:
     A word takes its best cosine in the first `joined` kinds, averaged with those in the others.
     Each kind is first brought to one scale, or the broadest would crowd out the rest.
     """
-    sample = cosines[:, :: cosines.shape[1] // 4096 + 1]
+    sample = cosines[:, :: cosines.shape[1] // _WORDS_FOR_A_SPREAD + 1]
     spreads, means = torch.std_mean(sample, dim=1, correction=0, keepdim=True)
     spread = float(spreads.mean())
     if len(cosines) == 1:
         return cosines[0], spread
     scaled = (cosines - means) * (spread / spreads.clamp_min(1e-6)) + means.mean()
-    return torch.cat([scaled[:joined].amax(0, keepdim=True), scaled[joined:]]).mean(0), spread
+    in_union = scaled[:joined].amax(0, keepdim=True)
+    return torch.cat([in_union, scaled[joined:]]).mean(0), spread
 
 
 def as_kinds(given: Kinds, name: str) -> list[list[str]]:
@@ -130,7 +134,7 @@ def as_kinds(given: Kinds, name: str) -> list[list[str]]:
         return [words]
     kinds = [as_texts(item, name) for item in items]
     if not all(kinds):
-        raise ValueError(f"A list in `{name}` is empty. Give at least one word for each kind.")
+        raise ValueError(f"A list in `{name}=` is empty. Give at least one word for each kind.")
     return kinds
 
 

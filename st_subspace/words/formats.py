@@ -13,18 +13,88 @@ from pathlib import Path
 
 import numpy as np
 
+from st_subspace.extras import require
 from st_subspace.files.lines import BOM, MAX_ROW_CHARACTERS, is_gzipped, unpacked
 from st_subspace.texts import broken_character
 
 _MAX_KEY_BYTES, _MAX_DIM = 10_000, 100_000
 _ANOTHER_WORD = re.compile(rb"[^\x00-\x20\x7f]{0,200} ")
-
-
 _FASTTEXT_MAGIC = (793712314).to_bytes(4, "little")
 _PICKLED = (".pkl", ".pickle", ".kv", ".model", ".pt")
 
 
-def read_word2vec(
+def read_vectors(
+    path: Path, limit: int | None, binary: bool | None, encoding: str | None
+) -> tuple[list[str], np.ndarray]:
+    """The first `limit` words and their rows."""
+    if limit is not None and limit < 1:
+        raise ValueError(f"`limit=` must be 1 or more, not {limit}.")
+    if path.suffix.lower() in _PICKLED:
+        raise ValueError(
+            f"{path} is a pickle, which can run code when opened. If you trust it, load it "
+            "yourself and call WordVectors(words, matrix)."
+        )
+    is_binary = ".bin" in map(str.lower, path.suffixes) if binary is None else binary
+    read = _read_binary if is_binary else _read_text
+    try:
+        words, matrix = read(path, limit, encoding or "utf-8")
+        return _without_broken_keys(words, matrix, path)
+    except UnicodeError as error:
+        raise ValueError(
+            f"{path} is not {encoding or 'UTF-8'} ({error}). Pass its encoding, such as "
+            '`encoding="latin-1"`. A binary word2vec file needs .bin in its name, or `binary=True`.'
+        ) from None
+    except (EOFError, gzip.BadGzipFile, zlib.error) as error:
+        raise ValueError(
+            f"{path} is cut short or damaged ({error}). Download it again, or pass `limit=` to "
+            "read its first rows."
+        ) from None
+
+
+def _without_broken_keys(
+    words: list[str], matrix: np.ndarray, path: Path
+) -> tuple[list[str], np.ndarray]:
+    """word2vec cuts long keys inside a character. Many broken keys mean another encoding."""
+    broken = [row for row, word in enumerate(words) if broken_character(word)]
+    if not broken:
+        return words, matrix
+    found = (
+        f"{len(broken):,} of {len(words):,} keys cannot be decoded, first in row {broken[0] + 1}"
+    )
+    if len(broken) == len(words) or len(broken) > max(1, len(words) // 4):
+        raise UnicodeError(found)
+    warnings.warn(
+        f"In {path}, {found}. They are left out. If the file has another encoding, "
+        "pass `encoding=`.",
+        stacklevel=4,
+    )
+    return [word for word in words if not broken_character(word)], np.delete(matrix, broken, axis=0)
+
+
+def _read_binary(path: Path, limit: int | None, encoding: str) -> tuple[list[str], np.ndarray]:
+    with (gzip.open if is_gzipped(path) else open)(path, "rb") as file:
+        start = file.readline(64)
+        if _is_header(start.decode("latin-1")):
+            count, dim = map(int, start.split())
+            return _read_word2vec(file.read, count, dim, limit, encoding)
+    if not start.startswith(_FASTTEXT_MAGIC):
+        raise ValueError(f"{path} is neither word2vec nor fastText. For text, pass `binary=False`.")
+    return _read_fasttext(path, limit, encoding)
+
+
+def _read_fasttext(path: Path, limit: int | None, encoding: str) -> tuple[list[str], np.ndarray]:
+    fasttext = require("gensim.models.fasttext", "fasttext")
+    with unpacked(path) as whole:
+        try:
+            found = fasttext.load_facebook_vectors(str(whole.resolve()), encoding)
+        except Exception as error:  # gensim raises several kinds, asserts among them
+            raise ValueError(
+                f"{path} is a fastText model that cannot be read ({error!r}). Use its .vec file."
+            ) from None
+    return found.index_to_key[:limit], found.vectors[:limit]
+
+
+def _read_word2vec(
     read: Callable[[int], bytes], count: int, dim: int, limit: int | None, encoding: str
 ) -> tuple[list[str], np.ndarray]:
     """The rows that follow the header. Bytes of a key that do not decode become surrogates."""
@@ -65,73 +135,6 @@ def _oddness(bits: np.ndarray) -> int:
     return int(np.maximum(np.abs(exponents + 3) - 6, 0).sum())
 
 
-def read_vectors(
-    path: Path, limit: int | None, binary: bool | None, encoding: str | None
-) -> tuple[list[str], np.ndarray]:
-    """The first `limit` words and their rows."""
-    if limit is not None and limit < 1:
-        raise ValueError(f"limit must be 1 or more, not {limit}.")
-    if path.suffix.lower() in _PICKLED:
-        raise ValueError(
-            f"{path} is a pickle, which can run code when opened. If you trust it, load it "
-            "yourself and call WordVectors(words, matrix)."
-        )
-    is_binary = ".bin" in map(str.lower, path.suffixes) if binary is None else binary
-    read = _read_binary if is_binary else _read_text
-    try:
-        words, matrix = read(path, limit, encoding or "utf-8")
-        return _without_broken_keys(words, matrix, path)
-    except UnicodeError as error:
-        raise ValueError(
-            f"{path} is not {encoding or 'UTF-8'} ({error}). Pass its encoding, such as "
-            "encoding='latin-1', or binary=True if it is a binary word2vec file."
-        ) from None
-    except (EOFError, gzip.BadGzipFile, zlib.error) as error:
-        raise ValueError(
-            f"{path} is cut short or damaged ({error}). Download it again, or pass limit= to read "
-            "its first rows."
-        ) from None
-
-
-def _without_broken_keys(
-    words: list[str], matrix: np.ndarray, path: Path
-) -> tuple[list[str], np.ndarray]:
-    """word2vec cuts long keys inside a character. Many broken keys mean another encoding."""
-    broken = [row for row, word in enumerate(words) if broken_character(word)]
-    if not broken:
-        return words, matrix
-    found = (
-        f"{len(broken):,} of {len(words):,} keys cannot be decoded, first in row {broken[0] + 1}"
-    )
-    if len(broken) == len(words) or len(broken) > max(1, len(words) // 4):
-        raise UnicodeError(found)
-    warnings.warn(
-        f"In {path}, {found}. They are left out. If the file has another encoding, pass encoding=.",
-        stacklevel=4,
-    )
-    return [word for word in words if not broken_character(word)], np.delete(matrix, broken, axis=0)
-
-
-def _read_binary(path: Path, limit: int | None, encoding: str) -> tuple[list[str], np.ndarray]:
-    with (gzip.open if is_gzipped(path) else open)(path, "rb") as file:
-        start = file.readline(64)
-        if _is_header(start.decode("latin-1")):
-            count, dim = map(int, start.split())
-            return read_word2vec(file.read, count, dim, limit, encoding)
-    if not start.startswith(_FASTTEXT_MAGIC):
-        raise ValueError(f"{path} is neither word2vec nor fastText. For text, pass binary=False.")
-    from gensim.models.fasttext import load_facebook_vectors
-
-    with unpacked(path) as whole:
-        try:
-            found = load_facebook_vectors(str(whole.resolve()), encoding)
-        except Exception as error:  # gensim raises several kinds, asserts among them
-            raise ValueError(
-                f"{path} is a fastText model that cannot be read ({error!r}). Use its .vec file."
-            ) from None
-    return found.index_to_key[:limit], found.vectors[:limit]
-
-
 def _read_text(path: Path, limit: int | None, encoding: str) -> tuple[list[str], np.ndarray]:
     """gensim's reader fails on keys with spaces, which GloVe 840B has, so NumPy parses the rows."""
     opener = gzip.open if is_gzipped(path) else open
@@ -147,11 +150,12 @@ def _read_text(path: Path, limit: int | None, encoding: str) -> tuple[list[str],
         rows = ((n, line.rstrip().replace("\t", " ")) for n, line in lines if line.strip())
         head = list(islice(rows, 2))
         count = dim = 0  # a file without a header declares no count
-        if head and _is_header(head[0][1]):
-            _, header = head.pop(0)
-            count, dim = map(int, header.split())
-        elif head:
-            dim = _numbers(head[0][1])
+        _, first_line = head[0] if head else (0, "")
+        if _is_header(first_line):
+            count, dim = map(int, first_line.split())
+            del head[0]
+        else:
+            dim = _count_numbers(first_line)
         if not head or not dim:
             raise ValueError(f"{path} must have a word and then its numbers on each line.")
         words: list[str] = []
@@ -179,10 +183,10 @@ def _is_header(line: str) -> bool:
     return len(line.split()) == 2 and all(map(str.isdecimal, line.split()))
 
 
-def _numbers(line: str) -> int:
+def _count_numbers(line: str) -> int:
     """How many numbers end the line, after a key of at least one field."""
-    fields = line.split(" ")[:0:-1]
-    for count, value in enumerate(fields):
+    _, *fields = line.split(" ")
+    for count, value in enumerate(reversed(fields)):
         try:
             float(value)
         except ValueError:

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from transformers import AutoConfig, AutoModel, AutoTokenizer, PreTrainedTokenizerBase
 from transformers.utils import cached_file
 
-from st_subspace.encoding.modules import input_embeddings
+from st_subspace.encoding.modules import input_embeddings, pooling_copy
 from st_subspace.encoding.revisions import revision_of
 from st_subspace.files.staging import PathLike
 
@@ -30,6 +30,7 @@ def read_embeddings(name: str, options: dict[str, str]) -> tuple[Tensor, PreTrai
 
 
 def _table(name: str, revision: str | None) -> Tensor | None:
+    """The input embeddings, read from the checkpoint without the rest of the weights."""
     try:
         path = cached_file(name, "model.safetensors", revision=revision)
     except OSError:
@@ -84,7 +85,10 @@ class Source:
         return {"model": name, "kind": self.kind, "weight": self.weight, "revision": self.revision}
 
     @torch.no_grad()
-    def encode(self, words: Sequence[str], advance: Callable[[int], object]) -> Tensor:
+    def encode(
+        self, words: Sequence[str], advance: Callable[[int], object] = lambda count: None
+    ) -> Tensor:
+        """(words, dim). `advance` is told how many words each batch of a pooling model had."""
         if self.kind == "pooled":
             return self._pooled(words, advance)
         table, tokenizer = self._input_embeddings
@@ -115,18 +119,12 @@ class Source:
     def _encoder(self) -> Any:
         from sentence_transformers import SentenceTransformer
 
-        from st_subspace.encoding.modules import pooling_copy
-
         if isinstance(self.model, nn.Module):
             return pooling_copy(self.model)
         return pooling_copy(SentenceTransformer(self.model, device=self.device, **self._pinned()))
 
     @cached_property
-    def _input_embeddings(self) -> tuple[Tensor, Any]:
-        from st_subspace.encoding.modules import input_embeddings
-
-        pass
-
+    def _input_embeddings(self) -> tuple[Tensor, PreTrainedTokenizerBase]:
         if isinstance(self.model, str):
             return read_embeddings(self.model, self._pinned())
         return input_embeddings(self.model, {})

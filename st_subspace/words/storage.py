@@ -8,6 +8,7 @@ from typing import NamedTuple
 from safetensors.torch import save_file
 from torch import Tensor, nn
 
+from st_subspace.encoding.modules import pooling_copy
 from st_subspace.files.cache import cached
 from st_subspace.files.folders import FolderFormat, read_tensors
 from st_subspace.files.staging import PathLike
@@ -22,6 +23,16 @@ _FORMAT = FolderFormat("word_vectors.json", version=2)  # 2 may hold copies of i
 _TENSORS = "word_vectors.safetensors"
 
 
+class Space(NamedTuple):
+    """What `WordVectors` holds."""
+
+    words: list[str]
+    matrix: Tensor
+    norms: Tensor
+    language: str
+    encoder: WordEncoder | None
+
+
 def default_words(language: str, cache: PathLike | None) -> list[str]:
     def write(folder: Path) -> None:
         (folder / "words.json").write_text(json.dumps(vocabulary.common_words(language)))
@@ -34,8 +45,8 @@ def default_words(language: str, cache: PathLike | None) -> list[str]:
 
 def build(
     sources: list[Source], words: list[str], language: str, cache: PathLike | None, progress: bool
-) -> tuple[WordEncoder, dict[str, Tensor]]:
-    """The encoder, and the memory-mapped `matrix` and `norms` of `words`."""
+) -> Space:
+    """Encode `words` into the cache if they are not there, and map their vectors from it."""
 
     def write(folder: Path) -> None:
         # Centring a few words on themselves would remove what they have in common.
@@ -43,7 +54,7 @@ def build(
         filler = vocabulary.frequent_words(language, 10_000)[::10] if few else []
         encoder, matrix = WordEncoder.fit(sources, words + filler, progress)
         matrix = matrix[: len(words)]
-        tensors = {"matrix": matrix, "norms": matrix.norm(dim=1)} | mean_tensors(encoder)
+        tensors = {"matrix": matrix, "norms": matrix.norm(dim=1)} | _mean_tensors(encoder)
         save_file(tensors, folder / "vectors.safetensors")
 
     def read(folder: Path) -> dict[str, Tensor]:
@@ -52,23 +63,15 @@ def build(
     parts = [source.record() | {"model": None} for source in sources]  # the revision says it all
     key = [_ALGORITHM, parts, words, language]
     tensors = cached(cache, key, write, read)
-    return WordEncoder(sources, read_means(tensors, len(sources))), tensors
+    return Space(words, tensors["matrix"], tensors["norms"], language, _encoder(sources, tensors))
 
 
-def mean_tensors(encoder: WordEncoder) -> dict[str, Tensor]:
+def _mean_tensors(encoder: WordEncoder) -> dict[str, Tensor]:
     return {f"mean_{number}": mean for number, mean in enumerate(encoder.means)}
 
 
-def read_means(tensors: dict[str, Tensor], count: int) -> list[Tensor]:
-    return [tensors[f"mean_{number}"] for number in range(count)]
-
-
-class Space(NamedTuple):
-    words: list[str]
-    matrix: Tensor
-    norms: Tensor
-    language: str
-    encoder: WordEncoder | None
+def _encoder(sources: list[Source], tensors: dict[str, Tensor]) -> WordEncoder:
+    return WordEncoder(sources, [tensors[f"mean_{number}"] for number in range(len(sources))])
 
 
 def write(folder: PathLike, space: Space, *, with_matrix: bool) -> None:
@@ -85,7 +88,7 @@ def write(folder: PathLike, space: Space, *, with_matrix: bool) -> None:
     for source, record in zip(sources, records, strict=True):
         if record["model"] is None:
             record["copy"] = copies.setdefault(source.model, f"word_vectors.encoder_{len(copies)}")
-    tensors = mean_tensors(space.encoder) if space.encoder else {}
+    tensors = _mean_tensors(space.encoder) if space.encoder else {}
     on_hub = [record["model"] and not Path(record["model"]).is_absolute() for record in records]
     if with_matrix or not records or not all(on_hub):
         tensors |= {"matrix": space.matrix.contiguous(), "norms": space.norms}
@@ -93,8 +96,6 @@ def write(folder: PathLike, space: Space, *, with_matrix: bool) -> None:
     with _FORMAT.saving(folder, content) as draft:
         save_file(tensors, draft / _TENSORS)
         for model, name in copies.items():
-            from st_subspace.encoding.modules import pooling_copy
-
             pooling_copy(model).save(str(draft / name), create_model_card=False)
 
 
@@ -103,9 +104,9 @@ def read(folder: Path) -> Space:
     tensors = read_tensors(folder / _TENSORS, mapped=True)
     words, language = saved["words"], saved["language"]
     sources = _sources(folder, saved["sources"])
-    encoder = WordEncoder(sources, read_means(tensors, len(sources))) if sources else None
-    if "matrix" not in tensors:
-        tensors = build(sources, words, language, None, progress=True)[1]
+    encoder = _encoder(sources, tensors) if sources else None
+    if "matrix" not in tensors:  # only the recipe was saved
+        return build(sources, words, language, cache=None, progress=True)._replace(encoder=encoder)
     if len(tensors["matrix"]) != len(words):
         raise ValueError(f"The files in {folder} are from different saves. Save it again.")
     return Space(words, tensors["matrix"], tensors["norms"], language, encoder)

@@ -44,22 +44,22 @@ class WordVectors:
         norms = torch.linalg.vector_norm(rows, dim=1)
         if len(broken := (~norms.isfinite()).nonzero()):
             raise ValueError(f"The vector of {words[broken[0]]!r} has NaN or infinity. Drop it.")
-        self._hold(words, rows, norms, language, None)
+        self._hold(storage.Space(words, rows, norms, language, encoder=None))
 
-    def _hold(
-        self,
-        words: list[str],
-        matrix: Tensor,
-        norms: Tensor,
-        language: str,
-        encoder: WordEncoder | None,
-    ) -> Self:
-        self.words, self.language = words, language
-        self.matrix: Tensor = matrix
-        self.norms: Tensor = norms
-        self.encoder: WordEncoder | None = encoder
-        self._rows = {word: row for row, word in enumerate(words)}
-        return self
+    def _hold(self, space: storage.Space) -> None:
+        self.words: list[str] = space.words
+        self.matrix: Tensor = space.matrix
+        self.norms: Tensor = space.norms
+        self.language: str = space.language
+        self.encoder: WordEncoder | None = space.encoder
+        self._rows = {word: row for row, word in enumerate(space.words)}
+
+    @classmethod
+    def _from_space(cls, space: storage.Space) -> Self:
+        """Without the constructor's checks, which would read all of a memory-mapped matrix."""
+        vectors = cls.__new__(cls)
+        vectors._hold(space)
+        return vectors
 
     @classmethod
     def from_model(
@@ -92,9 +92,9 @@ class WordVectors:
             words = storage.default_words(language, cache_folder)
         words = list(dict.fromkeys(filter(str.strip, as_texts(words, "words"))))
         if not words:
-            raise ValueError("`words` is empty. Leave it out for the default vocabulary.")
-        encoder, found = storage.build(sources, words, language, cache_folder, show_progress_bar)
-        return cls.__new__(cls)._hold(words, found["matrix"], found["norms"], language, encoder)
+            raise ValueError("The vocabulary has no words. Leave it out for the default one.")
+        space = storage.build(sources, words, language, cache_folder, show_progress_bar)
+        return cls._from_space(space)
 
     @classmethod
     def load(
@@ -114,9 +114,8 @@ class WordVectors:
         if not path.is_dir():
             return cls(*read_vectors(path, limit, binary, encoding), language=language)
         words, matrix, norms, language, encoder = storage.read(path)
-        return cls.__new__(cls)._hold(
-            words[:limit], matrix[:limit], norms[:limit], language, encoder
-        )
+        space = storage.Space(words[:limit], matrix[:limit], norms[:limit], language, encoder)
+        return cls._from_space(space)
 
     def save_pretrained(self, folder: PathLike, *, matrix: bool = True) -> None:
         """With `matrix=False`, vectors from hub models are saved as the recipe that makes them.
@@ -136,7 +135,7 @@ class WordVectors:
         """(dim,) for a word, and (n, dim) for a list."""
         texts = as_texts(words, "words")
         rows = [self.row(word) for word in texts]
-        result = self.matrix[[row or 0 for row in rows]]
+        result = self.matrix[[row or 0 for row in rows]]  # row 0 holds a missing word's place
         if missing := [n for n, row in enumerate(rows) if row is None]:
             unknown = [texts[n].replace("_", " ").strip() for n in missing]
             if self.encoder is None or not all(unknown):
@@ -237,11 +236,13 @@ class WordVectors:
         seeds = as_texts(seeds, "seeds")
         if not seeds:
             raise ValueError("Give at least one seed word.")
-        named = {"union": union, "intersection": intersection, "without": without}
-        others = [expansion.as_kinds(kinds, name) for name, kinds in named.items()]
-        rows = ([self[words] for words in kinds] for kinds in others)
-        scores = expansion.score(self, self[seeds], method, *rows)
-        given = seeds + [word for kinds in others for words in kinds for word in words]
+        operations = {"union": union, "intersection": intersection, "without": without}
+        given, kinds = list(seeds), {}
+        for operation, value in operations.items():
+            lists = expansion.as_kinds(value, operation)
+            kinds[operation] = [self[words] for words in lists]
+            given += [word for words in lists for word in words]
+        scores = expansion.score(self, self[seeds], method, **kinds)
         if keep_inflections is None:
             keep_inflections = method != "typical"
         if not keep_inflections and self.language == "en":
@@ -250,7 +251,8 @@ class WordVectors:
 
     def _best(self, scores: Tensor, top_k: int, excluded: list[str]) -> list[tuple[str, float]]:
         if top_k < 0:
-            raise ValueError(f"top_k must be 0 or more, not {top_k}.")
+            raise ValueError(f"`top_k=` must be 0 or more, not {top_k}.")
         scores[[row for word in excluded for row in self.spellings(word)]] = -torch.inf
         values, rows = (part.tolist() for part in top(scores, top_k))
-        return [(self.words[r], v) for r, v in zip(rows, values, strict=True) if v > -torch.inf]
+        best = zip(rows, values, strict=True)
+        return [(self.words[row], value) for row, value in best if value > -torch.inf]

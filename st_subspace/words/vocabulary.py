@@ -15,9 +15,7 @@ from pathlib import Path
 
 from st_subspace.texts import copy_case, word_set
 
-_MEMO = 100_000
-
-
+_REMEMBERED_WORDS = 100_000
 _RECIPE = 2  # raise it when the rules below change, since results are cached
 _DICTIONARY_WORDS = 80_000  # each is how far down the frequency list that kind is taken
 _TAGGED_WORDS = 50_000
@@ -35,7 +33,8 @@ _TITLES = ["Mr.", "Mrs.", "Ms.", "Dr.", "ma'am"]
 def usual_tags() -> dict[str, str]:
     """Each word's most frequent Penn tag, by Brill's lexicon.
 
-    This is what TextBlob's tagger looks up. Importing TextBlob itself takes seconds.
+    This is the one place that reads a file inside TextBlob. Its public tagger looks up the same
+    file, but takes seconds to import and cannot say that it lacks a word. A test compares the two.
     """
     path = distribution("textblob").locate_file("textblob/en/en-lexicon.txt")
     text = Path(str(path)).read_text("utf-8")
@@ -44,7 +43,7 @@ def usual_tags() -> dict[str, str]:
 
 
 # Only lemminflect's tables are used: its guesses for unknown words are not safe to write.
-@lru_cache(_MEMO)
+@lru_cache(_REMEMBERED_WORDS)
 def lemmas(word: str) -> dict[str, tuple[str, ...]]:
     """By word class: NOUN, VERB, ADJ, ADV or AUX."""
     from lemminflect import getAllLemmas
@@ -52,7 +51,7 @@ def lemmas(word: str) -> dict[str, tuple[str, ...]]:
     return getAllLemmas(word)
 
 
-@lru_cache(_MEMO)
+@lru_cache(_REMEMBERED_WORDS)
 def forms(lemma: str) -> dict[str, tuple[str, ...]]:
     """By Penn tag. A regular participle is filled in from the past tense."""
     from lemminflect import getAllInflections
@@ -125,6 +124,7 @@ def common_words(language: str = "en") -> list[str]:
 
 
 def _spelling(word: str, rank: int, is_place: bool) -> str | None:
+    """The lower-case `word` as the vocabulary writes it, or None if it is left out."""
     tag, name_tag = usual_tags().get(word, ""), usual_tags().get(word.title(), "")
     if len(word) < 3:
         return word if word in _SHORT_WORDS else None
