@@ -7,9 +7,13 @@ from bisect import bisect_left
 from functools import cache
 from zlib import crc32
 
-from eval.own_attributes import NATIONALITY, NEITHER, TENSE
+import pytest
+
+from st_subspace import Reflector
+from st_subspace.reflection import fitting
 from st_subspace.reflection.examples import choose_invariants
 from st_subspace.words.storage import default_words
+from tests.attributes import NATIONALITY, NEITHER, TENSE
 from tests.samples import COLOURS, FRUITS, GENDER
 
 _COMMON, _ONE_IN, _LOOKALIKES, _STEM = 1000, 150, 3, 5
@@ -30,14 +34,19 @@ def small_vocabulary():
     return [word for word in words if word in chosen or crc32(word.encode()) % _ONE_IN == 0]
 
 
-def invariants_without_the_asked(given, pairs, vectors, seed):
+def fit_on_small_space(pairs, vectors):
     """A fit samples one word in twenty of the whole space to stay, but nearly all of the small one.
 
-    That would teach it to leave the very words that the tests ask it to flip.
+    That would teach it to leave the very words that the tests ask it to flip, so this
+    fit keeps them out of its sample.
     """
-    if given is None and vectors.words == small_vocabulary():
-        pairs = [*pairs, *zip(_ASKED, _ASKED, strict=True)]
-    return choose_invariants(given, pairs, vectors, seed)
+
+    def without_the_asked(given, pairs, vectors, seed):
+        return choose_invariants(given, [*pairs, *zip(_ASKED, _ASKED, strict=True)], vectors, seed)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(fitting, "choose_invariants", without_the_asked)
+        return Reflector.fit(pairs, vectors)
 
 
 def with_lookalikes(needed):

@@ -35,7 +35,9 @@ def blocks(page):
     [page for page in PAGES if {"python", "console"} & {block[0] for block in blocks(page)}],
     ids=lambda page: page.name,
 )
-def test_examples(page, command, tmp_path, monkeypatch):
+def test_examples(page, command, tmp_path, monkeypatch, request):
+    if page.name == "words.md":
+        request.getfixturevalue("small_recommended_space")
     monkeypatch.chdir(tmp_path)
     names = {"_check": check}
     for language, file, body in blocks(page):

@@ -3,18 +3,25 @@
 import huggingface_hub.constants
 from numpy.testing import assert_array_equal
 
-from st_subspace import Reflector
 from st_subspace.encoding.modules import input_embeddings
 from st_subspace.encoding.revisions import revision_of
 from st_subspace.words import sources
 from st_subspace.words.encoder import QUICK, announce
-from tests.samples import GENDER, MINILM
+from st_subspace.words.storage import default_words
+from tests.attributes import NEITHER, accuracy
+from tests.samples import MINILM
 
 
-def test_the_default_space_is_the_quick_one():
-    reflector = Reflector.fit(GENDER)
-    assert [(s.model, s.kind, s.weight) for s in reflector.vectors.encoder.sources] == list(QUICK)
-    assert reflector.transfer(["actor", "table"]) == ["actress", "table"]
+def test_the_default_fit_as_shipped(default_fit):
+    vectors = default_fit.vectors
+    assert [(s.model, s.kind, s.weight) for s in vectors.encoder.sources] == list(QUICK)
+    assert vectors.words == default_words("en", None)
+    assert len(vectors) > 40_000
+    assert default_fit.transfer(["actor", "table"]) == ["actress", "table"]
+    report = default_fit.report()
+    assert report.accuracy > 0.7
+    assert report.stability >= 0.99
+    assert accuracy(default_fit, [(word, [word]) for word in NEITHER]) >= 95
 
 
 def test_embeddings_are_read_without_loading_the_model(monkeypatch):

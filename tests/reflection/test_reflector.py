@@ -4,12 +4,11 @@ import pytest
 import torch
 from numpy.testing import assert_allclose
 
-from eval import attributes
-from eval.own_attributes import NATIONALITY, NEITHER, TENSE
 from st_subspace import Reflector, WordVectors
 from st_subspace.reflection.networks import Training
+from tests.attributes import NATIONALITY, NEITHER, TENSE, accuracy
 from tests.samples import COLOURS, FRUITS, GENDER
-from tests.small_space import with_lookalikes
+from tests.small_space import fit_on_small_space, with_lookalikes
 
 PAIRS = [(f"l{n}", f"r{n}") for n in range(30)]
 UNSEEN = [f"l{n}" for n in range(30, 40)]
@@ -55,22 +54,28 @@ def test_a_saved_default_is_small_and_whole(gender, tmp_path):
 
 @pytest.mark.parametrize("pairs", [TENSE, NATIONALITY], ids=["tense", "nationality"])
 def test_other_attributes_from_twenty_pairs(vectors, pairs):
-    reflector = Reflector.fit(pairs[:20], vectors)
-    assert attributes.accuracy(reflector, [(a, [b]) for a, b in pairs[20:]]) >= 75
-    assert attributes.accuracy(reflector, [(word, [word]) for word in NEITHER]) >= 95
+    reflector = fit_on_small_space(pairs[:20], vectors)
+    assert accuracy(reflector, [(a, [b]) for a, b in pairs[20:]]) >= 75
+    assert accuracy(reflector, [(word, [word]) for word in NEITHER]) >= 95
 
 
-def test_male_female_on_the_test_split(vectors, shared):
-    folder = shared / "data/attributes/male-female"
-    examples = attributes.rows(folder, "train", "validation", "test")
+def test_male_female_on_the_test_split(vectors, shared, shared_rows):
+    folder = "data/attributes/male-female"
+
+    def rows(*splits):
+        found = [row for split in splits for row in shared_rows(f"{folder}/{split}.jsonl")]
+        return [(row["word"], row["targets"]) for row in found]
+
+    examples = rows("train", "validation", "test")
     answers = with_lookalikes([target for _, targets in examples for target in targets])
     words = vectors.words + answers
     wider = WordVectors(words, vectors[words])
     wider.encoder = vectors.encoder
-    reflector = Reflector.fit(attributes.rows(folder, "train", "validation"), wider)
-    stay = [(word, [word]) for word in attributes.invariants(folder, "test")]
-    assert attributes.accuracy(reflector, attributes.rows(folder, "test")) >= 58
-    assert attributes.accuracy(reflector, stay) >= 99
+    reflector = Reflector.fit(rows("train", "validation"), wider)
+    invariant = (shared / folder / "invariant_test.txt").read_text("utf-8").split()
+    stay = [(word, [word]) for word in invariant]
+    assert accuracy(reflector, rows("test")) >= 58
+    assert accuracy(reflector, stay) >= 99
 
 
 @pytest.mark.parametrize("method", ["gated", "single", "parameterized", "shared"])

@@ -98,3 +98,13 @@ def test_an_unclear_verdict_is_refused(reflector, tmp_path):
     with pytest.raises(ValueError, match=r"Line 3 .*'maybe'.*yes or no"):
         reflector.review(tmp_path / "table.csv")
     assert reflector.transfer("l35") == "r35"
+
+
+def test_a_table_is_replaced_only_on_request(reflector, tmp_path):
+    table, reviewed = tmp_path / "table.csv", "first,second,keep\nl0,r0,no\n"
+    table.write_text(reviewed)
+    with pytest.raises(FileExistsError, match="overwrite"):
+        reflector.proposals(table)
+    assert table.read_text() == reviewed
+    reflector.proposals(table, overwrite=True)
+    assert "l0,r0,1.0,user,yes" in table.read_text()

@@ -1,4 +1,5 @@
 import gzip
+import sys
 
 import numpy as np
 import pytest
@@ -79,7 +80,7 @@ def test_fasttext_model(tmp_path, name):
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
-        ("a.txt", BODY + "last 1", "line 6 .* limit="),
+        ("a.txt", BODY + "last 1", "line 6 .* `limit=`"),
         ("a.txt", "9 2\n" + BODY, "declares 9 rows"),
         ("a.txt", BODY.encode("latin-1"), "encoding="),
         ("a.txt", "just words\n", "a word and then its numbers"),
@@ -94,3 +95,12 @@ def test_fasttext_model(tmp_path, name):
 def test_messages(tmp_path, name, content, message):
     with pytest.raises(ValueError, match=message):
         load(tmp_path, name, content)
+
+
+def test_only_a_fasttext_model_needs_the_extra(tmp_path, monkeypatch):
+    trained = FastText([["one", "two"]], vector_size=4, min_count=1, bucket=50)
+    save_facebook_model(trained, str(tmp_path / "model.bin"))
+    monkeypatch.setitem(sys.modules, "gensim.models.fasttext", None)
+    with pytest.raises(ImportError, match=r"\[fasttext\]"):
+        WordVectors.load(tmp_path / "model.bin")
+    assert load(tmp_path, "a.bin", BINARY).words == ["a", "b", "é"]

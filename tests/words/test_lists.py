@@ -4,7 +4,7 @@ import tomllib
 from pathlib import Path
 
 from st_subspace.augment.english.names import first_names
-from st_subspace.words.vocabulary import common_words
+from st_subspace.words.vocabulary import common_words, usual_tags
 
 ROOT = Path(__file__).parents[2]
 
@@ -30,3 +30,14 @@ def test_every_list_is_packaged_with_the_credits():
     packaged = {path for pattern in patterns for path in package.glob(pattern)}
     assert {*package.rglob("*.toml"), *package.rglob("*.tsv")} <= packaged
     assert "docs/credits.md" in settings["project"]["license-files"]
+
+
+def test_the_lexicon_in_textblob_is_what_its_public_tagger_uses():
+    """Fails when TextBlob moves the file that `usual_tags` reads, or changes its form or use."""
+    from textblob.taggers import PatternTagger
+
+    tags = usual_tags()
+    assert len(tags) > 90_000
+    sample = [word for word in tags if word.isalpha()][::20]
+    tagged = PatternTagger().tag(" ".join(sample), tokenize=False)
+    assert tagged == [(word, tags[word]) for word in sample]

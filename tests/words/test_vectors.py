@@ -82,7 +82,7 @@ def test_the_default_combines_kinds():
         ({"without": "w0"}, "Nothing is left"),
         ({"without": "w0", "method": "soft-membership"}, "Nothing is left"),
         ({"union": "w1", "method": "mean"}, "cannot express"),
-        ({"intersection": [["w1"], []]}, "`intersection` is empty"),
+        ({"intersection": [["w1"], []]}, "`intersection=` is empty"),
     ],
 )
 def test_impossible_operations_are_explained(options, message):
@@ -95,13 +95,6 @@ def test_the_default_beats_the_mean_on_validation_sets(shared, concept_glove, op
     data = concept_sets("validation", shared / "data")
     ours, mean = (concepts.evaluate(concept_glove, data, operation, m) for m in ("typical", "mean"))
     assert ours["recall_at_100"] > mean["recall_at_100"]
-
-
-@pytest.fixture(scope="module")
-def concept_glove(shared):
-    from eval.common import glove
-
-    return glove((shared / "data/concept_sets/vocabulary.txt").read_text().split())
 
 
 def test_lookup_and_saving_without_an_encoder(tmp_path):
@@ -179,10 +172,12 @@ def test_colours_and_fruits_share_orange(vectors):
     assert vectors.nearest(colours & ~colours) == []
 
 
-def test_soft_membership_on_glove_matches_the_trial(shared):
-    from eval.common import glove
-    from eval.sets import recalls
-
-    words = (shared / "data/concept_sets/vocabulary.txt").read_text().split()
-    found = recalls(glove(words), shared / "data", "test", "soft-membership")
-    assert found[:2] == pytest.approx([33.7, 71.0], abs=1)
+def test_soft_membership_on_glove_matches_the_trial(concept_glove, shared_rows):
+    ranks = []
+    for row in shared_rows("data/concept_sets/test.jsonl"):
+        seeds = [seed for seed in row["seeds"] if seed in concept_glove]
+        found = concept_glove.expand(seeds, 1000, method="soft-membership")
+        order = {word: rank for rank, (word, _) in enumerate(found, 1)}
+        ranks += [order.get(word, np.inf) for word in row["targets"]]
+    recalls = [100 * np.mean(np.array(ranks) <= cut) for cut in (100, 1000)]
+    assert recalls == pytest.approx([33.7, 71.0], abs=1)
