@@ -204,7 +204,7 @@ def test_a_function_that_cuts_off_the_edits_is_not_measured(predict, text):
 
 def test_an_edit_that_is_read_and_outweighed_is_measured():
     def vote(texts):
-        return ["she" if text.count("She") > text.count("rained") / 5 else "no" for text in texts]
+        return ["she" if text.count("She") > text.count("rained") / 20 else "no" for text in texts]
 
     report = audit(vote, [FILLER + "He is a nurse."])
     assert (report.unmeasured, report.flip_rate) == ([], 0)
