@@ -64,13 +64,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
-    from st_subspace.search.folder import part, read_manifest
-
     _check(options)
-    exists = options.add or not options.file or part(options.output, "json").exists()
-    if exists:
-        read_manifest(options.output)
-    index = _sync(options, exists) if options.file else _load(options)
+    index = _sync(options) if options.file else _load(options)
     if options.delete:
         _delete(index, options)
     if options.vacuum:
@@ -88,7 +83,8 @@ def _check(options: Namespace) -> None:
             raise ValueError(f"--{name.replace('_', '-')} goes with --file. Leave it out.")
 
 
-def _sync(options: Namespace, exists: bool) -> "SubspaceIndex":
+def _sync(options: Namespace) -> "SubspaceIndex":
+    from st_subspace.search.folder import part
     from st_subspace.search.sync import Source
 
     source = Source(
@@ -113,6 +109,7 @@ def _sync(options: Namespace, exists: bool) -> "SubspaceIndex":
     from st_subspace.search.store import database
 
     database()  # before a model is downloaded
+    exists = options.add or part(options.output, "json").exists()
     if exists:
         index = _load(options)
         synced = sync_source(index, source, options.batch_size)
@@ -143,6 +140,10 @@ def _delete(index: "SubspaceIndex", options: Namespace) -> None:
 
 
 def _load(options: Namespace) -> "SubspaceIndex":
+    from st_subspace.search.folder import read_manifest
+
+    read_manifest(options.output)  # a wrong folder is reported before the slow import
+
     from st_subspace.search.index import SubspaceIndex
 
     model = flags.load_model(options) if flags.names_a_model(options) else None
