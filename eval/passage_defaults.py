@@ -2,15 +2,16 @@
 
 import warnings
 from itertools import product
-from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
 
 from eval.common import MINILM, parser, print_table
-from eval.passage_tasks import RERANKING, RETRIEVAL, SELECTION, read_task
-from eval.passages import Trial
-from eval.remembering import Remembering
+from eval.passage_tasks import RERANKING, RETRIEVAL, SELECTION, passage_task
+from st_subspace import SubspaceJohnson
+from st_subspace.benchmark.methods.search import Searcher
+from st_subspace.benchmark.methods.store import TokenStore
+from st_subspace.benchmark.metrics import of_orders
 from st_subspace.passages import score, select
 
 RIDGES = ((0.3, 0.005), (0.1, 0.005), (1.0, 0.005), (0.3, 0.02))
@@ -20,38 +21,41 @@ RELEVANCES = ((0.0, 0.01), (0.2, 0.4), (0.3, 0.5), (0.4, 0.6))
 THRESHOLDS = (0.4, 0.45, 0.5, 0.55, 0.6, 0.65)
 
 
-def figure(trial):
-    """The mean of ranking and, where it applies, of selecting."""
-    figures = [trial.rank(), trial.select()] if trial.task.name in SELECTION else [trial.rank()]
-    return 100 * np.mean(figures)
+def figure(model, task, corpora):
+    """The mean of ranking and, where it applies, of selecting. `corpora` keeps the spans."""
+    searcher = Searcher(TokenStore(model), task, corpora=corpora)
+    methods = ["rank", "select"] if task.needed else ["rank"]
+    return 100 * np.mean([of_orders(task, searcher.search(method)[0]) for method in methods])
 
 
-def settings(trial):
+def settings(model, task):
+    corpora = {}
     for exact, damping in TERMS:
         with patch.multiple(score, EXACT=exact, DAMPING=damping):
-            yield f"exact {exact}, damping {damping}", figure(trial)
+            yield f"exact {exact}, damping {damping}", figure(model, task, corpora)
     for link in LINKS:
         with patch.object(select, "LINK", link):
-            yield f"link {link}", figure(trial)
+            yield f"link {link}", figure(model, task, corpora)
     for relevant in RELEVANCES:
         with patch.object(select, "RELEVANT", relevant):
-            yield f"links count from {relevant}", figure(trial)
+            yield f"links count from {relevant}", figure(model, task, corpora)
     for ridge, per_token in RIDGES:
         with patch.multiple(score, RIDGE=ridge, RIDGE_PER_TOKEN=per_token):
-            del trial.spans
-            yield f"ridge {ridge} + {per_token} n", figure(trial)
+            yield f"ridge {ridge} + {per_token} n", figure(model, task, {})  # it changes the spans
 
 
-def word_memberships(trial):
+def word_memberships(model, task):
     """Of long query words: in a right passage that has them, and in a wrong one that does not."""
-    ranker, packed, task = trial.model.span_encoder().ranker(), trial.spans.packed, trial.task
+    encoder, packed = model.span_encoder(), model.encode_spans(task.documents).packed
+    ranker = encoder.ranker()
     present, absent = [], []
-    for query, right in zip(map(ranker.query, trial.queries), task.right, strict=True):
+    for query, right in zip(encoder.queries(task.queries, words=True), task.grades, strict=True):
         found = ranker.memberships(query.units, query.ids, packed)
         words = [word for word in select.query_words(query) if len(word.word) > 4]
-        own = int(np.searchsorted(trial.owners, min(right)))
+        own = int(np.searchsorted(packed.owners, min(right)))
         for n, kept in ((own, present), ((own + len(found) // 2) % len(found), absent)):
-            text = trial.passages[n].text.lower()
+            start, end = packed.places[n]
+            text = task.documents[packed.owners[n]][start:end].lower()
             values = select.word_memberships(found[n], query, words)
             pairs = zip(words, values, strict=True)
             kept += [value for word, value in pairs if (word.word.lower() in text) == (n == own)]
@@ -61,19 +65,18 @@ def word_memberships(trial):
 if __name__ == "__main__":
     arguments = parser(__doc__)
     arguments.add_argument("--tasks", nargs="+", default=[*RETRIEVAL, *RERANKING, *SELECTION])
-    arguments.add_argument("--cache", type=Path, help="a folder to keep encoded documents in")
     options = arguments.parse_args()
     warnings.filterwarnings("ignore", ".* empty")
-    model, columns = Remembering.load(MINILM, folder=options.cache), []
+    model, columns = SubspaceJohnson(MINILM), []
     for name in options.tasks:
-        trial = Trial(model, read_task(options.data, name, "validation"))
+        task = passage_task(options.data, name, "validation")
         if name == "xquad":
-            present, absent = word_memberships(trial)
+            present, absent = word_memberships(model, task)
             rows = (
                 [t, 100 * np.mean(present >= t), 100 * np.mean(absent >= t)] for t in THRESHOLDS
             )
             print_table(["covered from", "% of present words", "% of absent words"], rows)
-        columns.append(dict(settings(trial)))
+        columns.append(dict(settings(model, task)))
     rows = (
         [key, *(c[key] for c in columns), np.mean([c[key] for c in columns])] for key in columns[0]
     )

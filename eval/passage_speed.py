@@ -4,13 +4,13 @@ import torch
 from sentence_transformers import CrossEncoder, SentenceTransformer
 
 from eval.common import CROSS_ENCODER, MINILM, parser, print_table, race
-from eval.passage_tasks import read_task
+from eval.passage_tasks import passage_task
 from st_subspace import Spans, SubspaceJohnson
 
 
 def races(data):
     plain, reranker = SentenceTransformer(MINILM, device="cpu"), CrossEncoder(CROSS_ENCODER)
-    model, task = SubspaceJohnson.attach(plain), read_task(data, "cranfield", "validation")
+    model, task = SubspaceJohnson.attach(plain), passage_task(data, "cranfield", "validation")
     # A plain model cuts a longer text, and so would do less work.
     counts = model.reader().count(task.documents)
     texts = [text for text, n in zip(task.documents, counts, strict=True) if 40 < n <= 256][:200]

@@ -18,12 +18,14 @@ def gain(value, draws):
 
 
 def similarity(name, data):
-    runner = Runner(TokenStore(SubspaceJohnson(name), 64))
+    model = SubspaceJohnson(name)
+    runner = Runner(TokenStore(model, 64))
     tasks = [read_pairs(data / "sts" / task / "test.jsonl") for task in STS7]
     scores = defaultdict(list)
     for pairs in tasks:
-        for method in ("cosine", "bertscore", "subspace-johnson", "f1"):
+        for method in ("cosine", "bertscore", "subspace-johnson"):
             scores[method].append(runner.pair_scores(pairs, method))
+        scores["f1"].append(np.asarray(model.score(pairs.first, pairs.second, batch_size=64).f1))
         calibrated = runner.calibrated(pairs)
         for method in ("mean-cosine", "subspace-johnson"):
             scores[f"calibrated {method}"].append(calibrated.pair_scores(pairs, method))

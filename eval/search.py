@@ -12,17 +12,19 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from eval.common import MINILM, parser, print_table, read_rows
-from eval.passage_tasks import RETRIEVAL, read_task
+from eval.passage_tasks import RETRIEVAL, passage_task
 from st_subspace import Spans, SubspaceIndex, SubspaceJohnson
+from st_subspace.benchmark.metrics import of_orders
+from st_subspace.files.cache import digest
 from st_subspace.passages import score
-from st_subspace.search import query as finding
-from st_subspace.search import table
+from st_subspace.search import query, table
 
 HELD_OUT = 100  # sentences that serve as queries, for each split
 
 
-def stored_spans(model, texts, path):
-    """Encoding takes minutes, so the blobs are kept in `path` from run to run."""
+def stored_spans(model, texts, cache):
+    """Encoding takes minutes, so the blobs are kept in `cache` from run to run."""
+    path = cache / f"{digest(texts)[:12]}.parquet"
     if not path.exists():
         pq.write_table(pa.table({"spans": model.encode_spans(texts).to_bytes()}), path)
     return Spans.from_bytes(pq.read_table(path)["spans"])
@@ -36,12 +38,9 @@ def sentences(data):
 
 def corpora(model, data, cache):
     """The texts and spans of each retrieval set, and of the STS sentences."""
-    texts = {name: read_task(data, name, "test").documents for name in RETRIEVAL}
+    texts = {name: passage_task(data, name, "test").documents for name in RETRIEVAL}
     texts["sts"] = sentences(data)[2 * HELD_OUT :]
-    return {
-        name: (own, stored_spans(model, own, cache / f"{name}.parquet"))
-        for name, own in texts.items()
-    }
+    return {name: (own, stored_spans(model, own, cache)) for name, own in texts.items()}
 
 
 def build(model, parts, folder):
@@ -60,22 +59,28 @@ def recall(index, queries, best, **options):
 
 
 def queries_of(data, split):
-    queries = {name: read_task(data, name, split).queries[:HELD_OUT] for name in RETRIEVAL}
+    queries = {name: passage_task(data, name, split).queries[:HELD_OUT] for name in RETRIEVAL}
     return queries | {"sts": sentences(data)[HELD_OUT * (split == "test") :][:HELD_OUT]}
 
 
 def shortlist(index, queries, settings):
     """`settings` are values for the word share, the bonus for length and the shortlist's size."""
     best = {name: top_ten(index, own, exhaustive=True) for name, own in queries.items()}
-    for finding.WORD_SHARE, table.LENGTH_BONUS, size in settings:
+    for query.WORD_SHARE, table.LENGTH_BONUS, size in settings:
         found = [recall(index, queries[name], best[name], shortlist=size) for name in queries]
-        yield finding.WORD_SHARE, table.LENGTH_BONUS, size or "default", *found, np.mean(found)
+        yield query.WORD_SHARE, table.LENGTH_BONUS, size or "default", *found, np.mean(found)
+
+
+def plain(indexes, tasks):
+    pairs = zip(indexes, tasks, strict=True)
+    found = [100 * np.mean(of_orders(task, top_ten(index, task.queries))) for index, task in pairs]
+    return "no", "no", *found, np.mean(found)
 
 
 def hybrid(indexes, tasks, weights, **options):
     for score.HYBRID_COSINE, score.HYBRID_BM25 in weights:
         found = [
-            100 * task.measure(top_ten(index, task.queries, hybrid=True, **options)).mean()
+            100 * np.mean(of_orders(task, top_ten(index, task.queries, hybrid=True, **options)))
             for index, task in zip(indexes, tasks, strict=True)
         ]
         yield score.HYBRID_COSINE, score.HYBRID_BM25, *found, np.mean(found)
@@ -83,16 +88,20 @@ def hybrid(indexes, tasks, weights, **options):
 
 def answers_in_first_hit(model, data, folder):
     """The share of XQuAD's questions, with every five paragraphs joined into one document."""
-    task, source = read_task(data, "xquad", "test"), data / "retrieval/xquad"
-    groups = [task.documents[start : start + 5] for start in range(0, len(task.documents), 5)]
+    task, source = passage_task(data, "xquad", "test"), data / "retrieval/xquad"
+    paragraphs = [row["text"] for row in read_rows(source / "corpus.jsonl")]  # by article
+    groups = [paragraphs[start : start + 5] for start in range(0, len(paragraphs), 5)]
     index = SubspaceIndex.build(model, map("\n\n".join, groups), tempfile.mkdtemp(dir=folder))
     names = {row["text"]: row["_id"] for row in read_rows(source / "queries.jsonl")}
     answers = {row["query-id"]: row for row in read_rows(source / "answers.jsonl")}
     right = []
-    found = zip(task.queries, task.right, index.search(task.queries, 1), strict=True)
-    for query, (paragraph,), (hit,) in found:
-        document, before = divmod(paragraph, 5)
-        offset, answer = sum(len(t) + 2 for t in groups[document][:before]), answers[names[query]]
+    found = zip(task.queries, task.grades, index.search(task.queries, 1), strict=True)
+    for question, (paragraph,), (hit,) in found:
+        document, before = divmod(paragraphs.index(task.documents[paragraph]), 5)
+        offset, answer = (
+            sum(len(t) + 2 for t in groups[document][:before]),
+            answers[names[question]],
+        )
         start = offset + answer["start"]
         inside = hit["start"] <= start and start + len(answer["text"]) <= hit["end"]
         right.append(hit["corpus_id"] == document and inside)
@@ -119,8 +128,8 @@ if __name__ == "__main__":
     options.cache.mkdir(exist_ok=True)
     model, split = SubspaceJohnson(MINILM), "validation" if options.choose else "test"
     parts, queries = corpora(model, options.data, options.cache), queries_of(options.data, split)
-    settings = [(finding.WORD_SHARE, table.LENGTH_BONUS, None)]
-    weights = [(0, 0), (score.HYBRID_COSINE, score.HYBRID_BM25)]
+    settings = [(query.WORD_SHARE, table.LENGTH_BONUS, None)]
+    weights = [(score.HYBRID_COSINE, score.HYBRID_BM25)]
     if options.choose:
         settings = list(product((0.25, 0.4), (0, 0.03, 0.045), (200, 320)))
         weights = list(product((0.1, 0.2, 0.3, 0.4), (0.05, 0.1, 0.15)))
@@ -129,9 +138,9 @@ if __name__ == "__main__":
         header = ["words", "length", "size", *queries, "mean"]
         print_table(header, shortlist(index, queries, settings))
         indexes = [build(model, [parts[name]], scratch) for name in RETRIEVAL]
-        tasks = [read_task(options.data, name, split) for name in RETRIEVAL]
+        tasks = [passage_task(options.data, name, split) for name in RETRIEVAL]
         found = hybrid(indexes, tasks, weights, exhaustive=options.choose)
-        print_table(["cosine", "BM25", *RETRIEVAL, "mean"], found)
+        print_table(["cosine", "BM25", *RETRIEVAL, "mean"], [plain(indexes, tasks), *found])
         if not options.choose:
             figures = {
                 "documents": len(index),

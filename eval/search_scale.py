@@ -15,13 +15,12 @@ import lancedb
 import numpy as np
 
 from eval.common import MINILM, parser, print_table, race
-from eval.passage_tasks import RETRIEVAL, read_task
+from eval.passage_tasks import RETRIEVAL, passage_task
 from eval.search import stored_spans
 from st_subspace import SubspaceIndex, SubspaceJohnson
 from st_subspace.passages import blob
-from st_subspace.search import table as rows
 from st_subspace.search.folder import part, read_manifest
-from st_subspace.search.table import PROBES
+from st_subspace.search.table import PROBES, query_vector
 
 SIZES = (10_000, 100_000)
 
@@ -49,8 +48,8 @@ def build(data, cache, count, folder):
     """Runs in a process of its own, and gives its peak memory."""
     model, originals = SubspaceJohnson(MINILM), []
     for name in RETRIEVAL:
-        texts = read_task(data, name, "test").documents
-        spans = stored_spans(model, texts, cache / f"{name}.parquet")
+        texts = passage_task(data, name, "test").documents
+        spans = stored_spans(model, texts, cache)
         pairs = zip(texts, spans.documents, strict=True)
         originals += [(text, one) for text, one in pairs if text and len(one.passages) == 1]
     texts, spans = noisy_texts(originals, count), noisy_spans(originals, count)
@@ -63,7 +62,7 @@ def lancedb_hybrid(model, folder):
     encoder = model.span_encoder()
 
     def search(text):
-        vector = rows.query_vector(encoder.queries([text])[0].mean_direction())
+        vector = query_vector(encoder.queries([text])[0].mean_direction())
         query = table.search(query_type="hybrid").vector(vector).text(text).distance_type("dot")
         return query.nprobes(PROBES).select(["key", "text", "metadata"]).limit(10).to_list()
 
@@ -76,7 +75,9 @@ if __name__ == "__main__":
     options = arguments.parse_args()
     options.cache.mkdir(exist_ok=True)
     model, spawn = SubspaceJohnson(MINILM), multiprocessing.get_context("spawn")
-    queries = [q for name in RETRIEVAL for q in read_task(options.data, name, "test").queries[:15]]
+    queries = [
+        q for name in RETRIEVAL for q in passage_task(options.data, name, "test").queries[:15]
+    ]
     with tempfile.TemporaryDirectory() as scratch:
         folders, peaks = [Path(scratch, str(size)) for size in SIZES], []
         for size, folder in zip(SIZES, folders, strict=True):

@@ -3,7 +3,6 @@
 import tempfile
 from pathlib import Path
 from statistics import mean
-from types import SimpleNamespace
 
 import mteb
 import torch
@@ -20,7 +19,6 @@ from st_subspace.benchmark.metrics import correlations
 from st_subspace.benchmark.runner import Runner
 from st_subspace.benchmark.wrapper import MtebModel, with_main_score
 from st_subspace.encoding.encoded import Encoded
-from st_subspace.encoding.options import Options
 
 
 def spearmans(model, data, tasks, methods, split="test"):
@@ -53,16 +51,10 @@ def padding(data):
             )
 
     sides = list(encode(first)), list(encode(second))
-    rows = (
-        (
-            method,
-            100
-            * correlations(gold, METHODS[method](SimpleNamespace(options=Options()), *sides))[
-                "spearman"
-            ],
-        )
-        for method in ("subspace-johnson", "dynamax", "wmd", "wrd")
-    )
+    store, rows = TokenStore(SubspaceJohnson.attach(encoder, tokenizer)), []
+    for method in ("subspace-johnson", "dynamax", "wmd", "wrd"):
+        scores = METHODS[method](store, *sides)
+        rows.append((method, 100 * correlations(gold, scores)["spearman"]))
     print_table(["BERT, with padding left in", "STSBenchmark"], rows)
 
 

@@ -1,11 +1,14 @@
-"""What a run gives: records for results.json, and tables for a terminal or for Markdown."""
+"""What a run gives: results for a JSON file, and tables for a terminal or for Markdown."""
 
+import json
 import re
 from collections.abc import Iterator, Sequence
 from itertools import groupby
+from pathlib import Path
 from typing import Final, TypedDict
 
 from st_subspace.display import printable
+from st_subspace.files.staging import staged
 
 _SHARES: Final = (
     "pearson",
@@ -70,25 +73,25 @@ class Figures(Cost, total=False):
     missing_words: int
 
 
-class Record(Figures):
+class Result(Figures):
     task: str
     method: str
 
 
-def table(records: Sequence[Record], *, markdown: bool = False, subsets: bool = False) -> str:
+def table(results: Sequence[Result], *, markdown: bool = False, subsets: bool = False) -> str:
     """Shares are shown times 100. A task's own row pools its subsets."""
     shown = []
-    for record in records:
-        shown.append(record)
-        parts = record["subsets"].items() if subsets and len(record["subsets"]) > 1 else ()
+    for result in results:
+        shown.append(result)
+        parts = result["subsets"].items() if subsets and len(result["subsets"]) > 1 else ()
         for name, part in parts:
-            shown.append({"task": f"{record['task']} / {name}", "method": record["method"], **part})
+            shown.append({"task": f"{result['task']} / {name}", "method": result["method"], **part})
     cells = list(map(_cells, shown))
     header = list(dict.fromkeys(title for row in cells for title in row))
     header.sort(key=lambda title: [title.startswith(word) for word in reversed(_LAST)])
     rows = [header, *([row.get(title, "") for title in header] for row in cells)]
-    notes = [f"{r['task']}, {r['method']}: {r['note']}" for r in records if "note" in r]
-    notes += _verdicts(records)
+    notes = [f"{r['task']}, {r['method']}: {r['note']}" for r in results if "note" in r]
+    notes += _verdicts(results)
     if markdown:
         rows = [[_escaped(cell) for cell in row] for row in rows]
         lines = [f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *rows[1:])]
@@ -99,31 +102,41 @@ def table(records: Sequence[Record], *, markdown: bool = False, subsets: bool = 
     return "\n".join([*lines, *[""] * bool(notes), *notes])
 
 
-def _cells(record: Record) -> dict[str, str]:
-    cells = {"task": printable(record["task"]), "method": record["method"]}
-    shares = {str(name): record[name] for name in _SHARES if name in record}
-    if "threshold" in record:
+def save(results: Sequence[Result], path: Path, *, subsets: bool = False) -> None:
+    """As JSON if the name ends in .json, and otherwise as Markdown."""
+    if path.suffix.lower() == ".json":
+        text = json.dumps(results, indent=1)
+    else:
+        text = table(results, markdown=True, subsets=subsets)
+    with staged(path) as draft:
+        draft.write_text(text + "\n", "utf-8")
+
+
+def _cells(result: Result) -> dict[str, str]:
+    cells = {"task": printable(result["task"]), "method": result["method"]}
+    shares = {str(name): result[name] for name in _SHARES if name in result}
+    if "threshold" in result:
         del shares["pearson"], shares["spearman"]
-    for name, share in (shares or {"main_score": record["main_score"]}).items():
+    for name, share in (shares or {"main_score": result["main_score"]}).items():
         cells[name] = "undefined" if share is None else f"{100 * share:.2f}"
-    cells |= {name: f"{record[name]:.0f}" for name in _COUNTS if name in record}
-    if "threshold" in record:
-        cells["threshold"] = f"{record['threshold']:.4f}"
-    if "seconds" in record:
-        cells["seconds"] = f"{record['seconds']:.2f}"
-    if "bytes_per_document" in record:
-        cells["bytes a document"] = f"{record['bytes_per_document']:,.0f}"
-    if "gain" in record:
-        low, high = (f"{100 * end:+.2f}" for end in record["interval"])
-        cells[f"gain over {record['baseline']} (95%)"] = (
-            f"{100 * record['gain']:+.2f} ({low} to {high})"
+    cells |= {name: f"{result[name]:.0f}" for name in _COUNTS if name in result}
+    if "threshold" in result:
+        cells["threshold"] = f"{result['threshold']:.4f}"
+    if "seconds" in result:
+        cells["seconds"] = f"{result['seconds']:.2f}"
+    if "bytes_per_document" in result:
+        cells["bytes a document"] = f"{result['bytes_per_document']:,.0f}"
+    if "gain" in result:
+        low, high = (f"{100 * end:+.2f}" for end in result["interval"])
+        cells[f"gain over {result['baseline']} (95%)"] = (
+            f"{100 * result['gain']:+.2f} ({low} to {high})"
         )
     return cells
 
 
-def _verdicts(records: Sequence[Record]) -> Iterator[str]:
+def _verdicts(results: Sequence[Result]) -> Iterator[str]:
     """For each task, a sentence on whether its data can tell the methods from the baseline."""
-    for task, group in groupby((r for r in records if "interval" in r), lambda r: r["task"]):
+    for task, group in groupby((r for r in results if "interval" in r), lambda r: r["task"]):
         own = list(group)
         baseline, unit = own[0]["baseline"], "pairs" if "pairs" in own[0] else "queries"
         count = own[0].get("pairs") or own[0]["queries"]

@@ -2,14 +2,14 @@
 
 import copy
 import warnings
-from collections.abc import Iterable, Mapping
-from functools import partial
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from st_subspace.benchmark.methods.corpus import SpanCorpus
 from st_subspace.benchmark.methods.sentences import METHODS, score_matrix
 from st_subspace.benchmark.methods.store import TokenStore
 from st_subspace.encoding.encoded import Encoded
@@ -18,6 +18,7 @@ from st_subspace.files.cache import digest
 from st_subspace.files.staging import PathLike
 from st_subspace.geometry.tokens import ArrayLike
 from st_subspace.model.johnson import SubspaceJohnson
+from st_subspace.notices import warn_once
 from st_subspace.words.vectors import WordVectors
 
 mteb = require("mteb", "eval")
@@ -74,7 +75,7 @@ class MtebModel:
 
     Without a `method`, retrieval and reranking get "rank", and other tasks "subspace-johnson".
     "rank" searches spans that are kept on disk, and gives the scores of the model's `rank`. Other
-    methods keep the tokens of the whole corpus in memory, and so does "rank" for WordVectors.
+    methods keep the tokens of the whole corpus in memory.
 
     Elsewhere mteb wants one vector for each text. It gets the pooled one, so its cosine figures
     are right, with one more column that says where the text's tokens are.
@@ -116,13 +117,10 @@ class MtebModel:
         self, corpus: Any, *, task_metadata: Any, encode_kwargs: dict[str, Any], **options: Any
     ) -> None:
         """The first step of a retrieval or reranking task. It replaces the corpus before."""
-        from st_subspace.benchmark.mteb_search import SpanSearch  # it needs mteb
-
         self._begin(task_metadata, encode_kwargs)
-        self._search, model = None, self.store.model
-        on_spans = self._task_method == "rank"
-        if on_spans and isinstance(model, SubspaceJohnson):
-            search = SpanSearch(model.span_encoder(), partial(self._prompt, task_metadata))
+        self._search = None
+        if self._task_method == "rank":
+            search = _SpanSearch(self._with_task_prompts(task_metadata))
         else:
             search = mteb.models.SearchEncoderWrapper(self)
         search.index(corpus, task_metadata=task_metadata, encode_kwargs=encode_kwargs, **options)
@@ -184,9 +182,67 @@ class MtebModel:
         prompts = getattr(self.store.model, "prompts", {})
         return get_prompt({n: text for n, text in prompts.items() if text}, metadata, prompt_type)
 
+    def _with_task_prompts(self, metadata: Any) -> SubspaceJohnson | WordVectors:
+        """`rank` reads the prompts of queries and of documents from the model."""
+        model = self.store.model
+        if isinstance(model, WordVectors):
+            return model
+        found = {role.value: self._prompt(metadata, role) for role in mteb.types.PromptType}
+        prompts = model.prompts | {role: text for role, text in found.items() if text}
+        return model if prompts == model.prompts else SubspaceJohnson.attach(model, prompts=prompts)
+
     def _texts(self, vectors: ArrayLike) -> list[Encoded]:
         column = torch.atleast_2d(torch.as_tensor(vectors))[:, -1]
         return self.store[(column / _STEP).round().long().tolist()]
+
+
+class _SpanSearch:
+    """mteb's search protocol, on stored spans. Of the corpus, only the ids stay in memory."""
+
+    def __init__(self, model: SubspaceJohnson | WordVectors) -> None:
+        self._model = model
+
+    def index(self, corpus: Any, *, encode_kwargs: Mapping[str, Any], **_: object) -> None:
+        batch_size = encode_kwargs.get("batch_size", 32)
+        store = TokenStore(self._model, batch_size, bool(encode_kwargs.get("show_progress_bar")))
+        with warn_once():
+            self._corpus = SpanCorpus(store, _document_texts(corpus))
+        self._ids: list[str] = list(corpus["id"])
+
+    def search(
+        self,
+        queries: Any,
+        *,
+        top_k: int,
+        top_ranked: Mapping[str, Sequence[str]] | None = None,
+        **_: object,
+    ) -> dict[str, dict[str, float]]:
+        """Each query's best documents: among its own in `top_ranked`, or else among all."""
+        names, candidates = list(queries["id"]), None
+        if top_ranked is not None:
+            numbers = {name: n for n, name in enumerate(self._ids)}
+            candidates = [[numbers[one] for one in top_ranked.get(name, ())] for name in names]
+        with warn_once():
+            rankings = self._corpus.rankings(list(map(_query_text, queries)), candidates, top_k)
+        found = {}
+        for name, (positions, scores) in zip(names, rankings, strict=True):
+            ids = self._ids if top_ranked is None else top_ranked.get(name, ())
+            found[name] = dict(zip((ids[n] for n in positions), scores.tolist(), strict=True))
+        return found
+
+
+def _document_texts(corpus: Any) -> Iterator[str]:
+    """As mteb gives them to any encoder."""
+    return (f"{row.get('title') or ''} {row['text']}".strip() for row in corpus)
+
+
+def _query_text(row: Mapping[str, Any]) -> str:
+    """As mteb gives it: an instruction follows a text, and goes before a conversation."""
+    text, instruction = row["text"], row.get("instruction")
+    if isinstance(text, str):
+        return text if instruction is None else f"{text} {instruction}"
+    turns = "; ".join(t if isinstance(t, str) else f"{t['role']}: {t['content']}" for t in text)
+    return turns if instruction is None else f"{instruction} {turns}"
 
 
 def _cannot_run(tasks: list[Any]) -> str:

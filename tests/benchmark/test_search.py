@@ -12,8 +12,9 @@ from sklearn.metrics import average_precision_score, f1_score
 from st_subspace import SubspaceJohnson
 from st_subspace.benchmark import metrics, names
 from st_subspace.benchmark.data.search import Search
-from st_subspace.benchmark.data.sentences import Rankings, ScoredPairs
-from st_subspace.benchmark.methods import search
+from st_subspace.benchmark.data.sentences import ScoredPairs
+from st_subspace.benchmark.methods import corpus
+from st_subspace.benchmark.methods.search import Searcher
 from st_subspace.benchmark.methods.sentences import METHODS
 from st_subspace.benchmark.methods.store import TokenStore
 from st_subspace.benchmark.report import table
@@ -47,11 +48,7 @@ def bm25s_scores(queries, documents):
 
 
 def orders(model, task, method, shortlist=100, baseline="cosine"):
-    runner = Runner(TokenStore(model))
-    searcher = search.Searcher(runner.store, task, baseline, shortlist, runner.reader)
-    found = searcher.search(method)
-    searcher.close()
-    return found
+    return Searcher(TokenStore(model), task, baseline, shortlist).search(method)
 
 
 @pytest.fixture(scope="module")
@@ -114,8 +111,8 @@ def test_grades_ties_titles_and_absent_documents_count_as_in_mteb(model, tmp_pat
 
 
 def test_a_corpus_in_parts_is_ordered_as_the_model_orders_it(model, plain, monkeypatch):
-    monkeypatch.setattr(search, "_DOCUMENTS_AT_ONCE", 3)
-    monkeypatch.setattr(search, "_QUERIES_AT_ONCE", 4)
+    monkeypatch.setattr(corpus, "_DOCUMENTS_AT_ONCE", 3)
+    monkeypatch.setattr(corpus, "_QUERIES_AT_ONCE", 4)
     model = SubspaceJohnson.attach(model, passage_tokens=24)
     spans = model.encode_spans(DOCUMENTS)
     ranked, cost = orders(model, CORPUS, "rank", 4)
@@ -130,6 +127,30 @@ def test_a_corpus_in_parts_is_ordered_as_the_model_orders_it(model, plain, monke
     queries = plain.encode(LEFT)
     cosines = np.stack([(queries @ plain.encode(own).T).max(1) for own in parts], 1)
     assert orders(model, CORPUS, "cosine", 4)[0] == np.argsort(-cosines)[:, :4].tolist()
+
+
+@pytest.mark.parametrize("method", ["rank", "cosine", "maxsim"])
+def test_candidates_are_ordered_as_in_the_whole_corpus(model, monkeypatch, method):
+    whole, _ = orders(model, CORPUS, method)
+    monkeypatch.setattr(corpus, "_DOCUMENTS_AT_ONCE", 3)
+    lists = [[6, 0, 4, 0], [4, 6, 0], [1], [5, 3, 2, 1], [0, 4, 6], [2, 5]]
+    found, _ = orders(model, Search("map", LEFT, DOCUMENTS, lists), method)
+    for own, order, expected in zip(lists, found, whole, strict=True):
+        assert [own[position] for position in order] == sorted(own, key=expected.index)
+
+
+def test_a_plugin_is_measured_like_any_method(model, tmp_path):
+    plugins = {"oracle": lambda searcher: np.eye(len(LEFT), len(searcher.task.documents))}
+    runner = Runner(TokenStore(model), tmp_path, "bm25", plugins=plugins)
+    oracle, bm25 = runner.run("", CORPUS, ["oracle", "bm25"])
+    assert (oracle["main_score"], oracle["gain"]) == pytest.approx((1, 1 - bm25["main_score"]))
+
+
+def test_blobs_come_back_a_bounded_part_at_a_time(monkeypatch):
+    monkeypatch.setattr(corpus, "_BYTES_AT_ONCE", 10)
+    blobs = [bytes([n]) * 5 for n in range(5)]
+    file = corpus.BlobFile(blobs)
+    assert [[file[n] for n in part] for part in file.parts()] == [blobs[:2], blobs[2:4], blobs[4:]]
 
 
 def test_mmr_passes_over_a_copy(model):
@@ -170,7 +191,7 @@ def test_a_choice_must_hold_one_whole_set():
 def test_each_kind_of_method_runs_on_each_kind_of_task(model, toy, reranker, tmp_path):
     methods = ["rank", "maxsim", "jaccard", "bm25", f"cross-encoder:{reranker}", "mmr", "select"]
     corpus = Search("ndcg_at_10", LEFT[:2], [*RIGHT[:2], ""], None, [{0: 1}, {1: 1}])
-    rankings = Rankings(LEFT[:2], [RIGHT[:2]] * 2, [[True, False], [False, True]], "map")
+    rankings = Search("map", LEFT[:2], RIGHT[:2], [[1, 0], [0, 1]], [{1: 1}, {1: 1}])
     pairs = ScoredPairs(LEFT[:3], RIGHT[:3], [0, 1, 1], [""] * 3)
     words = Search("ndcg_at_10", ["l1", "n5"], ["l1 r2", "n5", "?"], None, [{0: 1}, {1: 1}])
     dense, static = (Runner(TokenStore(encoder), tmp_path) for encoder in (model, toy))

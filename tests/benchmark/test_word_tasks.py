@@ -79,11 +79,9 @@ def test_variants_are_fixed_and_follow_their_sets(shared):
             assert getattr(targets[tuple(first)], operation)(targets[tuple(second)]) >= set(words)
 
 
-def test_a_word_task_runs_in_mteb(shared):
-    from eval.common import glove
-
+def test_a_word_task_runs_in_mteb(shared, concept_glove):
     task = WordTask("ConceptSetsUnion", shared / "data")
-    vectors = glove(task.data.vocabulary)
+    vectors = concept_glove
     result = mteb.evaluate(MtebModel(vectors), task.for_mteb("soft-membership"), cache=None)[0]
     assert (
         result.scores["test"][0]["main_score"]

@@ -12,7 +12,6 @@ from scipy.stats import spearmanr
 from sklearn.metrics import average_precision_score, ndcg_score
 
 from st_subspace import SubspaceJohnson
-from st_subspace.benchmark import mteb_search
 from st_subspace.benchmark.data.sentences import pairs_of_task
 from st_subspace.benchmark.wrapper import MtebModel, with_main_score
 from st_subspace.evaluators import EmbeddingSimilarityEvaluator
@@ -50,11 +49,11 @@ def numbered(texts, **columns):
     return Dataset.from_dict({"id": list(map(str, range(len(texts)))), "text": texts, **columns})
 
 
-def searched(wrapped, queries, corpus, **options):
+def searched(wrapped, queries, corpus, columns=None, **options):
     task = {"task_metadata": mteb.get_task("SciFact").metadata, "num_proc": None}
     task |= {"hf_split": "test", "hf_subset": "default", "encode_kwargs": {}}
     wrapped.index(corpus, **task)
-    return wrapped.search(numbered(queries), **task, **options)
+    return wrapped.search(numbered(queries, **columns or {}), **task, **options)
 
 
 def by_id(hits):
@@ -174,12 +173,10 @@ def test_limit_has_the_figures_of_rank(model, shared, shared_rows):
 
 
 @pytest.mark.filterwarnings("ignore:.*empty")
-@pytest.mark.parametrize("options", [{"passage_tokens": 24}, {"rank_softness": 0.003}])
-def test_search_in_parts_gives_the_scores_of_rank(plain, monkeypatch, options):
-    monkeypatch.setattr(mteb_search, "_DOCUMENTS_AT_ONCE", 3)
-    monkeypatch.setattr(mteb_search, "_QUERIES_AT_ONCE", 2)
+def test_search_in_parts_gives_the_scores_of_rank(plain, monkeypatch):
+    monkeypatch.setattr("st_subspace.benchmark.methods.corpus._DOCUMENTS_AT_ONCE", 3)
     prompts = {"query": "query: ", "document": "passage: "}
-    model = SubspaceJohnson.attach(plain, prompts=prompts, **options)
+    model = SubspaceJohnson.attach(plain, prompts=prompts, passage_tokens=24)
     texts, queries = [*RIGHT, "", " ".join(LEFT + RIGHT)], LEFT[:3]
     corpus = numbered(texts, title=["Guitars"] + [""] * 7)
     texts[0] = f"Guitars {texts[0]}"
@@ -191,13 +188,7 @@ def test_search_in_parts_gives_the_scores_of_rank(plain, monkeypatch, options):
     assert found == {"0": by_id(own), "1": {}, "2": {}}
 
 
-def test_search_on_spans_holds_a_bounded_part_and_no_tokens(model, monkeypatch):
-    monkeypatch.setattr(mteb_search, "_BYTES_AT_ONCE", 10_000)
-    spans = model.encode_spans(RIGHT * 5)
-    parts = [part.to_bytes() for _, part in mteb_search.SpanFile(spans.documents).parts(range(30))]
-    assert [blob for part in parts for blob in part] == spans.to_bytes()
-    assert len(parts) > 3
-    assert all(sum(map(len, part[:-1])) < 10_000 for part in parts)
+def test_search_on_spans_holds_no_tokens(model):
     wrapped = MtebModel(model, "rank")
     with pytest.raises(ValueError, match="Call index first"):
         wrapped.search(numbered(LEFT), encode_kwargs={})
@@ -219,6 +210,18 @@ def test_queries_keep_their_instructions(model, task):
     wrapped = MtebModel(model, "rank")
     on_spans, on_tokens = figures(wrapped, task()), figures(SearchEncoderWrapper(wrapped), task())
     assert on_spans["main_score"] == pytest.approx(on_tokens["main_score"], abs=1e-5)
+
+
+@pytest.mark.filterwarnings("ignore:Conversations are")
+@pytest.mark.parametrize("columns", [{}, {"instruction": ["Find music."]}])
+@pytest.mark.parametrize(
+    "query", ["Who plays?", ["Hello.", "Who plays?"], [{"role": "user", "content": "Who plays?"}]]
+)
+def test_texts_are_put_together_as_mteb_does_it(model, query, columns):
+    wrapped, corpus = MtebModel(model, "rank"), numbered(RIGHT[:2], title=["Guitars", ""])
+    theirs = searched(SearchEncoderWrapper(wrapped), [query], corpus, columns, top_k=2)
+    ours = searched(wrapped, [query], corpus, columns, top_k=2)
+    assert ours["0"] == pytest.approx(theirs["0"], abs=1e-3)
 
 
 @pytest.mark.parametrize(

@@ -2,11 +2,14 @@ import json
 import subprocess
 import sys
 
+import openpyxl
 import pytest
+from scipy.stats import pearsonr
 
 from st_subspace import SubspaceJohnson, WordVectors
-from st_subspace.benchmark.data.sentences import Rankings, read_pairs
-from st_subspace.cli.evaluate import _default_methods
+from st_subspace.benchmark.data.search import Search
+from st_subspace.benchmark.data.sentences import read_pairs
+from st_subspace.benchmark.tasks import NamedTask
 from tests.samples import LEFT, RIGHT
 
 
@@ -61,12 +64,8 @@ def test_constant_scores_are_reported(evaluate):
     assert "All 6 gold scores are the same" in out
 
 
-def test_word_tasks_as_markdown(command, shared, toy, tmp_path):
-    from eval.common import glove
-
-    glove((shared / "data/concept_sets/vocabulary.txt").read_text().split()).save_pretrained(
-        tmp_path / "v"
-    )
+def test_word_tasks_as_markdown(command, shared, concept_glove, tmp_path):
+    concept_glove.save_pretrained(tmp_path / "v")
     places = (
         "--data",
         shared / "data",
@@ -118,13 +117,86 @@ def test_labels_of_0_and_1_get_a_threshold_and_keep_their_correlations(evaluate)
     assert out.split()[2:5] == ["average_precision", "f1", "threshold"]
 
 
-def test_results_that_were_cached_without_a_cost_are_used(evaluate, tmp_path):
-    before, _ = evaluate("123450")
-    for file in tmp_path.glob("*/cost.json"):
-        file.unlink()
-    after, out = evaluate("123450")
-    assert [record["pearson"] for record in after] == [record["pearson"] for record in before]
-    assert "seconds" not in out
+@pytest.mark.parametrize(
+    ("flags", "options"),
+    [
+        (["--prompt", "On the beach: "], {"prompt": "On the beach: "}),
+        (["--weights", "uniform", "--softness", "0.01"], {"weights": "uniform", "softness": 0.01}),
+        (["--blend", "0.5", "--layers", "2"], {"blend": 0.5, "layers": 2}),
+    ],
+)
+def test_the_models_flags_give_the_models_scores(evaluate, plain, flags, options):
+    options = dict(options)
+    prompt = options.pop("prompt", None)
+    scores = SubspaceJohnson.attach(plain, **options).score(LEFT, RIGHT, prompt=prompt).similarity
+    (ours, _), _ = evaluate("123450", *flags)
+    assert ours["pearson"] == pytest.approx(pearsonr([1, 2, 3, 4, 5, 0], scores)[0], abs=1e-4)
+
+
+def test_calibration_is_on_the_tasks_own_texts(command, plain, shared_rows, tmp_path):
+    rows = shared_rows("data/sts/STSBenchmark/validation.jsonl")[:60]
+    first, second, gold = ([row[k] for row in rows] for k in ("sentence1", "sentence2", "score"))
+    (tmp_path / "a.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    command("eval", "--file", tmp_path / "a.jsonl", "--calibrate", "--output", tmp_path / "r.json")
+    found = json.loads((tmp_path / "r.json").read_text())[0]["pearson"]
+    model = SubspaceJohnson.attach(plain)
+    before = pearsonr(gold, model.score(first, second).similarity)[0]
+    after = pearsonr(gold, model.calibrate(first + second).score(first, second).similarity)[0]
+    assert found == pytest.approx(after, abs=1e-4)
+    assert found != pytest.approx(before, abs=1e-4)
+
+
+def test_flags_reach_the_runner_and_its_model(command, tmp_path, monkeypatch):
+    seen = []
+    monkeypatch.setattr(
+        "st_subspace.benchmark.runner.Runner.run", lambda *given: seen.extend(given) or []
+    )
+    file = tmp_path / "a.jsonl"
+    file.write_text(json.dumps({"query": LEFT[0], "documents": RIGHT, "needed": [[0]]}))
+    flags = "--top-k 3 --shortlist 7 --batch-size 5 --device cpu --dtype bfloat16 --windows"
+    flags += " --directions 4 --passage-tokens 40 --prompt d: --query-prompt q:"
+    command("eval", "--file", file, *flags.split())
+    runner, _, task, _ = seen
+    model = runner.store.model
+    assert (task.top_k, runner.shortlist, runner.store.batch_size) == (3, 7, 5)
+    assert (model.directions, model.passage_tokens, model.windows) == (4, 40, True)
+    assert (model.device.type, str(next(model.parameters()).dtype)) == ("cpu", "torch.bfloat16")
+    assert model.prompts == {"query": "q:", "document": "d:"}
+
+
+def test_flags_of_word_tasks_reach_the_task_and_its_vectors(command, tmp_path, monkeypatch):
+    seen = []
+    monkeypatch.setattr(
+        "st_subspace.benchmark.runner.Runner.run", lambda *given: seen.extend(given) or []
+    )
+    (tmp_path / "v.txt").write_text("a 1 0 0\nb 0 1 0\nc 0 0 1\n")
+    flags = "--vectors", tmp_path / "v.txt", "--limit", 2, "--steps", 9
+    command("eval", "--tasks", "MaleFemale", *flags)
+    runner, _, task, _ = seen
+    assert (list(runner.store.model.words), task.training.steps) == (["a", "b"], 9)
+
+
+def test_flags_say_how_the_file_is_written(command, tmp_path):
+    rows = ['1|"café|"café', "0|a dog|rain", '1|thé|"thé']
+    (tmp_path / "a.dat").write_bytes("\n".join(["a title", *rows]).encode("cp1252"))
+    flags = "--format csv --separator | --encoding cp1252 --no-quotes --header-line 2 --no-header"
+    flags += " --columns 2 3 1 --methods bm25 --baseline bm25"
+    output = tmp_path / "r.json"
+    code, _, err = command("eval", "--file", tmp_path / "a.dat", "--output", output, *flags.split())
+    assert code == 0, err
+    (result,) = json.loads(output.read_text())
+    assert (result["pairs"], result["average_precision"]) == (3, 1)
+
+
+def test_a_sheet_is_chosen_by_name(command, tmp_path):
+    book = openpyxl.Workbook()
+    sheet = book.create_sheet("pairs")
+    for row in [("sentence1", "sentence2", "score"), *zip(LEFT, RIGHT, range(6), strict=True)]:
+        sheet.append(row)
+    book.save(tmp_path / "a.xlsx")
+    flags = "--sheet", "pairs", "--methods", "bm25", "--output", tmp_path / "r.json"
+    command("eval", "--file", tmp_path / "a.xlsx", *flags)
+    assert json.loads((tmp_path / "r.json").read_text())[0]["pairs"] == 6
 
 
 def test_bm25_needs_its_extra_only_when_it_is_asked_for(command, tmp_path, monkeypatch):
@@ -204,9 +276,10 @@ def test_a_thousands_comma_is_no_decimal_mark(tmp_path):
 def test_search_benchmarks_are_ranked_by_default():
     import mteb
 
-    for task in (mteb.get_task("SciFact"), Rankings([], [], [], "map")):
-        assert _default_methods(task) == ("rank", "cosine")
-    assert _default_methods(mteb.get_task("STS12")) == ("subspace-johnson", "cosine")
+    tasks = {"SciFact": mteb.get_task("SciFact"), "TrecQA": Search("map", [], [], [])}
+    for name, task in tasks.items():
+        assert NamedTask(name, task).methods() == ("rank", "cosine")
+    assert NamedTask("STS12", mteb.get_task("STS12")).methods() == ("subspace-johnson", "cosine")
 
 
 def test_a_total_is_not_taken_for_a_pair(tmp_path):

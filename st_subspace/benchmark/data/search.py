@@ -2,11 +2,13 @@
 
 import re
 import warnings
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from st_subspace.benchmark.data.sentences import Rankings
+import numpy as np
+
 from st_subspace.files.cache import digest
 from st_subspace.files.csv_layout import Layout
 from st_subspace.files.header import fold, listed
@@ -42,6 +44,10 @@ class Search:
         """The documents at a query's `positions`."""
         return [self.candidates[query][n] for n in positions] if self.candidates else positions
 
+    def of_candidates(self, rows: Iterable[np.ndarray]) -> Iterable[np.ndarray]:
+        """From each query's scores by document to its scores by position."""
+        return map(np.take, rows, self.candidates) if self.candidates else rows
+
 
 def read_beir(
     folder: Path, split: str, encoding: str | None = None, quoted: bool | None = None
@@ -56,7 +62,7 @@ def read_beir(
     qrels = folder / "qrels" / f"{split}.tsv"
     if not qrels.is_file():
         splits = ", ".join(sorted(path.stem for path in qrels.parent.glob("*.tsv"))) or "none"
-        raise FileNotFoundError(f"There is no {qrels}. Give another --split. It has: {splits}.")
+        raise FileNotFoundError(f"There is no {qrels}. Give another `split=`. It has: {splits}.")
     judged = _judgements(qrels, encoding, quoted is not False)
     queries = _texts_by_id(folder / "queries.jsonl", encoding, titled=False)
     corpus = _texts_by_id(folder / "corpus.jsonl", encoding, titled=True)
@@ -134,17 +140,37 @@ def read_triplets(table: Table) -> Search:
         raise ValueError(f"No query of {table.path} has both a positive and a negative text.")
     if lost := len(judged) - len(kept):
         warnings.warn(f"Left out {lost} queries that lack a positive or a negative.", stacklevel=2)
-    relevant = [list(own.values()) for own in kept.values()]
-    return search_of(Rankings(list(kept), list(map(list, kept.values())), relevant, "map"))
+    return _with_candidates("map", list(kept), [list(own.items()) for own in kept.values()])
 
 
-def search_of(rankings: Rankings) -> Search:
-    """The relevant texts come last, so that a tie is no help."""
-    pairs = zip(rankings.relevant, rankings.candidates, strict=True)
-    rows = [sorted(zip(*pair, strict=True)) for pair in pairs]
+def read_rankings(folder: Path, name: str, split: str) -> Search:
+    """HiddenParaphrase, or TrecQA, whose second half is its test split."""
+    if name == "HiddenParaphrase":
+        rows = list(Table(folder / f"hidden_paraphrase_{split}.jsonl"))
+        documents = [row.text("document") for row in rows]
+        judged = [[(text, n == m) for m, text in enumerate(documents)] for n in range(len(rows))]
+        return _with_candidates("mrr", [row.text("query") for row in rows], judged)
+    rows = list(Table(folder / "trecqa_train.jsonl"))
+    rows = rows[len(rows) // 2 :] if split == "test" else rows[: len(rows) // 2]
+    judged = [
+        [
+            (text, kind == "positive")
+            for kind in ("positive", "negative")
+            for text in _texts(row, kind)
+        ]
+        for row in rows
+    ]
+    return _with_candidates("map", [row.text("query") for row in rows], judged)
+
+
+def _with_candidates(
+    metric: Literal["map", "mrr"], queries: list[str], judged: list[list[tuple[str, bool]]]
+) -> Search:
+    """Each text comes with whether it is relevant. Those go last, so that a tie is no help."""
+    rows = [sorted((is_relevant, text) for text, is_relevant in own) for own in judged]
     grades = [{n: 1 for n, (is_relevant, _) in enumerate(row) if is_relevant} for row in rows]
     documents, candidates = _pooled([[text for _, text in row] for row in rows])
-    return Search(rankings.metric, rankings.queries, documents, candidates, grades)
+    return Search(metric, queries, documents, candidates, grades)
 
 
 def read_selections(table: Table, top_k: int) -> Search:
@@ -163,7 +189,7 @@ def read_selections(table: Table, top_k: int) -> Search:
     if not queries:
         raise ValueError(f"{table.path} has no rows. Give a query on each.")
     if beyond := sum(min(map(len, own)) > top_k for own in sets):
-        message = f"{beyond} of {len(sets)} queries need more than {top_k} documents. See --top-k."
+        message = f"{beyond} of {len(sets)} queries need over {top_k} documents. See `top_k=`."
         warnings.warn(message, stacklevel=2)
     return Search("complete", queries, *_pooled(lists), needed=sets, top_k=top_k)
 

@@ -1,11 +1,11 @@
-"""Scored pairs and rankings, from a folder, a user's file or an mteb task."""
+"""Scored pairs, from a folder, a user's file or an mteb task."""
 
 import math
 import re
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 from st_subspace.files.header import fold, is_number
 from st_subspace.files.tables import Table, read_numbers
@@ -21,15 +21,6 @@ class ScoredPairs(NamedTuple):
     second: list[str]
     gold: list[float]
     subsets: list[str]
-
-
-class Rankings(NamedTuple):
-    """For each query, its candidates, and which of them are relevant."""
-
-    queries: list[str]
-    candidates: list[list[str]]
-    relevant: list[list[bool]]
-    metric: Literal["map", "mrr"]
 
 
 def read_pairs(path: Path, columns: Sequence[str] | None = None, **options: Any) -> ScoredPairs:
@@ -70,7 +61,7 @@ def _score_column(table: Table, others: list[str]) -> str:
     if len(found) != 1:
         raise ValueError(
             f"{table.path} has no score column, such as 'score'. Name the two texts and the score, "
-            f"as in --columns A B SCORE. Beside the texts it has {others[:20]}."
+            f'as in `columns=["A", "B", "SCORE"]`. Beside the texts it has {others[:20]}.'
         )
     return found[0]
 
@@ -104,21 +95,3 @@ def pairs_of_task(task: Any, split: str) -> ScoredPairs:
         for row in part[split]
     ]
     return ScoredPairs(*map(list, zip(*rows, strict=True)))
-
-
-def read_rankings(folder: Path, name: str, split: str) -> Rankings:
-    if name == "HiddenParaphrase":
-        rows = list(Table(folder / f"hidden_paraphrase_{split}.jsonl"))
-        documents = [row.text("document") for row in rows]
-        relevant = [[n == m for m in range(len(rows))] for n in range(len(rows))]
-        return Rankings(
-            [row.text("query") for row in rows], [documents] * len(rows), relevant, "mrr"
-        )
-    cells = [row.cells for row in Table(folder / "trecqa_train.jsonl")]
-    cells = cells[len(cells) // 2 :] if split == "test" else cells[: len(cells) // 2]
-    return Rankings(
-        [row["query"] for row in cells],
-        [row["positive"] + row["negative"] for row in cells],
-        [[True] * len(row["positive"]) + [False] * len(row["negative"]) for row in cells],
-        "map",
-    )

@@ -94,10 +94,10 @@ def fetch(name: str, host: str = HOST) -> Path:
             content = [whole[key] for key in keys]
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise OSError(
-                f"Could not download {host}/{path} ({error}). Retry, or use --data."
+                f"Could not download {host}/{path} ({error}). Retry, or use `folder=`."
             ) from None
         if digest(content) != checksum:
-            raise ValueError(f"{host}/{path} does not match its checksum. Retry, or use --data.")
+            raise ValueError(f"{host}/{path} does not match its checksum. Retry, or use `folder=`.")
         if name == "concept_sets":
             _write_sets(folder, *content)
         else:

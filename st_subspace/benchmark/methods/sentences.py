@@ -10,18 +10,29 @@ from st_subspace.benchmark.methods.store import TokenStore, words_of
 from st_subspace.encoding.encoded import Encoded
 from st_subspace.encoding.options import Options
 from st_subspace.extras import require
-from st_subspace.geometry.tokens import Side
-from st_subspace.passages.score import best_passages
 from st_subspace.similarity.precision_recall import f1, pair_scores
-from st_subspace.similarity.score import similarity
+from st_subspace.similarity.score import subspace_johnson, subspace_johnson_pairwise
+from st_subspace.words.vectors import WordVectors
 
 Texts = Sequence[Encoded]
 Method = Callable[[TokenStore, Texts, Texts], Tensor]
 SYMBOLIC = ("jaccard", "johnson")  # they read the words, and no vectors
 
 
-def _side(texts: Texts) -> Side:
-    return Side([text.tokens for text in texts])
+def _tokens(texts: Texts) -> list[Tensor]:
+    return [text.tokens for text in texts]
+
+
+def _johnson(store: TokenStore, first: Texts, second: Texts) -> Tensor:
+    model = store.model
+    score = (
+        subspace_johnson_pairwise if isinstance(model, WordVectors) else model.similarity_pairwise
+    )
+    return score(_tokens(first), _tokens(second))
+
+
+def _unweighted(_: TokenStore, first: Texts, second: Texts) -> Tensor:
+    return subspace_johnson_pairwise(_tokens(first), _tokens(second), weights="uniform")
 
 
 def _each_pair(score: Callable[[Encoded, Encoded], Tensor | float], empty: float = 0.0) -> Method:
@@ -104,18 +115,14 @@ def _cosine_of(vector: Callable[[Encoded], Tensor]) -> Method:
 
 
 def _rank(store: TokenStore, first: Texts, second: Texts) -> Tensor:
-    pairs = zip(first, second, strict=True)
-    return torch.tensor([float(_rank_matrix(store, [a], [b])) for a, b in pairs])
-
-
-def _rank_matrix(store: TokenStore, queries: Texts, documents: Texts) -> Tensor:
-    ranker, spans = store.ranker(), store.spans(documents).packed
-    scores = ranker.scores(list(map(ranker.query, queries)), spans)
-    return torch.stack([torch.from_numpy(best_passages(row, spans)[0]) for row in scores])
+    """The model encodes the texts itself, since it cuts a long one into passages."""
+    pairs = [(a.text, b.text) for a, b in zip(first, second, strict=True)]
+    model = store.span_model()
+    return torch.from_numpy(model.predict(pairs, prompt=store.prompt, batch_size=store.batch_size))
 
 
 METHODS: dict[str, Method] = {
-    "subspace-johnson": lambda store, a, b: similarity(_side(a), _side(b), store.options, True),
+    "subspace-johnson": _johnson,
     "cosine": lambda _, a, b: torch.linalg.vecdot(_pooled(a), _pooled(b)),
     "precision": lambda store, a, b: pair_scores(a, b, store.options).precision,
     "recall": lambda store, a, b: pair_scores(a, b, store.options).recall,
@@ -123,7 +130,7 @@ METHODS: dict[str, Method] = {
     "rank": _rank,
     "mean-cosine": _cosine_of(lambda text: text.tokens.mean(0)),
     "cls-cosine": _cosine_of(lambda text: text.tokens[0]),
-    "unweighted": lambda _, a, b: similarity(_side(a), _side(b), Options(weights="uniform"), True),
+    "unweighted": _unweighted,
     "dynamax": _each_pair(_dynamax),
     "wmd": _wmd_of_pairs,
     "wrd": _each_pair(_wrd),
@@ -142,7 +149,8 @@ def stored_bytes(method: str, store: TokenStore, texts: Texts) -> int:
     if method in SYMBOLIC:
         return sum(len(text.text.encode()) for text in texts)
     if method == "rank":
-        return sum(map(len, store.spans(texts).to_bytes()))
+        spans = store.span_model().encode_spans(text.text for text in texts)
+        return sum(map(len, spans.to_bytes()))
     if method == "cosine":
         return sum(text.pooled.nbytes for text in texts)
     rows = 1 if method in ("mean-cosine", "cls-cosine") else None
@@ -156,9 +164,11 @@ def _pooled(texts: Texts) -> Tensor:
 def score_matrix(method: str, store: TokenStore, first: Texts, second: Texts) -> Tensor:
     """(n, m) scores. Methods with no kernel for this take a row at a time."""
     if method == "subspace-johnson":
-        return similarity(_side(first), _side(second), store.options, pairwise=False)
+        score = subspace_johnson if isinstance(store.model, WordVectors) else store.model.similarity
+        return score(_tokens(first), _tokens(second))
     if method == "rank":
-        return _rank_matrix(store, first, second)
+        queries = [text for text in first for _ in second]
+        return _rank(store, queries, list(second) * len(first)).view(len(first), len(second))
     if method == "cosine":
         return _pooled(first) @ _pooled(second).T
     return torch.stack([METHODS[method](store, [text] * len(second), second) for text in first])

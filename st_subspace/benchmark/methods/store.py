@@ -2,11 +2,13 @@
 
 import copy
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from time import perf_counter
 from typing import Any
 
+import numpy as np
 import torch
+from tqdm import tqdm
 
 from st_subspace.encoding.encoded import Encoded
 from st_subspace.encoding.encoder import Role
@@ -15,12 +17,13 @@ from st_subspace.encoding.options import Options
 from st_subspace.files.cache import digest
 from st_subspace.model.johnson import SubspaceJohnson
 from st_subspace.passages.blob import Document, short_ids
-from st_subspace.passages.score import Ranker
+from st_subspace.passages.rank import Hit
+from st_subspace.passages.score import Query, Ranker
+from st_subspace.passages.select import Limits, Selection, choose
 from st_subspace.passages.spans import Spans
-from st_subspace.passages.splitter import passages
 from st_subspace.words.vectors import WordVectors
 
-_ALGORITHM = 4  # raise it when a method or a metric changes, since results are cached
+_ALGORITHM = 5  # raise it when a method or a metric changes, since results are cached
 
 
 def words_of(text: str) -> list[str]:
@@ -35,6 +38,7 @@ class TokenStore:
     ) -> None:
         self.model, self.batch_size, self.progress = model, batch_size, progress
         self.seconds = 0.0  # that encoding the texts of this scope took
+        self.prompt: str | None = None  # of the texts that were last added without a role
         self._numbers: dict[tuple[str, str], int] = {}
         self._encoded: list[Encoded] = []
         self._scope: object = None
@@ -55,25 +59,12 @@ class TokenStore:
             store._scope, store._numbers, store._encoded = None, {}, []
         return store
 
-    def ranker(self) -> Ranker:
-        if isinstance(self.model, WordVectors):
-            return Ranker(self.options, (torch.zeros(1), torch.zeros(1)))
-        return self.model.span_encoder().ranker()
+    def span_model(self) -> "SubspaceJohnson | StaticSpanModel":
+        """What has the calls `encode_spans`, `rank`, `select` and `predict`."""
+        return StaticSpanModel(self.model) if isinstance(self.model, WordVectors) else self.model
 
-    def spans(self, documents: Sequence[Encoded]) -> Spans:
-        """As `encode_spans` gives them. Only a text of several passages is encoded again."""
-        ranker, limit = self.ranker(), self.options.passage_tokens
-        if isinstance(self.model, WordVectors):
-            return Spans(Document(b"", short_ids([]), [ranker.passage(text)]) for text in documents)
-        encoder, reader = self.model.span_encoder(), self.model.reader("document")
-        parts = passages(reader, [text.text for text in documents], limit)
-        long = [text.text for text, own in zip(documents, parts, strict=True) if len(own) > 1]
-        split = dict(zip(long, encoder.stream(long), strict=True))
-        return Spans(
-            split.get(text.text)
-            or Document(encoder.identity, short_ids([]), [ranker.passage(text)])
-            for text in documents
-        )
+    def with_progress(self, texts: Iterable[str], unit: str) -> Iterable[str]:
+        return tqdm(texts, unit=unit, disable=not self.progress)
 
     def identity(self) -> dict[str, str]:
         """All that decides the vectors and the score, as a key for cached results."""
@@ -96,7 +87,7 @@ class TokenStore:
     def add(self, texts: Sequence[str], role: Role = "", prompt: str | None = None) -> list[int]:
         """The texts' numbers. Without a `prompt`, the `role` selects one of the model's."""
         new = [text for text in dict.fromkeys(texts) if (role, text) not in self._numbers]
-        began = perf_counter()
+        began, self.prompt = perf_counter(), None if role else prompt
         for start in range(0, len(new), 4096):
             for encoded in self.encode(new[start : start + 4096], role, self.progress, prompt):
                 self._numbers[role, encoded.text] = len(self._encoded)
@@ -112,6 +103,36 @@ class TokenStore:
             return [_look_up(self.model, text) for text in texts]
         options: dict[str, Any] = {"batch_size": self.batch_size, "show_progress_bar": progress}
         return self.model.encode_tokens(texts, role, prompt=prompt, to_cpu=True, **options)
+
+
+class StaticSpanModel:
+    """A model's calls for stored spans, on word vectors. A text is one passage, and not centred."""
+
+    def __init__(self, vectors: WordVectors) -> None:
+        self._vectors = vectors
+        self._ranker = Ranker(Options(), (torch.zeros(1), torch.zeros(1)))
+
+    def encode_spans(self, documents: Iterable[str], **_: object) -> Spans:
+        passages = (self._ranker.passage(_look_up(self._vectors, text)) for text in documents)
+        return Spans(Document(b"", short_ids([]), [passage]) for passage in passages)
+
+    def rank(self, query: str, documents: Spans) -> list[Hit]:
+        (row,) = self._ranker.scores([self._query(query)], documents.packed)
+        hits = [
+            Hit(corpus_id=n, score=score, start=0, end=documents.packed.passages[n].end)
+            for n, score in enumerate(row.tolist())
+        ]
+        return sorted(hits, key=lambda hit: -hit["score"])
+
+    def select(self, query: str, documents: Spans, top_k: int) -> Selection:
+        return choose(self._ranker, self._query(query), documents, Spans(), Limits(top_k))
+
+    def predict(self, pairs: Iterable[tuple[str, str]], **_: object) -> np.ndarray:
+        hits = [hit for query, text in pairs for hit in self.rank(query, self.encode_spans([text]))]
+        return np.array([hit["score"] for hit in hits], np.float32)
+
+    def _query(self, text: str) -> Query:
+        return self._ranker.query(_look_up(self._vectors, text))
 
 
 def _look_up(vectors: WordVectors, text: str) -> Encoded:
