@@ -114,7 +114,9 @@ def _label_map(given: list[list[str]]) -> dict[str, dict[str, str]]:
     for column, *pairs in given:
         if not pairs or not all("=" in pair for pair in pairs):
             raise ValueError("Write --label-map COLUMN OLD=NEW, as in: label pos=neg neg=pos.")
-        result.setdefault(column, {}).update(pair.split("=", 1) for pair in pairs)
+        for pair in pairs:
+            old, _, new = pair.partition("=")
+            result.setdefault(column, {})[old] = new
     return result
 
 
