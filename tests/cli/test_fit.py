@@ -104,11 +104,17 @@ def test_flags_say_how_the_file_is_written(fit):
 
 def test_flags_correct_the_fit_and_cut_its_vectors(fit):
     Path("stay.txt").write_text("l35\n")
-    reflector = fit("--pin n1 n2 --invariant stay.txt --stability 0 --limit 200 --language de")
+    reflector = fit("--pin n1 n2 --invariant stay.txt --stability 0 --limit 200")
     pinned, invariant, other = reflector.transfer(["n2", "l35", "n3"])
     assert (pinned, invariant) == ("n1", "l35")
     assert other != "n3"
-    assert (len(reflector.vectors), reflector.vectors.language) == (200, "de")
+    assert len(reflector.vectors) == 200
+
+
+def test_the_language_of_a_file_of_vectors(fit, toy):
+    rows = zip(toy.words, toy.matrix.tolist(), strict=True)
+    Path("toy.vec").write_text("\n".join(" ".join(map(str, [word, *row])) for word, row in rows))
+    assert fit("--language de", space="--vectors toy.vec").vectors.language == "de"
 
 
 def test_the_seed_decides_a_published_model(fit):
