@@ -75,7 +75,7 @@ class Searcher:
         """The orders that the method starts from, if any, and the seconds that they took."""
         task = self.task
         if cross_encoder_of(method) and not self.shortlisted(method):
-            lists = task.candidates or [task.documents] * len(task.queries)
+            lists = task.candidates or [list(range(len(task.documents)))] * len(task.queries)
             everything = (list(range(len(own))) for own in lists)
             return [task.without_itself(n, order) for n, order in enumerate(everything)], 0.0
         if first := self._first_stage(method):
