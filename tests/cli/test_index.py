@@ -465,7 +465,7 @@ def test_the_models_flags_reach_the_index(command, monkeypatch):
     write({"a.txt": "a red cat\n"})
     given = "--layers 1 --weights uniform --directions 2 --passage-tokens 9 --batch-size 3"
     given += " --prompt sky --query-prompt blue --dtype bfloat16 --windows"
-    assert command(*UPDATE, "a.txt", "--model", SAVED / "model-2", *given.split())[0] == 0
+    assert command(*UPDATE, "a.txt", *given.split())[0] == 0
     saved = json.loads(Path("index/subspace_index.json").read_text())["encoder"]
     expected = {"layers": [1], "weights": "uniform", "directions": 2, "passage_tokens": 9}
     assert {name: saved[name] for name in expected} == expected
