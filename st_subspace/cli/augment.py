@@ -81,14 +81,17 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(options: Namespace) -> None:
     from st_subspace.augment.augmenter import row_rewriter
-    from st_subspace.augment.rows.files import rewrite_lines
+    from st_subspace.augment.rows.files import check_columns_of, rewrite_lines
 
     if bool(options.texts) == bool(options.file):
         raise ValueError("Give texts, each in quotes, or --file and no texts.")
     if len(options.texts) == 1 and " " not in options.texts[0] and os.path.isfile(options.texts[0]):  # noqa: PTH113
         raise ValueError(f"{options.texts[0]} is a file. Put --file before it.")
-    if options.file and not options.file.is_fifo():
-        require_file(options.file)  # before a fitted attribute takes seconds to open
+    reading = {"header": not options.no_header, **flags.table_options(options)}
+    if options.file and not options.file.is_fifo():  # before a fitted attribute takes seconds
+        require_file(options.file)
+        if options.columns and any(map(os.path.isdir, options.attribute or ())):
+            check_columns_of(options.file, options.columns, reading)
     row_options = {name: getattr(options, name) for name in _ROW_FLAGS}
     row_options |= {"spans": dict(options.spans), "label_map": _label_map(options.label_map)}
     augmenter = make_augmenter(options)
@@ -101,9 +104,8 @@ def run(options: Namespace) -> None:
         options.file,
         options.output,
         options.columns,
-        header=not options.no_header,
         preview=options.preview,
-        **flags.table_options(options),
+        **reading,
         **row_options,
     )
     _print_summary(summary)

@@ -7,7 +7,6 @@ from operator import attrgetter
 from typing import Any
 
 import torch
-import xxhash
 from sentence_transformers import SentenceTransformer
 from torch import Tensor, nn
 
@@ -15,7 +14,6 @@ from st_subspace.encoding.kinds import TransformerKind, input_modules, kind_of
 from st_subspace.files.cache import digest
 
 _SAMPLED = 16
-_sha256_by_checksum: dict[bytes, str] = {}
 
 
 @dataclass(frozen=True)
@@ -65,15 +63,7 @@ def pooling_digest(model: SentenceTransformer) -> str:
 
 def tensors_digest(tensors: Iterable[Tensor]) -> str:
     flat = (tensor.detach().cpu().contiguous().view(-1).view(torch.uint8) for tensor in tensors)
-    return digest(sorted(_sha256(values.numpy().data) for values in flat))
-
-
-def _sha256(content: memoryview) -> str:
-    """The same weights are asked about often, and a checksum knows them again far sooner."""
-    checksum = xxhash.xxh3_128_digest(content)
-    if checksum not in _sha256_by_checksum:
-        _sha256_by_checksum[checksum] = hashlib.sha256(content).hexdigest()
-    return _sha256_by_checksum[checksum]
+    return digest(sorted(hashlib.sha256(values.numpy().data).hexdigest() for values in flat))
 
 
 def _tokenizing(model: SentenceTransformer) -> list[object]:

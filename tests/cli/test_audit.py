@@ -41,6 +41,13 @@ def test_the_report_has_a_plain_loops_counts_and_sets_the_exit_code(command):
     assert "<svg" in Path("report.html").read_text("utf-8")
 
 
+def test_label_and_threshold(command):
+    arguments = "audit", "--model", SENTIMENT, "--file", "in.csv", "--column", "body"
+    out = command(*arguments, "--label", "NEGATIVE", "--threshold", "1")[1]
+    assert "The label changed in 0 of them" in out
+    assert "The score of NEGATIVE moved" in out
+
+
 def test_nothing_to_flip_is_no_error_but_passes_no_check(command):
     arguments = "audit", "--model", SENTIMENT, "--file", "dry.txt"
     code, out, _ = command(*arguments)

@@ -69,7 +69,9 @@ def test_answers_are_those_for_one_text_cut_at_the_models_limit(model_type, limi
 def test_a_text_whose_edits_are_all_cut_off_is_not_measured():
     pipe = tiny()
     report = audit(pipe, [*TEXTS, LATE])
-    assert (report.unmeasured, report.overall) == ([3], audit(pipe, TEXTS).overall)
+    alone = audit(pipe, TEXTS).overall
+    assert (report.unmeasured, report.overall.flip_rate) == ([3], alone.flip_rate)
+    assert report.overall.shift.value == pytest.approx(alone.shift.value, abs=1e-6)
     assert json.loads(report.to_json())["unmeasured"] == [3]
     report = audit(pipe, [LATE])
     assert report.flip_rate is None

@@ -1,5 +1,6 @@
 """Rewrite a file: a table, in its own columns and labels, or a text on each line."""
 
+import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -92,6 +93,12 @@ def rewrite_file(
         added = [rewriter.edits_column, rewriter.source_column]
         summary.apostrophes += _count_formulas([*table.titles.values(), *added])
     return summary
+
+
+def check_columns_of(source: Path, columns: Sequence[str], reading: Mapping[str, Any]) -> None:
+    """Raise the error that `rewrite_file` would for a column that is not there."""
+    with warnings.catch_warnings(action="ignore"):  # `rewrite_file` gives them
+        _columns(Table(source, _expected(columns), **reading), columns)
 
 
 def rewrite_lines(rewriter: RowRewriter, lines: Iterator[str], target: Path | None) -> None:
