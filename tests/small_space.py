@@ -1,6 +1,6 @@
 """The vocabulary on which the tests build the recommended space.
 
-The whole one takes ten minutes to encode. Its figures come from `eval.attributes` and `eval.sets`.
+The whole one takes ten minutes to encode. Its figures come from the scripts in eval/words.
 """
 
 from bisect import bisect_left

@@ -66,8 +66,9 @@ def test_links_and_scripts_exist(page):
     text = page.read_text("utf-8")
     for target in re.findall(r"\]\((?!http|#)([^)#]+)", text):
         assert (page.parent / target).exists()
-    for script in re.findall(r"python -m eval\.(\w+)", text):
-        assert (ROOT / "eval" / f"{script}.py").exists()
+    for script in re.findall(r"`(?:python -m )?eval\.([\w.]+)", text):
+        path = ROOT.joinpath("eval", *script.split("."))
+        assert path.with_suffix(".py").exists() or (path / "__main__.py").exists()
 
 
 def test_readme_lists_every_page():

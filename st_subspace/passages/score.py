@@ -7,7 +7,7 @@ token a, with s = ‖Q a‖ / ‖a‖:
     score = Σ ‖a‖ · membership(a) / Σ ‖a‖          damping = 1 − 0.07 · √(n / 256)
 
 The passage has n tokens, of which tf are a itself. That term, which is BM25's, makes up for the
-rare words that a few directions lose. `eval/passage_defaults.py` chooses the constants.
+rare words that a few directions lose. `eval/passages/defaults.py` chooses the constants.
 """
 
 from collections.abc import Sequence

@@ -11,7 +11,7 @@ from st_subspace.words.vocabulary import word_class, word_key
 
 _WORDS_AT_ONCE = 512
 
-TEXT_CONFIDENCE = 0.5  # chosen by `eval.labelled_fits --choose`
+TEXT_CONFIDENCE = 0.5  # chosen by `eval.augment.labelled_fits --choose`
 
 
 class Counterpart(NamedTuple):

@@ -36,7 +36,7 @@ RECOMMENDED = (
     ("google-bert/bert-base-uncased", "input", 1.0),
     ("openai-community/gpt2", "input", 0.7),
 )
-# What `Reflector.fit` builds: chosen by `eval.first_fit`, among spaces of at most 600 MB.
+# What `Reflector.fit` builds: chosen by `eval.words.first_fit`, among spaces of at most 600 MB.
 QUICK = (
     ("sentence-transformers/all-MiniLM-L6-v2", "pooled", 0.7),
     ("distilbert/distilgpt2", "input", 1.0),

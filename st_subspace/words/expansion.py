@@ -21,7 +21,7 @@ class Settings(NamedTuple):
     commonness: float  # standard deviations of cosine for a tenfold frequency
 
 
-# By operation. `python -m eval.sets --choose` finds them on the train and validation sets.
+# By operation. `python -m eval.words.sets --choose` finds them on the train and validation sets.
 SETTINGS = {"": Settings(0.5, 0.3), "union": Settings(0.5, 0.6), "intersection": Settings(0, 1.2)}
 
 

@@ -13,7 +13,7 @@ from tests.samples import LEFT, RIGHT
 
 @pytest.fixture(scope="module")
 def untuned():
-    """Two of the six layers. `eval.quality` measures what calibration gains for a whole BERT."""
+    """Two of the six layers. `eval.similarity.quality` measures the gain for a whole BERT."""
     shallow = {"num_hidden_layers": 2}
     return SubspaceJohnson(
         "distilbert/distilbert-base-uncased", device="cpu", config_kwargs=shallow

@@ -12,9 +12,9 @@ in its place is judged apart. Where there are more than 100 edits, 100 are drawn
 import random
 from pathlib import Path
 
+from eval.augment.labelled_antonym import SIDES, share
 from eval.common import parser, print_table, read_rows
-from eval.labelled_antonym import SIDES, share
-from eval.own_attributes import NATIONALITY, TENSE, pairs
+from eval.words.own_attributes import NATIONALITY, TENSE, pairs
 from st_subspace import ReflectionAugmenter, Reflector
 
 LABELS = Path(__file__).with_name("labels") / "fits.jsonl"

@@ -9,8 +9,8 @@ Install the two packages named above. AugLy also needs the system's libmagic (De
 
 import resource
 
+from eval.augment.accuracy import report
 from eval.common import parser, print_table, race, read_rows, sts
-from eval.rewrite_accuracy import report
 from st_subspace import ReflectionAugmenter
 from st_subspace.augment.text.lookup import builtin_table
 

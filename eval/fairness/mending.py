@@ -13,8 +13,8 @@ import numpy as np
 import torch
 from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
+from eval.augment.rewriting import nlpaug, one_way
 from eval.common import parser, print_table, read_rows
-from eval.rewriting import nlpaug, one_way
 from st_subspace import ReflectionAugmenter, audit
 from st_subspace.benchmark.metrics import interval
 

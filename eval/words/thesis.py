@@ -9,8 +9,8 @@ from pathlib import Path
 
 import numpy as np
 
-from eval import pictures
 from eval.common import glove, parser, print_table
+from eval.words import pictures
 from st_subspace import Reflector, WordVectors
 from st_subspace.benchmark.data.words import ATTRIBUTES, attribute_data, concept_sets
 from st_subspace.benchmark.methods import concepts, transfer

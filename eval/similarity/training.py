@@ -12,8 +12,8 @@ from sentence_transformers import (
 from sentence_transformers.sentence_transformer.losses import CoSENTLoss as CosineLoss
 
 from eval.common import MINILM, parser, print_table, sts
-from eval.quality import gain
-from eval.sentence_defaults import unseen
+from eval.similarity.defaults import unseen
+from eval.similarity.quality import gain
 from st_subspace import SubspaceJohnson
 from st_subspace.benchmark.metrics import correlations, spearman_gains
 from st_subspace.losses import CoSENTLoss

@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 
 from eval.common import CROSS_ENCODER, E5, MINILM, parser, print_table
-from eval.passage_peers import MaxSim, bm25_and_cosine
-from eval.passage_tasks import RERANKING, RETRIEVAL, SELECTION, passage_task
+from eval.passages.peers import MaxSim, bm25_and_cosine
+from eval.passages.tasks import RERANKING, RETRIEVAL, SELECTION, passage_task
 from st_subspace import SubspaceJohnson
 from st_subspace.benchmark.methods.store import TokenStore
 from st_subspace.benchmark.runner import Runner

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from eval.common import MINILM, parser, print_table, read_rows
-from eval.passage_tasks import RETRIEVAL, passage_task
+from eval.passages.tasks import RETRIEVAL, passage_task
 from st_subspace import Spans, SubspaceIndex, SubspaceJohnson
 from st_subspace.benchmark.metrics import of_orders
 from st_subspace.files.cache import digest

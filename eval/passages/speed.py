@@ -4,7 +4,7 @@ import torch
 from sentence_transformers import CrossEncoder, SentenceTransformer
 
 from eval.common import CROSS_ENCODER, MINILM, parser, print_table, race
-from eval.passage_tasks import passage_task
+from eval.passages.tasks import passage_task
 from st_subspace import Spans, SubspaceJohnson
 
 

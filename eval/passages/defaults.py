@@ -7,7 +7,7 @@ from unittest.mock import patch
 import numpy as np
 
 from eval.common import MINILM, parser, print_table
-from eval.passage_tasks import RERANKING, RETRIEVAL, SELECTION, passage_task
+from eval.passages.tasks import RERANKING, RETRIEVAL, SELECTION, passage_task
 from st_subspace import SubspaceJohnson
 from st_subspace.benchmark.methods.search import Searcher
 from st_subspace.benchmark.methods.store import TokenStore

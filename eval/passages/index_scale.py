@@ -15,8 +15,8 @@ import lancedb
 import numpy as np
 
 from eval.common import MINILM, parser, print_table, race
-from eval.passage_tasks import RETRIEVAL, passage_task
-from eval.search import stored_spans
+from eval.passages.index import stored_spans
+from eval.passages.tasks import RETRIEVAL, passage_task
 from st_subspace import SubspaceIndex, SubspaceJohnson
 from st_subspace.passages import blob
 from st_subspace.search.folder import part, read_manifest

@@ -4,7 +4,7 @@ import time
 import warnings
 
 from eval.common import parser, print_table, race, read_rows
-from eval.own_attributes import NATIONALITY, NEITHER, TENSE
+from eval.words.own_attributes import NATIONALITY, NEITHER, TENSE
 from st_subspace import Reflector, WordVectors
 from st_subspace.words.vocabulary import word_key
 
