@@ -5,8 +5,8 @@
 """Make the lists of places and first names that the package ships.
 
 Install the two packages named above, and run `python -m eval.augment.name_lists`. Other versions
-may give
-other places, and so another recommended word space, which every user must then build again.
+may give other places, and so another recommended word space, which every user must then build
+again.
 """
 
 import textwrap
