@@ -18,6 +18,7 @@ import st_subspace
 ROOT = Path(__file__).parents[1]
 PAGE = ROOT / "docs" / "reference.md"
 MODULES = [
+    "util",
     "losses",
     "evaluators",
     "pipeline",
@@ -45,6 +46,8 @@ def page() -> str:
     for module in [package, *(package[path] for path in MODULES)]:
         parts.append(f"## `{module.path}`")
         for name in _public_names(module, used):
+            if module[name].is_alias and not module[name].target_path.startswith("st_subspace"):
+                continue  # another library's, which the module passes on
             shown.append(package.modules_collection[module[name].canonical_path])
             parts += _entry(shown[-1], used)
     parts += ["## Results", "The calls above return these. You do not need to import them."]

@@ -124,7 +124,8 @@ def _load(model: PathLike, options: dict[str, Any]) -> "SubspaceJohnson":
     from st_subspace.model.johnson import SubspaceJohnson
 
     is_without_gpu = ray.is_initialized() and not ray.get_gpu_ids()
-    return SubspaceJohnson(model, **{"device": "cpu" if is_without_gpu else None} | options)
+    placed: dict[str, Any] = {"device": "cpu" if is_without_gpu else None}
+    return SubspaceJohnson(model, **placed | options)
 
 
 def _check_name(model: object) -> None:

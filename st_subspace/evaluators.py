@@ -1,185 +1,303 @@
-"""STS, triplet and binary evaluators that use the model's own similarity.
+"""The stock evaluators under their own names and arguments, for the model's similarity.
 
-The stock ones only know cosine, dot product and distances. These take the same data, report the
-same metrics, and also work with a plain SentenceTransformer, for comparison.
+They report the stock metrics, and give a plain SentenceTransformer the stock figures. A stock
+similarity that is asked for, such as `main_similarity=SimilarityFunction.COSINE`, is computed from
+the encoder's pooled vectors and reported beside our score, which stays the primary metric.
 """
 
 import csv
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+import torch
 from scipy.stats import pearsonr, spearmanr
-from sentence_transformers import SentenceTransformer
-from sentence_transformers.base.evaluation import BaseEvaluator
+from sentence_transformers import SentenceTransformer, SimilarityFunction, util
 from sentence_transformers.sentence_transformer import evaluation as stock
-from sklearn.metrics import average_precision_score, matthews_corrcoef
+from sentence_transformers.sentence_transformer.evaluation import (
+    InformationRetrievalEvaluator,
+    SequentialEvaluator,
+)
+from sklearn.metrics import average_precision_score, matthews_corrcoef, precision_recall_curve
 
+from st_subspace.model.johnson import SCORE_NAME, SubspaceJohnson
 from st_subspace.notices import warn_once
 from st_subspace.texts import as_texts
+from st_subspace.util import paraphrase_mining, semantic_search
 
-__all__ = ["BinaryClassificationEvaluator", "EmbeddingSimilarityEvaluator", "TripletEvaluator"]
+__all__ = [
+    "BinaryClassificationEvaluator",
+    "EmbeddingSimilarityEvaluator",
+    "InformationRetrievalEvaluator",
+    "ParaphraseMiningEvaluator",
+    "RerankingEvaluator",
+    "SequentialEvaluator",
+    "SimilarityFunction",
+    "TranslationEvaluator",
+    "TripletEvaluator",
+]
 
+Metrics = dict[str, float]
 _PAIRS_AT_ONCE = 4096  # bounds the memory that token vectors take
+_DISTANCES = "euclidean", "manhattan"
 
 
-class _Evaluator(BaseEvaluator):
-    _file_name: str
-    _primary: str  # with {} for the similarity's name
+class _OwnScore:
+    """Comes before a stock evaluator, which holds the data and serves other models."""
 
-    def __init__(
-        self, name: str, batch_size: int, show_progress_bar: bool, write_csv: bool, *columns: list
-    ) -> None:
-        super().__init__()
-        lengths = [len(column) for column in columns]
-        if len(set(lengths)) > 1 or not lengths[0]:
-            raise ValueError(f"The lists must have one length, above 0, but have {lengths}.")
-        self.name = name
-        self.batch_size = batch_size
-        self.show_progress_bar = show_progress_bar
-        self.write_csv = write_csv
+    _primary: str
+    name: str
+    csv_file: str
+    write_csv: bool
 
     def __call__(
-        self,
+        self: Any,
         model: SentenceTransformer,
         output_path: str | None = None,
         epoch: int = -1,
         steps: int = -1,
-    ) -> dict[str, float]:
-        """Evaluate the model, and return each metric by its name."""
+    ) -> Metrics:
+        if not isinstance(model, SubspaceJohnson):
+            return super().__call__(model, output_path, epoch, steps)  # type: ignore[misc]
         with warn_once():
-            measured = self._measure(model)
-        metrics = {key.format(model.similarity_fn_name): float(v) for key, v in measured.items()}
+            metrics = {key: float(value) for key, value in self._measure(model).items()}
         if output_path is not None and self.write_csv:
-            self._append_row(Path(output_path), {"epoch": epoch, "steps": steps, **metrics})
-        self.primary_metric = self._primary.format(model.similarity_fn_name)
+            _append_row(
+                Path(output_path, self.csv_file), {"epoch": epoch, "steps": steps, **metrics}
+            )
+        self.primary_metric = self._primary
         metrics = self.prefix_name_to_metrics(metrics, self.name)
         self.store_metrics_in_model_card_data(model, metrics, epoch, steps)
         return metrics
 
-    def _measure(self, model: SentenceTransformer) -> dict[str, float]:
-        raise NotImplementedError
+    def _encoding(self: Any) -> dict[str, Any]:
+        names = "batch_size", "show_progress_bar", "truncate_dim", "precision"
+        return {name: getattr(self, name, None) for name in names}
 
-    def _scores(
-        self, model: SentenceTransformer, first: list[str], *others: list[str], search: bool = False
-    ) -> np.ndarray:
-        """(len(others), n) scores of `first` against each of the other columns."""
-        encode_first = model.encode_query if search else model.encode
-        encode_other = model.encode_document if search else model.encode
-        options = {"batch_size": self.batch_size, "show_progress_bar": self.show_progress_bar}
-        scores = np.empty((len(others), len(first)))
+    def _pair_scores(
+        self: Any,
+        model: SubspaceJohnson,
+        first: list[str],
+        *others: list[str],
+        search: bool = False,
+    ) -> dict[str, np.ndarray]:
+        """For each similarity, (len(others), n) scores of `first` against the other columns."""
+        names = dict.fromkeys([SCORE_NAME, *self.similarity_fn_names])
+        scores = {name: np.empty((len(others), len(first))) for name in names}
+        roles = ("query", "document") if search else ("", "")
         for start in range(0, len(first), _PAIRS_AT_ONCE):
             rows = slice(start, start + _PAIRS_AT_ONCE)
-            left = encode_first(first[rows], convert_to_numpy=False, **options)
+            left = model.encode_tokens(first[rows], roles[0], **self._encoding())  # type: ignore[arg-type]
             for number, texts in enumerate(others):
-                right = encode_other(texts[rows], convert_to_numpy=False, **options)
-                scores[number, rows] = model.similarity_pairwise(left, right).float().cpu().numpy()
+                right = model.encode_tokens(texts[rows], roles[1], **self._encoding())  # type: ignore[arg-type]
+                for name in names:
+                    scores[name][number, rows] = _compared(model, name, left, right).cpu()
         return scores
 
-    def _append_row(self, folder: Path, row: dict[str, float]) -> None:
-        folder.mkdir(parents=True, exist_ok=True)
-        path = folder / "_".join(filter(None, [self._file_name, self.name, "results.csv"]))
-        with path.open("a", newline="", encoding="utf-8") as file:
-            csv.writer(file).writerows([row.values()] if file.tell() else [row, row.values()])
 
-
-class EmbeddingSimilarityEvaluator(_Evaluator):
+class EmbeddingSimilarityEvaluator(_OwnScore, stock.EmbeddingSimilarityEvaluator):
     """Pearson and Spearman correlation between the model's scores and the given ones."""
 
-    _file_name = "similarity_evaluation"
-    _primary = "spearman_{}"
+    _primary = f"spearman_{SCORE_NAME}"
 
     def __init__(
         self,
         sentences1: Iterable[str],
         sentences2: Iterable[str],
         scores: Iterable[float],
-        batch_size: int = 32,
-        *,
-        name: str = "",
-        show_progress_bar: bool = False,
-        write_csv: bool = True,
+        *arguments: Any,
+        **options: Any,
     ) -> None:
-        self.sentences1 = as_texts(sentences1, "sentences1")
-        self.sentences2 = as_texts(sentences2, "sentences2")
-        self.scores = list(scores)
-        columns = self.sentences1, self.sentences2, self.scores
-        super().__init__(name, batch_size, show_progress_bar, write_csv, *columns)
+        texts = as_texts(sentences1, "sentences1"), as_texts(sentences2, "sentences2")
+        super().__init__(*_even(*texts, list(scores)), *arguments, **options)
 
-    def _measure(self, model: SentenceTransformer) -> dict[str, float]:
-        (predicted,) = self._scores(model, self.sentences1, self.sentences2)
-        return {
-            "pearson_{}": pearsonr(self.scores, predicted).statistic,
-            "spearman_{}": spearmanr(self.scores, predicted).statistic,
-        }
+    def _measure(self, model: SubspaceJohnson) -> Metrics:
+        metrics = {}
+        for name, (found,) in self._pair_scores(model, self.sentences1, self.sentences2).items():
+            metrics[f"pearson_{name}"] = pearsonr(self.scores, found).statistic
+            metrics[f"spearman_{name}"] = spearmanr(self.scores, found).statistic
+        return metrics
 
 
-class TripletEvaluator(_Evaluator):
+class TripletEvaluator(_OwnScore, stock.TripletEvaluator):
     """How often an anchor scores more than `margin` higher with its positive than its negative."""
 
-    _file_name = "triplet_evaluation"
-    _primary = "{}_accuracy"
+    _primary = f"{SCORE_NAME}_accuracy"
 
     def __init__(
         self,
         anchors: Iterable[str],
         positives: Iterable[str],
         negatives: Iterable[str],
-        *,
-        margin: float = 0.0,
-        name: str = "",
-        batch_size: int = 32,
-        show_progress_bar: bool = False,
-        write_csv: bool = True,
+        *arguments: Any,
+        **options: Any,
     ) -> None:
-        self.anchors = as_texts(anchors, "anchors")
-        self.positives = as_texts(positives, "positives")
-        self.negatives = as_texts(negatives, "negatives")
-        self.margin = margin
-        columns = self.anchors, self.positives, self.negatives
-        super().__init__(name, batch_size, show_progress_bar, write_csv, *columns)
+        columns = {"anchors": anchors, "positives": positives, "negatives": negatives}
+        texts = (as_texts(column, name) for name, column in columns.items())
+        super().__init__(*_even(*texts), *arguments, **options)
 
-    def _measure(self, model: SentenceTransformer) -> dict[str, float]:
-        near, far = self._scores(model, self.anchors, self.positives, self.negatives, search=True)
-        return {"{}_accuracy": np.mean(near > far + self.margin)}
+    def _measure(self, model: SubspaceJohnson) -> Metrics:
+        scores = self._pair_scores(model, self.anchors, self.positives, self.negatives, search=True)
+        return {
+            f"{name}_accuracy": np.mean(near > far + self.margin.get(name, self.margin["cosine"]))
+            for name, (near, far) in scores.items()
+        }
 
 
-class BinaryClassificationEvaluator(_Evaluator):
+class BinaryClassificationEvaluator(_OwnScore, stock.BinaryClassificationEvaluator):
     """Average precision, and accuracy and F1 at their best thresholds, for labels of 0 and 1."""
 
-    _file_name = "binary_classification_evaluation"
-    _primary = "{}_ap"
+    _primary = f"{SCORE_NAME}_ap"
 
     def __init__(
         self,
         sentences1: Iterable[str],
         sentences2: Iterable[str],
         labels: Iterable[int],
-        name: str = "",
-        batch_size: int = 32,
-        show_progress_bar: bool = False,
-        write_csv: bool = True,
+        *arguments: Any,
+        **options: Any,
     ) -> None:
-        self.sentences1 = as_texts(sentences1, "sentences1")
-        self.sentences2 = as_texts(sentences2, "sentences2")
-        self.labels = list(labels)
-        if others := set(self.labels) - {0, 1}:
+        texts = as_texts(sentences1, "sentences1"), as_texts(sentences2, "sentences2")
+        labels = list(labels)
+        if others := set(labels) - {0, 1}:
             raise ValueError(f"Labels must be 0 or 1, but one is {others.pop()!r}.")
-        columns = self.sentences1, self.sentences2, self.labels
-        super().__init__(name, batch_size, show_progress_bar, write_csv, *columns)
+        super().__init__(*_even(*texts, labels), *arguments, **options)
 
-    def _measure(self, model: SentenceTransformer) -> dict[str, float]:
-        (scores,) = self._scores(model, self.sentences1, self.sentences2)
-        labels, search = np.asarray(self.labels), stock.BinaryClassificationEvaluator
-        accuracy, accuracy_threshold = search.find_best_acc_and_threshold(scores, labels, True)
-        f1, precision, recall, threshold = search.find_best_f1_and_threshold(scores, labels, True)
+    def _measure(self, model: SubspaceJohnson) -> Metrics:
+        labels = np.asarray(self.labels)
+        metrics: Metrics = {}
+        for name, (scores,) in self._pair_scores(model, self.sentences1, self.sentences2).items():
+            accuracy, accuracy_threshold = self.find_best_acc_and_threshold(scores, labels, True)
+            f1, precision, recall, threshold = self.find_best_f1_and_threshold(scores, labels, True)
+            sign = -1 if name in _DISTANCES else 1
+            metrics |= {
+                f"{name}_accuracy": accuracy,
+                f"{name}_accuracy_threshold": sign * accuracy_threshold,
+                f"{name}_f1": f1,
+                f"{name}_f1_threshold": sign * threshold,
+                f"{name}_precision": precision,
+                f"{name}_recall": recall,
+                f"{name}_ap": average_precision_score(labels, scores),
+                f"{name}_mcc": matthews_corrcoef(labels, scores >= threshold),
+            }
+        return metrics
+
+
+class RerankingEvaluator(stock.RerankingEvaluator):
+    """MAP, MRR and nDCG of each query's candidates, ordered by the model's similarity."""
+
+    similarity_fct: Any
+
+    def compute_metrics(self, model: SentenceTransformer) -> Metrics:
+        given = self.similarity_fct
+        if isinstance(model, SubspaceJohnson) and given in (util.cos_sim, util.dot_score):
+            self.similarity_fct = None
+        try:
+            with warn_once():
+                return super().compute_metrics(model)
+        finally:
+            self.similarity_fct = given
+
+    def embed_inputs(
+        self,
+        model: SentenceTransformer,
+        sentences: list[str],
+        encode_fn_name: str | None = None,
+        show_progress_bar: bool | None = None,
+    ) -> Any:
+        if not isinstance(model, SubspaceJohnson):
+            return super().embed_inputs(model, sentences, encode_fn_name, show_progress_bar)
+        encode = getattr(model, f"encode_{encode_fn_name}", model.encode)
+        # Without padding, since one long candidate would widen all the others.
+        return encode(
+            sentences,
+            batch_size=self.batch_size,
+            show_progress_bar=show_progress_bar,
+            truncate_dim=self.truncate_dim,
+            convert_to_numpy=False,
+        )
+
+
+class TranslationEvaluator(_OwnScore, stock.TranslationEvaluator):
+    """How often a sentence scores highest with its own translation, in each direction."""
+
+    _primary = "mean_accuracy"
+
+    def __init__(
+        self,
+        source_sentences: Iterable[str],
+        target_sentences: Iterable[str],
+        *arguments: Any,
+        **options: Any,
+    ) -> None:
+        sources = as_texts(source_sentences, "source_sentences")
+        targets = as_texts(target_sentences, "target_sentences")
+        super().__init__(*_even(sources, targets), *arguments, **options)
+
+    def _measure(self, model: SubspaceJohnson) -> Metrics:
+        sources = self.embed_inputs(model, self.source_sentences)
+        targets = self.embed_inputs(model, self.target_sentences)
+        forward = self._accuracy(sources, targets, self.target_sentences)
+        backward = self._accuracy(targets, sources, self.source_sentences)
+        metrics = {"src2trg_accuracy": forward, "trg2src_accuracy": backward}
+        return metrics | {"mean_accuracy": (forward + backward) / 2}
+
+    def _accuracy(self, queries: Any, corpus: Any, texts: list[str]) -> float:
+        hits = semantic_search(queries, corpus, query_chunk_size=1000, top_k=1)
+        found = [texts[int(hit["corpus_id"])] for (hit,) in hits]
+        wrong = [row for row, text in enumerate(texts) if found[row] != text]
+        for row in wrong if self.print_wrong_matches else ():
+            print(f"Row {row}: found {found[row]!r} in place of {texts[row]!r}")
+        return 1 - len(wrong) / len(texts)
+
+
+class ParaphraseMiningEvaluator(_OwnScore, stock.ParaphraseMiningEvaluator):
+    """How well `paraphrase_mining` finds the given duplicates."""
+
+    _primary = "average_precision"
+
+    def _measure(self, model: SubspaceJohnson) -> Metrics:
+        options = {"max_pairs": self.max_pairs, "top_k": self.top_k} | self._encoding()
+        del options["precision"]
+        pairs = paraphrase_mining(model, self.sentences, **options)
+        scores = np.array([score for score, _, _ in pairs])
+        labels = [self._are_duplicates(self.ids[i], self.ids[j]) for _, i, j in pairs]
+        if not any(labels):
+            return dict.fromkeys(("average_precision", "f1", "precision", "recall", "threshold"), 0)
+        found = sum(labels) / self.total_num_duplicates  # the others were in no text's top_k
+        precision, recall, cuts = precision_recall_curve(labels, scores)
+        precision, recall = precision[-2::-1], found * recall[-2::-1]
+        f1 = 2 * precision * recall / (precision + recall).clip(1e-12)
+        best = int(f1.argmax())
         return {
-            "{}_accuracy": accuracy,
-            "{}_accuracy_threshold": accuracy_threshold,
-            "{}_f1": f1,
-            "{}_f1_threshold": threshold,
-            "{}_precision": precision,
-            "{}_recall": recall,
-            "{}_ap": average_precision_score(labels, scores),
-            "{}_mcc": matthews_corrcoef(labels, scores >= threshold),
+            "average_precision": found * average_precision_score(labels, scores),
+            "f1": f1[best],
+            "precision": precision[best],
+            "recall": recall[best],
+            "threshold": cuts[::-1][best : best + 2].mean(),
         }
+
+    def _are_duplicates(self, one: str, other: str) -> bool:
+        known = self.duplicates
+        return bool(known.get(one, {}).get(other) or known.get(other, {}).get(one))
+
+
+def _even(*columns: list[Any]) -> Sequence[list[Any]]:
+    lengths = [len(column) for column in columns]
+    if len(set(lengths)) > 1 or not lengths[0]:
+        raise ValueError(f"The lists must have one length, above 0, but have {lengths}.")
+    return columns
+
+
+def _compared(model: SubspaceJohnson, name: str, *sides: list[Any]) -> torch.Tensor:
+    if name == SCORE_NAME:
+        return model.similarity_pairwise(*([text.tokens for text in side] for side in sides))
+    pooled = (torch.stack([text.pooled[: model.pooled_dim] for text in side]) for side in sides)
+    return SimilarityFunction.to_similarity_pairwise_fn(name)(*pooled)
+
+
+def _append_row(path: Path, row: Metrics) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("a", newline="", encoding="utf-8") as file:
+        csv.writer(file).writerows([row.values()] if file.tell() else [row, row.values()])

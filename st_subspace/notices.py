@@ -23,21 +23,6 @@ class CutTextWarning(CountedWarning):
         )
 
 
-class SaturationWarning(CountedWarning):
-    def __str__(self) -> str:
-        return (
-            f"A text of over {self.args[1] // 2} tokens spans most of the {self.args[1]} "
-            "dimensions, so the score saturates: unrelated texts score high. Use rank or select "
-            "for passages, or set `softness=0.003`."
-        )
-
-
-class CutAndSaturatedWarning(CutTextWarning, SaturationWarning):
-    def __str__(self) -> str:
-        count, limit, dim = self.args
-        return f"{CutTextWarning(count, limit)} {SaturationWarning(count, dim)}"
-
-
 class OtherLanguageWarning(CountedWarning):
     def __str__(self) -> str:
         rows = "1 row is" if self.args[0] == 1 else f"{self.args[0]:,} rows are"
@@ -67,9 +52,6 @@ def warn_once(*, silent: bool = False) -> Iterator[None]:
         yield
     finally:
         _TOTALS.reset(token)
-    if CutTextWarning in totals and SaturationWarning in totals and _TOTALS.get(None) is None:
-        cut, dim = totals.pop(CutTextWarning), totals.pop(SaturationWarning)[1]
-        totals[CutAndSaturatedWarning] = (*cut, dim)  # the same long texts cause both
     for kind, args in () if silent else totals.items():
         notify(kind(*args))
 

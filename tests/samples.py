@@ -1,5 +1,7 @@
 """Names and sentences that several test files use."""
 
+from st_subspace.encoding.unrelated import UNRELATED
+
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 LEFT = [
     "A man plays guitar.",
@@ -26,3 +28,10 @@ _PAIRS = """
     himself/herself
 """
 GENDER = [tuple(pair.split("/")) for pair in _PAIRS.split()]
+_STARTS = "How do I", "How can I", "How should I", "How could I"
+# Two groups of near duplicates, with unrelated sentences between them.
+QUESTIONS = [
+    *(f"{start} learn to play the piano?" for start in _STARTS),
+    *UNRELATED,
+    *(f"{start} learn Spanish quickly?" for start in _STARTS[:3]),
+]

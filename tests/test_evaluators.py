@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from scipy.stats import spearmanr
+from sentence_transformers import util
 from sentence_transformers.sentence_transformer import evaluation as stock
 from sklearn.metrics import average_precision_score
 
@@ -35,6 +36,42 @@ def test_metrics_come_from_the_subspace_score(model, tmp_path):
 def test_a_plain_model_gets_the_stock_figures(plain, name):
     ours, theirs = (getattr(module, name)(*DATA[name])(plain) for module in (evaluators, stock))
     assert ours == pytest.approx(theirs, abs=1e-5)
+
+
+@pytest.mark.parametrize("name", DATA)
+def test_stock_similarities_are_those_of_the_pooled_vectors(model, plain, name):
+    options = {"similarity_fn_names": ["cosine", "euclidean"]}
+    ours = getattr(evaluators, name)(*DATA[name], **options)(model)
+    theirs = getattr(stock, name)(*DATA[name], **options)(plain)
+    theirs = {key: value for key, value in theirs.items() if "max" not in key}
+    assert {key: ours[key] for key in theirs} == pytest.approx(theirs, abs=1e-4)
+
+
+def test_translation(model):
+    scores = definition.matrix(model.encode(LEFT), model.encode(RIGHT[1::-1] + RIGHT[2:]))
+    forward, backward = (np.mean(scores.argmax(axis) == range(6)) for axis in (1, 0))
+    assert evaluators.TranslationEvaluator(LEFT, RIGHT[1::-1] + RIGHT[2:])(model) == pytest.approx(
+        {
+            "src2trg_accuracy": forward,
+            "trg2src_accuracy": backward,
+            "mean_accuracy": (forward + backward) / 2,
+        }
+    )
+
+
+@pytest.mark.parametrize("top_k", [1, 100])
+def test_mining_has_the_figures_of_the_exhaustive_stock_evaluator(model, top_k):
+    texts = {str(n): text for n, text in enumerate(LEFT + RIGHT)}
+    data = texts, [(str(n), str(n + 6)) for n in range(6)]
+    ours, theirs = (m.ParaphraseMiningEvaluator(*data, top_k=top_k) for m in (evaluators, stock))
+    assert ours(model) == pytest.approx(theirs(model), abs=1e-4)
+
+
+def test_reranking_takes_cosine_for_the_models_score(model):
+    samples = [{"query": query, "positive": RIGHT[:1], "negative": RIGHT[1:]} for query in LEFT]
+    scores = definition.matrix(model.encode(LEFT), model.encode(RIGHT))
+    found = evaluators.RerankingEvaluator(samples, similarity_fct=util.cos_sim)(model)
+    assert found["mrr@10"] == pytest.approx(np.mean(1 / (scores >= scores[:, :1]).sum(1)))
 
 
 def test_the_published_figure_on_stsbenchmark(model, shared_rows):

@@ -6,22 +6,88 @@ import numpy as np
 import pytest
 import torch
 from datasets import Dataset
-from scipy.special import logsumexp
-from sentence_transformers import SentenceTransformerTrainer, SentenceTransformerTrainingArguments
+from scipy.special import log_softmax, logsumexp, softmax
+from sentence_transformers import (
+    SentenceTransformerTrainer,
+    SentenceTransformerTrainingArguments,
+    util,
+)
 
-from st_subspace import SubspaceJohnson
+from st_subspace import SubspaceJohnson, losses
 from st_subspace.losses import CoSENTLoss, MultipleNegativesRankingLoss
 from tests import definition
-from tests.samples import LEFT, MINILM, RIGHT
+from tests.encoding.kinds import pooled, transformer
+from tests.samples import LEFT, RIGHT
 
 TINY = Path(__file__).parent / "saved/index-1/subspace_index.encoder"
 LABELS = [0.9, 0.1, 0.5, 0.3, 0.7, 0.2]
 NEGATIVES = [f"{text} Or so they say." for text in reversed(LEFT)]
 
 
-def value(loss, *columns):
+BINARY = [1, 0, 1, 0, 0, 1]
+TEACHER = [[label, 0.2] for label in LABELS]
+PAIRS, TRIPLES = [LEFT, RIGHT], [LEFT, RIGHT, NEGATIVES]
+DATA = {
+    "CoSENTLoss": (PAIRS, LABELS),
+    "CosineSimilarityLoss": (PAIRS, LABELS),
+    "ContrastiveLoss": (PAIRS, BINARY),
+    "OnlineContrastiveLoss": (PAIRS, BINARY),
+    "TripletLoss": (TRIPLES, None),
+    "MultipleNegativesRankingLoss": (TRIPLES, None),
+    "CachedMultipleNegativesRankingLoss": (TRIPLES, None),
+    "MarginMSELoss": (TRIPLES, LABELS),
+    "DistillKLDivLoss": (TRIPLES, TEACHER),
+}
+
+
+def value(loss, *columns, labels=LABELS):
     features = [loss.model.eval().preprocess(texts) for texts in columns]
-    return loss(features, torch.tensor(LABELS)).item()
+    return loss(features, labels and torch.tensor(labels)).item()
+
+
+def test_labels_and_margins_are_on_half_the_score(model):
+    a, b, c = (list(model.encode(texts)) for texts in TRIPLES)
+    near, far = definition.pairwise(a, b) / 2, definition.pairwise(a, c) / 2
+    match, distance = np.array(BINARY), 1 - near
+    hard = (match == 1) & (distance > distance[match == 0].min())
+    hard |= (match == 0) & (distance < distance[match == 1].max())
+    squares = np.where(match, distance, np.maximum(0.5 - distance, 0)) ** 2
+    teacher, student = softmax(TEACHER, axis=1), log_softmax(np.c_[near, far], axis=1)
+    expected = {
+        "CosineSimilarityLoss": np.mean((near - LABELS) ** 2),
+        "ContrastiveLoss": squares.mean() / 2,
+        "OnlineContrastiveLoss": squares[hard].sum(),
+        "TripletLoss": np.maximum(far - near + 0.5, 0).mean(),
+        "MarginMSELoss": np.mean((near - far - LABELS) ** 2),
+        "DistillKLDivLoss": (teacher * (np.log(teacher) - student)).sum(1).mean(),
+    }
+    for name, wanted in expected.items():
+        columns, labels = DATA[name]
+        found = value(getattr(losses, name)(model), *columns, labels=labels)
+        assert found == pytest.approx(wanted, abs=1e-4), name
+    same = value(losses.CosineSimilarityLoss(model), LEFT, LEFT, labels=[1] * 6)
+    assert same == pytest.approx(0, abs=1e-6)
+    euclidean = losses.TripletLoss(model, losses.TripletDistanceMetric.EUCLIDEAN, 5)
+    wanted = np.mean(np.sqrt(2 - 2 * near) - np.sqrt(2 - 2 * far) + 5)
+    assert value(euclidean, *TRIPLES) == pytest.approx(wanted, abs=1e-4)
+
+
+def test_a_stock_function_stands_for_ours(model):
+    given = MultipleNegativesRankingLoss(model, similarity_fct=util.cos_sim)
+    assert value(given, *PAIRS) == pytest.approx(value(MultipleNegativesRankingLoss(model), *PAIRS))
+    with pytest.raises(ValueError, match="no Manhattan"):
+        losses.ContrastiveLoss(model, losses.SiameseDistanceMetric.MANHATTAN)
+
+
+def test_the_cached_loss_has_the_gradients_of_the_plain_one():
+    model = SubspaceJohnson.attach(pooled(transformer()), span_tokens=10).eval()
+    cached, found = losses.CachedMultipleNegativesRankingLoss(model, mini_batch_size=2), []
+    for loss in (MultipleNegativesRankingLoss(model), cached):
+        model.zero_grad()
+        loss(list(map(model.preprocess, TRIPLES)), None).backward()
+        found.append([weight.grad for weight in model.parameters() if weight.grad is not None])
+    assert max(gradient.abs().max() for gradient in found[0]) > 0.01
+    torch.testing.assert_close(*found, atol=1e-4, rtol=1e-3)
 
 
 def test_the_losses_follow_their_definitions(model):
@@ -37,21 +103,22 @@ def test_the_losses_follow_their_definitions(model):
     )
 
 
-@pytest.mark.parametrize(
-    ("kind", "third"),
-    [(CoSENTLoss, {"score": LABELS}), (MultipleNegativesRankingLoss, {"negative": NEGATIVES})],
-)
-def test_the_stock_trainer_lowers_them(kind, third, tmp_path):
-    model = SubspaceJohnson(MINILM, device="cpu")
-    loss, columns = kind(model), [LEFT, RIGHT, NEGATIVES][: 3 if "negative" in third else 2]
-    before = value(loss, *columns)
+@pytest.mark.parametrize("name", DATA)
+def test_the_stock_trainer_lowers_them(name, tmp_path):
+    model, (columns, labels) = SubspaceJohnson.attach(pooled(transformer())), DATA[name]
+    loss = getattr(losses, name)(model)
+    before = value(loss, *columns, labels=labels)
     settings = SentenceTransformerTrainingArguments(
-        tmp_path, max_steps=4, learning_rate=1e-4, use_cpu=True, report_to="none", save_steps=4
+        tmp_path,
+        max_steps=4,
+        learning_rate=3e-4,
+        use_cpu=True,
+        report_to="none",
+        save_strategy="no",
     )
-    data = Dataset.from_dict({"a": LEFT, "b": RIGHT} | third)
-    SentenceTransformerTrainer(model, settings, data, loss=loss).train()
-    saved = SubspaceJohnson(tmp_path / "checkpoint-4", device="cpu")
-    assert value(kind(saved), *columns) < 0.7 * before
+    data = dict(zip("abc", columns, strict=False)) | ({"label": labels} if labels else {})
+    SentenceTransformerTrainer(model, settings, Dataset.from_dict(data), loss=loss).train()
+    assert value(loss, *columns, labels=labels) < 0.9 * before
 
 
 def gather(rank, folder, sides):

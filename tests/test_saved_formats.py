@@ -28,7 +28,14 @@ def test_model_1_gets_todays_ranking():
 
 
 def test_model_2():
-    assert SubspaceJohnson(SAVED / "model-2").directions == 4
+    model = SubspaceJohnson(SAVED / "model-2")
+    assert (model.directions, model.span_tokens) == (4, 48)
+
+
+def test_model_3():
+    model = SubspaceJohnson(SAVED / "model-3")
+    score = model.score("a red cat runs", "a blue dog runs").similarity.item()
+    assert (model.span_tokens, score) == (3, pytest.approx(1.71922, abs=1e-4))
 
 
 def test_spans_1():

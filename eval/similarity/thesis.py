@@ -23,6 +23,8 @@ from st_subspace.encoding.encoded import Encoded
 
 def spearmans(model, data, tasks, methods, split="test"):
     """By method, for each task."""
+    if isinstance(model, SubspaceJohnson):  # the thesis has no windows
+        model = SubspaceJohnson.attach(model, span_tokens=None)
     runner, found = Runner(TokenStore(model, 64)), {method: [] for method in methods}
     for task in tasks:
         pairs = read_pairs(data / "sts" / task / f"{split}.jsonl")

@@ -160,7 +160,9 @@ def load_model(options: Namespace) -> "SubspaceJohnson":
     try:
         model = SubspaceJohnson(
             options.model,
-            **{name: getattr(options, name, None) for name in FLAGS},
+            **{
+                name: value for name in FLAGS if (value := getattr(options, name, None)) is not None
+            },
             device=usable_device(options),
             model_kwargs={"dtype": options.dtype} if options.dtype else None,
         )

@@ -10,6 +10,7 @@ from torch.nn.functional import normalize
 from torch.nn.utils.rnn import pad_sequence
 
 from st_subspace.encoding.batching import encode_in_batches
+from st_subspace.encoding.embeddings import Origin, marked
 from st_subspace.encoding.encoded import Encoded
 from st_subspace.encoding.kinds import WITH_OFFSETS, Features, input_modules, kind_of, merged
 from st_subspace.encoding.modules import prepare_for_tokens
@@ -141,14 +142,16 @@ class TokenTransformer(SentenceTransformer):
         )
         rows = [_output(text, output_value, pooled_dim, normalize_embeddings) for text in texts]
         is_stacked = convert_to_numpy or convert_to_tensor
+        origin = Origin(self.settings, self) if output_value in _OUTPUTS[:2] else None
         if is_stacked and output_value == "sentence_embedding":
             stacked = pad_sequence(rows, batch_first=True) if rows else torch.zeros(0, 0, 0)
         elif is_stacked and output_value == "pooled_embedding":
             stacked = torch.stack(rows) if rows else torch.zeros(0, 0)
             stacked = stacked[0] if isinstance(inputs, str) else stacked
         else:
+            rows = [marked(row, origin) for row in rows]
             return rows[0] if isinstance(inputs, str) else rows
-        return stacked if convert_to_tensor else stacked.cpu().numpy()
+        return marked(stacked if convert_to_tensor else stacked.cpu().numpy(), origin)
 
     def encode_document(
         self,
@@ -173,7 +176,11 @@ class TokenTransformer(SentenceTransformer):
     def forward(
         self, input: Features, extraction: Options | None = None, **kwargs: Any
     ) -> Features:
-        return token_vectors(self, input, extraction or self.settings, **kwargs)
+        output = token_vectors(self, input, extraction or self.settings, **kwargs)
+        if extraction is None:  # a loss is calling, which may be one for cosine
+            origin = Origin(self.settings, self)
+            output["sentence_embedding"] = marked(output["sentence_embedding"], origin)
+        return output
 
     def get_model_kwargs(self) -> list[str]:
         return [*super().get_model_kwargs(), "extraction"]

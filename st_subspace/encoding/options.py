@@ -40,7 +40,7 @@ def whole_numbers(text: str) -> list[int]:
 
 @dataclass(frozen=True)
 class Options:
-    """The defaults give the published score."""
+    """The defaults give the published score, for texts of up to `span_tokens`."""
 
     layers: tuple[int, ...] = _option(
         (-1,),
@@ -51,6 +51,12 @@ class Options:
     weights: Literal["norm", "uniform"] = _option("norm", "of tokens: norm or uniform (norm)", str)
     softness: float = _option(0.0, "of the spans, such as 0.003 (0)", float, ranks=False)
     blend: float = _option(0.0, "the share of cosine in the score (0)", float, ranks=False)
+    span_tokens: int | None = _option(
+        48,
+        "the most tokens in one span; 0 gives the published score at any length (48)",
+        int,
+        ranks=False,
+    )
     windows: bool = _option(
         False, "read a text past the model's limit whole, in parts", compares=False
     )
@@ -77,6 +83,11 @@ class Options:
                 raise ValueError(
                     f"{name} must be a whole number from {least} to 65535, not {value!r}."
                 )
+        if not isinstance(self.span_tokens, int | None) or (self.span_tokens or 0) < 0:
+            raise ValueError(
+                f"span_tokens must be a whole number or None, not {self.span_tokens!r}."
+            )
+        object.__setattr__(self, "span_tokens", self.span_tokens or None)
         if not 0 <= self.blend <= 1:
             raise ValueError(f"blend must be from 0 to 1, not {self.blend!r}.")
 

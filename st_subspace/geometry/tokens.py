@@ -1,5 +1,6 @@
 """Token vectors as a kernel reads them: in blocks, whether they arrive padded or ragged."""
 
+import copy
 import math
 import warnings
 from abc import ABC, abstractmethod
@@ -104,6 +105,12 @@ class TokenSets(ABC):
 
     def __len__(self) -> int:
         return len(self.lengths)
+
+    def without(self, rows: Iterable[int]) -> "TokenSets":
+        """The same texts, of which these count as empty."""
+        rest, left_out = copy.copy(self), set(rows)
+        rest.lengths = [0 if row in left_out else n for row, n in enumerate(self.lengths)]
+        return rest
 
     def read(self, block: Block, scratch: Scratch, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
         """Tokens (batch, tokens, dim), padded with arbitrary vectors, and their mask."""
@@ -224,6 +231,24 @@ def token_sets(
     return _Padded(name, padded if padded.is_floating_point() else padded.float(), mask, weights)
 
 
+def as_texts_tokens(tokens: ArrayLike) -> list[Tensor]:
+    """Each text's (tokens, dim), without padding. Where that lies at the end, it is a view."""
+    if not len(tokens):
+        return []
+    if isinstance(tokens, list | tuple) and not _is_one_text(tokens):
+        texts = _conform(list(map(as_tensor, tokens)), "embeddings", device_of(tokens))
+    else:
+        padded = token_sets(tokens, name="embeddings", device=device_of(tokens))
+        texts = list(as_tensor(tokens).reshape(len(padded), -1, padded.dim))
+    return list(map(_unpadded, texts))
+
+
+def _unpadded(text: Tensor) -> Tensor:
+    real = text.any(1)
+    count = int(real.sum())
+    return text[:count] if real[:count].all() else text[real]
+
+
 def device_of(*inputs: ArrayLike) -> torch.device:
     """The first accelerator that holds one of the inputs, else the CPU."""
     for values in inputs:
@@ -245,7 +270,7 @@ def _is_one_text(tokens: Sequence[Any]) -> bool:
 def _conform(texts: list[Tensor], name: str, device: torch.device) -> list[Tensor]:
     """Give all texts one width, type and device."""
     layouts = {(text.ndim and text.shape[-1], text.ndim, text.dtype, text.device) for text in texts}
-    first = next(text for text in texts if text.numel())
+    first = next((text for text in texts if text.numel()), texts[0])
     dim = first.shape[-1] if first.ndim else 0
     if layouts == {(dim, 2, first.dtype, device)} and first.is_floating_point():
         return texts

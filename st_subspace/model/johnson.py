@@ -4,13 +4,16 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import fields
 from functools import partial
 from pathlib import Path
+from types import EllipsisType
 from typing import Any, Generic, Literal, Self, TypeVar, cast, overload
 
 import torch
-from sentence_transformers import SentenceTransformer
+from sentence_transformers import SentenceTransformer, SentenceTransformerModelCardData
+from sentence_transformers.sentence_transformer import evaluation
 from torch import Tensor
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
+from st_subspace.encoding.embeddings import Origin
 from st_subspace.encoding.encoded import Calibration
 from st_subspace.encoding.encoder import TokenTransformer
 from st_subspace.encoding.modules import (
@@ -42,6 +45,11 @@ from st_subspace.similarity.score import BoundSimilarity
 from st_subspace.texts import as_texts
 
 SCORE_NAME = "subspace_johnson"
+_BY_NAMED_SIMILARITIES = (
+    evaluation.BinaryClassificationEvaluator,
+    evaluation.EmbeddingSimilarityEvaluator,
+    evaluation.TripletEvaluator,
+)
 
 
 Value = TypeVar("Value")
@@ -60,6 +68,21 @@ class _Option(Generic[Value]):
         model.configure(**{self._name: value})
 
 
+class _WatchfulCardData(SentenceTransformerModelCardData):
+    """Every evaluator reports here, so this is where one that cannot use our score shows."""
+
+    def set_evaluation_metrics(
+        self, evaluator: Any, metrics: dict[str, Any], *arguments: Any, **options: Any
+    ) -> None:
+        for kind in _BY_NAMED_SIMILARITIES:
+            if isinstance(evaluator, kind) and not any(SCORE_NAME in key for key in metrics):
+                raise TypeError(
+                    f"The stock {kind.__name__} needs one vector for each text. For a "
+                    f"SubspaceJohnson, use: from st_subspace.evaluators import {kind.__name__}"
+                )
+        super().set_evaluation_metrics(evaluator, metrics, *arguments, **options)
+
+
 class SubspaceJohnson(TokenTransformer):
     """Compare texts by the spans of their token vectors, from 0 to 2.
 
@@ -72,6 +95,8 @@ class SubspaceJohnson(TokenTransformer):
         weights: Weigh a token by its "norm", or "uniform"ly ("norm").
         softness: How much a span's weak directions fade, such as 0.003 (0).
         blend: The share of the score that is twice the cosine of the mean tokens (0).
+        span_tokens: The most tokens in one span. A longer text covers another by its best window
+            of up to this many. None gives the published score at any length (48).
         windows: Encode a text past the model's limit whole, in parts (False).
         directions: How many a passage's stored span keeps (32).
         passage_tokens: The most tokens in a passage of a document (256).
@@ -82,6 +107,7 @@ class SubspaceJohnson(TokenTransformer):
     weights = _Option[Literal["norm", "uniform"]]()
     softness = _Option[float]()
     blend = _Option[float]()
+    span_tokens = _Option[int | None]()
     windows = _Option[bool]()
     directions = _Option[int]()
     passage_tokens = _Option[int]()
@@ -96,6 +122,7 @@ class SubspaceJohnson(TokenTransformer):
         weights: Literal["norm", "uniform"] | None = None,
         softness: float | None = None,
         blend: float | None = None,
+        span_tokens: int | EllipsisType | None = ...,
         windows: bool | None = None,
         directions: int | None = None,
         passage_tokens: int | None = None,
@@ -112,6 +139,7 @@ class SubspaceJohnson(TokenTransformer):
             "weights": weights,
             "softness": softness,
             "blend": blend,
+            "span_tokens": None if span_tokens is ... else span_tokens or 0,
             "windows": windows,
             "directions": directions,
             "passage_tokens": passage_tokens,
@@ -124,6 +152,8 @@ class SubspaceJohnson(TokenTransformer):
         super().__init__(name, device=device, prompts=prompts, **kwargs)
         self.settings = storage.read_options(name, kwargs) if name else Options()
         self.configure(**given)
+        if type(self.model_card_data) is SentenceTransformerModelCardData:
+            self.model_card_data.__class__ = _WatchfulCardData
 
     @classmethod
     def attach(
@@ -182,12 +212,12 @@ class SubspaceJohnson(TokenTransformer):
     @property
     def similarity(self) -> BoundSimilarity:
         """A function of two encodings that gives (n, m) scores."""
-        return BoundSimilarity(self.settings, pairwise=False)
+        return BoundSimilarity(Origin(self.settings, self), pairwise=False)
 
     @property
     def similarity_pairwise(self) -> BoundSimilarity:
         """A function of two encodings that gives (n,) scores."""
-        return BoundSimilarity(self.settings, pairwise=True)
+        return BoundSimilarity(Origin(self.settings, self), pairwise=True)
 
     @property
     def similarity_fn_name(self) -> str:
@@ -385,3 +415,9 @@ class SubspaceJohnson(TokenTransformer):
                 self.model_card_data.save_dir = str(folder)
                 card = model_card(self, model_name or str(path))
                 (folder / "README.md").write_text(card, "utf-8")
+
+
+def require_johnson(model: object) -> SubspaceJohnson:
+    if not isinstance(model, SubspaceJohnson):
+        raise TypeError("This needs a SubspaceJohnson. Use SubspaceJohnson.attach(model).")
+    return model

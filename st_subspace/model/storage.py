@@ -21,7 +21,7 @@ from st_subspace.files.folders import FolderFormat, check_file, read_tensors
 from st_subspace.files.staging import PathLike, finish_staging
 from st_subspace.notices import warn_once
 
-_FORMAT = FolderFormat("subspace_johnson.json", version=2)
+_FORMAT = FolderFormat("subspace_johnson.json", version=3)
 _TENSORS = "subspace_johnson.safetensors"
 _STOCK_CONFIG = "config_sentence_transformers.json"
 _HUB_OPTIONS = ("token", "cache_folder", "revision", "local_files_only")

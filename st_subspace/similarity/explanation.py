@@ -10,9 +10,9 @@ import torch
 from st_subspace.display import explanation_page
 from st_subspace.encoding.encoded import Encoded, words_of
 from st_subspace.encoding.options import Options
-from st_subspace.geometry.bases import decompose
 from st_subspace.geometry.tokens import Side
-from st_subspace.similarity.score import similarity, warn_if_saturated
+from st_subspace.geometry.windows import window_bases
+from st_subspace.similarity.score import similarity
 
 
 class Word(NamedTuple):
@@ -80,7 +80,6 @@ def colour(coverage: float) -> tuple[int, ...]:
 
 def explain(a: Encoded, b: Encoded, options: Options) -> Explanation:
     """Both texts must have their offsets."""
-    warn_if_saturated([len(a.tokens), len(b.tokens)], a.tokens.shape[1], options)
     score = similarity(Side([a.tokens]), Side([b.tokens]), options, pairwise=True)
     return Explanation(a.text, b.text, _words(a, b, options), _words(b, a, options), float(score))
 
@@ -90,8 +89,11 @@ def _words(own: Encoded, other: Encoded, options: Options) -> list[Word]:
     norms = tokens.norm(dim=1)
     covered = torch.zeros_like(norms)
     if len(other.tokens):
-        _, basis, kept = decompose(other.tokens.cpu().double()[None], options.softness)
-        covered = ((tokens @ basis[kept].T).norm(dim=1) / norms).nan_to_num().clamp(max=1)
+        count = len(other.tokens)
+        covering, size = other.tokens.cpu().double()[None], options.span_tokens or count
+        (bases,) = window_bases(covering, torch.tensor([count]), size, options.softness)
+        lengths = torch.stack([(tokens @ basis.T).norm(dim=1) for basis in bases]).amax(0)
+        covered = (lengths / norms).nan_to_num().clamp(max=1)
     weights = norms if options.weights == "norm" else norms.sign()
     weights = weights / weights.sum()
     words = []

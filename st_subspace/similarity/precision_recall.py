@@ -10,10 +10,11 @@ from torch import Tensor
 from st_subspace.encoding.encoded import Encoded, look_up
 from st_subspace.encoding.options import Options
 from st_subspace.encoding.unrelated import UNRELATED
-from st_subspace.geometry.coverage import Measure, pair_coverages
+from st_subspace.geometry.coverage import Measure
 from st_subspace.geometry.tokens import Side, TokenSets, on_sides
+from st_subspace.geometry.windows import windowed_pairs
 from st_subspace.notices import warn_once
-from st_subspace.similarity.score import from_coverages, warn_if_saturated
+from st_subspace.similarity.score import from_coverages
 from st_subspace.texts import as_texts
 
 _IDF_FLOOR = 0.05  # a token that every text has still counts a little
@@ -40,8 +41,8 @@ def pair_scores(
     """On the CPU. `idf` weighs tokens by their ids."""
 
     def kernel(a: TokenSets, b: TokenSets) -> Tensor:
-        warn_if_saturated([*a.lengths, *b.lengths], max(a.dim, b.dim), options)
-        precision, recall = pair_coverages(a, b, Measure(options.weights, options.softness)).T
+        measure = Measure(options.weights, options.softness)
+        precision, recall = windowed_pairs(a, b, measure, options.span_tokens).T
         similarity = from_coverages(precision + recall, a, b, options)
         return torch.stack([similarity, precision, recall, f1(precision, recall)])
 

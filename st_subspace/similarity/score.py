@@ -2,17 +2,30 @@
 
     SubspaceJohnson(A, B) = coverage(A | B) + coverage(B | A)
 
-`geometry/coverage.py` computes the coverages.
+`geometry/coverage.py` computes the coverages. The two public functions are that definition at any
+length. A model splits a long text into windows, as in `geometry/windows.py`.
 """
 
 from typing import Any
 
+import numpy as np
+import torch
 from torch import Tensor
 
+from st_subspace.encoding.embeddings import Origin, origin_of, unmarked
 from st_subspace.encoding.options import FLAGS, Options
-from st_subspace.geometry.coverage import Measure, Weighting, coverage_matrix, pair_coverages
-from st_subspace.geometry.tokens import ArrayLike, Side, TokenSets, mean_cosines, on_sides
-from st_subspace.notices import SaturationWarning, notify
+from st_subspace.geometry.coverage import Measure, Weighting
+from st_subspace.geometry.tokens import (
+    ArrayLike,
+    Side,
+    TokenSets,
+    as_tensor,
+    mean_cosines,
+    on_sides,
+)
+from st_subspace.geometry.windows import windowed_matrix, windowed_pairs
+
+_UNIT_ROUNDING = 0.01  # of a length in half precision
 
 
 def subspace_johnson(
@@ -44,7 +57,7 @@ def subspace_johnson(
     The result is on the inputs' device, in float32 unless an input is float64, and is
     differentiable. A text with no tokens scores 0.
     """
-    options = Options(weights=weights, softness=softness, blend=blend)
+    options = Options(weights=weights, softness=softness, blend=blend, span_tokens=None)
     return similarity(Side(a, a_mask, a_weights), Side(b, b_mask, b_weights), options, False)
 
 
@@ -61,42 +74,50 @@ def subspace_johnson_pairwise(
     blend: float = 0.0,
 ) -> Tensor:
     """Score `a[i]` against `b[i]`: an (n,) tensor. The arguments are `subspace_johnson`'s."""
-    options = Options(weights=weights, softness=softness, blend=blend)
+    options = Options(weights=weights, softness=softness, blend=blend, span_tokens=None)
     return similarity(Side(a, a_mask, a_weights), Side(b, b_mask, b_weights), options, True)
 
 
-def similarity(
-    a: Side, b: Side, options: Options, pairwise: bool, *, warns: bool = False
-) -> Tensor:
-    """(n,) for pairs, or else (n, m). It `warns` of texts that are too long for it."""
+def similarity(a: Side, b: Side, options: Options, pairwise: bool) -> Tensor:
+    """(n,) for pairs, or else (n, m)."""
     measure = Measure(options.weights, options.softness)
 
     def kernel(first: TokenSets, second: TokenSets) -> Tensor:
-        if warns:
-            warn_if_saturated(
-                [*first.lengths, *second.lengths], max(first.dim, second.dim), options
-            )
         if pairwise:
-            return from_coverages(
-                pair_coverages(first, second, measure).sum(1), first, second, options
-            )
-        return from_coverages(coverage_matrix(first, second, measure), first, second, options)
+            sums = windowed_pairs(first, second, measure, options.span_tokens).sum(1)
+        else:
+            sums = windowed_matrix(first, second, measure, options.span_tokens)
+        return from_coverages(sums, first, second, options)
 
-    return on_sides(kernel, a, b)
+    return on_sides(kernel, *(side._replace(tokens=unmarked(side.tokens)) for side in (a, b)))
 
 
 def from_coverages(sums: Tensor, a: TokenSets, b: TokenSets, options: Options) -> Tensor:
-    """The similarity, given the `sums` of both coverages. Every path ends here."""
+    """The similarity, given the `sums` of both coverages."""
     if not options.blend:
         return sums
     cosines = mean_cosines(a, b, pairwise=sums.ndim == 1)
     return sums.lerp(2 * cosines.to(sums), options.blend)
 
 
-def warn_if_saturated(lengths: list[int], dim: int, options: Options) -> None:
-    """A hard span of half the dimensions covers at least 0.7 of any text, related or not."""
-    if not options.softness and max(lengths, default=0) > dim / 2:
-        notify(SaturationWarning(1, dim))
+def refuse_pooled(tokens: ArrayLike, origin: Origin) -> None:
+    """A 2-D array is one text's tokens, unless its rows have length 1 and the encoder's do not."""
+    if isinstance(tokens, list | tuple):
+        is_flat = bool(tokens) and isinstance(tokens[0], list) and np.ndim(tokens[0]) == 1
+    else:
+        is_flat = getattr(tokens, "ndim", 0) == 2
+    if not is_flat or origin_of(tokens) or not _are_units(as_tensor(tokens)):
+        return
+    if not (own := origin.unrelated()) or not _are_units(torch.cat(own)):
+        raise ValueError(
+            "These are pooled vectors, one for each text, and this score needs token vectors. Pass "
+            "what SubspaceJohnson.encode returns, or use sentence_transformers.util.cos_sim."
+        )
+
+
+def _are_units(rows: Tensor) -> bool:
+    norms = rows.detach().float().norm(dim=1)
+    return bool(norms.any()) and bool(((norms[norms > 0] - 1).abs() < _UNIT_ROUNDING).all())
 
 
 class BoundSimilarity:
@@ -105,8 +126,8 @@ class BoundSimilarity:
     The stock trainer reads a `__name__` from a similarity, and cannot handle a bound method.
     """
 
-    def __init__(self, options: Options, pairwise: bool) -> None:
-        self._options, self._pairwise = options, pairwise
+    def __init__(self, origin: Origin, pairwise: bool) -> None:
+        self.origin, self._pairwise = origin, pairwise
         self.__name__ = (subspace_johnson_pairwise if pairwise else subspace_johnson).__name__
 
     def __call__(
@@ -122,5 +143,7 @@ class BoundSimilarity:
     ) -> Tensor:
         if wrong := [name for name in changes if name not in FLAGS or not FLAGS[name].compares]:
             raise TypeError(f"{wrong[0]} is no option of a similarity. Set it on the model.")
+        for tokens in (a, b):
+            refuse_pooled(tokens, self.origin)
         sides = Side(a, a_mask, a_weights), Side(b, b_mask, b_weights)
-        return similarity(*sides, self._options.changed(changes), self._pairwise, warns=True)
+        return similarity(*sides, self.origin.options.changed(changes), self._pairwise)

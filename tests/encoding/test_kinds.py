@@ -70,8 +70,7 @@ def test_a_long_text_is_cut_with_a_warning_or_read_in_windows(model, kind):
     model.windows = True
     with warnings.catch_warnings(record=True, action="always") as caught:
         assert [word.word for word in model.explain(LONG, LEFT[0]).a] == words
-    # Read whole, the text has more tokens than half of the dense model's 64 dimensions.
-    assert ["saturates" in str(warning.message) for warning in caught] == [True] * (kind == "dense")
+    assert not caught
 
 
 @pytest.mark.parametrize("prompt", [None, "find: "])

@@ -1,13 +1,15 @@
 """Stock sentence-transformers code must produce the subspace score's numbers, not cosine's."""
 
 import pickle
+from copy import deepcopy
 
 import numpy as np
 import pytest
+import torch
 from datasets import Dataset
 from numpy.testing import assert_allclose
-from sentence_transformers import util
-from sentence_transformers.sentence_transformer import evaluation
+from sentence_transformers import SentenceTransformerModelCardData, util
+from sentence_transformers.sentence_transformer import evaluation, losses, modules
 
 from st_subspace import SubspaceJohnson
 from tests import definition
@@ -43,10 +45,72 @@ def test_semantic_search(model, expected):
     assert_allclose([hits[0]["score"] for hits in found], expected.max(1), atol=1e-4)
 
 
-def test_stock_cosine_fails_loudly_on_token_vectors(model):
+def test_stock_functions_that_apply_cosine_name_the_import(model):
     tokens = model.encode(LEFT, convert_to_tensor=True)
-    with pytest.raises(RuntimeError):
-        util.semantic_search(tokens, tokens)
+    for call in (
+        lambda: util.semantic_search(tokens[:2].cpu(), tokens),
+        lambda: util.paraphrase_mining(model, LEFT),
+        lambda: util.cos_sim(tokens, tokens),
+        lambda: util.pairwise_cos_sim(tokens[:3], tokens[3:]),
+        lambda: util.community_detection(tokens, min_community_size=2),
+        lambda: evaluation.TranslationEvaluator(LEFT, RIGHT)(model),
+    ):
+        with pytest.raises(RuntimeError, match=r"st_subspace\.util"):
+            call()
+
+
+@pytest.mark.parametrize("card", [None, SentenceTransformerModelCardData(language="en")])
+def test_stock_evaluators_that_would_give_nothing_name_the_import(plain, card):
+    model = SubspaceJohnson.attach(plain, model_card_data=card)
+    for evaluator in (
+        evaluation.EmbeddingSimilarityEvaluator(LEFT, RIGHT, list(range(6))),
+        evaluation.TripletEvaluator(LEFT, RIGHT, RIGHT[::-1]),
+        evaluation.TripletEvaluator(LEFT, LEFT[::-1], LEFT, main_similarity_function="cosine"),
+    ):
+        with pytest.raises(TypeError, match=f"evaluators import {type(evaluator).__name__}"):
+            evaluator(model)
+
+
+@pytest.mark.parametrize(
+    "name", ["CosineSimilarity", "Triplet", "Contrastive", "CoSENT", "MultipleNegativesRanking"]
+)
+@pytest.mark.parametrize("other", [LEFT[::-1], RIGHT], ids=["one width", "two widths"])
+def test_stock_losses_name_the_import(model, name, other):
+    columns = [LEFT, other, LEFT[1:] + LEFT[:1]][: 3 if name == "Triplet" else 2]
+    with pytest.raises(RuntimeError, match=r"st_subspace\.losses"):
+        getattr(losses, f"{name}Loss")(model)(list(map(model.preprocess, columns)), torch.ones(6))
+
+
+def test_pooled_vectors_are_refused_and_one_text_is_not(model, plain):
+    pooled, tokens = plain.encode(LEFT), np.array(model.encode(LEFT))
+    for similarity in (model.similarity, model.similarity_pairwise):
+        for vectors in (pooled, pooled[:1], pooled.tolist(), torch.tensor(pooled).half()):
+            with pytest.raises(ValueError, match="pooled vectors"):
+                similarity(vectors, vectors)
+        assert similarity(tokens[0], tokens[0]).item() == pytest.approx(2, abs=1e-4)
+    table = torch.nn.functional.normalize(plain[0].model.get_input_embeddings().weight.detach())
+    static = SubspaceJohnson(modules=[modules.StaticEmbedding(plain.tokenizer, table)])
+    units = np.array(static.encode(LEFT[0])[0])
+    assert static.similarity(units, units).item() == pytest.approx(2, abs=1e-4)
+
+
+def test_encodings_are_saved_and_computed_with_as_ordinary_ones(model, tmp_path):
+    array, tensor = model.encode(LEFT), model.encode(LEFT, convert_to_tensor=True)
+    torch.save(tensor, tmp_path / "tokens.pt")
+    for copy in (
+        torch.load(tmp_path / "tokens.pt"),
+        tensor.mean(1),
+        tensor - tensor,
+        tensor.max(1)[0],
+    ):
+        assert type(copy) is torch.Tensor
+    assert b"st_subspace" not in pickle.dumps([array, tensor, array[0]])
+    assert (type(array.mean(1)), type(array * 2), type(array.max())) == (
+        np.ndarray,
+        np.ndarray,
+        np.float32,
+    )
+    assert_allclose(deepcopy(tensor), array, atol=1e-6)
 
 
 def test_paraphrase_mining(model, expected):

@@ -1,12 +1,11 @@
 import math
-import warnings
 
 import numpy as np
 import pytest
 import torch
 from numpy.testing import assert_allclose
 
-from st_subspace import SubspaceJohnson
+from st_subspace import SubspaceJohnson, subspace_johnson
 from tests import definition
 from tests.samples import LEFT, RIGHT
 
@@ -76,19 +75,31 @@ def test_a_blend_mixes_in_the_cosine(model, plain):
     assert_allclose(blended.score(LEFT, RIGHT).similarity, expected.diagonal(), atol=1e-4)
 
 
-def test_long_texts_warn_once_that_the_score_saturates(model):
-    whole, page = SubspaceJohnson.attach(model, windows=True), " ".join(LEFT + RIGHT) * 5
-    with pytest.warns(UserWarning, match="saturates.*rank or select") as caught:
-        found = whole.score(["The tower was destroyed."] * 2, [page] * 2)
-    assert (len(caught), found.precision.tolist()) == (1, pytest.approx([1, 1], abs=1e-4))
-    with pytest.warns(UserWarning, match="saturates"):
-        whole.similarity(whole.encode(page), whole.encode(LEFT))
-    with pytest.warns(UserWarning, match="is cut.*saturates") as caught:
-        model.score(LEFT[0], page)
-    assert len(caught) == 1
-    with warnings.catch_warnings(action="error"):
-        model.score(LEFT, RIGHT)
-        SubspaceJohnson.attach(whole, softness=0.003).score(LEFT[0], page)
+def test_long_texts_do_not_saturate(model, shared_rows):
+    reviews = (row["text"].split() for row in shared_rows("data/reviews/validation.jsonl"))
+    texts = [" ".join(words[:170]) for words in reviews if len(words) >= 170][:12]
+    model = SubspaceJohnson.attach(model)
+    found = model.score(texts[:6] + texts[:1], texts[6:] + texts[:1]).f1
+    assert (found[:6].mean() < 0.6, found[6]) == (True, pytest.approx(1, abs=1e-4))
+    model.span_tokens = None
+    assert model.score(texts[:6], texts[6:]).f1.mean() > 0.8
+
+
+def test_every_call_has_the_windows(model, tmp_path):
+    texts = " ".join(LEFT + RIGHT[:2]), " ".join(RIGHT + LEFT[:4])
+    a, b = model.encode(texts, convert_to_numpy=False)
+    assert min(len(a), len(b)) > 48
+    expected = definition.windowed_coverage(a, b), definition.windowed_coverage(b, a)
+    scores, explained = model.score(*texts), model.explain(*texts)
+    assert (scores.precision.item(), scores.recall.item()) == pytest.approx(expected, abs=1e-4)
+    for found in (model.similarity(a, b), model.similarity_pairwise(a, b), explained.score):
+        assert float(found) == pytest.approx(sum(expected), abs=1e-4)
+    assert explained.a[1].coverage == pytest.approx(
+        definition.windowed_coverage(a[2:3], b), abs=1e-4
+    )
+    SubspaceJohnson.attach(model, span_tokens=None).save_pretrained(tmp_path)
+    for found in (SubspaceJohnson(tmp_path).similarity(a, b), subspace_johnson(a, b)):
+        assert found.item() == pytest.approx(definition.johnson(a, b), abs=1e-4)
 
 
 def test_windows_read_a_long_text_whole(model, recwarn):

@@ -103,7 +103,7 @@ def _subspace_form(formula: Callable[[Tensor, Tensor, Tensor], Tensor]) -> Metho
         sizes = torch.tensor(
             [[t.tokens.norm(dim=1).sum() for t in side] for side in (first, second)]
         )
-        scores = pair_scores(first, second, Options())
+        scores = pair_scores(first, second, Options(span_tokens=None))
         shared = (torch.stack([scores.precision, scores.recall]) * sizes).amin(0)
         return formula(shared, *sizes).nan_to_num()
 

@@ -1,0 +1,142 @@
+"""What `encode` returns: arrays and tensors of token vectors that know their model.
+
+`st_subspace.util` gets no model, and yet must score as the model would. And stock code that applies
+cosine to them can be told what to import. Apart from that they are ordinary, and are saved as such.
+"""
+
+import copy
+import weakref
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from st_subspace.encoding.options import Options
+from st_subspace.encoding.unrelated import UNRELATED
+from st_subspace.notices import warn_once
+
+# After these, a tensor still holds the same texts' tokens.
+_KEEPING = frozenset(
+    """__getitem__ cat stack vstack unbind split chunk index_select reshape view squeeze unsqueeze
+    pad pad_sequence to cpu cuda float double half bfloat16 detach clone contiguous normalize
+    transpose""".split()
+)
+_FOR_ONE_VECTOR = frozenset({"mm", "cosine_similarity", "pairwise_distance", "mse_loss"})
+_ADVICE = (
+    "A SubspaceJohnson gives a vector for each token, and this code needs one for each text. "
+    "Import its namesake from st_subspace.util, st_subspace.losses or st_subspace.evaluators, or "
+    "call model.similarity. For cosine, encode with output_value='pooled_embedding'."
+)
+
+
+class Origin:
+    """A model as it was when it encoded. Its encodings do not keep it in memory."""
+
+    def __init__(self, options: Options, model: Any = None) -> None:
+        self.options = options
+        self._model = None if model is None else weakref.ref(model)
+
+    def __reduce__(self) -> tuple[type, tuple[Options]]:
+        return Origin, (self.options,)
+
+    def unrelated(self) -> list[Tensor] | None:
+        """Its tokens for some unrelated sentences, if it is still there."""
+        model = None if self._model is None else self._model()
+        if model is None:
+            return None
+        with warn_once(silent=True):
+            encoded = model.encode_tokens(UNRELATED, extraction=self.options)
+        return [text.tokens for text in encoded if len(text.tokens)] or None
+
+
+class TokenArray(np.ndarray):
+    origin: Origin | None = None
+
+    def __getitem__(self, key: Any) -> Any:
+        return marked(super().__getitem__(key), self.origin)
+
+    def __iter__(self) -> Iterator[Any]:
+        return map(self.__getitem__, range(len(self)))
+
+    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
+        return array[()] if return_scalar else array.view(np.ndarray)
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        return self.view(np.ndarray).__reduce_ex__(protocol)
+
+    def __repr__(self) -> str:
+        return repr(self.view(np.ndarray))
+
+
+class TokenTensor(Tensor):
+    origin: Origin | None = None
+
+    @classmethod
+    def __torch_function__(
+        cls, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        name = getattr(func, "__name__", "")
+        if _compares_as_vectors(name, args):
+            raise RuntimeError(_ADVICE)
+        try:
+            result = super().__torch_function__(func, types, args, kwargs)
+        except RuntimeError as error:
+            if name in ("cat", "stack", "matmul"):  # with shapes that only vectors would have
+                raise RuntimeError(f"{error}. {_ADVICE}") from None
+            raise
+        if not args or result is args[0]:
+            return result
+        origin = origin_of(args[0]) if name in _KEEPING or name == "numpy" else None
+        if type(result) in (list, tuple):
+            return type(result)(marked(unmarked(part), origin) for part in result)
+        if isinstance(result, tuple):  # such as the values and indices of `max`
+            return result if isinstance(result, torch.Size) else type(result)(unmarked([*result]))
+        return marked(unmarked(result), origin)
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        return unmarked(self).__reduce_ex__(protocol)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Tensor:
+        return marked(copy.deepcopy(unmarked(self)), self.origin)
+
+    def __repr__(self, *, tensor_contents: Any = None) -> str:
+        return repr(unmarked(self))
+
+
+def marked(tokens: Any, origin: Origin | None) -> Any:
+    """A view that knows its `origin`, if there is one and `tokens` has whole token vectors."""
+    if origin is None or getattr(tokens, "ndim", 0) < 2:
+        return tokens
+    view = (
+        tokens.as_subclass(TokenTensor) if isinstance(tokens, Tensor) else tokens.view(TokenArray)
+    )
+    view.origin = origin
+    return view
+
+
+def unmarked(tokens: Any) -> Any:
+    """An ordinary tensor, or a list of them, which torch handles more quickly."""
+    if isinstance(tokens, list | tuple):
+        return [part.as_subclass(Tensor) if type(part) is TokenTensor else part for part in tokens]
+    return tokens.as_subclass(Tensor) if type(tokens) is TokenTensor else tokens
+
+
+def origin_of(*encodings: Any) -> Origin | None:
+    """Of the first encoding that knows it."""
+    for tokens in encodings:
+        first = tokens[0] if isinstance(tokens, list | tuple) and tokens else tokens
+        if isinstance(first, TokenArray | TokenTensor) and first.origin:
+            return first.origin
+    return None
+
+
+def _compares_as_vectors(name: str, args: Any) -> bool:
+    batches = [one for one in args[:2] if type(one) is TokenTensor and unmarked(one).ndim == 3]
+    if name in _FOR_ONE_VECTOR:
+        return bool(batches)
+    if len(batches) < 2 or batches[0] is batches[1]:
+        return False
+    # Stock dot products multiply two batches, and the distances of stock losses subtract them.
+    return name == "mul" or (name == "sub" and unmarked(batches[0]).requires_grad)

@@ -1,0 +1,124 @@
+import re
+from itertools import combinations
+
+import numpy as np
+import pytest
+import torch
+from numpy.testing import assert_allclose
+
+from st_subspace import SubspaceJohnson, util
+from st_subspace.encoding.unrelated import UNRELATED
+from tests import definition
+from tests.encoding.kinds import KINDS
+from tests.samples import LEFT, QUESTIONS, RIGHT
+
+FORMS = [{}, {"convert_to_tensor": True}, {"convert_to_numpy": False}]
+
+
+@pytest.fixture(scope="module")
+def calibrated(model):
+    return SubspaceJohnson.attach(model, weights="uniform").calibrate(LEFT + RIGHT)
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_search_scores_as_the_model_would(calibrated, model, form):
+    queries, corpus = calibrated.encode(LEFT, **form), calibrated.encode(["", *RIGHT], **form)[1:]
+    expected = calibrated.similarity(queries, corpus).numpy()
+    assert abs(expected - model.similarity(queries, corpus).numpy()).max() > 0.05
+    found = util.semantic_search(queries, corpus, 4, 4, top_k=3)
+    assert [[hit["corpus_id"] for hit in hits] for hits in found] == (-expected).argsort()[
+        :, :3
+    ].tolist()
+    assert_allclose([hits[0]["score"] for hits in found], expected.max(1), atol=1e-4)
+    for one in (calibrated.encode(LEFT[0], **form), queries[0]):
+        ((hit,),) = util.semantic_search(one, corpus, top_k=1)
+        assert hit == pytest.approx(found[0][0], abs=1e-4)
+
+
+def test_saved_encodings_take_their_options_from_the_query_or_the_function(calibrated):
+    queries, corpus = calibrated.encode(LEFT), np.array(calibrated.encode(RIGHT))
+    expected = calibrated.similarity(queries, corpus).amax(1)
+    named = util.semantic_search(np.array(queries), corpus, score_function=calibrated.similarity)
+    for found in (util.semantic_search(queries, corpus), named):
+        assert_allclose([hits[0]["score"] for hits in found], expected, atol=1e-4)
+
+
+def test_pooled_vectors_and_other_stock_names_are_refused(model, plain):
+    pooled, tokens = plain.encode(LEFT), model.encode(LEFT)
+    for call in (
+        lambda: util.semantic_search(tokens, 3 * pooled),
+        lambda: util.semantic_search(pooled, tokens),
+        lambda: util.community_detection(pooled),
+    ):
+        with pytest.raises(ValueError, match="pooled"):
+            call()
+    with pytest.raises(AttributeError, match=r"model\.similarity"):
+        util.cos_sim(tokens, tokens)
+    with pytest.raises(TypeError, match="attach"):
+        util.paraphrase_mining(plain, LEFT)
+
+
+def test_nothing_to_search_or_mine(model):
+    assert util.semantic_search(model.encode(LEFT[:2]), model.encode([])) == [[], []]
+    assert util.semantic_search(model.encode([]), model.encode(LEFT)) == []
+    assert (
+        util.paraphrase_mining(model, LEFT[:1]) == util.community_detection(model.encode([])) == []
+    )
+
+
+@pytest.mark.filterwarnings("ignore:.*(empty|cut)")
+@pytest.mark.parametrize("kind", ["transformer", "static"])
+@pytest.mark.parametrize("softness", [0, 0.01])
+def test_mined_scores_follow_the_definition(kind, softness, monkeypatch):
+    monkeypatch.setattr(util, "_TEXTS_AT_ONCE", 5)
+    model = SubspaceJohnson.attach(KINDS[kind](), span_tokens=12, softness=softness)
+    texts = [*LEFT, "", " ".join(RIGHT), "rain " * 9, LEFT[0], *RIGHT]
+    tokens = list(model.encode(texts))
+    expected = definition.windowed_matrix(tokens, tokens, size=12, softness=softness)
+    for exhaustive in (False, True):
+        found = util.paraphrase_mining(model, texts, exhaustive=exhaustive)
+        assert sorted((i, j) for _, i, j in found) == list(combinations(range(len(texts)), 2))
+        scores = [score for score, _, _ in found]
+        assert scores == sorted(scores, reverse=True)
+        assert_allclose(scores, [expected[i, j] for _, i, j in found], atol=1e-4)
+
+
+def test_the_shortlist_finds_the_exhaustive_pairs(calibrated, shared_rows):
+    rows = shared_rows("data/sts/STSBenchmark/validation.jsonl")[::8]
+    texts = sorted({row[key] for row in rows for key in ("sentence1", "sentence2")})
+    quick, exact = (
+        util.paraphrase_mining(calibrated, texts, top_k=3, max_pairs=200, exhaustive=exhaustive)
+        for exhaustive in (False, True)
+    )
+    scores = {(i, j): score for score, i, j in quick}
+    kept = [(scores[i, j], score) for score, i, j in exact if (i, j) in scores]
+    assert len(quick) == 200 >= len(kept) >= 196
+    assert_allclose(*zip(*kept, strict=True), atol=1e-4)
+
+
+@pytest.mark.parametrize("name", ["sentence-transformers/all-MiniLM-L6-v2", "intfloat/e5-small-v2"])
+def test_the_default_threshold_suits_the_encoder(name):
+    model = SubspaceJohnson(name)
+    tokens = model.encode(QUESTIONS)
+    for encodings in (tokens, torch.tensor(tokens)):
+        found = util.community_detection(encodings, min_community_size=3)
+        assert list(map(sorted, found)) == [[0, 1, 2, 3], [16, 17, 18]]
+
+
+def test_a_cosine_threshold_is_refused_with_the_one_to_use(model):
+    tokens = model.encode(QUESTIONS)
+    with pytest.raises(ValueError, match=r"cosine of 0\.75 corresponds") as refusal:
+        util.community_detection(tokens, threshold=0.75)
+    advised = float(re.search(r"threshold=([\d.]+\d)", str(refusal.value))[1])
+    assert util.community_detection(tokens, advised, 3) == util.community_detection(tokens, None, 3)
+    with pytest.raises(ValueError, match="from 0 to 2"):
+        util.community_detection(tokens, threshold=75)
+
+
+def test_a_community_may_be_larger_than_the_first_shortlist(model):
+    tokens = model.encode(
+        [f"What is the price of a ticket for seat {n}?" for n in range(70)] + UNRELATED
+    )
+    found = util.community_detection(tokens, min_community_size=2)
+    assert list(map(sorted, found)) == [list(range(70))]
+    assert sorted(util.community_detection(tokens, None, 2, exhaustive=True)[0]) == sorted(found[0])
