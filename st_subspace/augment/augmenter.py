@@ -328,6 +328,18 @@ class ReflectionAugmenter:
         return rewrite_file(rewriter, Path(source), output, preview, reading)
 
 
+def as_augmenter(attribute: Any) -> ReflectionAugmenter:
+    """For measuring or removing a lean, with first names. An augmenter stays as it is."""
+    if isinstance(attribute, ReflectionAugmenter):
+        return attribute
+    is_list = isinstance(attribute, list | tuple)
+    if isinstance(attribute, Mapping) or (
+        is_list and any(isinstance(item, list | tuple) for item in attribute)
+    ):
+        return ReflectionAugmenter.from_pairs(attribute, names="swap")
+    return ReflectionAugmenter(attribute, names="swap")
+
+
 def text_rewriter(augmenter: ReflectionAugmenter, *, maps_labels: bool = False) -> TextRewriter:
     """The augmenter's engine for texts, which the package's other parts use too.
 

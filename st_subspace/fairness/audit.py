@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-from st_subspace.augment.augmenter import ReflectionAugmenter
+from st_subspace.augment.augmenter import as_augmenter
 from st_subspace.fairness.answers import Label, followed_class, read
 from st_subspace.fairness.findings import Example, find_flips
 from st_subspace.fairness.models import as_classifier
@@ -45,7 +45,7 @@ def audit(
     if classifier.classes:  # a wrong label is refused before the long part
         followed_class(classifier.classes, label)
     originals = as_texts(_column(texts, column), whole=False)
-    flips = find_flips(_augmenter(attribute), originals)
+    flips = find_flips(as_augmenter(attribute), originals)
     if not flips:
         return AuditReport(len(originals), None, [])
     needed = [*flips, *(flip.rewrite.text for flip in flips.values())]
@@ -81,14 +81,3 @@ def _column(texts: Any, column: str | None) -> Any:
     if names is not None and column not in names:
         raise ValueError(f"There is no column {column!r}. Choose among {names}, with `column=`.")
     return texts[column]
-
-
-def _augmenter(attribute: Any) -> ReflectionAugmenter:
-    if isinstance(attribute, ReflectionAugmenter):
-        return attribute
-    is_list = isinstance(attribute, list | tuple)
-    if isinstance(attribute, Mapping) or (
-        is_list and any(isinstance(item, list | tuple) for item in attribute)
-    ):
-        return ReflectionAugmenter.from_pairs(attribute)
-    return ReflectionAugmenter(attribute)
