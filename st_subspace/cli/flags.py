@@ -7,7 +7,9 @@ from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from st_subspace.augment.text.lookup import BUILTINS
 from st_subspace.encoding.options import FLAGS, Options
+from st_subspace.files.formats import FORMATS
 
 if TYPE_CHECKING:
     from st_subspace.augment.augmenter import ReflectionAugmenter
@@ -240,7 +242,7 @@ def add_layout_arguments(parser: ArgumentParser) -> Any:
     add = group.add_argument
     add(
         "--format",
-        choices=["csv", "tsv", "jsonl", "parquet", "xlsx", "txt"],
+        choices=[*FORMATS, "txt"],
         help="of standard input, or of a file whose name does not tell",
     )
     add("--header-line", type=positive, metavar="N", help="the line where the table starts")
@@ -284,7 +286,7 @@ def add_attribute_arguments(parser: ArgumentParser) -> None:
     add(
         "--attribute",
         action="append",
-        help="gender (the default), number, antonym, capital, neutral, a table of word pairs, or "
+        help=f"{BUILTINS[0]} (the default), {', '.join(BUILTINS[1:])}, a table of word pairs, or "
         "a fitted folder; repeat it to apply several in turn",
     )
     add(
@@ -348,7 +350,6 @@ def make_augmenter(options: Namespace) -> "ReflectionAugmenter":
 def _check_attributes(options: Namespace) -> None:
     """Opening a fitted folder imports torch, so the other arguments are checked before that."""
     from st_subspace.augment.augmenter import as_source, protections
-    from st_subspace.augment.text.lookup import BUILTINS
 
     protections((), options.protected_patterns)
     for name in options.attribute or ():

@@ -20,6 +20,7 @@ from st_subspace.cli import audit, augment, evaluate, expand, explain, fit, inde
 from st_subspace.cli.flags import check_shared_flags
 from st_subspace.cli.terminal import with_flags
 from st_subspace.display import printable
+from st_subspace.files.formats import WRITTEN
 from st_subspace.files.lines import UnknownFormatError, is_gzipped, suffix_of
 
 # The `dest` of each flag that may name something to read.
@@ -159,7 +160,7 @@ def _is_saved_part(output: Path) -> bool:
     with output.open("rb") as file:
         if file.read(32).replace(b"\r", b"").startswith(_RESULTS):
             return False
-    is_result = output.suffix.lower() in (".csv", ".tsv", ".jsonl", ".parquet", ".gz", ".html")
+    is_result = output.suffix.lower() in [f".{name}" for name in (*WRITTEN, "gz", "html")]
     return not is_result or output.name.startswith("subspace_index.")
 
 

@@ -15,6 +15,7 @@ from itertools import islice
 from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from st_subspace.files.formats import INPUT_TITLES
 from st_subspace.files.lines import (
     BOM,
     MAX_ROW_CHARACTERS,
@@ -28,7 +29,7 @@ from st_subspace.texts import broken_character
 if TYPE_CHECKING:
     from st_subspace.files.tables import Row, Table
 
-TEXTS_FILE = "a text file with a text on each line, or CSV, TSV, JSONL, Parquet or Excel"
+TEXTS_FILE = f"a text file with a text on each line, or {INPUT_TITLES}"
 _IDS = ("id", "query_id", "qid", "doc_id", "document_id")
 _NOTES = (".txt", ".text", ".md", ".markdown", ".mdx", ".rst")
 _HIDDEN = (".", "~$", "subspace_index.")  # editors' lock files begin with one of the first two

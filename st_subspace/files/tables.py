@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from st_subspace.files.arrow import parse_json
 from st_subspace.files.csv_layout import SAMPLE_ROWS
-from st_subspace.files.formats import READERS, Description, format_of, parquet_batches
+from st_subspace.files.formats import format_of
 from st_subspace.files.header import (
     REMEDY,
     RawRow,
@@ -23,6 +23,7 @@ from st_subspace.files.header import (
     listed,
 )
 from st_subspace.files.lines import read_lines
+from st_subspace.files.readers import READERS, Description, parquet_batches
 from st_subspace.files.staging import PathLike
 from st_subspace.texts import broken_character, in_batches
 
@@ -87,6 +88,7 @@ class Table:
         self._reader = reader = READERS[self.format](self.path, self._described)
         self.titles, self.length = reader.titles, reader.length
         self.layout, self.first_row, self.schema = reader.layout, reader.first_row, reader.schema
+        self.is_typed = reader.is_typed
         if not self.titles:
             raise ValueError(f"{self.path} is empty. Give a file with rows.")
 
@@ -109,6 +111,24 @@ class Table:
     def record_batches(self, size: int) -> Iterator[pa.RecordBatch]:
         """A Parquet file's rows, untouched and with its exact schema."""
         return parquet_batches(self.path, size)
+
+    def column_schema(self) -> pa.Schema:
+        """The `schema`, in which repeated titles have the table's distinct names."""
+        stored = self.schema or pa.schema([])
+        return pa.schema(map(pa.Field.with_name, stored, self.titles), stored.metadata)
+
+    def check_pandas_index(self) -> None:
+        """Refuse an index that pandas saved as a note, which fits only these rows in Parquet."""
+        notes = (self.schema and self.schema.pandas_metadata) or {}
+        for index in (one for one in notes.get("index_columns", ()) if isinstance(one, dict)):
+            # A note of another length is left over from other rows, and pandas ignores it too.
+            labels = range(index["start"], index["stop"], index["step"])
+            is_named = index["name"] is not None and str(index["name"]) not in self.titles
+            if len(labels) == self.length and (is_named or labels != range(self.length)):
+                raise ValueError(
+                    f"{self.path} has a pandas RangeIndex that is not stored as a column, and "
+                    "would be lost. Save the file with to_parquet(..., index=True)."
+                )
 
     def find(self, name: str) -> str | None:
         """The column with that title, in any letter case."""

@@ -1,6 +1,6 @@
 """Write rows in the format that the output's name asks for. Untouched cells stay as they came.
 
-`output_format` says which formats can be written. `_write_text` and `_write_parquet` write them.
+`WRITERS` has a function for each format that can be written.
 """
 
 import csv
@@ -9,7 +9,9 @@ import re
 import sys
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import dataclass
 from decimal import Decimal
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import Any, TextIO
@@ -20,14 +22,13 @@ import simplejson
 
 from st_subspace.files.arrow import parse_json
 from st_subspace.files.csv_layout import Layout
-from st_subspace.files.formats import format_of
+from st_subspace.files.formats import OUTPUT_SUFFIXES, WRITTEN, format_of
 from st_subspace.files.header import is_number
 from st_subspace.files.lines import is_gzipped
 from st_subspace.files.staging import staged
 from st_subspace.files.tables import Table, plain
 
 Batches = Iterable[list[dict[str, Any]]]
-_WRITTEN = ("csv", "tsv", "jsonl", "parquet")
 FORMULA_START = re.compile(r"[\s\0]*[-=+@\uff0d\uff1d\uff0b\uff20]")  # also in full width
 
 
@@ -37,9 +38,36 @@ def is_formula(text: str) -> bool:
     return start is not None and start.end() < len(text) and not is_number(text)
 
 
-def inert(text: str) -> str:
-    """The cell, with an apostrophe before it if a spreadsheet would run it."""
-    return f"'{text}" if is_formula(text) else text
+class _NewFormula(str):
+    """A cell that was no formula until it was edited."""
+
+    __slots__ = ()
+
+
+def edited(cells: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """A row with its `changes`, for `write_table`, which lets no edit make a formula."""
+    row = {**cells, **changes}
+    for name, new in changes.items():
+        old = cells.get(name)
+        if (
+            isinstance(old, str)
+            and isinstance(new, str)
+            and is_formula(new)
+            and not is_formula(old)
+        ):
+            row[name] = _NewFormula(new)
+    return row
+
+
+@dataclass(frozen=True)
+class Output:
+    """What a writer is given."""
+
+    batches: Batches
+    titles: Mapping[str, str]  # by column
+    schema: Callable[[], pa.Schema]  # a call, since it may have to read the whole source
+    target: Path | None
+    source: Table | None = None
 
 
 def output_format(source: Table | None, target: Path | None) -> str:
@@ -48,10 +76,10 @@ def output_format(source: Table | None, target: Path | None) -> str:
         kind = source.format if source else "jsonl"
         if kind == "parquet":
             return "jsonl"
-        return kind if kind in _WRITTEN else "csv"
+        return kind if kind in WRITTEN else "csv"
     kind = format_of(target)
-    if kind not in _WRITTEN or (kind == "parquet" and is_gzipped(target)):
-        raise ValueError(f"{target} cannot be written. End it in .csv, .tsv, .jsonl or .parquet.")
+    if kind not in WRITTEN or (kind == "parquet" and is_gzipped(target)):
+        raise ValueError(f"{target} cannot be written. End it in {OUTPUT_SUFFIXES}.")
     return kind
 
 
@@ -61,51 +89,42 @@ def write_table(
     added: Mapping[str, pa.DataType | str],
     target: Path | None,
     texts: Collection[str] = (),
-) -> None:
+) -> int:
     """Write the `source`'s columns and the `added` ones to `target`, or to standard output.
 
     Each added column has a type, or the name of a column whose type it shares. A NaN in the
-    source's `texts` columns is taken for a null. In CSV and TSV, texts are made `inert`, unless
-    the source is such a file too.
+    source's `texts` columns is taken for a null. In CSV and TSV, a formula gets an apostrophe,
+    unless it comes from such a file. The result is the number of those apostrophes.
     """
-    kind = output_format(source, target)
     titles = source.titles | {name: name for name in added}
-    if target and kind == "parquet":
-        schema = source.schema or _infer_schema(source, texts)
+
+    def schema() -> pa.Schema:
+        found = source.schema or _infer_schema(source, texts)
         for name, like in added.items():
-            data_type = (
-                schema.field(list(titles).index(like)).type if isinstance(like, str) else like
-            )
-            schema = schema.append(pa.field(name, data_type))
-        _write_parquet(_as_tables(batches, list(titles), schema), schema, target)
-    else:
-        layout = source.layout if kind == source.format else None
-        in_place = target and target.exists() and target.samefile(source.path)
-        above = source.lines_above() if in_place else ""  # or they would be lost
-        verbatim = source.layout is not None
-        _write_text(batches, titles, kind, target, layout, source.header, above, verbatim)
+            kind = found.field(list(titles).index(like)).type if isinstance(like, str) else like
+            found = found.append(pa.field(name, kind))
+        return found
+
+    return WRITERS[output_format(source, target)](Output(batches, titles, schema, target, source))
 
 
 def write_arrow(
     tables: Iterable[pa.Table], source: Table, added: Mapping[str, pa.DataType], target: Path | None
-) -> None:
+) -> int:
     """`write_table` for the rows of a Parquet file, which stay in Arrow if they can."""
     names = [*source.titles, *added]
     if target and source.schema and output_format(source, target) == "parquet":
         schema = pa.schema([*source.schema, *added.items()], source.schema.metadata)
         _write_parquet(tables, schema, target)
-    else:
-        rows = (_for_text(table.rename_columns(names)) for table in tables)
-        write_table(rows, source, added, target)
+        return 0
+    rows = (_for_text(table.rename_columns(names)) for table in tables)
+    return write_table(rows, source, added, target)
 
 
 def write_rows(batches: Batches, columns: Mapping[str, pa.DataType], target: Path) -> None:
     """Write a table that is not a copy of another."""
-    if (kind := output_format(None, target)) == "parquet":
-        schema = pa.schema(columns)
-        _write_parquet(_as_tables(batches, list(columns), schema), schema, target)
-    else:
-        _write_text(batches, {name: name for name in columns}, kind, target)
+    output = Output(batches, {name: name for name in columns}, partial(pa.schema, columns), target)
+    WRITERS[output_format(None, target)](output)
 
 
 @contextmanager
@@ -122,28 +141,50 @@ def text_output(target: Path | None) -> Iterator[TextIO]:
         yield file
 
 
-def _write_text(
-    batches: Batches,
-    titles: Mapping[str, str],
-    kind: str,
-    target: Path | None,
-    layout: Layout | None = None,
-    header: bool = True,
-    above: str = "",
-    verbatim: bool = False,
-) -> None:
-    rows = (cells for batch in batches for cells in batch)
+def _write_delimited(kind: str, separator: str, output: Output) -> int:
+    source, target, apostrophes = output.source, output.target, 0
+    keeps_formulas = source is not None and source.layout is not None
+
+    def guard(text: str) -> str:
+        nonlocal apostrophes
+        if isinstance(text, _NewFormula) or (not keeps_formulas and is_formula(text)):
+            apostrophes += 1
+            return f"'{text}"
+        return text
+
+    layout = source.layout if source and source.format == kind else None
     with text_output(target) as file:
-        if kind not in ("csv", "tsv"):
-            file.writelines(_json(cells) + "\n" for cells in rows)
-            return
-        write = _row_writer(file, "\t" if kind == "tsv" else ",", layout)
-        guard = str if verbatim else inert
-        file.write(above)
-        if header:
-            write(list(map(guard, titles.values())))
-        for cells in rows:
-            write([_as_text(cells.get(column), guard) for column in titles])
+        write = _row_writer(file, separator, layout)
+        if source and target and target.exists() and target.samefile(source.path):
+            file.write(source.lines_above())  # or they would be lost
+        if source is None or source.header:
+            write(list(map(guard, output.titles.values())))
+        for cells in chain.from_iterable(output.batches):
+            write([_as_text(cells.get(column), guard) for column in output.titles])
+    return apostrophes
+
+
+def _write_json_lines(output: Output) -> int:
+    with text_output(output.target) as file:
+        file.writelines(_json(cells) + "\n" for cells in chain.from_iterable(output.batches))
+    return 0
+
+
+def _write_parquet_rows(output: Output) -> int:
+    if output.target is None:
+        raise ValueError("Parquet cannot be printed. Name a file to write.")
+    schema = output.schema()
+    _write_parquet(_as_tables(output.batches, list(output.titles), schema), schema, output.target)
+    return 0
+
+
+# Each returns the number of apostrophes that it put before formulas.
+WRITERS: dict[str, Callable[[Output], int]] = {
+    "csv": partial(_write_delimited, "csv", ","),
+    "tsv": partial(_write_delimited, "tsv", "\t"),
+    "jsonl": _write_json_lines,
+    "parquet": _write_parquet_rows,
+}
 
 
 def _row_writer(file: TextIO, usual: str, source: Layout | None) -> Callable[[list[str]], None]:
@@ -265,7 +306,7 @@ def _wider(field: pa.Field, found: pa.Field) -> pa.Field:
 
 def _infer_schema(source: Table, texts: Collection[str]) -> pa.Schema:
     """From all rows, since a column's first values may be missing or whole numbers."""
-    if source.format != "jsonl":
+    if not source.is_typed:
         return pa.schema(dict.fromkeys(source.titles, pa.string()))
     schema = pa.schema(dict.fromkeys(source.titles, pa.null()))
     try:

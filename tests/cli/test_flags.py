@@ -11,7 +11,9 @@ import st_subspace
 from st_subspace.cli.main import _COMMANDS, _parser
 from st_subspace.cli.terminal import with_flags
 from st_subspace.encoding.options import FLAGS
-from st_subspace.files.formats import FORMATS, READERS
+from st_subspace.files.formats import FORMATS, WRITTEN
+from st_subspace.files.readers import READERS
+from st_subspace.files.writing import WRITERS
 
 FLAG = re.compile(r"(?<![\w-])--[a-z][a-z-]*")
 
@@ -110,4 +112,6 @@ def test_a_sheet_is_chosen(command, tmp_path):
 
 def test_every_format_has_a_reader_and_can_be_named():
     (flag,) = (action for action in parser_of("score")._actions if action.dest == "format")
-    assert set(FORMATS.values()) == set(READERS) == set(flag.choices) - {"txt"}
+    assert set(FORMATS) == set(READERS) == set(flag.choices) - {"txt"}
+    assert set(WRITTEN) == set(WRITERS)
+    assert all(isinstance(reader.is_typed, bool) for reader in READERS.values())

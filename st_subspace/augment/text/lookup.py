@@ -14,10 +14,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from st_subspace.augment.text.tokens import Tokens, ascii_words, phrase_key
-from st_subspace.files.word_pairs import GivenPairs, Pair, as_pairs, read_pairs
 from st_subspace.texts import word_set
 
 if TYPE_CHECKING:
+    from st_subspace.files.word_pairs import GivenPairs, Pair
     from st_subspace.reflection.reflector import Reflector
 
 BUILTINS = ("gender", "number", "antonym", "capital", "neutral")
@@ -94,8 +94,9 @@ def builtin_digest() -> str:
 def builtin_table(name: str) -> PairTable:
     """The added pairs, the seeds, and those of the mirror's pairs that are not blocked."""
     lists = builtin_lists(name)
-    rows = [(*pair, "listed", 1.0) for pair in listed_pairs(lists["added"] + lists["seeds"])]
-    blocked = word_set(lists["blocked"])
+    pairs = listed_pairs(lists.get("added", "")) + listed_pairs(lists["seeds"])
+    rows = [(*pair, "listed", 1.0) for pair in pairs]
+    blocked = word_set(lists.get("blocked", ""))
     proposals = BUILTIN_FOLDER / f"{name}.tsv"  # "neutral" has no mirror
     for line in proposals.read_text("utf-8").splitlines() if proposals.exists() else ():
         first, second, confidence = line.split("\t")
@@ -179,7 +180,7 @@ def guard_threads() -> None:
 class ListedTable(PairTable):
     """Each pair flips both ways. A word in several pairs takes its partner from the first."""
 
-    def __init__(self, pairs: list[Pair]) -> None:
+    def __init__(self, pairs: list["Pair"]) -> None:
         self.pairs = pairs
         super().__init__(
             Entry(word, partner, forward, "listed")
@@ -187,12 +188,15 @@ class ListedTable(PairTable):
             for word, partner, forward in ((first, second, True), (second, first, False))
         )
 
-    def __reduce__(self) -> tuple[type, tuple[list[Pair]]]:
+    def __reduce__(self) -> tuple[type, tuple[list["Pair"]]]:
         return ListedTable, (self.pairs,)
 
 
-def listed_table(given: GivenPairs | os.PathLike[str]) -> ListedTable:
+def listed_table(given: "GivenPairs | os.PathLike[str]") -> ListedTable:
     """From pairs, or from the path of a table of them."""
+    # Here, because it loads Arrow, and the command's help imports this module for `BUILTINS`.
+    from st_subspace.files.word_pairs import as_pairs, read_pairs
+
     if isinstance(given, str | os.PathLike):
         given, guess = read_pairs(Path(given))
         if guess and guess.endswith("header") and "word" not in guess.lower():
