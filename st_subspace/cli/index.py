@@ -84,10 +84,10 @@ def _check(options: Namespace) -> None:
 
 
 def _sync(options: Namespace) -> "SubspaceIndex":
+    from st_subspace.search.feed import Feed
     from st_subspace.search.folder import part
-    from st_subspace.search.sync import Source
 
-    source = Source(
+    feed = Feed(
         options.file,
         options.output,
         original=getattr(options, "original_file", None),
@@ -105,25 +105,29 @@ def _sync(options: Namespace) -> "SubspaceIndex":
         **flags.table_options(options),
     )
 
-    from st_subspace.search.index import build_from_source, sync_source
+    from st_subspace.search.index import SubspaceIndex
     from st_subspace.search.store import database
 
     database()  # before a model is downloaded
     exists = options.add or part(options.output, "json").exists()
     if exists:
         index = _load(options)
-        synced = sync_source(index, source, options.batch_size)
+        synced = index.sync(feed, batch_size=options.batch_size, show_progress_bar=True)
+        summary = f"{synced.added:,} added"
     else:
         model = flags.load_model(options)
-        index, synced = build_from_source(model, source, options.output, options.batch_size)
-    summary, note = f"{synced.added:,} added", ""
+        index = SubspaceIndex.from_path(
+            model, feed, options.output, batch_size=options.batch_size, show_progress_bar=True
+        )
+        summary = f"{len(index):,} added"
+    note = ""
     if exists and not options.add:
         summary += f", {synced.changed:,} changed, {synced.unchanged:,} unchanged"
         summary += f", {synced.deleted:,} removed"
-    elif not source.has_ids:
+    elif not feed.has_ids:
         note = " The file had no ids, so its texts are known by position."
-    if synced.excluded:
-        note += f" Excluded: {', '.join(map(repr, synced.excluded))}."
+    if feed.excluded:
+        note += f" Excluded: {', '.join(map(repr, feed.excluded))}."
     _report(summary, index, options, note)
     return index
 

@@ -6,21 +6,22 @@ import re
 import sys
 import unicodedata
 from argparse import ArgumentParser, Namespace
-from collections.abc import Collection, Iterable, Iterator
-from decimal import Decimal
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from st_subspace.cli import flags
 from st_subspace.cli.terminal import marked
 from st_subspace.display import printable
 from st_subspace.files.documents import TEXTS_FILE, FileText, read_file, with_progress
+from st_subspace.files.formats import OUTPUT_TITLES
 from st_subspace.texts import as_texts, in_batches
 
 if TYPE_CHECKING:
-    from st_subspace.search.index import SubspaceIndex
+    from st_subspace.passages.select import Selection
+    from st_subspace.search.hits import Results
+    from st_subspace.search.index import Found, SubspaceIndex
 
-_Results = Iterator[tuple[FileText, Any]]  # each query with its hits
 _QUERIES_AT_ONCE, _CHARACTERS_AT_ONCE = 128, 100_000
 _TOP_K = 10
 _CONDITION = re.compile(r"([^<>=!]+)(>=|<=|==?|>|<)(.*)", re.DOTALL)
@@ -51,7 +52,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     group = parser.add_argument_group("hits")
     add = group.add_argument
     add("--top-k", type=flags.positive, help=f"hits for each query ({_TOP_K}; 3 with --select)")
-    add("--output", type=Path, help="a CSV, TSV, JSONL or Parquet file of hits to write")
+    add("--output", type=Path, help=f"a {OUTPUT_TITLES} file of hits to write")
     add("--mark", action="store_true", help="mark the covering words in a pipe too")
     add("--hybrid", action="store_true", help="blend in the scores of words and pooled vectors")
     add("--exhaustive", action="store_true", help="score every passage")
@@ -66,6 +67,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(options: Namespace) -> None:
     from st_subspace.notices import warn_once
+    from st_subspace.search.filters import with_fields
     from st_subspace.search.folder import read_manifest
 
     _check(options)
@@ -73,13 +75,14 @@ def run(options: Namespace) -> None:
     where = with_fields(where, read_manifest(options.index).get("fields", []))  # format 1 has none
     has_ids, queries = _queries(options)
 
+    from st_subspace.search.hits import write_hits
     from st_subspace.search.index import SubspaceIndex
 
     index = SubspaceIndex.load(options.index, device=flags.usable_device(options))
     with warn_once():
         results = _results(index, queries, where, options)
         if options.output:
-            _write(results, has_ids, options)
+            write_hits(results, options.output, has_ids=has_ids, selected=options.select)
         else:
             _show(results, index, options)
 
@@ -121,7 +124,7 @@ def _queries(options: Namespace) -> tuple[bool, Iterator[FileText]]:
 
 def _results(
     index: "SubspaceIndex", queries: Iterator[FileText], where: dict[str, Any], options: Namespace
-) -> _Results:
+) -> "Results":
     scope = {"where": where or None, "exhaustive": options.exhaustive}
     limits = {"max_tokens": options.max_tokens, "min_gain": options.min_gain}
     mode: dict[str, Any] = scope | {"shortlist": options.shortlist}
@@ -132,11 +135,13 @@ def _results(
             if options.select
             else index.search(texts, options.top_k or _TOP_K, hybrid=options.hybrid, **mode)
         )
-        yield from zip(batch, found, strict=True)
+        yield from zip(batch, cast("list[list[Found]]", found), strict=True)
 
 
-def _show(results: _Results, index: "SubspaceIndex", options: Namespace) -> None:
+def _show(results: "Results", index: "SubspaceIndex", options: Namespace) -> None:
     """Programs read a pipe's third field as text, so there it has marks only on request."""
+    from st_subspace.search.hits import passage_of
+
     has_marks = options.mark or options.select or sys.stdout.isatty()
     for query, hits in results:
         if not hits:
@@ -144,52 +149,21 @@ def _show(results: _Results, index: "SubspaceIndex", options: Namespace) -> None
             continue
         if len(options.queries) != 1:
             print(f"# {printable(query.text)}")
-        passages = _marked(index, query.text, hits) if has_marks else map(_plain, hits)
+        plain = (printable(passage_of(hit)) for hit in hits)
+        passages = _marked(index, query.text, hits) if has_marks else plain
         for hit, passage in zip(hits, passages, strict=True):
             print(f"{hit['score']:.6f}", printable(str(hit["id"])), passage, sep="\t")
-        if options.select and hits.uncovered:
-            print(f"Not covered: {printable(', '.join(hits.uncovered))}", file=sys.stderr)
+        if options.select and (uncovered := cast("Selection", hits).uncovered):
+            print(f"Not covered: {printable(', '.join(uncovered))}", file=sys.stderr)
 
 
-def _marked(index: "SubspaceIndex", query: str, hits: Any) -> Iterator[str]:
+def _marked(index: "SubspaceIndex", query: str, hits: Sequence["Found"]) -> Iterator[str]:
     from st_subspace.passages.explanation import pieces
+    from st_subspace.search.hits import passage_of
 
     for hit, marks in zip(hits, index.covering_words(query, hits), strict=True):
-        parts = pieces(_passage(hit), marks)
+        parts = pieces(passage_of(hit), marks)
         yield marked(((_one_line(text), mark) for text, mark in parts), sys.stdout).strip(" ")
-
-
-def _plain(hit: Any) -> str:
-    return printable(_passage(hit))
-
-
-def _write(results: _Results, has_ids: bool, options: Namespace) -> None:
-    import pyarrow as pa
-
-    from st_subspace.files.writing import output_format, write_rows
-
-    text, whole, real = pa.string(), pa.int64(), pa.float64()
-    columns = {"query_id": text} if has_ids else {}
-    columns |= {"query": text, "rank": whole, "score": real, "id": text, "text": text}
-    columns |= {"start": whole, "end": whole, "passage": text, "metadata": text}
-    columns |= {"gain": real, "covers": pa.list_(text)} if options.select else {}
-    is_parquet = output_format(None, options.output) == "parquet"
-
-    def row(query: FileText, rank: int, hit: Any) -> dict[str, Any]:
-        cells = {**hit, "query_id": str(query.id), "query": query.text, "rank": rank}
-        cells |= {"id": str(hit["id"]), "passage": _passage(hit)}
-        cells |= {name: Decimal(f"{hit[name]:.6f}") for name in ("score", "gain") if name in hit}
-        if is_parquet:  # whose columns have one type, unlike the documents' fields
-            cells["metadata"] = json.dumps(hit["metadata"])
-        return {name: cells[name] for name in columns}
-
-    rows = (row(query, rank, hit) for query, hits in results for rank, hit in enumerate(hits, 1))
-    batches = in_batches(rows, 10_000, 10_000_000, lambda cells: len(cells["text"]))
-    write_rows(batches, columns, options.output)
-
-
-def _passage(hit: Any) -> str:
-    return str(hit["text"][hit["start"] : hit["end"]])
 
 
 def _one_line(text: str) -> str:
@@ -222,24 +196,6 @@ def parse_where(conditions: Iterable[str]) -> dict[str, Any]:
         else:
             found += _alternatives(value)
     return where
-
-
-def with_fields(where: dict[str, Any], fields: Collection[str]) -> dict[str, Any]:
-    """`where` with an index's own names. Like a column, a field is found in any letter case."""
-    named: dict[str, Any] = {}
-    for name, condition in where.items():
-        found = [name] if name in fields else [f for f in fields if _fold(f) == _fold(name)]
-        if len(found) != 1:
-            known = f"Choose from {sorted(fields)!s:.300}." if fields else "It has no metadata."
-            raise ValueError(f"--where names {name!r}, which is no field of the index. {known}")
-        if found[0] in named:
-            raise ValueError(f"--where spells {found[0]!r} in two ways. Use one of them.")
-        named[found[0]] = condition
-    return named
-
-
-def _fold(name: str) -> str:
-    return unicodedata.normalize("NFC", name).casefold()
 
 
 def _alternatives(typed: str) -> list[Any]:

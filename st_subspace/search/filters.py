@@ -8,6 +8,7 @@ import hashlib
 import json
 import math
 import re
+import unicodedata
 import warnings
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
@@ -114,6 +115,24 @@ def range_cells(metadata: Metadata) -> dict[str, float | bytes]:
 
 def range_field(column: str) -> pa.Field:
     return pa.field(column, _RANGE_TYPES[column.partition("_")[0]])
+
+
+def with_fields(where: dict[str, Any], fields: Collection[str]) -> dict[str, Any]:
+    """`where` with an index's own names. Like a column, a field is found in any letter case."""
+    named: dict[str, Any] = {}
+    for name, condition in where.items():
+        found = [name] if name in fields else [f for f in fields if _fold(f) == _fold(name)]
+        if len(found) != 1:
+            known = f"Choose from {sorted(fields)!s:.300}." if fields else "It has no metadata."
+            raise ValueError(f"`where=` names {name!r}, which is no field of the index. {known}")
+        if found[0] in named:
+            raise ValueError(f"`where=` spells {found[0]!r} in two ways. Use one of them.")
+        named[found[0]] = condition
+    return named
+
+
+def _fold(name: str) -> str:
+    return unicodedata.normalize("NFC", name).casefold()
 
 
 def conditions(where: Filter, fields: Collection[str], columns: Collection[str]) -> list[str]:

@@ -1,10 +1,10 @@
 """Documents on disk, searched by the score of `SubspaceJohnson.rank`."""
 
-from collections.abc import Iterable, Iterator, Sequence, Sized
+from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Any, Self, TypedDict, cast
+from typing import Any, Self, TypedDict, TypeVar, cast
 
 from tqdm.auto import tqdm
 
@@ -19,11 +19,12 @@ from st_subspace.passages.spans import Spans, texts_or_spans
 from st_subspace.search import changes
 from st_subspace.search.changes import Changes
 from st_subspace.search.entries import Entry, Id, Ids, Metadatas, Texts, as_ids, entries
+from st_subspace.search.feed import Feed
 from st_subspace.search.filters import Filter, Metadata
 from st_subspace.search.folder import part, read_manifest, sole_writer, start_build
 from st_subspace.search.query import Finder
 from st_subspace.search.store import Store, adopt_options, database, own_copy
-from st_subspace.search.sync import Source, Synced
+from st_subspace.search.sync import Synced, synchronise
 from st_subspace.search.table import Indexed, Snapshot
 from st_subspace.search.writing import Write
 from st_subspace.texts import as_texts, in_batches
@@ -31,6 +32,7 @@ from st_subspace.texts import as_texts, in_batches
 _QUERIES_AT_ONCE, _QUERY_CHARACTERS_AT_ONCE = 128, 8000
 SHORTLIST, _SHORTLIST_PER_HIT = 320, 20
 StoredSpans = Spans | Iterable[bytes]
+_Answer = TypeVar("_Answer")
 
 
 class Stored(TypedDict):
@@ -82,6 +84,26 @@ class SubspaceIndex:
         with cls._building(model, folder) as (index, write):
             found = index._entries(documents, ids, metadata, spans, show_progress_bar)
             changes.add(write, found, index._encode(batch_size))
+        return index
+
+    @classmethod
+    def from_path(
+        cls,
+        model: Any,
+        path: PathLike | Feed,
+        folder: PathLike,
+        *,
+        batch_size: int = 32,
+        show_progress_bar: bool = False,
+        **options: Any,
+    ) -> Self:
+        """Start an index in `folder` from a file or a folder. The `options` are those of `sync`.
+
+        The input is checked before the model is loaded, and a failure leaves no index.
+        """
+        feed = _as_feed(path, Path(folder), options)
+        with cls._building(model, folder) as (index, write):
+            synchronise(feed, write, index._encode(batch_size), show_progress_bar)
         return index
 
     @classmethod
@@ -181,7 +203,7 @@ class SubspaceIndex:
 
     def sync(
         self,
-        path: PathLike,
+        path: PathLike | Feed,
         *,
         column: str | None = None,
         id_column: str | None = None,
@@ -218,27 +240,28 @@ class SubspaceIndex:
             add: Only append, even what the index has already.
             encoding, header, header_line, separator, quoted, sheet: How the file is written.
         """
-        source = Source(
-            Path(path),
-            self.folder,
-            column=column,
-            id_column=id_column,
-            ids=ids,
-            exclude=exclude,
-            reset_exclude=reset_exclude,
-            prefix=prefix,
-            prune=prune,
-            moved_from=moved_from,
-            replace=replace,
-            add=add,
-            encoding=encoding,
-            header=header,
-            header_line=header_line,
-            separator=separator,
-            quoted=quoted,
-            sheet=sheet,
-        )
-        return sync_source(self, source, batch_size, show_progress_bar)
+        options = {
+            "column": column,
+            "id_column": id_column,
+            "ids": ids,
+            "exclude": exclude,
+            "reset_exclude": reset_exclude,
+            "prefix": prefix,
+            "prune": prune,
+            "moved_from": moved_from,
+            "replace": replace,
+            "add": add,
+            "encoding": encoding,
+            "header": header,
+            "header_line": header_line,
+            "separator": separator,
+            "quoted": quoted,
+            "sheet": sheet,
+        }
+        feed = _as_feed(path, self.folder, options)
+        self._require_untrained()
+        with sole_writer(self.folder), warn_once(), self._store.writing() as write:
+            return synchronise(feed, write, self._encode(batch_size), show_progress_bar)
 
     def delete(self, ids: Ids) -> int:
         """Remove all documents with these ids, and count them. An unknown id is no error."""
@@ -349,8 +372,12 @@ class SubspaceIndex:
         return list(map(partial(covering_words, encoded), covers, passages))
 
     def _answers(
-        self, queries: str | Iterable[str], answer: Any, empty: Any, words: bool = False
-    ) -> list[Any]:
+        self,
+        queries: str | Iterable[str],
+        answer: Callable[[list[Query], Snapshot], list[_Answer]],
+        empty: Callable[[], _Answer],
+        words: bool = False,
+    ) -> list[_Answer]:
         """`answer` takes queries and a snapshot. A blank query gets an `empty` list."""
         texts, answers = as_texts(queries, "queries"), []
         self._require_untrained()
@@ -388,22 +415,18 @@ class SubspaceIndex:
             )
 
 
-def sync_source(
-    index: SubspaceIndex, source: Source, batch_size: int, show_progress_bar: bool = True
-) -> Synced:
-    """`sync`, for a caller that has checked the source before it loaded the model."""
-    index._require_untrained()
-    with sole_writer(index.folder), warn_once(), index._store.writing() as write:
-        return source.sync(write, index._encode(batch_size), show_progress_bar)
-
-
-def build_from_source(
-    model: SubspaceJohnson, source: Source, folder: Path, batch_size: int
-) -> tuple[SubspaceIndex, Synced]:
-    """`build` and `sync` as one write, so that a failure leaves no empty index."""
-    with SubspaceIndex._building(model, folder) as (index, write):
-        synced = source.sync(write, index._encode(batch_size), show_progress_bar=True)
-    return index, synced
+def _as_feed(path: PathLike | Feed, folder: Path, options: dict[str, Any]) -> Feed:
+    """A caller that checks its input before it imports torch has a `Feed` already."""
+    defaults = SubspaceIndex.sync.__kwdefaults__ or {}
+    if unknown := sorted(options.keys() - defaults.keys()):
+        raise TypeError(f"There is no option {unknown[0]!r}. Choose from {', '.join(defaults)}.")
+    if not isinstance(path, Feed):
+        return Feed(Path(path), folder, **options)
+    if path.index_folder != folder.resolve() or defaults | options != defaults:
+        raise ValueError(
+            f"{path.name} was checked for other options or another index. Give a path."
+        )
+    return path
 
 
 def _stored(record: Indexed) -> Stored:

@@ -1,7 +1,9 @@
 import pytest
 
 from st_subspace import SubspaceIndex
-from st_subspace.search.sync import Source, Synced
+from st_subspace.search import sync
+from st_subspace.search.feed import Feed
+from st_subspace.search.sync import Synced
 from tests.search.small import contents
 
 
@@ -51,7 +53,7 @@ def test_each_column_is_a_source(index, tmp_path):
 
 def test_no_other_writer_comes_between_the_check_and_the_write(index, tmp_path, monkeypatch):
     (table := tmp_path / "a.csv").write_text("id,text\nk,a dog\n")
-    plan, refusals = Source._plan, []
+    plan, refusals = sync._plan, []
 
     def interrupted(*arguments):
         with pytest.raises(BlockingIOError) as refusal:
@@ -59,5 +61,20 @@ def test_no_other_writer_comes_between_the_check_and_the_write(index, tmp_path, 
         refusals.append(refusal)
         return plan(*arguments)
 
-    monkeypatch.setattr(Source, "_plan", interrupted)
+    monkeypatch.setattr(sync, "_plan", interrupted)
     assert (index.sync(table).added, len(refusals)) == (1, 1)
+
+
+def test_an_index_starts_from_a_path(tiny, tmp_path):
+    (table := tmp_path / "a.csv").write_text("id,text\nk,a dog\n")
+    folder = tmp_path / "index"
+    with pytest.raises(ValueError, match="no column"):
+        SubspaceIndex.from_path("no model", table, folder, column="answer")
+    with pytest.raises(TypeError, match="'colum'"):
+        SubspaceIndex.from_path("no model", table, folder, colum="text")
+    assert not folder.exists()
+    index = SubspaceIndex.from_path(tiny, table, folder, prefix="a/")
+    assert index.ids() == ["a/k"]
+    assert index.sync(table, prefix="a/").unchanged == 1
+    with pytest.raises(ValueError, match="other options"):
+        index.sync(Feed(table, folder), prefix="a/")
