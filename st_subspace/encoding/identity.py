@@ -35,9 +35,10 @@ def identify(model: SentenceTransformer) -> Identity:
     """This reads every weight. `sample` is the quick way to notice a change."""
     first, *later = model
     kinds = list(map(kind_of, input_modules(model)))
+    correction = getattr(model, "correction", "")  # a symmetric model reads other words
     return Identity(
         parameters=tensors_digest(_parameters([first])),
-        vocabulary=digest(kinds[0].vocabulary()),
+        vocabulary=digest(kinds[0].vocabulary()) + correction,
         later_parameters=tensors_digest(_parameters(later)),
         prompts={name: prompt for name, prompt in model.prompts.items() if prompt},
         max_seq_length=model.max_seq_length

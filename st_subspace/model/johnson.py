@@ -192,7 +192,7 @@ class SubspaceJohnson(TokenTransformer):
         attached.module_kwargs = model.module_kwargs
         attached.model_card_data.base_model = model.model_card_data.base_model
         attached.model_card_data.base_model_revision = model.model_card_data.base_model_revision
-        return attached
+        return model.attached(attached) if hasattr(model, "attached") else attached  # if symmetric
 
     def configure(self, **changes: Any) -> None:
         """Set several options at once."""

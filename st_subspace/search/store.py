@@ -17,6 +17,7 @@ import torch
 from st_subspace.encoding import identity
 from st_subspace.encoding.options import Options
 from st_subspace.extras import require
+from st_subspace.fairness.symmetric import is_symmetric_folder, symmetric
 from st_subspace.model.johnson import SubspaceJohnson
 from st_subspace.passages.encoder import SpanEncoder
 from st_subspace.search import migration, writing
@@ -247,6 +248,9 @@ def own_copy(
     """With settings of its own, so that calibrating the caller's model does not reach it."""
     if isinstance(model, torch.nn.Module):
         return SubspaceJohnson.attach(model, **({"device": device} if device else {}))
+    if is_symmetric_folder(model):
+        fair = symmetric(model, device=device, trust_remote_code=trust_remote_code)
+        return SubspaceJohnson.attach(fair)
     return SubspaceJohnson(model, device=device, trust_remote_code=trust_remote_code)
 
 

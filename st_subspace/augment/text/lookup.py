@@ -116,7 +116,7 @@ class ReflectorTable(PairTable):
     def __init__(self, reflector: "Reflector") -> None:
         super().__init__()
         # A copy, so that a later `pin` or `block` cannot make workers and their parent disagree.
-        self._reflector = copy.deepcopy(reflector, {id(reflector.vectors): reflector.vectors})
+        self.reflector = copy.deepcopy(reflector, {id(reflector.vectors): reflector.vectors})
         self.least_confidence = reflector.text_confidence
         self._saved: dict[str, bytes] = {}
         self._asked: set[str] = set()
@@ -125,7 +125,7 @@ class ReflectorTable(PairTable):
 
     def prepare(self, texts: Iterable[str]) -> None:
         words = {word for text in texts for word in Tokens(text).lower} - self._asked
-        vectors = self._reflector.vectors
+        vectors = self.reflector.vectors
         self._ask([vectors.words[row] for word in sorted(words) for row in vectors.spellings(word)])
 
     def _ask(self, words: list[str]) -> None:
@@ -133,7 +133,7 @@ class ReflectorTable(PairTable):
             return
         guard_threads()
         self._asked.update(map(str.lower, words))
-        answers = self._reflector.counterparts(words, in_text=True)
+        answers = self.reflector.counterparts(words, in_text=True)
         self._add(
             Entry(
                 word.replace("_", " "), c.word.replace("_", " "), c.forward, c.source, c.confidence
@@ -151,7 +151,7 @@ class ReflectorTable(PairTable):
         """As the saved folder, which is small and the same in every process."""
         if not self._saved:
             with tempfile.TemporaryDirectory() as folder:
-                self._reflector.save_pretrained(folder)
+                self.reflector.save_pretrained(folder)
                 files = sorted(filter(Path.is_file, Path(folder).rglob("*")))
                 self._saved = {p.relative_to(folder).as_posix(): p.read_bytes() for p in files}
         return _restore, (self._saved,)

@@ -1,0 +1,131 @@
+"""The versions of a text that a symmetric model averages over, and the union of their tokens."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from difflib import SequenceMatcher
+
+import torch
+from torch import Tensor
+
+from st_subspace.augment.augmenter import ReflectionAugmenter, text_rewriter
+from st_subspace.augment.storage import described
+from st_subspace.augment.text.edits import Edit, Rewrite
+from st_subspace.encoding.encoded import Encoded
+from st_subspace.notices import OtherLanguageWarning
+
+_UNIT_ROUNDING = 0.01  # of a length in half precision
+
+
+@dataclass(frozen=True)
+class Variants:
+    """For each of the `augmenters` in turn, every version so far and its flip."""
+
+    augmenters: tuple[ReflectionAugmenter, ...]
+
+    def __post_init__(self) -> None:
+        for one in (one for augmenter in self.augmenters for one in described(augmenter)):
+            options = one["options"]
+            if options["direction"] != "both" or options["grammar"] == "neutral":
+                raise ValueError(
+                    "This attribute has one direction, so a text and its flip would still get "
+                    "different answers. Give one that flips both ways, such as 'gender'."
+                )
+            if options["probability"] < 1 or options["max_edits"] is not None:
+                raise ValueError("A text must flip whole. Leave out probability and max_edits.")
+
+    def __call__(self, texts: Sequence[str]) -> list[list[Rewrite]]:
+        """A text and its flip get the same list. A text without a flip gets only itself."""
+        found = {text: [Rewrite(text, [])] for text in texts}
+        for augmenter in self.augmenters:
+            orbits = _orbits(augmenter, [one.text for own in found.values() for one in own])
+            for text, own in found.items():
+                later = [one.then(text, other) for one in own for other in orbits[one.text]]
+                distinct = {version.text: version for version in later}
+                found[text] = [distinct[version] for version in sorted(distinct)]
+        return [found[text] for text in texts]
+
+
+def _orbits(augmenter: ReflectionAugmenter, texts: list[str]) -> dict[str, list[Rewrite]]:
+    """The flip, and the flip's flip.
+
+    That is mostly the text itself. Where it is not, as with "Mrs", "Mr" and "Ms", the text would
+    make its answer differ from its flip's.
+    """
+    rewriter = text_rewriter(augmenter)
+    flips = dict(zip(texts, rewriter.rewrites(texts), strict=True))
+    changed = [text for text, flip in flips.items() if flip.edits]
+    with warnings.catch_warnings(action="ignore", category=OtherLanguageWarning):
+        back = rewriter.rewrites([flips[text].text for text in changed])
+    orbits = {text: [flip] for text, flip in flips.items()}
+    for text, again in zip(changed, back, strict=True):
+        # A flip that leads nowhere would replace the text, so there the text stays.
+        orbits[text].append(flips[text].then(text, again) if again.edits else Rewrite(text, []))
+    return orbits
+
+
+def mean_vector(vectors: Tensor) -> Tensor:
+    """Of (versions, dim). The mean of unit vectors has length 1 too."""
+    if len(vectors) == 1:
+        return vectors[0]
+    mean, lengths = vectors.float().mean(0), vectors.float().norm(dim=1)
+    are_units = bool(((lengths - 1).abs() < _UNIT_ROUNDING).all())
+    return (mean / mean.norm() if are_units else mean).to(vectors.dtype)
+
+
+def union(text: str, versions: Sequence[Rewrite], encoded: Sequence[Encoded]) -> Encoded:
+    """The tokens of all `versions` of `text`. One that several have counts once, as their mean.
+
+    Kept apart, near copies of every token would double the span, and raise all its scores.
+    """
+    if len(encoded) == 1 and encoded[0].text == text:
+        return encoded[0]
+    ids = torch.cat([one.ids for one in encoded])
+    own_ids, members = ids.tolist(), list[list[int]]()  # each token of the union, by its rows
+    start = 0
+    for one in encoded:
+        rows = range(start, start + len(one.ids))
+        members = _merged(members, rows, own_ids)
+        start = rows.stop
+    firsts = torch.tensor([rows[0] for rows in members], dtype=torch.long, device=ids.device)
+    owners = [0] * len(own_ids)
+    for number, shared in enumerate(members):
+        for row in shared:
+            owners[row] = number
+    tokens, places = torch.cat([one.tokens for one in encoded]), firsts.new_tensor(owners)
+    sums = tokens.new_zeros(len(members), tokens.shape[1]).index_add_(0, places, tokens)
+    offsets = [
+        _in_original(text, version, one.offsets)
+        for version, one in zip(versions, encoded, strict=True)
+        if one.offsets is not None
+    ]
+    return Encoded(
+        text,
+        sums / places.bincount()[:, None],
+        ids[firsts],
+        torch.cat([one.special for one in encoded])[firsts],
+        mean_vector(torch.stack([one.pooled for one in encoded])),
+        torch.cat(offsets)[firsts] if offsets else None,
+    )
+
+
+def _merged(members: list[list[int]], rows: range, ids: list[int]) -> list[list[int]]:
+    sides = [ids[shared[0]] for shared in members], ids[rows.start : rows.stop]
+    merged = []
+    for kind, a, b, c, d in SequenceMatcher(None, *sides, autojunk=False).get_opcodes():
+        if kind == "equal":
+            merged += [[*shared, row] for shared, row in zip(members[a:b], rows[c:d], strict=True)]
+        else:
+            merged += members[a:b] + [[row] for row in rows[c:d]]
+    return merged
+
+
+def _in_original(text: str, version: Rewrite, offsets: Tensor) -> Tensor:
+    """A flipped word's tokens lie where the word that it replaced does."""
+    undone = [
+        Edit(*version.span(edit.start, edit.end), edit.new, edit.old, edit.source)
+        for edit in version.edits
+    ]
+    back = Rewrite(text, undone)
+    places = [back.span(start, end) if start >= 0 else (-1, -1) for start, end in offsets.tolist()]
+    return offsets.new_tensor(places).view(-1, 2)
