@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     from st_subspace.augment.rows.rewriter import RowRewriter, Tags
     from st_subspace.reflection.reflector import Reflector
 
-_ALGORITHM = 5  # raise it when the same options would give other rows, since datasets caches them
+_ALGORITHM = 6  # raise it when the same options would give other rows, since datasets caches them
 
 
 class ReflectionAugmenter:

@@ -7,6 +7,7 @@ import pytest
 from datasets import Dataset, DatasetDict
 
 from st_subspace import ReflectionAugmenter
+from st_subspace.augment.english.names import first_names
 
 GENDER = """
 He sold his **old** van. | She sold her **old** van.
@@ -68,6 +69,21 @@ The warrior-king met Spider-Man. | The warrior-queen met Spider-Man.
 Her son Juan de la Cruz y Silva | His daughter Juan de la Cruz y Silva
 Mali's Spokesman Formally Resigns | Mali's Spokeswoman Formally Resigns
 Son, stop. | Daughter, stop.
+The people around her start to leave. | The people around him start to leave.
+Everyone close to her wants a share. | Everyone close to him wants a share.
+The trees around her house are tall. | The trees around his house are tall.
+We cut the trees near her fence to make room. | We cut the trees near his fence to make room.
+They ended her right to vote. | They ended his right to vote.
+Kim is known for her blogging. | Kim is known for his blogging.
+Man, that was slow. |
+Boy, was it slow! Too slow, man. |
+Man, 34, wins a prize. | Woman, 34, wins a prize.
+Man, woman and child left. | Woman, man and child left.
+Thank god, the drug lord prays to a sea god. | Thank god, the drug lord prays to a sea goddess.
+The hostess 'likes it here'. | The host 'likes it here'.
+Burger King Opens New Store. Stephen King Writes New Novel. The Isle of Man. It is small. |
+What Makes Her Happy? Ask her. | What Makes Him Happy? Ask him.
+Thank you guys for the Beach Boys tickets. |
 """
 NEUTRAL = """
 She is here, and he was too. | They are here, and they were too.
@@ -90,6 +106,18 @@ She, of course, vlogs. | They, of course, vlog.
 HE IS A FIREMAN. | THEY ARE A FIREFIGHTER.
 She hurt herself as an actress. | They hurt themselves as an actor.
 They know their sister. |
+"""
+BOTH_WAYS = """
+Two guys met a guy and a doorman. | Two gals met a gal and a doorwoman.
+Shop mens boots and menswear. | Shop womens boots and womenswear.
+A bachelor party for a father-of-two. | A bachelorette party for a mother-of-two.
+A male-voiced ad for men-owned firms. | A female-voiced ad for women-owned firms.
+Try the Acme Men's Trail Jacket today. | Try the Acme Women's Trail Jacket today.
+We sell Boots for Boys on Father's Day. | We sell Boots for Girls on Mother's Day.
+Why Millennial Men Quit Their Jobs | Why Millennial Women Quit Their Jobs
+Tips Every Working Dad Needs. Read them here. | Tips Every Working Mom Needs. Read them here.
+How John Won The Award. It took years. | How Kimberly Won The Award. It took years.
+John, a nurse, serves the feudal lords. | Kimberly, a nurse, serves the feudal ladies.
 """
 SPANISH = "Los niños son felices y yo he comido."
 
@@ -158,6 +186,24 @@ def test_only_people_swap_names():
     assert augment("Henry James wrote. James left.") == f"{name} James wrote. James left."
     with pytest.raises(ValueError, match="names must be"):
         ReflectionAugmenter(names="flip")
+
+
+def test_flipping_twice_gives_the_text_back():
+    augment = ReflectionAugmenter(names="swap").augment
+    masculine, feminine = map(list, zip(*cases(BOTH_WAYS), strict=True))
+    assert augment(masculine) == feminine
+    assert augment(feminine) == masculine
+
+
+@pytest.mark.parametrize(
+    "frame", ["{} left.", "{}, a nurse, left.", "I met {} Okafor.", "Why {} Quit Nursing School"]
+)
+def test_every_first_name_swaps_back(frame):
+    augment = ReflectionAugmenter(names="swap").augment
+    texts = [frame.format(entry.word) for entry in first_names()]
+    flipped = augment(texts)
+    assert augment(flipped) == texts
+    assert sum(new != old for new, old in zip(flipped, texts, strict=True)) > 0.9 * len(texts)
 
 
 def test_a_row_whose_name_would_clash_is_skipped():

@@ -24,15 +24,25 @@ _OTHER_PARTNERS = {"lady": "lord", "ladies": "lords", "sir": "dame", "countess":
 # Mostly no person's gender: they flip as titles, beside their partner, or if the model agrees.
 _OTHER_SENSES = word_set("count counts master masters mistress mistresses wizard")
 _SENSE_TOLERANCE = 2.5  # nats
-_PREFIXES = word_set("ex step great half grand co then all non foster one two three four five")
-_ROLES = word_set("elect elector bishop regent consort general designate only dominated led")
-_SUFFIXES = (("in", "-", "law"), ("to", "-", "be"))
+_PREFIXES = word_set("""
+    ex step great half grand co then all non foster one two three four five single working old anti
+    pro super trans cis new first
+""")
+_ROLES = word_set("""
+    elect elector bishop regent consort general designate only dominated led owned run founded
+    headed friendly focused centric centered centred oriented specific child
+""")
+_ALWAYS_GENDERED = names.GROUPS | {"male", "female", "woman"}  # before any hyphen
+_FEUDAL = word_set("feudal vassal vassals tenant tenants manor fief serfs rebel")
+_SUFFIXES = (("in", "-", "law"), ("to", "-", "be"), ("in", "-", "waiting"))
 _EXPRESSIONS = word_set("""
     oh_boy oh_man mother_tongue mother_nature mother_earth sister_company sister_city sister_ship
     sister_ships sister_cities sister_companies
     queen_bee drag_queen king_size queen_size best_man sea_lion sea_lions mountain_lion lady_bug
     father_christmas cowboy_hat cowboy_boots cowboy_hats witch_hunt witch_hunts witch_hazel
-    guitar_hero prince_charming man_page man_pages con_man
+    guitar_hero prince_charming man_page man_pages con_man you_guys hey_guys hi_guys
+    thanks_guys you_gals hey_gals hi_gals thanks_gals drug_lord drug_lords crime_lord maid_service
+    maid_services god_damn god_particle god_complex
 """)
 
 
@@ -52,16 +62,38 @@ def rule(sentence: Sentence, start: int, stop: int, entry: Entry) -> Choice:
 def is_gendered(sentence: Sentence, start: int, stop: int) -> bool:
     """Whether this noun is about a person's gender, and is no name, idiom or verb."""
     word = sentence[start]
-    if _in_compound(sentence, start, stop):
+    if _in_compound(sentence, start, stop) or _is_an_exclamation(sentence, start):
         return False
     if sentence.is_capitalised(start) and not names.is_person(sentence, start, stop):
         return False
     if not _EXPRESSIONS.isdisjoint((f"{sentence[start - 1]} {word}", f"{word} {sentence[stop]}")):
         return False
+    if word == "god":  # "a sea god", but not "thank god" or "the God of Abraham"
+        has_article = {"a", "an", "the"} & {sentence[start - 1], sentence[start - 2]}
+        is_common = sentence.usual(start - 1)[0] in "DJN" and not sentence.is_capitalised(start)
+        return bool(has_article) and is_common
     if sentence[stop] in ("the", "a", "an", "your", "up", "his", "her", "their", "my", "on"):
         is_order = sentence.starts_sentence(start) and sentence[stop] != "on"  # "Man the pumps"
         return "VERB" not in lemmas(word) or not (is_order or sentence.tag(start)[0] == "V")
     return True
+
+
+def _is_an_exclamation(sentence: Sentence, place: int) -> bool:
+    """As in "Man, that was slow" and "Too slow, man", but not "Man, 34, wins"."""
+    if sentence[place] not in ("man", "boy", "dude"):
+        return False
+    mark, after = sentence[place + 1], place + 2
+    if sentence[place - 1] == "," and mark in (".", "!", "?", ""):
+        return (
+            sentence[place] != "boy" and sentence[place - 2] not in builtin_table("gender").entries
+        )
+    if not sentence.starts_sentence(place) or mark not in (",", "!", "…"):
+        return False
+    is_listed = sentence[after] in builtin_table("gender").entries
+    is_described = (
+        sentence.usual(after) in ("CD", "NN", "NNS", "VBN") and "'" not in sentence[after]
+    )
+    return mark != "," or not (is_listed or is_described or sentence[after] == "aged")
 
 
 def _noun(sentence: Sentence, start: int, stop: int, entry: Entry) -> Choice:
@@ -78,6 +110,7 @@ def _noun(sentence: Sentence, start: int, stop: int, entry: Entry) -> Choice:
     rival = sentence.change(start, stop, entry, other)
     is_rank = is_title and word != "countess" and sentence[start - 1] != "first"
     rules = word in ("lady", "ladies") and sentence[stop] == "of" and sentence[stop + 1] == "the"
+    rules |= word in ("lady", "ladies") and not _FEUDAL.isdisjoint(near)
     if other in near or rules or (is_rank and (sentence.is_name(stop) or word != "sir")):
         return rival
     return likeliest(sentence.text, [change, rival], [1]) if sentence.can_ask else change
@@ -115,6 +148,8 @@ def _in_compound(sentence: Sentence, start: int, stop: int) -> bool:
     """As in "man-made" and "Spider-Man". The king of "warrior-king" is still a king."""
     if sentence.joined(stop) and tuple(sentence.lower[stop + 1 : stop + 4]) not in _SUFFIXES:
         is_another_role = sentence[stop + 1].removesuffix("s") in _ROLES
+        is_another_role |= sentence[start] in _ALWAYS_GENDERED and not sentence.joined(start - 1)
+        is_another_role |= sentence[stop + 1] == "of" and sentence.usual(stop + 3) == "CD"
         return not is_another_role and sentence[stop + 1] not in builtin_table("gender").entries
     if not sentence.joined(start - 1) or sentence[start - 2] in _PREFIXES:
         return False

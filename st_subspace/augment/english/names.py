@@ -6,7 +6,7 @@ from st_subspace.augment.english.sentence import BE, POSSESSIVES, Sentence
 from st_subspace.augment.text.lookup import Entry, builtin_lists
 from st_subspace.augment.text.tokens import MARKUP
 from st_subspace.texts import word_set
-from st_subspace.words.vocabulary import usual_tags
+from st_subspace.words.vocabulary import lemmas, usual_tags
 
 HONORIFICS = word_set("mr mrs ms miss dr prof professor senator president judge coach")
 _WITH_A_SURNAME = word_set("""
@@ -20,6 +20,7 @@ _WITH_A_FIRST_NAME = word_set("""
     dukes duchesses emperors empresses barons baronesses
 """)
 TITLES = _WITH_A_SURNAME | _WITH_A_FIRST_NAME
+GROUPS = word_set("men women boys girls ladies gentlemen")
 # Surnames, bands and teams, when they stand alone.
 _ALSO_NAMES = word_set("""
     king kings queen queens prince duke lord lords earl baron abbot count lion lions brothers sons
@@ -53,8 +54,12 @@ _BEFORE_A_THING = word_set("""
 _FAMOUS = word_set("""
     lady_gaga king_kong king_lear king_crimson queen_latifah duke_ellington count_basie earl_grey
     duke_nukem mother_jones mother_nature mother_earth father_christmas uncle_sam prince_charming
-    lady_luck lord_of_the_rings lord_of_the_flies prince_of_persia king_of_the_hill
+    lady_luck lord_of_the_rings lord_of_the_flies prince_of_persia king_of_the_hill mad_men
+    little_women beach_boys backstreet_boys spice_girls gilmore_girls mean_girls iron_man
+    wonder_woman pretty_woman gossip_girl game_boy men_in_black isle_of_man burger_king
+    dairy_queen lion_king
 """)
+_IN_FAMOUS = frozenset(word for name in _FAMOUS for word in name.split())
 _ELEVATING = word_set("as become became becomes becoming crowned elected made created appointed")
 _WORDS_AND_NAMES = word_set("john jack frank mark victor harry peter bob rose grace william henry")
 _FIRST_NAMES_IN_IAN = word_set(
@@ -68,7 +73,14 @@ _LONGEST_NAME = 12  # tokens
 
 _NOT_ONLY_NAMES = word_set("""
     April May June Austin Dakota Virginia Georgia Sydney Madison Victoria Christian Chad Israel
-    Dallas Jesus Jackson Charlotte Alexandria Savannah Sierra Cheyenne Carolina
+    Dallas Jesus Jackson Charlotte Alexandria Savannah Sierra Cheyenne Carolina Lee Morgan
+    Grant Kent Parker Guy Earl Mercedes
+""")
+_ALSO_WORDS = word_set("""
+    mark frank victor derrick jack lance hunter chase dean drew mason bill ray don glen warren max
+    gene rob nick norman roman heather amber crystal dawn robin jasmine sherry brandy misty destiny
+    autumn joy grace penny rose sandy sue jade daisy faith summer raven melody ebony diamond
+    cliff clay chuck chip
 """)
 _ALSO_ADJECTIVES = word_set("norman roman frank")
 _BEFORE_A_PLACE = word_set("st saint ste san santa fort ft port lake mount mt cape hurricane storm")
@@ -77,6 +89,10 @@ _BEFORE_A_PLACE = word_set("st saint ste san santa fort ft port lake mount mt ca
 def is_person(sentence: Sentence, start: int, stop: int) -> bool:
     """As in "King Henry" and "the Duke of York", but not "Stephen King" or "King Street"."""
     word = sentence[start]
+    if _is_famous(sentence, start, stop):
+        return False
+    if _is_a_category(sentence, start, stop):
+        return True
     if sentence.is_headline:
         has_article = sentence[start - 1] in ("the", "a", "my", "your")
         is_thing = sentence[stop + (sentence[stop] == "'s")] in _THINGS
@@ -84,8 +100,11 @@ def is_person(sentence: Sentence, start: int, stop: int) -> bool:
         if is_thing or _follows_a_name(sentence, start):
             return False
         return is_title or (not sentence.is_name(stop) and (has_article or word not in _ALSO_NAMES))
-    if _is_a_category(sentence, start, stop):
-        return True
+    if _is_a_first_name_before(sentence, start) and word in _ALSO_NAMES and sentence[stop] != "of":
+        return False
+    if word not in _ALSO_NAMES and sentence.in_headline(start):
+        is_thing = sentence[stop + (sentence[stop] == "'s")] in _THINGS
+        return not is_thing and not (word in TITLES and _is_rare(sentence, start - 1))
     is_office = len(word) > 5 and word.endswith(("man", "men"))
     if names_a_thing(sentence, start, stop) or (not is_office and _follows_a_name(sentence, start)):
         return False
@@ -106,8 +125,21 @@ def names_a_thing(sentence: Sentence, start: int, stop: int) -> bool:
     is_namesake = sentence[start] in _WITH_A_FIRST_NAME and sentence[stop + 1] != "the"
     if things and (sentence[stop] != "of" or is_namesake):
         return True
-    if any(" ".join(sentence.lower[start:n]) in _FAMOUS for n in range(stop + 1, end + 1)):
-        return True
+    return (
+        _is_famous(sentence, start, stop)
+        or _is_a_work(sentence, start, stop, end)
+        or (_is_located(sentence, start, end))
+    )
+
+
+def _is_famous(sentence: Sentence, start: int, stop: int) -> bool:
+    if sentence[start] not in _IN_FAMOUS:
+        return False
+    spans = [(start - 2, stop), (start - 1, stop), *((start, stop + more) for more in (1, 2, 3))]
+    return any(" ".join(sentence.lower[first:end]) in _FAMOUS for first, end in spans)
+
+
+def _is_a_work(sentence: Sentence, start: int, stop: int, end: int) -> bool:
     first = start - (sentence.written(start - 1) in ("The", "A"))
     if end > stop or first < start:
         is_quoted = sentence[first - 1] in ('"', "“") and sentence[end] in ('"', "”")
@@ -115,6 +147,10 @@ def names_a_thing(sentence: Sentence, start: int, stop: int) -> bool:
         is_introduced = sentence[first - 1] in _BEFORE_A_THING and sentence[end] != "'s"
         if (is_quoted and sentence[first - 2]) or is_italic or is_introduced:
             return True
+    return False
+
+
+def _is_located(sentence: Sentence, start: int, end: int) -> bool:
     is_located = sentence[start - 1] in ("in", "near") and sentence[start - 2][:5] != "belie"
     return is_located and sentence[end] not in ("'s", "'") and sentence.usual(end)[0] != "N"
 
@@ -176,7 +212,13 @@ def _describes(sentence: Sentence, place: int) -> bool:
 
 def _is_a_category(sentence: Sentence, start: int, stop: int) -> bool:
     """As in "Best Male Vocalist" and "the Men's Singles", where the word means what it says."""
-    if sentence[start] in ("male", "female"):
+    if sentence[start] in ("male", "female", "males", "females", "mens", "womens"):
+        return True
+    if sentence[start] in ("father", "mother", "fathers", "mothers"):
+        return sentence[stop + (sentence[stop] in ("'s", "'"))] == "day"
+    if sentence[start] in ("boy", "girl"):
+        return sentence[stop] in ("scout", "scouts")
+    if sentence[start] in GROUPS and _is_a_group(sentence, start, stop):
         return True
     if sentence[start] in ("actor", "actress"):
         return sentence[start - 1] in ("best", "supporting", "lead", "leading", "outstanding")
@@ -185,6 +227,18 @@ def _is_a_category(sentence: Sentence, start: int, stop: int) -> bool:
     after = sentence.lower[stop : stop + 4]
     is_event = sentence[stop] in ("'s", "'") and not _EVENTS.isdisjoint(after)
     return is_event or after[:3] in (["of", "the", "year"], ["of", "the", "match"])
+
+
+def _is_a_group(sentence: Sentence, start: int, stop: int) -> bool:
+    """As in "Boots for Women" and "Acme Men's Jacket", but not the name of a band or a work."""
+    if sentence[start - 1] in ("for", "teen", "teenage") or sentence[stop] in ("'s", "'"):
+        return True
+    if _is_a_work(sentence, start, stop, _name_end(sentence, stop)):
+        return False
+    if sentence.in_headline(start):
+        return True
+    is_modified = sentence.is_name(start - 1) and not _describes(sentence, start - 1)
+    return sentence[start] in ("men", "women") and not is_modified and not _is_rare(sentence, stop)
 
 
 def _is_a_rank(sentence: Sentence, start: int, stop: int) -> bool:
@@ -201,25 +255,28 @@ def _is_a_rank(sentence: Sentence, start: int, stop: int) -> bool:
 
 
 def first_names() -> list[Entry]:
-    """US first names, paired by popularity, less those of both genders, places and months."""
-    lists = builtin_lists("first_names")
-    male, female = lists["male"].split(), lists["female"].split()
-    unclear = _NOT_ONLY_NAMES | (set(male) & set(female))
-    male = [name for name in male if name not in unclear]
-    female = [name for name in female if name not in unclear]
-    return [
-        Entry(word, partner, word == pair[0], "listed")
-        for pair in zip(male, female, strict=False)
-        for word, partner in (pair, pair[::-1])
-    ]
+    """Pairs by popularity. Names that are also words pair up, so that both swap alike."""
+    genders, entries = is_male_by_name(), []
+    for are_words in (False, True):
+        kind = [name for name in genders if (name in _ALSO_WORDS) == are_words]
+        male, female = ([n.title() for n in kind if genders[n] == side] for side in (True, False))
+        for his, hers in zip(male, female, strict=False):
+            entries += [Entry(his, hers, True, "listed"), Entry(hers, his, False, "listed")]
+    return entries
 
 
 @cache
 def is_male_by_name() -> dict[str, bool]:
-    """By the name in lower case. It has the names that `first_names` finds no partner for, too."""
-    lists = builtin_lists("first_names")
-    male, female = (set(lists[side].split()) - _NOT_ONLY_NAMES for side in ("male", "female"))
-    return {name.lower(): name in male for name in male ^ female}
+    """By the name in lower case, most popular first, less those of both genders and places."""
+    male, female = (
+        (builtin_lists("first_names")[side] + builtin_lists("gender")[side]).split()
+        for side in ("male", "female")
+    )
+    unclear = _NOT_ONLY_NAMES | (set(male) & set(female))
+    sides = ((male, True), (female, False))
+    return {
+        name.lower(): is_male for side, is_male in sides for name in side if name not in unclear
+    }
 
 
 def is_first_name(sentence: Sentence, place: int) -> bool:
@@ -230,11 +287,16 @@ def is_first_name(sentence: Sentence, place: int) -> bool:
         return False
     if sentence.is_capitalised(before) and sentence[before] in TITLES:
         return is_person(sentence, before, place)
-    if sentence[before] in _BEFORE_A_PLACE or names_a_thing(sentence, place, after):
+    if sentence[before] in _BEFORE_A_PLACE:
+        return False
+    if sentence.in_headline(place):
+        return _is_first_name_in_headline(sentence, place)
+    if names_a_thing(sentence, place, after):
         return False
     if sentence[before] in HONORIFICS:
         return sentence.is_name(after)  # or else it is a surname
-    if sentence.is_name(place - 1):
+    follows_a_name = sentence.is_name(place - 1) and "\n" not in sentence.gap(place)
+    if follows_a_name or _is_a_first_name_before(sentence, place):
         is_office = sentence[place - 1] in usual_tags() and sentence[place - 1] not in (
             is_male_by_name()
         )
@@ -243,9 +305,37 @@ def is_first_name(sentence: Sentence, place: int) -> bool:
         return False
     if word in _ALSO_ADJECTIVES and sentence.tag(after) in ("NN", "NNS", "JJ"):
         return False
-    if word in usual_tags() and not sentence.is_name(place):  # "Mark the page"
-        return sentence.tag(after) in ("VBZ", "VBD", "MD", "POS", "CC", "NNP")
-    return True
+    if word in _ALSO_WORDS and sentence.starts_sentence(place):  # "Mark the page"
+        if sentence[after] == ",":  # "Frank, a nurse"
+            return sentence[after + 1] in ("a", "an", "who") or sentence.usual(after + 1) == "CD"
+        tag = sentence.usual(after)  # the tag in context would depend on which name this is
+        is_past = tag == "VBN" and sentence.usual(after + 1)[0] != "N"
+        return is_past or tag in ("VBZ", "VBD", "MD", "POS", "CC", "NNP")
+    return not (word in usual_tags() and sentence.written(place).isupper())
+
+
+def _is_a_first_name_before(sentence: Sentence, place: int) -> bool:
+    is_known = sentence.is_capitalised(place - 1) and sentence[place - 1] in is_male_by_name()
+    return is_known and "\n" not in sentence.gap(place)
+
+
+def _is_first_name_in_headline(sentence: Sentence, place: int) -> bool:
+    before, after = sentence[place - 1], place + 1
+    if before in ("the", "a", "an") or _is_a_first_name_before(sentence, place):
+        return False
+    has_surname = _is_rare(sentence, after)
+    if sentence[after + has_surname] in _THINGS or _is_a_surname_too(sentence, place):
+        return False
+    if before in HONORIFICS or sentence[place - 2] in HONORIFICS or sentence[place] in _ALSO_WORDS:
+        return has_surname
+    return has_surname or "\n" in sentence.gap(place) or not _is_rare(sentence, place - 1)
+
+
+def _is_rare(sentence: Sentence, place: int) -> bool:
+    """In a headline, this is all that marks a name."""
+    word = sentence[place]
+    is_known = word in usual_tags() or lemmas(word)
+    return sentence.is_capitalised(place) and word.isalpha() and not is_known
 
 
 def _is_a_surname_too(sentence: Sentence, place: int) -> bool:

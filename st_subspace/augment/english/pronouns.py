@@ -67,6 +67,9 @@ _PEOPLE = word_set("""
     employee relative fan son sister brother neighbor neighbour class crew assistant cat dog
 """)
 _ACQUAINTANCES = word_set("friend colleague cousin relative student neighbour neighbor classmate")
+_BESIDE = word_set("around near behind beside below above opposite surrounding close closest next")
+_ANY_PEOPLE = word_set("those everyone everybody everything nobody someone")
+_CLAUSE_OPENERS = word_set("that as if because while until since")
 _CLAUSE_ENDS = word_set(". , ; : ! ? … ) ] - -- – — | / ” ’ & +")
 _RULES_LEAD = 1.0  # nats by which the model must prefer the other role
 
@@ -94,7 +97,7 @@ def _is_clear(sentence: Sentence, place: int) -> bool:
     if sentence[place] == "his":  # it stands alone mostly after a few words, and not before a noun
         may_stand_alone = sentence[place - 1] in BE or sentence[place - 1] in ("of", "than", "like")
         return not may_stand_alone or sentence.usual(following)[0] != "V"
-    if _is_given_or_wished(sentence, place, following):
+    if _is_given_or_wished(sentence, place, following) or _ends_a_subject(sentence, place):
         return True
     if sentence[place - 1] in _SELDOM_TWO_OBJECTS and sentence[following] in _GIVEN:
         return True
@@ -267,11 +270,41 @@ def _is_a_complement(sentence: Sentence, place: int, following: int) -> bool:
     return is_state and verb in _TAKE_AN_ADJECTIVE
 
 
+def _ends_a_subject(sentence: Sentence, place: int) -> bool:
+    """As in "the people around her start to leave", where the next word is their verb."""
+    noun = place - 2 - (sentence[place - 1] == "to")
+    if sentence[noun + 1] not in _BESIDE:
+        return False
+    word, after = sentence[place + 1], sentence.usual(place + 2)
+    classes = lemmas(word)
+    if "VERB" not in classes or word == "age" or word.endswith("ing"):
+        return False
+    if sentence[noun] not in _ANY_PEOPLE and sentence.usual(noun) not in ("NN", "NNS"):
+        return False
+    is_plural = sentence[noun] in ("those", "people") or sentence.usual(noun) == "NNS"
+    if is_plural != (word in classes["VERB"]):  # the verb would not agree
+        return False
+    for step, here in ((-1, noun - 1), (1, place + 2)):  # the clause must lack another verb
+        for other in range(here, here + 12 * step, step):
+            if sentence.usual(other) in (".", "CC", "WRB") or sentence[other] in _CLAUSE_OPENERS:
+                break
+            if sentence.tag(other) in ("VBZ", "VBP", "VBD", "MD"):
+                return False
+    is_verb = sentence.usual(place + 1)[0] == "V" and after[0] != "N"
+    return is_verb or after in ("TO", "DT", "PRP", "PRP$", "VBG", "JJ", "RB")
+
+
 def _her_owns(sentence: Sentence, place: int, following: int, head: int | None) -> bool:
     verb, word, tag = sentence[place - 1], sentence[following], sentence.usual(following)
     classes, after = lemmas(word), sentence.usual(following + 1)
-    if _is_a_complement(sentence, place, following):
+    if _is_a_complement(sentence, place, following) or _ends_a_subject(sentence, place):
         return False
+    if verb in _TAKE_AN_ADJECTIVE and sentence.is_capitalised(place) and after == ".":
+        return "NOUN" in classes and "ADJ" not in classes  # "What Makes Her Happy?"
+    if word == "right" and sentence[following + 1] in ("to", "of") and verb not in _MOVE:
+        return sentence.usual(following + 2) not in ("DT", "PRP$", "PRP")  # "her right to vote"
+    if tag == "VBG" and after in ("CC", ".") and verb in ("including", "for", "in", "about"):
+        return True  # "known for her blogging"
     if word in ("back", "home") and after[0] != "N":
         return verb not in _MOVE or _she_acts(sentence, place)
     if verb in _TAKE_A_VERB and word in classes.get("VERB", ()):

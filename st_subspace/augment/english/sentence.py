@@ -18,6 +18,8 @@ HELPERS = word_set("""
     couldn't won't wouldn't shouldn't 'll 'd please
 """)
 _SMALL_WORDS = word_set("a an the and but or nor of in on at to by for as vs v up 's ’s")
+_HEADLINE = 16  # the most tokens that are read on each side of a word
+_NEVER_IN_NAMES = ("DT", "IN", "TO", "PRP", "PRP$", "WRB", "WP")
 _BEFORE_A_NOUN = ("DT", "PRP$", "JJ", "JJR", "JJS", "CD", "POS", "IN")
 _SENTENCE_ENDS = word_set(". ! ? : ; \" “ ‘ ' ( [ - -- — – * • … > |") | {""}
 _FIXED_TAGS = {"'s": "POS", "": ".", "to": "TO"} | dict.fromkeys(HELPERS, "MD")
@@ -136,12 +138,44 @@ class Sentence(Tokens):
     @cached_property
     def is_headline(self) -> bool:
         """Whether capitals tell nothing, because even common words have them."""
+        if any(len(word) > 3 and word.isalpha() and not word[0].isupper() for word in self.words):
+            return False
         long = [word for word in self.words if len(word) > 3 and word.isalpha()]
         common = [word for word in long if word.lower() in usual_tags()]
-        if not common or not all(word[0].isupper() for word in long):
+        if not common:
             return False
         is_prose = any(word.islower() and word not in _SMALL_WORDS for word in self.words)
         return self.text.isupper() or (len(common) > 2 and not is_prose)
+
+    def in_headline(self, place: int) -> bool:
+        """Whether the text is a headline, or this word is in one that stands among prose."""
+        if self.is_headline:
+            return True
+        start, stop = place, place + 1
+        while start > place - _HEADLINE and self._fits_a_headline(start - 1, start):
+            start -= 1
+        if not self.starts_sentence(start) or self.words[start].islower():
+            return False
+        while stop < place + _HEADLINE and self._fits_a_headline(stop, stop):
+            stop += 1
+        if stop - start < 3 or self[start - 1] in ('"', "“", "‘", "'", "(", "["):  # a work's name
+            return False
+        tags = [usual_tags().get(self[n]) for n in range(start, stop) if self.is_capitalised(n)]
+        runs_on = self.written(stop).islower() and "\n" not in self.gap(stop)
+        has_small_capitals = any(
+            self.is_capitalised(n)
+            and self[n] != "i"
+            and usual_tags().get(self[n]) in _NEVER_IN_NAMES
+            for n in range(start + 1, stop)
+        )
+        return sum(map(bool, tags)) > 2 and (has_small_capitals or not runs_on)
+
+    def _fits_a_headline(self, place: int, edge: int) -> bool:
+        word = self.written(place)
+        if not word or "\n" in self.gap(edge):
+            return False
+        is_mark = word in (",", "&", "'", "’") or self.joined(place)
+        return is_mark or word[0].isupper() or word[0].isdigit() or word in _SMALL_WORDS
 
     def is_name(self, place: int) -> bool:
         """Whether a neighbour looks like part of a proper name."""
@@ -190,6 +224,8 @@ class Sentence(Tokens):
             return [] if is_verb else [self.edit(place, place + 1, mark[0])]
         if self[place] != "'" or not self[place - 1].endswith("s") or owner.endswith("s"):
             return []
+        if " " in self.gap(place):
+            return []  # it opens a quotation
         earlier = range(max(0, place - 80), place - 1)
         opens = (n for n in earlier if self[n] in ("'", "‘") and (not n or self.gap(n)))
         if any(not self.gap(n + 1) for n in opens):
