@@ -5,6 +5,7 @@ similarity that is asked for, such as `main_similarity=SimilarityFunction.COSINE
 the encoder's pooled vectors and reported beside our score, which stays the primary metric.
 """
 
+import copy
 import csv
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -13,10 +14,9 @@ from typing import Any
 import numpy as np
 import torch
 from scipy.stats import pearsonr, spearmanr
-from sentence_transformers import SentenceTransformer, SimilarityFunction, util
+from sentence_transformers import SentenceTransformer, SimilarityFunction
 from sentence_transformers.sentence_transformer import evaluation as stock
 from sentence_transformers.sentence_transformer.evaluation import (
-    InformationRetrievalEvaluator,
     SequentialEvaluator,
 )
 from sklearn.metrics import average_precision_score, matthews_corrcoef, precision_recall_curve
@@ -24,7 +24,7 @@ from sklearn.metrics import average_precision_score, matthews_corrcoef, precisio
 from st_subspace.model.johnson import SCORE_NAME, SubspaceJohnson
 from st_subspace.notices import warn_once
 from st_subspace.texts import as_texts
-from st_subspace.util import paraphrase_mining, semantic_search
+from st_subspace.util import STOCK_SCORES, paraphrase_mining, semantic_search
 
 __all__ = [
     "BinaryClassificationEvaluator",
@@ -58,17 +58,20 @@ class _OwnScore:
         epoch: int = -1,
         steps: int = -1,
     ) -> Metrics:
-        if not isinstance(model, SubspaceJohnson):
-            return super().__call__(model, output_path, epoch, steps)  # type: ignore[misc]
-        with warn_once():
-            metrics = {key: float(value) for key, value in self._measure(model).items()}
+        if isinstance(model, SubspaceJohnson):
+            with warn_once():
+                metrics = {key: float(value) for key, value in self._measure(model).items()}
+            self.primary_metric = self._primary
+            metrics = self.prefix_name_to_metrics(metrics, self.name)
+            self.store_metrics_in_model_card_data(model, metrics, epoch, steps)
+        else:
+            twin = _twin(self)
+            metrics = super(_OwnScore, twin).__call__(model, None, epoch, steps)  # type: ignore[misc]
+            self.primary_metric = twin.primary_metric
         if output_path is not None and self.write_csv:
-            _append_row(
-                Path(output_path, self.csv_file), {"epoch": epoch, "steps": steps, **metrics}
-            )
-        self.primary_metric = self._primary
-        metrics = self.prefix_name_to_metrics(metrics, self.name)
-        self.store_metrics_in_model_card_data(model, metrics, epoch, steps)
+            prefix = f"{self.name}_" if self.name else ""
+            row = {key.removeprefix(prefix): value for key, value in metrics.items()}
+            _append_row(Path(output_path, self.csv_file), {"epoch": epoch, "steps": steps, **row})
         return metrics
 
     def _encoding(self: Any) -> dict[str, Any]:
@@ -191,7 +194,7 @@ class RerankingEvaluator(stock.RerankingEvaluator):
 
     def compute_metrics(self, model: SentenceTransformer) -> Metrics:
         given = self.similarity_fct
-        if isinstance(model, SubspaceJohnson) and given in (util.cos_sim, util.dot_score):
+        if isinstance(model, SubspaceJohnson) and given in STOCK_SCORES:
             self.similarity_fct = None
         try:
             with warn_once():
@@ -217,6 +220,25 @@ class RerankingEvaluator(stock.RerankingEvaluator):
             truncate_dim=self.truncate_dim,
             convert_to_numpy=False,
         )
+
+
+class InformationRetrievalEvaluator(stock.InformationRetrievalEvaluator):
+    """The stock metrics of a search. A stock score function stands for the model's similarity."""
+
+    def __call__(self: Any, model: SentenceTransformer, *arguments: Any, **options: Any) -> Metrics:
+        twin, given = _twin(self), (self.score_functions or {}).values()
+        if isinstance(model, SubspaceJohnson) and all(one in STOCK_SCORES for one in given):
+            twin.main_score_function = None
+            if given:  # one set of the CSV file's columns gets our name
+                first = f"{self.score_function_names[0]}-"
+                own = [name for name in self.csv_headers if name.startswith(first)]
+                twin.csv_headers[2:] = [name.replace(first, f"{SCORE_NAME}-") for name in own]
+                twin.score_functions = {SCORE_NAME: model.similarity}
+                twin.score_function_names = [SCORE_NAME]
+        twin.primary_metric = None
+        metrics = stock.InformationRetrievalEvaluator.__call__(twin, model, *arguments, **options)
+        self.primary_metric = twin.primary_metric
+        return metrics
 
 
 class TranslationEvaluator(_OwnScore, stock.TranslationEvaluator):
@@ -297,7 +319,18 @@ def _compared(model: SubspaceJohnson, name: str, *sides: list[Any]) -> torch.Ten
     return SimilarityFunction.to_similarity_pairwise_fn(name)(*pooled)
 
 
+def _twin(evaluator: Any) -> Any:
+    """A stock evaluator adopts the similarity of the first model that it sees. A copy may."""
+    twin = copy.copy(evaluator)
+    twin.csv_headers = list(evaluator.csv_headers)
+    return twin
+
+
 def _append_row(path: Path, row: Metrics) -> None:
+    """With a new header wherever the metrics change, as they do between kinds of model."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    with path.open("a", newline="", encoding="utf-8") as file:
-        csv.writer(file).writerows([row.values()] if file.tell() else [row, row.values()])
+    with path.open("a+", newline="", encoding="utf-8") as file:
+        file.seek(0)
+        headers = [line for line in csv.reader(file) if line[:1] == ["epoch"]]
+        is_new = headers[-1:] != [list(row)]
+        csv.writer(file).writerows([row, row.values()] if is_new else [row.values()])

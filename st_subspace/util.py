@@ -10,7 +10,6 @@ from typing import Any
 
 import torch
 from sentence_transformers import util as stock
-from sentence_transformers.util import mine_hard_negatives
 from torch import Tensor
 from tqdm.auto import tqdm
 
@@ -26,6 +25,13 @@ from st_subspace.texts import as_texts
 __all__ = ["community_detection", "mine_hard_negatives", "paraphrase_mining", "semantic_search"]
 
 ScoreFunction = Callable[[Any, Any], Tensor]
+STOCK_SCORES = (
+    stock.cos_sim,
+    stock.pytorch_cos_sim,
+    stock.dot_score,
+    stock.pairwise_cos_sim,
+    stock.pairwise_dot_score,
+)
 _TEXTS_AT_ONCE = 16_384
 
 
@@ -116,7 +122,7 @@ def community_detection(
     similarity = _similarity(score_function, embeddings)
     texts = _texts(embeddings, similarity, is_corpus=True)
     if isinstance(similarity, BoundSimilarity):
-        threshold = thresholds.checked(threshold, thresholds.unrelated_score(similarity, texts))
+        threshold = thresholds.chosen(threshold, similarity, texts)
     elif threshold is None:
         raise ValueError("The scale of your score_function is unknown. Pass a threshold.")
     if len(texts) < max(2, min_community_size):
@@ -126,6 +132,16 @@ def community_detection(
     )
     finder = _finder(parts, similarity, device_of(texts), exhaustive)
     return mining.communities(finder, threshold, min_community_size, show_progress_bar)
+
+
+def mine_hard_negatives(
+    dataset: Any, model: SubspaceJohnson, *arguments: Any, **options: Any
+) -> Any:
+    """The stock function, which refuses here a `max_score` that was meant for cosine."""
+    if isinstance(model, SubspaceJohnson) and options.get("max_score") is not None:
+        unrelated = thresholds.unrelated_score(model.similarity) or 0
+        thresholds.checked(options["max_score"], unrelated, "max_score")
+    return stock.mine_hard_negatives(dataset, model, *arguments, **options)
 
 
 def __getattr__(name: str) -> Any:
@@ -142,9 +158,13 @@ def _similarity(
     given: ScoreFunction | None, *encodings: ArrayLike, default: BoundSimilarity | None = None
 ) -> ScoreFunction:
     """A script's cosine or dot product stands for the model's own score."""
-    if given not in (None, stock.cos_sim, stock.pytorch_cos_sim, stock.dot_score):
+    if given is not None and given not in STOCK_SCORES:
         return given
-    return default or BoundSimilarity(origin_of(*encodings) or Origin(Options()), pairwise=False)
+    origins = list(filter(None, map(origin_of, encodings))) or [Origin(Options())]
+    first, last = origins[0].options, origins[-1].options
+    if first is not last and first.fingerprint() != last.fingerprint():
+        raise ValueError("The queries and the corpus were encoded with different options. Use one.")
+    return default or BoundSimilarity(origins[0], pairwise=False)
 
 
 def _texts(tokens: ArrayLike, similarity: ScoreFunction, is_corpus: bool = False) -> list[Tensor]:

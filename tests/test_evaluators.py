@@ -47,6 +47,24 @@ def test_stock_similarities_are_those_of_the_pooled_vectors(model, plain, name):
     assert {key: ours[key] for key in theirs} == pytest.approx(theirs, abs=1e-4)
 
 
+def test_one_evaluator_serves_both_kinds_of_model(model, plain, tmp_path):
+    evaluator = evaluators.EmbeddingSimilarityEvaluator(LEFT, RIGHT, GOLD)
+    results = [evaluator(one, str(tmp_path)) for one in (plain, model, model)]
+    assert list(results[2]) == ["pearson_subspace_johnson", "spearman_subspace_johnson"]
+    lines = next(tmp_path.iterdir()).read_text().splitlines()
+    assert [n for n, line in enumerate(lines) if line.startswith("epoch")] == [0, 2]
+    assert lines[2].endswith("spearman_subspace_johnson")
+
+
+def test_retrieval_takes_cosine_for_the_models_score(model, plain):
+    queries, corpus = ({str(n): text for n, text in enumerate(side)} for side in (LEFT, RIGHT))
+    options = {"score_functions": {"cosine": util.cos_sim}, "main_score_function": "cosine"}
+    evaluator = evaluators.InformationRetrievalEvaluator(queries, corpus, {"0": {"0"}}, **options)
+    for one, name in ((model, "subspace_johnson_ndcg@10"), (plain, "cosine_ndcg@10")):
+        assert name in evaluator(one)
+        assert evaluator.primary_metric == name
+
+
 def test_translation(model):
     scores = definition.matrix(model.encode(LEFT), model.encode(RIGHT[1::-1] + RIGHT[2:]))
     forward, backward = (np.mean(scores.argmax(axis) == range(6)) for axis in (1, 0))

@@ -3,7 +3,6 @@ from itertools import combinations
 
 import numpy as np
 import pytest
-import torch
 from numpy.testing import assert_allclose
 
 from st_subspace import SubspaceJohnson, util
@@ -43,12 +42,26 @@ def test_saved_encodings_take_their_options_from_the_query_or_the_function(calib
         assert_allclose([hits[0]["score"] for hits in found], expected, atol=1e-4)
 
 
+def test_copies_keep_their_options_and_other_options_are_refused(calibrated, model):
+    tokens = calibrated.encode(LEFT)
+    expected = util.semantic_search(tokens, tokens[1:], top_k=1)[0][0]
+    for same in (tokens.copy(), tokens.astype("float64"), np.concatenate([tokens[:2], tokens[2:]])):
+        assert util.semantic_search(same, same[1:], top_k=1)[0][0] == pytest.approx(
+            expected, abs=1e-4
+        )
+    with pytest.raises(ValueError, match="different options"):
+        util.semantic_search(model.encode(LEFT), tokens)
+    with pytest.raises(ValueError, match="corresponds to `max_score=1"):
+        util.mine_hard_negatives(None, model, max_score=0.8)
+
+
 def test_pooled_vectors_and_other_stock_names_are_refused(model, plain):
     pooled, tokens = plain.encode(LEFT), model.encode(LEFT)
     for call in (
         lambda: util.semantic_search(tokens, 3 * pooled),
         lambda: util.semantic_search(pooled, tokens),
         lambda: util.community_detection(pooled),
+        lambda: util.community_detection(tokens[:, 0]),
     ):
         with pytest.raises(ValueError, match="pooled"):
             call()
@@ -100,9 +113,15 @@ def test_the_shortlist_finds_the_exhaustive_pairs(calibrated, shared_rows):
 def test_the_default_threshold_suits_the_encoder(name):
     model = SubspaceJohnson(name)
     tokens = model.encode(QUESTIONS)
-    for encodings in (tokens, torch.tensor(tokens)):
-        found = util.community_detection(encodings, min_community_size=3)
-        assert list(map(sorted, found)) == [[0, 1, 2, 3], [16, 17, 18]]
+    saved, expected = np.array(tokens), [[0, 1, 2, 3], [16, 17, 18]]
+    for encodings, options in ((tokens.copy(), {}), (saved, {"score_function": model.similarity})):
+        found = util.community_detection(encodings, min_community_size=3, **options)
+        assert list(map(sorted, found)) == expected
+    if "e5" in name:
+        with pytest.raises(ValueError, match="do not know their model"):
+            util.community_detection(saved, min_community_size=3)
+    else:
+        assert list(map(sorted, util.community_detection(saved, min_community_size=3))) == expected
 
 
 def test_a_cosine_threshold_is_refused_with_the_one_to_use(model):

@@ -16,7 +16,7 @@ if __name__ == "__main__":
         model = SubspaceJohnson(name)
         a, b = (model.encode(texts, output_value=None) for texts in (first, second))
         x, y = ([text["token_embeddings"] for text in side] for side in (a, b))
-        unrelated = thresholds.unrelated_score(model.similarity, x)
+        unrelated = thresholds.unrelated_score(model.similarity)
         scores = model.similarity_pairwise(x, y).numpy()
         shuffled = model.similarity_pairwise(x, [y[n] for n in order]).numpy()
         if name == MINILM:

@@ -19,16 +19,17 @@ from st_subspace.notices import warn_once
 
 # After these, a tensor still holds the same texts' tokens.
 _KEEPING = frozenset(
-    """__getitem__ cat stack vstack unbind split chunk index_select reshape view squeeze unsqueeze
-    pad pad_sequence to cpu cuda float double half bfloat16 detach clone contiguous normalize
-    transpose""".split()
+    """cat concatenate stack vstack unbind split chunk index_select reshape view squeeze unsqueeze
+    pad pad_sequence to cpu cuda numpy float double half bfloat16 detach clone copy contiguous
+    normalize transpose""".split()
 )
-_FOR_ONE_VECTOR = frozenset({"mm", "cosine_similarity", "pairwise_distance", "mse_loss"})
+_FOR_ONE_VECTOR = frozenset({"mm", "cosine_similarity", "cdist", "pairwise_distance", "mse_loss"})
 _ADVICE = (
     "A SubspaceJohnson gives a vector for each token, and this code needs one for each text. "
     "Import its namesake from st_subspace.util, st_subspace.losses or st_subspace.evaluators, or "
     "call model.similarity. For cosine, encode with output_value='pooled_embedding'."
 )
+_JOINING = "To join batches, encode with convert_to_numpy=False, and add the lists."
 
 
 class Origin:
@@ -55,7 +56,18 @@ class TokenArray(np.ndarray):
     origin: Origin | None = None
 
     def __getitem__(self, key: Any) -> Any:
-        return marked(super().__getitem__(key), self.origin)
+        part = super().__getitem__(key)
+        return marked(part, self.origin if _has_whole_tokens(part, self, key) else None)
+
+    def __array_function__(self, func: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        result = super().__array_function__(func, types, args, kwargs)
+        return marked(result, origin_of(*args[:1])) if func.__name__ in _KEEPING else result
+
+    def copy(self, *arguments: Any, **options: Any) -> Any:
+        return marked(super().copy(*arguments, **options), self.origin)
+
+    def astype(self, *arguments: Any, **options: Any) -> Any:
+        return marked(super().astype(*arguments, **options), self.origin)
 
     def __iter__(self) -> Iterator[Any]:
         return map(self.__getitem__, range(len(self)))
@@ -84,11 +96,12 @@ class TokenTensor(Tensor):
             result = super().__torch_function__(func, types, args, kwargs)
         except RuntimeError as error:
             if name in ("cat", "stack", "matmul"):  # with shapes that only vectors would have
-                raise RuntimeError(f"{error}. {_ADVICE}") from None
+                raise RuntimeError(f"{error}. {_ADVICE} {_JOINING}") from None
             raise
         if not args or result is args[0]:
             return result
-        origin = origin_of(args[0]) if name in _KEEPING or name == "numpy" else None
+        is_part = name == "__getitem__" and _has_whole_tokens(result, *args)
+        origin = origin_of(args[0]) if is_part or name in _KEEPING else None
         if type(result) in (list, tuple):
             return type(result)(marked(unmarked(part), origin) for part in result)
         if isinstance(result, tuple):  # such as the values and indices of `max`
@@ -132,10 +145,19 @@ def origin_of(*encodings: Any) -> Origin | None:
     return None
 
 
+def _has_whole_tokens(part: Any, whole: Any, key: Any) -> bool:
+    """Not so for `[:, 0]`, which has a vector for each text, or for some dimensions alone."""
+    if not isinstance(key, tuple):
+        return True
+    part, whole = unmarked(part), unmarked(whole)
+    return part.ndim == whole.ndim and part.shape[-1] == whole.shape[-1]
+
+
 def _compares_as_vectors(name: str, args: Any) -> bool:
-    batches = [one for one in args[:2] if type(one) is TokenTensor and unmarked(one).ndim == 3]
+    texts = [one for one in args[:2] if type(one) is TokenTensor]
+    batches = [one for one in texts if unmarked(one).ndim == 3]
     if name in _FOR_ONE_VECTOR:
-        return bool(batches)
+        return bool(batches) or (name == "mm" and len(texts) == 2)
     if len(batches) < 2 or batches[0] is batches[1]:
         return False
     # Stock dot products multiply two batches, and the distances of stock losses subtract them.

@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
-from torch.nn.functional import normalize
 
 from st_subspace.geometry.bases import whiten
 from st_subspace.geometry.coverage import Measure, summed_lengths, token_shares
@@ -88,12 +87,6 @@ class Collection:
             for some in pairs.split(2 * budget // (a.basis.shape[1] + b.basis.shape[1]) or 1):
                 result[some] = _quickly(a, a_rows[some], b, b_rows[some], scratch)
         return result
-
-    def cosines(self, first: Tensor, second: Tensor) -> Tensor:
-        """(pairs,): of the texts' mean tokens."""
-        units = normalize(self.sums())
-        parts = zip(first.split(_BLOCK_TOKENS), second.split(_BLOCK_TOKENS), strict=True)
-        return torch.cat([torch.linalg.vecdot(units[a], units[b]) for a, b in parts]).clamp(max=1)
 
     def _factored(self, texts: TokenSets, rows: list[int]) -> tuple[Tensor, Group]:
         """The rows that the quick factorisation can be trusted with, and their factors."""

@@ -36,9 +36,9 @@ class Shortlists:
         self._texts, self._blend = Collection(measure, options.span_tokens, device), options.blend
         for part in parts:
             self._texts.add(part)
-        units = normalize(self._texts.sums())
+        self._units = normalize(self._texts.sums())
         # With e5 or BERT, most of a mean token is what all texts share.
-        self._means = normalize(units - units.mean(0))
+        self._means = normalize(self._units - self._units.mean(0))
 
     def __len__(self) -> int:
         return len(self._texts)
@@ -60,9 +60,11 @@ class Shortlists:
 
     def _scores(self, first: Tensor, second: Tensor) -> Tensor:
         sums = self._texts.coverages(first, second)
-        return (
-            sums.lerp(2 * self._texts.cosines(first, second), self._blend) if self._blend else sums
-        )
+        if not self._blend:
+            return sums
+        parts = zip(first.split(_TEXTS_AT_ONCE), second.split(_TEXTS_AT_ONCE), strict=True)
+        cosines = torch.cat([torch.linalg.vecdot(self._units[a], self._units[b]) for a, b in parts])
+        return sums.lerp(2 * cosines.clamp(max=1), self._blend)
 
 
 class Exhaustive:

@@ -14,34 +14,48 @@ from st_subspace.similarity.score import BoundSimilarity
 USUAL_COSINE = 0.75
 POWER = 1.17  # as many pairs reach a share of cosine ** POWER as reach that cosine
 LEAST_SHARE = 0.35  # below it, unrelated sentences pass
-_SAMPLE, _LEAST_ALIKE = 64, 0.1
+_USUAL_UNRELATED = 0.52  # MiniLM's
+_SAMPLE = 64
 
 
-def unrelated_score(similarity: BoundSimilarity, tokens: Sequence[Tensor]) -> float:
-    """From the encoder itself. Where that is unknown, from the least alike of these texts."""
-    unrelated = similarity.origin.unrelated()
-    texts = unrelated or [text for text in tokens[:: len(tokens) // _SAMPLE + 1] if len(text)]
-    if len(texts) < 2:
-        return 0.0
-    scores = similarity(texts, texts).cpu()[~torch.eye(len(texts), dtype=torch.bool)]
-    return float(scores.mean() if unrelated else scores.quantile(_LEAST_ALIKE))
+def unrelated_score(similarity: BoundSimilarity) -> float | None:
+    """Its encoder's mean score for unrelated sentences, if that encoder is known."""
+    texts = similarity.origin.unrelated()
+    return float(_between(similarity, texts).mean()) if texts and len(texts) > 1 else None
+
+
+def chosen(threshold: float | None, similarity: BoundSimilarity, tokens: Sequence[Tensor]) -> float:
+    """The `threshold`, checked, or else what cosine's usual one corresponds to."""
+    unrelated = unrelated_score(similarity)
+    if unrelated is None:  # as for encodings that were saved
+        unrelated, sample = _USUAL_UNRELATED, tokens[:: len(tokens) // _SAMPLE + 1]
+        scores = _between(similarity, [text for text in sample if len(text)])
+        if threshold is None and len(scores) and scores.quantile(0.1) > _USUAL_UNRELATED + 0.25:
+            raise ValueError(
+                "These encodings do not know their model, and all score high with each other, so "
+                "no default threshold is safe. Pass score_function=model.similarity."
+            )
+    return checked(threshold, unrelated)
+
+
+def _between(similarity: BoundSimilarity, texts: Sequence[Tensor]) -> Tensor:
+    return similarity(texts, texts).cpu()[~torch.eye(len(texts), dtype=torch.bool)]
 
 
 def corresponding(cosine: float, unrelated: float) -> float:
     return unrelated + (2 - unrelated) * max(cosine, 0) ** POWER
 
 
-def checked(threshold: float | None, unrelated: float) -> float:
-    """The default is what cosine's usual threshold corresponds to."""
+def checked(threshold: float | None, unrelated: float, name: str = "threshold") -> float:
     if threshold is None:
         return corresponding(USUAL_COSINE, unrelated)
     if not threshold <= 2:
-        raise ValueError(f"No text can reach a threshold of {threshold}: scores run from 0 to 2.")
+        raise ValueError(f"No text can reach a {name} of {threshold}: scores run from 0 to 2.")
     if threshold < unrelated + LEAST_SHARE * (2 - unrelated):
         cosine = threshold if threshold <= 1 else USUAL_COSINE
         raise ValueError(
-            f"Unrelated sentences would pass a threshold of {threshold:g}: scores run from 0 to 2, "
+            f"Unrelated sentences would pass a {name} of {threshold:g}: scores run from 0 to 2, "
             f"and theirs are about {unrelated:.2f}. A cosine of {cosine:g} corresponds to "
-            f"`threshold={corresponding(cosine, unrelated):.2f}`."
+            f"`{name}={corresponding(cosine, unrelated):.2f}`."
         )
     return threshold

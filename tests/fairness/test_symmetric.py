@@ -61,9 +61,9 @@ def test_evaluators_langchain_and_mteb_get_the_correction(plain, tmp_path):
     from langchain_core.vectorstores import InMemoryVectorStore
 
     fair, first = symmetric(plain), ["He sang.", "He sang.", "He sang."]
-    columns = first, ["She sang.", "He sang well.", "It rained."], [5, 4, 0]
+    columns = first, ["She sang.", "He sang!", "It rained."], [5, 4, 0]
     assert EmbeddingSimilarityEvaluator(*columns)(fair)["spearman_cosine"] == pytest.approx(1)
-    store = InMemoryVectorStore.from_texts(["She sang.", "He sang well."], fair)
+    store = InMemoryVectorStore.from_texts(["She sang.", "He sang!"], fair)
     assert store.similarity_search("He sang.", k=1)[0].page_content == "She sang."
     task = mteb.get_task("STSBenchmark")
     rows = Dataset.from_dict(dict(zip(("sentence1", "sentence2", "score"), columns, strict=True)))

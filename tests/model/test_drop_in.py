@@ -51,6 +51,7 @@ def test_stock_functions_that_apply_cosine_name_the_import(model):
         lambda: util.semantic_search(tokens[:2].cpu(), tokens),
         lambda: util.paraphrase_mining(model, LEFT),
         lambda: util.cos_sim(tokens, tokens),
+        lambda: util.cos_sim(tokens[0], tokens[1]),
         lambda: util.pairwise_cos_sim(tokens[:3], tokens[3:]),
         lambda: util.community_detection(tokens, min_community_size=2),
         lambda: evaluation.TranslationEvaluator(LEFT, RIGHT)(model),
