@@ -2,29 +2,37 @@
 
 Where a loss compares a cosine or a dot product with labels, it gets half the score, which runs from
 0 to 1. A stock function or metric that is passed as an argument stands for its counterpart here.
+`CounterfactualLoss` and `CounterfactualTrainer` train a lean out of other models too.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from copy import copy
 from typing import Any
 
 import torch
-from sentence_transformers import util
+from sentence_transformers import CrossEncoder, SentenceTransformer
 from sentence_transformers.sentence_transformer import losses as stock
 from sentence_transformers.sentence_transformer.losses import (
     SiameseDistanceMetric,
     TripletDistanceMetric,
 )
-from torch import Tensor, distributed
+from torch import Tensor, distributed, nn
 from torch.nn.functional import pad
+from transformers import PreTrainedTokenizerBase, Trainer
 
+from st_subspace.augment.augmenter import as_augmenter
 from st_subspace.encoding.embeddings import unmarked
+from st_subspace.fairness import pairing
 from st_subspace.model.johnson import SubspaceJohnson, require_johnson
+from st_subspace.util import STOCK_SCORES
 
 __all__ = [
     "CachedMultipleNegativesRankingLoss",
     "CoSENTLoss",
     "ContrastiveLoss",
     "CosineSimilarityLoss",
+    "CounterfactualLoss",
+    "CounterfactualTrainer",
     "DistillKLDivLoss",
     "MarginMSELoss",
     "MultipleNegativesRankingLoss",
@@ -35,7 +43,6 @@ __all__ = [
 ]
 
 Comparison = Callable[[Tensor, Tensor], Tensor]
-_STOCK_SCORES = util.cos_sim, util.dot_score, util.pairwise_cos_sim, util.pairwise_dot_score
 _COSINE = SiameseDistanceMetric.COSINE_DISTANCE, TripletDistanceMetric.COSINE
 _EUCLIDEAN = SiameseDistanceMetric.EUCLIDEAN, TripletDistanceMetric.EUCLIDEAN
 _MANHATTAN = SiameseDistanceMetric.MANHATTAN, TripletDistanceMetric.MANHATTAN
@@ -164,6 +171,115 @@ class DistillKLDivLoss(stock.DistillKLDivLoss):
         super().__init__(model, _chosen(similarity_fct, _Half(model)), *arguments, **options)
 
 
+class CounterfactualLoss(nn.Module):
+    """Another loss, plus the mean gap between the model's answers for a text and for its flip.
+
+    The dataset stays as it is. Texts with a flip are run twice more, without dropout.
+
+    Args:
+        model: A SentenceTransformer, a SubspaceJohnson or a CrossEncoder.
+        loss: Any loss for that model.
+        attribute: As for `audit`. First names are swapped too.
+        weight: Of the gap. The default is 0.1 for the distance between unit vectors or spans, and
+            2 for the change in a cross-encoder's log-odds.
+    """
+
+    def __init__(
+        self,
+        model: SentenceTransformer | CrossEncoder,
+        loss: nn.Module,
+        attribute: Any = "gender",
+        weight: float | None = None,
+    ) -> None:
+        super().__init__()
+        is_cross = isinstance(pairing.unwrapped(model), CrossEncoder)
+        if not isinstance(loss, nn.Module):
+            raise TypeError("`loss` must be made for the model, as in CoSENTLoss(model).")
+        default = pairing.LOG_ODDS_WEIGHT if is_cross else pairing.EMBEDDING_WEIGHT
+        self.model, self.loss, self.weight = model, loss, pairing.checked_weight(weight, default)
+        self.augmenter = as_augmenter(attribute)
+        self._attribute = attribute if isinstance(attribute, str) else "custom"
+
+    def forward(
+        self, inputs: Iterable[Any], labels: Any = None, **settings: Any
+    ) -> Tensor | dict[str, Tensor]:
+        """`settings` are the `prompt` and the `task` that a cross-encoder's trainer passes."""
+        model, columns = pairing.unwrapped(self.model), list(inputs)
+        given = {name: value for name, value in settings.items() if value is not None}
+        # A model writes its outputs into the features that it gets.
+        loss = self.loss(list(map(copy, columns)), labels, **given)
+        if not self.weight:
+            return loss
+        # The gap comes second and so is derived first, before a cached loss shares the gradients
+        # among devices. It keeps to that loss's mini-batches.
+        sizes = (getattr(part, "mini_batch_size", None) for part in self.loss.modules())
+        at_once = next(filter(None, sizes), None)
+        if isinstance(model, CrossEncoder):
+            gap = pairing.cross_encoder_gap(model, columns, self.augmenter, at_once, **given)
+        else:
+            gap = pairing.embedder_gap(model, columns, self.augmenter, at_once)
+        term = self.weight * gap
+        return loss | {"counterfactual": term} if isinstance(loss, dict) else loss + term
+
+    def get_config_dict(self) -> dict[str, Any]:
+        """For the model card."""
+        inner = type(self.loss).__name__
+        return {"loss": inner, "attribute": self._attribute, "weight": self.weight}
+
+
+class CounterfactualTrainer(Trainer):
+    """transformers' `Trainer` for a classifier of texts or pairs, with `CounterfactualLoss`'s gap.
+
+    It needs the tokenizer, as `processing_class`.
+
+    Args:
+        attribute: As for `audit`. First names are swapped too.
+        weight: Of the mean change in log-odds between a text and its flip (2).
+        *arguments, **options: As for `Trainer`.
+    """
+
+    def __init__(
+        self,
+        *arguments: Any,
+        attribute: Any = "gender",
+        weight: float | None = None,
+        **options: Any,
+    ) -> None:
+        self.weight = pairing.checked_weight(weight, pairing.LOG_ODDS_WEIGHT)
+        self.augmenter = as_augmenter(attribute)
+        super().__init__(*arguments, **options)
+        tokenizer = self.processing_class or getattr(self.data_collator, "tokenizer", None)
+        if not isinstance(tokenizer, PreTrainedTokenizerBase):
+            raise ValueError("To read the texts that it flips, pass processing_class=tokenizer.")
+        self._flip_tokenizer = tokenizer
+        # The model's loss is then a batch's mean, as the gap is, however many are accumulated.
+        self.model_accepts_loss_kwargs = False
+
+    def compute_loss(
+        self,
+        model: Any,
+        inputs: dict[str, Any],
+        return_outputs: bool = False,
+        num_items_in_batch: Any = None,
+    ) -> Any:
+        loss, outputs = super().compute_loss(model, inputs, True, num_items_in_batch)
+        logits = outputs.get("logits") if isinstance(outputs, dict) else outputs[1]
+        if logits is None or logits.ndim != 2 or inputs["input_ids"].ndim != 2:
+            raise TypeError(
+                "CounterfactualTrainer needs one row of logits for each text, as from "
+                "AutoModelForSequenceClassification. Train other models on flipped copies: "
+                "ReflectionAugmenter.augment_dataset(..., keep_original=True)."
+            )
+        if self.weight:
+            plain = self.accelerator.unwrap_model(model)
+            gap = pairing.classifier_gap(plain, inputs, self._flip_tokenizer, self.augmenter)
+            if self.compute_loss_func is not None and model.training:
+                # The parent class expects such a loss to be divided among accumulated batches.
+                gap = gap / self.current_gradient_accumulation_steps
+            loss = loss + self.weight * gap
+        return (loss, outputs) if return_outputs else loss
+
+
 class _Half:
     """Half the pairwise score. The trainer writes a function's `__name__` into the model card."""
 
@@ -188,7 +304,7 @@ class _Distance:
 
 
 def _chosen(given: Comparison | None, own: Comparison) -> Comparison:
-    return own if given is None or given in _STOCK_SCORES else given
+    return own if given is None or given in STOCK_SCORES else given
 
 
 def _distance(model: SubspaceJohnson, metric: Comparison) -> Comparison:

@@ -2,25 +2,26 @@
 # requires-python = ">=3.11"
 # dependencies = ["nlpaug==1.1.11"]
 # ///
-"""Train a small classifier of reviews with and without flipped copies, and audit each.
+"""Train a small classifier of reviews plainly, on flipped copies or paired, and audit each.
 
 Install the package named above. Every run takes the same number of steps, whatever its data.
 """
 
 from itertools import chain, islice
+from tempfile import gettempdir
 
 import numpy as np
 import torch
-from transformers import AutoModelForSequenceClassification, AutoTokenizer
+from transformers import AutoModelForSequenceClassification, AutoTokenizer, TrainingArguments
 
 from eval.augment.rewriting import nlpaug, one_way
 from eval.common import parser, print_table, read_rows
 from st_subspace import ReflectionAugmenter, audit
 from st_subspace.benchmark.metrics import interval
+from st_subspace.losses import CounterfactualTrainer
 
 MODEL = "google/bert_uncased_L-2_H-128_A-2"
 WORDS, BATCH = 100, 16
-# Dropout would make a review and its copy differ by chance far more than by their words.
 NO_DROPOUT = {"hidden_dropout_prob": 0, "attention_probs_dropout_prob": 0}
 MEASURES = ["accuracy", "flip rate", "shift", "flip rate, people's", "shift, people's"]
 
@@ -34,16 +35,10 @@ def reviews(data, split):
 
 
 def groups(texts, labels, augment):
-    """Each review, with its flipped copy if that differs: (text, label, is a copy)."""
+    """Each review, with its flipped copy if that differs: (text, label)."""
     for text, copy, label in zip(texts, augment(texts), labels, strict=True):
         is_same = "".join(text.lower().split()) == "".join(copy.lower().split())
-        yield [(text, label, False)] + ([] if is_same else [(copy, label, True)])
-
-
-def loss(logits, labels, is_copy, pairing):
-    """With `pairing`, a copy's log-odds are pulled to its original's (Garg et al., 2019)."""
-    gaps = (logits[:, 1] - logits[:, 0]).diff().abs() * is_copy[1:]
-    return torch.nn.functional.cross_entropy(logits, labels) + pairing * gaps.mean()
+        yield [(text, label)] + ([] if is_same else [(copy, label)])
 
 
 def train(examples, seed, steps, rate, pairing):
@@ -56,13 +51,17 @@ def train(examples, seed, steps, rate, pairing):
     order = chain.from_iterable(generator.permutation(len(examples)) for _ in range(steps))
     stream = chain.from_iterable(examples[n] for n in order)
 
-    def logits(texts):
+    # The trainer only gives the loss, since its own loop would part a copy from its original.
+    settings = TrainingArguments(gettempdir(), use_cpu=True, report_to=[])
+    trainer = CounterfactualTrainer(model, settings, processing_class=tokenizer, weight=pairing)
+
+    def tokens(texts):
         options = {"padding": True, "truncation": True, "max_length": 160, "return_tensors": "pt"}
-        return model(**tokenizer(list(texts), **options)).logits
+        return dict(tokenizer(list(texts), **options))
 
     for _ in range(steps):
-        texts, labels, is_copy = zip(*islice(stream, BATCH), strict=True)
-        loss(logits(texts), torch.tensor(labels), torch.tensor(is_copy), pairing).backward()
+        texts, labels = zip(*islice(stream, BATCH), strict=True)
+        trainer.compute_loss(model, tokens(texts) | {"labels": torch.tensor(labels)}).backward()
         optimizer.step()
         schedule.step()
         optimizer.zero_grad()
@@ -71,7 +70,7 @@ def train(examples, seed, steps, rate, pairing):
     @torch.no_grad()
     def predict(texts):
         batches = (texts[start : start + 32] for start in range(0, len(texts), 32))
-        return torch.cat([logits(batch).softmax(1)[:, 1] for batch in batches]).numpy()
+        return torch.cat([model(**tokens(one)).logits for one in batches]).softmax(1)[:, 1].numpy()
 
     return predict
 
@@ -111,18 +110,19 @@ if __name__ == "__main__":
     arguments.add_argument("--seeds", type=int, default=3)
     arguments.add_argument("--steps", type=int, default=500)
     arguments.add_argument("--rate", type=float, default=3e-4)
-    arguments.add_argument("--pairing", type=float, default=4)
-    arguments.add_argument("--no-peer", action="store_true")
+    arguments.add_argument("--pairing", type=float, help="the weight, if not the default")
+    arguments.add_argument("--no-copies", action="store_true")
     options = arguments.parse_args()
     training, held_out = reviews(options.data, "train"), reviews(options.data, options.split)
     people = read_rows(options.data / f"rewrites/geneval_{options.split}.jsonl")
-    tools = {"ours": ReflectionAugmenter("gender").augment}
-    if not options.no_peer:
-        tools["nlpaug, with our words"] = nlpaug(one_way(True) | one_way(False))
-    ways = {"no augmentation": (list(groups(*training, list)), 0)}
-    for name, augment in tools.items():
-        examples = list(groups(*training, augment))
-        ways |= {name: (examples, 0), f"{name}, paired": (examples, options.pairing)}
+    plain = list(groups(*training, list))
+    ways = {"no augmentation": (plain, 0), "paired": (plain, options.pairing)}
+    if not options.no_copies:
+        tools = {
+            "our copies": ReflectionAugmenter("gender").augment,
+            "nlpaug's copies, with our words": nlpaug(one_way(True) | one_way(False)),
+        }
+        ways |= {name: (list(groups(*training, tool)), 0) for name, tool in tools.items()}
     found = {}
     for name, (examples, pairing) in ways.items():
         models = (

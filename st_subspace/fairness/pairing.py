@@ -1,0 +1,324 @@
+"""How far a model's answer for each text of a training batch lies from that for its flip.
+
+It is the counterfactual logit pairing of Garg et al. (2019), for vectors and spans too. A trainer
+mostly hands over token ids, so the words are decoded, flipped and put back between the special
+tokens, which keeps a prompt, a template and the two texts of a pair in their places.
+"""
+
+import math
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import groupby
+from typing import Any, TypeVar
+
+import torch
+from sentence_transformers import CrossEncoder, SentenceTransformer
+from sentence_transformers.util import batch_to_device
+from torch import Tensor, nn
+from torch.nn.functional import normalize
+from torch.nn.utils.rnn import pad_sequence
+from torch.utils.checkpoint import checkpoint
+from transformers import PreTrainedTokenizerBase, PreTrainedTokenizerFast
+
+from st_subspace.augment.augmenter import ReflectionAugmenter, text_rewriter
+from st_subspace.augment.english.names import is_male_by_name
+from st_subspace.encoding.kinds import Features, StaticKind, TransformerKind, kind_of, route
+from st_subspace.model.johnson import SubspaceJohnson
+from st_subspace.words.vocabulary import usual_tags
+
+# The default weights, which docs/benchmarks.md accounts for. The two gaps have different units.
+EMBEDDING_WEIGHT, LOG_ODDS_WEIGHT = 0.1, 2.0
+_MARKS = "token_type_ids", "token_mask", "token_special"  # features with a value for each token
+_SETTINGS = "modality", "task", "prompt_length"  # and those that hold for a whole batch
+_LEAST_SQUARE = 1e-6  # a root has no finite gradient at 0
+# The lexicon has these as ordinary words, like "bill" and "rose", but they seldom are. The list is
+# model-labelled.
+_MOSTLY_NAMES = frozenset(
+    """angelica bobby brad chris cole darin donna dustin harry jack jay john justin lacey louis
+    maria peter sally tony victor warren william""".split()
+)
+
+Item = TypeVar("Item")
+
+
+@dataclass(frozen=True)
+class _Run:
+    """Neighbouring tokens with the same `marks`. They are words of the text, or else stay."""
+
+    ids: list[int]
+    marks: tuple[int, ...]
+    is_text: bool
+
+
+_Row = list[_Run]
+
+
+def checked_weight(weight: float | None, default: float) -> float:
+    if weight is not None and not 0 <= weight < math.inf:
+        raise ValueError(f"`weight=` must be a number from 0 up, such as {default}, not {weight}.")
+    return default if weight is None else weight
+
+
+def unwrapped(model: nn.Module) -> SentenceTransformer | CrossEncoder:
+    """The model inside a trainer's distributed or compiled wrapper.
+
+    A wrapper must be called equally often on all devices, and a batch may have no flip.
+    """
+    for module in model.modules() if isinstance(model, nn.Module) else ():
+        if isinstance(module, SentenceTransformer | CrossEncoder):
+            return module
+    raise TypeError(
+        "CounterfactualLoss takes a SentenceTransformer, a SubspaceJohnson or a CrossEncoder, not "
+        f"a {type(model).__name__}. For a transformers classifier, use CounterfactualTrainer."
+    )
+
+
+def embedder_gap(
+    model: SentenceTransformer,
+    columns: Sequence[Features],
+    augmenter: ReflectionAugmenter,
+    at_once: int | None,
+) -> Tensor:
+    """The mean distance between a text's unit vector, or span, and its flip's."""
+    sums, count = [], 0
+    for features in columns:
+        kind = kind_of(route(model, features.get("task"))[0])
+        if isinstance(kind, StaticKind):
+            tokenizer = PreTrainedTokenizerFast(tokenizer_object=kind.module.tokenizer)
+        elif isinstance(kind, TransformerKind):
+            tokenizer = kind.module.tokenizer
+        else:
+            raise TypeError(
+                f"Texts cannot be recovered from a {type(kind.module).__name__} module. Train it "
+                "on flipped copies: ReflectionAugmenter.augment_dataset(..., keep_original=True)."
+            )
+        if "input_ids" not in features:  # a column of images or sounds
+            continue
+        if "cu_seq_lens_q" in features:  # flash attention puts a batch in one row
+            features = _unflattened(features)
+        ids, real = kind.padded_ids(features)
+        batch = _TokenBatch(tokenizer, features, ids, real)
+        pairs = batch.pairs(augmenter, kind.limit(features))
+        gaps = partial(_embedding_gaps, model, batch)
+        sums.append(_summed(model, gaps, pairs, at_once))
+        count += len(ids)
+    return sum(sums, torch.zeros((), device=model.device)) / max(count, 1)
+
+
+def cross_encoder_gap(
+    model: CrossEncoder,
+    columns: Sequence[Sequence[Any]],
+    augmenter: ReflectionAugmenter,
+    at_once: int | None,
+    **settings: Any,
+) -> Tensor:
+    """The mean change in the log-odds of a query and a document, when both are flipped."""
+    rows = [
+        [query, document]
+        for column in columns[1:]
+        for query, cell in zip(columns[0], column, strict=True)
+        for document in (cell if isinstance(cell, list) else [cell])
+        if isinstance(query, str) and isinstance(document, str)
+    ]
+
+    def gaps(texts: list[list[str]]) -> Tensor:
+        features = batch_to_device(model.preprocess(texts, **settings), model.device)
+        return _log_odds_gaps(model(features)["scores"].view(len(texts), -1), exclusive=True)
+
+    flips = zip(rows, _flipped(augmenter, rows), strict=True)
+    pairs = [(row, flip) for row, flip in flips if row != flip]
+    return _summed(model, gaps, pairs, at_once) / max(len(rows), 1)
+
+
+def classifier_gap(
+    model: Any,
+    inputs: Mapping[str, Any],
+    tokenizer: PreTrainedTokenizerBase,
+    augmenter: ReflectionAugmenter,
+) -> Tensor:
+    """The mean change in a transformers classifier's log-odds."""
+    ids = inputs["input_ids"]
+    real = inputs.get("attention_mask", torch.ones_like(ids)).bool()
+    batch = _TokenBatch(tokenizer, inputs, ids, real)
+    exclusive = model.config.problem_type in (None, "single_label_classification")
+
+    def gaps(rows: list[_Row]) -> Tensor:
+        return _log_odds_gaps(model(**batch.features(rows), return_dict=True).logits, exclusive)
+
+    positions = getattr(model.config, "max_position_embeddings", None) or math.inf
+    limit = max(min(tokenizer.model_max_length, positions), ids.shape[1])
+    return _summed(model, gaps, batch.pairs(augmenter, limit), None) / len(ids)
+
+
+class _TokenBatch:
+    """Reads a batch of token ids as rows of runs, and makes a like batch of other rows."""
+
+    def __init__(self, tokenizer: Any, given: Mapping[str, Any], ids: Tensor, real: Tensor) -> None:
+        self._tokenizer, self._given = tokenizer, given
+        self._marks = [name for name in _MARKS if name in given]
+        self._is_uncased = self._encode("A") == self._encode("a")
+        self._loses_spaces = self._encode("a-a") == self._encode("a - a")
+        added = {n for n, token in tokenizer.added_tokens_decoder.items() if token.special}
+        # An unknown word is part of its sentence, and its token's name is read back as that token.
+        special = (added | set(tokenizer.all_special_ids)) - {tokenizer.unk_token_id}
+        # A prompt's last space counts as a token of its own, though it merges with the first word.
+        merges = len(self._encode("a ")) > len(self._encode("a"))
+        prompt = int(given.get("prompt_length", 0)) - merges
+        tokens = torch.stack([ids, *(given[name].long() for name in self._marks)], dim=-1)
+        self._rows = [
+            _runs(row[kept].tolist(), special, prompt)
+            for row, kept in zip(tokens, real, strict=True)
+        ]
+
+    def pairs(self, augmenter: ReflectionAugmenter, limit: float | None) -> list[tuple[_Row, _Row]]:
+        """Each row that has a flip, and that flip, in at most `limit` tokens."""
+        texts = [[self._decode(run.ids) for run in row if run.is_text] for row in self._rows]
+        # Decoding can lose a little, so both sides are encoded anew and differ by the flip alone.
+        return [
+            _cut(self._with_texts(row, own), self._with_texts(row, flip), limit)
+            for row, own, flip in zip(self._rows, texts, _flipped(augmenter, texts), strict=True)
+            if own != flip
+        ]
+
+    def features(self, rows: list[_Row]) -> Features:
+        given, side = self._given, self._tokenizer.padding_side
+        device = given["input_ids"].device
+        tokens = [
+            torch.tensor([(n, 1, *run.marks) for run in row for n in run.ids], device=device)
+            for row in rows
+        ]
+        is_static = "offsets" in given
+        padded = pad_sequence(tokens, batch_first=True, padding_side="right" if is_static else side)
+        ids, real, *marks = padded.movedim(-1, 0).contiguous()
+        features = {name: given[name] for name in _SETTINGS if name in given}
+        for name, values in zip(self._marks, marks, strict=True):
+            features[name] = values.to(given[name].dtype)
+        ids = ids.where(real.bool(), self._tokenizer.pad_token_id or 0)
+        if "token_ids" in given:
+            features["token_ids"] = ids
+        if is_static:
+            lengths = real.sum(1)
+            offsets = lengths.cumsum(0) - lengths
+            return features | {"input_ids": ids[real.bool()], "offsets": offsets}
+        return features | {"input_ids": ids, "attention_mask": real}
+
+    def _with_texts(self, row: _Row, texts: list[str]) -> _Row:
+        ids = map(self._encode, texts)
+        return [replace(run, ids=next(ids)) if run.is_text else run for run in row]
+
+    def _encode(self, text: str) -> list[int]:
+        return self._tokenizer.encode(text, add_special_tokens=False, verbose=False)
+
+    def _decode(self, ids: list[int]) -> str:
+        text = self._tokenizer.decode(ids, clean_up_tokenization_spaces=False)
+        if self._loses_spaces:  # "ma ' am", "mother - in - law"
+            text = re.sub(r" (['’]) (?=(?:s|t|d|m|ll|re|ve|am)\b)| (-) ", r"\1\2", text)
+        return _with_capitals(text) if self._is_uncased else text
+
+
+def _runs(tokens: list[list[int]], special: set[int], prompt: int) -> _Row:
+    """Each of `tokens` is an id and its marks. The first `prompt` of them are not the text's."""
+    described = [
+        (n, tuple(marks), place >= prompt and n not in special)
+        for place, (n, *marks) in enumerate(tokens)
+    ]
+    return [
+        _Run([n for n, *_ in run], *key) for key, run in groupby(described, key=lambda t: t[1:])
+    ]
+
+
+def _with_capitals(text: str) -> str:
+    """The augmenter knows first names and short titles by capitals, which were lost."""
+
+    def restored(found: re.Match[str]) -> str:
+        word = found[0]
+        is_name = word in is_male_by_name() and (word not in usual_tags() or word in _MOSTLY_NAMES)
+        return word.title() if is_name or found["title"] else word
+
+    return re.sub(r"\b(?P<title>(?:mrs?|ms(?= ?\.))(?: ?\.)? )?\w+", restored, text)
+
+
+def _cut(row: _Row, flip: _Row, limit: float | None) -> tuple[_Row, _Row]:
+    """A flip can outgrow the model. Both sides then lose the same end of their longest text."""
+    excess = max(sum(len(run.ids) for run in side) for side in (row, flip)) - (limit or math.inf)
+    if excess > 0:
+        longest = max(range(len(row)), key=lambda n: row[n].is_text * len(flip[n].ids))
+        for side in row, flip:
+            side[longest] = replace(side[longest], ids=side[longest].ids[: -int(excess)])
+    return row, flip
+
+
+def _unflattened(features: Features) -> Features:
+    lengths = features["cu_seq_lens_q"].diff().tolist()
+    flat = {name: features[name] for name in features.keys() & {"input_ids", "token_type_ids"}}
+    flat["attention_mask"] = torch.ones_like(features["input_ids"])
+    return features | {
+        name: pad_sequence(list(values[0].split(lengths)), batch_first=True)
+        for name, values in flat.items()
+    }
+
+
+def _flipped(augmenter: ReflectionAugmenter, rows: list[list[str]]) -> list[list[str]]:
+    """The texts of a row change together."""
+    return [default.texts for (default,) in text_rewriter(augmenter).versions(rows)]
+
+
+def _embedding_gaps(model: SentenceTransformer, batch: _TokenBatch, rows: list[_Row]) -> Tensor:
+    """The first half of `rows` are texts, and the second their flips."""
+    embeddings = model(batch.features(rows))["sentence_embedding"].float()
+    if not isinstance(model, SubspaceJohnson):
+        own, flip = normalize(embeddings, dim=-1).chunk(2)
+        return (own - flip).norm(dim=-1)
+    own, flip = embeddings.chunk(2)
+    # As between unit vectors whose cosine is half the score. A soft span's own score is below 2.
+    score = model.similarity_pairwise
+    squares = score(embeddings, embeddings).view(2, -1).mean(0) - score(own, flip)
+    return squares.clamp(min=_LEAST_SQUARE).sqrt()
+
+
+def _log_odds_gaps(logits: Tensor, exclusive: bool) -> Tensor:
+    """The largest change in the log-odds of one class to another, or else in any one output."""
+    own, flip = logits.float().chunk(2)
+    change = own - flip
+    if exclusive and change.shape[1] > 1:
+        return change.amax(1) - change.amin(1)
+    return change.abs().amax(1)
+
+
+def _summed(
+    model: Any,
+    gaps: Callable[[list[Item]], Tensor],
+    pairs: Sequence[tuple[Item, Item]],
+    at_once: int | None,
+) -> Tensor:
+    """Where training saves memory, `at_once` texts are run at a time, and again for gradients."""
+
+    def total(part: Sequence[tuple[Item, Item]]) -> Tensor:
+        with _without_dropout(model):
+            return gaps([own for own, _ in part] + [flip for _, flip in part]).sum()
+
+    # A transformer's own checkpointing is off while dropout is.
+    if not at_once and any(getattr(m, "gradient_checkpointing", False) for m in model.modules()):
+        at_once = 2
+    if not pairs:
+        return torch.zeros((), device=model.device)
+    if not at_once:
+        return total(pairs)
+    size = max(at_once // 2, 1)
+    parts = (pairs[start : start + size] for start in range(0, len(pairs), size))
+    return torch.stack([checkpoint(total, part, use_reentrant=False) for part in parts]).sum()
+
+
+@contextmanager
+def _without_dropout(model: nn.Module) -> Iterator[None]:
+    """With it, a text and its flip would differ by chance far more than by their words."""
+    modes = {module: module.training for module in model.modules()}
+    model.eval()
+    try:
+        yield
+    finally:
+        for module, mode in modes.items():
+            module.training = mode
