@@ -114,7 +114,7 @@ class TokenTensor(Tensor):
     def __deepcopy__(self, memo: dict[int, Any]) -> Tensor:
         return marked(copy.deepcopy(unmarked(self)), self.origin)
 
-    def __repr__(self, *, tensor_contents: Any = None) -> str:
+    def __repr__(self) -> str:  # type: ignore[override]
         return repr(unmarked(self))
 
 

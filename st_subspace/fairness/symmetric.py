@@ -49,10 +49,10 @@ def symmetric(model: Any, attribute: Any = None, **loading: Any) -> Any:
         return opened if attribute is None else symmetric(opened, attribute)
     if loading:
         raise TypeError(f"{', '.join(loading)} is for opening a folder. Set it on the model.")
-    augmenters = (as_augmenter("gender" if attribute is None else attribute),)
+    augmenter = as_augmenter("gender" if attribute is None else attribute)
     if isinstance(model, Symmetric):
-        model, augmenters = model.plain, (*model.variants.augmenters, *augmenters)
-    return _corrected(model, Variants(augmenters))
+        return _corrected(model.plain, Variants((*model.variants.augmenters, augmenter)))
+    return _corrected(model, Variants((augmenter,)))
 
 
 def is_symmetric_folder(path: PathLike) -> bool:
@@ -249,7 +249,7 @@ def _corrected(model: Any, variants: Variants) -> Any:
                 f"pipeline, or a function from a list of texts to scores, not {model!r:.60}."
             )
         return _Function(model, variants)
-    fair = _recast(model, _subclass(mixin, type(model)))
+    fair = _recast(model, _subclass(mixin, type(model)))  # type: ignore[arg-type]
     fair.variants = variants
     if card := getattr(model, "model_card_data", None):
         # mteb caches results by this name, and must not give the plain model's.
