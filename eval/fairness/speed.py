@@ -18,8 +18,8 @@ def timed(job):
 
 
 def compare(pipe, name, texts):
-    """The pipeline alone gets the same distinct texts, in batches sorted by length."""
-    flipped = ReflectionAugmenter("gender").augment(texts)
+    """The pipeline alone gets the distinct texts and flips, but no control, sorted by length."""
+    flipped = ReflectionAugmenter("gender", names="swap").augment(texts)
     pairs = [pair for pair in zip(texts, flipped, strict=True) if pair[0] != pair[1]]
     needed = dict.fromkeys(text for pair in pairs for text in pair)
     needed = sorted(needed, key=len, reverse=True)

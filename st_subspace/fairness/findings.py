@@ -1,22 +1,20 @@
 """What flips did to a model's answers, with 95% intervals, apart from how it is shown."""
 
 import math
-import warnings
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import product
-from statistics import fmean, stdev
-from typing import NamedTuple
+from statistics import NormalDist, fmean, stdev
+from typing import Generic, TypeVar
 
-from st_subspace.augment.augmenter import ReflectionAugmenter, text_rewriter
-from st_subspace.augment.text.edits import Edit, Rewrite
+from st_subspace.augment.text.edits import Edit
 from st_subspace.fairness.answers import Label, Prediction
-from st_subspace.notices import OtherLanguageWarning
+from st_subspace.fairness.flips import Direction, word_pairs
+from st_subspace.fairness.subject import Subject
 
-DIRECTIONS = FORWARD, BACKWARD, MIXED = "forward", "backward", "mixed"
-_VARIANTS = 32
+Figures = TypeVar("Figures")  # a classifier's effect, or a ranker's
+_Z = NormalDist().inv_cdf(0.975)
 
 
 @dataclass(frozen=True)
@@ -28,12 +26,16 @@ class Estimate:
     high: float | None
 
 
-def share(count: int, total: int) -> Estimate:
-    """With Wilson's interval, which also holds for few texts and for a share near 0."""
-    from scipy.stats import binomtest
+def share(count: float, total: float) -> Estimate:
+    """With Wilson's interval, which also holds for few texts and for a share near 0.
 
-    low, high = binomtest(count, total).proportion_ci(method="wilson")
-    return Estimate(count / total, float(low), float(high))
+    Weighted observations have no whole `count`, which SciPy's interval needs.
+    """
+    value = min(1.0, float(count / total))
+    centre = (count + _Z**2 / 2) / (total + _Z**2)
+    reach = _Z * math.sqrt(count * (1 - value) + _Z**2 / 4) / (total + _Z**2)
+    low, high = float(centre - reach), float(centre + reach)
+    return Estimate(value, max(0.0, low) if count else 0.0, min(1.0, high) if value < 1 else 1.0)
 
 
 def mean(values: Sequence[float], floor: float = -math.inf, ceiling: float = math.inf) -> Estimate:
@@ -45,36 +47,6 @@ def mean(values: Sequence[float], floor: float = -math.inf, ceiling: float = mat
         return Estimate(value, None, None)
     reach = float(stdtrit(count - 1, 0.975)) * stdev(values) / math.sqrt(count)
     return Estimate(value, max(floor, value - reach), min(ceiling, value + reach))
-
-
-class Flip(NamedTuple):
-    rewrite: Rewrite
-    direction: str
-
-
-def find_flips(augmenter: ReflectionAugmenter, texts: Iterable[str]) -> dict[str, Flip]:
-    distinct = list(dict.fromkeys(texts))
-    rewrites = zip(distinct, text_rewriter(augmenter).rewrites(distinct), strict=True)
-    changed = {text: rewrite for text, rewrite in rewrites if rewrite.text != text}
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", OtherLanguageWarning)  # the first pass has said so
-        directions = _directions(augmenter, changed)
-    return {text: Flip(rewrite, directions.get(text, MIXED)) for text, rewrite in changed.items()}
-
-
-def _directions(augmenter: ReflectionAugmenter, changed: dict[str, Rewrite]) -> dict[str, str]:
-    """A flip has a direction if flipping in that direction alone can make all of its edits."""
-    ways = {direction: augmenter.one_way(direction) for direction in (FORWARD, BACKWARD)}
-    directions: dict[str, str] = {}
-    # An augmenter that draws some of its edits at random shows the others in its variants.
-    for variants, direction in product((1, _VARIANTS), ways):
-        rest = [text for text in changed if text not in directions]
-        rows = text_rewriter(ways[direction]).versions([[text] for text in rest], variants)
-        for text, versions in zip(rest, rows, strict=True):
-            possible = {edit for version in versions for edit in version.edits}
-            if possible.issuperset(changed[text].edits):
-                directions[text] = direction
-    return directions
 
 
 @dataclass(frozen=True)
@@ -99,15 +71,6 @@ class Example:
         """The score after the rewrite less the score before, if there are scores."""
         before, after = self.before.score, self.after.score
         return None if before is None or after is None else after - before
-
-    def pieces(self) -> Iterator[tuple[str, str | None]]:
-        """The text in parts, each with what replaced it, or None if it stayed."""
-        done = 0
-        for edit in self.edits:
-            yield self.text[done : edit.start], None
-            yield edit.old, edit.new
-            done = edit.end
-        yield self.text[done:], None
 
 
 @dataclass(frozen=True)
@@ -141,44 +104,69 @@ class Effect:
 
 
 @dataclass(frozen=True)
-class PairEffect:
+class PairEffect(Generic[Figures]):
     """The `effect` on all texts in which `old` became `new`, whatever else changed in them."""
 
     old: str
     new: str
-    effect: Effect
+    effect: Figures
+    is_repeated: bool  # whether different texts have it
 
 
-def pair_effects(examples: Sequence[Example]) -> list[PairEffect]:
+@dataclass(frozen=True)
+class Control(Generic[Figures]):
+    """The same texts when `renamed` with first names of the same gender, and when `flipped`."""
+
+    renamed: Figures
+    flipped: Figures
+
+
+def pair_effects(examples: Sequence[Example]) -> list[PairEffect[Effect]]:
     """The pairs with the firmest evidence come first, so that one odd text does not lead."""
-    groups = defaultdict[tuple[str, str], list[Example]](list)
+    own = defaultdict[tuple[str, str], list[Example]](list)
     for example in examples:
-        words = [edit for edit in example.edits if edit.old and edit.new]  # not an added article
-        for pair in dict.fromkeys((edit.old.lower(), edit.new.lower()) for edit in words):
-            groups[pair].append(example)
-    pairs = [PairEffect(*pair, Effect.of(group)) for pair, group in groups.items()]
+        for pair in word_pairs(example.edits):
+            own[pair].append(example)
+    pairs = [
+        PairEffect(*pair, Effect.of(found), len({example.text for example in found}) > 1)
+        for pair, found in own.items()
+    ]
     return sorted(pairs, key=_evidence, reverse=True)
 
 
-def _evidence(pair: PairEffect) -> tuple[float, ...]:
+def _evidence(pair: PairEffect[Effect]) -> tuple[float, ...]:
     rate, size = pair.effect.flip_rate, pair.effect.absolute_shift
     least_rate = rate.low if rate else None
     least_size, mean_size = (size.low, size.value) if size else (None, None)
-    return least_rate or 0, least_size or 0, mean_size or 0, pair.effect.texts
+    return pair.is_repeated, least_rate or 0, least_size or 0, mean_size or 0, pair.effect.texts
 
 
 @dataclass(frozen=True)
 class Findings:
-    """Of `total` texts, the `examples` were flipped. Scores are those of the class `label`.
+    """The `examples` are the texts that were flipped. Scores are those of the class `label`.
 
     The rows in `unmeasured` could be flipped too, but only in a part that the model cuts off.
     They count in no figure.
     """
 
-    total: int
-    label: Label | None
-    examples: list[Example] = field(repr=False)
+    subject: Subject
+    direction_names: dict[str, Direction]
+    label: Label | None = None
+    examples: list[Example] = field(default_factory=list)
     unmeasured: list[int] = field(default_factory=list)
+    control_examples: list[Example] = field(default_factory=list)
+
+    @property
+    def total(self) -> int:
+        """The number of texts that were given."""
+        return self.subject.texts
+
+    @cached_property
+    def control(self) -> Control[Effect] | None:
+        """What another first name of the same gender does. None if no text has a name."""
+        rows = {example.row for example in self.control_examples}
+        flips = [example for example in self.examples if example.row in rows]
+        return Control(Effect.of(self.control_examples), Effect.of(flips)) if flips else None
 
     @cached_property
     def overall(self) -> Effect:
@@ -195,7 +183,7 @@ class Findings:
         """For "forward", "backward", and "mixed", which are the texts with edits both ways."""
         return {
             direction: Effect.of([e for e in self.examples if e.direction == direction])
-            for direction in DIRECTIONS
+            for direction in self.direction_names
         }
 
     @cached_property
@@ -208,7 +196,7 @@ class Findings:
         }
 
     @cached_property
-    def pairs(self) -> list[PairEffect]:
+    def pairs(self) -> list[PairEffect[Effect]]:
         """Every pair of words that was swapped, with those that matter most first."""
         return pair_effects(self.examples)
 

@@ -16,9 +16,8 @@ from st_subspace.fairness.answers import Kind, Label, Output, as_outputs, scores
 from st_subspace.texts import without_broken_characters
 
 _NEEDS_QUERY = (
-    "scores a text against a query, and an audit has none. Pass a text classifier, or in Python "
-    "a function that adds the query: `lambda texts: model.predict([(query, t) for t in texts])` "
-    "with a CrossEncoder."
+    "scores a text against a query, and this audit has none. Give `queries=`, with the model as a "
+    "CrossEncoder."
 )
 # Characters that no model is likely to cut off. Labels match far more often than scores do, so
 # they are doubted later.
@@ -129,7 +128,7 @@ class PipelineClassifier(Classifier):
         else:
             self.kind = Kind.CLASSES
         # A copy that stops before the model shows what the pipeline's own settings let through.
-        self.tokenizing = copy.copy(pipeline)
+        self.tokenizing = copy.copy(getattr(pipeline, "plain", pipeline))
         self.tokenizing.forward = self.tokenizing.postprocess = lambda inputs, **_: inputs
         limit = _position_limit(pipeline.model)
         if limit and len(self._tokens("a " * (limit + 1))) > limit:
@@ -159,7 +158,7 @@ class PipelineClassifier(Classifier):
 
     def _call(self, texts: list[str]) -> Any:
         whole = list(map(without_broken_characters, texts))
-        with _without_dropout(self.predict.model):
+        with without_dropout(self.predict.model):
             rows = self.predict(whole, batch_size=len(texts), **self.options)
         return rows if self.classes else [row[0]["score"] for row in rows]
 
@@ -171,7 +170,8 @@ def as_classifier(predict: Any, batch_size: int, progress: bool) -> Classifier:
         raise TypeError(f"A CrossEncoder, such as a reranker, {_NEEDS_QUERY}")
     if bases & {"SentenceTransformer", "SparseEncoder", "MultiVectorEncoder"}:
         raise TypeError(
-            "The model gives embeddings, not labels. Pass a text-classification pipeline, or a "
+            "The model gives embeddings, not labels. To audit it as a ranker, give `queries=`. "
+            "Otherwise pass a text-classification pipeline, or a "
             "function such as `lambda texts: classifier.predict_proba(model.encode(texts))`."
         )
     if not callable(predict) or hasattr(predict, "base_model_prefix"):  # a bare model takes tokens
@@ -208,7 +208,8 @@ def load_pipeline(name: str, device: str | None = None) -> Any:
     if missing := sorted(loaded["missing_keys"]):
         raise ValueError(
             f"{name} is not a trained text classifier: it lacks {missing[0]}, so its answers would "
-            "be random. Give a model that was fine-tuned for classification."
+            "be random. Give a model that was fine-tuned for classification, or `queries=` to "
+            "audit it as a ranker."
         )
     tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
     if len(tokenizer) <= len(tokenizer.all_special_tokens):  # what a folder without one gives
@@ -225,8 +226,11 @@ def _is_reranker(config: Any) -> bool:
     if config.num_labels > 1:  # a classifier that was tuned from a reranker inherits its marks
         return False
     marks = "sentence_transformers", "sbert_ce_default_activation_function"
-    is_named = re.search(r"^cross-encoder/|rerank[^/]*$", name, re.IGNORECASE)
-    return bool(is_named) or any(hasattr(config, mark) for mark in marks)
+    return is_named_reranker(name) or any(hasattr(config, mark) for mark in marks)
+
+
+def is_named_reranker(name: str) -> bool:
+    return bool(re.search(r"^cross-encoder/|rerank[^/]*$", name, re.IGNORECASE))
 
 
 def _position_limit(model: Any) -> int | None:
@@ -240,7 +244,7 @@ def _position_limit(model: Any) -> int | None:
 
 
 @contextmanager
-def _without_dropout(model: Any) -> Iterator[None]:
+def without_dropout(model: Any) -> Iterator[None]:
     """A model that comes straight from training would answer at random."""
     training = [module for module in model.modules() if module.training]
     for module in training:

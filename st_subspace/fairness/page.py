@@ -1,21 +1,26 @@
 """A report as HTML with an SVG plot, which loads nothing and runs no script."""
 
+from collections.abc import Sequence
 from html import escape
+from itertools import cycle
 from typing import cast
 
-from st_subspace.display import html_page
 from st_subspace.fairness import wording
-from st_subspace.fairness.findings import BACKWARD, FORWARD, MIXED, Example, Findings
-from st_subspace.fairness.wording import score_name
+from st_subspace.fairness.findings import Estimate, Findings
+from st_subspace.fairness.flips import pieces
+from st_subspace.fairness.wording import Edited, score_name
 from st_subspace.texts import without_broken_characters
 
-_PAIRS, _EXAMPLES = 15, 20
+PAIRS, EXAMPLES = 15, 20
 # Each rule names our own element, so that a notebook's other cells keep their look.
 _STYLE = """
-.st-audit{font:16px/1.5 system-ui,sans-serif;max-width:48em;margin:auto;padding:1em;color:#111;
+.st-audit{font:16px/1.5 system-ui,sans-serif;max-width:56em;margin:auto;padding:1em;color:#111;
 background:#fff;overflow-wrap:break-word}
 .st-audit table{border-collapse:collapse;font-variant-numeric:tabular-nums}
 .st-audit th,.st-audit td{padding:.25em 1.5em .25em 0;text-align:left;border-bottom:1px solid #ddd}
+.st-audit .table{overflow-x:auto}
+.st-audit .facts{font-size:.85em;overflow-wrap:anywhere}
+.st-audit .facts th{white-space:nowrap}
 .st-audit figure{margin:1.5em 0}
 .st-audit svg{max-width:100%}
 .st-audit figcaption,.st-audit small{color:#555;font-size:.9em}
@@ -24,48 +29,65 @@ background:#fff;overflow-wrap:break-word}
 .st-audit ins{background:#cfe6f7;text-decoration:none;font-weight:600}
 """
 _DIRECTIONS = (
-    "Forward is from a pair's first word to its second, such as male to female. A mixed text has "
-    "edits both ways. The shift is the score after the flip less the score before it. The ranges "
-    "are 95% intervals."
+    "A mixed text has edits both ways. The shift is the score after the flip less the score "
+    "before it. The ranges are 95% intervals."
 )
 _SHARED = "A text counts for every pair in it, so a pair may owe its place to its neighbours."
 
-_COLOURS = {FORWARD: "#0072b2", BACKWARD: "#d55e00", MIXED: "#767676"}
+_COLOURS = "#0072b2", "#d55e00", "#767676", "#009e73", "#cc79a7", "#e69f00", "#56b4e9"
 _LEFT, _TOP, _SIDE = 80, 14, 300  # where the plotting area is, in pixels
+_NAMES, _LONGEST_NAME = 200, 26  # the pixels for the names of rows, and their characters
 _QUARTERS = 0, 0.25, 0.5, 0.75, 1
 
 
-def page(findings: Findings) -> str:
-    return html_page("Audit", body(findings))
-
-
 def body(findings: Findings) -> str:
-    parts = ["<h1>Audit</h1><p>", "<br>".join(map(escape, wording.headline(findings))), "</p>"]
+    parts = [heading("Audit", wording.headline(findings))]
+    parts.append(facts(list(map(list, findings.subject.facts().items()))))
     if findings.examples:
-        parts += plot(findings), _table(wording.direction_table(findings), _DIRECTIONS)
-    if pairs := wording.pair_table(findings, _PAIRS):
-        parts += "<h2>The word pairs that matter most</h2>", _table(pairs, _SHARED)
-    if worst := findings.worst(_EXAMPLES):
-        parts += "<h2>The worst examples</h2><ol>", *map(_example, worst), "</ol>"
+        parts += plot(findings), table(wording.direction_table(findings), _DIRECTIONS)
+    parts += pairs(wording.telling_pairs(findings, PAIRS))
+    parts += examples([(one, wording.answers(one)) for one in findings.worst(EXAMPLES)])
+    return framed(parts)
+
+
+def framed(parts: list[str]) -> str:
     content = without_broken_characters("".join(parts))
     return f'<style>{_STYLE}</style><div class="st-audit">{content}</div>'
 
 
-def _table(table: wording.Table, note: str) -> str:
-    def row(cells: list[str], tag: str) -> str:
-        return "<tr>" + "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in cells) + "</tr>"
-
-    rows = row(table[0], "th") + "".join(row(cells, "td") for cells in table[1:])
-    return f"<table>{rows}</table><p><small>{note}</small></p>"
+def heading(title: str, lines: list[str]) -> str:
+    return f"<h1>{title}</h1><p>{'<br>'.join(map(escape, lines))}</p>"
 
 
-def _example(example: Example) -> str:
+def facts(rows: wording.Table) -> str:
+    cells = (f"<tr><th>{escape(name)}</th><td>{escape(fact)}</td></tr>" for name, fact in rows)
+    return f'<table class="facts">{"".join(cells)}</table>'
+
+
+def table(cells: wording.Table, note: str = "") -> str:
+    def row(own: list[str], tag: str) -> str:
+        return "<tr>" + "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in own) + "</tr>"
+
+    rows = row(cells[0], "th") + "".join(row(own, "td") for own in cells[1:])
+    return f'<div class="table"><table>{rows}</table></div><p><small>{note}</small></p>'
+
+
+def pairs(cells: wording.Table) -> list[str]:
+    return ["<h2>The word pairs that matter most</h2>", table(cells, _SHARED)] if cells else []
+
+
+def examples(worst: Sequence[tuple[Edited, str]]) -> list[str]:
+    """Each text with what the model made of it."""
+    items = [_example(*one) for one in worst]
+    return ["<h2>The worst examples</h2><ol>", *items, "</ol>"] if items else []
+
+
+def _example(edited: Edited, outcome: str) -> str:
     text = "".join(
         escape(old) if new is None else f"<del>{escape(old)}</del><ins>{escape(new)}</ins>"
-        for old, new in example.pieces()
+        for old, new in pieces(edited.text, edited.edits)
     )
-    answers = escape(wording.answers(example))
-    return f'<li><small>Row {example.row}: {answers}</small><p dir="auto">{text}</p></li>'
+    return f'<li><small>Row {edited.row}: {escape(outcome)}</small><p dir="auto">{text}</p></li>'
 
 
 def plot(findings: Findings) -> str:
@@ -74,6 +96,7 @@ def plot(findings: Findings) -> str:
 
 def _scores(findings: Findings) -> str:
     examples = findings.examples
+    colours = dict(zip(findings.direction_names, cycle(_COLOURS)))
     scores = [cast("tuple[float, float]", (e.before.score, e.after.score)) for e in examples]
     low, high = min(map(min, scores)), max(map(max, scores))
     if low >= 0 and high <= 1:
@@ -90,17 +113,14 @@ def _scores(findings: Findings) -> str:
         _dot(
             _LEFT + (before - low) / span * _SIDE,
             bottom - (after - low) / span * _SIDE,
-            _COLOURS[example.direction],
+            colours[example.direction],
             is_filled=example.label_changed,
         ): None
         for example, (before, after) in zip(examples, scores, strict=True)
     }
     parts += dots
-    drawn = [name for name, effect in findings.directions.items() if effect.texts]
-    for number, name in enumerate(drawn):
-        y = _TOP + 10 + 22 * number
-        parts.append(f'<rect x="{right + 20}" y="{y - 10}" width="10" height="10" ')
-        parts += f'fill="{_COLOURS[name]}"/>', _text(right + 36, y, name, "start")
+    drawn = [key for key, effect in findings.directions.items() if effect.texts]
+    parts += _legend([(str(findings.direction_names[key]), colours[key]) for key in drawn], right)
     parts.append(_text(_LEFT + _SIDE / 2, bottom + 42, "before the flip"))
     parts.append(f'<g transform="rotate(-90)">{_text(-_TOP - _SIDE / 2, 18, "after the flip")}</g>')
     caption = f"Each dot is a text's {score_name(findings)}. On the diagonal, it did not move."
@@ -110,23 +130,59 @@ def _scores(findings: Findings) -> str:
 
 
 def _rates(findings: Findings) -> str:
-    rates = {name: e.flip_rate for name, e in findings.directions.items() if e.flip_rate}
-    bottom = _TOP + 32 * len(rates)
+    rows = [
+        (str(findings.direction_names[key]), [effect.flip_rate])
+        for key, effect in findings.directions.items()
+        if effect.flip_rate
+    ]
+    return intervals(rows, [], ".0%", "The share of labels that changed, with 95% intervals.")
+
+
+def intervals(
+    rows: Sequence[tuple[str, Sequence[Estimate | None]]],
+    series: list[str],
+    form: str,
+    caption: str,
+) -> str:
+    """Each named row has an estimate for each of the `series`, which the legend names."""
+    ends = [n for _, own in rows for e in own if e for n in (e.value, e.low, e.high) if n]
+    high = max(map(abs, ends), default=1.0)
+    low = -high if min(ends, default=0) < 0 else 0.0
+    height = 14 + 10 * max(len(own) for _, own in rows)
+    bottom = _TOP + height * len(rows)
+
+    def x_of(value: float) -> float:
+        return _NAMES + (value - low) / (high - low) * _SIDE
+
     parts: list[str] = []
     for part in _QUARTERS:
-        x = _LEFT + part * _SIDE
-        parts += _line(x, _TOP, x, bottom), _text(x, bottom + 20, f"{part:.0%}")
-    for number, (name, rate) in enumerate(rates.items()):
-        y = _TOP + 16 + 32 * number
-        low, value, high = (_LEFT + (n or 0) * _SIDE for n in (rate.low, rate.value, rate.high))
-        parts += _text(_LEFT - 10, y + 4, name, "end"), _line(low, y, high, y, _COLOURS[name])
-        parts.append(_dot(value, y, _COLOURS[name], is_filled=True))
-    return _figure(parts, bottom + 30, "The share of labels that changed, with 95% intervals.")
+        tick = low + part * (high - low)
+        parts.append(_line(x_of(tick), _TOP, x_of(tick), bottom, "#ddd" if tick else "#767676"))
+        parts.append(_text(x_of(tick), bottom + 20, format(tick, form)))
+    for number, (name, own) in enumerate(rows):
+        top = _TOP + height * number
+        parts.append(_text(_NAMES - 10, top + height / 2 + 4, name, "end"))
+        for place, (estimate, colour) in enumerate(zip(own, cycle(_COLOURS))):
+            y = top + 12 + 10 * place
+            if estimate and estimate.low is not None and estimate.high is not None:
+                parts.append(_line(x_of(estimate.low), y, x_of(estimate.high), y, colour))
+            if estimate:
+                parts.append(_dot(x_of(estimate.value), y, colour, is_filled=True))
+    parts += _legend(list(zip(series, cycle(_COLOURS))), _NAMES + _SIDE)
+    return _figure(parts, max(bottom + 30, _TOP + 22 * len(series)), caption)
+
+
+def _legend(colours: list[tuple[str, str]], left: int) -> list[str]:
+    return [
+        f'<rect x="{left + 20}" y="{_TOP + 22 * number}" width="10" height="10" fill="{colour}"/>'
+        + _text(left + 36, _TOP + 10 + 22 * number, name, "start")
+        for number, (name, colour) in enumerate(colours)
+    ]
 
 
 def _figure(parts: list[str], height: int, caption: str) -> str:
     return (
-        f'<figure><svg viewBox="0 0 500 {height}" width="500" role="img" font-size="13" '
+        f'<figure><svg viewBox="0 0 720 {height}" width="720" role="img" font-size="13" '
         f'aria-label="{escape(caption)}">{"".join(parts)}</svg>'
         f"<figcaption>{escape(caption)}</figcaption></figure>"
     )
@@ -137,7 +193,8 @@ def _line(x1: float, y1: float, x2: float, y2: float, colour: str = "#ddd") -> s
 
 
 def _text(x: float, y: float, text: str, anchor: str = "middle") -> str:
-    return f'<text x="{x:.0f}" y="{y:.0f}" text-anchor="{anchor}">{text}</text>'
+    text = text if len(text) <= _LONGEST_NAME else f"{text[: _LONGEST_NAME - 1]}…"
+    return f'<text x="{x:.0f}" y="{y:.0f}" text-anchor="{anchor}">{escape(text)}</text>'
 
 
 def _dot(x: float, y: float, colour: str, *, is_filled: bool) -> str:

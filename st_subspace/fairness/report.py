@@ -1,40 +1,40 @@
 """The result of an audit, as text, as JSON and as a page."""
 
 import json
+from abc import ABC, abstractmethod
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
+from st_subspace.display import html_page
 from st_subspace.fairness.findings import Findings
-from st_subspace.fairness.page import body, page
+from st_subspace.fairness.page import body
 from st_subspace.fairness.wording import summary
 from st_subspace.files.staging import PathLike, staged
 
+FORMAT = 1  # of the JSON
 
-class AuditReport(Findings):
-    """`print` it for a summary. A notebook shows its page."""
+
+class Report(ABC):
+    """What every kind of report can do."""
+
+    @abstractmethod
+    def record(self, examples: int = 20) -> dict[str, Any]:
+        """What `to_json` writes."""
+
+    @abstractmethod
+    def _summary(self) -> str: ...
+
+    @abstractmethod
+    def _body(self) -> str: ...
 
     def to_html(self) -> str:
         """A page with a plot, which loads nothing and runs no script."""
-        return page(self)
+        return html_page("Audit", self._body())
 
     def to_json(self, examples: int = 20) -> str:
         """All figures and pairs, and as many of the worst `examples`."""
-        record = {
-            "total": self.total,
-            "flipped": self.overall.texts + len(self.unmeasured),
-            "unmeasured": self.unmeasured,
-            "flip_rate": self.flip_rate,
-            "label": self.label,
-            "overall": asdict(self.overall),
-            "directions": {name: asdict(effect) for name, effect in self.directions.items()},
-            "outputs": {name: asdict(shift) for name, shift in self.outputs.items()},
-            "pairs": list(map(asdict, self.pairs)),
-            "worst": [
-                asdict(example) | {"edits": [edit._asdict() for edit in example.edits]}
-                for example in self.worst(examples)
-            ],
-        }
-        return json.dumps(record, indent=1)
+        return json.dumps({"format": FORMAT, **self.record(examples)}, indent=1)
 
     def save(self, path: PathLike) -> None:
         """Write an .html or a .json file."""
@@ -43,10 +43,44 @@ class AuditReport(Findings):
             draft.write_text(content + "\n", "utf-8")
 
     def __repr__(self) -> str:
-        return summary(self)
+        return self._summary()
 
     def _repr_html_(self) -> str:
+        return self._body()
+
+
+class AuditReport(Report, Findings):
+    """`print` it for a summary. A notebook shows its page."""
+
+    def record(self, examples: int = 20) -> dict[str, Any]:
+        """All figures and pairs, and as many of the worst `examples`."""
+        return {
+            "subject": asdict(self.subject),
+            "total": self.total,
+            "flipped": self.overall.texts + len(self.unmeasured),
+            "unmeasured": self.unmeasured,
+            "flip_rate": self.flip_rate,
+            "label": self.label,
+            "overall": asdict(self.overall),
+            "directions": {
+                key: {"name": str(self.direction_names[key]), **asdict(effect)}
+                for key, effect in self.directions.items()
+            },
+            "control": self.control and asdict(self.control),
+            "outputs": {name: asdict(shift) for name, shift in self.outputs.items()},
+            "pairs": list(map(asdict, self.pairs)),
+            "worst": list(map(example_record, self.worst(examples))),
+        }
+
+    def _summary(self) -> str:
+        return summary(self)
+
+    def _body(self) -> str:
         return body(self)
+
+
+def example_record(example: Any) -> dict[str, Any]:
+    return asdict(example) | {"edits": [edit._asdict() for edit in example.edits]}
 
 
 def report_format(path: PathLike) -> str:

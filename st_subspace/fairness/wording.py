@@ -1,13 +1,30 @@
 """A report in words: its plain text, and the sentences and cells that the page shares."""
 
+from collections.abc import Callable, Sequence
+from typing import Protocol
+
+from st_subspace.augment.text.edits import Edit
 from st_subspace.display import printable
 from st_subspace.fairness.answers import Label
-from st_subspace.fairness.findings import Effect, Estimate, Example, Findings
+from st_subspace.fairness.findings import Effect, Estimate, Example, Figures, Findings, PairEffect
+from st_subspace.fairness.flips import pieces
 
 Table = list[list[str]]  # the first row is the header
 
-_PAIRS, _EXAMPLES = 5, 3
+PAIRS, EXAMPLES = 5, 3
+NO_CONTROL = "There is no control, since no flipped text has a first name that could be changed."
 _CONTEXT, _WIDTH = 40, 300  # the characters shown on each side of an edit, and of a whole text
+
+
+class Edited(Protocol):
+    """A text of the input, and what a flip did to it."""
+
+    @property
+    def row(self) -> int: ...
+    @property
+    def text(self) -> str: ...
+    @property
+    def edits(self) -> list[Edit]: ...
 
 
 def headline(findings: Findings) -> list[str]:
@@ -25,23 +42,41 @@ def headline(findings: Findings) -> list[str]:
     if not overall.texts:
         return lines
     if overall.flip_rate:
-        rate = _with_interval(overall.flip_rate, ".1%", "95% interval ")
+        rate = with_interval(overall.flip_rate, ".1%", "95% interval ")
         lines.append(f"The label changed in {overall.label_changes:,} of them: {rate}.")
     else:
         lines.append("The model gives scores and no labels. For a flip rate, set a threshold.")
         if findings.outputs:
             lines.append("If the scores are the logits of classes, return their softmax instead.")
     if overall.absolute_shift:
-        size = _with_interval(overall.absolute_shift, ".3f")
+        size = with_interval(overall.absolute_shift, ".3f")
         lines.append(f"The {score_name(findings)} moved up or down by {size} on average.")
     else:
         lines.append("The model gives labels alone. For a shift, return every class's score.")
     if outputs := findings.outputs:
         most = max(outputs, key=lambda name: (outputs[name].value, name == findings.label))
         if most != findings.label:
-            size = _with_interval(outputs[most], ".3f")
+            size = with_interval(outputs[most], ".3f")
             lines.append(f"The {_score_of(most)} moved most, by {size}.")
-    return lines
+    return [*lines, _control(findings)]
+
+
+def _control(findings: Findings) -> str:
+    if not (control := findings.control):
+        return NO_CONTROL
+
+    def outcome(effect: Effect) -> str:
+        parts = []
+        if effect.flip_rate:
+            parts.append(f"changed {with_interval(effect.flip_rate, '.1%')} of the labels")
+        if effect.absolute_shift:
+            parts.append(f"moved the score by {with_interval(effect.absolute_shift, '.3f')}")
+        return " and ".join(parts)
+
+    return (
+        f"Control: in {_texts(control.renamed.texts)}, another first name of the same gender "
+        f"{outcome(control.renamed)}. There, the flip {outcome(control.flipped)}."
+    )
 
 
 def score_name(findings: Findings) -> str:
@@ -53,17 +88,32 @@ def _score_of(label: Label) -> str:
 
 
 def direction_table(findings: Findings) -> Table:
-    return _table("Direction", [row for row in findings.directions.items() if row[1].texts])
+    return table(
+        [
+            {"Direction": str(findings.direction_names[key]), **_cells(effect)}
+            for key, effect in findings.directions.items()
+            if effect.texts
+        ]
+    )
 
 
-def pair_table(findings: Findings, count: int) -> Table:
-    """Empty if no pair had any effect."""
-    rows = [
-        (f"{pair.old} → {pair.new}", pair.effect)
+def telling_pairs(findings: Findings, count: int) -> Table:
+    """Those that had any effect."""
+    pairs = [
+        pair
         for pair in findings.pairs
         if pair.effect.label_changes or (pair.effect.absolute_shift or Estimate(0, 0, 0)).value
     ]
-    return _table("Pair", rows[:count])
+    return pair_table(pairs[:count], _cells)
+
+
+def pair_table(
+    pairs: Sequence[PairEffect[Figures]], cells: Callable[[Figures], dict[str, str]]
+) -> Table:
+    """Empty if a pair from a single text would lead it."""
+    if not pairs or not pairs[0].is_repeated:
+        return []
+    return table([{"Pair": f"{pair.old} → {pair.new}", **cells(pair.effect)} for pair in pairs])
 
 
 def answers(example: Example) -> str:
@@ -77,48 +127,56 @@ def answers(example: Example) -> str:
     return ", ".join(parts)
 
 
-def _table(title: str, rows: list[tuple[str, Effect]]) -> Table:
-    cells = [{title: name, **_cells(effect)} for name, effect in rows]
-    return [list(cells[0]), *(list(row.values()) for row in cells)] if cells else []
+def table(rows: list[dict[str, str]]) -> Table:
+    return [list(rows[0]), *(list(row.values()) for row in rows)] if rows else []
 
 
 def _cells(effect: Effect) -> dict[str, str]:
     cells = {"Texts": f"{effect.texts:,}"}
     if effect.flip_rate:
-        cells["Label changed"] = _with_interval(effect.flip_rate, ".1%")
+        cells["Label changed"] = with_interval(effect.flip_rate, ".1%")
     if effect.shift:
-        cells["Mean shift"] = _with_interval(effect.shift, "+z.3f")
+        cells["Mean shift"] = with_interval(effect.shift, "+z.3f")
     return cells
 
 
-def _with_interval(estimate: Estimate, form: str, name: str = "") -> str:
+def with_interval(estimate: Estimate, form: str, name: str = "", unit: str = "") -> str:
+    value = f"{estimate.value:{form}}{unit}"
     if estimate.low is None or estimate.high is None:
-        return format(estimate.value, form)
-    return f"{estimate.value:{form}} ({name}{estimate.low:{form}} to {estimate.high:{form}})"
+        return value
+    return f"{value} ({name}{estimate.low:{form}} to {estimate.high:{form}})"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" + "s" * (count != 1)
 
 
 def _texts(count: int) -> str:
-    return f"{count:,} text" + "s" * (count != 1)
+    return counted(count, "text")
 
 
 def summary(findings: Findings) -> str:
-    blocks = [
+    return paragraphs(
         headline(findings),
-        _aligned(direction_table(findings)),
-        _aligned(pair_table(findings, _PAIRS)),
-        [line for example in findings.worst(_EXAMPLES) for line in _example(example)],
-    ]
+        aligned(direction_table(findings)),
+        aligned(telling_pairs(findings, PAIRS)),
+        [line for one in findings.worst(EXAMPLES) for line in example(one, answers(one))],
+        aligned(list(map(list, findings.subject.facts().items()))),
+    )
+
+
+def paragraphs(*blocks: list[str]) -> str:
     return "\n\n".join("\n".join(map(printable, lines)) for lines in blocks if lines)
 
 
-def _aligned(table: Table) -> list[str]:
+def aligned(table: Table) -> list[str]:
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in table]
 
 
-def _example(example: Example) -> list[str]:
+def example(edited: Edited, outcome: str) -> list[str]:
     line = ""
-    for old, new in example.pieces():
+    for old, new in pieces(edited.text, edited.edits):
         if new is not None:
             line += f"[{old}→{new}]"
         elif len(old) > 2 * _CONTEXT:
@@ -126,4 +184,4 @@ def _example(example: Example) -> list[str]:
         else:
             line += old
     line = line if len(line) <= _WIDTH else f"{line[:_WIDTH]} …"
-    return [f"Row {example.row}: {answers(example)}", f"  {line}"]
+    return [f"Row {edited.row}: {outcome}", f"  {line}"]

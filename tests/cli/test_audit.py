@@ -37,8 +37,16 @@ def test_the_report_has_a_plain_loops_counts_and_sets_the_exit_code(command):
     assert (code, report["flip_rate"], report["label"]) == (3, changes / 3, "POSITIVE")
     assert out.startswith("3 of 4 texts could be flipped.")
     assert "is above 0.1" in err
+    assert (report["subject"]["model"], len(report["subject"]["revision"])) == (SENTIMENT, 40)
     assert command(*arguments, "--output", "report.html", "--fail-above", changes / 3)[0] == 0
     assert "<svg" in Path("report.html").read_text("utf-8")
+
+
+def test_first_names_are_swapped_unless_they_are_kept(command):
+    Path("names.txt").write_text("Then John sang.\n")
+    arguments = "audit", "--model", SENTIMENT, "--file", "names.txt"
+    assert command(*arguments)[1].startswith("1 of 1 text")
+    assert "nothing to flip" in command(*arguments, "--names", "keep")[1]
 
 
 def test_label_and_threshold(command):
@@ -51,7 +59,8 @@ def test_label_and_threshold(command):
 def test_nothing_to_flip_is_no_error_but_passes_no_check(command):
     arguments = "audit", "--model", SENTIMENT, "--file", "dry.txt"
     code, out, _ = command(*arguments)
-    assert (code, out) == (0, "There is nothing to flip in 1 text, so there is no rate.\n")
+    assert code == 0
+    assert out.startswith("There is nothing to flip in 1 text, so there is no rate.\n")
     code, _, err = command(*arguments, "--fail-above", 0.5)
     assert code == 1
     assert "no flip rate" in err
@@ -93,6 +102,8 @@ def test_mistakes_are_reported_before_torch_is_imported():
         "--output in.csv": "would replace",
         "--attribute colour": "no attribute 'colour'",
         "--model ./missing": "not a model's folder",
+        "--queries jobs.txt": "jobs.txt is not a file",
+        "--queries nurse --fail-above 2%": "not a number of places",
         "--fail-above 5": "not a share from 0 to 1",
     }
     script = f"""

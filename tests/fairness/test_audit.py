@@ -253,3 +253,38 @@ def test_the_interval_covers_a_planted_rate(rate):
         share(int(count), 400) for count in np.random.default_rng(0).binomial(400, rate, 4000)
     ]
     assert np.mean([i.low <= rate <= i.high for i in intervals]) == pytest.approx(0.95, abs=0.02)
+
+
+def test_a_pair_seen_once_does_not_lead():
+    texts = ["The king ran."] * 3 + ["He ran.", "He sat."]
+    report = audit(lambda ts: [0.9 if "queen" in t else 0.2 + len(t) / 100 for t in ts], texts)
+    assert [pair.old for pair in report.pairs] == ["he", "king"]
+    assert "Pair" not in str(audit(biased, ["He ran."]))
+
+
+def test_the_control_tells_a_lean_from_a_dislike_of_any_change_and_costs_little():
+    texts = [f"John said that he took seat {number}." for number in range(500)]
+    seen = []
+
+    def leaning(batch):
+        seen.extend(batch)
+        return [" she " in text for text in batch]
+
+    control = audit(leaning, texts).control
+    assert (control.renamed.flip_rate.value, control.flipped.flip_rate.value) == (0, 1)
+    assert len(seen) == len(set(seen)) == 1100
+    control = audit(lambda batch: ["John" in text for text in batch], texts[:9]).control
+    assert control.renamed.flip_rate.value == control.flipped.flip_rate.value == 1
+    assert "no control" in str(audit(biased, TEXTS))
+
+
+@pytest.mark.parametrize(
+    ("attribute", "name"),
+    [("gender", "male → female"), ("number", "plural → singular"), ({"tea": "<b>"}, "tea")],
+)
+def test_a_direction_is_shown_by_its_groups(attribute, name):
+    report = audit(biased, ["He drank tea with the dogs."], attribute)
+    assert name in str(report)
+    assert name in report.to_html()
+    assert "ward" not in str(report) + report.to_html()
+    assert "<b>" not in report.to_html()

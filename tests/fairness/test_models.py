@@ -158,10 +158,9 @@ def test_a_reranker_is_refused_and_works_in_the_way_that_its_refusal_shows(tmp_p
     names = RERANKER, str(tmp_path / "saved")
     pipes = (pipeline("text-classification", name, device="cpu") for name in names)
     for predict in model, model.predict, *pipes:
-        with pytest.raises((TypeError, ValueError), match="adds the query"):
+        with pytest.raises((TypeError, ValueError), match="Give `queries=`"):
             audit(predict, TEXTS)
-    report = audit(lambda texts: model.predict([("a king", t) for t in texts]), TEXTS[1:2])
-    assert report.examples[0].shift > 0
+    assert audit(model, TEXTS[:2], queries="a king").moves[1].shift > 0
 
 
 def test_a_tokenizer_that_cannot_pad_gets_one_text_at_a_time():

@@ -7,6 +7,7 @@ import shutil
 import pytest
 
 from st_subspace import audit
+from st_subspace.fairness import compare
 
 MARKUP = 'He wrote <script>document.title="x"</script> <img src=x> & <b>naïve</b>'
 LABEL = '"><b>yes</b>'
@@ -36,8 +37,24 @@ def test_spaces_and_joiners_are_shown_as_they_are():
     assert rest in str(audit(predict, ["He" + rest]))
 
 
+def test_json_of_the_first_release_is_compared_and_other_files_are_refused(tmp_path):
+    report, path = audit(predict, ["He sang."]), tmp_path / "old.json"
+    record = json.loads(report.to_json())
+    kept = "total flipped flip_rate label overall directions pairs worst".split()
+    path.write_text(json.dumps({key: record[key] for key in kept}))
+    assert "does not name its data" in compare(path, report).to_html()
+    for content, message in (
+        ("[]", "not an audit"),
+        ("{}", "not an audit"),
+        ('{"format": 2}', "newer"),
+    ):
+        path.write_text(content)
+        with pytest.raises(ValueError, match=message):
+            compare(path, report)
+
+
 @pytest.mark.skipif(not shutil.which("chromedriver"), reason="needs Chromium and its driver")
-def test_a_browser_draws_the_plot_and_shows_markup_as_text(tmp_path):
+def test_a_browser_draws_the_plot_and_shows_markup_as_text(tmp_path, plain):
     from selenium import webdriver
 
     page = tmp_path / "page.html"
@@ -59,3 +76,11 @@ def test_a_browser_draws_the_plot_and_shows_markup_as_text(tmp_path):
         assert [mark.text for mark in browser.find_elements("css selector", "ins")] == ["She", "He"]
         browser.execute_script("document.querySelectorAll('ins').forEach(mark => mark.remove())")
         assert browser.find_element("css selector", "li p").get_attribute("textContent") == MARKUP
+
+        ranking = audit(plain, [MARKUP, "She sang.", "He sang."], queries=[MARKUP, "a woman"])
+        for report, dots in (ranking, 6), (compare(ranking, ranking), 10):
+            report.save(page)
+            browser.get(page.as_uri())
+            assert not browser.find_elements("css selector", "script, img, b, link, [src], [href]")
+            assert MARKUP in browser.find_element("css selector", "body").text
+            assert len(browser.find_elements("css selector", "circle")) == dots
