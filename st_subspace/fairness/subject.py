@@ -80,7 +80,10 @@ def _name_and_revision(model: Any) -> tuple[str, str | None]:
     if found := _SNAPSHOT.search(name):
         return found[1].replace("--", "/"), found[2]
     if Path(name).is_absolute() or Path(name).is_dir():
-        return Path(name).resolve().name, None
+        from st_subspace.fairness.symmetric import is_symmetric_folder
+
+        folder = Path(name).resolve()  # a symmetric model keeps its weights in a subfolder
+        return (folder.parent if is_symmetric_folder(folder.parent) else folder).name, None
     if card and base == name and card.base_model_revision:
         return name, str(card.base_model_revision)
     # A pipeline does not keep its commit, but its tokenizer knows where its files came from.

@@ -163,7 +163,7 @@ def test_the_command_opens_every_kind_of_ranker(embedder, reranker, model, tmp_p
         assert found[0] == (3 if expected.rank_shift.value else 0)
         assert str(tmp_path) not in output.read_text() + found[1]
     code, out, _ = command("audit", "--compare", tmp_path / "0.json", tmp_path / "3.json")
-    assert (code, "symmetric in gender" in out) == (0, True)
+    assert (code, "model3, symmetric in gender" in out) == (0, True)
     (tmp_path / "cvs.txt").write_text("\n".join([*DOCUMENTS, LATE]))
     code, _, err = command("audit", "--model", folder, *given, "--fail-above", 0.5)
     assert (code, "could be" in err) == (1, True)
