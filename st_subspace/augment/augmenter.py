@@ -15,15 +15,15 @@ from st_subspace.augment.rows.cells import Reach
 from st_subspace.augment.text.attribute import Attribute
 from st_subspace.augment.text.checking import DEFAULT_MODEL, MaskedCheck
 from st_subspace.augment.text.edits import Rewrite
+from st_subspace.augment.text.listed import table_of_file, table_of_groups, table_of_pairs
 from st_subspace.augment.text.lookup import (
     BUILTINS,
     PairTable,
     ReflectorTable,
     builtin_digest,
-    listed_table,
 )
 from st_subspace.augment.text.versions import TextRewriter
-from st_subspace.files.word_pairs import GivenPairs
+from st_subspace.files.word_pairs import GivenGroups, GivenPairs
 from st_subspace.notices import FirstBatch
 from st_subspace.texts import as_texts
 
@@ -138,7 +138,22 @@ class ReflectionAugmenter:
         `pairs` is a list such as [("tea", "coffee")], a dict, or the path of a table with two
         columns. No mirror is fitted and nothing is downloaded. `options` are the constructor's.
         """
-        return cls([listed_table(pairs)], **options)
+        return cls([table_of_pairs(pairs)], **options)
+
+    @classmethod
+    def from_groups(cls, groups: GivenGroups | str | os.PathLike[str], **options: Any) -> Self:
+        """Flip words among two or more groups, as `from_pairs` does between two.
+
+        `groups` is a dict of equally long lists, such as {"tea": ["tea", "teapot"], "wine":
+        ["wine", "decanter"]}, or the path of a table whose header names the groups. A word
+        becomes the one in the same place of another list, and stays if that is None or empty.
+        """
+        return cls([table_of_groups(groups)], **options)
+
+    @property
+    def groups(self) -> list[str]:
+        """The names of the groups, in order, for one attribute after another."""
+        return [name for attribute in self._attributes for name in attribute.groups]
 
     def one_way(self, direction: str) -> Self:
         """A copy that makes only those of its edits that go "forward", or only "backward"."""
@@ -160,7 +175,7 @@ class ReflectionAugmenter:
         return chained
 
     def augment(self, texts: str | Iterable[str]) -> Any:
-        """The rewritten text, or a list for a list."""
+        """The rewritten text, or a list for a list. The seed chooses among other groups."""
         if isinstance(texts, str):
             return self.rewrite(texts).text
         rewrites = text_rewriter(self).rewrites(as_texts(texts, whole=False))
@@ -173,8 +188,19 @@ class ReflectionAugmenter:
         (rewrite,) = text_rewriter(self).rewrites([text])
         return rewrite
 
+    def counterparts(self, text: str) -> dict[str, str]:
+        """The text in each group but its own, which is that of the first word that can change.
+
+        Words of the two groups change places, and those of others stay. Several attributes give
+        each combination of their groups, under a name such as "female, jewish".
+        """
+        if not isinstance(text, str):
+            raise TypeError(f"counterparts takes one string, not {type(text).__name__}.")
+        (found,) = text_rewriter(self).counterparts([[text]])
+        return {group: version.texts[0] for group, version in found.versions.items()}
+
     def variants(self, text: str, count: int) -> list[str]:
-        """Up to `count` different rewrites, each with some of the possible edits."""
+        """Up to `count` different rewrites: in each group, with each partner, with fewer edits."""
         (versions,) = text_rewriter(self).versions([as_texts(text, whole=False)], count)
         return [version.texts[0] for version in versions if version.edits]
 
@@ -333,11 +359,19 @@ def as_augmenter(attribute: Any) -> ReflectionAugmenter:
     if isinstance(attribute, ReflectionAugmenter):
         return attribute
     is_list = isinstance(attribute, list | tuple)
+    if isinstance(attribute, Mapping) and _are_groups(attribute):
+        return ReflectionAugmenter.from_groups(attribute, names="swap")
     if isinstance(attribute, Mapping) or (
         is_list and any(isinstance(item, list | tuple) for item in attribute)
     ):
         return ReflectionAugmenter.from_pairs(attribute, names="swap")
     return ReflectionAugmenter(attribute, names="swap")
+
+
+def _are_groups(given: Mapping[Any, Any]) -> bool:
+    """Equally long lists are groups. Any other dict gives each word its partner or partners."""
+    lists = [words for words in given.values() if isinstance(words, list | tuple)]
+    return len(lists) == len(given) > 1 and len(set(map(len, lists))) == 1
 
 
 def text_rewriter(augmenter: ReflectionAugmenter, *, maps_labels: bool = False) -> TextRewriter:
@@ -399,16 +433,16 @@ def as_source(attribute: Any) -> str | PairTable:
             warnings.warn(message, stacklevel=3)
         return attribute.lower()
     if isinstance(attribute, str | os.PathLike) and Path(attribute).is_file():
-        return listed_table(attribute)
+        return table_of_file(attribute)
     if isinstance(attribute, str | os.PathLike) and Path(attribute).is_dir():
         from st_subspace.reflection.reflector import Reflector
 
         attribute = Reflector.from_pretrained(attribute)
-    if not hasattr(attribute, "counterparts"):
+    if not hasattr(attribute, "listed_words"):  # a Reflector, whose import would load torch
         raise ValueError(
             f"There is no attribute {attribute!r}. Give one of {', '.join(BUILTINS)}, a Reflector, "
-            "the folder that `st-subspace fit` saved, or a file of pairs. For a list of pairs, use "
-            "ReflectionAugmenter.from_pairs."
+            "the folder that `st-subspace fit` saved, or a file of pairs or groups. For lists of "
+            "words, use ReflectionAugmenter.from_pairs or from_groups."
         )
     return ReflectorTable(attribute)
 

@@ -1,22 +1,24 @@
 """An augmenter's attributes as JSON: to name them, to tell them apart, and to save them."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import reduce
 from pathlib import Path
-from typing import Any, TypedDict, cast
+from typing import Any, NotRequired, TypedDict, cast
 
 from st_subspace.augment.augmenter import ReflectionAugmenter, text_rewriter
 from st_subspace.augment.english import English
 from st_subspace.augment.text.attribute import Attribute
-from st_subspace.augment.text.lookup import ListedTable, ReflectorTable
+from st_subspace.augment.text.listed import ListedTable
+from st_subspace.augment.text.lookup import ReflectorTable
 
 
 class Described(TypedDict):
-    """One attribute. Its `source` is a built-in's name, or "pairs" or "reflector"."""
+    """One attribute. Its `source` is a built-in's name, or "pairs", "groups" or "reflector"."""
 
     source: str
     pairs: list[list[str]]  # of a reflector, those that it was given
+    groups: NotRequired[dict[str, list[str]]]  # each one's words, if the source is "groups"
     patterns: list[tuple[str, int]]  # that are protected, with their flags
     options: dict[str, Any]
 
@@ -25,6 +27,8 @@ def attribute_name(augmenter: ReflectionAugmenter) -> str:
     """Such as "gender", or "tea/coffee and 3 more pairs"."""
 
     def name(one: Described) -> str:
+        if groups := list(one.get("groups", ())):
+            return "/".join(groups[:4]) + (f" and {len(groups) - 4:,} more" * (len(groups) > 4))
         if not one["pairs"]:
             return one["source"]
         first, count = "/".join(one["pairs"][0]), len(one["pairs"]) - 1
@@ -57,6 +61,8 @@ def load_augmenter(attributes: list[Described], folder: Path) -> ReflectionAugme
             options: dict[str, Any] = {"protected_patterns": patterns, **one["options"]}
             if one["source"] == "pairs":
                 yield ReflectionAugmenter.from_pairs(one["pairs"], **options)
+            elif one["source"] == "groups":
+                yield ReflectionAugmenter.from_groups(one["groups"], **options)
             elif one["source"] == "reflector":
                 yield ReflectionAugmenter(folder / str(number), **options)
             else:
@@ -67,14 +73,15 @@ def load_augmenter(attributes: list[Described], folder: Path) -> ReflectionAugme
 
 def _described(attribute: Attribute) -> Described:
     source, grammar = attribute.source, cast("English", attribute.grammar)
+    pairs: Sequence[tuple[str, ...]]
     if isinstance(source, ReflectorTable):
         kind, pairs = "reflector", list(source.reflector.pairs)
     elif isinstance(source, ListedTable):
-        kind, pairs = "pairs", source.pairs
+        kind, pairs = ("groups", []) if source.groups else ("pairs", source.rows)
     else:
         kind, pairs = str(source), []
     check = attribute.check and attribute.check.model
-    return Described(
+    description = Described(
         source=kind,
         pairs=list(map(list, pairs)),
         patterns=[(pattern.pattern, pattern.flags) for pattern in attribute.protected],
@@ -89,3 +96,7 @@ def _described(attribute: Attribute) -> Described:
             "language_guard": attribute.language_guard,
         },
     )
+    if isinstance(source, ListedTable) and source.groups:
+        columns = map(list, zip(*source.rows, strict=True))
+        description["groups"] = dict(zip(source.groups, columns, strict=True))
+    return description

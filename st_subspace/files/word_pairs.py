@@ -1,6 +1,6 @@
-"""Word pairs as users give them, and the table in which they review a mirror's."""
+"""Pairs and groups of words as users give them, and the table for reviewing a mirror's pairs."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Set
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,6 +16,7 @@ _YES, _NO = word_set("yes y true 1 1.0"), word_set("no n false 0 0.0")
 
 Pair = tuple[str, str]
 GivenPairs = Iterable[object]  # in any form that `as_pairs` reads
+GivenGroups = Mapping[str, Iterable[str | None]]
 
 # A first row is data, unless both cells are among these, with or without a number.
 _TITLES = word_set("""
@@ -101,10 +102,71 @@ def read_pairs(
     if is_review(table):
         return PairFile([(first, [second]) for first, second in read_verdicts(table).kept], None)
     names = list(table.titles)
-    usual = "word", "partner" if table.find("partner") and not table.find("target") else "target"
+    usual = _usual_columns(table)
     if columns or len(names) != 2 or all(map(table.find, usual)):
         names = table.text_columns(columns, usual)
     return PairFile([(row.text(names[0]), row.texts(names[1])) for row in table], guess)
+
+
+def _usual_columns(table: Table) -> Pair:
+    return "word", "partner" if table.find("partner") and not table.find("target") else "target"
+
+
+def holds_groups(path: Path) -> bool:
+    """Whether over two columns hold words, and their titles are not those of pairs."""
+    table = Table(path)
+    if len(table.titles) <= 2 or is_review(table) or all(map(table.find, _usual_columns(table))):
+        return False
+    return len(_word_columns(table)) > 2
+
+
+def _word_columns(table: Table) -> dict[str, list[str]]:
+    """An empty cell is "". A column without letters, such as one of row numbers, is left out."""
+    columns: dict[str, list[str]] = {key: [] for key in table.titles}
+    for row in table:
+        for key, words in columns.items():
+            value = plain(row.cells.get(key))
+            words.append("" if value is None or value != value else str(value))
+    return {key: words for key, words in columns.items() if any(map(str.isalpha, "".join(words)))}
+
+
+def read_groups(path: Path) -> dict[str, list[str]]:
+    """The header names the groups."""
+    table = Table(path)
+    columns = _word_columns(table)
+    names = [table.titles[key].strip() for key in columns]
+    if len(names) < 2 or not all(names) or len(set(names)) < len(names):
+        raise ValueError(
+            f"{path} needs a header with a different name for each of two or more groups, and "
+            f"their words below it. Its first row has {list(table.titles.values())!r:.200}."
+        )
+    return dict(zip(names, columns.values(), strict=True))
+
+
+def as_groups(given: GivenGroups) -> dict[str, list[str]]:
+    """From a mapping or a DataFrame. A missing word is ""."""
+    if not hasattr(given, "items"):
+        raise TypeError(
+            "Give a dict from each group's name to its words, like {'tea': ['tea'], 'wine': "
+            f"['wine']}}, or the path of a table, not {type(given).__name__}."
+        )
+    groups = {}
+    for name, listed in given.items():
+        if not isinstance(name, str) or not name.strip():
+            raise ValueError(f"A group's name must be a word, not {name!r}.")
+        if isinstance(listed, str | Set | Mapping) or not isinstance(listed, Iterable):
+            raise ValueError(f"Give the words of {name!r} as a list, not as {listed!r:.60}.")
+        words = ["" if word is None or word != word else word for word in listed]
+        if others := [word for word in words if not isinstance(word, str)]:
+            raise ValueError(f"{name!r} has {others[0]!r:.60}, which is not a word.")
+        groups[name] = [word.strip() for word in words]
+    if len(set(map(len, groups.values()))) > 1:
+        lengths = ", ".join(f"{name!r} has {len(words)}" for name, words in groups.items())
+        raise ValueError(
+            f"The groups' lists must be of equal length, but {lengths:.300}. Put None where a "
+            "group has no word."
+        )
+    return groups
 
 
 def as_pairs(values: GivenPairs) -> list[Pair]:

@@ -9,10 +9,10 @@ from st_subspace.augment.english import antonym, capital, gender, names, neutral
 from st_subspace.augment.english.names import HONORIFICS
 from st_subspace.augment.english.sentence import Sentence
 from st_subspace.augment.text.grammar import Choice, Grammar, RowChanges, if_plausible
+from st_subspace.augment.text.listed import ListedTable
 from st_subspace.augment.text.lookup import (
     Candidate,
     Entry,
-    ListedTable,
     PairTable,
     ReflectorTable,
     builtin_table,
@@ -45,9 +45,13 @@ def with_plurals(entries: Iterable[Entry]) -> Iterator[Entry]:
     """The entries, and then their plurals where both words can have one."""
     listed = list(entries)
     yield from listed
+    taken = {entry.word.lower() for entry in listed}
+    rows = {entry.row for entry in listed}
+    plurals = {row: tuple((word and _plural(word)) or "" for word in row) for row in rows}
     for entry in listed:
-        if (word := _plural(entry.word)) and (partner := _plural(entry.partner)):
-            yield entry._replace(word=word, partner=partner)
+        word, partner = _plural(entry.word), _plural(entry.partner)
+        if word and partner and word.lower() not in taken:
+            yield entry._replace(word=word, partner=partner, row=plurals[entry.row])
 
 
 def _plural(phrase: str) -> str | None:
@@ -95,7 +99,7 @@ class English:
 
     def table(self, pairs: PairTable) -> PairTable:
         if isinstance(pairs, ListedTable) and self.rules in ("plain", "gender"):
-            pairs = PairTable(with_plurals(pairs.entries.values()))
+            pairs = PairTable(with_plurals(pairs), keeps_all=True)
         if self.rules == "antonym" and not isinstance(pairs, ReflectorTable):
             return antonym.table(pairs, self.can_ask)
         if self.rules == "neutral":
@@ -133,6 +137,8 @@ def rules_for(source: str | PairTable) -> str:
     """A built-in's own, or for a user's pairs those that suit what they do to a few words."""
     if isinstance(source, str):
         return source
+    if isinstance(source, ListedTable) and len(source.groups) > 2:
+        return "plain"
     source.prepare(word for pairs in _TELLING_PAIRS.values() for word in pairs)
     her = source.entries.get("her") if isinstance(source, ListedTable) else None
     if her and her.partner.lower() in ("him", "his"):

@@ -1,16 +1,17 @@
 """One attribute's walk: from texts to candidates, to choices, to the changes that can be made."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 from st_subspace.augment.text.checking import MaskedCheck
 from st_subspace.augment.text.edits import Change
 from st_subspace.augment.text.grammar import Choice, Grammar, RowChanges, WholeWords
-from st_subspace.augment.text.lookup import Candidate, PairTable, builtin_table, candidates
+from st_subspace.augment.text.groups import group_words
+from st_subspace.augment.text.lookup import Candidate, Entry, PairTable, builtin_table, candidates
 from st_subspace.augment.text.tokens import Tokens
 
 
@@ -22,11 +23,74 @@ class _Language:
     table: PairTable
 
 
+class _Text(NamedTuple):
+    language: _Language
+    tokens: Tokens
+    words: list[Candidate]
+
+
+class Move(NamedTuple):
+    """Which group each group's words go to, and which partner a word with several takes."""
+
+    targets: Mapping[int, int]
+    partners: Mapping[str, int]  # by the word in lower case; the default is its first, 0
+
+
+class Reading:
+    """A row as an attribute reads it. Among two groups, its `changes` are the row's flip."""
+
+    def __init__(
+        self, changes: RowChanges, texts: Sequence[_Text] = (), tried: Sequence[Change | None] = ()
+    ) -> None:
+        self.changes, self.texts = changes, texts
+        self._tried = tried  # for each candidate, before any was dropped
+
+    @cached_property
+    def _accepted(self) -> list[list[Entry]]:
+        """For each word that can change, all of its entries."""
+        made = [{edit for change in own for edit in change.edits} for own in self.changes]
+        words = [(n, text, word) for n, text in enumerate(self.texts) for word in text.words]
+        return [
+            text.language.table.like(word.entry)
+            for (n, text, word), change in zip(words, self._tried, strict=True)
+            if change and change.edits[0] in made[n]
+        ]
+
+    @cached_property
+    def _certain(self) -> set[int]:
+        groups = ({entry.group for entry in entries} for entries in self._accepted)
+        return {group for own in groups if len(own) == 1 for group in own}
+
+    def meant(self, entries: list[Entry]) -> list[Entry]:
+        """A word that groups share, as "church" is, counts for one that the row names."""
+        if len(entries) == 1 or not entries[0].row:
+            return entries
+        groups = [entry.group for entry in entries]
+        group = next((one for one in groups if one in self._certain), groups[0])
+        return [entry for entry in entries if entry.group == group]
+
+    @cached_property
+    def words(self) -> list[list[Entry]]:
+        """For each word that can change, from left to right, the entries that it may take."""
+        return list(map(self.meant, self._accepted))
+
+    @cached_property
+    def groups(self) -> list[int]:
+        """Those that the row names. The first is its own."""
+        return list(dict.fromkeys(entries[0].group for entries in self.words))
+
+
+def partners(entries: Iterable[Entry], targets: Mapping[int, int]) -> list[Entry]:
+    """What a word with these entries can become."""
+    moved = (entry.toward(targets[entry.group]) for entry in entries if entry.group in targets)
+    return list(filter(None, moved))
+
+
 @dataclass(frozen=True)
 class Attribute:
     """What to flip, with the options of `ReflectionAugmenter` that limit it."""
 
-    source: str | PairTable  # a built-in's name, or the user's own pairs
+    source: str | PairTable  # a built-in's name, or the user's own words
     grammar: Grammar
     direction: str
     probability: float
@@ -46,6 +110,10 @@ class Attribute:
         return self.language_guard and isinstance(self.source, str)
 
     @cached_property
+    def groups(self) -> list[str]:
+        return list(group_words(self.source))
+
+    @cached_property
     def _english(self) -> _Language:
         pairs = builtin_table(self.source) if isinstance(self.source, str) else self.source
         return _Language(self.grammar, self.grammar.table(pairs))
@@ -56,57 +124,106 @@ class Attribute:
             return _Language(WholeWords(), self.source)
         return _Language(self.grammar, PairTable()) if self.language_guard else self._english
 
-    def changes(
+    def read(
         self, rows: Sequence[Sequence[str]], foreign: Sequence[Sequence[bool]], partly: bool
-    ) -> list[RowChanges]:
+    ) -> list[Reading]:
         """`foreign` says which texts are not in English, and `partly` that variants are wanted."""
-        languages = [
-            [self._foreign if other else self._english for other in row] for row in foreign
-        ]
         self._english.table.prepare(text for row in rows for text in row)
         if any(map(any, foreign)):
             self._foreign.table.prepare(text for row in rows for text in row)
+        read = list(map(self._texts, rows, foreign))
+        entries = [[self._first(text, word) for text in row for word in text.words] for row in read]
+        return [
+            Reading(self._reconciled(texts, tried, partly), texts, tried)
+            if texts
+            else Reading([[]] * len(row))
+            for row, texts, tried in zip(rows, read, self._tried(read, entries), strict=True)
+        ]
 
-        read: dict[int, list[Tokens]] = {}  # only the rows that may have a listed word
-        choices: list[list[Choice]] = []  # for each of their texts
-        for n, row in enumerate(rows):
-            texts = list(zip(row, languages[n], strict=True))
-            if not any(language.table.may_match(text) for text, language in texts):
-                continue
-            read[n] = []
-            for text, language in texts:
-                tokens = language.grammar.read(text, self.protected)
-                words = self._candidates(tokens, language.table)
-                choices.append([language.grammar.choose(tokens, word) for word in words])
-                read[n].append(tokens)
+    def targets(self, reading: Reading) -> list[int]:
+        """The groups that the words of a row's own group can go to."""
+        if not reading.groups:
+            return []
+        own = reading.groups[0]
+        if len(self.groups) == 2:
+            return [1 - own]
+        entries = {entry for word in reading.words for entry in word if entry.group == own}
+        return [
+            target
+            for target in range(len(self.groups))
+            if self._allows(own < target) and any(entry.toward(target) for entry in entries)
+        ]
 
-        settled = self._settled(choices)
-        partly |= self.probability < 1 or self.max_edits is not None or self.min_confidence > 0
-        result: list[RowChanges] = [[[]] * len(row) for row in rows]
-        for n, row_tokens in read.items():
-            found = list(islice(settled, len(row_tokens)))
-            if any(found) and all(language.grammar is self.grammar for language in languages[n]):
-                found = self.grammar.reconcile(row_tokens, found, partly)
-            result[n] = list(map(self._wanted, found))
-        return result
+    def moved(self, moves: Sequence[tuple[Reading, Move]], partly: bool) -> list[RowChanges]:
+        def chosen(reading: Reading, move: Move) -> Iterator[Entry | None]:
+            for language, _, words in reading.texts:
+                for word in words:
+                    found = partners(reading.meant(language.table.like(word.entry)), move.targets)
+                    nth = move.partners.get(word.entry.word.lower(), 0)
+                    yield found[nth % len(found)] if found else None
+
+        read = [reading.texts for reading, _ in moves]
+        tried = self._tried(read, [list(chosen(*one)) for one in moves])
+        return [self._reconciled(*one, partly) for one in zip(read, tried, strict=True)]
+
+    def _texts(self, row: Sequence[str], foreign: Sequence[bool]) -> list[_Text]:
+        """None, unless the row may have a listed word."""
+        languages = [self._foreign if other else self._english for other in foreign]
+        pairs = list(zip(row, languages, strict=True))
+        if not any(language.table.may_match(text) for text, language in pairs):
+            return []
+        texts = []
+        for text, language in pairs:
+            tokens = language.grammar.read(text, self.protected)
+            texts.append(_Text(language, tokens, list(self._candidates(tokens, language.table))))
+        return texts
 
     def _candidates(self, tokens: Tokens, table: PairTable) -> Iterator[Candidate]:
         """A live mirror's unsure guess is no word of the attribute, and holds back no pronoun."""
         least = 0 if isinstance(self.source, str) else self.min_confidence
         return (one for one in candidates(tokens, table) if one.entry.confidence >= least)
 
-    def _settled(self, choices: list[list[Choice]]) -> Iterator[list[Change]]:
-        """For each text, its changes. The model gets the doubts of all texts at once."""
-        flat = [choice for own in choices for choice in own]
-        settled = iter(self.check.settle(flat) if self.check else cast("list[Change | None]", flat))
-        return (list(filter(None, islice(settled, len(own)))) for own in choices)
+    def _first(self, text: _Text, word: Candidate) -> Entry | None:
+        """Any one partner shows whether the word can change."""
+        if not word.entry.row:
+            return word.entry
+        entries = text.language.table.like(word.entry)
+        moved = (entry.toward(target) for entry in entries for target in range(len(entry.row)))
+        return next((entry for entry in moved if entry and self._allows(entry.forward)), None)
+
+    def _tried(
+        self, rows: Sequence[Sequence[_Text]], entries: Sequence[Sequence[Entry | None]]
+    ) -> list[list[Change | None]]:
+        """Each candidate's change, with its entry. The model gets all the doubts at once."""
+        choices: list[Choice] = []
+        for row, own in zip(rows, entries, strict=True):
+            words = ((text, word) for text in row for word in text.words)
+            for (text, (start, stop, _)), entry in zip(words, own, strict=True):
+                choose = text.language.grammar.choose
+                choices.append(entry and choose(text.tokens, Candidate(start, stop, entry)))
+        settled = iter(
+            self.check.settle(choices) if self.check else cast("list[Change | None]", choices)
+        )
+        return [list(islice(settled, len(own))) for own in entries]
+
+    def _reconciled(
+        self, row: Sequence[_Text], tried: Iterable[Change | None], partly: bool
+    ) -> RowChanges:
+        changes = iter(tried)
+        found = [list(filter(None, islice(changes, len(text.words)))) for text in row]
+        partly |= self.probability < 1 or self.max_edits is not None or self.min_confidence > 0
+        if any(found) and all(text.language.grammar is self.grammar for text in row):
+            found = self.grammar.reconcile([text.tokens for text in row], found, partly)
+        return list(map(self._wanted, found))
+
+    def _allows(self, forward: bool) -> bool:
+        return self.direction != ("backward" if forward else "forward")
 
     def _wanted(self, changes: Iterable[Change]) -> list[Change]:
         """Of two changes that need the same word edited, the first."""
         kept, edited = [], set[int]()
         for change in changes:
-            is_refused = self.direction == ("backward" if change.forward else "forward")
-            if is_refused or change.confidence < self.min_confidence:
+            if not self._allows(change.forward) or change.confidence < self.min_confidence:
                 continue
             if edited.isdisjoint(places := [edit.start for edit in change.edits]):
                 kept.append(change)

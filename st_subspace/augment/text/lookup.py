@@ -3,11 +3,9 @@
 import copy
 import hashlib
 import multiprocessing
-import os
 import re
 import tempfile
 import tomllib
-import warnings
 from collections.abc import Iterable, Iterator
 from functools import cache
 from pathlib import Path
@@ -17,43 +15,74 @@ from st_subspace.augment.text.tokens import Tokens, ascii_words, phrase_key
 from st_subspace.texts import word_set
 
 if TYPE_CHECKING:
-    from st_subspace.files.word_pairs import GivenPairs, Pair
     from st_subspace.reflection.reflector import Reflector
 
 BUILTINS = ("gender", "number", "antonym", "capital", "neutral")
 BUILTIN_FOLDER = Path(__file__).parents[1] / "builtin"
 
-MAX_PAIRS = 1_000_000
-
 
 class Entry(NamedTuple):
-    """A word as it is listed, and what it becomes."""
+    """A word as it is listed, and what it becomes. Groups are counted from 0."""
 
     word: str
     partner: str
-    forward: bool
+    forward: bool  # whether the partner is of a later group
     source: str
     confidence: float = 1.0
+    row: tuple[str, ...] = ()  # among over two groups, each one's word, or "" if it has none
+    columns: tuple[int, int] = (0, 0)  # the word's place in the row, and the partner's
+
+    @property
+    def group(self) -> int:
+        return self.columns[0] if self.row else int(not self.forward)
+
+    def toward(self, target: int) -> "Entry | None":
+        """With its partner in that group, if it has one."""
+        if not self.row:
+            return self if target == int(self.forward) else None
+        own, partner = self.columns[0], self.row[target]
+        if not partner or partner.lower() in (self.word.lower(), self.row[own].lower()):
+            return None
+        return self._replace(partner=partner, forward=own < target, columns=(own, target))
+
+
+def row_entries(row: tuple[str, ...]) -> list[Entry]:
+    """An entry for each of the row's words. `toward` chooses among more than one partner."""
+    if len(row) == 2:
+        return [Entry(row[0], row[1], True, "listed"), Entry(row[1], row[0], False, "listed")]
+    words = ((n, word) for n, word in enumerate(row) if word)
+    return [Entry(word, word, False, "listed", 1.0, row, (n, n)) for n, word in words]
 
 
 class PairTable:
-    """Entries by `phrase_key`. The first entry for a word wins."""
+    """Entries by `phrase_key`. The first for a word wins. If it `keeps_all`, others follow it."""
 
     least_confidence = 0.0  # what an entry needs in running text, unless the user says otherwise
 
-    def __init__(self, entries: Iterable[Entry] = ()) -> None:
+    def __init__(self, entries: Iterable[Entry] = (), *, keeps_all: bool = False) -> None:
         self.entries: dict[str, Entry] = {}
+        self.further: dict[str, list[Entry]] = {}  # after the first, for a word in several rows
         self.longest: dict[str, int] = {}  # tokens in the longest phrase that starts with a word
         self._openings: set[str] = set()  # each entry's first run of letters and digits
-        self._add(entries)
+        self._add(entries, keeps_all)
 
-    def _add(self, entries: Iterable[Entry]) -> None:
+    def _add(self, entries: Iterable[Entry], keeps_all: bool = False) -> None:
         for entry in entries:
             key = phrase_key(entry.word)
-            self.entries.setdefault(key, entry)
+            if self.entries.setdefault(key, entry) != entry and keeps_all:
+                self.further.setdefault(key, []).append(entry)
             first, *rest = key.split(" ")
             self.longest[first] = max(self.longest.get(first, 0), len(rest) + 1)
             self._openings.update(ascii_words(key)[:1] or [""] if key.isascii() else [])
+
+    def __iter__(self) -> Iterator[Entry]:
+        yield from self.entries.values()
+        for entries in self.further.values():
+            yield from entries
+
+    def like(self, entry: Entry) -> list[Entry]:
+        """The entry, and the further ones for its word."""
+        return [entry, *self.further.get(phrase_key(entry.word), ())] if self.further else [entry]
 
     def may_match(self, text: str) -> bool:
         """False only if `text` has none of the words, and so need not be read."""
@@ -69,6 +98,7 @@ class PairTable:
         table, added = copy.copy(self), PairTable(entries)
         table.entries, table.longest = self.entries | added.entries, added.longest | self.longest
         table._openings = self._openings | added._openings
+        table.further = {key: own for key, own in self.further.items() if key not in added.entries}
         for word in added.longest.keys() & self.longest.keys():
             table.longest[word] = max(added.longest[word], self.longest[word])
         return table
@@ -175,48 +205,6 @@ def guard_threads() -> None:
 
     if multiprocess.parent_process() or multiprocessing.parent_process():
         torch.set_num_threads(1)
-
-
-class ListedTable(PairTable):
-    """Each pair flips both ways. A word in several pairs takes its partner from the first."""
-
-    def __init__(self, pairs: list["Pair"]) -> None:
-        self.pairs = pairs
-        super().__init__(
-            Entry(word, partner, forward, "listed")
-            for first, second in pairs
-            for word, partner, forward in ((first, second, True), (second, first, False))
-        )
-
-    def __reduce__(self) -> tuple[type, tuple[list["Pair"]]]:
-        return ListedTable, (self.pairs,)
-
-
-def listed_table(given: "GivenPairs | os.PathLike[str]") -> ListedTable:
-    """From pairs, or from the path of a table of them."""
-    # Here, because it loads Arrow, and the command's help imports this module for `BUILTINS`.
-    from st_subspace.files.word_pairs import as_pairs, read_pairs
-
-    if isinstance(given, str | os.PathLike):
-        given, guess = read_pairs(Path(given))
-        if guess and guess.endswith("header") and "word" not in guess.lower():
-            message = f"{guess}. If it is a pair, put the row word,partner above it."
-            warnings.warn(message, stacklevel=3)
-    pairs, faulty = [], []
-    for pair in as_pairs(given):
-        keys = set(map(phrase_key, pair))
-        if len(keys) == 2 and all(keys):
-            pairs.append(pair)
-        elif any(keys):
-            faulty.append(pair)
-    if not 0 < len(pairs) <= MAX_PAIRS:
-        raise ValueError(
-            f"Give from 1 to {MAX_PAIRS:,} pairs of two different words, like ('tea', 'coffee')."
-        )
-    if faulty:
-        message = f"Skipped {len(faulty)} pair(s) without two different words: {faulty[:10]}."
-        warnings.warn(message, stacklevel=3)
-    return ListedTable(pairs)
 
 
 class Candidate(NamedTuple):
