@@ -52,7 +52,7 @@ def rule(sentence: Sentence, start: int, stop: int, entry: Entry) -> Choice:
         return _pronoun(sentence, start, entry)
     if word in _SHORT_TITLES:
         is_used = _is_short_title(sentence, start)
-    elif entry.word.istitle() and (word in names.is_male_by_name() or word[-3:] not in _MEN):
+    elif entry.word[0].isupper() and (word in names.is_male_by_name() or word[-3:] not in _MEN):
         is_used = names.is_first_name(sentence, start)
     else:
         return _noun(sentence, start, stop, entry) if is_gendered(sentence, start, stop) else None

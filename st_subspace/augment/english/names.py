@@ -1,9 +1,11 @@
 """First names and titles: whether a capitalised word stands for a person."""
 
+from collections import defaultdict
 from functools import cache
 
+from st_subspace.augment.english import origins
 from st_subspace.augment.english.sentence import BE, POSSESSIVES, Sentence
-from st_subspace.augment.text.lookup import Entry, builtin_lists
+from st_subspace.augment.text.lookup import Entry
 from st_subspace.augment.text.tokens import MARKUP
 from st_subspace.texts import word_set
 from st_subspace.words.vocabulary import lemmas, usual_tags
@@ -71,19 +73,17 @@ _EVENTS = word_set("""
 """)
 _LONGEST_NAME = 12  # tokens
 
-_NOT_ONLY_NAMES = word_set("""
-    April May June Austin Dakota Virginia Georgia Sydney Madison Victoria Christian Chad Israel
-    Dallas Jesus Jackson Charlotte Alexandria Savannah Sierra Cheyenne Carolina Lee Morgan
-    Grant Kent Parker Guy Earl Mercedes
-""")
-_ALSO_WORDS = word_set("""
+ALSO_WORDS = word_set("""
     mark frank victor derrick jack lance hunter chase dean drew mason bill ray don glen warren max
     gene rob nick norman roman heather amber crystal dawn robin jasmine sherry brandy misty destiny
     autumn joy grace penny rose sandy sue jade daisy faith summer raven melody ebony diamond
     cliff clay chuck chip
 """)
 _ALSO_ADJECTIVES = word_set("norman roman frank")
-_BEFORE_A_PLACE = word_set("st saint ste san santa fort ft port lake mount mt cape hurricane storm")
+BEFORE_A_PLACE = word_set("""
+    st saint ste san santa santo sao são los las el fort ft port lake mount mt cape hurricane storm
+    typhoon cyclone
+""")
 
 
 def is_person(sentence: Sentence, start: int, stop: int) -> bool:
@@ -255,39 +255,54 @@ def _is_a_rank(sentence: Sentence, start: int, stop: int) -> bool:
 
 
 def first_names() -> list[Entry]:
-    """Pairs by popularity. Names that are also words pair up, so that both swap alike."""
-    genders, entries = is_male_by_name(), []
-    for are_words in (False, True):
-        kind = [name for name in genders if (name in _ALSO_WORDS) == are_words]
-        male, female = ([n.title() for n in kind if genders[n] == side] for side in (True, False))
-        for his, hers in zip(male, female, strict=False):
-            entries += [Entry(his, hers, True, "listed"), Entry(hers, his, False, "listed")]
-    return entries
+    """Each first name, and its partner of the other gender."""
+    return list(partners().values())
+
+
+@cache
+def partners() -> dict[str, Entry]:
+    """By the name in lower case. Names pair up in order within their origin.
+
+    Those that are also words pair up among themselves, so that both swap alike, and so do those
+    with accents, so that a text in ASCII stays so.
+    """
+    kinds: dict[tuple[str, bool], tuple[list[str], list[str]]] = defaultdict(lambda: ([], []))
+    for word, name in origins.first_names().items():
+        if name.is_clear:
+            kind = "words" if word in ALSO_WORDS else name.origin
+            kinds[kind, word.isascii()][not name.is_male].append(name.spelling)
+    return {
+        word.lower(): Entry(word, partner, is_male, "listed")
+        for male, female in kinds.values()
+        for his, hers in zip(male, female, strict=False)
+        for word, partner, is_male in ((his, hers, True), (hers, his, False))
+    }
 
 
 @cache
 def is_male_by_name() -> dict[str, bool]:
     """By the name in lower case, most popular first, less those of both genders and places."""
-    male, female = (
-        (builtin_lists("first_names")[side] + builtin_lists("gender")[side]).split()
-        for side in ("male", "female")
-    )
-    unclear = _NOT_ONLY_NAMES | (set(male) & set(female))
-    sides = ((male, True), (female, False))
-    return {
-        name.lower(): is_male for side, is_male in sides for name in side if name not in unclear
-    }
+    listed = origins.first_names().items()
+    return {word: bool(name.is_male) for word, name in listed if name.is_clear}
 
 
-def is_first_name(sentence: Sentence, place: int) -> bool:
+def is_in_another_name(sentence: Sentence, start: int, stop: int) -> bool:
+    """Whether a person's name from here is part of that of a place, a firm or a work."""
+    before = start - 1 - (sentence[start - 1] == "." and len(sentence[start - 2]) < 5)
+    if sentence[before] in BEFORE_A_PLACE or sentence[start - 1] in ("the", "a", "an"):
+        return True
+    return names_a_thing(sentence, start, stop)
+
+
+def is_first_name(sentence: Sentence, place: int, stop: int | None = None) -> bool:
     """As in "John left" and "King John", but not "Elton John", "St. John" or "the John Day Dam"."""
-    word, after = sentence[place], place + 1
+    word, after = sentence[place], stop or place + 1
     before = place - 1 - (sentence[place - 1] == "." and len(sentence[place - 2]) < 5)
     if not sentence.is_capitalised(place) or sentence.is_hyphenated(place, after):
         return False
     if sentence.is_capitalised(before) and sentence[before] in TITLES:
         return is_person(sentence, before, place)
-    if sentence[before] in _BEFORE_A_PLACE:
+    if sentence[before] in BEFORE_A_PLACE:
         return False
     if sentence.in_headline(place):
         return _is_first_name_in_headline(sentence, place)
@@ -305,7 +320,7 @@ def is_first_name(sentence: Sentence, place: int) -> bool:
         return False
     if word in _ALSO_ADJECTIVES and sentence.tag(after) in ("NN", "NNS", "JJ"):
         return False
-    if word in _ALSO_WORDS and sentence.starts_sentence(place):  # "Mark the page"
+    if word in ALSO_WORDS and sentence.starts_sentence(place):  # "Mark the page"
         if sentence[after] == ",":  # "Frank, a nurse"
             return sentence[after + 1] in ("a", "an", "who") or sentence.usual(after + 1) == "CD"
         tag = sentence.usual(after)  # the tag in context would depend on which name this is
@@ -326,7 +341,7 @@ def _is_first_name_in_headline(sentence: Sentence, place: int) -> bool:
     has_surname = _is_rare(sentence, after)
     if sentence[after + has_surname] in _THINGS or _is_a_surname_too(sentence, place):
         return False
-    if before in HONORIFICS or sentence[place - 2] in HONORIFICS or sentence[place] in _ALSO_WORDS:
+    if before in HONORIFICS or sentence[place - 2] in HONORIFICS or sentence[place] in ALSO_WORDS:
         return has_surname
     return has_surname or "\n" in sentence.gap(place) or not _is_rare(sentence, place - 1)
 
