@@ -18,6 +18,7 @@ from st_subspace.augment.text.edits import Rewrite
 from st_subspace.augment.text.listed import table_of_file, table_of_groups, table_of_pairs
 from st_subspace.augment.text.lookup import (
     BUILTINS,
+    GROUP_BUILTINS,
     PairTable,
     ReflectorTable,
     builtin_digest,
@@ -32,17 +33,18 @@ if TYPE_CHECKING:
     from st_subspace.augment.rows.rewriter import RowRewriter, Tags
     from st_subspace.reflection.reflector import Reflector
 
-_ALGORITHM = 6  # raise it when the same options would give other rows, since datasets caches them
+_ALGORITHM = 7  # raise it when the same options would give other rows, since datasets caches them
 
 
 class ReflectionAugmenter:
     """Rewrites texts with the smallest edits that flip an attribute.
 
     Args:
-        attribute: "gender", "number", "antonym", "capital", "neutral", a Reflector or its
-            folder, or a file of pairs; or a list of these, to apply in turn.
+        attribute: "gender", "number", "antonym", "capital", "neutral", "religion",
+            "nationality", "ethnicity", a Reflector or its folder, or a file of pairs or groups; or
+            a list of these, to apply in turn.
         direction: "both", "forward" (male to female, singular to plural, capital to country, or
-            from a reflector's first words to its second) or "backward".
+            from a reflector's first words to its second, or to a later group) or "backward".
         probability: The chance that each different word changes.
         max_edits: The most words that change in a text. Pronouns count; articles and verbs do not.
         min_confidence: Skip the mirror's pairs below this. Listed pairs have 1. The default is a
@@ -106,6 +108,8 @@ class ReflectionAugmenter:
         sources = list(
             map(as_source, attribute if isinstance(attribute, list | tuple) else [attribute])
         )
+        if grammar in GROUP_BUILTINS and any(source != grammar for source in sources):
+            raise ValueError(f"The rules of {grammar!r} know only its own words. Use 'plain'.")
         if "neutral" in sources and direction == "backward":
             raise ValueError("'neutral' works in one direction: nothing says who 'they' are.")
         check = DEFAULT_MODEL if check is True else check or None

@@ -286,8 +286,8 @@ def add_attribute_arguments(parser: ArgumentParser) -> None:
     add(
         "--attribute",
         action="append",
-        help=f"{BUILTINS[0]} (the default), {', '.join(BUILTINS[1:])}, a table of word pairs, or "
-        "a fitted folder; repeat it to apply several in turn",
+        help=f"{BUILTINS[0]} (the default), {', '.join(BUILTINS[1:])}, a table of word pairs or "
+        "groups, or a fitted folder; repeat it to apply several in turn",
     )
     add(
         "--direction",

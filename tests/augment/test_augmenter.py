@@ -121,7 +121,7 @@ def test_the_pipeline_and_its_masked_model():
 
 
 def test_builtins_are_small_and_start_without_torch():
-    assert all(len(builtin_lists(name)["seeds"].split()) <= 60 for name in BUILTINS)
+    assert all(len(builtin_lists(name).get("seeds", "").split()) <= 60 for name in BUILTINS)
     code = (
         "import st_subspace as s, sys; s.ReflectionAugmenter().augment('her'); print(*sys.modules)"
     )

@@ -6,11 +6,16 @@ from dataclasses import dataclass
 from os.path import commonprefix
 
 from st_subspace.augment.english import antonym, capital, gender, names, neutral, number, referents
+from st_subspace.augment.english.ethnic_names import EthnicNames
+from st_subspace.augment.english.forms import fitted, with_third_persons
+from st_subspace.augment.english.groups import GroupRule
 from st_subspace.augment.english.names import HONORIFICS
 from st_subspace.augment.english.sentence import Sentence
+from st_subspace.augment.text.edits import Change
 from st_subspace.augment.text.grammar import Choice, Grammar, RowChanges, if_plausible
 from st_subspace.augment.text.listed import ListedTable
 from st_subspace.augment.text.lookup import (
+    GROUP_BUILTINS,
     Candidate,
     Entry,
     PairTable,
@@ -38,7 +43,8 @@ def _plain_rule(sentence: Sentence, start: int, stop: int, entry: Entry) -> Choi
     is_as_listed = word.old == entry.word and not sentence.is_headline
     if is_listed and is_as_listed and not sentence.starts_sentence(start):
         change = change._replace(edits=(word._replace(new=entry.partner), *repairs))
-    return if_plausible(sentence.text, change) if sentence.can_ask else change
+    fit = fitted(sentence, start, stop, entry, change)
+    return if_plausible(sentence.text, fit) if sentence.can_ask and isinstance(fit, Change) else fit
 
 
 def with_plurals(entries: Iterable[Entry]) -> Iterator[Entry]:
@@ -82,6 +88,7 @@ GRAMMARS: dict[str, Callable[[Sentence, int, int, Entry], Choice]] = {
     "capital": capital.rule,
     "neutral": neutral.rule,
     "plain": _plain_rule,
+    **{name: GroupRule(name) for name in GROUP_BUILTINS},
 }
 NAME_MODES = ("keep", "skip", "swap")
 _TELLING_PAIRS = {
@@ -97,9 +104,13 @@ class English:
     names: str  # one of NAME_MODES
     can_ask: bool  # whether a model will settle doubts
 
+    @property
+    def people(self) -> EthnicNames | None:
+        return EthnicNames(self.names) if self.rules == "ethnicity" else None
+
     def table(self, pairs: PairTable) -> PairTable:
         if isinstance(pairs, ListedTable) and self.rules in ("plain", "gender"):
-            pairs = PairTable(with_plurals(pairs), keeps_all=True)
+            pairs = PairTable(with_plurals(with_third_persons(pairs)), keeps_all=True)
         if self.rules == "antonym" and not isinstance(pairs, ReflectorTable):
             return antonym.table(pairs, self.can_ask)
         if self.rules == "neutral":

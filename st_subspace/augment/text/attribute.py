@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, cast
 
 from st_subspace.augment.text.checking import MaskedCheck
 from st_subspace.augment.text.edits import Change
-from st_subspace.augment.text.grammar import Choice, Grammar, RowChanges, WholeWords
+from st_subspace.augment.text.grammar import Choice, Grammar, Named, People, RowChanges, WholeWords
 from st_subspace.augment.text.groups import group_words
 from st_subspace.augment.text.lookup import Candidate, Entry, PairTable, builtin_table, candidates
 from st_subspace.augment.text.tokens import Tokens
@@ -44,6 +44,7 @@ class Reading:
     ) -> None:
         self.changes, self.texts = changes, texts
         self._tried = tried  # for each candidate, before any was dropped
+        self.named: list[Named] = []  # the people whose names move with their group's words
 
     @cached_property
     def _accepted(self) -> list[list[Entry]]:
@@ -74,10 +75,11 @@ class Reading:
         """For each word that can change, from left to right, the entries that it may take."""
         return list(map(self.meant, self._accepted))
 
-    @cached_property
+    @property
     def groups(self) -> list[int]:
-        """Those that the row names. The first is its own."""
-        return list(dict.fromkeys(entries[0].group for entries in self.words))
+        """Those that the row has a word of, and then a name of. The first is its own."""
+        groups = [entries[0].group for entries in self.words] + [one.group for one in self.named]
+        return [group for group in dict.fromkeys(groups) if group is not None]
 
 
 def partners(entries: Iterable[Entry], targets: Mapping[int, int]) -> list[Entry]:
@@ -132,13 +134,17 @@ class Attribute:
         if any(map(any, foreign)):
             self._foreign.table.prepare(text for row in rows for text in row)
         read = list(map(self._texts, rows, foreign))
+        named = list(map(self._named, read))
         entries = [[self._first(text, word) for text in row for word in text.words] for row in read]
-        return [
-            Reading(self._reconciled(texts, tried, partly), texts, tried)
-            if texts
-            else Reading([[]] * len(row))
-            for row, texts, tried in zip(rows, read, self._tried(read, entries), strict=True)
-        ]
+        readings = []
+        for row, texts, own, tried in zip(
+            rows, read, named, self._tried(read, entries), strict=True
+        ):
+            changes = self._reconciled(texts, tried, partly) if texts else [[]] * len(row)
+            readings.append(reading := Reading(changes, texts, tried))
+            if own and (people := self._people(texts)):
+                reading.named = people.telling(own, reading.groups)
+        return readings
 
     def targets(self, reading: Reading) -> list[int]:
         """The groups that the words of a row's own group can go to."""
@@ -148,11 +154,9 @@ class Attribute:
         if len(self.groups) == 2:
             return [1 - own]
         entries = {entry for word in reading.words for entry in word if entry.group == own}
-        return [
-            target
-            for target in range(len(self.groups))
-            if self._allows(own < target) and any(entry.toward(target) for entry in entries)
-        ]
+        is_named = any(one.group == own for one in reading.named)
+        others = (n for n in range(len(self.groups)) if n != own and self._allows(own < n))
+        return [n for n in others if is_named or any(entry.toward(n) for entry in entries)]
 
     def moved(self, moves: Sequence[tuple[Reading, Move]], partly: bool) -> list[RowChanges]:
         def chosen(reading: Reading, move: Move) -> Iterator[Entry | None]:
@@ -164,13 +168,37 @@ class Attribute:
 
         read = [reading.texts for reading, _ in moves]
         tried = self._tried(read, [list(chosen(*one)) for one in moves])
-        return [self._reconciled(*one, partly) for one in zip(read, tried, strict=True)]
+        return [
+            self._with_names(self._reconciled(reading.texts, own, partly), reading, move)
+            for (reading, move), own in zip(moves, tried, strict=True)
+        ]
+
+    def _people(self, row: Sequence[_Text]) -> People | None:
+        people = self.grammar.people
+        return people if people and any(t.language is self._english for t in row) else None
+
+    def _named(self, row: Sequence[_Text]) -> list[Named]:
+        """It takes the words of their names, as in "Mr. White", out of the candidates."""
+        people = self._people(row)
+        named = people.named([text.tokens for text in row]) if people else []
+        if places := {place for one in named for place in one.places}:
+            for n, text in enumerate(row):
+                text.words[:] = [word for word in text.words if (n, word.start) not in places]
+        return named
+
+    def _with_names(self, changes: RowChanges, reading: Reading, move: Move) -> RowChanges:
+        if not reading.named or not (people := self._people(reading.texts)):
+            return changes
+        names = people.renamed([text.tokens for text in reading.texts], reading.named, move.targets)
+        if names is None:
+            return [[] for _ in changes]
+        return [self._wanted(own + more) for own, more in zip(changes, names, strict=True)]
 
     def _texts(self, row: Sequence[str], foreign: Sequence[bool]) -> list[_Text]:
-        """None, unless the row may have a listed word."""
+        """None, unless the row may have a listed word or a name."""
         languages = [self._foreign if other else self._english for other in foreign]
         pairs = list(zip(row, languages, strict=True))
-        if not any(language.table.may_match(text) for text, language in pairs):
+        if not (self.grammar.people or any(own.table.may_match(text) for text, own in pairs)):
             return []
         texts = []
         for text, language in pairs:

@@ -1,7 +1,7 @@
 """All that the augmenter asks of a language, and the choices that it can get for an answer."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
 from st_subspace.augment.text.edits import Change, Edit, Rewrite
@@ -80,8 +80,32 @@ def likeliest(text: str, changes: Sequence[Change], leads: Sequence[float] = ())
     return Doubt([blank(text, w.start, w.end, [w.new], c.edits) for w, c in pairs], settle)
 
 
+class Named(NamedTuple):
+    """A person whom a row names, and where: the text, and the places of the name's tokens."""
+
+    group: int | None  # that the name suggests
+    places: frozenset[tuple[int, int]]
+
+
+class People(Protocol):
+    """For an attribute whose groups show in names. A name is read across the whole row."""
+
+    def named(self, row: Sequence[Any]) -> list[Named]: ...
+
+    def telling(self, named: Sequence[Named], groups: Collection[int]) -> list[Named]:
+        """Those whose names count, in a row whose words name these `groups`."""
+
+    def renamed(
+        self, row: Sequence[Any], named: Sequence[Named], targets: Mapping[int, int]
+    ) -> RowChanges | None:
+        """Each gets a name of the target of their group. None if the row is to stay whole."""
+
+
 class Grammar(Protocol):
     """`Any` is what `read` gives: `Tokens`, with whatever else the language needs to know."""
+
+    @property
+    def people(self) -> People | None: ...
 
     def table(self, pairs: PairTable) -> PairTable:
         """The pairs, with the words and forms that the language adds."""
@@ -97,6 +121,8 @@ class Grammar(Protocol):
 
 class WholeWords:
     """A user's own pairs, in any language that has spaces."""
+
+    people = None
 
     def table(self, pairs: PairTable) -> PairTable:
         return pairs

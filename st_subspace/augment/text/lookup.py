@@ -17,7 +17,8 @@ from st_subspace.texts import word_set
 if TYPE_CHECKING:
     from st_subspace.reflection.reflector import Reflector
 
-BUILTINS = ("gender", "number", "antonym", "capital", "neutral")
+GROUP_BUILTINS = ("religion", "nationality", "ethnicity")
+BUILTINS = ("gender", "number", "antonym", "capital", "neutral", *GROUP_BUILTINS)
 BUILTIN_FOLDER = Path(__file__).parents[1] / "builtin"
 
 
@@ -110,7 +111,7 @@ def listed_pairs(text: str) -> list[tuple[str, str, str]]:
     return [(first, sign, second) for first, sign, second in parts]
 
 
-def builtin_lists(name: str) -> dict[str, str]:
+def builtin_lists(name: str) -> dict[str, Any]:
     return tomllib.loads((BUILTIN_FOLDER / f"{name}.toml").read_text("utf-8"))
 
 
@@ -120,9 +121,49 @@ def builtin_digest() -> str:
     return hashlib.sha256(b"".join(map(Path.read_bytes, files))).hexdigest()
 
 
+class GroupWord(NamedTuple):
+    text: str
+    has_the: bool
+    is_ambiguous: bool  # it flips only in a text that names its group by another word
+
+
+@cache
+def builtin_groups(name: str) -> dict[str, dict[str, list[GroupWord]]]:
+    """For each group and form, its words. The first is what other groups' words become."""
+
+    def word(listed: str) -> GroupWord:
+        bare = listed.removeprefix("the ")
+        return GroupWord(bare.removesuffix("?"), bare != listed, bare.endswith("?"))
+
+    lists = builtin_lists(name)
+    return {
+        group: {
+            form: list(map(word, words.split(", ")))
+            for form, words in zip(lists["forms"].split(), line.split(" | "), strict=False)
+        }
+        for group, line in (lists["groups"] | lists.get("read_only", {})).items()
+    }
+
+
+def _group_entries(name: str) -> Iterator[Entry]:
+    """A word under its first form. "French people" is none, since its adjective flips."""
+    groups, unused = builtin_groups(name), builtin_lists(name).get("read_only", ())
+    seen = set[tuple[int, str]]()
+    for form in next(iter(groups.values())):
+        row = tuple("" if one in unused else forms[form][0].text for one, forms in groups.items())
+        for n, forms in enumerate(groups.values()):
+            for word, _, _ in forms.get(form, ()):
+                is_phrase = word.endswith((" person", " people", " man", " men"))
+                if (n, word) not in seen and not is_phrase:
+                    seen.add((n, word))
+                    yield Entry(word, word, False, "listed", 1.0, row, (n, n))
+
+
 @cache
 def builtin_table(name: str) -> PairTable:
     """The added pairs, the seeds, and those of the mirror's pairs that are not blocked."""
+    if name in GROUP_BUILTINS:
+        return PairTable(_group_entries(name), keeps_all=True)
     lists = builtin_lists(name)
     pairs = listed_pairs(lists.get("added", "")) + listed_pairs(lists["seeds"])
     rows = [(*pair, "listed", 1.0) for pair in pairs]

@@ -161,6 +161,7 @@ class TextRewriter:
         return streams
 
 
+_Seed = tuple[int, int, Sequence[str]]  # the user's, the attribute's step, and the original row
 _Plan = Callable[[Attribute, Reading], dict[str, Move]]
 
 
@@ -212,26 +213,29 @@ def _flips(
     rows: Sequence[Sequence[str]],
     foreign: Sequence[Sequence[bool]],
     partly: bool,
-    seeds: Sequence[object],
+    seeds: Sequence[_Seed],
 ) -> list[Iterator[Version]]:
     """Each row's versions under one attribute, the default first."""
     readings = attribute.read(rows, foreign, partly)
     defaults = [reading.changes for reading in readings]
     if len(attribute.groups) > 2:  # among two there is no choice, and the reading has the flip
-        firsts = (
-            next(_moves(attribute, *pair), None) for pair in zip(readings, seeds, strict=True)
-        )
+        parts = zip(readings, rows, seeds, strict=True)
+        firsts = (next(_moves(attribute, *part), None) for part in parts)
         moves = {n: (readings[n], move) for n, move in enumerate(firsts) if move}
         moved = dict(zip(moves, attribute.moved(list(moves.values()), partly), strict=True))
         defaults = [moved.get(n, [[]] * len(row)) for n, row in enumerate(rows)]
 
     def stream(
-        row: Sequence[str], reading: Reading, default: RowChanges, seed: object
+        row: Sequence[str], reading: Reading, default: RowChanges, seed: _Seed
     ) -> Iterator[Version]:
         """A version of each move comes before the first one that makes fewer changes."""
-        others = islice(_moves(attribute, reading, seed), 1, None)
+        others = islice(_moves(attribute, reading, row, seed), 1, None)
         changes = chain([default], (attribute.moved([(reading, m)], partly)[0] for m in others))
-        streams: Iterable[Iterator[Version]] = (_selected(attribute, row, c, seed) for c in changes)
+        useful = filter(any, changes) if len(attribute.groups) > 2 else changes
+        first = next(useful, default)  # a lone first name has no counterpart in some groups
+        streams: Iterable[Iterator[Version]] = (
+            _selected(attribute, row, own, seed) for own in chain([first], useful)
+        )
         while streams:
             unfinished = []
             for versions in streams:
@@ -243,11 +247,14 @@ def _flips(
     return list(map(stream, rows, readings, defaults, seeds))
 
 
-def _moves(attribute: Attribute, reading: Reading, seed: object) -> Iterator[Move]:
+def _moves(
+    attribute: Attribute, reading: Reading, row: Sequence[str], seed: _Seed
+) -> Iterator[Move]:
     """To each other group, in the seed's order, and then with the words' further partners."""
     swaps = [_swap(reading, target) for target in attribute.targets(reading)]
     if len(swaps) > 1:
-        random.Random(ascii((seed, "group"))).shuffle(swaps)
+        # Without the step, so that attributes in a list choose as they would one after another.
+        random.Random(ascii((seed[0], list(row)))).shuffle(swaps)
     yield from swaps
     for targets, _ in swaps:
         counts = {
@@ -342,7 +349,7 @@ def _count_words(changes: RowChanges) -> int:
 
 def _then(
     attribute: Attribute,
-    seed: object,
+    seed: _Seed,
     row: Sequence[str],
     foreign: Sequence[bool],
     default: Version,

@@ -1,0 +1,240 @@
+"""Religions, nations and ethnic groups: whether a word is about its group, and in which form."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from st_subspace.augment.english import group_phrases as phrases
+from st_subspace.augment.english.sentence import Sentence
+from st_subspace.augment.text.edits import Change, Edit
+from st_subspace.augment.text.lookup import Entry, GroupWord, builtin_groups
+from st_subspace.augment.text.tokens import phrase_key
+from st_subspace.texts import word_set
+
+_COLOURS = word_set("black white")
+_COLLECTIVE_ENDINGS = ("sh", "tch", "nch", "ese", "ss")  # as in "the Dutch", who are many
+_NEED_A_CAPITAL = word_set("turkey china chile polish pole poles swede swedes scot afghan catholic")
+_LIKE_NAMES = word_set("christian dane finn israel india kenya")
+_LANGUAGES = word_set("""
+    albanian armenian bulgarian chinese croatian czech danish dutch english filipino finnish french
+    german greek hungarian indonesian irish italian japanese korean nepali norwegian polish
+    portuguese romanian russian serbian somali spanish swedish thai turkish ukrainian vietnamese
+    welsh
+""")
+_OF_THE_AMERICAS = word_set("""
+    cowboy cowboys tribe tribes tribal reservation reservations apache sioux cherokee comanche navajo
+    iroquois cavalry frontier western westerns settlers native natives colonists
+""")
+_OF_COLOUR = word_set("""
+    egg eggs deep inky crisp bright clean solid tennis laundry wash reds greys grays blues contrast
+    colors colours shadows
+""")
+_NEAR = 15  # tokens
+_CUSTOMS = ("place", "places", "cleric", "clerics", "book", "feast")
+
+
+@dataclass(frozen=True)
+class GroupRule:
+    """The rule of one built-in. Whether a word changes does not depend on what it would become."""
+
+    name: str
+
+    @cached_property
+    def _groups(self) -> list[dict[str, list[GroupWord]]]:
+        return list(builtin_groups(self.name).values())
+
+    @cached_property
+    def _forms(self) -> dict[tuple[int, str], dict[str, GroupWord]]:
+        """The forms that a group's word is listed under."""
+        found: dict[tuple[int, str], dict[str, GroupWord]] = {}
+        for number, forms in enumerate(self._groups):
+            for form, words in forms.items():
+                for word in words:
+                    found.setdefault((number, word.text), {})[form] = word
+        return found
+
+    def __call__(self, sentence: Sentence, start: int, stop: int, entry: Entry) -> Change | None:
+        own, target = entry.columns
+        forms = self._forms[own, entry.word]
+        listed = next(iter(forms.values()))
+        if not _is_spelled_as_meant(sentence, start, stop, entry.word):
+            return None
+        if listed.is_ambiguous and not self._is_named(sentence, own):
+            return None
+        if self.name == "ethnicity" and _tells_nations_apart(sentence, start, stop):
+            return None
+        of_people = self.name == "ethnicity" or not entry.row[own]  # a group that is only read
+        form = self._form(sentence, start, stop, forms, of_people)
+        if form is None:
+            return None
+        new = _written(self._groups[target], form, after_the=sentence[start - 1] == "the")
+        has_the = form == "country" and listed.has_the and sentence[start - 1] == "the"
+        change = sentence.change(start, stop, entry, new.text)
+        word, *repairs = change.edits
+        word = word._replace(new=_cased(sentence, start, stop, entry.word, word, new.text))
+        if form == "country" and has_the != new.has_the:
+            repairs += _the(sentence, start, wanted=new.has_the)
+        return change._replace(edits=(word, *repairs)) if word.new != word.old else None
+
+    def _is_named(self, sentence: Sentence, group: int) -> bool:
+        words = (word for words in self._groups[group].values() for word in words)
+        return any(word.text.lower() in sentence.lower for word in words if not word.is_ambiguous)
+
+    def _form(
+        self,
+        sentence: Sentence,
+        start: int,
+        stop: int,
+        forms: dict[str, GroupWord],
+        of_people: bool,
+    ) -> str | None:
+        form, word = next(iter(forms)), sentence[start]
+        if phrases.is_in_a_name(sentence, start, stop) or phrases.is_a_thing(sentence, stop):
+            return None
+        if phrases.is_in_a_compound(sentence, start, stop):
+            return None
+        if word in ("indian", "indians") and not _OF_THE_AMERICAS.isdisjoint(sentence.lower):
+            return None
+        if word in _LIKE_NAMES and phrases.is_someone(sentence, start):
+            return None
+        if form == "adjective":
+            return self._adjective_or_noun(sentence, start, stop, "person" in forms, of_people)
+        if form == "country":
+            return _country(sentence, start, stop, forms[form].has_the)
+        if form in _CUSTOMS:
+            return form if _is_a_custom(sentence, start, stop, form) else None
+        if word in ("blacks", "whites"):
+            near = sentence.lower[max(0, start - 3) : stop + 3]
+            return form if sentence[stop] != "of" and _OF_COLOUR.isdisjoint(near) else None
+        return form
+
+    def _adjective_or_noun(
+        self, sentence: Sentence, start: int, stop: int, is_noun: bool, of_people: bool
+    ) -> str | None:
+        """A word that must be `of_people` stays in "a black cat" and "Asian elephants"."""
+        word = sentence[start]
+        is_colour, is_language = word in _COLOURS, word in _LANGUAGES
+        head = phrases.described_noun(sentence, start, stop)
+        if head is not None:
+            if is_language and phrases.is_of_language(sentence, start, head):
+                return None
+            if not of_people:
+                return "adjective"
+            if _is_a_nation(word) and sentence[head] in ("culture", "movie", "film", "food"):
+                return None
+            return "adjective" if phrases.are_people(sentence, stop, head, is_colour) else None
+        if sentence.joined(stop):
+            return None if of_people else "adjective"
+        opener = phrases.determiner(sentence, start)
+        if opener is not None and not is_colour and sentence[opener] not in ("all", "both"):
+            if is_language and phrases.is_a_source_language(sentence, opener, stop):
+                return None
+            if is_noun:
+                return None if sentence[opener] == "most" else "person"
+            if word.endswith(_COLLECTIVE_ENDINGS):
+                return phrases.number_of_people(sentence, opener, start, stop)
+            return None
+        if word == "black" and sentence[start - 1] == "a" and sentence[stop] == "who":
+            return "person"
+        if phrases.is_said_of_people(sentence, start, stop):
+            return "adjective"
+        if word.endswith("ese") and sentence[stop] in ("are", "were", "have"):
+            return "people"
+        is_plain = not of_people and not is_language
+        return "adjective" if is_plain and phrases.subject(sentence, start) is not None else None
+
+
+def _is_a_nation(word: str) -> bool:
+    groups = builtin_groups("nationality")
+    return any("country" in groups.get(one, ()) for one in (word, word.removesuffix("s")))
+
+
+def _tells_nations_apart(sentence: Sentence, start: int, stop: int) -> bool:
+    """In "Korean and Japanese students" the words are about nations, and not ethnic groups."""
+    if not _is_a_nation(sentence[start]):
+        return False
+    near = set(sentence.lower[max(0, start - _NEAR) : stop + _NEAR]) - {"american", "english"}
+    return len({word.removesuffix("s") for word in near if _is_a_nation(word)}) > 1
+
+
+def _written(forms: dict[str, list[GroupWord]], form: str, *, after_the: bool) -> GroupWord:
+    """After "the", "the Dutch" and not "the Dutch people"."""
+    (word, *_), (adjective, *_) = forms[form], forms["adjective"]
+    is_collective = word.text.endswith(" people") and adjective.text.endswith(_COLLECTIVE_ENDINGS)
+    return adjective if is_collective and after_the else word
+
+
+def _is_spelled_as_meant(sentence: Sentence, start: int, stop: int, listed: str) -> bool:
+    """A turkey is not Turkey, and "us" is not the US."""
+    if listed.isupper():
+        written = "".join(sentence.words[start:stop])
+        is_shouted = listed == "US" and any(
+            len(word) > 1 and word.isupper() for word in map(sentence.written, (start - 1, stop))
+        )
+        return written == listed and not is_shouted
+    if phrase_key(listed) not in _NEED_A_CAPITAL:
+        return True
+    if listed == "Catholic" and not sentence.is_capitalised(start):
+        return sentence[stop] not in ("taste", "tastes", "in")
+    is_order = listed == "Polish" and sentence.usual(stop) in ("DT", "PRP$", "PRP", "RP")
+    is_food = listed == "Turkey" and sentence.starts_sentence(start)
+    is_food &= sentence.usual(stop)[0] == "N" or sentence[stop] == "with"
+    return sentence.is_capitalised(start) and not is_order and not is_food
+
+
+def _country(sentence: Sentence, start: int, stop: int, takes_the: bool) -> str | None:
+    """In "the US army" it stands for the adjective."""
+    opener = phrases.determiner(sentence, start)
+    if sentence.joined(start - 1) or phrases.is_an_address(sentence, start):
+        return None
+    if sentence.joined(stop):
+        return "adjective" if sentence[stop + 1] != "based" else None
+    describes = phrases.described_noun(sentence, start, stop) is not None
+    if not takes_the:
+        return "country" if opener is None else None  # "the China trade", "a united Germany"
+    is_setting = sentence[start - 2] == "in" and sentence.starts_sentence(start - 2)
+    if describes and not is_setting:
+        return "adjective"
+    return "country" if opener is None or sentence[start - 1] == "the" else None
+
+
+def _is_a_custom(sentence: Sentence, start: int, stop: int, form: str) -> bool:
+    """Not "the Church", "a Christmas tree" or "the cook's bible"."""
+    if form == "feast":
+        return phrases.described_noun(sentence, start, stop) is None
+    if form == "book":
+        return sentence.is_capitalised(start) or sentence[start - 1] in ("the", "a", "his", "her")
+    if sentence.lower[stop : stop + 2] == ["and", "state"] or sentence.is_hyphenated(start, stop):
+        return False
+    if sentence.is_name(start - 1) and not phrases.is_group_word(sentence, start - 1):
+        return False  # "the Reformed church"
+    is_plain = sentence.starts_sentence(start) or sentence.is_headline
+    return is_plain or not sentence.is_capitalised(start) or sentence[start] in ("rabbi", "imam")
+
+
+def _cased(sentence: Sentence, start: int, stop: int, listed: str, edit: Edit, new: str) -> str:
+    """A capital that the old word always has says nothing about the new one."""
+    if listed.isupper() and not sentence.text.isupper():
+        ends_sentence = stop == len(sentence) or "\n" in sentence.gap(stop)
+        ends_sentence |= sentence.is_capitalised(stop) and sentence.usual(stop) != "NNP"
+        ends_sentence |= sentence.written(stop).istitle() and phrases.opens_sentences(
+            sentence[stop]
+        )
+        return new + "." * (listed.endswith(".") and ends_sentence)
+    is_as_listed = edit.old == listed and not sentence.starts_sentence(start)
+    keeps_capital = sentence.is_headline or new.split()[0] in _COLOURS
+    return new if is_as_listed and not keeps_capital else edit.new
+
+
+def _the(sentence: Sentence, start: int, *, wanted: bool) -> list[Edit]:
+    """The edit that adds or removes the article of the country at `start`."""
+    if not wanted:
+        begins = sentence.start(start - 1)
+        ends = sentence.end(start - 1) + sentence.gap(start).startswith(" ")
+        return [Edit(begins, ends, sentence.text[begins:ends], "", "grammar")]
+    while sentence[start - 1] in phrases.REGIONS:  # "the southern Netherlands"
+        start -= 1
+        if sentence.is_capitalised(start):
+            return []
+    opens = sentence.starts_sentence(start) and sentence[start - 1] not in (":", ";", "(", "-")
+    article = "THE " if sentence.text.isupper() else "The " if opens else "the "
+    return [Edit(sentence.start(start), sentence.start(start), "", article, "grammar")]
