@@ -34,6 +34,9 @@ _REPORTING = word_set("says asks replies cries adds")
 _JOINERS = word_set("and but or then yet nor , &")
 _NEW_CLAUSE = SUBJECTS | word_set("which whose there")
 _MOSTLY_PERFECT = word_set("been got gotten had become come seen ever spoken written decided tried")
+_CLOSERS = {'"': '"', "“": "”", "'": "'", "‘": "’", "(": ")", "[": "]"}
+_CLOSERS |= {dash: dash for dash in ("—", "–", "--")}
+_ASIDES = word_set("which who whom whose where when while if as because though although")
 _REACH = 60  # tokens that are searched for more verbs
 
 
@@ -62,7 +65,7 @@ def _with_verbs(sentence: Sentence, start: int, stop: int, change: Change) -> Ch
     else:
         first = _agreeing(sentence, verb, _past_adverbs(sentence, verb + 1))
     sure = (*change.edits, *filter(None, [first]))
-    later = list(_joined_verbs(sentence, verb, is_present=first is not None))
+    later = list(dict(_joined_verbs(sentence, verb, is_present=first is not None)).items())
     unsure = [edit for edit, is_sure in later if not is_sure]
     likely = (*sure, *(e for e, is_sure in later if is_sure or _looks_like_a_verb(sentence, e)))
     if not sentence.can_ask or not unsure:
@@ -169,15 +172,14 @@ def _guessed_plural(word: str) -> str | None:
 def _joined_verbs(sentence: Sentence, verb: int, is_present: bool) -> Iterator[tuple[Edit, bool]]:
     """As "dances" in "she sings and dances", each with whether it must be such a verb."""
     has_other_verb = False
-    for place in range(verb + 1, min(verb + _REACH, len(sentence))):
+    for place in _own_clause(sentence, verb):
         word = sentence[place]
-        if word in (".", "!", "?", ";", ":", '"', "“") or word in _NEW_CLAUSE - {"it", "you"}:
-            return
-        if word in _JOINERS and sentence[place + 1] not in _JOINERS:
-            found = _past_adverbs(sentence, place + 1)
+        following = place + 1 + (word == "," and sentence[place + 1] in _CLOSERS.values())
+        if word in _JOINERS and sentence[following] not in _JOINERS - {","}:
+            found = _past_adverbs(sentence, following)
             is_helper = sentence[found] in _PLURAL
             if (
-                (is_helper or is_present)
+                (is_helper or is_present or sentence.usual(found) == "VBZ")
                 and not sentence.is_name(found)
                 and _plural(sentence[found])
             ):
@@ -189,6 +191,44 @@ def _joined_verbs(sentence: Sentence, verb: int, is_present: bool) -> Iterator[t
         elif sentence[place - 1] not in _JOINERS and sentence.usual(place - 1)[:2] != "RB":
             is_short = word == "'s" and sentence[place - 1] in ("it", "that")
             has_other_verb |= is_short or word in _PLURAL or sentence.tag(place) == "VBZ"
+
+
+def _own_clause(sentence: Sentence, verb: int) -> Iterator[int]:
+    """The places after the verb, up to another subject, without quotations and asides."""
+    resumes = 0
+    for place in range(verb + 1, min(verb + _REACH, len(sentence))):
+        word = sentence[place]
+        if place < resumes or (word != "&" and sentence.is_inside_a_word(place)):
+            continue
+        if end := _end_of_aside(sentence, place):
+            if sentence[end - 1] in (".", "!", "?") and sentence.is_capitalised(end + 1):
+                return
+            if word == ",":
+                resumes = end
+            else:
+                resumes = end + 1
+                if sentence[end - 1] == ",":  # it stands inside the quotation marks
+                    yield end - 1
+            continue
+        is_adverb = word == "there" and sentence.usual(place + 1)[0] not in "VMP"
+        is_subject = word in _NEW_CLAUSE - {"it", "you"} and not is_adverb
+        if is_subject or word in (".", "!", "?", ";", ":", '"', "“", "”", ")", "]"):
+            return
+        yield place
+
+
+def _end_of_aside(sentence: Sentence, place: int) -> int | None:
+    """The mark that closes the quotation, bracket or clause between commas that opens here."""
+    mark = sentence[place]
+    later = range(place + 1, min(place + _REACH, len(sentence)))
+    if mark == "," and sentence[place + 1] in _ASIDES:
+        end = next((n for n in later if sentence[n] in (",", ".", "!", "?", ";")), None)
+        return end if end and sentence[end] == "," and sentence[end + 1] in _JOINERS else None
+    if sentence[place + 1] in ("and", "but", "or"):  # "he sings (and dances)" goes on
+        return None
+    if mark not in _CLOSERS or (mark in "\"'" and not sentence.gap(place)):
+        return None
+    return next((n for n in later if sentence.written(n) == _CLOSERS[mark]), None)
 
 
 def _looks_like_a_verb(sentence: Sentence, edit: Edit) -> bool:

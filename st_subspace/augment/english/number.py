@@ -13,12 +13,14 @@ from st_subspace.augment.english.number_forms import (
     verb_edit,
 )
 from st_subspace.augment.english.sentence import BE, Sentence
+from st_subspace.augment.english.verbs import is_form_of
 from st_subspace.augment.text.edits import Change, Edit
 from st_subspace.augment.text.grammar import Choice
 from st_subspace.augment.text.lookup import Entry
 from st_subspace.texts import word_set
 from st_subspace.words.vocabulary import is_uncountable, lemmas
 
+_MODIFIERS = 14  # the most tokens between "of" and its noun
 _ORDINAL = re.compile(r"\d+(?:st|nd|rd|th)|\w*(?:teen|tie|four|fif|six|seven|eigh|nin|ten|twelf)th")
 _RELATIVES = word_set("who which that whose whom where")
 _REFER_BACK = word_set("""
@@ -40,17 +42,83 @@ _EXPRESSIONS = word_set("""
     a_million a_billion a_dozen a_day a_week a_month a_year an_hour a_share a_barrel
     the_dollar the_euro the_pound the_mark the_stairs the_phone
 """)
+_PARTS = word_set("""
+    one some any each every either neither none all both many most few several another which
+    number lot lots couple pair series group bunch handful host variety range set collection list
+    dozens hundreds thousands millions plenty majority rest first last favorite favourite
+""")
+_LINKING = word_set("go become seem remain stay turn look sound appear")
+# Their singular means something else, or is not used.
+_ONLY_PLURAL = word_set("""
+    trappings belongings surroundings outskirts premises remains ruins riches goods odds means
+    clothes jeans trousers tights spectacles goggles scissors stairs manners morals ethics
+    looks guts wits nerves blues woods troops contents credits graphics lyrics proceedings
+    savings earnings regards congratulations condolences amends thanks cheers kudos customs
+    headquarters quarters whereabouts oats greens groceries antics theatrics heroics creeps
+    folks
+""")
+_CRAZY = word_set("nuts bananas crackers")  # "it drives the crowd nuts"
+_MADDENING = word_set("go drive send")
+# A verb or a preposition, and the plural that it keeps whatever stands between them.
+_PLURAL_IDIOMS = word_set("""
+    shake_hands hold_hands change_hands join_hands join_forces make_friends make_waves make_ends
+    make_headlines take_turns take_sides take_pains take_steps switch_sides switch_gears
+    shift_gears change_places trade_places go_places speak_volumes say_volumes call_names
+    call_shots pull_strings pull_punches split_hairs cut_corners break_ranks close_ranks mince_words
+    raise_eyebrows turn_heads turn_tables know_ropes learn_ropes spill_beans work_wonders
+    do_wonders do_dishes keep_tabs compare_notes cross_paths cross_fingers part_ways roll_eyes
+    cry_eyes rain_cats rain_dogs give_chills have_thoughts pay_respects pay_dues push_buttons
+    in_tears to_tears into_tears in_stitches in_spades in_droves in_terms to_terms in_flames
+    to_pieces into_pieces to_bits at_times with_times for_kicks for_laughs for_ages for_starters
+    behind_bars behind_scenes on_toes on_heels on_rocks off_rails off_charts by_numbers in_cards
+    in_works in_wings in_words to_grips of_sorts under_wraps
+""")
 
 
 def rule(sentence: Sentence, start: int, stop: int, entry: Entry) -> Choice:
     phrase = Phrase.around(sentence, start, stop, entry)
-    if phrase is None:
+    if phrase is None or (not phrase.to_plural and _must_be_plural(phrase)):
         return None
     if not sentence.can_ask:
         return _if_safe(phrase)
     # The model lets "by the ways" pass.
     is_idiom = phrase.determiner == "the" and sentence.tag(phrase.opening - 1) in ("IN", "TO")
     return None if is_idiom and _is_expression(phrase) else number_checked.doubt(phrase)
+
+
+def _must_be_plural(phrase: Phrase) -> bool:
+    sentence, noun = phrase.sentence, phrase.sentence[phrase.start]
+    if noun in _ONLY_PLURAL or _is_whole(sentence, phrase.start):
+        return True
+    earlier = range(phrase.opening - 1, phrase.opening - 4, -1)
+    before = sentence[next((n for n in earlier if sentence.tag(n) not in ("RB", "PRP")), -1)]
+    verbs = lemmas(before).get("VERB", ())
+    is_predicate = not phrase.determiner and not _LINKING.isdisjoint(verbs)
+    if noun in _CRAZY:
+        clause = sentence.lower[max(0, phrase.opening - 4) : phrase.start]
+        is_predicate |= any(is_form_of(word, _MADDENING) for word in clause)
+    return is_predicate or any(f"{word} {noun}" in _PLURAL_IDIOMS for word in (before, *verbs))
+
+
+def _is_whole(sentence: Sentence, noun: int) -> bool:
+    """Whether a part is taken from it, as in "one of the best made films" and "among friends"."""
+    for place in range(noun - 1, max(noun - _MODIFIERS, -1), -1):
+        word, tag = sentence[place], sentence.tag(place)
+        if sentence.is_hyphenated(place, place + 1) or sentence.is_inside_a_word(place):
+            continue
+        if word in ("among", "amongst", "between"):
+            return True
+        if word == "of":
+            if sentence[place - 1] in _PARTS | {"out"}:
+                return True
+            return sentence.usual(place - 1) in ("CD", "JJS", "JJR", "RBS")
+        is_head = tag == "NNS" and sentence[place + 1] not in ("and", "or", ",", "'")
+        is_past_article = sentence.tag(place + 1) in ("DT", "PRP$") and word not in ("and", "all")
+        if is_head or is_past_article or word in BE or word in (".", "!", "?", ";", ":"):
+            break
+        if tag in ("IN", "TO", "PRP", "MD", "VBZ", "WP", "WDT"):
+            break
+    return False
 
 
 def _is_expression(phrase: Phrase) -> bool:

@@ -77,6 +77,7 @@ class Phrase(NamedTuple):
         # An adverb or a participle may belong to the phrase, and the article would come after it.
         before = sentence.tag(self.first - 1)
         opens = before in ("VBG", "VBN", "VBD") and sentence.starts_sentence(self.first - 1)
+        opens |= before in ("VBG", "VBN", "VBD") and _follows_an_article(sentence, self.first - 1)
         if before[0] in "RJ" or opens or sentence[self.first] == "other":
             return None
         article, here = article_for(leading), sentence.start(self.first)
@@ -127,6 +128,13 @@ def verb_edit(sentence: Sentence, place: int, to_plural: bool) -> Edit | None:
 def rest_of_sentence(sentence: Sentence, start: int) -> range:
     ends = (n for n in range(start, start + _REACH) if sentence[n] in ("", ".", "!", "?", ";"))
     return range(start, next(ends, start + _REACH))
+
+
+def _follows_an_article(sentence: Sentence, participle: int) -> bool:
+    """With no noun between them, as in "the most badly made films"."""
+    earlier = range(participle - 1, participle - 6, -1)
+    place = next((n for n in earlier if sentence.tag(n)[0] not in "RJ"), -1)
+    return sentence.tag(place) in ("DT", "PRP$", "CD") and place < participle - 1
 
 
 def _is_head(sentence: Sentence, start: int, stop: int) -> bool:

@@ -147,6 +147,11 @@ class Sentence(Tokens):
         is_prose = any(word.islower() and word not in _SMALL_WORDS for word in self.words)
         return self.text.isupper() or (len(common) > 2 and not is_prose)
 
+    @cached_property
+    def is_terse(self) -> bool:
+        """Whether the text may drop small words, as a headline does: it has no closing mark."""
+        return self.is_headline or not self.text.rstrip("\"”’') \n").endswith((".", "!", "?"))
+
     def in_headline(self, place: int) -> bool:
         """Whether the text is a headline, or this word is in one that stands among prose."""
         if self.is_headline:
@@ -205,6 +210,19 @@ class Sentence(Tokens):
         """Whether this token is a hyphen between two words."""
         inside = self[place] in ("-", "‐", "‑") and 0 < place < len(self) - 1
         return inside and not self.gap(place) and not self.gap(place + 1)
+
+    def is_inside_a_word(self, place: int) -> bool:
+        """Whether this is a mark that ends nothing, as in "U.S.", "1,000" and "well-known"."""
+        mark = self[place]
+        if mark in ("$", "%", "&") or self.joined(place):
+            return True
+        if mark not in (".", ",", ":") or not 0 < place < len(self) - 1:
+            return False
+        is_initial = (
+            len(self[place - 1]) == 1 and self[place - 1].isalpha() and self[place - 1] != "i"
+        )
+        is_short = mark == "." and (is_initial or not self.starts_sentence(place + 1))
+        return is_short or (self[place + 1].isdigit() and not self.gap(place + 1))
 
     def change(self, start: int, stop: int, entry: Entry, new: str, *others: Edit) -> Change:
         """The word's edit and its apostrophe's, and that of an "a" unless `others` deal with it."""
