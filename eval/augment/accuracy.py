@@ -37,8 +37,9 @@ def winobias_accuracy(augment, rows):
 
 
 def gender(**options):
+    """With the names kept, as they are in people's rewrites."""
     return [
-        ReflectionAugmenter("gender", direction=direction, **options).augment
+        ReflectionAugmenter("gender", direction=direction, names="keep", **options).augment
         for direction in ("forward", "backward", "both")
     ]
 

@@ -51,8 +51,8 @@ class ReflectionAugmenter:
             fitted attribute's own, and 0 for a built-in.
         protected_words: Words and phrases that stay, in any letter case.
         protected_patterns: Regular expressions whose matches stay.
-        names: For gender: "keep" first names, which is the default; "swap" them too; or "skip" a
-            row whose name would clash with its new words.
+        names: For gender. By default first names "follow" the flipped words that may refer to
+            their bearers. Or "swap" them all, "keep" them, or "skip" a row where one would clash.
         grammar: The English rules to use: a built-in's name, or "plain". The default is inferred.
         check: A masked language model's name, or True for DistilBERT. It settles what the rules
             are unsure of, and is much slower.
@@ -98,7 +98,7 @@ class ReflectionAugmenter:
                 "`probability=` and `min_confidence=` run from 0 to 1, and `max_edits=` from 0."
             )
         if names not in (None, *english.NAME_MODES):
-            raise ValueError(f"names must be 'keep', 'skip' or 'swap', not {names!r}.")
+            raise ValueError(f"names must be 'follow', 'keep', 'skip' or 'swap', not {names!r}.")
         if isinstance(attribute, list | tuple) and not attribute:
             raise ValueError(f"Give at least one attribute, such as {BUILTINS[0]!r}.")
         if grammar not in (None, *english.GRAMMARS):
@@ -115,7 +115,7 @@ class ReflectionAugmenter:
         check = DEFAULT_MODEL if check is True else check or None
         checker = MaskedCheck(os.fspath(check)) if isinstance(check, str | os.PathLike) else check
         protected = protections(protected_words, protected_patterns)
-        names = names or "keep"
+        names = names or "follow"
         self._attributes = [
             Attribute(
                 source,

@@ -316,8 +316,9 @@ def add_attribute_arguments(parser: ArgumentParser) -> None:
     )
     add(
         "--names",
-        choices=["keep", "skip", "swap"],
-        help="for gender: keep first names, skip rows where one would clash, or swap them (keep)",
+        choices=["follow", "keep", "skip", "swap"],
+        help="for gender: first names follow the words that refer to them; or keep them, skip rows "
+        "where one would clash, or swap them all (follow)",
     )
     add(
         "--check",

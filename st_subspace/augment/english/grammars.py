@@ -9,6 +9,7 @@ from st_subspace.augment.english import antonym, capital, gender, names, neutral
 from st_subspace.augment.english.ethnic_names import EthnicNames
 from st_subspace.augment.english.forms import fitted, with_third_persons
 from st_subspace.augment.english.groups import GroupRule
+from st_subspace.augment.english.bearers import with_names
 from st_subspace.augment.english.names import HONORIFICS
 from st_subspace.augment.english.sentence import Sentence
 from st_subspace.augment.text.edits import Change
@@ -34,9 +35,10 @@ def _plain_rule(sentence: Sentence, start: int, stop: int, entry: Entry) -> Choi
     elif not has_capital and not is_listed and sentence.is_name(start):
         return None
     is_surname = sentence[start - 1 - (sentence[start - 1] == ".")] in HONORIFICS
-    if sentence.is_hyphenated(start, stop) or sentence.in_a_name(start, stop):
+    if sentence.is_hyphenated(start, stop):
         return None
-    if is_surname and sentence.is_capitalised(start):
+    is_in_name = sentence.in_a_name(start, stop) or (is_surname and sentence.is_capitalised(start))
+    if is_in_name and not (is_listed and names.is_a_listed_name(sentence, start, stop, entry)):
         return None
     change = sentence.change(start, stop, entry, entry.partner)
     word, *repairs = change.edits
@@ -90,7 +92,7 @@ GRAMMARS: dict[str, Callable[[Sentence, int, int, Entry], Choice]] = {
     "plain": _plain_rule,
     **{name: GroupRule(name) for name in GROUP_BUILTINS},
 }
-NAME_MODES = ("keep", "skip", "swap")
+NAME_MODES = ("follow", "keep", "skip", "swap")
 _TELLING_PAIRS = {
     "gender": {"he": "she", "man": "woman", "boy": "girl"},
     "number": {"dog": "dogs", "car": "cars", "idea": "ideas"},
@@ -123,7 +125,8 @@ class English:
             for w in ("he", "man", "boy", "him", "his")
             if w in pairs.entries
         ]
-        added = gender.PRONOUNS + (names.first_names() if self.names == "swap" else [])
+        swapped = names.partners() if self.names == "swap" else {}
+        added = gender.PRONOUNS + [swapped[name] for name in swapped if name not in pairs.entries]
         if male and not male[0]:  # the user's pairs have the female word first
             added = [entry._replace(forward=not entry.forward) for entry in added]
         return pairs.overlaid(added)
@@ -137,8 +140,11 @@ class English:
         return GRAMMARS[self.rules](tokens, *candidate)
 
     def reconcile(self, row: Sequence[Sentence], changes: RowChanges, partly: bool) -> RowChanges:
+        referring: set[str] = set()
+        if self.rules == "gender" and self.names == "follow":
+            changes, referring = with_names(row, changes)
         if self.rules == "gender" and (partly or self.names == "skip"):
-            return referents.tied(row, changes, skips_names=self.names == "skip")
+            return referents.tied(row, changes, referring, skips_names=self.names == "skip")
         if len(row) > 1 and self.rules in ("number", "antonym"):
             return _agreed(row, changes)
         return changes

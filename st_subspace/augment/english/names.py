@@ -79,6 +79,11 @@ ALSO_WORDS = word_set("""
     autumn joy grace penny rose sandy sue jade daisy faith summer raven melody ebony diamond
     cliff clay chuck chip
 """)
+# Mostly places, months and things, so the text must show that one is a person.
+_SELDOM_NAMES = word_set("""
+    austin chad christian dallas grant kent miles will wade homer chester basil
+    victoria charlotte virginia madison savannah florence hazel ruby ivy violet pearl june
+""")
 _ALSO_ADJECTIVES = word_set("norman roman frank")
 BEFORE_A_PLACE = word_set("""
     st saint ste san santa santo sao são los las el fort ft port lake mount mt cape hurricane storm
@@ -268,8 +273,8 @@ def partners() -> dict[str, Entry]:
     """
     kinds: dict[tuple[str, bool], tuple[list[str], list[str]]] = defaultdict(lambda: ([], []))
     for word, name in origins.first_names().items():
-        if name.is_clear:
-            kind = "words" if word in ALSO_WORDS else name.origin
+        if name.is_clear or word in _SELDOM_NAMES:
+            kind = "words" if word in ALSO_WORDS else name.origin if name.is_clear else "seldom"
             kinds[kind, word.isascii()][not name.is_male].append(name.spelling)
     return {
         word.lower(): Entry(word, partner, is_male, "listed")
@@ -291,6 +296,18 @@ def is_in_another_name(sentence: Sentence, start: int, stop: int) -> bool:
     before = start - 1 - (sentence[start - 1] == "." and len(sentence[start - 2]) < 5)
     if sentence[before] in BEFORE_A_PLACE or sentence[start - 1] in ("the", "a", "an"):
         return True
+    return _opens_a_things_name(sentence, start, stop)
+
+
+def _opens_a_things_name(sentence: Sentence, start: int, stop: int) -> bool:
+    """As in "at Annie Hall", but not "Greg Hall applied" or "Greg Hall" at the head of a CV."""
+    after = stop + 1
+    if sentence[stop] in _THINGS and sentence[stop] in origins.surnames():
+        acts = sentence.tag(after) in ("VBD", "VBZ") and sentence[after] not in BE
+        ends_line = after >= len(sentence) or "\n" in sentence.gap(after)
+        is_label = sentence[start - 2] == "name" or (start == 0 and ends_line)
+        if is_label or (acts and sentence.usual(start - 1) not in ("IN", "TO")):
+            return False
     return names_a_thing(sentence, start, stop)
 
 
@@ -304,9 +321,13 @@ def is_first_name(sentence: Sentence, place: int, stop: int | None = None) -> bo
         return is_person(sentence, before, place)
     if sentence[before] in BEFORE_A_PLACE:
         return False
+    if word in _SELDOM_NAMES and not _is_shown_as_a_person(sentence, place):
+        return False
     if sentence.in_headline(place):
         return _is_first_name_in_headline(sentence, place)
-    if names_a_thing(sentence, place, after):
+    if _opens_a_things_name(sentence, place, after):
+        return False
+    if sentence[before] in ("von", "van", "de", "del", "di") and sentence.is_name(before - 1):
         return False
     if sentence[before] in HONORIFICS:
         return sentence.is_name(after)  # or else it is a surname
@@ -327,6 +348,47 @@ def is_first_name(sentence: Sentence, place: int, stop: int | None = None) -> bo
         is_past = tag == "VBN" and sentence.usual(after + 1)[0] != "N"
         return is_past or tag in ("VBZ", "VBD", "MD", "POS", "CC", "NNP")
     return not (word in usual_tags() and sentence.written(place).isupper())
+
+
+def _is_shown_as_a_person(sentence: Sentence, place: int) -> bool:
+    """Whether here or nearby the word has a surname, or a verb and then a pronoun."""
+    for other in range(max(0, place - 200), min(len(sentence), place + 200)):
+        if sentence[other] != sentence[place] or not sentence.is_capitalised(other):
+            continue
+        after = other + 1
+        if _has_name_at(sentence, after) and sentence[other] != "will":
+            is_surname = sentence[after] in origins.surnames() or _is_rare(sentence, after)
+            if is_surname and sentence[after] not in _THINGS:
+                return True
+        acts = sentence.tag(after) in ("VBD", "VBZ") and sentence[after] not in BE
+        is_subject = sentence.usual(other - 1) not in ("IN", "TO", "DT")
+        if (
+            acts
+            and is_subject
+            and {"his", "her", "he", "she"} & {*sentence.lower[after : after + 4]}
+        ):
+            return True
+    return False
+
+
+def is_a_listed_name(sentence: Sentence, start: int, stop: int, entry: Entry) -> bool:
+    """Whether a user's pair is one of names, such as Greg and Jamal, and names a person here."""
+    firsts, words = origins.first_names(), [w.split()[0] for w in (entry.word, entry.partner)]
+    is_sure = any(word.lower() in is_male_by_name() for word in words)
+    are_names = all(
+        word[0].isupper()
+        and (word.lower() in firsts or word.lower() in origins.surnames() or _is_unknown(word))
+        for word in words
+    )
+    if not (is_sure or are_names) or is_in_another_name(sentence, start, stop):
+        return False
+    is_only_first = sentence[start] in firsts and sentence[start] not in origins.surnames()
+    is_last = _is_a_first_name_before(sentence, start) and not sentence.is_name(start + 1)
+    return not (is_only_first and is_last)  # "Elton John"
+
+
+def _is_unknown(word: str) -> bool:
+    return not (word in usual_tags() or word.lower() in usual_tags() or lemmas(word.lower()))
 
 
 def _is_a_first_name_before(sentence: Sentence, place: int) -> bool:

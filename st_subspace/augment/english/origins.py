@@ -39,6 +39,8 @@ def first_names() -> dict[str, Name]:
             for item in lists[side].split():
                 name = item.removesuffix("?")
                 is_telling = name == item or origin != COMMON
+                if origin != COMMON:
+                    names.pop(name.lower(), None)  # so that it takes its place in this list
                 names[name.lower()] = Name(name, origin, side == "male", name == item, is_telling)
     return names
 

@@ -1,0 +1,320 @@
+"""Which first names change with a row's gendered words: those whose bearer a word may refer to."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from st_subspace.augment.english import names
+from st_subspace.augment.english.pronouns import MASCULINE
+from st_subspace.augment.english.referents import EQUATING, PRONOUN_KEYS, is_several
+from st_subspace.augment.english.sentence import BE, Sentence
+from st_subspace.augment.text.edits import Change
+from st_subspace.augment.text.grammar import RowChanges
+from st_subspace.augment.text.lookup import builtin_table
+from st_subspace.texts import word_set
+
+_REACH = 150  # the most tokens between a pronoun and the name before it
+_PLAYING = EQUATING | word_set("play plays played playing portrays portrayed makes seems")
+_NAMING = EQUATING | word_set(", ( : - -- — – \" “ ' name known by played")
+_IN_A_PHRASE = ("DT", "JJ", "JJS", "JJR", "RB", "PRP$", "POS", "NN", "NNP", "CD", "VBG", "VBN")
+_VERBS = ("VBZ", "VBD", "VBN", "MD")
+_ANYONE = word_set("man woman boy girl guy gal lady gentleman actor actress")
+_NEW_CLAUSE = word_set(", ; and but or that who which when while if because as to before after")
+_ABBREVIATIONS = word_set("mr mrs ms dr st jr sr prof lt col gen sgt capt rev vs")
+
+
+class _Bearer(NamedTuple):
+    first: str
+    surname: str  # "" if the text does not give it here
+
+
+class _Named(NamedTuple):
+    """A first name with what follows of the name, or the bearer's surname alone."""
+
+    bearer: _Bearer
+    is_male: bool
+    start: int
+    stop: int
+
+
+class _Word(NamedTuple):
+    """A flipped pronoun, or a flipped noun for one person."""
+
+    is_male: bool
+    change: Change
+
+
+def with_names(row: Sequence[Sentence], changes: RowChanges) -> tuple[RowChanges, set[str]]:
+    """The changes with those of the names, and the keys of the words that refer to a bearer."""
+    partners = names.partners()
+    if all(partners.keys().isdisjoint(sentence.lower) for sentence in row):
+        return changes, set()
+    texts = list(map(_Text, row, changes))
+    surnames = {one.bearer.surname: one for text in texts for one in text.firsts}
+    for text in texts:
+        text.add_surnames(surnames)
+
+    directions: dict[_Bearer, bool] = {}
+    referring: set[str] = set()
+    for text in texts:
+        elsewhere: dict[bool, list[_Named]] = {}
+        for place, word in text.words.items():
+            found = text.referred_to(place)
+            if found is None and word.is_male in elsewhere:
+                referring.update([word.change.key] if elsewhere[word.is_male] else [])
+            elif found is None:
+                others = (other for other in texts if other is not text)
+                found = [one for other in others for one in other.topics(word.is_male)]
+                elsewhere[word.is_male] = found
+            for one in found or ():
+                directions[one.bearer] = word.change.forward
+                referring.add(word.change.key)
+
+    by_first = {bearer.first: forward for bearer, forward in directions.items()}
+    result = []
+    for text, own in zip(texts, changes, strict=True):
+        added = []
+        for (first, surname), is_male, start, stop in text.firsts:
+            is_same = not surname or (first, surname) in directions or (first, "") in directions
+            if first not in by_first or not is_same:
+                continue
+            for place in range(start, max(start + 1, stop - 1)):  # with the middle names
+                entry = partners.get(text.sentence[place])
+                if entry and entry.forward == is_male and place not in text.changed:
+                    entry = entry._replace(word=first, forward=by_first[first])
+                    added.append(text.sentence.change(place, place + 1, entry, entry.partner))
+        result.append(sorted(own + added, key=lambda change: change.edits[0].start))
+    return result, referring
+
+
+class _Text:
+    """One text's flipped `words` and its names, by their places."""
+
+    def __init__(self, sentence: Sentence, changes: list[Change]) -> None:
+        self.sentence = sentence
+        self.words: dict[int, _Word] = {}
+        self.changed = changed = {sentence.place_of(change.edits[0]): change for change in changes}
+        nouns, partners = builtin_table("gender").entries, names.partners()
+        for place, change in changed.items():
+            if change.key in PRONOUN_KEYS:
+                self.words[place] = _Word(sentence[place] in MASCULINE, change)
+            elif change.key in nouns and not is_several(change.key):
+                self.words[place] = _Word(nouns[change.key].forward, change)
+        self.firsts: list[_Named] = []
+        for place in [n for n, word in enumerate(sentence.lower) if word in partners]:
+            is_taken = place in changed or (self.firsts and place < self.firsts[-1].stop)
+            if not is_taken and names.is_first_name(sentence, place):
+                self.firsts.append(self._named(place, partners[sentence[place]].forward))
+        self._by_start = {one.start: one for one in self.firsts}
+
+    def _named(self, start: int, is_male: bool) -> _Named:
+        sentence, stop = self.sentence, start + 1
+        while stop < min(start + 6, len(sentence)) and "\n" not in sentence.gap(stop):
+            is_initial = sentence[stop] == "." and len(sentence[stop - 1]) == 1
+            if not (is_initial or sentence.is_name(stop) or sentence[stop] in ("de", "van", "von")):
+                break
+            stop += 1
+        surname = sentence[stop - 1] if stop > start + 1 and sentence[stop - 1] != "." else ""
+        return _Named(_Bearer(sentence[start], surname), is_male, start, stop)
+
+    def add_surnames(self, surnames: dict[str, _Named]) -> None:
+        """A later "Smith" stands for "John Smith"."""
+        sentence = self.sentence
+        inside = {place for one in self.firsts for place in range(one.start, one.stop)}
+        for place, word in enumerate(sentence.lower):
+            if word in surnames and sentence.is_capitalised(place):
+                is_alone = self._is_title(place - 1) or not sentence.is_name(place - 1)
+                if is_alone and place not in inside:
+                    self._by_start[place] = surnames[word]._replace(start=place, stop=place + 1)
+
+    def topics(self, is_male: bool) -> list[_Named]:
+        """Those whom a word in another of the row's texts may refer to."""
+        alike = (one for one in self._by_start.values() if one.is_male == is_male)
+        return [one for one in alike if not self._is_acted_on(one)]
+
+    def referred_to(self, place: int) -> list[_Named] | None:
+        """Whom the word here may refer to. None if the text does not say who that is."""
+        sentence, word = self.sentence, self.words[place]
+        found = list(self._named_after(place))
+        if word.change.key in PRONOUN_KEYS:
+            earlier = self._antecedents(place, _REACH)
+            return found + (earlier or []) if found or earlier is not None else None
+        if found:
+            return found
+        opening = self._phrase_start(place)
+        link = sentence[opening - 1]
+        if link in _PLAYING or (link in (",", "(") and opening < place):
+            return self._described(place, opening)
+        is_known = sentence[opening] in ("the", "this", "that") and place - opening < 3
+        if is_known and sentence[place] in _ANYONE and self._is_subject(opening, place):
+            return self._antecedents(place, _REACH // 3)  # "John came in. The man was tired."
+        return [] if sentence.usual(opening) == "PRP$" or sentence[place - 1] == "'s" else None
+
+    def _alike(self, start: int, place: int) -> _Named | None:
+        one = self._by_start.get(start)
+        return one if one and one.is_male == self.words[place].is_male else None
+
+    def _ends_sentence(self, place: int) -> bool:
+        sentence = self.sentence
+        if sentence[place] == ".":
+            return len(sentence[place - 1]) > 1 and sentence[place - 1] not in _ABBREVIATIONS
+        return sentence[place] in ("!", "?")
+
+    def _named_after(self, place: int) -> Iterator[_Named]:
+        """As in "her brother John", "he is John", "his name is John" and "In his youth, John"."""
+        sentence, after = self.sentence, place + 1
+        is_pronoun = self.words[place].change.key in PRONOUN_KEYS
+        if sentence[after] == "." and not self._ends_sentence(after):
+            after += 1
+        if not is_pronoun and sentence[after] == "of":  # "the king of Spain, Juan"
+            after = next((n for n in range(after, after + 5) if sentence[n] in _NAMING), after)
+        start = after
+        while after < start + 5 and (sentence[after] in _NAMING or self._is_title(after)):
+            after += 1
+        is_parted = is_pronoun and sentence[start] in (",", ":", "-", "by", "as", "played", '"')
+        is_owned = after == start and sentence[place] == "his"
+        is_owned |= not is_pronoun and sentence[start] == "'s" and sentence[start + 1] != "name"
+        one = None if is_parted or is_owned else self._alike(after, place)
+        if one and not (is_pronoun and sentence[one.stop] == "'s"):
+            yield one
+        if is_pronoun and self._is_in_an_opening_clause(place):
+            for comma in range(place + 1, place + 25):
+                if self._ends_sentence(comma):
+                    break
+                if sentence[comma] == "," and (one := self._alike(comma + 1, place)):
+                    yield one
+                    break
+
+    def _is_title(self, place: int) -> bool:
+        word = self.sentence[place]
+        is_stop = word == "." and not self._ends_sentence(place)
+        return is_stop or word in names.HONORIFICS or word in names.TITLES
+
+    def _is_in_an_opening_clause(self, place: int) -> bool:
+        for before in range(place - 1, max(-1, place - 12), -1):
+            if self.sentence.starts_sentence(before):
+                return self.sentence.usual(before) in ("IN", "TO", "WRB", "VBG", "VBN", "JJ", "RB")
+        return False
+
+    def _antecedents(self, place: int, reach: int) -> list[_Named] | None:
+        """The likeliest names in the nearest sentence that speaks of someone of this gender."""
+        sentence, (is_male, change) = self.sentence, self.words[place]
+        is_object = "him" in (sentence[place], change.edits[0].new.lower())
+        found: list[_Named] = []
+        has_someone, is_own_sentence = False, True
+        for before in range(place - 1, max(-1, place - reach), -1):
+            if self._ends_sentence(before):
+                if has_someone:
+                    break
+                is_own_sentence = False
+                continue
+            one, word = self._alike(before, place), self.words.get(before)
+            after = one.stop if one else before + 1
+            if is_object and is_own_sentence and self._acts_on(after, place):
+                continue
+            if one and not (sentence[place] in PRONOUN_KEYS and self._is_acted_on(one)):
+                found.append(one)
+                has_someone = True
+            elif word and word.is_male == is_male:
+                is_owned = sentence.usual(self._phrase_start(before)) == "PRP$"
+                has_someone |= word.change.key in PRONOUN_KEYS or not is_owned
+                if word.change.key in PRONOUN_KEYS and not is_object:
+                    break  # it goes on from that pronoun, which has found its own name
+            elif is_own_sentence and self._is_a_stranger(before):
+                has_someone = True
+        return self._likeliest(found, is_own_sentence) if has_someone else None
+
+    def _likeliest(self, found: list[_Named], is_own_sentence: bool) -> list[_Named]:
+        """Of a sentence's names, the nearest first: its subjects, and perhaps the nearest."""
+        subjects = [one for one in found if self._is_followed_by_a_verb(one)]
+        single = [one for one in found if not self._is_in_a_list(one)]
+        if is_own_sentence:
+            return subjects[:1] + subjects[-1:] + (single or found)[:1]
+        return subjects[:1] + subjects[-1:] or single[:1] + single[-1:]
+
+    def _is_followed_by_a_verb(self, one: _Named) -> bool:
+        """Perhaps after an aside, as in "John (34) left" and "John, a nurse, left"."""
+        sentence, after = self.sentence, one.stop
+        if closing := {"(": ")", ",": ","}.get(sentence[after]):
+            ends = (n + 1 for n in range(after + 1, after + 12) if sentence[n] == closing)
+            after = after + 1 if sentence[after + 1] == "who" else next(ends, after)
+        if sentence[after] == "'s":
+            return sentence.starts_sentence(one.start)
+        after += sentence.usual(after) == "RB" or sentence[after] in ("who", ")")
+        is_verb = sentence.tag(after) in _VERBS or sentence[after] == "as"
+        return is_verb and sentence[one.start - 1] not in ("by", "of", "with", "from")
+
+    def _is_in_a_list(self, one: _Named) -> bool:
+        sentence, marks = self.sentence, (",", "and", "&")
+        follows = sentence[one.start - 1] in marks and sentence.is_name(one.start - 2)
+        return follows or (sentence[one.stop] in marks and sentence.is_name(one.stop + 1))
+
+    def _is_a_stranger(self, place: int) -> bool:
+        """Whether someone acts here whose name has no known gender, such as "Kurosawa"."""
+        sentence, start = self.sentence, place
+        if not sentence.is_name(place) or sentence.tag(place + 1) not in _VERBS:
+            return False
+        while sentence.is_name(start - 1) and start > place - 4:
+            start -= 1
+        if any(n in self._by_start for n in range(start, place + 1)):
+            return False
+        is_linked = sentence[place + 1] in BE and sentence[place + 2] in ("his", "her", "where")
+        return not is_linked and sentence.usual(start - 1) not in ("DT", "IN")
+
+    def _acts_on(self, after: int, place: int) -> bool:
+        """As "John" does in "John met him", who is therefore someone else."""
+        between = range(after, place)
+        if not 0 < len(between) < 4 or self.sentence[after] in ("'s", "'"):
+            return False
+        if self.sentence[place - 1] in ("with", "behind", "around", "beside", "near"):
+            return False  # "John took it with him"
+        return all(self.sentence[n] not in _NEW_CLAUSE for n in between)
+
+    def _is_acted_on(self, one: _Named) -> bool:
+        """As "John" is in "He met John", and so is not that "he"."""
+        for before in range(one.start - 2, max(-1, one.start - 5), -1):
+            word = self.words.get(before)
+            if word and word.is_male == one.is_male and self.sentence[before] in PRONOUN_KEYS:
+                between = self.sentence.lower[before + 1 : one.start]
+                return _PLAYING.isdisjoint(between) and _NEW_CLAUSE.isdisjoint(between)
+        return False
+
+    def _phrase_start(self, place: int) -> int:
+        """Of the noun phrase that ends here, as in "a very fine young actor"."""
+        sentence, start = self.sentence, place
+        while start > max(0, place - 8) and sentence.usual(start) not in ("DT", "PRP$"):
+            before = start - 1
+            is_part = sentence.usual(before) in _IN_A_PHRASE or sentence.joined(before)
+            if sentence[before] == "'s" and sentence[start] not in ("a", "an", "the"):
+                is_part = True
+            elif sentence[before] in _PLAYING or sentence.tag(before) in ("VBD", "VBZ"):
+                is_part = False
+            if not (is_part or sentence[before] == "and"):
+                break
+            start = before
+        while sentence.usual(start - 1) == "RB" and start > place - 10:
+            start -= 1  # "is also a"
+        return start
+
+    def _is_subject(self, opening: int, place: int) -> bool:
+        is_first = self.sentence.starts_sentence(opening) or self.sentence[opening - 1] == "but"
+        return is_first and self.sentence[place + 1] != "of"
+
+    def _described(self, place: int, opening: int) -> list[_Named]:
+        """As "John" is in "John is a waiter" and "John, a waiter"."""
+        sentence = self.sentence
+        is_apposed = sentence[opening - 1] in (",", "(")
+        found = []
+        for before in range(opening - 1, max(-1, opening - 40), -1):
+            if self._ends_sentence(before):
+                break
+            if one := self._alike(before, place):
+                between = sentence.lower[one.stop : opening - 1]
+                is_aside = between[:1] + between[-1:] == ["(", ")"]
+                if between in ([], [")"]) or is_aside:
+                    return [one]
+                if self._is_followed_by_a_verb(one) and sentence[one.stop] != "'s":
+                    found.append(one)
+            elif self._is_a_stranger(before) or sentence[before] in ("he", "she", "it", "there"):
+                break
+        is_of_birth = is_apposed and "born" in sentence.lower[max(0, opening - 40) : opening]
+        return found[:1] if is_of_birth or not is_apposed else []
