@@ -26,16 +26,16 @@ def sentences(data, count, split):
 
 
 def mine(method, texts, layers):
-    """The best 1,000 pairs, the seconds, and the megabytes above the loaded model."""
+    """The best 1,000 pairs, the processor's seconds, and the MB above the loaded model."""
     kind = SentenceTransformer if method == "stock" else SubspaceJohnson
     model = kind(MINILM, config_kwargs={"num_hidden_layers": layers})
     model.encode(texts[:64])
-    before, start = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss, time.perf_counter()
+    before, start = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss, time.process_time()
     if method == "stock":
         pairs = stock.paraphrase_mining(model, texts, top_k=10)
     else:
         pairs = util.paraphrase_mining(model, texts, top_k=10, exhaustive=method == "exhaustive")
-    seconds = time.perf_counter() - start
+    seconds = time.process_time() - start
     memory = (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) / 1024
     return {(i, j) for _, i, j in pairs[:1000]}, seconds, memory
 
