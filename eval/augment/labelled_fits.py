@@ -1,10 +1,14 @@
 """How many of a fitted mirror's own edits in running text are right.
 
 Each attribute is fitted from 20 model-labelled pairs, and rewrites 2,000 of STSBenchmark's
-sentences, which were not picked for it. labels/fits.jsonl is model-labelled. An edit is right if
-the word, as the sentence uses it, has the attribute, and the new word is its counterpart. For tense
-that is a verb's base, present or past form, and not a participle. Whether the edit is grammatical
-in its place is judged apart. Where there are more than 100 edits, 100 are drawn and judged.
+sentences, which were not picked for it. An edit is right if the word, as the sentence uses it, has
+the attribute, and the new word is its counterpart. For tense that is a verb's base, present or past
+form, and not a participle. Whether the edit is grammatical in its place is judged apart. Where
+there are more than 100 edits, 100 are drawn and judged.
+
+Both files of labels are model-labelled. labels/fits.jsonl judges the augmenter's edits, and
+labels/bare_swaps.jsonl the same mirror's words when they are swapped whatever their form. An edit
+is "still made" if the augmenter changes a word whose bare swap is grammatical.
 
 `--choose` shows what the default was chosen on: other attributes, and training sentences.
 """
@@ -18,6 +22,7 @@ from eval.words.own_attributes import NATIONALITY, TENSE, pairs
 from st_subspace import ReflectionAugmenter, Reflector
 
 LABELS = Path(__file__).with_name("labels") / "fits.jsonl"
+BARE_SWAPS = LABELS.with_name("bare_swaps.jsonl")
 RELIGION = pairs("""
     christian/muslim christians/muslims christianity/islam church/mosque churches/mosques
     bible/quran priest/imam priests/imams jesus/muhammad christmas/ramadan easter/eid god/allah
@@ -70,6 +75,17 @@ def own_edits(reflector, sentences, **options):
     }
 
 
+def read_labels(path):
+    return {tuple(label.pop("edit")): label for label in read_rows(path)}
+
+
+def beside_bare_swaps(name, edits):
+    """How many bare swaps are grammatical, and how many of those words the edits change."""
+    swaps = {key[1:4]: label for key, label in read_labels(BARE_SWAPS).items() if key[0] == name}
+    good = {place for place, label in swaps.items() if label["grammatical"]}
+    return share(len(good), len(swaps)), share(len(good & {key[:3] for key in edits}), len(good))
+
+
 def measure(name, reflector, sentences, labels, show):
     edits = own_edits(reflector, sentences)
     judged = random.Random(0).sample(sorted(edits), min(100, len(edits)))
@@ -80,7 +96,8 @@ def measure(name, reflector, sentences, labels, show):
         share(sum(one[kind] for one in known), len(known)) for kind in ("right", "grammatical")
     ]
     unguarded = len(own_edits(reflector, sentences, min_confidence=0))
-    return name, len(edits), *shares, len(judged) - len(known), unguarded
+    unlabelled = len(judged) - len(known)
+    return name, len(edits), *shares, *beside_bare_swaps(name, edits), unlabelled, unguarded
 
 
 def guesses(reflector, sentences):
@@ -108,9 +125,17 @@ def main():
             print(name, *guesses(Reflector.fit(given), sentences), sep="\n  ")
         return
     sentences = drawn(options.data, "test")
-    labels = {tuple(label.pop("edit")): label for label in read_rows(LABELS)}
+    labels, bare = read_labels(LABELS), ["bare swaps that are grammatical", "still made"]
     print_table(
-        ["attribute", "edits", "right", "grammatical", "unlabelled", "with min_confidence=0"],
+        [
+            "attribute",
+            "edits",
+            "right",
+            "grammatical",
+            *bare,
+            "unlabelled",
+            "with min_confidence=0",
+        ],
         (
             measure(n, Reflector.fit(p), sentences, labels, options.show)
             for n, p in REPORTED.items()

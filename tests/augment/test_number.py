@@ -23,6 +23,19 @@ EITHER_WAY = [
     ("The boy is a student.", ""),
     ("I bought a phone. It is great.", ""),
     ("She runs quickly and needs information.", ""),
+    ("It is one of the best made films.", ""),
+    ("It is one of the most badly written, poorly acted films.", ""),
+    ("It is among the best known New Zealand made films.", ""),
+    ("We saw some of the more tired old jokes.", ""),
+    ("It is the worst of his hastily made films.", ""),
+    ("We saw the badly made films.", "We saw the badly made film.", ""),
+    ("The crowd went nuts.", ""),
+    ("It drives me bananas.", ""),
+    ("The men became friends.", ""),
+    ("The man became a doctor.", ""),
+    ("They shook hands.", ""),
+    ("It speaks volumes.", ""),
+    ("We left the premises.", ""),
 ]
 WITH_A_MODEL = [
     ("The cat hurt itself.", "The cats hurt themselves."),
@@ -56,3 +69,12 @@ def test_a_noun_changes_with_all_that_agrees_with_it_or_stays(check, cases):
         if new not in [one or text for one in allowed]
     }
     assert not wrong
+
+
+def test_plurals_beside_those_that_must_stay_still_change():
+    texts = ["We ate nuts.", "One of us sold the cars.", "We washed the hands."]
+    assert ReflectionAugmenter("number").augment(texts) == [
+        "We ate a nut.",
+        "One of us sold the car.",
+        "We washed the hand.",
+    ]

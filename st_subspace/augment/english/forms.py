@@ -71,7 +71,9 @@ def _rule_for(word: str, partner: str) -> _Rule | None:
     if "NOUN" in shared and (new in forms(old).get("NNS", ()) or old in forms(new).get("NNS", ())):
         return _noun
     if "VERB" in shared:
-        return _verb if verb_tags(old) != verb_tags(new) else None  # "learnt" is "learned"
+        spellings = (own for verb in lemmas(old)["VERB"] for own in forms(verb).values())
+        is_respelled = any(old in own and new in own for own in spellings)  # learnt/learned
+        return None if is_respelled and "be" not in lemmas(old)["VERB"] else _verb
     if usual == {"VB"} and verb_tags(old) and verb_tags(new):
         return _verb if verb_tags(old).isdisjoint(verb_tags(new)) else None
     if _is_place_of(word, partner):

@@ -12,7 +12,7 @@ from st_subspace.augment.english.number_forms import (
     rest_of_sentence,
     verb_edit,
 )
-from st_subspace.augment.english.sentence import BE, Sentence
+from st_subspace.augment.english.sentence import BE, HAVE, Sentence
 from st_subspace.augment.english.verbs import is_form_of
 from st_subspace.augment.text.edits import Change, Edit
 from st_subspace.augment.text.grammar import Choice
@@ -47,7 +47,8 @@ _PARTS = word_set("""
     number lot lots couple pair series group bunch handful host variety range set collection list
     dozens hundreds thousands millions plenty majority rest first last favorite favourite
 """)
-_LINKING = word_set("go become seem remain stay turn look sound appear")
+_NAMING = word_set("become remain")
+_LINKING = _NAMING | word_set("go seem stay turn look sound appear")
 # Their singular means something else, or is not used.
 _ONLY_PLURAL = word_set("""
     trappings belongings surroundings outskirts premises remains ruins riches goods odds means
@@ -77,13 +78,28 @@ _PLURAL_IDIOMS = word_set("""
 
 def rule(sentence: Sentence, start: int, stop: int, entry: Entry) -> Choice:
     phrase = Phrase.around(sentence, start, stop, entry)
-    if phrase is None or (not phrase.to_plural and _must_be_plural(phrase)):
+    if phrase is None or _has_a_predicate(phrase):
+        return None
+    if is_form_of(sentence[phrase.opening - 1], _NAMING):
+        return None
+    if not phrase.to_plural and _must_be_plural(phrase):
         return None
     if not sentence.can_ask:
         return _if_safe(phrase)
     # The model lets "by the ways" pass.
     is_idiom = phrase.determiner == "the" and sentence.tag(phrase.opening - 1) in ("IN", "TO")
     return None if is_idiom and _is_expression(phrase) else number_checked.doubt(phrase)
+
+
+def _has_a_predicate(phrase: Phrase) -> bool:
+    """As in "the men became friends". A predicate keeps its number, and so its subject does."""
+    sentence, verb = phrase.sentence, phrase.stop
+    verb += sentence[verb] in HAVE or sentence.tag(verb) in ("RB", "MD")
+    if sentence.tag(verb)[0] != "V" or not is_form_of(sentence[verb], _LINKING):
+        return False
+    noun = next((n for n in range(verb + 1, verb + 4) if sentence.tag(n)[0] not in "RJ"), verb)
+    is_named = sentence[noun] in ("a", "an") and is_form_of(sentence[verb], _NAMING)
+    return is_named or sentence.usual(noun) == "NNS"
 
 
 def _must_be_plural(phrase: Phrase) -> bool:

@@ -29,6 +29,7 @@ _ONE = word_set("""
 _MANY = word_set("these those both many few several")
 _SEVERAL = _MANY | word_set("others people police")
 _SHARES = word_set("some most all none half lot lots number couple majority rest percent %")
+_JOINERS = word_set("and but or")
 _RELATIVES = word_set("who which that")
 _OPENERS = word_set("""
     that because while when whenever if although though whether unless where but so how why what
@@ -89,8 +90,11 @@ def _subject(sentence: Sentence, verb: int) -> Person | None:
         return None if _follows_a_helper(sentence, last) else _PRONOUNS[word]
     if word in _RELATIVES and not sentence.starts_sentence(last):
         return _antecedent(sentence, last) if _is_verb_here(sentence, verb) else None
-    if word in ("and", "but", "or"):
+    if word in _JOINERS:
         return _shared_subject(sentence, last, verb)
+    is_in_a_series = word == "," and _is_in_a_series(sentence, verb)
+    if is_in_a_series and (person := _shared_subject(sentence, last, verb)):
+        return person
     ends_a_quotation = word in (",", '"', "”") and sentence[last - 1] in (",", '"', "”", "?", "!")
     if ends_a_quotation and is_form_of(sentence[verb], _REPORTING):
         return _subject_after(sentence, verb)  # "No," said Ann.
@@ -165,12 +169,18 @@ def _shared_subject(sentence: Sentence, joiner: int, verb: int) -> Person | None
         if _tag(sentence, place)[0] in "VM":
             is_alike = (tags & verb_tags(sentence[place])) - {"VBN"}
             is_helper = sentence[place] in BE and "VBN" in tags  # "was tired and bored"
-            is_first = sentence[_before_adverbs(sentence, place)] not in ("and", "but", "or")
+            is_first = sentence[_before_adverbs(sentence, place)] not in _JOINERS | {","}
             if not is_alike or is_helper:
                 break
             if is_first:
                 return subject_of(sentence, place)
     return None
+
+
+def _is_in_a_series(sentence: Sentence, verb: int) -> bool:
+    """As "looked" is in "he stopped, looked and asked"."""
+    joiner = next((n for n in range(verb + 1, verb + 6) if sentence[n] in _JOINERS), None)
+    return bool(joiner and verb_tags(sentence[joiner + 1]) & verb_tags(sentence[verb]))
 
 
 def _subject_after(sentence: Sentence, verb: int) -> Person | None:
@@ -250,6 +260,8 @@ def _is_main(sentence: Sentence, verb: int) -> bool:
     word, tags, following = sentence[verb], verb_tags(sentence[verb]), sentence.usual(verb + 1)
     if word in _FINITE_HELPERS or is_form_of(word, _SELDOM_PASSIVE):
         return True
+    if sentence.usual(verb) == "IN":  # "dogs like these"
+        return False
     if "VBN" not in tags and "NOUN" not in lemmas(word):
         return True
     if "VBD" in tags and "VBN" not in tags:
