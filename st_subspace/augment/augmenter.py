@@ -53,6 +53,7 @@ class ReflectionAugmenter:
         protected_patterns: Regular expressions whose matches stay.
         names: For gender. By default first names "follow" the flipped words that may refer to
             their bearers. Or "swap" them all, "keep" them, or "skip" a row where one would clash.
+            For ethnicity, names change unless this is "keep" or "skip".
         grammar: The English rules to use: a built-in's name, or "plain". The default is inferred.
         check: A masked language model's name, or True for DistilBERT. It settles what the rules
             are unsure of, and is much slower.

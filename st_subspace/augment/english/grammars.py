@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from os.path import commonprefix
 
 from st_subspace.augment.english import antonym, capital, gender, names, neutral, number, referents
+from st_subspace.augment.english.bearers import with_names
 from st_subspace.augment.english.ethnic_names import EthnicNames
 from st_subspace.augment.english.forms import fitted, with_third_persons
 from st_subspace.augment.english.groups import GroupRule
-from st_subspace.augment.english.bearers import with_names
 from st_subspace.augment.english.names import HONORIFICS
 from st_subspace.augment.english.sentence import Sentence
 from st_subspace.augment.text.edits import Change
@@ -66,7 +66,7 @@ def _plural(phrase: str) -> str | None:
     """Of its last word. One that the dictionary lacks gets the regular ending."""
     start, space, noun = phrase.rpartition(" ")
     lower = noun.lower()
-    if not lower.isascii() or not lower[-1].isalpha() or len(lower) < 2:
+    if max(lower) > "ÿ" or not lower[-1].isalpha() or len(lower) < 2:
         return None
     if classes := lemmas(lower):
         if lower not in classes.get("NOUN", ()) or not (found := forms(lower).get("NNS")):

@@ -2,6 +2,7 @@
 
 from functools import cache
 
+from st_subspace.augment.english import origins
 from st_subspace.augment.english.sentence import BE, POSSESSIVES, Sentence
 from st_subspace.augment.text.lookup import (
     GROUP_BUILTINS,
@@ -29,6 +30,7 @@ _OFFICES = word_set("""
     president prime king queen emperor ambassador chancellor minister foreign senator government
     professor general
 """)
+_BODIES = word_set("bank university church republic kingdom museum gulf sea voice battle")
 _LINKS = BE | word_set("""
     's become becomes became look looks looked looking seem seems seemed born raised identify
     identifies identified
@@ -39,7 +41,10 @@ _BEFORE_A_LANGUAGE = word_set("""
     speak speaks spoke spoken speaking learn learns learned learnt learning teach teaches taught
     teaching study studies studied studying fluent broken
 """)
-_NAMING = word_set("name named called dear hi hello thanks")
+_NAMING = word_set("name named called dear thanks gave give told tell asked showed sent handed")
+_GREETINGS = word_set("hi hello hey")
+_LABELS = word_set("religion faith nationality citizenship origin ethnicity race background")
+_MARKS = word_set(". , ; : ! ?") | {""}
 _LONGEST_PHRASE = 7  # tokens from an adjective to its noun
 
 
@@ -82,9 +87,13 @@ def is_in_a_name(sentence: Sentence, start: int, stop: int) -> bool:
             return False
         is_described = sentence[stop] in _OFFICES or is_group_word(sentence, stop)
         return not is_described and sentence[stop] != "i" and not sentence.written(stop).isupper()
+    if sentence[stop] == "'s" and sentence.is_name(stop + 1) and sentence.is_name(stop + 2):
+        return sentence[stop + 1] not in _OFFICES
     owner = start - 2 - (sentence[start - 1] == "the")
-    if sentence[owner + 1] in ("of", "in") and sentence.is_name(owner):
-        return sentence[owner + 1] == "of" and sentence[owner] not in _OFFICES
+    is_body = sentence[owner] in _BODIES and sentence.is_capitalised(owner)
+    if sentence[owner + 1] in ("of", "in") and (is_body or sentence.is_name(owner)):
+        is_quoted = sentence[stop] in ('"', "”")
+        return is_quoted or (sentence[owner + 1] == "of" and sentence[owner] not in _OFFICES)
     return sentence[stop] == "of" and sentence.is_name(stop + 1) and sentence[start][-1] != "s"
 
 
@@ -117,9 +126,16 @@ def is_someone(sentence: Sentence, place: int) -> bool:
         if not _NAMING.isdisjoint(before[-1:]) or before in (["name", "is"], ["this", "is"]):
             return True
         is_subject = sentence.usual(other + 1) in ("VBD", "VBZ", "MD", "POS")
-        if word == "christian" and (is_subject or sentence[other + 1] == "bale"):
+        has_surname = sentence.is_name(other + 1) and not is_group_word(sentence, other + 1)
+        is_greeted = not _GREETINGS.isdisjoint(sentence.lower[max(0, other - 4) : other])
+        if word == "christian" and (is_subject or is_greeted or (has_surname and other < place)):
             return True
     return False
+
+
+def is_a_field(sentence: Sentence, start: int) -> bool:
+    """As in "Nationality: French"."""
+    return sentence[start - 1] in (":", "is", "-", "|") and sentence[start - 2] in _LABELS
 
 
 def is_an_address(sentence: Sentence, start: int) -> bool:
@@ -151,7 +167,10 @@ def determiner(sentence: Sentence, start: int) -> int | None:
 
 def described_noun(sentence: Sentence, start: int, stop: int) -> int | None:
     """The place of the first noun that the word describes, as in "French and Dutch ships"."""
-    is_counted = (opener := determiner(sentence, start)) is not None and sentence[opener] in _ONE
+    opener = determiner(sentence, start)
+    is_counted = opener is not None and (
+        sentence[opener] in _ONE or (sentence.starts_sentence(opener) and _is_verb(sentence, stop))
+    )
     for place in range(stop, min(len(sentence), stop + _LONGEST_PHRASE)):
         word, tag = sentence[place], sentence.tag(place)
         if "\n" in sentence.gap(place) or word in BE or word == "i":
@@ -168,9 +187,20 @@ def described_noun(sentence: Sentence, start: int, stop: int) -> int | None:
         elif _is_a_noun(sentence, place, is_counted):
             return place
         elif tag not in ("JJ", "VBG", "VBN", "CD") or sentence.usual(place + 1)[0] not in "NJ":
-            is_noun = tag == "JJ" and "NOUN" in lemmas(word)  # "a French classic"
+            classes = lemmas(word)
+            is_noun = tag == "JJ" and "NOUN" in classes and "VERB" not in classes  # "a classic"
             return place if is_noun else None
     return None
+
+
+def _is_verb(sentence: Sentence, place: int) -> bool:
+    """Whether nothing later can be the clause's verb, as in "The Italian works hard"."""
+    for later in range(place + 1, place + 30):
+        if sentence[later] in _MARKS:
+            return later > place + 1 and sentence[later] != "," and sentence[place + 1] != "of"
+        if sentence.tag(later)[0] in "VM" or sentence[later] in BE:
+            break
+    return False
 
 
 def _is_an_adjective(word: str) -> bool:
@@ -195,7 +225,7 @@ def _is_a_noun(sentence: Sentence, place: int, is_counted: bool) -> bool:
     is_also_verb = usual in ("VB", "VBP") and "NOUN" in lemmas(word)
     is_collective = sentence[place - 2] == "the" and sentence[place - 1].endswith(("h", "ese"))
     if is_collective and word in lemmas(word).get("VERB", ()):  # "the French love their wine"
-        return sentence.usual(place + 1) not in ("DT", "PRP$", "PRP") and not is_also_verb
+        return sentence.usual(place + 1) not in ("DT", "PRP$", "PRP") and usual[0] == "N"
     return usual[0] == "N" or (is_also_verb and word not in ("do", "have"))
 
 
@@ -240,11 +270,10 @@ def are_people(sentence: Sentence, stop: int, noun: int, is_colour: bool) -> boo
     if is_colour and sentence[stop] in ("and", "or", ",", "/") and sentence.tag(last) != "NNS":
         is_pair = sentence[stop + 1] in ("black", "white")
         return not is_pair and _is_a_person(sentence[last])
-    is_acting = "VERB" in lemmas(sentence[last]) and sentence.usual(last + 1) in (
-        "DT",
-        "PRP$",
-        "TO",
-    )
+    if is_colour and last > noun and sentence[noun] in _listed("coloured"):
+        return False
+    is_acting = "VERB" in lemmas(sentence[last])
+    is_acting &= sentence.usual(last + 1) in ("DT", "PRP$", "TO")
     return _is_a_person(sentence[last]) or (is_acting and _is_a_person(sentence[last - 1]))
 
 
@@ -280,5 +309,6 @@ def is_said_of_people(sentence: Sentence, start: int, stop: int) -> bool:
         return True
     place -= sentence[place] == "who" and sentence.usual(place - 1)[0] == "N"
     word = sentence[place]
-    is_named = sentence.is_name(place) and sentence[place - 1] != "the"
+    is_listed = sentence.is_capitalised(place) and word in origins.first_names()
+    is_named = (is_listed or sentence.is_name(place)) and sentence[place - 1] != "the"
     return word in _PEOPLE or is_named or _is_a_person(word)

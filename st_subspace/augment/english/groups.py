@@ -21,8 +21,8 @@ _LANGUAGES = word_set("""
     welsh
 """)
 _OF_THE_AMERICAS = word_set("""
-    cowboy cowboys tribe tribes tribal reservation reservations apache sioux cherokee comanche navajo
-    iroquois cavalry frontier western westerns settlers native natives colonists
+    cowboy cowboys tribe tribes tribal reservation reservations apache sioux cherokee comanche
+    navajo iroquois cavalry frontier western westerns settlers native natives colonists
 """)
 _OF_COLOUR = word_set("""
     egg eggs deep inky crisp bright clean solid tennis laundry wash reds greys grays blues contrast
@@ -113,6 +113,8 @@ class GroupRule:
         """A word that must be `of_people` stays in "a black cat" and "Asian elephants"."""
         word = sentence[start]
         is_colour, is_language = word in _COLOURS, word in _LANGUAGES
+        if phrases.is_a_field(sentence, start):
+            return "adjective"
         head = phrases.described_noun(sentence, start, stop)
         if head is not None:
             if is_language and phrases.is_of_language(sentence, start, head):
@@ -139,8 +141,13 @@ class GroupRule:
             return "adjective"
         if word.endswith("ese") and sentence[stop] in ("are", "were", "have"):
             return "people"
-        is_plain = not of_people and not is_language
-        return "adjective" if is_plain and phrases.subject(sentence, start) is not None else None
+        if stop - start == len(sentence):  # a cell of a table
+            return None if is_colour or is_language or word in _LIKE_NAMES else "adjective"
+        if of_people or (subject := phrases.subject(sentence, start)) is None:
+            return None
+        is_thing = sentence.tag(subject)[0] == "N"  # "the wine is French", but not "it is French"
+        is_thing = is_thing and not phrases.is_of_language(sentence, start, subject)
+        return "adjective" if is_thing or not is_language else None
 
 
 def _is_a_nation(word: str) -> bool:
@@ -236,5 +243,6 @@ def _the(sentence: Sentence, start: int, *, wanted: bool) -> list[Edit]:
         if sentence.is_capitalised(start):
             return []
     opens = sentence.starts_sentence(start) and sentence[start - 1] not in (":", ";", "(", "-")
+    opens &= sentence.is_capitalised(start)
     article = "THE " if sentence.text.isupper() else "The " if opens else "the "
     return [Edit(sentence.start(start), sentence.start(start), "", article, "grammar")]
