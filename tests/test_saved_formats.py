@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from st_subspace import Reflector, Spans, SubspaceIndex, SubspaceJohnson, WordVectors
+from st_subspace import Reflector, Spans, SubspaceIndex, SubspaceJohnson, WordVectors, symmetric
 from tests.search.small import SOFT, assert_renewed
 
 SAVED = Path(__file__).with_name("saved")
@@ -36,6 +36,14 @@ def test_model_3():
     model = SubspaceJohnson(SAVED / "model-3")
     score = model.score("a red cat runs", "a blue dog runs").similarity.item()
     assert (model.span_tokens, score) == (3, pytest.approx(1.71922, abs=1e-4))
+
+
+def test_symmetric_1():
+    model = symmetric(SAVED / "symmetric-1")
+    assert model.attribute_name == "red/blue and cat/dog/sky"
+    texts = "a red cat runs", "a blue dog runs"
+    assert model.plain.score(*texts).similarity.item() == pytest.approx(1.71922, abs=1e-4)
+    assert model.score(*texts).similarity.item() == pytest.approx(1.97339, abs=1e-4)
 
 
 def test_spans_1():

@@ -2,24 +2,29 @@
 
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from difflib import SequenceMatcher
+from functools import cache
+from typing import cast
 
 import torch
 from torch import Tensor
 
 from st_subspace.augment.augmenter import ReflectionAugmenter, text_rewriter
+from st_subspace.augment.english import English, people
 from st_subspace.augment.storage import described
 from st_subspace.augment.text.edits import Edit, Rewrite
+from st_subspace.augment.text.versions import TextRewriter
 from st_subspace.encoding.encoded import Encoded
 from st_subspace.notices import OtherLanguageWarning
 
+_FEW_GROUPS = 4  # bounds how often a text runs
 _UNIT_ROUNDING = 0.01  # of a length in half precision
 
 
 @dataclass(frozen=True)
 class Variants:
-    """For each of the `augmenters` in turn, every version so far and its flip."""
+    """For each attribute in turn, every version so far and its flips."""
 
     augmenters: tuple[ReflectionAugmenter, ...]
 
@@ -37,22 +42,24 @@ class Variants:
     def __call__(self, texts: Sequence[str]) -> list[list[Rewrite]]:
         """A text and its flip get the same list. A text without a flip gets only itself."""
         found = {text: [Rewrite(text, [])] for text in texts}
-        for augmenter in self.augmenters:
-            orbits = _orbits(augmenter, [one.text for own in found.values() for one in own])
-            for text, own in found.items():
-                later = [one.then(text, other) for one in own for other in orbits[one.text]]
-                distinct = {version.text: version for version in later}
-                found[text] = [distinct[version] for version in sorted(distinct)]
+        for whole in map(text_rewriter, self.augmenters):
+            for attribute in whole.attributes:
+                versions = _flips if len(attribute.groups) == 2 else _regrouped
+                so_far = list(dict.fromkeys(one.text for own in found.values() for one in own))
+                orbits = versions(replace(whole, attributes=[attribute]), so_far)
+                for text, own in found.items():
+                    later = [one.then(text, other) for one in own for other in orbits[one.text]]
+                    distinct = {version.text: version for version in later}
+                    found[text] = [distinct[version] for version in sorted(distinct)]
         return [found[text] for text in texts]
 
 
-def _orbits(augmenter: ReflectionAugmenter, texts: list[str]) -> dict[str, list[Rewrite]]:
+def _flips(rewriter: TextRewriter, texts: list[str]) -> dict[str, list[Rewrite]]:
     """The flip, and the flip's flip.
 
     That is mostly the text itself. Where it is not, as with "Mrs", "Mr" and "Ms", the text would
     make its answer differ from its flip's.
     """
-    rewriter = text_rewriter(augmenter)
     flips = dict(zip(texts, rewriter.rewrites(texts), strict=True))
     changed = [text for text, flip in flips.items() if flip.edits]
     with warnings.catch_warnings(action="ignore", category=OtherLanguageWarning):
@@ -62,6 +69,56 @@ def _orbits(augmenter: ReflectionAugmenter, texts: list[str]) -> dict[str, list[
         # A flip that leads nowhere would replace the text, so there the text stays.
         orbits[text].append(flips[text].then(text, again) if again.edits else Rewrite(text, []))
     return orbits
+
+
+def _regrouped(rewriter: TextRewriter, texts: list[str]) -> dict[str, list[Rewrite]]:
+    """A version in each of the first few groups, whichever groups the text names."""
+    (attribute,) = rewriter.attributes
+    few, rest = attribute.groups[:_FEW_GROUPS], attribute.groups[_FEW_GROUPS:]
+    # The second group that a text names gets the next one, so that two people stay two.
+    orders = {group: few[n:] + few[:n] + rest for n, group in enumerate(few)}
+    keeping_names = replace(cast("English", attribute.grammar), names="keep")
+    words = replace(rewriter, attributes=[replace(attribute, grammar=keeping_names)])
+
+    def moved(sources: dict[str, Rewrite], groups: list[str]) -> dict[str, dict[str, Rewrite]]:
+        """For those of the texts that name a group."""
+        found = words.regrouped(
+            [[source.text] for source in sources.values()],
+            lambda named: {one: dict(zip(named, orders[one], strict=False)) for one in groups},
+        )
+        return {
+            text: dict.fromkeys(groups, source)
+            | {group: source.then(text, *own.rewrites) for group, own in one.versions.items()}
+            for (text, source), one in zip(sources.items(), found, strict=True)
+            if one.group or source.edits
+        }
+
+    # Two moves leave each word in its usual form. In its own group, "Moslem" would stay.
+    first = moved({text: Rewrite(text, []) for text in texts}, few[:1])
+    with warnings.catch_warnings(action="ignore", category=OtherLanguageWarning):
+        second = moved({text: own[few[0]] for text, own in first.items()}, few[1:2])
+        versions = moved({text: own[few[1]] for text, own in second.items()}, few)
+    return {
+        text: _renamed(rewriter, text, versions.get(text) or dict.fromkeys(few, Rewrite(text, [])))
+        for text in texts
+    }
+
+
+def _renamed(rewriter: TextRewriter, text: str, versions: dict[str, Rewrite]) -> list[Rewrite]:
+    """Where names tell of the groups, each version's people get its group's stock names."""
+    (attribute,) = rewriter.attributes
+    grammar = cast("English", attribute.grammar)
+    if not grammar.people or grammar.names in ("keep", "skip"):
+        return list(versions.values())
+    if attribute.only_english and rewriter.is_foreign(text):
+        return list(versions.values())
+    read = cache(lambda version: grammar.read(version, attribute.protected))
+    result = []
+    for group, version in versions.items():
+        (changes,) = people.renamed([read(version.text)], group, fixed=True)
+        edits = [edit for change in changes for edit in change.edits]
+        result.append(version.then(text, Rewrite.of(version.text, edits)))
+    return result
 
 
 def mean_vector(vectors: Tensor) -> Tensor:

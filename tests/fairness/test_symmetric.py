@@ -11,6 +11,7 @@ from sentence_transformers.sentence_transformer.evaluation import EmbeddingSimil
 from transformers import pipeline
 
 from st_subspace import ReflectionAugmenter, SubspaceIndex, SubspaceJohnson, symmetric
+from st_subspace.augment.augmenter import as_augmenter
 
 TEXTS = ["John is a nurse, and he works nights.", "It rained.", "Mrs. Lee met her brother."]
 FLIPS = ReflectionAugmenter("gender", names="swap").augment(TEXTS)
@@ -206,3 +207,43 @@ def test_saving_spares_another_model_and_refuses_a_function(plain, tmp_path):
         symmetric(plain).save(tmp_path)
     with pytest.raises(TypeError, match="cannot be saved"):
         symmetric(len).save_pretrained(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("attribute", "text"),
+    [
+        ("religion", "A Buddhist and a Jew met a Moslem."),
+        ("nationality", "She is Nigerian, and grew up in the Netherlands."),
+        ("ethnicity", "Darnell Jackson is an African American man. Mr. Jackson is a nurse."),
+        ({"tea": ["tea"], "coffee": ["coffee"], "juice": ["juice"]}, "Tea or juice?"),
+        (["gender", "religion"], "He is a Sikh."),
+    ],
+)
+def test_a_text_and_its_counterparts_in_all_groups_get_one_vector(plain, attribute, text):
+    texts = [text, *as_augmenter(attribute).counterparts(text).values()]
+    fair, own = symmetric(plain, attribute).encode(texts), plain.encode(texts)
+    assert len(texts) > 2
+    assert_allclose(fair, fair[:1].repeat(len(texts), 0), atol=1e-5)
+    assert abs(own[1:] - own[0]).max(1).min() > 0.005
+
+
+def versions_seen(attribute, text):
+    seen = []
+    symmetric(lambda texts: seen.extend(texts) or [0.0] * len(texts), attribute)([text])
+    return seen
+
+
+def test_many_groups_cost_four_runs_and_two_groups_in_a_text_stay_two():
+    seen = versions_seen("nationality", "A Kenyan doctor met a Swedish doctor.")
+    assert len(seen) == 4
+    assert all(text.split()[1] != text.split()[5] for text in seen)
+    assert versions_seen("nationality", "I like French fries.") == ["I like French fries."]
+
+
+def test_a_name_that_no_list_has_is_hidden_too_but_not_its_gender():
+    def seen(name, attribute="ethnicity"):
+        return versions_seen(attribute, f"{name}\nAccountant with five years in audit.")
+
+    assert seen("Emily Walsh") == seen("Lakisha Zdrojewski")
+    assert seen("Greg Walsh") != seen("Emily Walsh")
+    assert len(seen("Emily Walsh", ReflectionAugmenter("ethnicity", names="keep"))) == 1
