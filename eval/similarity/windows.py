@@ -7,19 +7,27 @@ from eval.common import BERT, MINILM, STS7, parser, print_table, sts
 from st_subspace import SubspaceJohnson
 
 
-def spearmans(model, data, task):
-    first, second, gold = sts(data, task)
-    tokens = model.encode(first + second, convert_to_numpy=False)
-    sides = tokens[: len(first)], tokens[len(first) :]
-    scores = (model.similarity_pairwise(*sides, span_tokens=size) for size in (48, None))
-    return [100 * spearmanr(gold, own).statistic for own in scores]
+def spearmans(model, data, task, sample):
+    """Pairs without a long text score alike, so a `sample` of them can stand for them all."""
+    first, second, gold = map(np.array, sts(data, task))
+    lengths = [list(map(len, model.tokenizer(side.tolist())["input_ids"])) for side in (first, second)]
+    is_long = np.max(lengths, axis=0) > 48
+    short = np.random.default_rng(0).permutation(np.flatnonzero(~is_long))
+    rows = [*np.flatnonzero(is_long), *np.resize(short[:sample], len(short))]
+    distinct, places = np.unique(rows, return_inverse=True)
+    sides = [model.encode(side[distinct].tolist(), convert_to_numpy=False) for side in (first, second)]
+    scores = (model.similarity_pairwise(*sides, span_tokens=size)[places] for size in (48, None))
+    return [100 * spearmanr(gold[rows], own).statistic for own in scores]
 
 
 if __name__ == "__main__":
-    data = parser(__doc__).parse_args().data
-    models = ((name, SubspaceJohnson(name)) for name in (MINILM, BERT))
+    arguments = parser(__doc__)
+    arguments.add_argument("--models", nargs="+", default=[MINILM, BERT])
+    arguments.add_argument("--sample", type=int, help="of each task's pairs of short texts")
+    options = arguments.parse_args()
+    models = ((name, SubspaceJohnson(name)) for name in options.models)
     rows = (
-        [name, *np.mean([spearmans(model, data, task) for task in STS7], axis=0)]
+        [name, *np.mean([spearmans(model, options.data, t, options.sample) for t in STS7], axis=0)]
         for name, model in models
     )
     print_table(["STS-7", "default", "published"], rows)

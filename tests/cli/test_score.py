@@ -32,6 +32,13 @@ def test_two_texts(command, model):
     assert (code, len(out.strip()), float(out)) == (0, 8, pytest.approx(expected, abs=1e-4))
 
 
+def test_the_published_score_of_long_texts(command, model):
+    texts = " ".join(LEFT * 2), " ".join(RIGHT * 2)
+    default, published = (command("score", *texts, *f)[1] for f in ((), ("--span-tokens", 0)))
+    expected = definition.johnson(*model.encode(texts, convert_to_numpy=False))
+    assert float(default) + 0.01 < float(published) == pytest.approx(expected, abs=1e-3)
+
+
 @pytest.mark.parametrize(
     ("source", "target"),
     [("csv", "parquet"), ("tsv", "csv"), ("jsonl", "tsv"), ("parquet", "jsonl")],

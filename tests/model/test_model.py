@@ -209,7 +209,8 @@ def test_only_the_start_of_a_huge_text_is_tokenized(model, start, monkeypatch):
 
 def test_a_repeated_word(model):
     a, b = model.encode(["word " * 50, LEFT[0]], convert_to_numpy=False)
-    assert_allclose(model.similarity(a, b), [[definition.johnson(a, b)]], atol=1e-4)
+    found = model.similarity(a, b, span_tokens=None)
+    assert_allclose(found, [[definition.johnson(a, b)]], atol=1e-4)
 
 
 def test_blank_texts_score_zero_with_one_warning(model):
