@@ -40,7 +40,9 @@ def swaps(texts, count):
 def sentences(texts, count):
     """(row, offset, sentence) of sentences in which a word flips."""
     keeping = ReflectionAugmenter(names="keep")
-    cut = re.compile(r"[^\s<][^<]*?(?:(?<!\bMr)(?<!\bMrs)(?<!\bDr)(?<!\b[A-Z])[.!?]+(?=\s|<|$)|$)")
+    cut = re.compile(
+        r"(?<![^\s>])(?!/>)[^\s<][^<]*?(?:(?<!\bMr)(?<!\bMrs)(?<!\bDr)(?<!\b[A-Z])[.!?]+(?=\s|<|$)|$)"
+    )
     found = [
         (row, one.start(), one[0]) for row, text in texts.items() for one in cut.finditer(text)
     ]

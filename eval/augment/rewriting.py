@@ -57,6 +57,7 @@ def peers():
 
 
 def speed(data, others):
+    """With the default for names, which does more than the peers."""
     tools = {"ours": ReflectionAugmenter().augment} | {n: jobs[2] for n, jobs in others.items()}
     wikipedia = read_rows(data / "rewrites/geneval_validation.jsonl")
     corpora = [row["feminine"] for row in wikipedia], sts(data, "STSBenchmark", "train")[0]

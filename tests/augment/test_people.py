@@ -132,7 +132,7 @@ def cases(lines):
 def test_real_text(attribute, check):
     lines = GENDER if attribute == "gender" else NEUTRAL
     texts, expected = zip(*cases(lines), strict=True)
-    found = ReflectionAugmenter(attribute, check=check).augment(texts)
+    found = ReflectionAugmenter(attribute, names="keep", check=check).augment(texts)
     assert [new for new, right in zip(found, expected, strict=True) if new != right] == []
 
 
@@ -158,8 +158,9 @@ def share_missed(augmenter, rows, source, target):
 
 def test_validation_sentences(shared_rows):
     rows = shared_rows("data/rewrites/geneval_validation.jsonl")
-    forward = share_missed(ReflectionAugmenter(direction="forward"), rows, "masculine", "feminine")
-    back = share_missed(ReflectionAugmenter(direction="backward"), rows, "feminine", "masculine")
+    keeping = ReflectionAugmenter(names="keep")
+    forward = share_missed(keeping.one_way("forward"), rows, "masculine", "feminine")
+    back = share_missed(keeping.one_way("backward"), rows, "feminine", "masculine")
     assert (forward + back) / 2 < 0.13
     rows = shared_rows("data/rewrites/neutral_validation.jsonl")
     assert share_missed(ReflectionAugmenter("neutral"), rows, "text", "neutral") < 0.05

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from st_subspace.augment.english import names
+from st_subspace.augment.english import names, origins
 from st_subspace.augment.english.pronouns import MASCULINE
 from st_subspace.augment.english.referents import EQUATING, PRONOUN_KEYS, is_several
 from st_subspace.augment.english.sentence import BE, Sentence
@@ -11,14 +11,17 @@ from st_subspace.augment.text.edits import Change
 from st_subspace.augment.text.grammar import RowChanges
 from st_subspace.augment.text.lookup import builtin_table
 from st_subspace.texts import word_set
+from st_subspace.words.vocabulary import lemmas
 
 _REACH = 150  # the most tokens between a pronoun and the name before it
+_CLAUSE = 15  # tokens
 _PLAYING = EQUATING | word_set("play plays played playing portrays portrayed makes seems")
-_NAMING = EQUATING | word_set(", ( : - -- — – \" “ ' name known by played")
+_NAMING = EQUATING | word_set(", ( : - -- — – \" “ ' name known by played like")
 _IN_A_PHRASE = ("DT", "JJ", "JJS", "JJR", "RB", "PRP$", "POS", "NN", "NNP", "CD", "VBG", "VBN")
 _VERBS = ("VBZ", "VBD", "VBN", "MD")
 _ANYONE = word_set("man woman boy girl guy gal lady gentleman actor actress")
 _NEW_CLAUSE = word_set(", ; and but or that who which when while if because as to before after")
+_NEW_SUBJECT = word_set("and or but while whereas ;")
 _ABBREVIATIONS = word_set("mr mrs ms dr st jr sr prof lt col gen sgt capt rev vs")
 
 
@@ -49,16 +52,18 @@ def with_names(row: Sequence[Sentence], changes: RowChanges) -> tuple[RowChanges
     if all(partners.keys().isdisjoint(sentence.lower) for sentence in row):
         return changes, set()
     texts = list(map(_Text, row, changes))
-    surnames = {one.bearer.surname: one for text in texts for one in text.firsts}
-    for text in texts:
-        text.add_surnames(surnames)
+    firsts = [one for text in texts for one in text.firsts]
+    genders = {one.is_male for one in firsts}
+    if surnames := {one.bearer.surname: one for one in firsts if one.bearer.surname}:
+        for text in texts:
+            text.add_surnames(surnames)
 
     directions: dict[_Bearer, bool] = {}
     referring: set[str] = set()
     for text in texts:
         elsewhere: dict[bool, list[_Named]] = {}
         for place, word in text.words.items():
-            found = text.referred_to(place)
+            found = text.referred_to(place) if word.is_male in genders else []
             if found is None and word.is_male in elsewhere:
                 referring.update([word.change.key] if elsewhere[word.is_male] else [])
             elif found is None:
@@ -84,6 +89,11 @@ def with_names(row: Sequence[Sentence], changes: RowChanges) -> tuple[RowChanges
                     added.append(text.sentence.change(place, place + 1, entry, entry.partner))
         result.append(sorted(own + added, key=lambda change: change.edits[0].start))
     return result, referring
+
+
+def _is_naming(between: list[str]) -> bool:
+    """Whether these words say who a pronoun is, as "is" and "name is" do."""
+    return (between[0] == "name" or between[0] in EQUATING - {"as"}) and "," not in between
 
 
 class _Text:
@@ -142,7 +152,8 @@ class _Text:
             return found
         opening = self._phrase_start(place)
         link = sentence[opening - 1]
-        if link in _PLAYING or (link in (",", "(") and opening < place):
+        is_describing = link in _PLAYING or (link in (",", "(") and opening < place)
+        if is_describing and sentence[place + 1] != "'s":
             return self._described(place, opening)
         is_known = sentence[opening] in ("the", "this", "that") and place - opening < 3
         if is_known and sentence[place] in _ANYONE and self._is_subject(opening, place):
@@ -156,7 +167,8 @@ class _Text:
     def _ends_sentence(self, place: int) -> bool:
         sentence = self.sentence
         if sentence[place] == ".":
-            return len(sentence[place - 1]) > 1 and sentence[place - 1] not in _ABBREVIATIONS
+            is_initial = len(sentence[place - 1]) == 1 and sentence.is_capitalised(place - 1)
+            return not is_initial and sentence[place - 1] not in _ABBREVIATIONS
         return sentence[place] in ("!", "?")
 
     def _named_after(self, place: int) -> Iterator[_Named]:
@@ -170,11 +182,12 @@ class _Text:
         start = after
         while after < start + 5 and (sentence[after] in _NAMING or self._is_title(after)):
             after += 1
-        is_parted = is_pronoun and sentence[start] in (",", ":", "-", "by", "as", "played", '"')
+        is_parted = is_pronoun and after > start and not _is_naming(sentence.lower[start:after])
         is_owned = after == start and sentence[place] == "his"
         is_owned |= not is_pronoun and sentence[start] == "'s" and sentence[start + 1] != "name"
         one = None if is_parted or is_owned else self._alike(after, place)
-        if one and not (is_pronoun and sentence[one.stop] == "'s"):
+        is_owner = one and sentence[one.stop] in ("'s", "'") and (is_pronoun or after > start)
+        if one and not is_owner:
             yield one
         if is_pronoun and self._is_in_an_opening_clause(place):
             for comma in range(place + 1, place + 25):
@@ -200,65 +213,78 @@ class _Text:
         sentence, (is_male, change) = self.sentence, self.words[place]
         is_object = "him" in (sentence[place], change.edits[0].new.lower())
         found: list[_Named] = []
-        has_someone, is_own_sentence = False, True
+        has_someone, has_stranger, actor = False, False, ""
+        distance = 0  # in sentences
         for before in range(place - 1, max(-1, place - reach), -1):
             if self._ends_sentence(before):
                 if has_someone:
                     break
-                is_own_sentence = False
+                distance += not self._ends_sentence(before + 1)
                 continue
             one, word = self._alike(before, place), self.words.get(before)
-            after = one.stop if one else before + 1
-            if is_object and is_own_sentence and self._acts_on(after, place):
-                continue
-            if one and not (sentence[place] in PRONOUN_KEYS and self._is_acted_on(one)):
-                found.append(one)
-                has_someone = True
+            if is_object and not distance and self._acts_on(one.stop if one else before + 1, place):
+                actor = one.bearer.first if one else actor
+            elif one:
+                is_remote = has_stranger or distance > 1
+                is_other = sentence[place] in PRONOUN_KEYS and self._is_acted_on(one)
+                is_other |= one.bearer.first == actor
+                if not is_other and (not is_remote or self._acts(one.start, one.stop)):
+                    found.append(one)
+                    has_someone = True
             elif word and word.is_male == is_male:
-                is_owned = sentence.usual(self._phrase_start(before)) == "PRP$"
-                has_someone |= word.change.key in PRONOUN_KEYS or not is_owned
-                if word.change.key in PRONOUN_KEYS and not is_object:
+                is_pronoun = word.change.key in PRONOUN_KEYS
+                has_someone |= is_pronoun or sentence.usual(self._phrase_start(before)) != "PRP$"
+                if is_pronoun and not is_object:
                     break  # it goes on from that pronoun, which has found its own name
-            elif is_own_sentence and self._is_a_stranger(before):
-                has_someone = True
-        return self._likeliest(found, is_own_sentence) if has_someone else None
+            elif self._is_a_stranger(before, is_near=not distance):
+                has_someone = has_stranger = True
+        return self._likeliest(found, is_near=not distance) if has_someone else None
 
-    def _likeliest(self, found: list[_Named], is_own_sentence: bool) -> list[_Named]:
-        """Of a sentence's names, the nearest first: its subjects, and perhaps the nearest."""
-        subjects = [one for one in found if self._is_followed_by_a_verb(one)]
+    def _likeliest(self, found: list[_Named], is_near: bool) -> list[_Named]:
+        """Of a sentence's names, which come nearest first: its subjects, or the nearest."""
+        subjects = [one for one in found if self._acts(one.start, one.stop)]
+        if len(subjects) > 1:  # both may be meant in "John said that Peter lost his hat"
+            nearest, first = subjects[0], subjects[-1]
+            is_apart = self.sentence[nearest.start - 1] in _NEW_SUBJECT
+            is_apart |= nearest.start - first.stop > _CLAUSE
+            subjects = [nearest] if is_apart else [nearest, first]
         single = [one for one in found if not self._is_in_a_list(one)]
-        if is_own_sentence:
-            return subjects[:1] + subjects[-1:] + (single or found)[:1]
-        return subjects[:1] + subjects[-1:] or single[:1] + single[-1:]
+        return subjects + (single or found)[:1] if is_near else subjects or single[:1]
 
-    def _is_followed_by_a_verb(self, one: _Named) -> bool:
-        """Perhaps after an aside, as in "John (34) left" and "John, a nurse, left"."""
-        sentence, after = self.sentence, one.stop
+    def _acts(self, start: int, after: int) -> bool:
+        """Whether a verb follows this name, perhaps after an aside as in "John, a nurse, left"."""
+        sentence = self.sentence
         if closing := {"(": ")", ",": ","}.get(sentence[after]):
             ends = (n + 1 for n in range(after + 1, after + 12) if sentence[n] == closing)
             after = after + 1 if sentence[after + 1] == "who" else next(ends, after)
         if sentence[after] == "'s":
-            return sentence.starts_sentence(one.start)
+            return sentence.starts_sentence(start)
         after += sentence.usual(after) == "RB" or sentence[after] in ("who", ")")
-        is_verb = sentence.tag(after) in _VERBS or sentence[after] == "as"
-        return is_verb and sentence[one.start - 1] not in ("by", "of", "with", "from")
+        tag = sentence.usual(after)  # tags in context would cost a reading of the whole text
+        is_verb = tag in _VERBS or (tag == "NNS" and "VERB" in lemmas(sentence[after]))
+        is_verb |= sentence[after] == "as"
+        return is_verb and sentence[start - 1] not in ("by", "of", "with", "from")
 
     def _is_in_a_list(self, one: _Named) -> bool:
         sentence, marks = self.sentence, (",", "and", "&")
         follows = sentence[one.start - 1] in marks and sentence.is_name(one.start - 2)
         return follows or (sentence[one.stop] in marks and sentence.is_name(one.stop + 1))
 
-    def _is_a_stranger(self, place: int) -> bool:
+    def _is_a_stranger(self, place: int, is_near: bool = True) -> bool:
         """Whether someone acts here whose name has no known gender, such as "Kurosawa"."""
         sentence, start = self.sentence, place
-        if not sentence.is_name(place) or sentence.tag(place + 1) not in _VERBS:
+        if not sentence.is_name(place) or sentence.is_name(place + 1):
             return False
         while sentence.is_name(start - 1) and start > place - 4:
             start -= 1
         if any(n in self._by_start for n in range(start, place + 1)):
             return False
-        is_linked = sentence[place + 1] in BE and sentence[place + 2] in ("his", "her", "where")
-        return not is_linked and sentence.usual(start - 1) not in ("DT", "IN")
+        if sentence.usual(start - 1) in ("DT", "IN") or not self._acts(start, place + 1):
+            return False
+        is_described = sentence[place + 1] in BE  # as places and works mostly are
+        if is_described and sentence[place + 2] in ("his", "her", "where"):
+            return False
+        return is_near or not is_described or sentence[place] in origins.surnames()
 
     def _acts_on(self, after: int, place: int) -> bool:
         """As "John" does in "John met him", who is therefore someone else."""
@@ -286,7 +312,7 @@ class _Text:
             is_part = sentence.usual(before) in _IN_A_PHRASE or sentence.joined(before)
             if sentence[before] == "'s" and sentence[start] not in ("a", "an", "the"):
                 is_part = True
-            elif sentence[before] in _PLAYING or sentence.tag(before) in ("VBD", "VBZ"):
+            elif sentence[before] in _PLAYING or self._is_a_past_verb(before):
                 is_part = False
             if not (is_part or sentence[before] == "and"):
                 break
@@ -294,6 +320,9 @@ class _Text:
         while sentence.usual(start - 1) == "RB" and start > place - 10:
             start -= 1  # "is also a"
         return start
+
+    def _is_a_past_verb(self, place: int) -> bool:
+        return self.sentence.usual(place) == "VBN" and self.sentence.is_name(place - 1)
 
     def _is_subject(self, opening: int, place: int) -> bool:
         is_first = self.sentence.starts_sentence(opening) or self.sentence[opening - 1] == "but"
@@ -312,9 +341,9 @@ class _Text:
                 is_aside = between[:1] + between[-1:] == ["(", ")"]
                 if between in ([], [")"]) or is_aside:
                     return [one]
-                if self._is_followed_by_a_verb(one) and sentence[one.stop] != "'s":
+                if self._acts(one.start, one.stop) and sentence[one.stop] != "'s":
                     found.append(one)
-            elif self._is_a_stranger(before) or sentence[before] in ("he", "she", "it", "there"):
+            elif self._is_a_stranger(before) or sentence[before] in ("he", "she", "it", "there") or ((other := self._by_start.get(before)) and self._acts(other.start, other.stop)):
                 break
         is_of_birth = is_apposed and "born" in sentence.lower[max(0, opening - 40) : opening]
         return found[:1] if is_of_birth or not is_apposed else []

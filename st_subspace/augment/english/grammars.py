@@ -34,10 +34,11 @@ def _plain_rule(sentence: Sentence, start: int, stop: int, entry: Entry) -> Choi
             return None  # "turkey" is not "Turkey", but "christian" is "Christian"
     elif not has_capital and not is_listed and sentence.is_name(start):
         return None
-    is_surname = sentence[start - 1 - (sentence[start - 1] == ".")] in HONORIFICS
+    before = sentence[start - 1 - (sentence[start - 1] == ".")]
+    has_title = before in HONORIFICS or before == "st"
     if sentence.is_hyphenated(start, stop):
         return None
-    is_in_name = sentence.in_a_name(start, stop) or (is_surname and sentence.is_capitalised(start))
+    is_in_name = sentence.in_a_name(start, stop) or (has_title and sentence.is_capitalised(start))
     if is_in_name and not (is_listed and names.is_a_listed_name(sentence, start, stop, entry)):
         return None
     change = sentence.change(start, stop, entry, entry.partner)

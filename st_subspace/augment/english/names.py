@@ -81,9 +81,10 @@ ALSO_WORDS = word_set("""
 """)
 # Mostly places, months and things, so the text must show that one is a person.
 _SELDOM_NAMES = word_set("""
-    austin chad christian dallas grant kent miles will wade homer chester basil
+    austin chad christian dallas grant kent miles heath wade homer chester basil
     victoria charlotte virginia madison savannah florence hazel ruby ivy violet pearl june
 """)
+_OF_A_PERSON = word_set("fan fans film films movie movies novel novels song songs character")
 _ALSO_ADJECTIVES = word_set("norman roman frank")
 BEFORE_A_PLACE = word_set("""
     st saint ste san santa santo sao são los las el fort ft port lake mount mt cape hurricane storm
@@ -147,7 +148,8 @@ def _is_famous(sentence: Sentence, start: int, stop: int) -> bool:
 def _is_a_work(sentence: Sentence, start: int, stop: int, end: int) -> bool:
     first = start - (sentence.written(start - 1) in ("The", "A"))
     if end > stop or first < start:
-        is_quoted = sentence[first - 1] in ('"', "“") and sentence[end] in ('"', "”")
+        closing = end + (sentence[end] in (".", ",") and end > stop + 1)
+        is_quoted = sentence[first - 1] in ('"', "“") and sentence[closing] in ('"', "”")
         is_italic = MARKUP in sentence.gap(first) and MARKUP in sentence.gap(end)
         is_introduced = sentence[first - 1] in _BEFORE_A_THING and sentence[end] != "'s"
         if (is_quoted and sentence[first - 2]) or is_italic or is_introduced:
@@ -337,7 +339,10 @@ def is_first_name(sentence: Sentence, place: int, stop: int | None = None) -> bo
             is_male_by_name()
         )
         return is_office and sentence.is_name(after)  # "Prime Minister John Major"
-    if sentence[place - 1] in ("the", "a", "an") or _is_a_surname_too(sentence, place):
+    if sentence[place - 1] in ("the", "a", "an"):  # "a Tom Hanks film", but not "the Tom Collins"
+        has_surname = _is_rare(sentence, after) or sentence[after] in origins.surnames()
+        return has_surname and sentence.is_name(after) and sentence[after + 1] in _OF_A_PERSON
+    if _is_a_surname_too(sentence, place):
         return False
     if word in _ALSO_ADJECTIVES and sentence.tag(after) in ("NN", "NNS", "JJ"):
         return False
@@ -356,7 +361,7 @@ def _is_shown_as_a_person(sentence: Sentence, place: int) -> bool:
         if sentence[other] != sentence[place] or not sentence.is_capitalised(other):
             continue
         after = other + 1
-        if _has_name_at(sentence, after) and sentence[other] != "will":
+        if _has_name_at(sentence, after):
             is_surname = sentence[after] in origins.surnames() or _is_rare(sentence, after)
             if is_surname and sentence[after] not in _THINGS:
                 return True

@@ -64,7 +64,7 @@ def tied(
 
 
 def is_several(word: str) -> bool:
-    is_noun = word not in names.partners()
+    is_noun = word not in names.partners() and word not in names.HONORIFICS
     return is_noun and (word.endswith("men") or (word.endswith("s") and is_plural(word)))
 
 
