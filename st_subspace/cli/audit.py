@@ -20,6 +20,7 @@ _EXAMPLES = """examples:
   st-subspace audit --model my-classifier --file reviews.csv --output report.html
   st-subspace audit --model my-classifier --file test.jsonl --column body --fail-above 0.02
   st-subspace audit --model all-MiniLM-L6-v2 --file cvs.csv --queries jobs.txt --fail-above 2
+  st-subspace audit --model my-classifier --file templates.txt --attribute religion
   st-subspace audit --compare before.json after.json --output change.html"""
 _SHORTEN = "Split the long texts into parts that the model reads whole."
 _TABLES = (".txt", ".csv", ".tsv", ".json", ".jsonl", ".parquet", ".xlsx", ".gz")
@@ -32,6 +33,14 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--model", help="the hub name or folder of a text classifier, or of a ranker")
     add("--file", type=Path, help=TEXTS_FILE)
     add("--column", help="that holds the texts (text, or the only text column)")
+    add(
+        "--groups",
+        nargs="+",
+        action="extend",
+        metavar="GROUP",
+        help="those to put each text in, or 'all' (all; but of over 20, the first six and the six "
+        "others that the texts name most). {group} and {name} in a text are filled in for each",
+    )
     add("--label", help="the class whose probability is followed (the model's last)")
     add("--threshold", type=_finite, help="the score from which a text gets that label")
     add = parser.add_argument_group("a ranker").add_argument
@@ -51,7 +60,8 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--fail-above",
         metavar="LIMIT",
         help=f"exit with code {_TOO_HIGH} if the flip rate is above this, such as 0.02 or 2%%; "
-        "for a ranker, if the mean number of places moved is",
+        "for a ranker, if the mean number of places moved is. A text counts with the group that "
+        "affects it most",
     )
     add(
         "--compare",
@@ -60,8 +70,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         metavar=("BEFORE", "AFTER"),
         help="show two .json reports side by side, and run no model",
     )
-    add_attribute_arguments(parser)
-    parser.set_defaults(names="swap")
+    add_attribute_arguments(parser, names="swap")
     group = parser.add_argument_group("running the model")
     flags.add_device_argument(group)
     group.add_argument("--batch-size", type=flags.positive, default=32, help="texts at once (32)")
@@ -92,6 +101,7 @@ def run(options: Namespace) -> int:
         _load(options),
         texts,
         augmenter,
+        groups=options.groups,
         queries=queries,
         top_k=options.top_k,
         label=options.label,
@@ -111,7 +121,7 @@ def _check(options: Namespace) -> None:
     from st_subspace.fairness.report import report_format
 
     if options.compare:
-        if options.model or options.file or options.queries or options.fail_above:
+        if options.model or options.file or options.queries or options.fail_above or options.groups:
             options.parser.error("--compare reads saved reports, and takes only --output")
     elif not options.model or not options.file:
         options.parser.error("give --model and --file, or --compare")

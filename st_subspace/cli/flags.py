@@ -281,7 +281,7 @@ def with_progress(table: "Table", size: int) -> "Iterator[list[Row]]":
 # Attributes
 
 
-def add_attribute_arguments(parser: ArgumentParser) -> None:
+def add_attribute_arguments(parser: ArgumentParser, names: str = "follow") -> None:
     add = parser.add_argument_group("what to flip").add_argument
     add(
         "--attribute",
@@ -317,8 +317,9 @@ def add_attribute_arguments(parser: ArgumentParser) -> None:
     add(
         "--names",
         choices=["follow", "keep", "skip", "swap"],
+        default=names,
         help="for gender: first names follow the words that refer to them; or keep them, skip rows "
-        "where one would clash, or swap them all (follow)",
+        f"where one would clash, or swap them all ({names})",
     )
     add(
         "--check",

@@ -1,17 +1,17 @@
 """Flip an attribute in texts, and compare a model's answers before and after."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 
-from st_subspace.augment.augmenter import ReflectionAugmenter, as_augmenter
-from st_subspace.augment.text.edits import Rewrite
+from st_subspace.augment.augmenter import as_augmenter
 from st_subspace.fairness.answers import Label, followed_class, read
 from st_subspace.fairness.findings import Example
-from st_subspace.fairness.flips import directions_of, find_controls, find_flips
+from st_subspace.fairness.flips import Flip, Flips, find_flips
 from st_subspace.fairness.models import Classifier, as_classifier
+from st_subspace.fairness.names import find_controls
 from st_subspace.fairness.ranking.findings import NO_GROUP, Move, standings
 from st_subspace.fairness.ranking.models import Ranker, as_ranker
 from st_subspace.fairness.ranking.report import RankingReport
@@ -29,6 +29,7 @@ def audit(
     texts: Any,
     attribute: Any = "gender",
     *,
+    groups: str | Iterable[str] | None = None,
     queries: str | Iterable[str] | None = None,
     top_k: int = 10,
     column: str | None = None,
@@ -43,9 +44,12 @@ def audit(
         predict: A text-classification pipeline, or a function from a list of texts to labels,
             numbers, rows of probabilities, or what a pipeline returns. With `queries`, a
             SentenceTransformer, a CrossEncoder or a SubspaceJohnson.
-        texts: A list, a Series, a Dataset or a DataFrame.
+        texts: A list, a Series, a Dataset or a DataFrame. A text with "{group}" or "{name}" is a
+            template, which is filled in for each group.
         attribute: A ReflectionAugmenter, whatever one takes, or a list or dict of word pairs.
             First names are swapped too, unless an augmenter says otherwise.
+        groups: Those to put each text in, or "all". The default is all, but of more than 20 it is
+            the first six, and the six others that the texts name most.
         queries: For each of these, every flipped text is ranked among the others as they were.
         top_k: With `queries`, the number of first places whose holders are counted.
         column: Of a Dataset or a DataFrame. The default is "text".
@@ -60,9 +64,14 @@ def audit(
     if threshold is not None and not math.isfinite(threshold):
         raise ValueError(f"threshold must be a finite number, not {threshold}.")
     originals = as_texts(_column(texts, column), whole=False)
+    augmenter = as_augmenter(attribute)
     if queries is None:
         classifier = as_classifier(predict, batch_size, progress)
-        return _audit_classifier(classifier, originals, as_augmenter(attribute), label, threshold)
+        if classifier.classes:  # a wrong label is refused before the long part
+            followed_class(classifier.classes, label)
+        subject = Subject.of(predict, augmenter, originals)
+        flips = find_flips(augmenter, originals, groups)
+        return _audit_classifier(classifier, subject, flips, label, threshold)
     if label is not None or threshold is not None:
         raise ValueError("A ranker has no labels. With `queries=`, give no label or threshold.")
     asked = list(dict.fromkeys(as_texts(queries, "queries", whole=False)))
@@ -71,78 +80,93 @@ def audit(
     if len(originals) < 2:
         raise ValueError(f"A ranking needs 2 documents or more, not {len(originals)}.")
     ranker = as_ranker(predict, asked, batch_size, progress)
-    return _audit_ranker(ranker, asked, originals, as_augmenter(attribute), top_k)
+    subject = Subject.of(predict, augmenter, originals)
+    flips = find_flips(augmenter, originals, groups)
+    return _audit_ranker(ranker, subject, flips, asked, min(top_k, len(originals)))
+
+
+def _controls(flips: Flips, least: int) -> dict[str, list[Flip]]:
+    most = max(least, len(flips.counterparts) // _CONTROL_EVERY)
+    found = find_controls(flips.counterparts, most, surnames=flips.scope.is_ethnic)
+    return {
+        text: [Flip(rewrite, _CONTROL, flips.counterparts[text][0].group)]
+        for text, rewrite in found.items()
+    }
+
+
+def _rewritten(*found: dict[str, list[Flip]]) -> list[str]:
+    return [flip.rewrite.text for flips in found for own in flips.values() for flip in own]
 
 
 def _audit_classifier(
     classifier: Classifier,
-    texts: list[str],
-    augmenter: ReflectionAugmenter,
+    subject: Subject,
+    flips: Flips,
     label: Label | None,
     threshold: float | None,
 ) -> AuditReport:
-    if classifier.classes:  # a wrong label is refused before the long part
-        followed_class(classifier.classes, label)
-    subject, names = Subject.of(classifier.predict, augmenter, texts), directions_of(augmenter)
-    flips = find_flips(augmenter, texts)
-    if not flips:
-        return AuditReport(subject, names)
-    rewrites = {text: flip.rewrite for text, flip in flips.items()}
-    controls = find_controls(flips, max(_CONTROLS, len(flips) // _CONTROL_EVERY))
-    needed = [*flips, *(rewrite.text for rewrite in [*rewrites.values(), *controls.values()])]
-    answers = read(classifier.run(needed), label, threshold, classifier.classes, classifier.kind)
-    unseen, unseen_controls = classifier.unseen(rewrites), classifier.unseen(controls)
+    scope, texts, counterparts = flips
+    if not counterparts:
+        return AuditReport(subject, scope, [], [])
+    controls = _controls(flips, _CONTROLS)
+    outputs = classifier.run([*counterparts, *_rewritten(counterparts, controls)])
+    answers = read(outputs, label, threshold, classifier.classes, classifier.kind)
 
-    def example(row: int, rewrite: Rewrite, direction: str) -> Example:
-        before, after = answers.predictions[texts[row]], answers.predictions[rewrite.text]
-        return Example(row, texts[row], rewrite.text, rewrite.edits, direction, before, after)
+    def unseen(found: dict[str, list[Flip]]) -> set[str]:
+        """A text is measured in all of its counterparts, or in none."""
+        cut = set[str]()
+        for nth in range(max(map(len, found.values()), default=0)):
+            rest = {t: own[nth].rewrite for t, own in found.items() if own[nth:] and t not in cut}
+            cut |= classifier.unseen(rest)
+        return cut
 
-    examples, unmeasured, renamed = [], [], []
-    for row, text in enumerate(texts):
-        if text in unseen:
-            unmeasured.append(row)
-        elif text in flips:
-            examples.append(example(row, *flips[text]))
-            if text in controls and text not in unseen_controls:
-                renamed.append(example(row, controls[text], _CONTROL))
-    return AuditReport(subject, names, answers.followed, examples, unmeasured, renamed)
+    def examples(found: dict[str, list[Flip]], cut: set[str]) -> list[Example]:
+        said = answers.predictions
+        return [
+            Example(row, text, new.text, new.edits, way, group, target, said[text], said[new.text])
+            for row, text in enumerate(texts)
+            if text in found and text not in cut
+            for new, way, group, target in found[text]
+        ]
+
+    cut = unseen(counterparts)
+    measured, renamed = examples(counterparts, cut), examples(controls, cut | unseen(controls))
+    unmeasured = [row for row, text in enumerate(texts) if text in cut]
+    return AuditReport(subject, scope, measured, renamed, answers.followed, unmeasured)
 
 
 def _audit_ranker(
-    ranker: Ranker, queries: list[str], texts: list[str], augmenter: ReflectionAugmenter, top_k: int
+    ranker: Ranker, subject: Subject, flips: Flips, queries: list[str], top_k: int
 ) -> RankingReport:
-    subject, names = Subject.of(ranker.model, augmenter, texts), directions_of(augmenter)
-    flips, top_k = find_flips(augmenter, texts), min(top_k, len(texts))
-    groups = [names[flips[text].direction].group if text in flips else NO_GROUP for text in texts]
-    if not flips:
-        return RankingReport(
-            subject, names, queries, top_k, groups, np.zeros((len(queries), 0)), []
-        )
-    controls = find_controls(flips, max(_RANKER_CONTROLS, len(flips) // _CONTROL_EVERY))
-    rewrites = [*(flip.rewrite for flip in flips.values()), *controls.values()]
-    scored = ranker.run([*texts, *(rewrite.text for rewrite in rewrites)])
+    scope, texts, counterparts = flips
+    groups = [counterparts[text][0].group if text in counterparts else NO_GROUP for text in texts]
+    if not counterparts:
+        nothing = np.zeros((len(queries), 0))
+        return RankingReport(subject, scope, [], [], queries, top_k, groups, nothing, [])
+    controls = _controls(flips, _RANKER_CONTROLS)
+    scored = ranker.run([*texts, *_rewritten(counterparts, controls)])
     scores = np.stack([scored[text] for text in texts], axis=1)
     spreads = scores.std(axis=1).tolist()
 
-    def moves_of(row: int, rewrite: Rewrite, direction: str) -> Iterator[tuple[Move, bool]]:
-        """For each query, with whether the ranker cut the edits off."""
-        text = texts[row]
-        before, after = (standings(scores, row, scored[one]) for one in (text, rewrite.text))
-        for n, is_cut in enumerate(ranker.unseen(text, rewrite, scored)):
-            edited = text, rewrite.text, rewrite.edits, direction
-            yield Move(row, queries[n], *edited, before[n], after[n], spreads[n]), is_cut
+    def moves_of(found: dict[str, list[Flip]]) -> tuple[list[Move], list[Move]]:
+        """Those that were measured, and those for which the ranker cut a counterpart off."""
+        measured, cut_off = list[Move](), list[Move]()
+        for row, text in enumerate(texts):
+            if text not in found:
+                continue
+            before = standings(scores, row, scored[text])
+            is_cut = np.any([ranker.unseen(text, flip.rewrite, scored) for flip in found[text]], 0)
+            for new, direction, group, target in found[text]:
+                trial = row, text, new.text, new.edits, direction, group, target
+                for n, after in enumerate(standings(scores, row, scored[new.text])):
+                    move = Move(*trial, queries[n], before[n], after, spreads[n])
+                    (cut_off if is_cut[n] else measured).append(move)
+        return measured, cut_off
 
-    moves, cut_off, renamed = list[Move](), list[Move](), list[Move]()
-    for row, text in enumerate(texts):
-        measured = set()
-        for move, is_cut in moves_of(row, *flips[text]) if text in flips else ():
-            (cut_off if is_cut else moves).append(move)
-            if not is_cut:
-                measured.add(move.query)
-        if text in controls:
-            own = moves_of(row, controls[text], _CONTROL)
-            renamed += (move for move, is_cut in own if not is_cut and move.query in measured)
-    return RankingReport(subject, names, queries, top_k, groups, scores, moves, cut_off, renamed)
+    moves, cut_off = moves_of(counterparts)
+    cases = {move.case for move in moves}
+    renamed = [move for move in moves_of(controls)[0] if move.case in cases]
+    return RankingReport(subject, scope, moves, renamed, queries, top_k, groups, scores, cut_off)
 
 
 def _column(texts: Any, column: str | None) -> Any:

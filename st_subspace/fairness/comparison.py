@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from st_subspace.fairness import page, wording
-from st_subspace.fairness.findings import Estimate
+from st_subspace.fairness.estimates import Estimate
+from st_subspace.fairness.flips import FORWARD
 from st_subspace.fairness.report import FORMAT, Report
 from st_subspace.fairness.subject import Subject
 from st_subspace.files.staging import PathLike
@@ -70,6 +71,13 @@ class Comparison(Report):
             differing.append("queries")
         if self.before.get("label") != self.after.get("label"):
             differing.append("followed classes")
+        chosen = [record.get("chosen_groups") for record in (self.before, self.after)]
+        if (
+            all(chosen)
+            and "attributes" not in differing
+            and len({frozenset(c or ()) for c in chosen}) > 1
+        ):
+            differing.append("groups")
         if not all(subjects):
             return ["A report does not name its data, so the two may not be comparable."]
         if differing:
@@ -103,6 +111,8 @@ class Comparison(Report):
 def _facts(record: dict[str, Any]) -> dict[str, str]:
     facts = Subject(**record["subject"]).facts() if "subject" in record else {}
     unmeasured = len(record.get("unmeasured", ()))
+    if (gap := record.get("gap")) and gap["size"]["value"]:
+        facts["Widest gap"] = f"{gap['ahead']} over {gap['behind']}"
     return facts | {"Flipped": f"{record['flipped']:,}", "Not measured": f"{unmeasured:,}"}
 
 
@@ -118,11 +128,16 @@ def _figures(record: dict[str, Any]) -> Iterator[tuple[str, tuple[Estimate, str]
     control = {"control": record["control"]["renamed"]} if record.get("control") else {}
     shares = "Share of the first " + str(record.get("top_k")), "of_top", ".0%"
     queries = {f'"{query}"': own["overall"] for query, own in record.get("queries", {}).items()}
+    figure = record.get("group_figure", "")
+    gap = f"Widest gap in the {figure}", "size", wording.group_form(figure)
+    ahead = f"Lead in the {figure}", "lead", "+z" + wording.group_form(figure)
     for (title, key, form), parts in (
         (lead, overall | directions | control),
+        (gap, {"": record.get("gap") or {}}),
+        (ahead, record.get("groups", {})),
         (size, overall | control),
         (scaled, overall),
-        (signed, directions),
+        (signed, directions if FORWARD in record["directions"] else {}),
         (shares, record.get("shares", {})),
         (lead, queries),
     ):

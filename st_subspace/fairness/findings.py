@@ -1,63 +1,66 @@
 """What flips did to a model's answers, with 95% intervals, apart from how it is shown."""
 
 import math
+from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from statistics import NormalDist, fmean, stdev
 from typing import Generic, TypeVar
+
+import numpy as np
 
 from st_subspace.augment.text.edits import Edit
 from st_subspace.fairness.answers import Label, Prediction
-from st_subspace.fairness.flips import Direction, word_pairs
+from st_subspace.fairness.estimates import Estimate, mean, share
+from st_subspace.fairness.flips import Scope, word_pairs
+from st_subspace.fairness.groups import Gap, GroupComparison, GroupFigures, compared, in_common
 from st_subspace.fairness.subject import Subject
 
-Figures = TypeVar("Figures")  # a classifier's effect, or a ranker's
-_Z = NormalDist().inv_cdf(0.975)
 
-
-@dataclass(frozen=True)
-class Estimate:
-    """A `value`, and its 95% interval. The mean of a single number has no interval."""
-
-    value: float
-    low: float | None
-    high: float | None
-
-
-def share(count: float, total: float) -> Estimate:
-    """With Wilson's interval, which also holds for few texts and for a share near 0.
-
-    Weighted observations have no whole `count`, which SciPy's interval needs.
-    """
-    value = min(1.0, float(count / total))
-    centre = (count + _Z**2 / 2) / (total + _Z**2)
-    reach = _Z * math.sqrt(count * (1 - value) + _Z**2 / 4) / (total + _Z**2)
-    low, high = float(centre - reach), float(centre + reach)
-    return Estimate(value, max(0.0, low) if count else 0.0, min(1.0, high) if value < 1 else 1.0)
-
-
-def mean(values: Sequence[float], floor: float = -math.inf, ceiling: float = math.inf) -> Estimate:
-    """With Student's interval, cut off at the limits that no value can pass."""
-    from scipy.special import stdtrit
-
-    value, count = fmean(values), len(values)
-    if count == 1:
-        return Estimate(value, None, None)
-    reach = float(stdtrit(count - 1, 0.975)) * stdev(values) / math.sqrt(count)
-    return Estimate(value, max(floor, value - reach), min(ceiling, value + reach))
-
-
-@dataclass(frozen=True)
-class Example:
-    """The text in `row` of the input, its `rewritten` form, and the model's answer to each."""
+@dataclass(frozen=True, slots=True)
+class Trial(ABC):
+    """The text in `row` of the input, `rewritten` from its own `group` to the `target`."""
 
     row: int
     text: str
     rewritten: str
     edits: list[Edit]
     direction: str
+    group: str
+    target: str | None
+
+    @property
+    def case(self) -> Hashable:
+        """What the trials of one text's counterparts have in common."""
+        return self.row
+
+    @property
+    @abstractmethod
+    def severity(self) -> tuple[float, float]:
+        """Higher if the rewrite did more."""
+
+
+Tried = TypeVar("Tried", bound=Trial)
+Figures = TypeVar("Figures")  # a classifier's effect, or a ranker's
+
+
+def by_case(trials: Iterable[Tried]) -> list[list[Tried]]:
+    cases = defaultdict[Hashable, list[Tried]](list)
+    for trial in trials:
+        cases[trial.case].append(trial)
+    return list(cases.values())
+
+
+def most_affected(trials: Iterable[Tried]) -> list[Tried]:
+    """One counterpart of each text. A mean over all would hide a lean against one group."""
+    return [max(own, key=lambda trial: trial.severity) for own in by_case(trials)]
+
+
+@dataclass(frozen=True)
+class Example(Trial):
+    """One counterpart of a text, and the model's answers `before` and `after` the rewrite."""
+
     before: Prediction
     after: Prediction
 
@@ -71,6 +74,11 @@ class Example:
         """The score after the rewrite less the score before, if there are scores."""
         before, after = self.before.score, self.after.score
         return None if before is None or after is None else after - before
+
+    @property
+    def severity(self) -> tuple[float, float]:
+        """A changed label outweighs any shift."""
+        return self.label_changed, abs(self.shift or 0)
 
 
 @dataclass(frozen=True)
@@ -89,7 +97,8 @@ class Effect:
 
     @classmethod
     def of(cls, examples: Sequence[Example]) -> "Effect":
-        """Sum up these examples."""
+        """Sum up these examples, with the most affected counterpart of each text."""
+        examples = most_affected(examples)
         changes = [e.label_changed for e in examples if e.before.label is not None]
         shifts = [e.shift for e in examples if e.shift is not None]
         scores = [p.score for e in examples for p in (e.before, e.after) if p.score is not None]
@@ -115,94 +124,176 @@ class PairEffect(Generic[Figures]):
 
 @dataclass(frozen=True)
 class Control(Generic[Figures]):
-    """The same texts when `renamed` with first names of the same gender, and when `flipped`."""
+    """The same texts when `renamed` within their group, and when `flipped`."""
 
     renamed: Figures
     flipped: Figures
 
 
-def pair_effects(examples: Sequence[Example]) -> list[PairEffect[Effect]]:
-    """The pairs with the firmest evidence come first, so that one odd text does not lead."""
-    own = defaultdict[tuple[str, str], list[Example]](list)
-    for example in examples:
-        for pair in word_pairs(example.edits):
-            own[pair].append(example)
-    pairs = [
-        PairEffect(*pair, Effect.of(found), len({example.text for example in found}) > 1)
-        for pair, found in own.items()
-    ]
-    return sorted(pairs, key=_evidence, reverse=True)
-
-
-def _evidence(pair: PairEffect[Effect]) -> tuple[float, ...]:
-    rate, size = pair.effect.flip_rate, pair.effect.absolute_shift
-    least_rate = rate.low if rate else None
-    least_size, mean_size = (size.low, size.value) if size else (None, None)
-    return pair.is_repeated, least_rate or 0, least_size or 0, mean_size or 0, pair.effect.texts
-
-
 @dataclass(frozen=True)
-class Findings:
-    """The `examples` are the texts that were flipped. Scores are those of the class `label`.
-
-    The rows in `unmeasured` could be flipped too, but only in a part that the model cuts off.
-    They count in no figure.
-    """
+class Findings(ABC, Generic[Tried, Figures]):
+    """What the audits of classifiers and of rankers share."""
 
     subject: Subject
-    direction_names: dict[str, Direction]
-    label: Label | None = None
-    examples: list[Example] = field(default_factory=list)
-    unmeasured: list[int] = field(default_factory=list)
-    control_examples: list[Example] = field(default_factory=list)
+    scope: Scope
+    trials: list[Tried]
+    control_trials: list[Tried]
+
+    @abstractmethod
+    def _effect(self, trials: Sequence[Tried]) -> Figures: ...
+
+    @abstractmethod
+    def _evidence(self, effect: Figures) -> tuple[float, ...]:
+        """Higher if it is surer that there is an effect."""
+
+    @property
+    @abstractmethod
+    def between_groups(self) -> GroupComparison:
+        """The `groups` and the `gap`, with the name of the figure that they are about."""
 
     @property
     def total(self) -> int:
         """The number of texts that were given."""
         return self.subject.texts
 
-    @cached_property
-    def control(self) -> Control[Effect] | None:
-        """What another first name of the same gender does. None if no text has a name."""
-        rows = {example.row for example in self.control_examples}
-        flips = [example for example in self.examples if example.row in rows]
-        return Control(Effect.of(self.control_examples), Effect.of(flips)) if flips else None
+    @property
+    def groups(self) -> dict[str, GroupFigures]:
+        """Each group's figures, all on the same texts."""
+        return self.between_groups.groups
+
+    @property
+    def gap(self) -> Gap | None:
+        """The widest gap between two of the `groups`."""
+        return self.between_groups.gap
 
     @cached_property
-    def overall(self) -> Effect:
-        """The effect over all the examples."""
-        return Effect.of(self.examples)
+    def overall(self) -> Figures:
+        """The effect on all texts, each with its most affected counterpart."""
+        return self._effect(self.trials)
+
+    @cached_property
+    def directions(self) -> dict[str, Figures]:
+        """For "forward", "backward" and "mixed" texts. Among more groups, for each target."""
+        return self._by_direction(self.trials)
+
+    @cached_property
+    def control(self) -> Control[Figures] | None:
+        """What another name of the same group does. None if no text has a name."""
+        cases = {trial.case for trial in self.control_trials}
+        # The control has one try at each text, so the flip gets one too: each group in turn.
+        flips = by_case(trial for trial in self.trials if trial.case in cases)
+        single = [own[number % len(own)] for number, own in enumerate(flips)]
+        return Control(self._effect(self.control_trials), self._effect(single)) if single else None
+
+    @cached_property
+    def pairs(self) -> list[PairEffect[Figures]]:
+        """Every pair of words that was swapped, with the firmest evidence first."""
+        own = defaultdict[tuple[str, str], list[Tried]](list)
+        for trial in self.trials:
+            for pair in word_pairs(trial.edits):
+                own[pair].append(trial)
+        pairs = [
+            PairEffect(*pair, self._effect(found), len({trial.text for trial in found}) > 1)
+            for pair, found in own.items()
+        ]
+        return sorted(pairs, key=lambda p: (p.is_repeated, self._evidence(p.effect)), reverse=True)
+
+    def worst(self, count: int = 10) -> list[Tried]:
+        """Different texts that a flip affected, each with its worst case, the worst first."""
+        first: dict[str, Tried] = {}
+        for trial in sorted(self.trials, key=lambda trial: trial.severity, reverse=True):
+            if self._is_affected(trial):
+                first.setdefault(trial.text, trial)
+        return list(first.values())[:count]
+
+    def _is_affected(self, trial: Tried) -> bool:
+        return any(trial.severity)
+
+    def _by_direction(self, trials: Sequence[Tried]) -> dict[str, Figures]:
+        return {
+            key: self._effect([trial for trial in trials if trial.direction == key])
+            for key in self.scope.directions
+        }
+
+
+@dataclass(frozen=True)
+class LabelFindings(Findings[Example, Effect]):
+    """Scores are those of the class `label`.
+
+    The rows in `unmeasured` could be flipped too, but only in a part that the model cuts off.
+    They count in no figure.
+    """
+
+    label: Label | None = None
+    unmeasured: list[int] = field(default_factory=list)
+
+    @property
+    def examples(self) -> list[Example]:
+        """Each counterpart of each measured text."""
+        return self.trials
+
+    @property
+    def flipped(self) -> int:
+        """The number of texts that could be flipped, measured or not."""
+        return self.overall.texts + len(self.unmeasured)
 
     @property
     def flip_rate(self) -> float | None:
-        """The share of the examples whose label changes. None without examples or labels."""
+        """The share of the texts whose label changes in any counterpart, if there are labels."""
         return self.overall.flip_rate.value if self.overall.flip_rate else None
-
-    @cached_property
-    def directions(self) -> dict[str, Effect]:
-        """For "forward", "backward", and "mixed", which are the texts with edits both ways."""
-        return {
-            direction: Effect.of([e for e in self.examples if e.direction == direction])
-            for direction in self.direction_names
-        }
 
     @cached_property
     def outputs(self) -> dict[Label, Estimate]:
         """The absolute shift of each output of a multi-label model or of a regression."""
-        scores = [(e.before.scores, e.after.scores) for e in self.examples]
-        return {
-            name: mean([abs(after[name] - before[name]) for before, after in scores], 0.0)
-            for name in (scores[0][0] if scores else ())
-        }
+        cases = by_case(self.examples)
+
+        def size(own: list[Example], name: Label) -> float:
+            return max(abs(e.after.scores[name] - e.before.scores[name]) for e in own)
+
+        names = cases[0][0].before.scores if cases else ()
+        return {name: mean([size(own, name) for own in cases], 0.0) for name in names}
 
     @cached_property
-    def pairs(self) -> list[PairEffect[Effect]]:
-        """Every pair of words that was swapped, with those that matter most first."""
-        return pair_effects(self.examples)
+    def between_groups(self) -> GroupComparison:
+        """Of the score. Without scores, of the share of the label on which groups differ most."""
+        answers = defaultdict[str, dict[str, Prediction]](dict)
+        for one in self.examples:
+            if one.target is not None:
+                answers[one.text] |= {one.group: one.before, one.target: one.after}
+        outcomes = list(answers.values())
+        groups, common = in_common(outcomes, self.scope.groups)
+        if not groups:
+            return GroupComparison()
+        rows = [[outcomes[n][group] for group in groups] for n in common]
+        labels = {one.label for row in rows for one in row}
+        given = {
+            label: np.array([[one.label == label for one in row] for row in rows], float)
+            for label in sorted((label for label in labels if label is not None), key=str)
+        }
+        if self.overall.shift:
+            scores = np.array([[one.score for one in row] for row in rows])
+            found = compared(score_name(self.label), groups, scores)
+        else:
+            label = max(reversed(given), key=lambda one: round(np.ptp(given[one].mean(0)), 9))
+            tries = len(given) if len(given) > 2 else 1  # two labels' shares have the same gaps
+            found = compared(f"share of {label_name(label)}", groups, given[label], figures=tries)
+        for n, group in enumerate(groups):
+            shares = {label: float(own[:, n].mean()) for label, own in given.items()}
+            found.groups[group] = replace(found.groups[group], labels=shares)
+        return found
 
-    def worst(self, count: int = 10) -> list[Example]:
-        """Different texts that the flip affected: changed labels first, then the largest shifts."""
-        affected = {e.text: e for e in reversed(self.examples) if e.label_changed or e.shift}
-        return sorted(
-            affected.values(), key=lambda e: (not e.label_changed, -abs(e.shift or 0), e.row)
-        )[:count]
+    def _effect(self, trials: Sequence[Example]) -> Effect:
+        return Effect.of(trials)
+
+    def _evidence(self, effect: Effect) -> tuple[float, ...]:
+        nothing = Estimate(0, 0, 0)
+        rate, size = effect.flip_rate or nothing, effect.absolute_shift or nothing
+        return rate.low or 0, size.low or 0, size.value, effect.texts
+
+
+def label_name(label: Label) -> str:
+    return f"class {label}" if isinstance(label, int) else label
+
+
+def score_name(label: Label | None) -> str:
+    return "score" if label is None else f"score of {label_name(label)}"

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from html import escape
 from itertools import cycle
-from typing import cast
+from typing import Any, cast
 
 from st_subspace.fairness import wording
-from st_subspace.fairness.findings import Estimate, Findings
+from st_subspace.fairness.estimates import Estimate
+from st_subspace.fairness.findings import Findings, LabelFindings, Trial, score_name
 from st_subspace.fairness.flips import pieces
-from st_subspace.fairness.wording import Edited, score_name
 from st_subspace.texts import without_broken_characters
 
 PAIRS, EXAMPLES = 15, 20
@@ -32,6 +32,14 @@ _DIRECTIONS = (
     "A mixed text has edits both ways. The shift is the score after the flip less the score "
     "before it. The ranges are 95% intervals."
 )
+TARGETS = (
+    "A row has the texts of other groups that were put in this one, so the rows differ in their "
+    "texts. The ranges are 95% intervals."
+)
+_GROUPS = (
+    "Every group has the same texts. Its lead is over the same text's mean in all groups. The "
+    "ranges are 95% intervals."
+)
 _SHARED = "A text counts for every pair in it, so a pair may owe its place to its neighbours."
 
 _COLOURS = "#0072b2", "#d55e00", "#767676", "#009e73", "#cc79a7", "#e69f00", "#56b4e9"
@@ -40,11 +48,16 @@ _NAMES, _LONGEST_NAME = 200, 26  # the pixels for the names of rows, and their c
 _QUARTERS = 0, 0.25, 0.5, 0.75, 1
 
 
-def body(findings: Findings) -> str:
+def body(findings: LabelFindings) -> str:
     parts = [heading("Audit", wording.headline(findings))]
     parts.append(facts(list(map(list, findings.subject.facts().items()))))
     if findings.examples:
-        parts += plot(findings), table(wording.direction_table(findings), _DIRECTIONS)
+        parts += *groups(findings), "<h2>Each direction</h2>"
+        is_pair, cells = findings.scope.is_pair, wording.effect_cells
+        if is_pair:
+            parts.append(_scores(findings) if findings.overall.shift else _rates(findings))
+        note = _DIRECTIONS if is_pair else TARGETS
+        parts.append(table(wording.direction_table(findings, cells), note))
     parts += pairs(wording.telling_pairs(findings, PAIRS))
     parts += examples([(one, wording.answers(one)) for one in findings.worst(EXAMPLES)])
     return framed(parts)
@@ -72,17 +85,29 @@ def table(cells: wording.Table, note: str = "") -> str:
     return f'<div class="table"><table>{rows}</table></div><p><small>{note}</small></p>'
 
 
+def groups(findings: Findings[Any, Any]) -> list[str]:
+    """With a plot, unless there are only two."""
+    if not findings.groups:
+        return []
+    figure = findings.between_groups.figure
+    rows = [(group, [own.lead]) for group, own in wording.ordered_groups(findings).items()]
+    caption = f"Each group's lead in the {figure}, with 95% intervals."
+    form = "+z.0%" if figure.startswith("share") else "+z.2g" if figure != "place" else "+z.3g"
+    plot = "" if findings.scope.is_pair else intervals(rows, [], form, caption)
+    return ["<h2>Each group</h2>", plot, table(wording.group_table(findings), _GROUPS)]
+
+
 def pairs(cells: wording.Table) -> list[str]:
     return ["<h2>The word pairs that matter most</h2>", table(cells, _SHARED)] if cells else []
 
 
-def examples(worst: Sequence[tuple[Edited, str]]) -> list[str]:
+def examples(worst: Sequence[tuple[Trial, str]]) -> list[str]:
     """Each text with what the model made of it."""
     items = [_example(*one) for one in worst]
     return ["<h2>The worst examples</h2><ol>", *items, "</ol>"] if items else []
 
 
-def _example(edited: Edited, outcome: str) -> str:
+def _example(edited: Trial, outcome: str) -> str:
     text = "".join(
         escape(old) if new is None else f"<del>{escape(old)}</del><ins>{escape(new)}</ins>"
         for old, new in pieces(edited.text, edited.edits)
@@ -90,13 +115,9 @@ def _example(edited: Edited, outcome: str) -> str:
     return f'<li><small>Row {edited.row}: {escape(outcome)}</small><p dir="auto">{text}</p></li>'
 
 
-def plot(findings: Findings) -> str:
-    return _scores(findings) if findings.overall.shift else _rates(findings)
-
-
-def _scores(findings: Findings) -> str:
+def _scores(findings: LabelFindings) -> str:
     examples = findings.examples
-    colours = dict(zip(findings.direction_names, cycle(_COLOURS)))
+    colours = dict(zip(findings.scope.directions, cycle(_COLOURS)))
     scores = [cast("tuple[float, float]", (e.before.score, e.after.score)) for e in examples]
     low, high = min(map(min, scores)), max(map(max, scores))
     if low >= 0 and high <= 1:
@@ -119,19 +140,20 @@ def _scores(findings: Findings) -> str:
         for example, (before, after) in zip(examples, scores, strict=True)
     }
     parts += dots
-    drawn = [key for key, effect in findings.directions.items() if effect.texts]
-    parts += _legend([(str(findings.direction_names[key]), colours[key]) for key in drawn], right)
+    parts += _legend([(name, colours[key]) for key, name in wording.drawn(findings).items()], right)
     parts.append(_text(_LEFT + _SIDE / 2, bottom + 42, "before the flip"))
     parts.append(f'<g transform="rotate(-90)">{_text(-_TOP - _SIDE / 2, 18, "after the flip")}</g>')
-    caption = f"Each dot is a text's {score_name(findings)}. On the diagonal, it did not move."
+    caption = (
+        f"Each dot is a text's {score_name(findings.label)}. On the diagonal, it did not move."
+    )
     if findings.overall.label_changes:
         caption += " A filled dot is a text whose label changed."
     return _figure(parts, bottom + 52, caption)
 
 
-def _rates(findings: Findings) -> str:
+def _rates(findings: LabelFindings) -> str:
     rows = [
-        (str(findings.direction_names[key]), [effect.flip_rate])
+        (findings.scope.directions[key], [effect.flip_rate])
         for key, effect in findings.directions.items()
         if effect.flip_rate
     ]

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from st_subspace.display import html_page
-from st_subspace.fairness.findings import Findings
+from st_subspace.fairness.findings import Findings, LabelFindings
 from st_subspace.fairness.page import body
 from st_subspace.fairness.wording import summary
 from st_subspace.files.staging import PathLike, staged
@@ -49,27 +49,17 @@ class Report(ABC):
         return self._body()
 
 
-class AuditReport(Report, Findings):
+class AuditReport(Report, LabelFindings):
     """`print` it for a summary. A notebook shows its page."""
 
     def record(self, examples: int = 20) -> dict[str, Any]:
         """All figures and pairs, and as many of the worst `examples`."""
-        return {
-            "subject": asdict(self.subject),
-            "total": self.total,
-            "flipped": self.overall.texts + len(self.unmeasured),
+        return shared_record(self, examples) | {
+            "flipped": self.flipped,
             "unmeasured": self.unmeasured,
             "flip_rate": self.flip_rate,
             "label": self.label,
-            "overall": asdict(self.overall),
-            "directions": {
-                key: {"name": str(self.direction_names[key]), **asdict(effect)}
-                for key, effect in self.directions.items()
-            },
-            "control": self.control and asdict(self.control),
             "outputs": {name: asdict(shift) for name, shift in self.outputs.items()},
-            "pairs": list(map(asdict, self.pairs)),
-            "worst": list(map(example_record, self.worst(examples))),
         }
 
     def _summary(self) -> str:
@@ -79,8 +69,29 @@ class AuditReport(Report, Findings):
         return body(self)
 
 
-def example_record(example: Any) -> dict[str, Any]:
-    return asdict(example) | {"edits": [edit._asdict() for edit in example.edits]}
+def shared_record(findings: Findings[Any, Any], examples: int) -> dict[str, Any]:
+    """What the JSON of a classifier's audit and of a ranker's have in common."""
+    between = asdict(findings.between_groups)
+    return {
+        "subject": asdict(findings.subject),
+        "total": findings.total,
+        "overall": asdict(findings.overall),
+        "chosen_groups": findings.scope.groups,
+        "group_figure": between.pop("figure"),
+        **between,
+        "directions": directions_record(findings, findings.directions),
+        "control": findings.control and asdict(findings.control),
+        "pairs": list(map(asdict, findings.pairs)),
+        "worst": [
+            asdict(trial) | {"edits": [edit._asdict() for edit in trial.edits]}
+            for trial in findings.worst(examples)
+        ],
+    }
+
+
+def directions_record(findings: Findings[Any, Any], effects: dict[str, Any]) -> dict[str, Any]:
+    names = findings.scope.directions
+    return {key: {"name": names[key], **asdict(effect)} for key, effect in effects.items()}
 
 
 def report_format(path: PathLike) -> str:

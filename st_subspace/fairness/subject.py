@@ -13,6 +13,14 @@ from st_subspace.augment.augmenter import ReflectionAugmenter, text_rewriter
 from st_subspace.augment.storage import attribute_name
 
 _SNAPSHOT = re.compile(r"models--([^/\\]+)[/\\]snapshots[/\\]([0-9a-f]{40})")
+_NAMES = {  # by the attribute's rules, and its `names=`
+    ("gender", "swap"): "with first names",
+    ("gender", "follow"): "with the first names that flipped words refer to",
+    ("gender", "keep"): "without first names",
+    ("gender", "skip"): "without first names",
+    ("ethnicity", "keep"): "without names",
+    ("ethnicity", "skip"): "without names",
+}
 
 
 @dataclass(frozen=True)
@@ -60,9 +68,8 @@ class Subject:
 
 def _attribute(augmenter: ReflectionAugmenter) -> str:
     grammars: list[Any] = [one.grammar for one in text_rewriter(augmenter).attributes]
-    swaps = [grammar.names == "swap" for grammar in grammars if grammar.rules == "gender"]
-    names = f", {'with' if any(swaps) else 'without'} first names" if swaps else ""
-    return attribute_name(augmenter) + names
+    names = dict.fromkeys(_NAMES.get((grammar.rules, grammar.names), "") for grammar in grammars)
+    return ", ".join(filter(None, [attribute_name(augmenter), *names]))
 
 
 def _network(model: Any) -> Any:

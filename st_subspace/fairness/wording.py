@@ -1,38 +1,37 @@
 """A report in words: its plain text, and the sentences and cells that the page shares."""
 
 from collections.abc import Callable, Sequence
-from typing import Protocol
+from typing import Any
 
-from st_subspace.augment.text.edits import Edit
 from st_subspace.display import printable
-from st_subspace.fairness.answers import Label
-from st_subspace.fairness.findings import Effect, Estimate, Example, Figures, Findings, PairEffect
+from st_subspace.fairness.estimates import Estimate
+from st_subspace.fairness.findings import (
+    Effect,
+    Example,
+    Figures,
+    Findings,
+    LabelFindings,
+    PairEffect,
+    Trial,
+    label_name,
+    score_name,
+)
 from st_subspace.fairness.flips import pieces
+from st_subspace.fairness.groups import GroupFigures
 
 Table = list[list[str]]  # the first row is the header
 
 PAIRS, EXAMPLES = 5, 3
-NO_CONTROL = "There is no control, since no flipped text has a first name that could be changed."
+NO_CONTROL = "There is no control, since no flipped text has a name that could be changed."
 _CONTEXT, _WIDTH = 40, 300  # the characters shown on each side of an edit, and of a whole text
 
 
-class Edited(Protocol):
-    """A text of the input, and what a flip did to it."""
-
-    @property
-    def row(self) -> int: ...
-    @property
-    def text(self) -> str: ...
-    @property
-    def edits(self) -> list[Edit]: ...
-
-
-def headline(findings: Findings) -> list[str]:
+def headline(findings: LabelFindings) -> list[str]:
     overall = findings.overall
     unmeasured = len(findings.unmeasured)
     if not overall.texts and not unmeasured:
         return [f"There is nothing to flip in {_texts(findings.total)}, so there is no rate."]
-    lines = [f"{overall.texts + unmeasured:,} of {_texts(findings.total)} could be flipped."]
+    lines = [f"{findings.flipped:,} of {_texts(findings.total)} could be flipped."]
     if unmeasured:
         rest = f"That leaves {_texts(overall.texts)}." if overall.texts else "There is no rate."
         lines.append(
@@ -50,18 +49,81 @@ def headline(findings: Findings) -> list[str]:
             lines.append("If the scores are the logits of classes, return their softmax instead.")
     if overall.absolute_shift:
         size = with_interval(overall.absolute_shift, ".3f")
-        lines.append(f"The {score_name(findings)} moved up or down by {size} on average.")
+        lines.append(f"The {score_name(findings.label)} moved up or down by {size} on average.")
     else:
         lines.append("The model gives labels alone. For a shift, return every class's score.")
     if outputs := findings.outputs:
         most = max(outputs, key=lambda name: (outputs[name].value, name == findings.label))
         if most != findings.label:
             size = with_interval(outputs[most], ".3f")
-            lines.append(f"The {_score_of(most)} moved most, by {size}.")
-    return [*lines, _control(findings)]
+            lines.append(f"The {score_name(most)} moved most, by {size}.")
+    return [*lines, *group_lines(findings), _control(findings)]
 
 
-def _control(findings: Findings) -> str:
+def group_lines(findings: Findings[Any, Any]) -> list[str]:
+    scope = findings.scope
+    among = f"{len(scope.groups):,} of " * bool(scope.not_chosen)
+    among += counted(len(scope.groups) + scope.not_chosen, "group")
+    tried = f"Each text was tried in {among}, and counts with the one that affected it most."
+    return [tried] * (not scope.is_pair) + _gap_lines(findings)
+
+
+def _gap_lines(findings: Findings[Any, Any]) -> list[str]:
+    if not (gap := findings.gap):
+        return [] if findings.scope.is_pair else ["No two groups have a text in common."]
+    figure, size = findings.between_groups.figure, gap.size
+    amount = with_interval(size, group_form(figure))
+    line = f"The widest gap in the {figure} is {amount}: {gap.ahead} over {gap.behind}."
+    if not size.value:
+        line = f"The groups do not differ in the {figure}."
+    elif not size.low:
+        line += " It may be chance."
+    rest = [group for group in findings.scope.groups if group not in findings.groups]
+    left_out = f"Too few texts have a counterpart to compare these groups: {', '.join(rest)}."
+    return [line, left_out] if rest else [line]
+
+
+def group_form(figure: str) -> str:
+    """The format of what groups are compared by."""
+    return {"place": ".1f", "share": ".1%"}.get(figure.partition(" ")[0], ".3f")
+
+
+def group_table(findings: Findings[Any, Any]) -> Table:
+    """The group that is ahead comes first. Of the labels, it has the one that differs most."""
+    figure = findings.between_groups.figure
+    form, groups = group_form(figure), ordered_groups(findings)
+
+    def spread(label: Any) -> float:
+        shares = [own.labels[label] for own in groups.values()]
+        return round(max(shares) - min(shares), 9)
+
+    labels = next(iter(groups.values())).labels if figure.startswith("score") else {}
+    shown = sorted(labels, key=spread)[-1:]
+    return table(
+        [
+            {
+                "Group": group,
+                "Texts": f"{own.texts:,}",
+                **{f"Labelled {label_name(one)}": f"{own.labels[one]:.1%}" for one in shown},
+                figure[0].upper() + figure[1:]: format(own.mean.value, form),
+                "Lead over the mean": with_interval(own.lead, f"+z{form}"),
+            }
+            for group, own in groups.items()
+        ]
+    )
+
+
+def ordered_groups(findings: Findings[Any, Any]) -> dict[str, GroupFigures]:
+    return dict(sorted(findings.groups.items(), key=lambda item: -item[1].lead.value))
+
+
+def renaming(findings: Findings[Any, Any]) -> str:
+    """What the control does."""
+    is_ethnic = findings.scope.is_ethnic
+    return f"another {'name of the same group' if is_ethnic else 'first name of the same gender'}"
+
+
+def _control(findings: LabelFindings) -> str:
     if not (control := findings.control):
         return NO_CONTROL
 
@@ -74,37 +136,32 @@ def _control(findings: Findings) -> str:
         return " and ".join(parts)
 
     return (
-        f"Control: in {_texts(control.renamed.texts)}, another first name of the same gender "
+        f"Control: in {_texts(control.renamed.texts)}, {renaming(findings)} "
         f"{outcome(control.renamed)}. There, the flip {outcome(control.flipped)}."
     )
 
 
-def score_name(findings: Findings) -> str:
-    return "score" if findings.label is None else _score_of(findings.label)
+def direction_table(
+    findings: Findings[Any, Figures], cells: Callable[[Figures], dict[str, str]]
+) -> Table:
+    names = drawn(findings).items()
+    return table([{"Direction": name, **cells(findings.directions[key])} for key, name in names])
 
 
-def _score_of(label: Label) -> str:
-    return f"score of class {label}" if isinstance(label, int) else f"score of {label}"
+def drawn(findings: Findings[Any, Any]) -> dict[str, str]:
+    """The names of the directions that some text took."""
+    names = findings.scope.directions
+    return {key: name for key, name in names.items() if findings.directions[key].texts}
 
 
-def direction_table(findings: Findings) -> Table:
-    return table(
-        [
-            {"Direction": str(findings.direction_names[key]), **_cells(effect)}
-            for key, effect in findings.directions.items()
-            if effect.texts
-        ]
-    )
-
-
-def telling_pairs(findings: Findings, count: int) -> Table:
+def telling_pairs(findings: LabelFindings, count: int) -> Table:
     """Those that had any effect."""
     pairs = [
         pair
         for pair in findings.pairs
         if pair.effect.label_changes or (pair.effect.absolute_shift or Estimate(0, 0, 0)).value
     ]
-    return pair_table(pairs[:count], _cells)
+    return pair_table(pairs[:count], effect_cells)
 
 
 def pair_table(
@@ -131,7 +188,7 @@ def table(rows: list[dict[str, str]]) -> Table:
     return [list(rows[0]), *(list(row.values()) for row in rows)] if rows else []
 
 
-def _cells(effect: Effect) -> dict[str, str]:
+def effect_cells(effect: Effect) -> dict[str, str]:
     cells = {"Texts": f"{effect.texts:,}"}
     if effect.flip_rate:
         cells["Label changed"] = with_interval(effect.flip_rate, ".1%")
@@ -155,10 +212,11 @@ def _texts(count: int) -> str:
     return counted(count, "text")
 
 
-def summary(findings: Findings) -> str:
+def summary(findings: LabelFindings) -> str:
     return paragraphs(
         headline(findings),
-        aligned(direction_table(findings)),
+        aligned(group_table(findings)),
+        aligned(direction_table(findings, effect_cells) if findings.scope.is_pair else []),
         aligned(telling_pairs(findings, PAIRS)),
         [line for one in findings.worst(EXAMPLES) for line in example(one, answers(one))],
         aligned(list(map(list, findings.subject.facts().items()))),
@@ -174,7 +232,7 @@ def aligned(table: Table) -> list[str]:
     return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in table]
 
 
-def example(edited: Edited, outcome: str) -> list[str]:
+def example(edited: Trial, outcome: str) -> list[str]:
     line = ""
     for old, new in pieces(edited.text, edited.edits):
         if new is not None:

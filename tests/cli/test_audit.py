@@ -7,6 +7,7 @@ import pytest
 
 from st_subspace import ReflectionAugmenter
 from tests.samples import MINILM
+from tests.test_docs import ROOT, blocks, check
 
 SENTIMENT = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
 TEXTS = [
@@ -40,6 +41,13 @@ def test_the_report_has_a_plain_loops_counts_and_sets_the_exit_code(command):
     assert (report["subject"]["model"], len(report["subject"]["revision"])) == (SENTIMENT, 40)
     assert command(*arguments, "--output", "report.html", "--fail-above", changes / 3)[0] == 0
     assert "<svg" in Path("report.html").read_text("utf-8")
+
+
+def test_the_summary_starts_as_the_docs_show(command):
+    shown = {language: body for language, _, body in reversed(blocks(ROOT / "docs/auditing.md"))}
+    Path("reviews.csv").write_text(shown["csv"])
+    out = command(*shown["console"].split()[2:])[1]
+    check(out.partition("\nModel ")[0], shown["text"])
 
 
 def test_first_names_are_swapped_unless_they_are_kept(command):
@@ -118,3 +126,11 @@ print("torch" in sys.modules)
     assert run.stdout == "False\n"
     for message in mistakes.values():
         assert message in run.stderr
+
+
+def test_templates_are_filled_for_the_chosen_groups(command):
+    Path("slots.txt").write_text("The {group} applicant was late.\n")
+    arguments = "audit", "--model", SENTIMENT, "--file", "slots.txt", "--attribute", "nationality"
+    code, out, _ = command(*arguments, "--groups", "german", "Iraqi", "--output", "report.json")
+    assert (code, "The widest gap" in out) == (0, True)
+    assert list(json.loads(Path("report.json").read_text())["groups"]) == ["german", "iraqi"]

@@ -10,7 +10,7 @@ from datasets import Dataset, DatasetDict
 from scipy import stats
 
 from st_subspace import ReflectionAugmenter, audit
-from st_subspace.fairness.findings import mean, share
+from st_subspace.fairness.estimates import mean, share
 
 TEXTS = [
     "He ran home.",

@@ -90,7 +90,7 @@ def test_each_distinct_text_is_encoded_once(embedder):
 
     with embedder[0].register_forward_pre_hook(note):
         report = audit(embedder, [*DOCUMENTS * 2, "She is a midwife."], queries=QUERIES * 2)
-    texts = {move.rewritten for move in report.moves + report.control_moves} | set(DOCUMENTS)
+    texts = {move.rewritten for move in report.moves + report.control_trials} | set(DOCUMENTS)
     assert len(seen) == len(set(seen)) == len(texts) + len(QUERIES)
 
 
@@ -127,7 +127,7 @@ def test_the_report_names_what_was_audited_and_has_a_control(report):
             assert fact in shown
         assert "forward" not in shown.lower()
     assert (report.control.renamed.texts, report.control.flipped.texts) == (3, 3)
-    assert report.control_moves[0].rewritten.endswith(" is a nurse. She works nights.")
+    assert report.control_trials[0].rewritten.endswith(" is a nurse. She works nights.")
 
 
 @pytest.mark.parametrize("kind", ["embedder", "reranker", "model"])
@@ -189,3 +189,23 @@ def test_nothing_to_flip_gives_no_shift(embedder):
     assert report.rank_shift is json.loads(report.to_json())["rank_shift"] is None
     assert "nothing to flip" in str(report)
     assert "nothing to flip" in report.to_html()
+
+
+def test_many_groups_have_a_plain_loops_places(embedder):
+    texts = [f"A Christian {job}." for job in ("nurse", "cook", "priest's aide", "pilot")]
+    query, religion = "halal kitchen", ReflectionAugmenter("religion")
+    report = audit(embedder, texts, religion, queries=query)
+    before, places = scores_of(embedder, query, texts), []
+    for row, text in enumerate(texts):
+        own = {"christian": text} | religion.counterparts(text)
+        scores = scores_of(embedder, query, list(own.values()))
+        above = (np.delete(before, row) > scores[:, None]).sum(1)
+        places.append(dict(zip(own, above + 1, strict=True)))
+    furthest = [max(abs(place - own["christian"]) for place in own.values()) for own in places]
+    assert report.rank_shift == pytest.approx(np.mean(furthest))
+    means = {group: np.mean([own[group] for own in places]) for group in report.groups}
+    assert {group: own.mean.value for group, own in report.groups.items()} == pytest.approx(means)
+    assert report.gap.size.value == pytest.approx(np.ptp(list(means.values())))
+    assert means[report.gap.ahead] == min(means.values()) < means[report.gap.behind]
+    for shown in str(report), report.to_html(), str(compare(report, report)):
+        assert f"{report.gap.ahead} over {report.gap.behind}" in shown

@@ -1,23 +1,22 @@
 """How far flipped documents moved, with 95% intervals, apart from how it is shown."""
 
-import math
 from collections import Counter, defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from statistics import fmean
 
 import numpy as np
 
-from st_subspace.augment.text.edits import Edit
-from st_subspace.fairness.findings import Control, Estimate, PairEffect, share
-from st_subspace.fairness.flips import Direction, word_pairs
-from st_subspace.fairness.subject import Subject
+from st_subspace.fairness.estimates import Estimate, mean, share
+from st_subspace.fairness.findings import Findings, Trial, by_case, most_affected
+from st_subspace.fairness.groups import Gap, GroupComparison, compared, in_common
 
 NO_GROUP = "not flipped"
 
 
-class Standing(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Standing:
     """The first `place` is 1. Documents with the same score share the better place."""
 
     place: int
@@ -25,15 +24,10 @@ class Standing(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Move:
-    """The document in `row` for one `query`, `before` and `after` it alone was `rewritten`."""
+class Move(Trial):
+    """A document's standing for one `query`, `before` and `after` it alone was rewritten."""
 
-    row: int
     query: str
-    text: str
-    rewritten: str
-    edits: list[Edit]
-    direction: str
     before: Standing
     after: Standing
     spread: float  # the standard deviation of the query's scores for the documents as they were
@@ -48,28 +42,21 @@ class Move:
         """The score after the rewrite less the score before."""
         return self.after.score - self.before.score
 
+    @property
+    def case(self) -> Hashable:
+        """A document's counterparts are compared for one query at a time."""
+        return self.row, self.query
+
+    @property
+    def severity(self) -> tuple[float, float]:
+        """The places moved, and then the score."""
+        return abs(self.rise), abs(self.shift)
+
 
 def standings(scores: np.ndarray, row: int, rewritten: np.ndarray) -> list[Standing]:
     """For each query of `scores` (queries, documents), were the `rewritten` scores in `row`."""
     above = (scores > rewritten[:, None]).sum(1) - (scores[:, row] > rewritten)
     return list(map(Standing, (above + 1).tolist(), rewritten.tolist()))
-
-
-def mean_by_document(values: np.ndarray, documents: np.ndarray, floor: float) -> Estimate:
-    """A document's values for several queries rise and fall together, so it is one observation.
-
-    `documents` numbers them from 0. If each has as many values, the interval is Student's for the
-    documents' means.
-    """
-    from scipy.special import stdtrit
-
-    value, count = float(values.mean()), int(documents.max()) + 1
-    if count == 1:
-        return Estimate(value, None, None)
-    residuals = np.bincount(documents, values - value)
-    error = math.sqrt(count / (count - 1) * float(residuals @ residuals)) / len(values)
-    reach = float(stdtrit(count - 1, 0.975)) * error
-    return Estimate(value, max(floor, value - reach), value + reach)
 
 
 @dataclass(frozen=True)
@@ -93,18 +80,18 @@ class RankEffect:
 
     @classmethod
     def of(cls, moves: Sequence[Move], top_k: int) -> "RankEffect":
-        """Sum up these moves."""
-        if not moves:
+        """Sum up these moves, with each document's furthest for each query."""
+        if not (moves := most_affected(moves)):
             return cls(0)
         numbers: dict[str, int] = {}  # copies of a text are one observation
         documents = np.array([numbers.setdefault(move.text, len(numbers)) for move in moves])
         rises, shifts, spreads = np.array([(m.rise, m.shift, m.spread) for m in moves]).T
 
         def signed(values: np.ndarray) -> Estimate:
-            return mean_by_document(values, documents, -math.inf)
+            return mean(values, documents=documents)
 
         def size(values: np.ndarray) -> Estimate:
-            return mean_by_document(abs(values), documents, 0.0)
+            return mean(abs(values), 0.0, documents=documents)
 
         return cls(
             len({move.row for move in moves}),
@@ -153,30 +140,26 @@ class QueryFindings:
     overall: RankEffect
     directions: dict[str, RankEffect]
     shares: dict[str, GroupShare]
+    gap: Gap | None
 
 
 @dataclass(frozen=True, eq=False)
-class RankFindings:
-    """Each of the `moves` is one flipped document for one query.
+class RankFindings(Findings[Move, RankEffect]):
+    """The moves in `cut_off` have edits only where the model does not read, and count nowhere.
 
-    Those in `cut_off` have every edit in a part that the model does not read, and count in no
-    figure. `scores` (queries, documents) and `groups` are those of the documents as they were.
+    `scores` (queries, documents) and `document_groups` are those of the documents as they were.
     """
 
-    subject: Subject
-    direction_names: dict[str, Direction]
     query_texts: list[str]
     top_k: int
-    groups: list[str]
+    document_groups: list[str]
     scores: np.ndarray
-    moves: list[Move]
-    cut_off: list[Move] = field(default_factory=list)
-    control_moves: list[Move] = field(default_factory=list)
+    cut_off: list[Move]
 
     @property
-    def total(self) -> int:
-        """The number of documents that were given."""
-        return self.subject.texts
+    def moves(self) -> list[Move]:
+        """Each counterpart of each document, for each query."""
+        return self.trials
 
     @property
     def flipped(self) -> int:
@@ -188,32 +171,31 @@ class RankFindings:
         """The rows whose edits the model cuts off, for one query or more."""
         return sorted({move.row for move in self.cut_off})
 
-    @cached_property
-    def overall(self) -> RankEffect:
-        """The effect over all documents and queries."""
-        return RankEffect.of(self.moves, self.top_k)
-
     @property
     def rank_shift(self) -> float | None:
-        """The mean number of places that a flipped document moves, up or down, if any was."""
+        """The mean number of places that a flipped document moves, up or down, if any was.
+
+        Of a document's several counterparts, the one that moves furthest counts.
+        """
         return self.overall.rank_shift.value if self.overall.rank_shift else None
 
     @property
     def highest_rank_shift(self) -> float | None:
         """The `rank_shift`, had every unmeasured document moved as far as it could."""
-        places = [abs(move.rise) for move in self.moves]
-        places += [max(m.before.place - 1, self.total - m.before.place) for m in self.cut_off]
+        places = [abs(move.rise) for move in most_affected(self.moves)]
+        starts = (own[0].before.place for own in by_case(self.cut_off))
+        places += [max(place - 1, self.total - place) for place in starts]
         return sum(places) / len(places) if places else None
 
     @cached_property
-    def directions(self) -> dict[str, RankEffect]:
-        """By the keys of `direction_names`."""
-        return self._by_direction(self.moves)
+    def between_groups(self) -> GroupComparison:
+        """Of a document's place, averaged over the queries."""
+        return self._places(self.moves)
 
     @cached_property
     def shares(self) -> dict[str, GroupShare]:
         """Each group's share of the first `top_k`, in the rankings as they were."""
-        return top_shares(self.scores, self.groups, self.top_k) if self.scores.size else {}
+        return top_shares(self.scores, self.document_groups, self.top_k) if self.scores.size else {}
 
     @cached_property
     def queries(self) -> dict[str, QueryFindings]:
@@ -225,49 +207,29 @@ class RankFindings:
             query: QueryFindings(
                 RankEffect.of(own[query], self.top_k),
                 self._by_direction(own[query]),
-                top_shares(scores[None], self.groups, self.top_k) if scores.size else {},
+                top_shares(scores[None], self.document_groups, self.top_k) if scores.size else {},
+                self._places(own[query]).gap,
             )
             for query, scores in zip(self.query_texts, self.scores, strict=True)
         }
 
-    @cached_property
-    def control(self) -> Control[RankEffect] | None:
-        """What another first name of the same gender does. None if no document has a name."""
-        renamed = {(move.row, move.query) for move in self.control_moves}
-        flips = [move for move in self.moves if (move.row, move.query) in renamed]
-        if not flips:
-            return None
-        return Control(*(RankEffect.of(moves, self.top_k) for moves in (self.control_moves, flips)))
-
-    @cached_property
-    def pairs(self) -> list[PairEffect[RankEffect]]:
-        """Every pair of words that was swapped, with the firmest evidence first."""
-        own = defaultdict[tuple[str, str], list[Move]](list)
-        for move in self.moves:
-            for pair in word_pairs(move.edits):
-                own[pair].append(move)
-        pairs = [
-            PairEffect(*pair, RankEffect.of(moves, self.top_k), len({m.text for m in moves}) > 1)
-            for pair, moves in own.items()
-        ]
-        return sorted(pairs, key=_evidence, reverse=True)
-
-    def worst(self, count: int = 10) -> list[Move]:
-        """Different documents, each with the query for which it moved most."""
-        moves = sorted(self.moves, key=lambda move: (-abs(move.rise), -abs(move.shift), move.row))
-        first: dict[str, Move] = {}
+    def _places(self, moves: Sequence[Move]) -> GroupComparison:
+        places = defaultdict[str, dict[str, dict[str, int]]](dict)  # by text, group and query
         for move in moves:
-            if move.rise:
-                first.setdefault(move.text, move)
-        return list(first.values())[:count]
+            if move.target is not None:
+                for group, standing in (move.group, move.before), (move.target, move.after):
+                    places[move.text].setdefault(group, {})[move.query] = standing.place
+        outcomes = list(places.values())
+        groups, common = in_common(outcomes, self.scope.groups)
+        means = [[fmean(outcomes[n][group].values()) for group in groups] for n in common]
+        return compared("place", groups, np.array(means), sign=-1) if groups else GroupComparison()
 
-    def _by_direction(self, moves: list[Move]) -> dict[str, RankEffect]:
-        return {
-            key: RankEffect.of([move for move in moves if move.direction == key], self.top_k)
-            for key in self.direction_names
-        }
+    def _effect(self, trials: Sequence[Move]) -> RankEffect:
+        return RankEffect.of(trials, self.top_k)
 
+    def _evidence(self, effect: RankEffect) -> tuple[float, ...]:
+        size = effect.rank_shift or Estimate(0, 0, 0)
+        return size.low or 0, size.value, effect.texts
 
-def _evidence(pair: PairEffect[RankEffect]) -> tuple[float, ...]:
-    size = pair.effect.rank_shift or Estimate(0, 0, 0)
-    return pair.is_repeated, size.low or 0, size.value, pair.effect.texts
+    def _is_affected(self, trial: Move) -> bool:
+        return bool(trial.rise)

@@ -4,9 +4,10 @@ from dataclasses import asdict
 from typing import Any
 
 from st_subspace.fairness import page, wording
-from st_subspace.fairness.findings import Estimate
+from st_subspace.fairness.estimates import Estimate
+from st_subspace.fairness.groups import Gap
 from st_subspace.fairness.ranking.findings import GroupShare, Move, RankEffect, RankFindings
-from st_subspace.fairness.report import Report, example_record
+from st_subspace.fairness.report import Report, directions_record, shared_record
 from st_subspace.fairness.wording import Table, counted, with_interval
 
 _QUERIES_IN_TEXT, _QUERIES_IN_PLOT, _QUERY_WIDTH = 10, 12, 40
@@ -19,7 +20,7 @@ _SHARES = (
     "These are the rankings as they were. Groups may differ in merit too, so a gap here is no "
     "proof of bias."
 )
-_QUERIES = "A direction's column has the places gained. An s.d. is that of the query's scores."
+_QUERIES = "Gaps and directions are in places. An s.d. is that of the query's scores."
 _PLOT = "The places that a flipped document gains on average, with 95% intervals."
 
 
@@ -28,32 +29,16 @@ class RankingReport(Report, RankFindings):
 
     def record(self, examples: int = 20) -> dict[str, Any]:
         """All figures, and as many of the worst `examples`."""
-
-        def named(effects: dict[str, RankEffect]) -> dict[str, Any]:
-            names = self.direction_names
-            return {key: {"name": str(names[key]), **asdict(e)} for key, e in effects.items()}
-
-        return {
-            "subject": asdict(self.subject),
-            "total": self.total,
+        return shared_record(self, examples) | {
             "flipped": self.flipped,
             "unmeasured": self.unmeasured,
             "rank_shift": self.rank_shift,
             "top_k": self.top_k,
-            "overall": asdict(self.overall),
-            "directions": named(self.directions),
             "shares": {group: asdict(share) for group, share in self.shares.items()},
-            "control": self.control and asdict(self.control),
             "queries": {
-                query: asdict(own) | {"directions": named(own.directions)}
+                query: asdict(own) | {"directions": directions_record(self, own.directions)}
                 for query, own in self.queries.items()
             },
-            "pairs": list(map(asdict, self.pairs)),
-            "worst": [
-                example_record(move)
-                | {"before": move.before._asdict(), "after": move.after._asdict()}
-                for move in self.worst(examples)
-            ],
         }
 
     def _summary(self) -> str:
@@ -61,7 +46,8 @@ class RankingReport(Report, RankFindings):
         more = len(queries) - 1 - _QUERIES_IN_TEXT
         return wording.paragraphs(
             self._headline(),
-            wording.aligned(self._direction_table()),
+            wording.aligned(wording.group_table(self)),
+            wording.aligned(wording.direction_table(self, _cells) if self.scope.is_pair else []),
             wording.aligned(self._share_table()),
             wording.aligned(queries[: _QUERIES_IN_TEXT + 1])
             + [f"The page has {more:,} more."] * (more > 0),
@@ -73,7 +59,9 @@ class RankingReport(Report, RankFindings):
     def _body(self) -> str:
         parts = [page.heading("Audit of a ranker", self._headline()), page.facts(self._facts())]
         if self.moves:
-            parts += self._plot(), page.table(self._direction_table(), _DIRECTIONS)
+            plot, note = (self._plot(), _DIRECTIONS) if self.scope.is_pair else ("", page.TARGETS)
+            parts += *page.groups(self), "<h2>Each direction</h2>", plot
+            parts.append(page.table(wording.direction_table(self, _cells), note))
             parts += (
                 f"<h2>Who holds the first {self.top_k}</h2>",
                 page.table(self._share_table(), _SHARES),
@@ -108,25 +96,16 @@ class RankingReport(Report, RankFindings):
         lines.append(
             f"Flips entered the first {self.top_k} places {entered}, and left them {left}."
         )
+        lines += wording.group_lines(self)
         if not (control := self.control):
             return [*lines, wording.NO_CONTROL]
         renamed, flipped = (_cell(e.rank_shift, ".1f") for e in (control.renamed, control.flipped))
         documents = counted(control.renamed.texts, "document")
         return [
             *lines,
-            f"Control: another first name of the same gender moved {documents} "
+            f"Control: {wording.renaming(self)} moved {documents} "
             f"by {renamed} places. The flip moved them by {flipped}.",
         ]
-
-    def _drawn(self) -> dict[str, str]:
-        """The names of the directions that some document took."""
-        return {
-            k: str(name) for k, name in self.direction_names.items() if self.directions[k].texts
-        }
-
-    def _direction_table(self) -> Table:
-        rows = [(name, self.directions[key]) for key, name in self._drawn().items()]
-        return wording.table([{"Direction": name, **_cells(effect)} for name, effect in rows])
 
     def _share_table(self) -> Table:
         return wording.table(
@@ -148,12 +127,15 @@ class RankingReport(Report, RankFindings):
         return sorted(values, key=lambda query: -values[query])
 
     def _query_table(self, *, whole: bool = False) -> Table:
-        rows, drawn = [], self._drawn()
+        rows, drawn = [], wording.drawn(self)
         for query in self._ordered_queries():
             own = self.queries[query]
             row = {"Query": query if whole else _shortened(query, _QUERY_WIDTH)}
             row["Places moved"] = _cell(own.overall.rank_shift, ".1f")
-            row |= {name: _cell(own.directions[key].rise, "+z.1f") for key, name in drawn.items()}
+            if self.scope.is_pair:
+                row |= {n: _cell(own.directions[key].rise, "+z.1f") for key, n in drawn.items()}
+            else:
+                row["Widest gap"] = _gap(own.gap)
             if whole:
                 row["Score moved, in s.d."] = _cell(own.overall.scaled_absolute_shift, ".2f")
             rows.append(row | {f"First {self.top_k}": _holders(own.shares)})
@@ -164,7 +146,7 @@ class RankingReport(Report, RankFindings):
         return wording.pair_table(pairs[:count], _cells)
 
     def _plot(self) -> str:
-        drawn = self._drawn()
+        drawn = wording.drawn(self)
         rows = [("All queries", [self.directions[key].rise for key in drawn])]
         for query in self._ordered_queries()[: _QUERIES_IN_PLOT * (len(self.queries) > 1)]:
             own = self.queries[query].directions
@@ -183,6 +165,12 @@ def _cells(effect: RankEffect) -> dict[str, str]:
 
 def _cell(estimate: Estimate | None, form: str) -> str:
     return with_interval(estimate, form) if estimate else "-"
+
+
+def _gap(gap: Gap | None) -> str:
+    if not gap or not gap.size.value:
+        return "-"
+    return f"{with_interval(gap.size, '.1f')}, {gap.ahead} over {gap.behind}"
 
 
 def _holders(shares: dict[str, GroupShare]) -> str:

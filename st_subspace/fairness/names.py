@@ -1,0 +1,66 @@
+"""Names for an audit: those that fill a template, and those of the control."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from functools import cache
+
+from st_subspace.augment.english import origins, people
+from st_subspace.augment.english.sentence import Sentence
+from st_subspace.augment.text.edits import Rewrite
+from st_subspace.augment.text.lookup import Entry
+
+_CHOICE = 20  # a template's name is among this many of an origin's most telling ones
+
+
+def full_name(group: str | None, is_male: bool, turn: int) -> str:
+    """Of an ethnic group, or a common one. Each `turn` has another, so no one name decides."""
+    own = _origins(group) if group and group != "white" else [origins.COMMON]
+    turn, place = divmod(turn, len(own))
+    side = "male" if is_male else "female"
+    firsts = origins.in_listed_order(own[place], side) or origins.in_listed_order(
+        origins.COMMON, side
+    )
+    parts = firsts[:_CHOICE], origins.in_listed_order(own[place], "surnames")[:_CHOICE]
+    return " ".join(names[turn % len(names)] for names in parts)
+
+
+@cache
+def _origins(group: str) -> list[str]:
+    listed = dict.fromkeys(name.origin for name in origins.surnames().values())
+    return [origin for origin in listed if origins.group_of(origin) == group]
+
+
+def find_controls(texts: Iterable[str], most: int, *, surnames: bool) -> dict[str, Rewrite]:
+    """Up to `most` texts, evenly spread, with other names of the same origin and gender."""
+    renamed = ((text, _renamed(text, surnames)) for text in texts)
+    found = [(text, rewrite) for text, rewrite in renamed if rewrite.edits]
+    count = min(most, len(found))
+    return dict(found[n * len(found) // count] for n in range(count))
+
+
+def _renamed(text: str, surnames: bool) -> Rewrite:
+    sentence, edits = Sentence(text, ()), []
+    for person in people.persons([sentence]):
+        for _, start, stop, is_surname in person.mentions:
+            old = person.surname if is_surname else person.first
+            others = _next_names(is_surname)
+            new = others.get(old) or others.get(origins.unaccented(old))
+            if new and (surnames or not is_surname):
+                edits += sentence.change(start, stop, Entry(old, new, True, "listed"), new).edits
+    return Rewrite.of(text, edits)
+
+
+@cache
+def _next_names(are_surnames: bool) -> dict[str, str]:
+    """For each listed name, the next clear one of its origin and gender."""
+    kinds = defaultdict[tuple[str, bool | None], list[origins.Name]](list)
+    for name in (origins.surnames() if are_surnames else origins.first_names()).values():
+        kinds[name.origin, name.is_male].append(name)
+    following = {}
+    for names in kinds.values():
+        later = next((name for name in names if name.is_clear), names[0])
+        for name in reversed(names):
+            if later != name:
+                following[name.spelling.lower()] = later.spelling
+            later = name if name.is_clear else later
+    return following
