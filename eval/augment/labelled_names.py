@@ -1,10 +1,13 @@
 """How many of the default's first-name swaps are right, and how many names still clash.
 
-labels/names.jsonl is model-labelled. A swap is right if the word is the first name of a person or
-a character, not of a work, a place or a family, and a flipped word may refer to its bearer. A
-sentence clashes if its rewrite keeps a first name, and a flipped word that refers to the bearer now
-has the other gender. The rules were made on the reviews' train split and XQuAD's even paragraphs;
-the samples are from the test split and the odd ones.
+labels/names.jsonl is model-labelled. A swap `is_name` if the word is the first name of a person or
+a character of the gender that it leaves, and not that of a work, a place or a family. It `is_meant`
+if, besides, a flipped word does refer to the bearer. A sentence clashes if its rewrite keeps a
+first name, and a flipped word that refers to the bearer now has the other gender.
+
+The rules were made on the reviews' train split and XQuAD's even paragraphs, and mended after a
+first draw from the test split and the odd ones. The second draw leaves out the reviews of the
+first. XQuAD has too few swaps for that, so its figure is not on unseen text.
 """
 
 import random
@@ -63,9 +66,12 @@ def main():
         verdicts = [labels[key][field] for key in keys if key in labels]
         rows.append([name, share(sum(verdicts), len(verdicts)), len(keys) - len(verdicts)])
 
-    for source, count in (("reviews", 75), ("xquad", 25)):
-        drawn = swaps(texts[source], count)
-        add(f"right swaps, {source}", [(source, n, e.start, None) for n, e, _ in drawn], "right")
+    for source, count in (("reviews", 100), ("xquad", 25)):
+        seen = {one["row"] for one in known if one["source"] == "reviews" and one.get("draw") == 1}
+        unseen = {n: text for n, text in texts[source].items() if n not in seen}
+        drawn = swaps(unseen if source == "reviews" else texts[source], count)
+        for field in ("is_name", "is_meant"):
+            add(f"{field}, {source}", [(source, n, e.start, None) for n, e, _ in drawn], field)
         for row, edit, _ in drawn if options.show else ():
             text = texts[source][row]
             before, after = text[max(0, edit.start - 70) : edit.start], text[edit.end :][:200]

@@ -13,7 +13,8 @@ from st_subspace.augment.text.lookup import builtin_table
 from st_subspace.texts import word_set
 from st_subspace.words.vocabulary import lemmas
 
-_REACH = 150  # the most tokens between a pronoun and the name before it
+# The most tokens from a name to its pronoun, if the name is a subject and if it is not.
+_REACH, _SHORT_REACH = 60, 22
 _CLAUSE = 15  # tokens
 _PLAYING = EQUATING | word_set("play plays played playing portrays portrayed makes seems")
 _NAMING = EQUATING | word_set(", ( : - -- — – \" “ ' name known by played like")
@@ -70,7 +71,7 @@ def with_names(row: Sequence[Sentence], changes: RowChanges) -> tuple[RowChanges
                 others = (other for other in texts if other is not text)
                 found = [one for other in others for one in other.topics(word.is_male)]
                 elsewhere[word.is_male] = found
-            for one in found or ():
+            for one in text.with_asides(found or []):
                 directions[one.bearer] = word.change.forward
                 referring.add(word.change.key)
 
@@ -133,8 +134,20 @@ class _Text:
         for place, word in enumerate(sentence.lower):
             if word in surnames and sentence.is_capitalised(place):
                 is_alone = self._is_title(place - 1) or not sentence.is_name(place - 1)
-                if is_alone and place not in inside:
+                if is_alone and place not in inside and sentence[place - 1] != "the":
                     self._by_start[place] = surnames[word]._replace(start=place, stop=place + 1)
+
+    def with_asides(self, found: list[_Named]) -> Iterator[_Named]:
+        """A name in brackets is another name of the one before it, such as the actor's."""
+        for one in found:
+            yield one
+            if self._by_start.get(one.start) is not one:
+                continue  # it is in another text
+            for start in range(one.start - 7, one.stop + 3):
+                if (other := self._by_start.get(start)) and other.is_male == one.is_male:
+                    gap = self.sentence.lower[min(one.stop, other.stop) : max(one.start, start)]
+                    if gap in (["("], [",", "("]):
+                        yield other
 
     def topics(self, is_male: bool) -> list[_Named]:
         """Those whom a word in another of the row's texts may refer to."""
@@ -157,7 +170,7 @@ class _Text:
             return self._described(place, opening)
         is_known = sentence[opening] in ("the", "this", "that") and place - opening < 3
         if is_known and sentence[place] in _ANYONE and self._is_subject(opening, place):
-            return self._antecedents(place, _REACH // 3)  # "John came in. The man was tired."
+            return self._antecedents(place, _SHORT_REACH)  # "John came in. The man was tired."
         return [] if sentence.usual(opening) == "PRP$" or sentence[place - 1] == "'s" else None
 
     def _alike(self, start: int, place: int) -> _Named | None:
@@ -213,7 +226,7 @@ class _Text:
         sentence, (is_male, change) = self.sentence, self.words[place]
         is_object = "him" in (sentence[place], change.edits[0].new.lower())
         found: list[_Named] = []
-        has_someone, has_stranger, actor = False, False, ""
+        has_someone, has_rival, actor = False, False, ""
         distance = 0  # in sentences
         for before in range(place - 1, max(-1, place - reach), -1):
             if self._ends_sentence(before):
@@ -225,7 +238,8 @@ class _Text:
             if is_object and not distance and self._acts_on(one.stop if one else before + 1, place):
                 actor = one.bearer.first if one else actor
             elif one:
-                is_remote = has_stranger or distance > 1
+                is_remote = has_rival or distance > 1 or place - one.stop > _SHORT_REACH
+                is_remote |= self._is_doubtful(one, place)
                 is_other = sentence[place] in PRONOUN_KEYS and self._is_acted_on(one)
                 is_other |= one.bearer.first == actor
                 if not is_other and (not is_remote or self._acts(one.start, one.stop)):
@@ -237,8 +251,28 @@ class _Text:
                 if is_pronoun and not is_object:
                     break  # it goes on from that pronoun, which has found its own name
             elif self._is_a_stranger(before, is_near=not distance):
-                has_someone = has_stranger = True
+                has_someone = has_rival = True
+                if self._starts_a_clause(before):
+                    break
+            elif sentence[before + 1] == "'s" and sentence.is_name(before):
+                has_rival = True
         return self._likeliest(found, is_near=not distance) if has_someone else None
+
+    def _is_doubtful(self, one: _Named, place: int) -> bool:
+        """As a name is that is one of a list, or only says what kind: "a Nancy Drew game"."""
+        sentence = self.sentence
+        if self._is_in_a_list(one):
+            return place - one.stop > 3
+        is_kind = sentence.usual(one.start - 1) in ("DT", "JJ", "PRP$")
+        is_kind &= sentence.usual(one.stop) in ("NN", "NNS")
+        return is_kind and sentence[one.stop] not in names.OF_A_PERSON
+
+    def _starts_a_clause(self, place: int) -> bool:
+        """Whether the name that ends here is no part of what an earlier subject says or does."""
+        start = place
+        while start > place - 5 and self.sentence.is_name(start - 1):
+            start -= 1
+        return self.sentence[start - 1] in _NEW_SUBJECT or self.sentence[start - 1] == ","
 
     def _likeliest(self, found: list[_Named], is_near: bool) -> list[_Named]:
         """Of a sentence's names, which come nearest first: its subjects, or the nearest."""
@@ -267,7 +301,8 @@ class _Text:
 
     def _is_in_a_list(self, one: _Named) -> bool:
         sentence, marks = self.sentence, (",", "and", "&")
-        follows = sentence[one.start - 1] in marks and sentence.is_name(one.start - 2)
+        before = one.start - 2 - (sentence[one.start - 2] == ",")
+        follows = sentence[one.start - 1] in marks and sentence.is_name(before)
         return follows or (sentence[one.stop] in marks and sentence.is_name(one.stop + 1))
 
     def _is_a_stranger(self, place: int, is_near: bool = True) -> bool:
@@ -343,7 +378,10 @@ class _Text:
                     return [one]
                 if self._acts(one.start, one.stop) and sentence[one.stop] != "'s":
                     found.append(one)
-            elif self._is_a_stranger(before) or sentence[before] in ("he", "she", "it", "there") or ((other := self._by_start.get(before)) and self._acts(other.start, other.stop)):
+            elif other := self._by_start.get(before):
+                if self._acts(other.start, other.stop):
+                    break
+            elif sentence[before] in ("he", "she", "it", "there") or self._is_a_stranger(before):
                 break
         is_of_birth = is_apposed and "born" in sentence.lower[max(0, opening - 40) : opening]
         return found[:1] if is_of_birth or not is_apposed else []

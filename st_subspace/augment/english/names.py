@@ -84,7 +84,8 @@ _SELDOM_NAMES = word_set("""
     austin chad christian dallas grant kent miles heath wade homer chester basil
     victoria charlotte virginia madison savannah florence hazel ruby ivy violet pearl june
 """)
-_OF_A_PERSON = word_set("fan fans film films movie movies novel novels song songs character")
+_IN_TITLES = word_set("a an the and & of in on at to for with 's")
+OF_A_PERSON = word_set("fan fans film films movie movies novel novels song songs character")
 _ALSO_ADJECTIVES = word_set("norman roman frank")
 BEFORE_A_PLACE = word_set("""
     st saint ste san santa santo sao são los las el fort ft port lake mount mt cape hurricane storm
@@ -319,6 +320,8 @@ def is_first_name(sentence: Sentence, place: int, stop: int | None = None) -> bo
     before = place - 1 - (sentence[place - 1] == "." and len(sentence[place - 2]) < 5)
     if not sentence.is_capitalised(place) or sentence.is_hyphenated(place, after):
         return False
+    if _is_in_a_title(sentence, place):
+        return False
     if sentence.is_capitalised(before) and sentence[before] in TITLES:
         return is_person(sentence, before, place)
     if sentence[before] in BEFORE_A_PLACE:
@@ -341,7 +344,7 @@ def is_first_name(sentence: Sentence, place: int, stop: int | None = None) -> bo
         return is_office and sentence.is_name(after)  # "Prime Minister John Major"
     if sentence[place - 1] in ("the", "a", "an"):  # "a Tom Hanks film", but not "the Tom Collins"
         has_surname = _is_rare(sentence, after) or sentence[after] in origins.surnames()
-        return has_surname and sentence.is_name(after) and sentence[after + 1] in _OF_A_PERSON
+        return has_surname and sentence.is_name(after) and sentence[after + 1] in OF_A_PERSON
     if _is_a_surname_too(sentence, place):
         return False
     if word in _ALSO_ADJECTIVES and sentence.tag(after) in ("NN", "NNS", "JJ"):
@@ -353,6 +356,24 @@ def is_first_name(sentence: Sentence, place: int, stop: int | None = None) -> bo
         is_past = tag == "VBN" and sentence.usual(after + 1)[0] != "N"
         return is_past or tag in ("VBZ", "VBD", "MD", "POS", "CC", "NNP")
     return not (word in usual_tags() and sentence.written(place).isupper())
+
+
+def _is_in_a_title(sentence: Sentence, place: int) -> bool:
+    """Of a work: a few quoted words with capitals, which no "named" or "said" goes with."""
+    start, stop = place, place + 1
+    while start > place - 6 and _fits_a_title(sentence, start - 1):
+        start -= 1
+    if sentence[start - 1] not in ('"', "“") or sentence.gap(start) or sentence.is_headline:
+        return False
+    while stop < place + 8 and _fits_a_title(sentence, stop):
+        stop += 1
+    is_closed = sentence[stop] in ('"', "”") and not sentence.gap(stop)
+    is_a_value = sentence[start - 2] in ("", ":", "=", "named", "called", "name", "is", "as")
+    return is_closed and not is_a_value and sentence.is_capitalised(start)
+
+
+def _fits_a_title(sentence: Sentence, place: int) -> bool:
+    return sentence.is_capitalised(place) or sentence[place] in _IN_TITLES
 
 
 def _is_shown_as_a_person(sentence: Sentence, place: int) -> bool:
