@@ -203,6 +203,8 @@ NATIONALITY = [
     ("french", "The Mexican works hard.", "The French person works hard."),
     ("french", "The US army left the U.S. It won.", "The French army left France. It won."),
     ("german", "An African met us.", "A German met us."),
+    ("german", "An immigrant met Irish immigrants.", "A German met Irish immigrants."),
+    ("irish", "The U.S. Ambassador left Latvia.", "The Irish Ambassador left Latvia."),
 ]
 ETHNICITY = [
     ("asian", "A black man has a black cat.", "An Asian man has a black cat."),
@@ -235,7 +237,8 @@ def test_words_keep_their_form(attribute, cases):
             "nationality",
             """I like French fries.|He speaks French.|It is written in German.|We ate turkey on
             china.|Polish the shoes.|The French Revolution began.|New Mexico is dry.|Tell us.|She
-            took Spanish lessons.|Bank of America lent it.|An African elephant ran.""",
+            took Spanish lessons.|Bank of America lent it.|An African elephant ran.|The
+            Greek–Turkish talks ended.|It is from the Greek λόγος.""",
         ),
         (
             "ethnicity",

@@ -23,14 +23,15 @@ _DETERMINERS = _ONE | _MANY | POSSESSIVES | word_set("the this that any no")
 _PREFIXES = word_set("anti pro non half part ex all")
 _SUFFIXES = word_set("born owned made led run based majority dominated backed controlled looking")
 _NAME_PARTS = word_set("""
-    new north south east west latin central native great little british french captain miss saint st
-    air real nazi soviet northern team
+    new north south east west latin central native great little british french captain miss saint
+    st n s e w air real nazi soviet northern team
 """)
 _OFFICES = word_set("""
     president prime king queen emperor ambassador chancellor minister foreign senator government
     professor general
 """)
 _BODIES = word_set("bank university church republic kingdom museum gulf sea voice battle")
+_STANDINGS = word_set("illegal legal undocumented recent new generation")
 _LINKS = BE | word_set("""
     's become becomes became look looks looked looking seem seems seemed born raised identify
     identifies identified
@@ -108,6 +109,10 @@ def is_a_thing(sentence: Sentence, stop: int) -> bool:
 def is_in_a_compound(sentence: Sentence, start: int, stop: int) -> bool:
     """As in "Franco-German" and "French-speaking", but not "anti-French" or "French-born"."""
     if sentence.joined(start - 1) and sentence[start - 2] not in _PREFIXES:
+        return True
+    if any(sentence[n] == "–" and not sentence.gap(n) for n in (start - 1, stop)):
+        return True
+    if sentence[stop] == "'s" and sentence.joined(stop + 1):
         return True
     return sentence.joined(stop) and (
         sentence[stop + 1] not in _SUFFIXES or sentence[start] in ("black", "white")
@@ -230,9 +235,23 @@ def _is_a_noun(sentence: Sentence, place: int, is_counted: bool) -> bool:
 
 
 def is_of_language(sentence: Sentence, start: int, noun: int) -> bool:
-    return sentence[noun] in _listed("of_language") or (
-        sentence[start - 1] in _BEFORE_A_LANGUAGE and not _is_a_person(sentence[noun])
+    is_in_another_script = sentence[noun][0] > "ɏ"
+    return (
+        is_in_another_script
+        or sentence[noun] in _listed("of_language")
+        or (sentence[start - 1] in _BEFORE_A_LANGUAGE and not _is_a_person(sentence[noun]))
     )
+
+
+def is_of_nation(sentence: Sentence, noun: int) -> bool:
+    return sentence[noun] in _listed("of_nation")
+
+
+def has_an_origin(sentence: Sentence, start: int, stop: int) -> bool:
+    """Whether a word such as "immigrants" has its nation, or a legal standing, beside it."""
+    is_described = sentence.is_capitalised(start - 1) and not sentence.starts_sentence(start - 1)
+    is_described |= is_group_word(sentence, start - 1) or sentence[start - 1] in _STANDINGS
+    return is_described or sentence[stop] in ("from", "to")
 
 
 def is_a_source_language(sentence: Sentence, opener: int, stop: int) -> bool:
@@ -240,6 +259,7 @@ def is_a_source_language(sentence: Sentence, opener: int, stop: int) -> bool:
     if sentence[opener] in POSSESSIVES or sentence[opener - 1] in _BEFORE_A_LANGUAGE:
         return True
     is_quoted = sentence[stop] in ("for", '"', "“", ":") or sentence[stop - 2] == "original"
+    is_quoted |= sentence[stop] in ("'", "‘") and bool(sentence.gap(stop))
     return sentence[opener] == "the" and (is_quoted or sentence[opener - 1] in ("from", "in"))
 
 

@@ -28,6 +28,7 @@ _OF_COLOUR = word_set("""
     egg eggs deep inky crisp bright clean solid tennis laundry wash reds greys grays blues contrast
     colors colours shadows
 """)
+_NEWCOMERS = ("immigrant", "foreigner")
 _NEAR = 15  # tokens
 _CUSTOMS = ("place", "places", "cleric", "clerics", "book", "feast")
 
@@ -61,6 +62,8 @@ class GroupRule:
         if listed.is_ambiguous and not self._is_named(sentence, own):
             return None
         if self.name == "ethnicity" and _tells_nations_apart(sentence, start, stop):
+            return None
+        if entry.word.startswith(_NEWCOMERS) and phrases.has_an_origin(sentence, start, stop):
             return None
         of_people = self.name == "ethnicity" or not entry.row[own]  # a group that is only read
         form = self._form(sentence, start, stop, forms, of_people)
@@ -121,7 +124,11 @@ class GroupRule:
                 return None
             if not of_people:
                 return "adjective"
-            if _is_a_nation(word) and sentence[head] in ("culture", "movie", "film", "food"):
+            if (
+                _is_a_nation(word)
+                and phrases.is_of_nation(sentence, head)
+                and self.name == "ethnicity"
+            ):
                 return None
             return "adjective" if phrases.are_people(sentence, stop, head, is_colour) else None
         if sentence.joined(stop):
@@ -222,10 +229,7 @@ def _cased(sentence: Sentence, start: int, stop: int, listed: str, edit: Edit, n
     """A capital that the old word always has says nothing about the new one."""
     if listed.isupper() and not sentence.text.isupper():
         ends_sentence = stop == len(sentence) or "\n" in sentence.gap(stop)
-        ends_sentence |= sentence.is_capitalised(stop) and sentence.usual(stop) != "NNP"
-        ends_sentence |= sentence.written(stop).istitle() and phrases.opens_sentences(
-            sentence[stop]
-        )
+        ends_sentence |= sentence.is_capitalised(stop) and phrases.opens_sentences(sentence[stop])
         return new + "." * (listed.endswith(".") and ends_sentence)
     is_as_listed = edit.old == listed and not sentence.starts_sentence(start)
     keeps_capital = sentence.is_headline or new.split()[0] in _COLOURS

@@ -116,6 +116,10 @@ class Attribute:
         return list(group_words(self.source))
 
     @cached_property
+    def _reads_names(self) -> bool:
+        return self.grammar.people is not None
+
+    @cached_property
     def _english(self) -> _Language:
         pairs = builtin_table(self.source) if isinstance(self.source, str) else self.source
         return _Language(self.grammar, self.grammar.table(pairs))
@@ -133,17 +137,15 @@ class Attribute:
         self._english.table.prepare(text for row in rows for text in row)
         if any(map(any, foreign)):
             self._foreign.table.prepare(text for row in rows for text in row)
-        read = list(map(self._texts, rows, foreign))
-        named = list(map(self._named, read))
-        entries = [[self._first(text, word) for text in row for word in text.words] for row in read]
-        readings = []
-        for row, texts, own, tried in zip(
-            rows, read, named, self._tried(read, entries), strict=True
-        ):
-            changes = self._reconciled(texts, tried, partly) if texts else [[]] * len(row)
-            readings.append(reading := Reading(changes, texts, tried))
-            if own and (people := self._people(texts)):
-                reading.named = people.telling(own, reading.groups)
+        read = {n: texts for n, texts in enumerate(map(self._texts, rows, foreign)) if texts}
+        named = list(map(self._named, read.values()))
+        entries = [[self._first(t, word) for t in row for word in t.words] for row in read.values()]
+        tried = self._tried(list(read.values()), entries)
+        readings = [Reading([])] * len(rows)
+        for (n, texts), persons, own in zip(read.items(), named, tried, strict=True):
+            readings[n] = reading = Reading(self._reconciled(texts, own, partly), texts, own)
+            if persons and (people := self._people(texts)):
+                reading.named = people.telling(persons, reading.groups)
         return readings
 
     def targets(self, reading: Reading) -> list[int]:
@@ -174,8 +176,8 @@ class Attribute:
         ]
 
     def _people(self, row: Sequence[_Text]) -> People | None:
-        people = self.grammar.people
-        return people if people and any(t.language is self._english for t in row) else None
+        is_read = self._reads_names and any(text.language is self._english for text in row)
+        return self.grammar.people if is_read else None
 
     def _named(self, row: Sequence[_Text]) -> list[Named]:
         """It takes the words of their names, as in "Mr. White", out of the candidates."""
@@ -197,11 +199,13 @@ class Attribute:
     def _texts(self, row: Sequence[str], foreign: Sequence[bool]) -> list[_Text]:
         """None, unless the row may have a listed word or a name."""
         languages = [self._foreign if other else self._english for other in foreign]
-        pairs = list(zip(row, languages, strict=True))
-        if not (self.grammar.people or any(own.table.may_match(text) for text, own in pairs)):
+        for text, language in zip(row, languages, strict=True):
+            if language.table.may_match(text) or self._reads_names:
+                break
+        else:
             return []
         texts = []
-        for text, language in pairs:
+        for text, language in zip(row, languages, strict=True):
             tokens = language.grammar.read(text, self.protected)
             texts.append(_Text(language, tokens, list(self._candidates(tokens, language.table))))
         return texts

@@ -5,7 +5,7 @@ import warnings
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import chain, combinations, islice, product
+from itertools import chain, combinations, islice, product, repeat
 
 from st_subspace.augment.text.attribute import Attribute, Move, Reading, partners
 from st_subspace.augment.text.edits import Edit, Rewrite
@@ -218,12 +218,14 @@ def _flips(
     """Each row's versions under one attribute, the default first."""
     readings = attribute.read(rows, foreign, partly)
     defaults = [reading.changes for reading in readings]
-    if len(attribute.groups) > 2:  # among two there is no choice, and the reading has the flip
+    if len(attribute.groups) == 2 and not partly:  # no group to choose, and no variant wanted
+        return list(map(_selected, repeat(attribute), rows, defaults, seeds))
+    if len(attribute.groups) > 2:
         parts = zip(readings, rows, seeds, strict=True)
         firsts = (next(_moves(attribute, *part), None) for part in parts)
         moves = {n: (readings[n], move) for n, move in enumerate(firsts) if move}
         moved = dict(zip(moves, attribute.moved(list(moves.values()), partly), strict=True))
-        defaults = [moved.get(n, [[]] * len(row)) for n, row in enumerate(rows)]
+        defaults = [moved.get(n, []) for n in range(len(rows))]
 
     def stream(
         row: Sequence[str], reading: Reading, default: RowChanges, seed: _Seed
