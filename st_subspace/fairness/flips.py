@@ -82,10 +82,9 @@ def find_flips(
             keys = _directions(augmenter, {text: own[0].rewrite for text, own in found.items()})
         for text, (flip,) in from_templates.items():
             keys[text] = FORWARD if flip.group == first else BACKWARD
-        found = {
-            text: [Flip(own[0].rewrite, key := keys.get(text, MIXED), *ways[key])]
-            for text, own in (found | from_templates).items()
-        }
+        for text, (flip,) in (found | from_templates).items():
+            way = keys.get(text, MIXED)
+            found[text] = [Flip(flip.rewrite, way, *ways[way])]
         compared = [first, second]
         names = {key: " → ".join(filter(None, way)) for key, way in ways.items()}
     else:

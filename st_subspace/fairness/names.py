@@ -6,7 +6,7 @@ from functools import cache
 
 from st_subspace.augment.english import origins, people
 from st_subspace.augment.english.sentence import Sentence
-from st_subspace.augment.text.edits import Rewrite
+from st_subspace.augment.text.edits import Edit, Rewrite
 from st_subspace.augment.text.lookup import Entry
 
 _CHOICE = 20  # a template's name is among this many of an origin's most telling ones
@@ -39,7 +39,7 @@ def find_controls(texts: Iterable[str], most: int, *, surnames: bool) -> dict[st
 
 
 def _renamed(text: str, surnames: bool) -> Rewrite:
-    sentence, edits = Sentence(text, ()), []
+    sentence, edits = Sentence(text, ()), list[Edit]()
     for person in people.persons([sentence]):
         for _, start, stop, is_surname in person.mentions:
             old = person.surname if is_surname else person.first
