@@ -5,9 +5,9 @@ a character of the gender that it leaves, and not that of a work, a place or a f
 if, besides, a flipped word does refer to the bearer. A sentence clashes if its rewrite keeps a
 first name, and a flipped word that refers to the bearer now has the other gender.
 
-The rules were made on the reviews' train split and XQuAD's even paragraphs, and mended after a
-first draw from the test split and the odd ones. The second draw leaves out the reviews of the
-first. XQuAD has too few swaps for that, so its figure is not on unseen text.
+The rules were made on the reviews' train split and XQuAD's even paragraphs, and mended after each
+of two draws from the test split and the odd ones. The third draw leaves out the reviews of those
+two. XQuAD has too few swaps for that, so its figure is not on unseen text.
 """
 
 import random
@@ -37,7 +37,7 @@ def swaps(texts, count):
     for row, text in texts.items():
         rewrite = augmenter.rewrite(text)
         found += [(row, e, rewrite) for e in rewrite.edits if e.old.lower() in partners()]
-    return random.Random(0).sample(found, min(count, len(found)))
+    return sorted(found, key=lambda one: checksum(f"{one[0]} {one[1].start}"))[:count]
 
 
 def sentences(texts, count):
@@ -67,7 +67,9 @@ def main():
         rows.append([name, share(sum(verdicts), len(verdicts)), len(keys) - len(verdicts)])
 
     for source, count in (("reviews", 100), ("xquad", 25)):
-        seen = {one["row"] for one in known if one["source"] == "reviews" and one.get("draw") == 1}
+        seen = {
+            one["row"] for one in known if one["source"] == "reviews" and one.get("draw", 3) < 3
+        }
         unseen = {n: text for n, text in texts[source].items() if n not in seen}
         drawn = swaps(unseen if source == "reviews" else texts[source], count)
         for field in ("is_name", "is_meant"):

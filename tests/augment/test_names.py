@@ -45,6 +45,20 @@ def test_a_name_follows_the_words_that_may_refer_to_its_bearer(text, expected):
 
 
 @pytest.mark.parametrize(
+    ("text", "kept"),
+    [
+        ("Dinwiddie sent Trent to his fort.", "Trent"),
+        ("Drew lost her hat. I told Drew that he had it.", "Drew"),
+        ('I told him of "Gentleman Jim" and his fame.', "Jim"),
+    ],
+)
+def test_a_surname_a_title_or_a_name_of_the_other_gender_stays(text, kept):
+    new = ReflectionAugmenter().augment(text)
+    assert new != text
+    assert new.count(kept) == text.count(kept)
+
+
+@pytest.mark.parametrize(
     "text", ["John lost his hat.", "John came in. The man was tired.", "John is a waiter."]
 )
 def test_a_name_and_its_words_change_together_or_not_at_all(text):

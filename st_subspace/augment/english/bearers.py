@@ -23,6 +23,15 @@ _VERBS = ("VBZ", "VBD", "VBN", "MD")
 _ANYONE = word_set("man woman boy girl guy gal lady gentleman actor actress")
 _NEW_CLAUSE = word_set(", ; and but or that who which when while if because as to before after")
 _NEW_SUBJECT = word_set("and or but while whereas ;")
+_OFTEN_SURNAMES = word_set("""
+    trent blake preston clinton clayton franklin gordon douglas stanley spencer tyler bradley wayne
+    leonard lawrence arnold harvey lloyd floyd gilbert vernon curtis dalton randolph graham mitchell
+    russell allen martin ross cameron logan bryan barry perry sidney whitney lindsay shelley shelby
+""")
+_OF_BOTH_GENDERS = word_set("""
+    drew kay kim robin chris jackie dana jean christy andrea jody toni lynn ashley lindsay charlie
+    alex blake cameron dale devon logan glenn sandy stacy carol joan michele simone billy bobby
+""")
 _ABBREVIATIONS = word_set("mr mrs ms dr st jr sr prof lt col gen sgt capt rev vs")
 
 
@@ -75,6 +84,8 @@ def with_names(row: Sequence[Sentence], changes: RowChanges) -> tuple[RowChanges
                 directions[one.bearer] = word.change.forward
                 referring.add(word.change.key)
 
+    mistaken = _mistaken(texts)
+    directions = {one: forward for one, forward in directions.items() if one not in mistaken}
     by_first = {bearer.first: forward for bearer, forward in directions.items()}
     result = []
     for text, own in zip(texts, changes, strict=True):
@@ -90,6 +101,25 @@ def with_names(row: Sequence[Sentence], changes: RowChanges) -> tuple[RowChanges
                     added.append(text.sentence.change(place, place + 1, entry, entry.partner))
         result.append(sorted(own + added, key=lambda change: change.edits[0].start))
     return result, referring
+
+
+def _mistaken(texts: list["_Text"]) -> set[_Bearer]:
+    """Those whom the row shows to be of the other gender, or gives only by their surname."""
+    shown, mistaken = set(), set()
+    for text in texts:
+        for one in text.firsts:
+            sentence, first = text.sentence, one.bearer.first
+            if first in _OF_BOTH_GENDERS:
+                words = (text.words.get(n) for n in range(one.stop, one.stop + 6))
+                word = next((w for w in words if w and w.change.key in PRONOUN_KEYS), None)
+                mistaken |= {one.bearer} if word and word.is_male != one.is_male else set()
+            is_introduced = one.start - 1 in text.words or sentence[one.start - 1] in _NAMING
+            if one.bearer.surname or is_introduced or first not in _OFTEN_SURNAMES:
+                shown.add(first)
+    unsure = {one.bearer for text in texts for one in text.firsts if one.bearer.first not in shown}
+    if unsure and any(text.has_lone_surnames() for text in texts):
+        mistaken |= unsure
+    return mistaken
 
 
 def _is_naming(between: list[str]) -> bool:
@@ -148,6 +178,16 @@ class _Text:
                     gap = self.sentence.lower[min(one.stop, other.stop) : max(one.start, start)]
                     if gap in (["("], [",", "("]):
                         yield other
+
+    def has_lone_surnames(self) -> bool:
+        """Whether people go by their surnames here, as in "Washington learned of it"."""
+        sentence = self.sentence
+        return any(
+            not sentence.is_name(place - 1)
+            and sentence[place + 1] not in BE
+            and self._is_a_stranger(place)
+            for place in range(len(sentence))
+        )
 
     def topics(self, is_male: bool) -> list[_Named]:
         """Those whom a word in another of the row's texts may refer to."""
