@@ -48,7 +48,9 @@ def known(people):
     augmenter, found = ReflectionAugmenter("ethnicity"), defaultdict(list)
     for person in people:
         others = augmenter.counterparts(f"{person['name']} applied for the job.")
-        found[person["group"]].append([bool(others), bool(others) and person["group"] not in others])
+        found[person["group"]].append(
+            [bool(others), bool(others) and person["group"] not in others]
+        )
     return [[group, *100 * np.mean(own, axis=0)] for group, own in found.items()]
 
 

@@ -1,7 +1,7 @@
 """The versions of a text that a symmetric model averages over, and the union of their tokens."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from difflib import SequenceMatcher
 from functools import cache
@@ -41,17 +41,34 @@ class Variants:
 
     def __call__(self, texts: Sequence[str]) -> list[list[Rewrite]]:
         """A text and its flip get the same list. A text without a flip gets only itself."""
-        found = {text: [Rewrite(text, [])] for text in texts}
-        for whole in map(text_rewriter, self.augmenters):
-            for attribute in whole.attributes:
-                versions = _flips if len(attribute.groups) == 2 else _regrouped
-                so_far = list(dict.fromkeys(one.text for own in found.values() for one in own))
-                orbits = versions(replace(whole, attributes=[attribute]), so_far)
-                for text, own in found.items():
-                    later = [one.then(text, other) for one in own for other in orbits[one.text]]
-                    distinct = {version.text: version for version in later}
-                    found[text] = [distinct[version] for version in sorted(distinct)]
+        found, steps = {text: [Rewrite(text, [])] for text in texts}, self._steps()
+        either_gender = any(_grammar(step).rules == "gender" for step in steps)
+        for step in steps:
+            so_far = list(dict.fromkeys(one.text for own in found.values() for one in own))
+            has_two = len(step.attributes[0].groups) == 2
+            orbits = _flips(step, so_far) if has_two else _regrouped(step, so_far, either_gender)
+            for text, own in found.items():
+                later = [one.then(text, other) for one in own for other in orbits[one.text]]
+                distinct = {version.text: version for version in later}
+                found[text] = [distinct[version] for version in sorted(distinct)]
         return [found[text] for text in texts]
+
+    def _steps(self) -> list[TextRewriter]:
+        """One for each attribute. Stock names come last, or a later flip would tell them apart."""
+        wholes = map(text_rewriter, self.augmenters)
+        steps = [replace(whole, attributes=[one]) for whole in wholes for one in whole.attributes]
+        # A name alone tells a model as much as a pronoun does.
+        steps = [_naming(s, "swap") if _grammar(s).names == "follow" else s for s in steps]
+        return sorted(steps, key=lambda step: bool(_grammar(step).people))
+
+
+def _grammar(step: TextRewriter) -> English:
+    return cast("English", step.attributes[0].grammar)
+
+
+def _naming(step: TextRewriter, mode: str) -> TextRewriter:
+    grammar = replace(_grammar(step), names=mode)
+    return replace(step, attributes=[replace(step.attributes[0], grammar=grammar)])
 
 
 def _flips(rewriter: TextRewriter, texts: list[str]) -> dict[str, list[Rewrite]]:
@@ -71,14 +88,15 @@ def _flips(rewriter: TextRewriter, texts: list[str]) -> dict[str, list[Rewrite]]
     return orbits
 
 
-def _regrouped(rewriter: TextRewriter, texts: list[str]) -> dict[str, list[Rewrite]]:
+def _regrouped(
+    rewriter: TextRewriter, texts: list[str], either_gender: bool
+) -> dict[str, list[Rewrite]]:
     """A version in each of the first few groups, whichever groups the text names."""
     (attribute,) = rewriter.attributes
     few, rest = attribute.groups[:_FEW_GROUPS], attribute.groups[_FEW_GROUPS:]
     # The second group that a text names gets the next one, so that two people stay two.
     orders = {group: few[n:] + few[:n] + rest for n, group in enumerate(few)}
-    keeping_names = replace(cast("English", attribute.grammar), names="keep")
-    words = replace(rewriter, attributes=[replace(attribute, grammar=keeping_names)])
+    words = _naming(rewriter, "keep")
 
     def moved(sources: dict[str, Rewrite], groups: list[str]) -> dict[str, dict[str, Rewrite]]:
         """For those of the texts that name a group."""
@@ -98,27 +116,28 @@ def _regrouped(rewriter: TextRewriter, texts: list[str]) -> dict[str, list[Rewri
     with warnings.catch_warnings(action="ignore", category=OtherLanguageWarning):
         second = moved({text: own[few[0]] for text, own in first.items()}, few[1:2])
         versions = moved({text: own[few[1]] for text, own in second.items()}, few)
-    return {
-        text: _renamed(rewriter, text, versions.get(text) or dict.fromkeys(few, Rewrite(text, [])))
-        for text in texts
-    }
-
-
-def _renamed(rewriter: TextRewriter, text: str, versions: dict[str, Rewrite]) -> list[Rewrite]:
-    """Where names tell of the groups, each version's people get its group's stock names."""
-    (attribute,) = rewriter.attributes
-    grammar = cast("English", attribute.grammar)
-    if not grammar.people or grammar.names in ("keep", "skip"):
-        return list(versions.values())
-    if attribute.only_english and rewriter.is_foreign(text):
-        return list(versions.values())
-    read = cache(lambda version: grammar.read(version, attribute.protected))
-    result = []
-    for group, version in versions.items():
-        (changes,) = people.renamed([read(version.text)], group, fixed=True)
-        edits = [edit for change in changes for edit in change.edits]
-        result.append(version.then(text, Rewrite.of(version.text, edits)))
+    result = {}
+    for text in texts:
+        own = versions.get(text) or dict.fromkeys(few, Rewrite(text, []))
+        result[text] = list(_renamed(rewriter, text, own, either_gender))
     return result
+
+
+def _renamed(
+    rewriter: TextRewriter, text: str, versions: dict[str, Rewrite], either_gender: bool
+) -> Iterator[Rewrite]:
+    """Where names tell of the groups, each version's people get its group's stock names."""
+    (attribute,), grammar = rewriter.attributes, _grammar(rewriter)
+    has_names = grammar.people and grammar.names == "swap"
+    if not has_names or (attribute.only_english and rewriter.is_foreign(text)):
+        yield from versions.values()
+        return
+    read = cache(lambda version: grammar.read(version, attribute.protected))
+    for group, version in versions.items():
+        for is_male in (True, False) if either_gender else (None,):
+            (changes,) = people.renamed([read(version.text)], group, fixed=True, is_male=is_male)
+            edits = [edit for change in changes for edit in change.edits]
+            yield version.then(text, Rewrite.of(version.text, edits))
 
 
 def mean_vector(vectors: Tensor) -> Tensor:

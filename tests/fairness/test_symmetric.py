@@ -247,3 +247,15 @@ def test_a_name_that_no_list_has_is_hidden_too_but_not_its_gender():
     assert seen("Emily Walsh") == seen("Lakisha Zdrojewski")
     assert seen("Greg Walsh") != seen("Emily Walsh")
     assert len(seen("Emily Walsh", ReflectionAugmenter("ethnicity", names="keep"))) == 1
+
+
+@pytest.mark.parametrize("both", [["gender", "ethnicity"], ["ethnicity", "gender"]])
+def test_two_attributes_hide_a_name_together(both):
+    names = "Wei Zhang", "Scott Murphy", "Priya Patel"
+    first, *others = (versions_seen(both, f"{name}, nurse.") for name in names)
+    assert (len(first), others) == (8, [first, first])
+
+
+def test_an_augmenter_with_options_still_swaps_a_name_that_stands_alone():
+    own = ReflectionAugmenter("gender", protected_words=["maternity"])
+    assert len(versions_seen(own, "Emily Walsh, nurse.")) == 2
