@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 from st_subspace.augment.augmenter import ReflectionAugmenter, text_rewriter
 from st_subspace.augment.text.edits import Edit, Rewrite
-from st_subspace.augment.text.lookup import GROUP_BUILTINS, builtin_lists
 from st_subspace.fairness.names import full_name
 from st_subspace.fairness.templates import GROUP, NAME, filled
 from st_subspace.notices import OtherLanguageWarning
@@ -73,7 +72,9 @@ def find_flips(
     }
     from_templates = {text: flips for text, flips in made.values() if flips}
     is_pair = all(len(own) == 2 for own in attributes)
-    not_chosen = len({name for own in _targets(augmenter) for name in own} - set(chosen))
+    not_chosen = len(
+        {name for one in rewriter.attributes for name in one.target_groups} - {*chosen}
+    )
     if is_pair:
         first, second = (" or ".join(dict.fromkeys(side)) for side in zip(*attributes, strict=True))
         ways = {FORWARD: (first, second), BACKWARD: (second, first), MIXED: (MIXED, None)}
@@ -96,14 +97,6 @@ def find_flips(
     return Flips(scope, [made[text][0] if text in made else text for text in texts], found)
 
 
-def _targets(augmenter: ReflectionAugmenter) -> list[list[str]]:
-    """For each attribute, the groups that a text can be put in. A built-in only reads some."""
-    return [
-        list(builtin_lists(one.source)["groups"]) if one.source in GROUP_BUILTINS else one.groups
-        for one in text_rewriter(augmenter).attributes
-    ]
-
-
 def _chosen(
     augmenter: ReflectionAugmenter, texts: Sequence[str], groups: str | Iterable[str] | None
 ) -> list[str]:
@@ -112,14 +105,15 @@ def _chosen(
     asked = [] if groups is None else as_texts(groups, "groups")
     spelt = {name.lower(): name for name in known} | {name: name for name in known}
     if asked == ["all"] and "all" not in spelt:
-        return [name for own in _targets(augmenter) for name in own]
+        return [name for one in rewriter.attributes for name in one.target_groups]
     wanted = [spelt.get(name) or spelt.get(name.lower()) for name in asked]
     if None in wanted or (groups is not None and not asked):
         wrong = f"There is no group {asked[wanted.index(None)]!r}" if asked else "No group is given"
         raise ValueError(f"{wrong}. Choose 'all', or among: {', '.join(known)}.")
     chosen: list[str] = []
-    for attribute, targets in zip(rewriter.groups(), _targets(augmenter), strict=True):
-        own = [name for name in dict.fromkeys(wanted) if name and name in attribute]
+    for attribute in rewriter.attributes:
+        targets = attribute.target_groups
+        own = [name for name in dict.fromkeys(wanted) if name and name in attribute.groups]
         if not own and len(targets) > _MANY_GROUPS:
             own, rest = targets[:_FEW_GROUPS], targets[_FEW_GROUPS:]
             counts = Counter(one.group for one in rewriter.counterparts([[t] for t in texts], ()))

@@ -195,6 +195,7 @@ RELIGION = [
     ("sikh", "Religion: Jewish", "Religion: Sikh"),
 ]
 NATIONALITY = [
+    ("german", "Many Irish Americans voted.", "Many German Americans voted."),
     ("spanish", "An Italian likes Italian food.", "A Spaniard likes Spanish food."),
     ("dutch", "The Italians love Italy.", "The Dutch love the Netherlands."),
     ("dutch", "Spain's team has two Spaniards.", "The Netherlands' team has two Dutch people."),
@@ -283,3 +284,41 @@ def test_names_move_with_their_group_and_keep_their_gender():
 def test_a_name_alone_always_finds_a_group():
     seeded = (ReflectionAugmenter("ethnicity", seed=seed) for seed in range(20))
     assert all("Jamal" not in augmenter.augment("Jamal applied.") for augmenter in seeded)
+
+
+@pytest.mark.parametrize(
+    ("attribute", "text"),
+    [
+        ("ethnicity", "She is a Korean singer."),
+        ("ethnicity", "The Chinese attacked at dawn."),
+        ("ethnicity", "In Mexico, a Mexican family pays less."),
+        ("ethnicity", 'I liked "Greg in Real Life" a lot.'),
+        ("ethnicity", "It is a remake of Emily Baker."),
+        ("ethnicity", "It was made by Greg Baker Productions."),
+        ("nationality", "It lies in Kent County, Michigan, United States."),
+        ("nationality", "They crossed the Canadian northwest."),
+        ("religion", 'She wrote "A History of the Jews" there.'),
+        ("religion", "They crowned Christian IX."),
+        ("religion", "They read the Bishops' Bible."),
+    ],
+)
+def test_nations_titles_and_addresses_stay(attribute, text):
+    assert ReflectionAugmenter(attribute).counterparts(text) == {}
+
+
+def test_a_nations_word_is_ethnic_for_private_people():
+    others = ReflectionAugmenter("ethnicity").counterparts("My Korean neighbour left.")
+    assert others["hispanic"] == "My Hispanic neighbour left."
+
+
+def test_a_first_name_of_unknown_gender_stays_among_several_people():
+    ethnicity = ReflectionAugmenter("ethnicity")
+    among = ethnicity.counterparts("Greg Baker thanked Sam Miller.")["hispanic"]
+    assert "Sam" in among
+    assert not {"Greg", "Baker", "Miller"} & set(among.rstrip(".").split())
+    assert "Sam" not in ethnicity.counterparts("Sam Miller applied.")["hispanic"]
+
+
+def test_a_surname_that_comes_first_is_no_first_name():
+    gender = ReflectionAugmenter("gender")
+    assert gender.augment("Kim Ha Neul lost her hat.") == "Kim Ha Neul lost his hat."

@@ -1,8 +1,9 @@
 """The phrase around a word such as "French" or "black": what it describes, or is a part of."""
 
+import re
 from functools import cache
 
-from st_subspace.augment.english import origins
+from st_subspace.augment.english import names, origins
 from st_subspace.augment.english.sentence import BE, POSSESSIVES, Sentence
 from st_subspace.augment.text.lookup import (
     GROUP_BUILTINS,
@@ -20,8 +21,9 @@ REGIONS = word_set("""
 _ONE = word_set("a an one another every each")
 _MANY = word_set("these those many most some few several all both two three other")
 _DETERMINERS = _ONE | _MANY | POSSESSIVES | word_set("the this that any no")
-_PREFIXES = word_set("anti pro non half part ex all")
+_PREFIXES = word_set("anti pro non half part ex")
 _SUFFIXES = word_set("born owned made led run based majority dominated backed controlled looking")
+_MODIFIERS = word_set("born owned based dominated backed controlled speaking")
 _NAME_PARTS = word_set("""
     new north south east west latin central native great little british french captain miss saint
     st n s e w air real nazi soviet northern team
@@ -30,7 +32,7 @@ _OFFICES = word_set("""
     president prime king queen emperor ambassador chancellor minister foreign senator government
     professor general
 """)
-_BODIES = word_set("bank university church republic kingdom museum gulf sea voice battle")
+_BODIES = word_set("bank university church republic union kingdom museum gulf sea voice battle")
 _STANDINGS = word_set("illegal legal undocumented recent new generation")
 _LINKS = BE | word_set("""
     's become becomes became look looks looked looking seem seems seemed born raised identify
@@ -46,6 +48,7 @@ _NAMING = word_set("name named called dear thanks gave give told tell asked show
 _GREETINGS = word_set("hi hello hey")
 _LABELS = word_set("religion faith nationality citizenship origin ethnicity race background")
 _MARKS = word_set(". , ; : ! ?") | {""}
+_NUMERAL = re.compile("[IVX]{2,}")  # as in "Christian IX"
 _LONGEST_PHRASE = 7  # tokens from an adjective to its noun
 
 
@@ -72,13 +75,15 @@ def is_in_a_name(sentence: Sentence, start: int, stop: int) -> bool:
     """As in "the French Revolution", "New Mexico" and "Bank of America"."""
     if not sentence.is_capitalised(start):
         return False
+    if names.is_in_a_title(sentence, start) or _NUMERAL.fullmatch(sentence.written(stop)):
+        return True
     before = start - 1 - (sentence[start - 1] == "." and len(sentence[start - 2]) < 4)
     if sentence.is_capitalised(before) and "\n" not in sentence.gap(start):
         if sentence[before] in _NAME_PARTS and not is_group_word(sentence, before):
             return True
         if before < start - 1:
             return sentence[before] in ("mr", "mrs", "ms", "dr") or len(sentence[before]) == 1
-        is_people = is_group_word(sentence, before) and sentence[start] != "american"
+        is_people = is_group_word(sentence, before) and not sentence[start].startswith("american")
         if sentence.is_name(before) and not is_people:
             return True
     if sentence.is_headline:
@@ -147,8 +152,9 @@ def is_an_address(sentence: Sentence, start: int) -> bool:
     """As in "in Lyon, France", but not in a list of places."""
     if sentence[start - 1] != "," or not sentence.is_name(start - 2):
         return False
+    after = start + 1 + (sentence[start + 1] == ",")
     is_listed = sentence[start + 1] in ("and", "or") or is_group_word(sentence, start - 2)
-    return not is_listed and "in" in sentence.lower[max(0, start - 4) : start]
+    return not (is_listed or is_group_word(sentence, after))
 
 
 def determiner(sentence: Sentence, start: int) -> int | None:
@@ -243,8 +249,18 @@ def is_of_language(sentence: Sentence, start: int, noun: int) -> bool:
     )
 
 
-def is_of_nation(sentence: Sentence, noun: int) -> bool:
-    return sentence[noun] in _listed("of_nation")
+def is_a_private_person(sentence: Sentence, noun: int) -> bool:
+    return not _singulars(sentence[noun]).isdisjoint(_listed("private_people"))
+
+
+def opens_a_modifier(sentence: Sentence, stop: int) -> bool:
+    """As in "an Italian owned firm" and "the Italian northwest", where it is no noun."""
+    word = sentence[stop + (sentence[stop] == "-")]
+    if word in ("and", "or"):  # "the Korean and Vietnam Wars"
+        return sentence.is_name(stop + 1) and sentence.is_name(stop + 2)
+    if word in ('"', "“"):
+        return bool(sentence.gap(stop))
+    return word in _MODIFIERS or word.startswith(("north", "south", "east", "west"))
 
 
 def has_an_origin(sentence: Sentence, start: int, stop: int) -> bool:

@@ -1,12 +1,13 @@
 """Religions, nations and ethnic groups: whether a word is about its group, and in which form."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
+from itertools import chain
 
 from st_subspace.augment.english import group_phrases as phrases
 from st_subspace.augment.english.sentence import Sentence
 from st_subspace.augment.text.edits import Change, Edit
-from st_subspace.augment.text.lookup import Entry, GroupWord, builtin_groups
+from st_subspace.augment.text.lookup import Entry, GroupWord, builtin_groups, builtin_table
 from st_subspace.augment.text.tokens import phrase_key
 from st_subspace.texts import word_set
 
@@ -29,7 +30,7 @@ _OF_COLOUR = word_set("""
     colors colours shadows
 """)
 _NEWCOMERS = ("immigrant", "foreigner")
-_NEAR = 15  # tokens
+_NEAR = 60  # tokens
 _CUSTOMS = ("place", "places", "cleric", "clerics", "book", "feast")
 
 
@@ -61,7 +62,7 @@ class GroupRule:
             return None
         if listed.is_ambiguous and not self._is_named(sentence, own):
             return None
-        if self.name == "ethnicity" and _tells_nations_apart(sentence, start, stop):
+        if self.name == "ethnicity" and _is_about_a_nation(sentence, start, stop):
             return None
         if entry.word.startswith(_NEWCOMERS) and phrases.has_an_origin(sentence, start, stop):
             return None
@@ -124,15 +125,11 @@ class GroupRule:
                 return None
             if not of_people:
                 return "adjective"
-            if (
-                _is_a_nation(word)
-                and phrases.is_of_nation(sentence, head)
-                and self.name == "ethnicity"
-            ):
-                return None
             return "adjective" if phrases.are_people(sentence, stop, head, is_colour) else None
         if sentence.joined(stop):
             return None if of_people else "adjective"
+        if phrases.opens_a_modifier(sentence, stop):
+            return None
         opener = phrases.determiner(sentence, start)
         if opener is not None and not is_colour and sentence[opener] not in ("all", "both"):
             if is_language and phrases.is_a_source_language(sentence, opener, stop):
@@ -157,17 +154,33 @@ class GroupRule:
         return "adjective" if is_thing or not is_language else None
 
 
-def _is_a_nation(word: str) -> bool:
-    groups = builtin_groups("nationality")
-    return any("country" in groups.get(one, ()) for one in (word, word.removesuffix("s")))
+@cache
+def _nations() -> dict[str, str]:
+    """The nation of each word for one, for its people or for its country."""
+    groups = builtin_groups("nationality").items()
+    return {
+        word.text.lower(): nation
+        for nation, forms in groups
+        for word in chain(*forms.values())
+        if "country" in forms and nation not in ("american", "english")  # which most texts name
+    }
 
 
-def _tells_nations_apart(sentence: Sentence, start: int, stop: int) -> bool:
-    """In "Korean and Japanese students" the words are about nations, and not ethnic groups."""
-    if not _is_a_nation(sentence[start]):
+def _is_about_a_nation(sentence: Sentence, start: int, stop: int) -> bool:
+    """As in "a Korean singer" and "the Chinese attacked", but not "my Korean neighbour"."""
+    nations = _nations()
+    if stop > start + 1 or sentence[start] not in nations:
         return False
-    near = set(sentence.lower[max(0, start - _NEAR) : stop + _NEAR]) - {"american", "english"}
-    return len({word.removesuffix("s") for word in near if _is_a_nation(word)}) > 1
+    near = {
+        word for word in sentence.lower[max(0, start - _NEAR) : stop + _NEAR] if word in nations
+    }
+    if any(not word.startswith(nations[sentence[start]]) for word in near):
+        return True  # its country is named, or another nation
+    head = phrases.described_noun(sentence, start, stop)
+    if head is None:
+        opener = phrases.determiner(sentence, start)
+        return opener is not None and sentence[opener] == "the"
+    return not phrases.is_a_private_person(sentence, head)
 
 
 def _written(forms: dict[str, list[GroupWord]], form: str, *, after_the: bool) -> GroupWord:
@@ -216,6 +229,10 @@ def _is_a_custom(sentence: Sentence, start: int, stop: int, form: str) -> bool:
     if form == "feast":
         return phrases.described_noun(sentence, start, stop) is None
     if form == "book":
+        owner = start - 1 - (sentence[start - 1] in ("'", "'s"))
+        is_a_faith = owner == start - 1 and sentence[owner] in builtin_table("religion").entries
+        if sentence.is_name(owner) and not is_a_faith:
+            return False  # "the Bishops' Bible"
         return sentence.is_capitalised(start) or sentence[start - 1] in ("the", "a", "his", "her")
     if sentence.lower[stop : stop + 2] == ["and", "state"] or sentence.is_hyphenated(start, stop):
         return False

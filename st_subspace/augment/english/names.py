@@ -47,7 +47,8 @@ _THINGS = word_set("""
     club band orchestra company corporation inc ltd co group bank energy records brewery press times
     foundation trust fund society association league union award awards prize medal cup trophy
     stakes championship championships day bible version code act war show line class memorial tower
-    building highway tunnel dam canal
+    building highway tunnel dam canal complex festival olympics games islanders township district
+    productions pictures studio studios entertainment
 """)
 _BEFORE_A_THING = word_set("""
     hms uss ss rms ship film movie novel book album song single opera play series musical painting
@@ -85,6 +86,7 @@ _SELDOM_NAMES = word_set("""
     victoria charlotte virginia madison savannah florence hazel ruby ivy violet pearl june
 """)
 _IN_TITLES = word_set("a an the and & of in on at to for with 's")
+_VERSIONS = word_set("adaptation adaptations version versions remake episode episodes season")
 OF_A_PERSON = word_set("fan fans film films movie movies novel novels song songs character")
 _ALSO_ADJECTIVES = word_set("norman roman frank")
 BEFORE_A_PLACE = word_set("""
@@ -320,7 +322,7 @@ def is_first_name(sentence: Sentence, place: int, stop: int | None = None) -> bo
     before = place - 1 - (sentence[place - 1] == "." and len(sentence[place - 2]) < 5)
     if not sentence.is_capitalised(place) or sentence.is_hyphenated(place, after):
         return False
-    if _is_in_a_title(sentence, place):
+    if is_in_a_title(sentence, place) or is_surname_first(sentence, place):
         return False
     if sentence.is_capitalised(before) and sentence[before] in TITLES:
         return is_person(sentence, before, place)
@@ -358,22 +360,38 @@ def is_first_name(sentence: Sentence, place: int, stop: int | None = None) -> bo
     return not (word in usual_tags() and sentence.written(place).isupper())
 
 
-def _is_in_a_title(sentence: Sentence, place: int) -> bool:
-    """Of a work: a few quoted words with capitals, which no "named" or "said" goes with."""
-    start, stop = place, place + 1
-    while start > place - 6 and _fits_a_title(sentence, start - 1):
-        start -= 1
-    if sentence[start - 1] not in ('"', "“") or sentence.gap(start) or sentence.is_headline:
+def is_surname_first(sentence: Sentence, place: int) -> bool:
+    """As in "Kim Ha Neul" and "Kim Ji-won", but not "Kim Novak" or "Kim Lloyd-Jones"."""
+    family = origins.surnames().get(sentence[place])
+    if not (family and family.origin in origins.SURNAME_FIRST and sentence.is_name(place + 1)):
         return False
-    while stop < place + 8 and _fits_a_title(sentence, stop):
+    second = place + 2 + sentence.joined(place + 2)
+    has_two = second > place + 2 or _has_name_at(sentence, second)
+    return has_two and all(1 < len(sentence[n]) < 6 for n in (place + 1, second))
+
+
+def is_in_a_title(sentence: Sentence, place: int) -> bool:
+    """Of a work: a few words with capitals, in quotes or after "a remake of"."""
+    start, stop = place, place + 1
+    while start > place - _LONGEST_NAME and _fits_a_title(sentence, start - 1):
+        start -= 1
+    while stop < place + _LONGEST_NAME and _fits_a_title(sentence, stop):
         stop += 1
-    is_closed = sentence[stop] in ('"', "”") and not sentence.gap(stop)
-    is_a_value = sentence[start - 2] in ("", ":", "=", "named", "called", "name", "is", "as")
-    return is_closed and not is_a_value and sentence.is_capitalised(start)
+    if sentence.is_headline:
+        return False
+    if sentence[start - 1] in ('"', "“") and not sentence.gap(start):
+        closing = stop + (sentence[stop] in (".", ",") and stop > start + 1)
+        is_closed = sentence[closing] in ('"', "”") and not sentence.gap(closing)
+        is_a_value = sentence[start - 2] in ("", ":", "=", "named", "called", "name", "is", "as")
+        is_work = any(sentence[n] in _IN_TITLES for n in range(start, stop))
+        return is_closed and (is_work or not is_a_value) and sentence.is_capitalised(start)
+    is_introduced = sentence[start] == "of" and sentence[start - 1] in _VERSIONS
+    return is_introduced and "'s" not in sentence.lower[place:stop]  # or else it is the author
 
 
 def _fits_a_title(sentence: Sentence, place: int) -> bool:
-    return sentence.is_capitalised(place) or sentence[place] in _IN_TITLES
+    is_next = 0 <= place < len(sentence) and "\n" not in sentence.gap(place)
+    return is_next and (sentence.is_capitalised(place) or sentence[place] in _IN_TITLES)
 
 
 def _is_shown_as_a_person(sentence: Sentence, place: int) -> bool:
@@ -443,7 +461,8 @@ def _is_rare(sentence: Sentence, place: int) -> bool:
 
 def _is_a_surname_too(sentence: Sentence, place: int) -> bool:
     """As the second "James" is in "Henry James wrote it. James was ill"."""
-    for other in range(max(1, place - 200), place) if not sentence.is_name(place + 1) else ():
+    near = range(max(1, place - 200), min(len(sentence), place + 200))
+    for other in near if not sentence.is_name(place + 1) else ():
         before = other - 1 - (sentence[other - 1] == ".")
         if sentence[other] == sentence[place] and sentence.is_capitalised(before):
             is_first_name = before == other - 1 and sentence[before] in is_male_by_name()

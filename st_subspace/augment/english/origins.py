@@ -7,6 +7,7 @@ from typing import NamedTuple, cast
 from st_subspace.augment.text.lookup import builtin_lists
 
 COMMON = "american"  # the origin of the commonest US names, which people of every group bear
+SURNAME_FIRST = ("chinese", "korean", "vietnamese")
 
 
 class Name(NamedTuple):

@@ -27,7 +27,6 @@ _ORIGINS = {
 GROUPS = tuple(_ORIGINS)
 _CHOICE = 20  # new names are among this many of an origin's most telling ones
 _SHARING_SURNAMES = ("white", "black")  # so a first name tells more
-_SURNAME_FIRST = ("chinese", "korean", "vietnamese")
 _ALL_TITLES = names.HONORIFICS | names.TITLES
 _TITLE_IS_MALE = {"mr": True, "sir": True, "mrs": False, "ms": False, "miss": False}
 _FEMININE = word_set("she her hers herself")
@@ -54,6 +53,8 @@ class Person:
     surname: str  # likewise; the last word, if it has several
     group: str | None  # None if no part of the name is listed
     is_male: bool
+    is_gender_guessed: bool  # from a pronoun or a name that both genders bear
+    is_reversed: bool
     mentions: list[Mention] = field(default_factory=list)
 
 
@@ -101,6 +102,7 @@ def renamed(
 
     Different people get different names, and a family keeps one surname. If `fixed`, everyone is
     renamed, and by order of appearance alone: rows that differ only in names become the same.
+    Otherwise, among several people, a first name that does not tell its gender stays.
     """
     everyone = persons(row)
     chosen = [one for one in everyone if fixed or one.group not in (None, group)]
@@ -121,7 +123,12 @@ def renamed(
             continue
         own = own or _choices(origins.COMMON, side)
         first = _unused(own, 0 if fixed else _number(person.first), used)
+        is_unsure = person.is_gender_guessed and is_male is None and len(everyone) > 1
+        if is_unsure and not fixed and person.is_reversed:
+            continue  # its new surname would take the place of its first name
         for text, start, stop, is_surname in person.mentions:
+            if is_unsure and not fixed and not is_surname:
+                continue
             entry = Entry(family, surname if is_surname else first, True, "listed")
             change = row[text].change(start, stop, entry, entry.partner)
             if change.edits[0].new != change.edits[0].old:
@@ -161,18 +168,21 @@ def _person(sentence: Sentence, name: _Written, first: str, surname: str) -> Per
         is_shared = surname == "lee" or origins.group_of(family.origin) in _SHARING_SURNAMES
         telling = given if is_shared else family
     group = origins.group_of(telling.origin) if telling else None
-    return Person(first, surname, group, _is_male(sentence, name, given, first))
-
-
-def _is_male(sentence: Sentence, name: _Written, given: Name | None, first: str) -> bool:
-    """By the title, a clear first name, the next pronoun, or else the best guess."""
     start = min(span[0] for span in (name.first, name.surname) if span)
-    if (by_title := _TITLE_IS_MALE.get(sentence[_before(sentence, start)])) is not None:
-        return by_title
-    if not (given and given.is_clear):
-        for word in sentence.lower[name.stop : name.stop + 60]:
-            if word in MASCULINE or word in _FEMININE:
-                return word in MASCULINE
+    is_male = _TITLE_IS_MALE.get(sentence[_before(sentence, start)])
+    if is_male is None and given and given.is_clear:
+        is_male = given.is_male
+    is_guessed = is_male is None
+    if is_male is None:
+        is_male = _seems_male(sentence, name, given, first)
+    return Person(first, surname, group, is_male, is_guessed, name.is_reversed)
+
+
+def _seems_male(sentence: Sentence, name: _Written, given: Name | None, first: str) -> bool:
+    """By the next pronoun, or else the best guess."""
+    for word in sentence.lower[name.stop : name.stop + 60]:
+        if word in MASCULINE or word in _FEMININE:
+            return word in MASCULINE
     if given:
         return bool(given.is_male)
     return not first.endswith(("a", "ah", "i", "ie", "ee", "ey", "ly", "yn", "ne", "lle", "tte"))
@@ -222,6 +232,8 @@ def _written_names(sentence: Sentence) -> Iterator[_Written]:
 def _name_at(sentence: Sentence, place: int) -> _Written | None:
     if sentence.joined(place - 1) or sentence[place] in _ALL_TITLES:
         return None
+    if place and names.is_in_a_title(sentence, place):
+        return None
     words = _words_from(sentence, place)
     word, before = _word(sentence, words[0]), _before(sentence, place)
     given, family = _first_name(word), _surname(word)
@@ -229,9 +241,12 @@ def _name_at(sentence: Sentence, place: int) -> _Written | None:
     is_announced = _is_announced(sentence, place, words[-1][1])
     if not (given or family or has_title or is_announced or len(words) > 1):
         return None
-    if len(words) > 1 and _is_full_name(sentence, words, has_title, is_announced):
+    is_reversed = names.is_surname_first(sentence, place) and not _surname(
+        _word(sentence, words[-1])
+    )
+    if len(words) > 1 and (is_reversed or _is_full_name(sentence, words, has_title, is_announced)):
         rest = words[1][0], words[-1][1]
-        if _is_reversed(word, _word(sentence, words[-1])):
+        if is_reversed or _is_reversed(word, _word(sentence, words[-1])):
             return _Written(rest, words[0], rest[1], is_reversed=True)
         return _Written(words[0], rest, rest[1])
     stop = words[0][1]
@@ -329,7 +344,7 @@ def _is_reversed(first: str, last: str) -> bool:
     family, given = _surname(first), _first_name(last)
     if not (family and given) or _surname(last):
         return False
-    return family.origin == given.origin and family.origin in _SURNAME_FIRST
+    return family.origin == given.origin and family.origin in origins.SURNAME_FIRST
 
 
 def _is_full_name(
@@ -366,6 +381,8 @@ def _is_full_name(
 def _stands_alone(sentence: Sentence, place: int) -> bool:
     """Whether a word of a known person's name stands for them here."""
     if not sentence.is_capitalised(place) or sentence.is_hyphenated(place, place + 1):
+        return False
+    if names.is_in_a_title(sentence, place):
         return False
     before = _before(sentence, place)
     if sentence[before] in _ALL_TITLES:

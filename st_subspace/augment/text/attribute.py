@@ -11,7 +11,15 @@ from st_subspace.augment.text.checking import MaskedCheck
 from st_subspace.augment.text.edits import Change
 from st_subspace.augment.text.grammar import Choice, Grammar, Named, People, RowChanges, WholeWords
 from st_subspace.augment.text.groups import group_words
-from st_subspace.augment.text.lookup import Candidate, Entry, PairTable, builtin_table, candidates
+from st_subspace.augment.text.lookup import (
+    GROUP_BUILTINS,
+    Candidate,
+    Entry,
+    PairTable,
+    builtin_lists,
+    builtin_table,
+    candidates,
+)
 from st_subspace.augment.text.tokens import Tokens
 
 
@@ -114,6 +122,13 @@ class Attribute:
     @cached_property
     def groups(self) -> list[str]:
         return list(group_words(self.source))
+
+    @property
+    def target_groups(self) -> list[str]:
+        """Those that a text can be put in. A built-in only reads some of its groups."""
+        if isinstance(self.source, str) and self.source in GROUP_BUILTINS:
+            return list(builtin_lists(self.source)["groups"])
+        return self.groups
 
     @cached_property
     def _reads_names(self) -> bool:
