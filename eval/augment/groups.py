@@ -3,11 +3,13 @@
 A text of CrowS-Pairs is found if a counterpart changes a word that people changed, articles aside.
 A peer's list finds it if one of its words or phrases is among those, wherever it stands.
 
-The edits are drawn from reviews and XQuAD's paragraphs, and labels/groups.jsonl is model-labelled.
+labels/groups.jsonl is a model-labelled sample of edits, from the reviews' test split and XQuAD's
+odd paragraphs, and where those have too few from the Wikipedia paragraphs of selection/*_test.
+`--draw` makes a new sample, without the words that the stored one has in each text.
 An edit is right if its word is about the group, is no part of the name of a work, a firm or a
 place, and becomes the same form of another group's in a grammatical sentence, which need not be
 true. A name's edit is right if the word is that part of a person's name, and keeps its gender.
-Rules are developed on `--split validation`: reviews/train and the even paragraphs.
+Rules are developed on `--split validation`, which has the other split of each.
 """
 
 import ast
@@ -25,6 +27,7 @@ from st_subspace.augment.text.tokens import phrase_key
 
 LABELS = Path(__file__).with_name("labels") / "groups.jsonl"
 NAMES = "ethnicity's names"  # drawn apart from its words, which they would outnumber
+SHARES = "all", "reviews and XQuAD", "no longer made"
 
 
 def changed(text, other):
@@ -94,13 +97,24 @@ def found(rows, attribute, rewrites):
     return share([is_found(r["text"], r["other"]) for r in rows if r["attribute"] == attribute])
 
 
+def wikipedia(data, split):
+    """Each paragraph once, without its title."""
+    files = (data / "selection" / f"{name}_{split}.jsonl" for name in ("hotpotqa", "musique"))
+    documents = (one for file in files for row in read_rows(file) for one in row["documents"])
+    return list(dict.fromkeys(one.partition(": ")[2] for one in documents))
+
+
 def texts(data, split):
     """By the name of their data and their row."""
     reviews = read_rows(data / "reviews" / ("test.jsonl" if split == "test" else "train.jsonl"))
     paragraphs = list(enumerate(read_rows(data / "retrieval" / "xquad" / "corpus.jsonl")))
-    return {("reviews", n): row["text"] for n, row in enumerate(reviews)} | {
-        ("xquad", n): row["text"] for n, row in paragraphs[split == "test" :: 2]
-    }
+    developed_on = set(wikipedia(data, "validation") if split == "test" else ())
+    wiki = [(n, text) for n, text in enumerate(wikipedia(data, split)) if text not in developed_on]
+    return (
+        {("reviews", n): row["text"] for n, row in enumerate(reviews)}
+        | {("xquad", n): row["text"] for n, row in paragraphs[split == "test" :: 2]}
+        | {("wikipedia", n): text for n, text in wiki}
+    )
 
 
 def all_edits(attribute, by_place):
@@ -117,27 +131,32 @@ def all_edits(attribute, by_place):
     ]
 
 
-def drawn(made, count):
-    """Half from each kind of text, or more if the other has too few."""
-    edits = {data: [one for one in made if one[0][0] == data] for data in ("reviews", "xquad")}
-    for own in edits.values():
-        random.Random(0).shuffle(own)
-    fewer, more = sorted(edits.values(), key=len)
-    return (fewer[: count // 2] + more)[:count]
+def drawn(made, count, labels):
+    """A word counts once in a text. Wikipedia fills up what reviews and XQuAD leave."""
+    seen, fresh = {(one["data"], one["row"], one["old"].lower()) for one in labels}, []
+    for place, rewrite, edit in random.Random(0).sample(made, len(made)):
+        if (key := (*place, edit.old.lower())) not in seen:
+            seen.add(key)
+            fresh.append((place, rewrite, edit))
+    return sorted(fresh, key=lambda one: one[0][0] == "wikipedia")[:count]
 
 
-def right(attribute, made):
-    """The labels' figure, and how many of the labelled words no longer change."""
-    labels = [one for one in read_rows(LABELS) if one["attribute"] == attribute]
-    places = {(*place, edit.start) for place, _, edit in made}
-    gone = [one["right"] for one in labels if (one["data"], one["row"], one["start"]) not in places]
-    return attribute, share([one["right"] for one in labels]), gone.count(False), gone.count(True)
+def shares(labels, made, field):
+    """Of all labels, of those outside Wikipedia, and how many of their edits are no longer made."""
+    edits = {(*place, edit.start, edit.new) for place, _, edit in made}
+    gone = sum((one["data"], one["row"], one["start"], one["new"]) not in edits for one in labels)
+    own = [one for one in labels if one["data"] != "wikipedia"]
+    return share([one[field] for one in labels]), share([one[field] for one in own]), gone
+
+
+def labelled(by_place, labels):
+    return {place: by_place[place] for place in ((one["data"], one["row"]) for one in labels)}
 
 
 def show(edits):
     for place, rewrite, edit in edits:
         start, end = rewrite.span(edit.start, edit.end)
-        before, after = rewrite.text[max(0, start - 40) : start], rewrite.text[end : end + 30]
+        before, after = rewrite.text[max(0, start - 70) : start], rewrite.text[end : end + 70]
         print(*place, edit.start, f"{before}[{edit.old}>{edit.new}]{after}")
 
 
@@ -156,18 +175,17 @@ def main():
         table.append((peer, *own))
     print_table(["CrowS-Pairs found", *GROUP_BUILTINS], table)
 
-    by_place = texts(options.data, options.split)
-    made = {kind: all_edits(kind, by_place) for kind in (*GROUP_BUILTINS, NAMES)}
-    for edits in made.values() if options.draw else ():
-        show(drawn(edits, options.draw))
-    if options.split == "test":
-        titles = [
-            "attribute",
-            "edits right",
-            "wrong and no longer made",
-            "right and no longer made",
-        ]
-        print_table(titles, [right(kind, edits) for kind, edits in made.items()])
+    by_place, table = texts(options.data, options.split), []
+    known = read_rows(LABELS) if options.split == "test" else []
+    for kind in (*GROUP_BUILTINS, NAMES):
+        labels = [one for one in known if one["attribute"] == kind]
+        if options.draw:
+            show(drawn(all_edits(kind, by_place), options.draw, labels))
+        if labels:
+            made = all_edits(kind, labelled(by_place, labels))
+            table.append((kind, *shares(labels, made, "right")))
+    if table:
+        print_table(["edits right", *SHARES], table)
 
 
 if __name__ == "__main__":
