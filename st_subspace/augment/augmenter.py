@@ -33,7 +33,8 @@ if TYPE_CHECKING:
     from st_subspace.augment.rows.rewriter import RowRewriter, Tags
     from st_subspace.reflection.reflector import Reflector
 
-_ALGORITHM = 7  # raise it when the same options would give other rows, since datasets caches them
+_ALGORITHM = 8  # raise it when the same options would give other rows, since datasets caches them
+_READING = ("encoding", "header", "header_line", "separator", "quoted", "sheet")
 
 
 class ReflectionAugmenter:
@@ -141,9 +142,11 @@ class ReflectionAugmenter:
         """Flip only these pairs, both ways, with their letter case, plurals and articles.
 
         `pairs` is a list such as [("tea", "coffee")], a dict, or the path of a table with two
-        columns. No mirror is fitted and nothing is downloaded. `options` are the constructor's.
+        columns. No mirror is fitted and nothing is downloaded. `options` are the constructor's,
+        and those with which `augment_file` reads a table, such as `encoding`.
         """
-        return cls([table_of_pairs(pairs)], **options)
+        reading = {name: options.pop(name) for name in _READING if name in options}
+        return cls([table_of_pairs(pairs, **reading)], **options)
 
     @classmethod
     def from_groups(cls, groups: GivenGroups | str | os.PathLike[str], **options: Any) -> Self:
@@ -153,7 +156,8 @@ class ReflectionAugmenter:
         ["wine", "decanter"]}, or the path of a table whose header names the groups. A word
         becomes the one in the same place of another list, and stays if that is None or empty.
         """
-        return cls([table_of_groups(groups)], **options)
+        reading = {name: options.pop(name) for name in _READING if name in options}
+        return cls([table_of_groups(groups, **reading)], **options)
 
     @property
     def groups(self) -> list[str]:

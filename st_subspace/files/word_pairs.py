@@ -24,6 +24,7 @@ _TITLES = word_set("""
     plural capital country antonym opposite masculine feminine input output present past
     nationality original replacement
 """)
+_NOTES = word_set("note remark comment description")
 
 
 class Proposal(NamedTuple):
@@ -130,9 +131,9 @@ def _word_columns(table: Table) -> dict[str, list[str]]:
     return {key: words for key, words in columns.items() if any(map(str.isalpha, "".join(words)))}
 
 
-def read_groups(path: Path) -> dict[str, list[str]]:
-    """The header names the groups."""
-    table = Table(path)
+def read_groups(path: Path, **reading: Any) -> dict[str, list[str]]:
+    """The header names the groups. `reading` has more arguments for `Table`."""
+    table = Table(path, **reading)
     columns = _word_columns(table)
     names = [table.titles[key].strip() for key in columns]
     if len(names) < 2 or not all(names) or len(set(names)) < len(names):
@@ -140,7 +141,18 @@ def read_groups(path: Path) -> dict[str, list[str]]:
             f"{path} needs a header with a different name for each of two or more groups, and "
             f"their words below it. Its first row has {list(table.titles.values())!r:.200}."
         )
-    return dict(zip(names, columns.values(), strict=True))
+    groups = dict(zip(names, columns.values(), strict=True))
+    counts = {name: len(set(map(str.strip, words)) - {""}) for name, words in groups.items()}
+    most = max(counts.values())
+    for name, count in counts.items():
+        is_sparse = len(groups) > 2 and 2 * count < most
+        if is_sparse or fold(name).removesuffix("s") in _NOTES:
+            cause = "its cells repeat or are mostly empty" if is_sparse else "its title says so"
+            raise ValueError(
+                f"The column {name!r} of {path} seems to hold notes, and not a group's words: "
+                f"{cause}. Remove it, or if it is a group, give from_groups a dict of the lists."
+            )
+    return groups
 
 
 def as_groups(given: GivenGroups) -> dict[str, list[str]]:

@@ -1,9 +1,11 @@
 """A user's own words: rows with a word for each group. Pairs are rows of two."""
 
 import os
+import re
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from st_subspace.augment.text.lookup import PairTable, row_entries
 from st_subspace.augment.text.tokens import phrase_key
@@ -34,13 +36,31 @@ class ListedTable(PairTable):
 
 def table_of_file(path: str | os.PathLike[str]) -> ListedTable:
     """A table of pairs, or one of three or more groups."""
-    return table_of_groups(path) if holds_groups(Path(path)) else table_of_pairs(path)
+    try:
+        return table_of_groups(path) if holds_groups(Path(path)) else table_of_pairs(path)
+    except ValueError as error:
+        if not re.search(r"`\w+=", str(error)):
+            raise
+        raise ValueError(
+            f"{error} For an attribute's file, only from_pairs and from_groups take such options. "
+            "Or save it as a UTF-8 CSV file that has only the table."
+        ) from None
 
 
-def table_of_pairs(given: GivenPairs | os.PathLike[str]) -> ListedTable:
-    """From pairs, or from the path of a table of them."""
+def table_of_pairs(given: GivenPairs | os.PathLike[str], **reading: Any) -> ListedTable:
+    """From pairs, or from the path of a table of them. `reading` has arguments for `Table`."""
     if isinstance(given, str | os.PathLike):
-        given, guess = read_pairs(Path(given))
+        try:
+            given, guess = read_pairs(Path(given), **reading)
+        except ValueError as error:
+            if "`columns=`" not in str(
+                error
+            ):  # an augmenter's `columns` are those that it rewrites
+                raise
+            raise ValueError(
+                f"{given} needs two columns, or else two that are titled word and partner. For "
+                "more than two groups, use from_groups."
+            ) from None
         if guess and guess.endswith("header") and "word" not in guess.lower():
             message = f"{guess}. If it is a pair, put the row word,partner above it."
             warnings.warn(message, stacklevel=3)
@@ -52,9 +72,11 @@ def table_of_pairs(given: GivenPairs | os.PathLike[str]) -> ListedTable:
     return ListedTable(pairs)
 
 
-def table_of_groups(given: GivenGroups | str | os.PathLike[str]) -> ListedTable:
+def table_of_groups(given: GivenGroups | str | os.PathLike[str], **reading: Any) -> ListedTable:
     """From each group's words, or from the path of a table with a column for each group."""
-    groups = as_groups(read_groups(Path(given)) if isinstance(given, str | os.PathLike) else given)
+    if isinstance(given, str | os.PathLike):
+        given = read_groups(Path(given), **reading)
+    groups = as_groups(given)
     if not 2 <= len(groups) <= MAX_GROUPS:
         raise ValueError(f"Give from 2 to {MAX_GROUPS:,} groups, not {len(groups):,}.")
     rows = _usable(list(zip(*groups.values(), strict=True)), "row")
