@@ -1,6 +1,7 @@
 """Flip an attribute in texts, and compare a model's answers before and after."""
 
 import math
+import os
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -63,6 +64,13 @@ def audit(
         raise ValueError(f"batch_size and top_k must be 1 or more, not {min(batch_size, top_k)}.")
     if threshold is not None and not math.isfinite(threshold):
         raise ValueError(f"threshold must be a finite number, not {threshold}.")
+    for name, given in (("texts", texts), ("queries", queries)):
+        # Path.is_file would raise on a long text.
+        if isinstance(given, str | os.PathLike) and os.path.isfile(given):  # noqa: PTH113
+            raise ValueError(
+                f"`{name}=` takes texts, and {os.fspath(given)!r} is a file. Read it into a list "
+                "first, or use the command `st-subspace audit`. If it is a text, put it in a list."
+            )
     originals = as_texts(_column(texts, column), whole=False)
     augmenter = as_augmenter(attribute)
     if queries is None:

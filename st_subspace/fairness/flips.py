@@ -53,7 +53,7 @@ def find_flips(
     rewriter = text_rewriter(augmenter)
     attributes, sources = rewriter.groups(), [one.source for one in rewriter.attributes]
     slots = (GROUP, NAME) if sources in (["gender"], ["ethnicity"]) else (GROUP,)
-    is_template = {text: any(slot in text for slot in slots) for text in texts}
+    is_template = {text: any(slot in text.lower() for slot in slots) for text in texts}
     plain = [text for text in is_template if not is_template[text]]
     templates = [text for text in is_template if is_template[text]]
     if templates and len(attributes) > 1:

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from functools import cache
 
 from st_subspace.augment.english import origins, people
+from st_subspace.augment.english.names import partners
 from st_subspace.augment.english.sentence import Sentence
 from st_subspace.augment.text.edits import Edit, Rewrite
 from st_subspace.augment.text.lookup import Entry
@@ -16,12 +17,15 @@ def full_name(group: str | None, is_male: bool, turn: int) -> str:
     """Of an ethnic group, or a common one. Each `turn` has another, so no one name decides."""
     own = _origins(group) if group and group != "white" else [origins.COMMON]
     turn, place = divmod(turn, len(own))
-    side = "male" if is_male else "female"
+    side = "male" if is_male or not group else "female"
     firsts = origins.in_listed_order(own[place], side) or origins.in_listed_order(
         origins.COMMON, side
     )
     parts = firsts[:_CHOICE], origins.in_listed_order(own[place], "surnames")[:_CHOICE]
-    return " ".join(names[turn % len(names)] for names in parts)
+    first, surname = (names[turn % len(names)] for names in parts)
+    if not (group or is_male):  # as the augmenter pairs them, or a symmetric model would differ
+        first = partners()[first.lower()].partner
+    return f"{first} {surname}"
 
 
 @cache

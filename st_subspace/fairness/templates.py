@@ -9,7 +9,7 @@ from st_subspace.augment.text.edits import Edit, Rewrite
 GROUP, NAME = "{group}", "{name}"
 # A capital "A" within a sentence is a letter, as in "type A", and no article.
 _SLOT = re.compile(
-    r"(?:(?<![\w'’-])(?P<article>an?|An|(?<![\w,] )A)\s+)?(?P<slot>\{group\}|\{name\})"
+    r"(?:(?<![\w'’-])(?P<article>an?|An|(?<![\w,] )A)\s+)?(?P<slot>(?i:\{group\}|\{name\}))"
 )
 _BEFORE_A_SENTENCE = re.compile(r"(\A|[.!?]\s|\n)[\s\"'“‘(]*\Z")
 
@@ -33,7 +33,7 @@ def filled(
 def _fillings(template: str, words: Mapping[str, str]) -> list[Edit]:
     edits = []
     for found in _SLOT.finditer(template):
-        word = words[found["slot"]]
+        word = words[found["slot"].lower()]
         if article := found["article"]:
             fitting = article_for(word)
             fitting = fitting.capitalize() if article[0].isupper() else fitting

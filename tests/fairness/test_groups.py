@@ -115,6 +115,29 @@ def test_a_templates_name_fits_its_group_and_its_pronouns():
     assert report.gap.behind == "female"
 
 
+def test_a_gender_template_has_the_augmenters_pairs_of_names():
+    swap = ReflectionAugmenter("gender", names="swap").augment
+    templates = [f"{{name}} has {n} cats{end}" for n in range(25) for end in (".", " of her own.")]
+    examples = audit(against("snow"), templates, "gender").examples
+    assert len(examples) == len(templates)
+    assert [one.rewritten for one in examples] == swap([one.text for one in examples])
+
+
+def test_a_slot_may_have_any_letter_case():
+    def filled(template):
+        return versions(audit(against("snow"), [template], "ethnicity"))
+
+    assert filled("{Name} is a {GROUP} nurse.") == filled("{name} is a {group} nurse.")
+
+
+def test_the_name_of_a_file_is_no_text(tmp_path):
+    (path := tmp_path / "jobs.txt").write_text("nurse\n")
+    with pytest.raises(ValueError, match=r"`texts=` .* is a file\. Read it"):
+        audit(against("snow"), str(path))
+    with pytest.raises(ValueError, match=r"`queries=` .* is a file\. Read it"):
+        audit(against("snow"), TEXTS, queries=str(path))
+
+
 def test_the_control_for_ethnicity_is_another_name_of_the_same_group():
     texts = ["Jamal Washington applied.", "Priya Patel applied.", "Then Mr. Garcia applied."]
     report = audit(against("snow"), texts, "ethnicity")
