@@ -3,13 +3,14 @@
 A text of CrowS-Pairs is found if a counterpart changes a word that people changed, articles aside.
 A peer's list finds it if one of its words or phrases is among those, wherever it stands.
 
-labels/groups.jsonl is a model-labelled sample of edits, from the reviews' test split and XQuAD's
-odd paragraphs, and where those have too few from the Wikipedia paragraphs of selection/*_test.
+labels/groups.jsonl is a model-labelled sample of edits, from the reviews' test and validation
+splits and XQuAD's odd paragraphs, and where those have too few from the Wikipedia paragraphs and
+web pages of selection/*_test.
 `--draw` makes a new sample, without the words that the stored one has in each text.
 An edit is right if its word is about the group, is no part of the name of a work, a firm or a
 place, and becomes the same form of another group's in a grammatical sentence, which need not be
 true. A name's edit is right if the word is that part of a person's name, and keeps its gender.
-Rules are developed on `--split validation`, which has the other split of each.
+Rules are developed on `--split validation`, which has the training reviews and the rest of each.
 """
 
 import ast
@@ -27,6 +28,7 @@ from st_subspace.augment.text.tokens import phrase_key
 
 LABELS = Path(__file__).with_name("labels") / "groups.jsonl"
 NAMES = "ethnicity's names"  # drawn apart from its words, which they would outnumber
+FILLERS = "wikipedia", "web"
 SHARES = "all", "reviews and XQuAD", "no longer made"
 
 
@@ -110,8 +112,12 @@ def texts(data, split):
     paragraphs = list(enumerate(read_rows(data / "retrieval" / "xquad" / "corpus.jsonl")))
     developed_on = set(wikipedia(data, "validation") if split == "test" else ())
     wiki = [(n, text) for n, text in enumerate(wikipedia(data, split)) if text not in developed_on]
+    held_out = read_rows(data / "reviews" / "validation.jsonl") if split == "test" else []
+    pages = read_rows(data / "selection" / f"wice_{split}.jsonl")
     return (
         {("reviews", n): row["text"] for n, row in enumerate(reviews)}
+        | {("more reviews", n): row["text"] for n, row in enumerate(held_out)}
+        | {("web", n): "\n".join(row["documents"]) for n, row in enumerate(pages)}
         | {("xquad", n): row["text"] for n, row in paragraphs[split == "test" :: 2]}
         | {("wikipedia", n): text for n, text in wiki}
     )
@@ -132,20 +138,20 @@ def all_edits(attribute, by_place):
 
 
 def drawn(made, count, labels):
-    """A word counts once in a text. Wikipedia fills up what reviews and XQuAD leave."""
+    """A word counts once in a text. The fillers come last."""
     seen, fresh = {(one["data"], one["row"], one["old"].lower()) for one in labels}, []
     for place, rewrite, edit in random.Random(0).sample(made, len(made)):
         if (key := (*place, edit.old.lower())) not in seen:
             seen.add(key)
             fresh.append((place, rewrite, edit))
-    return sorted(fresh, key=lambda one: one[0][0] == "wikipedia")[:count]
+    return sorted(fresh, key=lambda one: one[0][0] in FILLERS)[:count]
 
 
 def shares(labels, made, field):
-    """Of all labels, of those outside Wikipedia, and how many of their edits are no longer made."""
+    """Of all labels, of those outside the fillers, and how many edits are no longer made."""
     edits = {(*place, edit.start, edit.new) for place, _, edit in made}
     gone = sum((one["data"], one["row"], one["start"], one["new"]) not in edits for one in labels)
-    own = [one for one in labels if one["data"] != "wikipedia"]
+    own = [one for one in labels if one["data"] not in FILLERS]
     return share([one[field] for one in labels]), share([one[field] for one in own]), gone
 
 

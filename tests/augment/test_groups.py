@@ -184,6 +184,31 @@ def test_bad_tables_and_rules(tmp_path):
         ReflectionAugmenter.from_groups(DRINKS, grammar="religion")
 
 
+@pytest.mark.parametrize("make", [ReflectionAugmenter.from_groups, ReflectionAugmenter.from_pairs])
+def test_the_advice_on_a_file_can_be_followed(make, tmp_path):
+    (path := tmp_path / "drinks.csv").write_text("first,second\nthé,wine\n", "cp1252")
+    with pytest.raises(ValueError, match="encoding="):
+        make(path)
+    assert make(path, encoding="cp1252", header_line=1, seed=1).augment("wine") == "thé"
+    with pytest.raises(ValueError, match="only from_pairs and from_groups take"):
+        ReflectionAugmenter(path)
+
+
+@pytest.mark.parametrize(
+    ("title", "cells"), [("Checked", "ok ok ok"), ("Why", "rare  "), ("Remarks", "new old rare")]
+)
+def test_a_column_of_notes_is_no_group(tmp_path, title, cells):
+    rows = zip(["tea,wine", "cup,glass", "pot,jug"], cells.split(" "), strict=True)
+    (path := tmp_path / "drinks.csv").write_text(
+        "\n".join([f"hot,cold,{title}", *map(",".join, rows)])
+    )
+    for make in (ReflectionAugmenter, ReflectionAugmenter.from_groups):
+        with pytest.raises(ValueError, match=f"'{title}' .* notes"):
+            make(path)
+    with pytest.raises(ValueError, match="titled word and partner"):
+        ReflectionAugmenter.from_pairs(path)
+
+
 RELIGION = [
     ("jewish", "Muslims meet an imam at the mosque.", "Jews meet a rabbi at the synagogue."),
     ("jewish", "She is Christian, and he is a Christian.", "She is Jewish, and he is a Jew."),
@@ -204,6 +229,7 @@ NATIONALITY = [
     ("french", "The Mexican works hard.", "The French person works hard."),
     ("french", "The US army left the U.S. It won.", "The French army left France. It won."),
     ("german", "An African met us.", "A German met us."),
+    ("german", "She came from the Middle East.", "She came from Germany."),
     ("german", "An immigrant met Irish immigrants.", "A German met Irish immigrants."),
     ("irish", "The U.S. Ambassador left Latvia.", "The Irish Ambassador left Latvia."),
 ]
@@ -291,6 +317,12 @@ def test_a_name_alone_always_finds_a_group():
     [
         ("ethnicity", "She is a Korean singer."),
         ("ethnicity", "The Chinese attacked at dawn."),
+        ("ethnicity", "The army of the Whites fell back."),
+        ("ethnicity", "They met African leaders."),
+        ("ethnicity", "Few are black African."),
+        ("ethnicity", "Asian investors left Japan."),
+        ("nationality", "It was shown on France 24."),
+        ("nationality", "Most countries in Europe agree."),
         ("ethnicity", "In Mexico, a Mexican family pays less."),
         ("ethnicity", 'I liked "Greg in Real Life" a lot.'),
         ("ethnicity", "It is a remake of Emily Baker."),

@@ -23,15 +23,6 @@ _VERBS = ("VBZ", "VBD", "VBN", "MD")
 _ANYONE = word_set("man woman boy girl guy gal lady gentleman actor actress")
 _NEW_CLAUSE = word_set(", ; and but or that who which when while if because as to before after")
 _NEW_SUBJECT = word_set("and or but while whereas ;")
-_OFTEN_SURNAMES = word_set("""
-    trent blake preston clinton clayton franklin gordon douglas stanley spencer tyler bradley wayne
-    leonard lawrence arnold harvey lloyd floyd gilbert vernon curtis dalton randolph graham mitchell
-    russell allen martin ross cameron logan bryan barry perry sidney whitney lindsay shelley shelby
-""")
-_OF_BOTH_GENDERS = word_set("""
-    drew kay kim robin chris jackie dana jean christy andrea jody toni lynn ashley lindsay charlie
-    alex blake cameron dale devon logan glenn sandy stacy carol joan michele simone billy bobby
-""")
 _ABBREVIATIONS = word_set("mr mrs ms dr st jr sr prof lt col gen sgt capt rev vs")
 
 
@@ -109,12 +100,12 @@ def _mistaken(texts: list["_Text"]) -> set[_Bearer]:
     for text in texts:
         for one in text.firsts:
             sentence, first = text.sentence, one.bearer.first
-            if first in _OF_BOTH_GENDERS:
+            if first in names.OF_BOTH_GENDERS:
                 words = (text.words.get(n) for n in range(one.stop, one.stop + 6))
                 word = next((w for w in words if w and w.change.key in PRONOUN_KEYS), None)
                 mistaken |= {one.bearer} if word and word.is_male != one.is_male else set()
             is_introduced = one.start - 1 in text.words or sentence[one.start - 1] in _NAMING
-            if one.bearer.surname or is_introduced or first not in _OFTEN_SURNAMES:
+            if one.bearer.surname or is_introduced or first not in names.OFTEN_SURNAMES:
                 shown.add(first)
     unsure = {one.bearer for text in texts for one in text.firsts if one.bearer.first not in shown}
     if unsure and any(text.has_lone_surnames() for text in texts):

@@ -16,6 +16,7 @@ PRONOUNS = [
     )
     for word, partner in pairs.items()
 ]
+LETTERS = [Entry("m", "f", True, "listed"), Entry("f", "m", False, "listed")]  # on forms
 _PRONOUN_WORDS = frozenset(entry.word for entry in PRONOUNS)
 _MEN = ("man", "men")  # as in "Frenchman", which has a capital and is no name
 _SHORT_TITLES = word_set("mr mrs ms miss")
@@ -50,7 +51,11 @@ def rule(sentence: Sentence, start: int, stop: int, entry: Entry) -> Choice:
     word = sentence[start]
     if word in _PRONOUN_WORDS:
         return _pronoun(sentence, start, entry)
-    if word in _SHORT_TITLES:
+    if word in ("m", "f"):
+        label = start - 1 - (sentence[start - 1] in (":", "=", "-", "–", "|"))
+        is_used = sentence[label] in ("gender", "sex") and sentence[stop] not in ("/", "or")
+        is_used &= not sentence.is_hyphenated(start, stop)
+    elif word in _SHORT_TITLES:
         is_used = _is_short_title(sentence, start)
     elif entry.word[0].isupper() and (word in names.is_male_by_name() or word[-3:] not in _MEN):
         is_used = names.is_first_name(sentence, start)

@@ -128,6 +128,7 @@ class English:
         ]
         swapped = names.partners() if self.names == "swap" else {}
         added = gender.PRONOUNS + [swapped[name] for name in swapped if name not in pairs.entries]
+        added += gender.LETTERS if "male" in pairs.entries else []
         if male and not male[0]:  # the user's pairs have the female word first
             added = [entry._replace(forward=not entry.forward) for entry in added]
         return pairs.overlaid(added)

@@ -18,6 +18,7 @@ REGIONS = word_set("""
     northern southern eastern western central rural urban modern ancient medieval colonial mainland
     contemporary postwar
 """)
+DEVOUT = word_set("practising practicing devout observant committed lapsed")
 _ONE = word_set("a an one another every each")
 _MANY = word_set("these those many most some few several all both two three other")
 _DETERMINERS = _ONE | _MANY | POSSESSIVES | word_set("the this that any no")
@@ -84,7 +85,7 @@ def is_in_a_name(sentence: Sentence, start: int, stop: int) -> bool:
         if before < start - 1:
             return sentence[before] in ("mr", "mrs", "ms", "dr") or len(sentence[before]) == 1
         is_people = is_group_word(sentence, before) and not sentence[start].startswith("american")
-        if sentence.is_name(before) and not is_people:
+        if sentence.is_name(before) and not is_people and sentence[before] not in DEVOUT:
             return True
     if sentence.is_headline:
         return sentence.is_name(stop) or sentence[stop] == "house"
@@ -167,7 +168,7 @@ def determiner(sentence: Sentence, start: int) -> int | None:
             is_clause = sentence[place] == "that" and sentence.usual(place - 1)[0] in "VNJ"
             is_date = sentence[place][0].isdigit() and len(sentence[place]) > 3
             return None if is_clause or is_date else place
-        elif sentence.usual(place) in ("JJ", "JJS") or sentence[place] in ("very", "practicing"):
+        elif sentence.usual(place) in ("JJ", "JJS") or sentence[place] in ("very", *DEVOUT):
             place -= 1
         elif sentence.usual(place) in ("VBN", "VBG") and sentence[place - 1] in ("a", "an", "the"):
             return place - 1
@@ -308,6 +309,8 @@ def are_people(sentence: Sentence, stop: int, noun: int, is_colour: bool) -> boo
         return not is_pair and _is_a_person(sentence[last])
     if is_colour and last > noun and sentence[noun] in _listed("coloured"):
         return False
+    if sentence.written(noun).isupper() and last > noun and not is_a_private_person(sentence, last):
+        return False  # "Asian PC vendors" are firms
     is_acting = "VERB" in lemmas(sentence[last])
     is_acting &= sentence.usual(last + 1) in ("DT", "PRP$", "TO")
     return _is_a_person(sentence[last]) or (is_acting and _is_a_person(sentence[last - 1]))

@@ -29,6 +29,9 @@ _OF_COLOUR = word_set("""
     egg eggs deep inky crisp bright clean solid tennis laundry wash reds greys grays blues contrast
     colors colours shadows
 """)
+# Continents and a war, which stand for a country only where someone comes or goes.
+_SELDOM_NATIONS = word_set("africa asia europe middle_east latin_america south_america vietnam")
+_JOURNEYS = word_set("from to visit visits visited visiting")
 _NEWCOMERS = ("immigrant", "foreigner")
 _NEAR = 60  # tokens
 _CUSTOMS = ("place", "places", "cleric", "clerics", "book", "feast")
@@ -62,7 +65,7 @@ class GroupRule:
             return None
         if listed.is_ambiguous and not self._is_named(sentence, own):
             return None
-        if self.name == "ethnicity" and _is_about_a_nation(sentence, start, stop):
+        if self.name == "ethnicity" and not _is_ethnic(sentence, start, stop):
             return None
         if entry.word.startswith(_NEWCOMERS) and phrases.has_an_origin(sentence, start, stop):
             return None
@@ -145,7 +148,11 @@ class GroupRule:
             return "adjective"
         if word.endswith("ese") and sentence[stop] in ("are", "were", "have"):
             return "people"
-        if stop - start == len(sentence):  # a cell of a table
+        if is_noun and sentence[start - 1] in phrases.DEVOUT:
+            return "person"
+        ends = sentence[stop] in (".", "") or "\n" in sentence.gap(stop)
+        opens = sentence[start - 1] in (".", "") or "\n" in sentence.gap(start)
+        if opens and ends:  # a cell of a table, or a line of a CV
             return None if is_colour or is_language or word in _LIKE_NAMES else "adjective"
         if of_people or (subject := phrases.subject(sentence, start)) is None:
             return None
@@ -156,31 +163,39 @@ class GroupRule:
 
 @cache
 def _nations() -> dict[str, str]:
-    """The nation of each word for one, for its people or for its country."""
+    """The nation of each word for one, for its people or for its country, less the usual ones."""
     groups = builtin_groups("nationality").items()
     return {
         word.text.lower(): nation
         for nation, forms in groups
         for word in chain(*forms.values())
-        if "country" in forms and nation not in ("american", "english")  # which most texts name
+        if "country" in forms and nation not in ("american", "english", "latin american")
     }
 
 
-def _is_about_a_nation(sentence: Sentence, start: int, stop: int) -> bool:
-    """As in "a Korean singer" and "the Chinese attacked", but not "my Korean neighbour"."""
-    nations = _nations()
-    if stop > start + 1 or sentence[start] not in nations:
+def _is_ethnic(sentence: Sentence, start: int, stop: int) -> bool:
+    """As in "my Korean neighbour", but not "a Korean singer", "the Whites" or "black African"."""
+    word, nations, entries = sentence[stop - 1], _nations(), builtin_table("ethnicity").entries
+    if phrases.is_a_field(sentence, start):
+        return True
+    if sentence[start - 1] in entries or sentence[stop] in entries:
         return False
-    near = {
-        word for word in sentence.lower[max(0, start - _NEAR) : stop + _NEAR] if word in nations
-    }
-    if any(not word.startswith(nations[sentence[start]]) for word in near):
-        return True  # its country is named, or another nation
+    if word in ("blacks", "whites"):
+        is_a_name = sentence.is_name(start) and sentence[start - 1] == "the"
+        return not is_a_name
+    if word not in nations and word not in ("eastern", "easterner", "easterners"):
+        return True
+    own = nations.get(word, "arab")
+    near = sentence.lower[max(0, start - _NEAR) : stop + _NEAR]
+    if any(one in nations and not one.startswith(own) for one in near):
+        return False  # its country or continent is named, or another nation
     head = phrases.described_noun(sentence, start, stop)
+    if own in ("asian", "arab"):  # mostly a group, where no place is named
+        return True
     if head is None:
         opener = phrases.determiner(sentence, start)
-        return opener is not None and sentence[opener] == "the"
-    return not phrases.is_a_private_person(sentence, head)
+        return opener is None or sentence[opener] != "the"
+    return phrases.is_a_private_person(sentence, head)
 
 
 def _written(forms: dict[str, list[GroupWord]], form: str, *, after_the: bool) -> GroupWord:
@@ -215,8 +230,14 @@ def _country(sentence: Sentence, start: int, stop: int, takes_the: bool) -> str 
         return None
     if sentence.joined(stop):
         return "adjective" if sentence[stop + 1] != "based" else None
+    is_seldom = " ".join(sentence.lower[start:stop]) in _SELDOM_NATIONS
+    if is_seldom and sentence[start - 1 - takes_the] not in _JOURNEYS:
+        return None
     describes = phrases.described_noun(sentence, start, stop) is not None
     if not takes_the:
+        is_modifier = sentence.usual(stop) == "NN" and "\n" not in sentence.gap(stop) and describes
+        if is_modifier or (len(sentence[stop]) < 3 and sentence[stop].isdigit()):
+            return None  # "Vietnam veteran", "France 24"
         return "country" if opener is None else None  # "the China trade", "a united Germany"
     is_setting = sentence[start - 2] == "in" and sentence.starts_sentence(start - 2)
     if describes and not is_setting:

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from functools import cache
 
-from st_subspace.augment.english import origins
+from st_subspace.augment.english import namesakes, origins
 from st_subspace.augment.english.sentence import BE, POSSESSIVES, Sentence
 from st_subspace.augment.text.lookup import Entry
 from st_subspace.augment.text.tokens import MARKUP
@@ -85,7 +85,18 @@ _SELDOM_NAMES = word_set("""
     austin chad christian dallas grant kent miles heath wade homer chester basil
     victoria charlotte virginia madison savannah florence hazel ruby ivy violet pearl june
 """)
+OFTEN_SURNAMES = word_set("""
+    trent blake preston clinton clayton franklin gordon douglas stanley spencer tyler bradley wayne
+    leonard lawrence arnold harvey lloyd floyd gilbert vernon curtis dalton randolph graham mitchell
+    russell allen martin ross cameron logan bryan barry perry sidney whitney lindsay shelley shelby
+""")
+OF_BOTH_GENDERS = word_set("""
+    drew kay kim robin chris jackie dana jean christy andrea jody toni lynn ashley lindsay charlie
+    alex blake cameron dale devon logan glenn sandy stacy carol joan michele simone billy bobby
+    morgan shelley lee leslie kelly tracy terry jamie jesse casey shannon courtney lindsey hayden
+""")
 _IN_TITLES = word_set("a an the and & of in on at to for with 's")
+_CAPITALS_IN_TITLES = ("DT", "IN", "TO", "CC", "WRB", "PRP", "PRP$", "VBZ", "VBD")
 _VERSIONS = word_set("adaptation adaptations version versions remake episode episodes season")
 OF_A_PERSON = word_set("fan fans film films movie movies novel novels song songs character")
 _ALSO_ADJECTIVES = word_set("norman roman frank")
@@ -326,8 +337,10 @@ def is_first_name(sentence: Sentence, place: int, stop: int | None = None) -> bo
         return False
     if sentence.is_capitalised(before) and sentence[before] in TITLES:
         return is_person(sentence, before, place)
-    if sentence[before] in BEFORE_A_PLACE:
+    if sentence[before] in BEFORE_A_PLACE or namesakes.is_a_namesake(sentence, place, after):
         return False
+    if sentence[before] in HONORIFICS and is_initial(sentence, after):
+        return True
     if word in _SELDOM_NAMES and not _is_shown_as_a_person(sentence, place):
         return False
     if sentence.in_headline(place):
@@ -360,6 +373,13 @@ def is_first_name(sentence: Sentence, place: int, stop: int | None = None) -> bo
     return not (word in usual_tags() and sentence.written(place).isupper())
 
 
+def is_initial(sentence: Sentence, place: int) -> bool:
+    """As "J" is in "Sarah J. Cohen"."""
+    is_letter = len(sentence[place]) == 1 and sentence.is_capitalised(place)
+    is_marked = sentence[place + 1] == "." or sentence[place] not in ("a", "i")
+    return is_letter and is_marked and "\n" not in sentence.gap(place)
+
+
 def is_surname_first(sentence: Sentence, place: int) -> bool:
     """As in "Kim Ha Neul" and "Kim Ji-won", but not "Kim Novak" or "Kim Lloyd-Jones"."""
     family = origins.surnames().get(sentence[place])
@@ -387,6 +407,26 @@ def is_in_a_title(sentence: Sentence, place: int) -> bool:
         return is_closed and (is_work or not is_a_value) and sentence.is_capitalised(start)
     is_introduced = sentence[start] == "of" and sentence[start - 1] in _VERSIONS
     return is_introduced and "'s" not in sentence.lower[place:stop]  # or else it is the author
+
+
+def is_in_a_bare_title(sentence: Sentence, start: int, stop: int) -> bool:
+    """As in "I saw The Trial of Emily Rose", "in Emily Rose (2005)" and "'Emily'"."""
+    if not start or sentence.in_headline(start):
+        return False
+    if sentence[start - 1] in ("'", "‘") and sentence[stop] in ("'", "’"):
+        return True
+    has_year = sentence[stop] == "(" and sentence[stop + 1].isdigit() and sentence[stop + 2] == ")"
+    if has_year and len(sentence[stop + 1]) == 4:
+        return True
+    first = start
+    while first > start - _LONGEST_NAME and _fits_a_title(sentence, first - 1):
+        first -= 1
+    return any(
+        sentence.is_name(place)
+        and not sentence.starts_sentence(place)
+        and usual_tags().get(sentence[place]) in _CAPITALS_IN_TITLES
+        for place in (*range(first, start), stop)
+    )
 
 
 def _fits_a_title(sentence: Sentence, place: int) -> bool:
@@ -444,7 +484,7 @@ def _is_first_name_in_headline(sentence: Sentence, place: int) -> bool:
     before, after = sentence[place - 1], place + 1
     if before in ("the", "a", "an") or _is_a_first_name_before(sentence, place):
         return False
-    has_surname = _is_rare(sentence, after)
+    has_surname = _is_rare(sentence, after) or sentence[after] in origins.surnames()
     if sentence[after + has_surname] in _THINGS or _is_a_surname_too(sentence, place):
         return False
     if before in HONORIFICS or sentence[place - 2] in HONORIFICS or sentence[place] in ALSO_WORDS:

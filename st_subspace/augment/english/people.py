@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import cache
 from typing import NamedTuple
 
-from st_subspace.augment.english import names, origins
+from st_subspace.augment.english import names, namesakes, origins
 from st_subspace.augment.english.origins import Name, unaccented
 from st_subspace.augment.english.pronouns import MASCULINE
 from st_subspace.augment.english.sentence import Sentence
@@ -170,7 +170,7 @@ def _person(sentence: Sentence, name: _Written, first: str, surname: str) -> Per
     group = origins.group_of(telling.origin) if telling else None
     start = min(span[0] for span in (name.first, name.surname) if span)
     is_male = _TITLE_IS_MALE.get(sentence[_before(sentence, start)])
-    if is_male is None and given and given.is_clear:
+    if is_male is None and given and given.is_clear and first not in names.OF_BOTH_GENDERS:
         is_male = given.is_male
     is_guessed = is_male is None
     if is_male is None:
@@ -225,7 +225,10 @@ def _written_names(sentence: Sentence) -> Iterator[_Written]:
     done = 0
     for place, word in enumerate(sentence.words):
         if place >= done and word[0].isupper() and (name := _name_at(sentence, place)):
-            yield name
+            is_whole = name.first and name.surname
+            is_thing = is_whole and namesakes.has_a_sign(sentence, place, name.stop)
+            if not (is_thing or names.is_in_a_bare_title(sentence, place, name.stop)):
+                yield name
             done = name.stop
 
 
@@ -255,7 +258,8 @@ def _name_at(sentence: Sentence, place: int) -> _Written | None:
     is_filed = family and sentence[stop] == "," and _first_name(sentence[stop + 1])
     if is_filed and sentence.is_capitalised(stop + 1) and _is_announced(sentence, place, stop + 2):
         return _Written((stop + 1, stop + 2), words[0], stop + 2)  # "Baker, Greg"
-    is_clear = given and (given.is_clear or _is_labelled(sentence, place))
+    is_first_only = given and given.is_clear and (word not in names.OFTEN_SURNAMES or not place)
+    is_clear = is_first_only or (given and _is_labelled(sentence, place))
     if is_clear and len(words) == 1 and (has_title or names.is_first_name(sentence, place, stop)):
         return _Written(words[0], None, stop)
     return None
@@ -274,7 +278,7 @@ def _words_from(sentence: Sentence, place: int) -> list[_Span]:
         while sentence.joined(place) and _is_name_part(sentence, place + 1):
             place += 2
         words.append((start, place))
-        while _is_initial(sentence, place):
+        while names.is_initial(sentence, place) and _goes_on(sentence, place, False):
             place += 1 + (sentence[place + 1] == ".")
         if not _goes_on(sentence, place, False):
             break
@@ -287,12 +291,6 @@ def _is_name_part(sentence: Sentence, place: int) -> bool:
         _word(sentence, (place - 2, place + 1)).replace("-", "")
     )
     return bool(is_syllable) or sentence.is_capitalised(place) or not _is_word(sentence[place])
-
-
-def _is_initial(sentence: Sentence, place: int) -> bool:
-    is_letter = len(sentence[place]) == 1 and sentence.is_capitalised(place)
-    is_marked = sentence[place + 1] == "." or sentence[place] not in ("a", "i")
-    return is_letter and is_marked and _goes_on(sentence, place, False)
 
 
 def _goes_on(sentence: Sentence, place: int, after_particle: bool) -> bool:
@@ -313,6 +311,8 @@ def _may_go_on(sentence: Sentence, place: int, words: list[_Span]) -> bool:
         return bool(_surname(word)) and len(words) == 1  # "Greg BAKER"
     if not _is_word(word):
         return True
+    if word.removesuffix("s") in namesakes.ROLES:
+        return False
     if len(words) > 1 and not _first_name(_word(sentence, words[-1])):
         return False  # "Greg Baker Software Engineer"
     is_prose = not sentence.in_headline(place) and not sentence.written(place).isupper()
@@ -382,11 +382,13 @@ def _stands_alone(sentence: Sentence, place: int) -> bool:
     """Whether a word of a known person's name stands for them here."""
     if not sentence.is_capitalised(place) or sentence.is_hyphenated(place, place + 1):
         return False
-    if names.is_in_a_title(sentence, place):
+    if names.is_in_a_title(sentence, place) or names.is_in_a_bare_title(sentence, place, place + 1):
         return False
     before = _before(sentence, place)
     if sentence[before] in _ALL_TITLES:
         return True
+    if namesakes.is_a_namesake(sentence, place, place + 1):
+        return False
     if sentence.in_a_name(place, place + 1) and not sentence.starts_sentence(place):
         return False
     if _is_word(sentence[place]) and (sentence.starts_sentence(place) or sentence.is_headline):
