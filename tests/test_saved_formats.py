@@ -46,12 +46,47 @@ def test_symmetric_1():
     assert model.score(*texts).similarity.item() == pytest.approx(1.97339, abs=1e-4)
 
 
+def blobs(name):
+    return [path.read_bytes() for path in sorted(SAVED.glob(f"{name}/*.bin"))]
+
+
+def rescored(hits, scores):
+    """The release's hits, with today's scores."""
+    pairs = zip(hits, scores, strict=True)
+    return [hit | {"score": pytest.approx(score, abs=1e-3)} for hit, score in pairs]
+
+
 def test_spans_1():
-    spans = Spans.from_bytes(path.read_bytes() for path in sorted(SAVED.glob("spans-1/*.bin")))
-    expected = json.loads((SAVED / "spans-1/expected.json").read_text())
-    assert SubspaceJohnson(SAVED / "model-2").rank("red cat", spans) == [
-        hit | {"score": pytest.approx(hit["score"], abs=1e-3)} for hit in expected
-    ]
+    spans, model = Spans.from_bytes(blobs("spans-1")), SubspaceJohnson(SAVED / "model-2")
+    expected = rescored(
+        json.loads((SAVED / "spans-1/expected.json").read_text()), [0.9067, 0.7802, 0.0]
+    )
+    assert model.rank("red cat", spans) == model.rank("red cat", spans.to_bytes()) == expected
+
+
+def test_spans_2():
+    expected = json.loads((SAVED / "spans-2/expected.json").read_text())
+    hits = SubspaceJohnson(SAVED / "model-2").rank("red cat", blobs("spans-2"))
+    assert hits == rescored(expected, [hit["score"] for hit in expected])
+
+
+def test_spans_1_of_a_real_encoder_mix_with_new_ones(model):
+    texts = json.loads((SAVED / "spans-1-minilm/texts.json").read_text())
+    old, new = Spans.from_bytes(blobs("spans-1-minilm")), model.encode_spans(texts)
+    for query in ("Who tuned a violin?", "a train that was late"):
+        scores = {hit["corpus_id"]: hit["score"] for hit in model.rank(query, old + new)}
+        assert [scores[0], scores[1]] == pytest.approx([scores[2], scores[3]], abs=0.02)
+        assert sorted(hit["corpus_id"] % 2 for hit in model.select(query, old + new, 4)) == [0, 1]
+    assert model.select("a violin", old, given=f"Read this. {texts[0]}")[0]["corpus_id"] == 1
+
+
+def test_the_old_default_of_directions_becomes_the_new_one(tmp_path):
+    folder = shutil.copytree(SAVED / "model-2", tmp_path / "old")
+    manifest = folder / "subspace_johnson.json"
+    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"directions": 32}))
+    assert SubspaceJohnson(folder).directions == 10
+    SubspaceJohnson(folder, directions=32).save(tmp_path / "new", create_model_card=False)
+    assert SubspaceJohnson(tmp_path / "new").directions == 32
 
 
 @pytest.mark.parametrize("name", SOFT)
@@ -65,7 +100,7 @@ def test_index_2(tmp_path):
     index = SubspaceIndex.load(shutil.copytree(SAVED / "index-2", tmp_path / "index"))
     expected = json.loads((SAVED / "index-2.json").read_text())
     hits = index.search("red cat", 2, where={"year": {"gte": 2021}}, shortlist=2, hybrid=True)
-    assert hits == [[h | {"score": pytest.approx(h["score"], abs=1e-3)} for h in expected]]
+    assert hits == [rescored(expected, [0.9024, 0.8399])]
     index.add("blue sky")
     assert index.ids() == [7, "007", "c", 4]
 

@@ -1,23 +1,20 @@
 """Choose the constants of `rank` and `select` again, on the validation splits."""
 
-import warnings
-from itertools import product
 from unittest.mock import patch
 
 import numpy as np
 
 from eval.common import MINILM, parser, print_table
-from eval.passages.tasks import RERANKING, RETRIEVAL, SELECTION, passage_task
-from st_subspace import SubspaceJohnson
+from eval.passages.tasks import RETRIEVAL, load, passage_task
 from st_subspace.benchmark.methods.search import Searcher
 from st_subspace.benchmark.methods.store import TokenStore
 from st_subspace.benchmark.metrics import of_orders
 from st_subspace.passages import score, select
 
-RIDGES = ((0.3, 0.005), (0.1, 0.005), (1.0, 0.005), (0.3, 0.02))
-TERMS = tuple(product((0.0, 0.25, 0.4, 0.55), (0.0, 0.07, 0.15)))
-LINKS = (0.0, 0.1, 0.15, 0.2, 0.3)
-RELEVANCES = ((0.0, 0.01), (0.2, 0.4), (0.3, 0.5), (0.4, 0.6))
+TASKS = (*RETRIEVAL, "financebench", "cosqa", "hotpotqa")
+OF_THE_SCORE = {"EXACT": (0.6, 0.75, 0.9, 1), "IDF_POWER": (0, 0.5), "DAMPING": (0, 0.14)}
+OF_THE_SPANS = {"RIDGE": (0.1, 1.0), "RIDGE_PER_TOKEN": (0.02,), "FINE_SHARE": (0.1, 0.4)}
+OF_SELECT = {"LINK": (0, 0.1, 0.3), "RELEVANT": ((0.2, 0.4), (0.4, 0.6))}
 THRESHOLDS = (0.4, 0.45, 0.5, 0.55, 0.6, 0.65)
 
 
@@ -29,19 +26,15 @@ def figure(model, task, corpora):
 
 
 def settings(model, task):
+    """Each constant is changed on its own."""
     corpora = {}
-    for exact, damping in TERMS:
-        with patch.multiple(score, EXACT=exact, DAMPING=damping):
-            yield f"exact {exact}, damping {damping}", figure(model, task, corpora)
-    for link in LINKS:
-        with patch.object(select, "LINK", link):
-            yield f"link {link}", figure(model, task, corpora)
-    for relevant in RELEVANCES:
-        with patch.object(select, "RELEVANT", relevant):
-            yield f"links count from {relevant}", figure(model, task, corpora)
-    for ridge, per_token in RIDGES:
-        with patch.multiple(score, RIDGE=ridge, RIDGE_PER_TOKEN=per_token):
-            yield f"ridge {ridge} + {per_token} n", figure(model, task, {})  # it changes the spans
+    for module, tried in ((score, OF_THE_SCORE), (select, OF_SELECT), (score, OF_THE_SPANS)):
+        for name, value in ((name, value) for name, own in tried.items() for value in own):
+            with patch.object(module, name, value):
+                yield (
+                    f"{name} {value}",
+                    figure(model, task, {} if name in OF_THE_SPANS else corpora),
+                )
 
 
 def word_memberships(model, task):
@@ -64,10 +57,10 @@ def word_memberships(model, task):
 
 if __name__ == "__main__":
     arguments = parser(__doc__)
-    arguments.add_argument("--tasks", nargs="+", default=[*RETRIEVAL, *RERANKING, *SELECTION])
+    arguments.add_argument("--tasks", nargs="+", default=TASKS)
+    arguments.add_argument("--model", default=MINILM)
     options = arguments.parse_args()
-    warnings.filterwarnings("ignore", ".* empty")
-    model, columns = SubspaceJohnson(MINILM), []
+    model, columns = load(options.model), []
     for name in options.tasks:
         task = passage_task(options.data, name, "validation")
         if name == "xquad":

@@ -73,14 +73,15 @@ def shortlist(index, queries, settings):
 
 def plain(indexes, tasks):
     pairs = zip(indexes, tasks, strict=True)
-    found = [100 * np.mean(of_orders(task, top_ten(index, task.queries))) for index, task in pairs]
+    orders = ((task, top_ten(index, task.queries, hybrid=False)) for index, task in pairs)
+    found = [100 * np.mean(of_orders(*pair)) for pair in orders]
     return "no", "no", *found, np.mean(found)
 
 
 def hybrid(indexes, tasks, weights, **options):
     for score.HYBRID_COSINE, score.HYBRID_BM25 in weights:
         found = [
-            100 * np.mean(of_orders(task, top_ten(index, task.queries, hybrid=True, **options)))
+            100 * np.mean(of_orders(task, top_ten(index, task.queries, **options)))
             for index, task in zip(indexes, tasks, strict=True)
         ]
         yield score.HYBRID_COSINE, score.HYBRID_BM25, *found, np.mean(found)
@@ -115,7 +116,7 @@ def disk_ratio(index, parts):
     content = 0
     for texts, spans in parts:
         content += sum(len(text.encode()) for text in texts) + sum(map(len, spans.to_bytes()))
-        content += 2 * len(spans.packed.passages) * spans.packed.rows.shape[1]
+        content += 2 * len(spans.packed.passages) * spans.documents[0].dim
     return used / content
 
 
@@ -132,7 +133,7 @@ if __name__ == "__main__":
     weights = [(score.HYBRID_COSINE, score.HYBRID_BM25)]
     if options.choose:
         settings = list(product((0.25, 0.4), (0, 0.03, 0.045), (200, 320)))
-        weights = list(product((0.1, 0.2, 0.3, 0.4), (0.05, 0.1, 0.15)))
+        weights = list(product((0.1, 0.2, 0.3, 0.4), (0, 0.05, 0.1, 0.2)))
     with tempfile.TemporaryDirectory() as scratch:
         index = build(model, parts.values(), scratch)
         header = ["words", "length", "size", *queries, "mean"]

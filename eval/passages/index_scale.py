@@ -1,4 +1,4 @@
-"""The index from 10,000 to 100,000 passages, and beside LanceDB's own hybrid search.
+"""The index at two sizes, and beside LanceDB's own hybrid search.
 
 The passages are those of the retrieval sets, repeated with noise in their spans and their words.
 """
@@ -18,11 +18,10 @@ from eval.common import MINILM, parser, print_table, race
 from eval.passages.index import stored_spans
 from eval.passages.tasks import RETRIEVAL, passage_task
 from st_subspace import SubspaceIndex, SubspaceJohnson
+from st_subspace.geometry.directions import row_type
 from st_subspace.passages import blob
 from st_subspace.search.folder import part, read_manifest
 from st_subspace.search.table import PROBES, query_vector
-
-SIZES = (10_000, 100_000)
 
 
 def noisy_texts(originals, count):
@@ -34,13 +33,17 @@ def noisy_texts(originals, count):
 
 def noisy_spans(originals, count):
     generator = np.random.default_rng(0)
-    for _, document in islice(cycle(originals), count):
+    for text, (_, document) in zip(noisy_texts(originals, count), cycle(originals)):
         (passage,) = document.passages
-        noise = generator.integers(-20, 21, passage.rows.shape, dtype=np.int8)
-        factors = generator.uniform(0.5, 1.5, passage.mean.shape).astype(np.float16)
-        passage = passage._replace(
-            rows=passage.rows.clip(-107, 107) + noise, mean=passage.mean * factors
-        )
+        rows = [
+            np.frombuffer(own, row_type(bits, document.dim)).copy()
+            for own, bits in zip(passage.rows, blob.BITS, strict=True)
+        ]
+        for own in rows:  # a byte's lowest value changes by a step, or stays
+            own["codes"] ^= generator.integers(0, 2, own["codes"].shape, dtype=np.uint8)
+            own["mean"] *= generator.uniform(0.5, 1.5, len(own))
+        hashed = blob.text_hash(text[passage.start : passage.end])
+        passage = passage._replace(rows=tuple(own.tobytes() for own in rows), text_hash=hashed)
         yield blob.write(document._replace(passages=[passage]))
 
 
@@ -72,6 +75,7 @@ def lancedb_hybrid(model, folder):
 if __name__ == "__main__":
     arguments = parser(__doc__)
     arguments.add_argument("--cache", type=Path, required=True, help="a folder for the spans")
+    arguments.add_argument("--sizes", type=int, nargs=2, default=(10_000, 100_000))
     options = arguments.parse_args()
     options.cache.mkdir(exist_ok=True)
     model, spawn = SubspaceJohnson(MINILM), multiprocessing.get_context("spawn")
@@ -79,8 +83,8 @@ if __name__ == "__main__":
         q for name in RETRIEVAL for q in passage_task(options.data, name, "test").queries[:15]
     ]
     with tempfile.TemporaryDirectory() as scratch:
-        folders, peaks = [Path(scratch, str(size)) for size in SIZES], []
-        for size, folder in zip(SIZES, folders, strict=True):
+        folders, peaks = [Path(scratch, str(size)) for size in options.sizes], []
+        for size, folder in zip(options.sizes, folders, strict=True):
             with ProcessPoolExecutor(1, spawn) as pool:
                 peaks.append(pool.submit(build, options.data, options.cache, size, folder).result())
         searches = [SubspaceIndex.load(folder, model).search for folder in folders]
@@ -88,10 +92,10 @@ if __name__ == "__main__":
         jobs = {n: lambda s=search: list(map(s, queries)) for n, search in enumerate(searches)}
         small, large, peer = (1000 * s / len(queries) for s in race(jobs, 5).values())
     print_table(
-        ["", "100,000", "beside", "ratio"],
+        ["", f"{options.sizes[1]:,}", "beside", "ratio"],
         [
-            ["MB to build, beside 10,000", peaks[1], peaks[0], peaks[1] / peaks[0]],
-            ["ms a search, beside 10,000", large, small, large / small],
+            ["MB to build, beside the smaller", peaks[1], peaks[0], peaks[1] / peaks[0]],
+            ["ms a search, beside the smaller", large, small, large / small],
             ["ms a search, beside LanceDB's hybrid", large, peer, large / peer],
         ],
     )

@@ -1,17 +1,13 @@
 """Peers that the runner lacks, as its plug-ins: each gives every query's scores, by position."""
 
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import torch
-from scipy.cluster.hierarchy import fcluster, linkage
 from torch.nn.functional import normalize
 
 from st_subspace.benchmark.methods.corpus import best_of_passages, encoded_passages
 from st_subspace.benchmark.methods.peers import Bm25
-from st_subspace.geometry.directions import dequantised, quantised
-from st_subspace.passages.blob import short_ids
-from st_subspace.passages.score import with_exact_matches
 
 
 def bm25_and_cosine(searcher):
@@ -27,8 +23,8 @@ def bm25_and_cosine(searcher):
         yield z(bm25) + z(cosines[positions.argsort()])
 
 
-class MaxSim:
-    """ColBERT's score on one task, without special tokens. Its variants share the encoding."""
+class Tokens:
+    """Peers that share one encoding of a task. MaxSim leaves out special tokens."""
 
     def __init__(self, store, task):
         self.store, self.task = store, task
@@ -38,36 +34,41 @@ class MaxSim:
         return encoded_passages(self.store, self.task.documents)
 
     @cached_property
-    def queries(self):
+    def _passages(self):
+        return [passage for own in self.documents for passage in own]
+
+    @cached_property
+    def _queries(self):
         return self.store.encode(self.task.queries, "query")
 
-    @cached_property
-    def _units(self):
-        return [normalize(p.tokens[~p.special]) for own in self.documents for p in own]
+    def plugins(self):
+        return {
+            "MaxSim": self.maxsim,
+            "MaxSim, 1 bit": partial(self.maxsim, signs=True),
+            "MaxSim's union": self.union,
+            "cosine, int8": self.int8_cosine,
+        }
 
-    @cached_property
-    def _trees(self):
-        return [linkage(units.numpy(), "ward") if len(units) > 1 else None for units in self._units]
+    def sizes(self):
+        """Bytes of a passage. Plain MaxSim keeps float16."""
+        values = np.mean([one.tokens[~one.special].numel() for one in self._passages])
+        dim = len(self._passages[0].pooled)
+        return {"MaxSim": 2 * values, "MaxSim, 1 bit": values / 8, "cosine, int8": dim}
 
-    @cached_property
-    def _spans(self):
-        return self.store.model.encode_spans(self.task.documents)
+    def maxsim(self, _searcher, signs=False):
+        return self._by_document(torch.stack([found.mean(1) for found in self._matches(signs)]))
 
-    def scores(self, _searcher, clusters=None, *, exact=False):
-        """On all tokens, or on Ward's `clusters` in 8 bits. `exact` adds our term for equal ids."""
-        matches = self._matches(self._clusters(clusters) if clusters else self._units)
-        if exact:
-            ids = (short_ids(query.ids[~query.special]) for query in self.queries)
-            pairs = zip(matches, ids, strict=True)
-            matches = [with_exact_matches(found, own, self._spans.packed) for found, own in pairs]
-        by_passage = torch.stack([found.mean(1) for found in matches]).numpy()
-        sizes = list(map(len, self.documents))
-        return self.task.of_candidates(best_of_passages(by_passage, sizes))
+    def int8_cosine(self, _searcher):
+        """Each dimension has its own range, as in sentence-transformers."""
+        sides = self._queries, self._passages
+        queries, vectors = (normalize(torch.stack([one.pooled for one in own])) for own in sides)
+        low, step = vectors.amin(0), (vectors.amax(0) - vectors.amin(0)) / 255
+        return self._by_document(queries @ (low + step * ((vectors - low) / step).round()).T)
 
     def union(self, _searcher):
         """The best passage first, and then the one that covers the query best together with it."""
         owners = np.repeat(np.arange(len(self.documents)), list(map(len, self.documents)))
-        for found, own in zip(self._matches(self._units), self.task.candidates, strict=True):
+        for found, own in zip(self._matches(), self.task.candidates, strict=True):
             rows = np.flatnonzero(np.isin(owners, own))
             first = rows[int(found[rows].mean(1).argmax())]
             second = rows[int(found[rows].maximum(found[first]).mean(1).argmax())]
@@ -76,21 +77,20 @@ class MaxSim:
             scores[own.index(owners[first])] = 2
             yield scores
 
-    def kilobytes(self):
-        """Of a passage's tokens, in float16."""
-        return np.mean([2 * p.tokens.numel() for own in self.documents for p in own]) / 1000
+    def _by_document(self, scores):
+        sizes = list(map(len, self.documents))
+        return self.task.of_candidates(best_of_passages(scores.float().numpy(), sizes))
 
-    def _matches(self, passages):
-        """For each query, (passages, tokens): the cosine of each token's nearest vector."""
-        tokens = [normalize(query.tokens[~query.special]) for query in self.queries]
-        every = torch.cat(tokens).T
-        best = [(own @ every).amax(0) if len(own) else every[0] * 0 for own in passages]
+    def _matches(self, signs=False):
+        """For each query, (passages, tokens): the cosine of each token's nearest vector.
+
+        Tokens are centred like ours before their `signs` are taken, which would else be alike.
+        """
+        centres = self.store.model.span_encoder().ranker().centres if signs else (0, 0)
+        tokens = [normalize(query.tokens[~query.special] - centres[0]) for query in self._queries]
+        every, best = torch.cat(tokens).T, []
+        for passage in self._passages:
+            own = passage.tokens[~passage.special] - centres[1]
+            own = normalize(own.sign() if signs else own)
+            best.append((own @ every).amax(0) if len(own) else every[0] * 0)
         return torch.stack(best).split(list(map(len, tokens)), dim=1)
-
-    def _clusters(self, count):
-        for units, tree in zip(self._units, self._trees, strict=True):
-            if tree is not None:
-                labels = torch.from_numpy(fcluster(tree, count, "maxclust")).long() - 1
-                sums = torch.zeros(int(labels.max()) + 1, units.shape[1])
-                units = normalize(sums.index_add_(0, labels, units))
-            yield torch.from_numpy(dequantised(*quantised(units)))

@@ -19,12 +19,10 @@ def races(data):
         "ours": lambda: [model.select(query, Spans.from_bytes(blobs[:100])) for query in queries],
         "peer": lambda: reranker.rank(queries[0], texts[:100]),
     }  # fmt: skip
-    many = Spans.from_bytes(blobs * 50)
-    rows = torch.from_numpy(many.packed.rows).float()
-    tokens = [query.units for query in model.span_encoder().queries(queries[:5])]
-    yield "`rank` of 10,000 spans, with the query's encoding", "the bare product", 1, {
+    many, vectors = Spans.from_bytes(blobs * 500), torch.tensor(plain.encode(texts)).repeat(500, 1)
+    yield "`rank` of 100,000 spans, with the query's encoding", "cosine", 1, {
         "ours": lambda: [model.rank(query, many, top_k=10) for query in queries[:5]],
-        "peer": lambda: [rows @ query.T for query in tokens],
+        "peer": lambda: [(vectors @ torch.tensor(plain.encode(q))).topk(10) for q in queries[:5]],
     }  # fmt: skip
     yield "`encode_spans`", "plain encoding", 1, {
         "ours": lambda: model.encode_spans(texts),

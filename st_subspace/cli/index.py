@@ -58,6 +58,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     add("--replace", action="store_true", help="let a row write over another document of its id")
     add("--vacuum", action="store_true", help="then erase removed and replaced texts from the disk")
+    add("--compact", action="store_true", help="then encode all texts again, to shrink old spans")
     add("--add", action="store_true", help="only append, even what the index has already")
     flags.add_file_arguments(parser)
     flags.add_model_arguments(parser, similarity=False)
@@ -68,6 +69,9 @@ def run(options: Namespace) -> None:
     index = _sync(options) if options.file else _load(options)
     if options.delete:
         _delete(index, options)
+    if options.compact:
+        index.compact()
+        _report("Encoded all texts again", index, options)
     if options.vacuum:
         index.vacuum()
         _report("Erased what was removed or replaced", index, options)
@@ -76,8 +80,8 @@ def run(options: Namespace) -> None:
 def _check(options: Namespace) -> None:
     if options.file:
         return
-    if not (options.delete or options.vacuum):
-        raise ValueError("Say what to do, with --file, --delete or --vacuum.")
+    if not (options.delete or options.compact or options.vacuum):
+        raise ValueError("Say what to do, with --file, --delete, --compact or --vacuum.")
     for name in ("prune", "moved_from", "replace", "add", "prefix", "exclude", "reset_exclude"):
         if getattr(options, name):
             raise ValueError(f"--{name.replace('_', '-')} goes with --file. Leave it out.")

@@ -5,7 +5,7 @@ import math
 import re
 import sys
 import unicodedata
-from argparse import ArgumentParser, Namespace
+from argparse import ArgumentParser, BooleanOptionalAction, Namespace
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
@@ -54,7 +54,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--top-k", type=flags.positive, help=f"hits for each query ({_TOP_K}; 3 with --select)")
     add("--output", type=Path, help=f"a {OUTPUT_TITLES} file of hits to write")
     add("--mark", action="store_true", help="mark the covering words in a pipe too")
-    add("--hybrid", action="store_true", help="blend in the scores of words and pooled vectors")
+    add("--hybrid", action=BooleanOptionalAction, help="blend in BM25 and the vectors' cosine (on)")
     add("--exhaustive", action="store_true", help="score every passage")
     add("--shortlist", type=flags.positive, help="passages to score for each query")
     flags.add_device_argument(group)
@@ -133,7 +133,9 @@ def _results(
         found = (
             index.select(texts, options.top_k, **limits, **mode)
             if options.select
-            else index.search(texts, options.top_k or _TOP_K, hybrid=options.hybrid, **mode)
+            else index.search(
+                texts, options.top_k or _TOP_K, hybrid=options.hybrid is not False, **mode
+            )
         )
         yield from zip(batch, cast("list[list[Found]]", found), strict=True)
 

@@ -10,7 +10,7 @@ from torch import Tensor
 
 _WORD = re.compile(r"[\w\u0300-\u036f\u0900-\u0dff\u0e30-\u0e4e]+(?:['’]\w+)*|\S")
 # Thai, Lao, Burmese, Khmer, kana and Han are written without spaces, so each token is a word.
-_UNSPACED = re.compile(
+UNSPACED = re.compile(
     "[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff"
     "\U00020000-\U0003134f]"
 )
@@ -61,7 +61,7 @@ def words_of(encoded: Encoded) -> list[WordTokens]:
     starts = {row: start for row, (start, _) in enumerate(offsets) if start >= 0}
     if not starts:
         return []
-    cuts = sorted({at for at in starts.values() if _UNSPACED.search(text, max(0, at - 1), at + 1)})
+    cuts = sorted({at for at in starts.values() if UNSPACED.search(text, max(0, at - 1), at + 1)})
     spans: list[tuple[int, int]] = []
     last = max(starts.values())
     for word in _WORD.finditer(text, min(starts.values())):

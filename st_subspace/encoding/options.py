@@ -60,7 +60,7 @@ class Options:
     windows: bool = _option(
         False, "read a text past the model's limit whole, in parts", compares=False
     )
-    directions: int = _option(32, "that a passage's stored span keeps (32)", int, compares=False)
+    directions: int = _option(10, "that a passage's stored span keeps (10)", int, compares=False)
     passage_tokens: int = _option(
         256, "the most tokens in a passage of a document (256)", int, compares=False
     )
@@ -110,6 +110,11 @@ class Options:
         content = b"".join(part.numpy().tobytes() for part in self.calibration or ())
         values = {k: value for k, value in self.values().items() if FLAGS[k].ranks or not ranking}
         return values | {"calibration": hashlib.sha256(content).hexdigest()}
+
+
+def without_old_defaults(saved: Mapping[str, Any]) -> dict[str, Any]:
+    """Of a model or an index of format 1 or 2, whose 32 directions were seldom a choice."""
+    return {name: value for name, value in saved.items() if (name, value) != ("directions", 32)}
 
 
 def _plain(name: str, value: Any, flag: Flag) -> object:

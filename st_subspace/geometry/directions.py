@@ -1,14 +1,37 @@
-"""A span as a few rows Q in 8 bits, such that ‖Q a‖ is the length of a's projection onto it."""
+"""A span as a few rows Q in a few bits, such that ‖Q a‖ is the length of a's projection onto it.
+
+A row of `width` bytes keeps its value number `n` in byte `n % width`, in the `n // width`th lowest
+field. So one mask on all of its bytes gives a stretch of neighbouring values.
+"""
+
+from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import embedding_bag
+from torch.nn.functional import embedding_bag, pad
 
 from st_subspace.geometry.tokens import as_tensor
 
-_ROWS_IN_CACHE, _VALUES_AT_ONCE = 2048, 2**20
+_ZEROS = {8: 128.0, 4: 7.5, 2: 1.5}  # by the bits of a value: the code that would stand for 0
+_STEPS = {4: 0.335, 2: 0.996}  # the best even steps for a normal distribution (Max, 1960)
+_ROWS_IN_CACHE, _VALUES_AT_ONCE = 512, 2**20
 _NEGLIGIBLE = 1e-5  # of the largest eigenvalue, which float32 cannot tell from 0
+
+
+class Rows(NamedTuple):
+    """The rows of many spans that have the same `bits`. Span n has `ends[n]` to `ends[n + 1]`."""
+
+    bits: int
+    records: np.ndarray  # of `row_type`
+    ends: np.ndarray
+
+
+@cache
+def row_type(bits: int, dim: int) -> np.dtype:
+    """A `step` lies between two codes, and `mean` is the row's part in the mean token."""
+    return np.dtype([("step", "<f2"), ("mean", "<f2"), ("codes", "u1", (-(-dim * bits // 8),))])
 
 
 def strongest_directions(tokens: Tensor, count: int, ridge: float) -> Tensor:
@@ -21,41 +44,69 @@ def strongest_directions(tokens: Tensor, count: int, ridge: float) -> Tensor:
     return (vectors * (values + ridge).rsqrt()).T @ tokens
 
 
-def quantised(rows: Tensor) -> tuple[np.ndarray, np.ndarray]:
-    """Whole numbers from -127 to 127, and a float16 scale for each row."""
-    scales = rows.abs().amax(1).half()
-    steps = (scales.float() / 127).clamp(min=1e-30)[:, None]
-    return (rows / steps).round().clamp(-127, 127).to(torch.int8).numpy(), scales.numpy()
+def quantised(rows: np.ndarray, mean: np.ndarray, bits: int) -> bytes:
+    """Orthogonal `rows` as records. A vector along a row keeps its product with it."""
+    (count, dim), zero = rows.shape, _ZEROS[bits]
+    records, squares = np.zeros(count, row_type(bits, dim)), np.square(rows).sum(1)
+    steps = _STEPS[bits] * np.sqrt(squares / dim)
+    codes = (rows / steps[:, None] + zero).round().clip(0, 2**bits - 1)
+    records["step"] = squares / ((codes - zero) * rows).sum(1)
+    records["mean"] = rows @ mean / squares
+    shifts, width = _shifts(bits), records["codes"].shape[1]
+    fields = np.zeros((count, len(shifts) * width), np.uint8)
+    fields[:, :dim] = codes
+    records["codes"] = (fields.reshape(count, len(shifts), width) << shifts).sum(1)
+    return records.tobytes()
 
 
-def dequantised(rows: np.ndarray, scales: np.ndarray) -> np.ndarray:
-    return rows * (scales.astype(np.float32) / 127)[:, None]
+def mean_part(stored: bytes, bits: int, dim: int) -> np.ndarray:
+    """What these rows hold of the mean token."""
+    records = np.frombuffer(stored, row_type(bits, dim))
+    codes = records["codes"][:, None] >> _shifts(bits) & 2**bits - 1
+    factors = records["mean"].astype(np.float32) * records["step"]
+    return np.tensordot(factors, codes - np.float32(_ZEROS[bits]), 1).ravel()[:dim]
 
 
-def projected_lengths(
-    tokens: Tensor, rows: np.ndarray, scales: np.ndarray, ends: np.ndarray
-) -> Tensor:
-    """(spans, tokens): ‖Q a‖, where span n has the `rows` from `ends[n]` to `ends[n + 1]`."""
-    lengths = torch.zeros(len(ends) - 1, len(tokens))
-    if not len(tokens) or not len(rows):
-        return lengths
-    stored, widened = as_tensor(rows), torch.empty(min(len(rows), _ROWS_IN_CACHE), rows.shape[1])
-    weights = torch.from_numpy(scales.astype(np.float32) / 127).square_()
+def squared_lengths(tokens: Tensor, rows: Rows, most: int | None = None) -> Tensor:
+    """(spans, tokens): ‖Q a‖², by all of each span's rows or by the first `most`."""
+    bits, records, ends = rows
+    squares = torch.zeros(len(ends) - 1, len(tokens))
+    if not len(tokens) or not len(records):
+        return squares
+    weights = torch.from_numpy(records["step"].astype(np.float32)).square_()
+    if most is not None:
+        limits = (ends[:-1] + most).repeat(np.diff(ends))
+        weights *= torch.from_numpy(np.arange(len(records)) < limits)
+    whole = as_tensor(records.view("u1").reshape(len(records), -1))  # a field alone would be copied
+    codes = whole[:, -records["codes"].shape[1] :]
     first, step = 0, max(_ROWS_IN_CACHE, _VALUES_AT_ONCE // len(tokens))
-    while first < len(lengths):
+    while first < len(squares):
         last = max(first + 1, int(ends.searchsorted(ends[first] + step, side="right")) - 1)
         start, end = ends[first], ends[last]
-        products = torch.empty(end - start, len(tokens))
-        # Rows are widened a block at a time, which stays in the cache for its product.
-        blocks = stored[start:end].split(_ROWS_IN_CACHE), products.split(_ROWS_IN_CACHE)
-        for block, out in zip(*blocks, strict=True):
-            torch.mm(widened[: len(block)].copy_(block), tokens.T, out=out)
-        lengths[first:last] = embedding_bag(
+        squares[first:last] = embedding_bag(
             torch.arange(end - start),
-            products.square_(),
+            _products(codes[start:end], bits, tokens).square_(),
             torch.from_numpy(ends[first:last] - start),
             mode="sum",
             per_sample_weights=weights[start:end],
         )
         first = last
-    return lengths.sqrt_()
+    return squares
+
+
+def _products(codes: Tensor, bits: int, tokens: Tensor) -> Tensor:
+    """(rows, tokens), in steps. Fields are only masked: the tokens take their shifts and zero."""
+    shifts, width = torch.from_numpy(_shifts(bits)), codes.shape[1]
+    masks, size = (2**bits - 1) << shifts, len(shifts) * width
+    fields = pad(tokens, (0, size - tokens.shape[1])).view(len(tokens), -1, width)
+    columns = (fields / 2.0**shifts).flatten(1).T
+    products = torch.empty(len(codes), len(tokens))
+    # Rows are widened a block at a time, which stays in the cache for its product.
+    widened = torch.empty(min(len(codes), _ROWS_IN_CACHE), size)
+    for block, out in zip(codes.split(_ROWS_IN_CACHE), products.split(_ROWS_IN_CACHE), strict=True):
+        torch.mm(widened[: len(block)].copy_((block[:, None] & masks).flatten(1)), columns, out=out)
+    return products.sub_(_ZEROS[bits] * tokens.sum(1))
+
+
+def _shifts(bits: int) -> np.ndarray:
+    return np.arange(0, 8, bits, dtype=np.uint8)[:, None]

@@ -51,7 +51,7 @@ class SubspaceRetriever(BaseRetriever):
     mode: Literal["search", "select"] = "search"
     k: NonNegativeInt | None = None
     where: dict[str, Any] | None = None
-    hybrid: bool = False
+    hybrid: bool | None = None
     max_tokens: NonNegativeInt | None = None
     min_gain: NonNegativeFloat | None = None
     # Keeps `where` when `configurable_fields` replaces it. That would drop a private attribute.
@@ -104,7 +104,7 @@ class SubspaceRetriever(BaseRetriever):
         k = options.pop("k", self.k)
         options["where"] = AllOf((self.fixed_where, self.where, options.get("where")))
         if self.mode == "search":
-            options = {"hybrid": self.hybrid} | options
+            options = {"hybrid": self.hybrid is not False} | options
             (hits,) = self.index.search([query], COUNT if k is None else k, **options)
         else:
             options = {"max_tokens": self.max_tokens, "min_gain": self.min_gain} | options

@@ -98,7 +98,7 @@ class SubspaceJohnson(TokenTransformer):
         span_tokens: The most tokens in one span. A longer text covers another by its best window
             of up to this many. None gives the published score at any length (48).
         windows: Encode a text past the model's limit whole, in parts (False).
-        directions: How many a passage's stored span keeps (32).
+        directions: How many a passage's stored span keeps (10).
         passage_tokens: The most tokens in a passage of a document (256).
         device, prompts, **kwargs: As for `SentenceTransformer`.
     """
@@ -274,8 +274,8 @@ class SubspaceJohnson(TokenTransformer):
 
         Args:
             documents: Texts, which may be a stream.
-            directions: How many a passage keeps, if not the model's `directions`. Each takes a byte
-                for each dimension.
+            directions: How many a passage keeps, if not the model's `directions`. Each takes 2.4
+                bits for each dimension.
             **options: As for `encode`, such as `batch_size` and `show_progress_bar`.
         """
         with warn_once():

@@ -16,7 +16,7 @@ from sentence_transformers.util import ORIGINAL_TRANSFORMER_MODELS, load_file_pa
 
 from st_subspace.encoding.encoded import Calibration
 from st_subspace.encoding.modules import module_files, refuse_late_interaction, use_lasting_names
-from st_subspace.encoding.options import FLAGS, Options
+from st_subspace.encoding.options import FLAGS, Options, without_old_defaults
 from st_subspace.files.folders import FolderFormat, check_file, read_tensors
 from st_subspace.files.staging import PathLike, finish_staging
 from st_subspace.notices import warn_once
@@ -90,6 +90,8 @@ def read_options(name: str, loading: Mapping[str, Any]) -> Options:
         if not config or not _expects_options(Path(config)):
             return Options()
     saved = _FORMAT.read(require(_FORMAT.manifest))
+    if saved["format_version"] < 3:
+        saved = without_old_defaults(saved)
     calibration = Calibration(**read_tensors(require(_TENSORS))) if saved["calibrated"] else None
     return Options(**{key: saved[key] for key in FLAGS if key in saved}, calibration=calibration)
 

@@ -1,7 +1,7 @@
 """One document's spans, and the bytes that users store them as.
 
-All numbers are little-endian. After the header come the title's ids, then each passage's header and
-its arrays in the order of `Passage`, and last a CRC-32 of all that.
+All numbers are little-endian. After the header come the title's tokens, then each passage's header,
+its rare tokens and its rows, and last a CRC-32 of all that.
 """
 
 import struct
@@ -10,53 +10,69 @@ from typing import NamedTuple
 
 import numpy as np
 
+from st_subspace.geometry.directions import row_type
+from st_subspace.passages import rare
+
 ENCODER_BYTES = 12
-_MAGIC, _VERSION = b"STSP", 1
+BITS = (8, 4, 2)  # of a value in each group of a passage's rows. Only format 1 made rows of 8
+_MAGIC, _VERSION = b"STSP", 2
 _START = struct.Struct("<4sH")  # the magic and the version, which every later format keeps
-_HEADER = struct.Struct(f"<4sH{ENCODER_BYTES}sHIB")  # then the encoder, dim, passages, title's ids
-_PASSAGE = struct.Struct("<IIHI")  # start, end, rows, ids
+_HEADER = struct.Struct(f"<4sH{ENCODER_BYTES}sHIB")  # then the encoder, dim, passages, title's size
+_PASSAGE = struct.Struct("<6I3H")  # the numbers of `Passage`, its rare tokens' size, and its rows
+_PASSAGE_1 = struct.Struct("<IIHI")  # start, end, rows, tokens
 _CHECKSUM = struct.Struct("<I")
 
 
 class Passage(NamedTuple):
     start: int  # in its document's characters
     end: int
-    ids: np.ndarray  # (tokens,) uint16: the low 16 bits of each token's id
-    scales: np.ndarray  # (rows,) float16: the value that 127 stands for
-    mean: np.ndarray  # (rows,) float16: the mean token, as a sum of the rows
-    rows: np.ndarray  # (rows, dim) int8
+    tokens: int  # how many it has
+    wording: int  # a hash of its tokens, which its copies share
+    text_hash: int
+    rare: bytes  # a set of tokens
+    rows: tuple[bytes, ...]  # for each of `BITS`, the strongest first
+
+    @property
+    def is_of_format_1(self) -> bool:
+        """It has no `text_hash`, and its tokens are the low 16 bits of all of its ids."""
+        return bool(self.rows[0])
 
 
 class Document(NamedTuple):
     encoder: bytes
-    title: np.ndarray  # (tokens,) uint16
+    dim: int
+    title: bytes  # a set of tokens
     passages: list[Passage]  # at least one, which has no rows if the document is blank
 
+    def is_of(self, text: str) -> bool:
+        """Passages of format 1 can only tell by their places."""
+        end, hashed = self.passages[-1].end, (p for p in self.passages if not p.is_of_format_1)
+        if end > len(text) or (end and text[end:].strip()):
+            return False
+        return all(one.text_hash == text_hash(text[one.start : one.end]) for one in hashed)
 
-NO_PASSAGE = Passage(
-    0, 0, np.zeros(0, "<u2"), np.zeros(0, "<f2"), np.zeros(0, "<f2"), np.zeros((0, 0), "i1")
-)
+
+def wording(ids: np.ndarray) -> int:
+    """By the low 16 bits, so that a passage of format 1 has the same."""
+    return zlib.crc32(ids.astype("<u2"))
 
 
-def short_ids(ids: object) -> np.ndarray:
-    """Two of a large vocabulary's tokens may then look alike, but seldom in one passage."""
-    return np.asarray(ids, dtype=np.int64).astype("<u2")
+def text_hash(text: str) -> int:
+    return zlib.crc32(text.encode(errors="surrogatepass"))
 
 
 def write(document: Document) -> bytes:
-    encoder, title, passages = document
-    dim = passages[0].rows.shape[1]
-    parts = [_HEADER.pack(_MAGIC, _VERSION, encoder, dim, len(passages), len(title))]
-    parts.append(title.tobytes())
-    for start, end, ids, scales, mean, rows in passages:
-        parts.append(_PASSAGE.pack(start, end, len(rows), len(ids)))
-        parts += [array.tobytes() for array in (ids, scales, mean, rows)]
+    encoder, dim, title, passages = document
+    parts = [_HEADER.pack(_MAGIC, _VERSION, encoder, dim, len(passages), len(title) // 2), title]
+    for *numbers, tokens, rows in passages:
+        counts = (len(own) // size for own, size in zip(rows, _row_sizes(dim), strict=True))
+        parts += _PASSAGE.pack(*numbers, len(tokens) // 2, *counts), tokens, *rows
     content = b"".join(parts)
     return content + _CHECKSUM.pack(zlib.crc32(content))
 
 
 def read(stored: object, row: int) -> Document:
-    """`row` is for messages. The arrays are views of the blob."""
+    """`row` is for messages."""
     if not isinstance(stored, bytes | bytearray | memoryview):
         raise ValueError(f"Blob {row} is {stored!r:.60}, not bytes. Give what to_bytes returned.")
     blob = bytes(stored)
@@ -67,25 +83,46 @@ def read(stored: object, row: int) -> Document:
             f"Blob {row} has format version {version}, and this release reads up to {_VERSION}. "
             "Upgrade st-subspace."
         )
-    content, checksum = memoryview(blob)[: -_CHECKSUM.size], blob[-_CHECKSUM.size :]
+    content, checksum = blob[: -_CHECKSUM.size], blob[-_CHECKSUM.size :]
     if len(content) < _HEADER.size or checksum != _CHECKSUM.pack(zlib.crc32(content)):
         raise ValueError(
             f"Blob {row} is cut short or damaged. Check that its column holds bytes of any length, "
             "and encode the document again."
         )
-    return _document(content)
-
-
-def _document(content: memoryview) -> Document:
-    *_, encoder, dim, count, title_size = _HEADER.unpack_from(content)
-    title = np.frombuffer(content, "<u2", title_size, _HEADER.size)
-    place, passages = _HEADER.size + title.nbytes, []
+    _, version, encoder, dim, count, title_size = _HEADER.unpack_from(content)
+    place, passages = _HEADER.size + 2 * title_size, []
+    title = content[_HEADER.size : place]
+    if version == 1:
+        title = rare.packed(np.frombuffer(title, "<u2"))
     for _ in range(count):
-        start, end, rows, tokens = _PASSAGE.unpack_from(content, place)
-        ids = np.frombuffer(content, "<u2", tokens, place + _PASSAGE.size)
-        place += _PASSAGE.size + ids.nbytes
-        halves = np.frombuffer(content, "<f2", 2 * rows, place)
-        values = np.ndarray((rows, dim), "i1", content, place + halves.nbytes)
-        place += halves.nbytes + values.nbytes
-        passages.append(Passage(start, end, ids, halves[:rows], halves[rows:], values))
-    return Document(encoder, title, passages)
+        passage, place = (_passage_1 if version == 1 else _passage)(content, place, dim)
+        passages.append(passage)
+    return Document(encoder, dim, title, passages)
+
+
+def _row_sizes(dim: int) -> list[int]:
+    return [row_type(bits, dim).itemsize for bits in BITS]
+
+
+def _passage(content: bytes, place: int, dim: int) -> tuple[Passage, int]:
+    """And the place after it."""
+    start, end, tokens, words, text, *counts = _PASSAGE.unpack_from(content, place)
+    place, parts = place + _PASSAGE.size, []
+    for count, size in zip(counts, (2, *_row_sizes(dim)), strict=True):
+        parts.append(content[place : (place := place + count * size)])
+    return Passage(start, end, tokens, words, text, parts[0], tuple(parts[1:])), place
+
+
+def _passage_1(content: bytes, place: int, dim: int) -> tuple[Passage, int]:
+    """It has every id in 16 bits, each row's largest value and mean, and signed bytes."""
+    start, end, count, tokens = _PASSAGE_1.unpack_from(content, place)
+    ids = np.frombuffer(content, "<u2", tokens, place + _PASSAGE_1.size)
+    place += _PASSAGE_1.size + ids.nbytes
+    halves = np.frombuffer(content, "<f2", 2 * count, place)
+    values = np.ndarray((count, dim), "u1", content, place + halves.nbytes)
+    rows = np.zeros(count, row_type(8, dim))
+    rows["step"], rows["mean"], rows["codes"] = halves[:count] / 127, halves[count:], values ^ 128
+    passage = Passage(
+        start, end, tokens, wording(ids), 0, rare.packed(ids), (rows.tobytes(), b"", b"")
+    )
+    return passage, place + halves.nbytes + values.nbytes

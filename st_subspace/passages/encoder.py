@@ -6,6 +6,7 @@ from functools import cached_property
 from itertools import islice
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from tqdm.auto import tqdm
@@ -16,7 +17,8 @@ from st_subspace.encoding.options import Options
 from st_subspace.encoding.unrelated import UNRELATED
 from st_subspace.files.cache import digest
 from st_subspace.notices import warn_once
-from st_subspace.passages.blob import ENCODER_BYTES, Document, Passage, short_ids
+from st_subspace.passages.blob import ENCODER_BYTES, Document, Passage
+from st_subspace.passages.rare import Rarity
 from st_subspace.passages.score import Query, Ranker
 from st_subspace.passages.spans import Spans
 from st_subspace.passages.splitter import passages, title_ids
@@ -60,7 +62,12 @@ class SpanEncoder:
     def ranker(self, **encoding: Any) -> Ranker:
         """`encoding` is `encode`'s options, here and below."""
         centres = self._centre("query", encoding), self._centre("document", encoding)
-        return Ranker(self.options, centres, self.model.reader("query").kind.unknown_id())
+        unknown = self.model.reader("query").kind.unknown_id()
+        return Ranker(self.options, centres, self._rarity, unknown)
+
+    @cached_property
+    def _rarity(self) -> Rarity:
+        return Rarity.of(self.model.reader("document").kind.vocabulary())
 
     def queries(self, texts: Sequence[str], *, words: bool = False, **encoding: Any) -> list[Query]:
         """With `words`, a query knows where its tokens lie, if the tokenizer can tell."""
@@ -86,6 +93,11 @@ class SpanEncoder:
                 "again. To give queries and documents different prompts, set the model's `prompts`."
             )
         return documents
+
+    def token_ids(self, texts: Sequence[str], **encoding: Any) -> list[np.ndarray]:
+        """Of whole documents, which are not encoded."""
+        found = self.model.reader("document", **encoding).uncut(texts)
+        return [np.array(one.ids, np.int64) for one in found]
 
     def stream(
         self,
@@ -116,8 +128,9 @@ class SpanEncoder:
         parts = passages(reader, distinct, self.options.passage_tokens)
         pieces = ((a, text[a:b]) for text, own in zip(distinct, parts, strict=True) for a, b in own)
         found, mark = self._passages(pieces, ranker, encoding), self.mark(**encoding)
+        dim = len(ranker.centres[1])
         documents = {
-            text: Document(mark, short_ids(title), list(islice(found, len(own))))
+            text: Document(mark, dim, ranker.rarity.stored(title), list(islice(found, len(own))))
             for text, own, title in zip(distinct, parts, title_ids(reader, distinct), strict=True)
         }
         return map(documents.__getitem__, texts)

@@ -1,15 +1,17 @@
 """The score of `rank`: how much of a query a passage's stored span holds, from 0 to 1.
 
-A passage keeps the strongest directions Q of its centred unit tokens, and their ids. For a query
-token a, with s = ‖Q a‖ / ‖a‖:
+A passage of n tokens keeps the strongest directions Q of its centred unit tokens, and the count tf
+of each rare token. For a query token a, with s = ‖Q a‖ / ‖a‖:
 
-    membership(a) = damping · (s + (1 − s) · 0.4 · tf / (tf + 1.2 · (0.25 + 0.75 n / 150)))
-    score = Σ ‖a‖ · membership(a) / Σ ‖a‖          damping = 1 − 0.07 · √(n / 256)
+    bonus = min(1, idf / 5) · tf / (tf + 1.2 · (0.25 + 0.75 n / 150))
+    membership = (s + (1 − s) · bonus) · (1 − 0.07 · √(n / 256))
+    score = the mean membership, weighted by ‖a‖ · idf^0.25
 
-The passage has n tokens, of which tf are a itself. That term, which is BM25's, makes up for the
-rare words that a few directions lose. `eval/passages/defaults.py` chooses the constants.
+The bonus, which is BM25's term, makes up for the rare words that a few directions lose.
+`eval/passages/defaults.py` compares the constants.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -19,17 +21,21 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from st_subspace.encoding.encoded import Encoded
+from st_subspace.encoding.encoded import UNSPACED, Encoded
 from st_subspace.encoding.options import Options
 from st_subspace.geometry import directions
-from st_subspace.passages.blob import Passage, short_ids
+from st_subspace.passages.blob import Passage, text_hash, wording
+from st_subspace.passages.rare import RARE, Rarity
 from st_subspace.passages.spans import Packed
 from st_subspace.texts import in_batches
 
 RIDGE, RIDGE_PER_TOKEN = 0.3, 0.005
-EXACT, DAMPING = 0.4, 0.07
-HYBRID_COSINE, HYBRID_BM25 = 0.3, 0.1
-_SATURATION, _USUAL_TOKENS, _LONG_TOKENS = 1.2, 150, 256
+EXACT, DAMPING, IDF_POWER = 1.0, 0.07, 0.25
+FINE_SHARE = 0.2  # of a span's rows, the strongest, have 4 bits a value. The others have 2
+HYBRID_COSINE, HYBRID_BM25 = 0.3, 0.05
+# In a script without spaces, most tokens are single characters, and only BM25 sees the words.
+UNSPACED_BM25 = 0.3
+_SATURATION, _USUAL_TOKENS, _LONG_TOKENS, _FULL_IDF = 1.2, 150, 256, 5
 _MEMBERSHIPS_AT_ONCE = 2**23
 
 
@@ -54,37 +60,48 @@ class Ranker:
 
     options: Options
     centres: tuple[Tensor, Tensor]
+    rarity: Rarity
     unknown_id: int | None = None
 
     def query(self, encoded: Encoded) -> Query:
         encoded = encoded.cpu()
         tokens = encoded.tokens[~encoded.special] - self.centres[0]
         norms = tokens.norm(dim=1)
+        ids = encoded.ids[~encoded.special].numpy()
         weights = norms if self.options.weights == "norm" else norms.sign()
-        shares = weights / weights.sum().clamp(min=1e-30)
-        return Query(encoded, normalize(tokens), shares, short_ids(encoded.ids[~encoded.special]))
+        weights = weights * torch.from_numpy(self.rarity.idf(ids)) ** IDF_POWER
+        return Query(encoded, normalize(tokens), weights / weights.sum().clamp(min=1e-30), ids)
 
     def passage(self, encoded: Encoded, start: int = 0) -> Passage:
         """`start` is where the encoded text lies in its document."""
-        encoded = encoded.cpu()
+        encoded, count = encoded.cpu(), self.options.directions
         with torch.autocast("cpu", enabled=False):
             units = normalize(encoded.tokens[~encoded.special] - self.centres[1])
             ridge = RIDGE + RIDGE_PER_TOKEN * len(units)
-            rows = directions.strongest_directions(units, self.options.directions, ridge)
-            # The rows are orthogonal, so each one's part of the mean is found on its own.
-            mean = rows @ normalize(units.sum(0), dim=0) / rows.square().sum(1)
-        ids = short_ids(encoded.ids[~encoded.special])
-        values, scales = directions.quantised(rows)
-        end = start + len(encoded.text) if len(rows) else start
-        return Passage(start, end, ids, scales, mean.half().numpy(), values)
+            rows = directions.strongest_directions(units, count, ridge).numpy()
+        mean, fine = normalize(units.sum(0), dim=0).numpy(), math.ceil(FINE_SHARE * count)
+        stored = b"", *map(directions.quantised, (rows[:fine], rows[fine:]), [mean] * 2, (4, 2))
+        ids, text = encoded.ids[~encoded.special].numpy(), encoded.text if len(rows) else ""
+        numbers = start, start + len(text), len(ids), wording(ids), text_hash(text)
+        return Passage(*numbers, self.rarity.stored(ids), stored)
 
     def memberships(self, units: Tensor, ids: np.ndarray, spans: Packed) -> Tensor:
         """(passages, tokens): how far each of a query's tokens belongs to each passage."""
+        of_format_1, *compact = spans.rows
         with torch.autocast("cpu", enabled=False):
-            found = directions.projected_lengths(units, spans.rows, spans.scales, spans.row_ends)
-        found = with_exact_matches(found.clamp_(max=1), ids, spans)
+            # With all of its 32 rows, an older passage would outscore any new one beside it.
+            squares = directions.squared_lengths(units, of_format_1, self.options.directions)
+            for rows in compact:
+                squares += directions.squared_lengths(units, rows)
+        found, idf = squares.sqrt_().clamp_(max=1), self.rarity.idf(ids)
+        sizes = torch.from_numpy(spans.sizes)[:, None]
+        counts = torch.from_numpy(spans.counts(ids)).float()
+        bonus = counts.div_(counts + _SATURATION * (0.25 + 0.75 * sizes / _USUAL_TOKENS))
+        bonus *= torch.from_numpy((idf > RARE) * EXACT * (idf / _FULL_IDF).clip(max=1)).float()
+        damping = 1 - DAMPING * (sizes / _LONG_TOKENS).sqrt().clamp(max=2)
+        found = found.addcmul_(1 - found, bonus).mul_(damping)
         if self.unknown_id is not None:  # all unknown words look alike, so none can be found
-            found[:, torch.from_numpy(ids == short_ids(self.unknown_id))] = 0
+            found[:, torch.from_numpy(ids == self.unknown_id)] = 0
         return found
 
     def scores(self, queries: Sequence[Query], spans: Packed) -> Tensor:
@@ -99,31 +116,11 @@ class Ranker:
         return torch.cat(rows).clamp_(max=1)
 
 
-def with_exact_matches(found: Tensor, ids: np.ndarray, spans: Packed) -> Tensor:
-    """From s to the membership, both (passages, tokens)."""
-    sizes, counts = torch.from_numpy(spans.sizes)[:, None], token_counts(ids, spans)
-    exact = counts.div_(counts + _SATURATION * (0.25 + 0.75 * sizes / _USUAL_TOKENS))
-    damping = 1 - DAMPING * (sizes / _LONG_TOKENS).sqrt().clamp(max=2)
-    return found.addcmul(1 - found, exact, value=EXACT).mul_(damping)
-
-
-def token_counts(ids: np.ndarray, spans: Packed) -> Tensor:
-    """(passages, ids): how often each passage has each of the tokens."""
-    distinct, columns = np.unique(ids, return_inverse=True)
-    slots = np.zeros(2**16, np.uint16)
-    slots[distinct] = np.arange(1, len(distinct) + 1)
-    found = slots.take(spans.ids)
-    places = (found > 0).nonzero()[0]
-    cells = spans.id_owners[places].astype(np.int64) * len(distinct) + (found[places] - 1)
-    counts = np.bincount(cells, minlength=len(spans.passages) * len(distinct))
-    table = counts.astype(np.float32).reshape(len(spans.passages), len(distinct))
-    return torch.from_numpy(table.take(columns, axis=1))
-
-
-def blended(scores: np.ndarray, cosines: np.ndarray, bm25: np.ndarray) -> np.ndarray:
+def blended(query: Query, scores: np.ndarray, cosines: np.ndarray, bm25: np.ndarray) -> np.ndarray:
     """The score of a hybrid search, from 0 to 1. `bm25` is a share of the query's best."""
-    others = HYBRID_COSINE * cosines.clip(0, 1) + HYBRID_BM25 * bm25.clip(0, 1)
-    return (1 - HYBRID_COSINE - HYBRID_BM25) * scores + others
+    words = UNSPACED_BM25 if UNSPACED.search(query.encoded.text) else HYBRID_BM25
+    others = HYBRID_COSINE * cosines.clip(0, 1) + words * bm25.clip(0, 1)
+    return (1 - HYBRID_COSINE - words) * scores + others
 
 
 def best_passages(scores: Tensor, spans: Packed) -> tuple[np.ndarray, np.ndarray]:

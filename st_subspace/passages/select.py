@@ -5,23 +5,24 @@ coverage is then submodular, so adding the best passage each time is within 1 âˆ
 """
 
 import warnings
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
-from typing import Any, NamedTuple, NotRequired, TypedDict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, NotRequired, Self, TypedDict
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from st_subspace.encoding.encoded import Encoded, words_of
-from st_subspace.passages.blob import Document, Passage, short_ids
+from st_subspace.passages import rare
+from st_subspace.passages.blob import Document, Passage, wording
 from st_subspace.passages.encoder import SpanEncoder
-from st_subspace.passages.score import Query, Ranker, token_counts
+from st_subspace.passages.score import Query, Ranker
 from st_subspace.passages.spans import Documents, Spans, texts_or_spans
 
 LINK = 0.15  # of what the first passage leaves uncovered
 RELEVANT = 0.3, 0.5  # of the first passage's score: from where a link counts, and counts fully
-COVERED = 0.55  # the membership from which a word counts as covered
+COVERED = 0.5  # the membership from which a word counts as covered
 _ROUNDING = 0.005  # of a membership: a copy that was encoded elsewhere differs by less
 
 
@@ -64,6 +65,31 @@ class Limits:
         return 3 if self == Limits() else np.inf
 
 
+@dataclass(frozen=True)
+class Given:
+    """What counts as chosen already: its spans, and each text's tokens if texts were given."""
+
+    spans: Spans = field(default_factory=Spans)
+    ids: Sequence[np.ndarray] = ()
+
+    @classmethod
+    def of(cls, encoder: SpanEncoder, documents: Documents, **encoding: Any) -> Self:
+        given = texts_or_spans(documents, "given")
+        if not given:
+            return cls()
+        ids = encoder.token_ids(given, **encoding) if isinstance(given, list) else ()
+        return cls(encoder.spans(given, **encoding), ids)
+
+    def holds(self, passage: Passage) -> bool:
+        """Whether a run of a text's tokens has the passage's hash."""
+        own, size = rare.unpacked(passage.rare) % 2**16, passage.tokens
+        for ids in (ids for ids in self.ids if np.isin(own, ids % 2**16).all()):
+            runs = (ids[start : start + size] for start in range(len(ids) - size + 1))
+            if passage.wording in map(wording, runs):
+                return True
+        return False
+
+
 class QueryWord(NamedTuple):
     word: str
     start: int
@@ -85,8 +111,7 @@ def select(
     documents = texts_or_spans(documents, "documents", return_documents)
     spans = encoder.spans(documents, **encoding)
     encoding.pop("show_progress_bar", None)
-    given = texts_or_spans(given, "given")
-    known = encoder.spans(given, **encoding) if given else Spans()
+    known = Given.of(encoder, given, **encoding)
     (encoded,) = encoder.queries([query], words=True, **encoding)
     hits = choose(encoder.ranker(**encoding), encoded, spans, known, limits)
     if return_documents and isinstance(documents, list):
@@ -95,10 +120,10 @@ def select(
     return hits
 
 
-def choose(ranker: Ranker, query: Query, spans: Spans, given: Spans, limits: Limits) -> Selection:
-    """`given` are passages that count as chosen already. The query must have its offsets."""
-    pool = given + spans if given else spans
-    packed, known = pool.packed, len(given.packed.passages)
+def choose(ranker: Ranker, query: Query, spans: Spans, given: Given, limits: Limits) -> Selection:
+    """The query must have its offsets."""
+    pool = given.spans + spans if given.spans else spans
+    packed, known = pool.packed, len(given.spans.packed.passages)
     found = ranker.memberships(query.units, query.ids, packed)
     scores, words = (found * query.shares).sum(1), query_words(query)
     hits, covered = [], {word for row in found[:known] for word in _covers(row, query, words)}
@@ -108,7 +133,7 @@ def choose(ranker: Ranker, query: Query, spans: Spans, given: Spans, limits: Lim
     for n, gain in max(plans, key=lambda plan: sum(gain for _, gain in plan)):
         covers = _covers(found[n], query, words)
         covered.update(covers)
-        passage, position = packed.passages[n], int(packed.owners[n]) - len(given)
+        passage, position = packed.passages[n], int(packed.owners[n]) - len(given.spans)
         hit = Selected(
             corpus_id=position,
             score=float(scores[n]),
@@ -130,7 +155,7 @@ def choose(ranker: Ranker, query: Query, spans: Spans, given: Spans, limits: Lim
 
 def covered_by(ranker: Ranker, query: Query, passage: Encoded) -> list[str]:
     """The query's words that one passage covers."""
-    spans = Spans([Document(b"", short_ids([]), [ranker.passage(passage)])])
+    spans = Spans([Document(b"", passage.tokens.shape[1], b"", [ranker.passage(passage)])])
     found = ranker.memberships(query.units, query.ids, spans.packed)
     return _covers(found[0], query, query_words(query))
 
@@ -160,15 +185,15 @@ def _covers(memberships: Tensor, query: Query, words: list[QueryWord]) -> list[s
 
 
 def _choices(
-    query: Query, found: Tensor, pool: Spans, given: Spans, limits: Limits, cost: np.ndarray
+    query: Query, found: Tensor, pool: Spans, given: Given, limits: Limits, cost: np.ndarray
 ) -> Iterator[tuple[int, float]]:
     """Passages and their gains. The pool starts with the `given` ones, which are chosen already."""
-    packed, shares, known = pool.packed, query.shares, len(given.packed.passages)
+    packed, shares, known = pool.packed, query.shares, len(given.spans.packed.passages)
     scores = (found * shares).sum(1).numpy()
     is_open = (packed.sizes > 0) & (scores > 0)
     is_open[:known] = False
     chosen = list(range(known))
-    said = ["".join(map(_wording, document.passages)) for document in given.documents]
+    said = {passage.wording for passage in packed.passages[:known]}
     room = np.inf if limits.max_tokens is None else limits.max_tokens
     while len(chosen) - known < limits.count():
         if chosen and len(shares) == len(query.shares):
@@ -179,12 +204,14 @@ def _choices(
         gains = _gains(found, shares, chosen)
         is_open &= packed.sizes <= room
         order = np.lexsort((-scores, -gains / cost))
-        best = next((n for n in order[is_open[order]] if _is_new(packed.passages[n], said)), None)
+        candidates = ((n, packed.passages[n]) for n in order[is_open[order]])
+        new = (n for n, one in candidates if one.wording not in said and not given.holds(one))
+        best = next(new, None)
         if best is None or (limits.min_gain is not None and gains[best] <= limits.min_gain):
             return
         is_open[best] = False
         chosen.append(int(best))
-        said.append(_wording(packed.passages[best]))
+        said.add(packed.passages[best].wording)
         room -= packed.sizes[best]
         yield int(best), float(gains[best])
 
@@ -196,16 +223,6 @@ def _gains(found: Tensor, shares: Tensor, chosen: list[int]) -> np.ndarray:
     return (found * shares).sum(1).numpy()
 
 
-def _wording(passage: Passage) -> str:
-    """One character for each token, so that a passage can be looked for inside another."""
-    return "".join(map(chr, passage.ids.tolist()))
-
-
-def _is_new(passage: Passage, said: list[str]) -> bool:
-    wording = _wording(passage)
-    return not any(wording in text for text in said)
-
-
 def _links(pool: Spans, first: int, scores: np.ndarray) -> Tensor:
     """(passages,): how fully each mentions the `first` one's title, or is mentioned by it.
 
@@ -213,12 +230,15 @@ def _links(pool: Spans, first: int, scores: np.ndarray) -> Tensor:
     """
     packed = pool.packed
     titles = [document.title for document in pool.documents]
-    own, mentioned = titles[packed.owners[first]], set(packed.passages[first].ids.tolist())
-    named = [len(mentioned.intersection(t.tolist())) / (len(set(t.tolist())) or 1) for t in titles]
-    links = torch.tensor(named)[packed.owners]
-    if len(own):
-        links = links.maximum((token_counts(own, packed) > 0).float().mean(1))
-    is_other = np.array([title.tobytes() != own.tobytes() for title in titles])
+    own, words = titles[packed.owners[first]], rare.table(titles).astype(bool)
+    mentioned = rare.unpacked(packed.passages[first].rare).clip(max=words.shape[1] - 1)
+    named = words[:, mentioned].sum(axis=1) / words.sum(axis=1).clip(1)
+    links = torch.from_numpy(named).float()[packed.owners]
+    if own:
+        links = links.maximum(
+            torch.from_numpy(packed.counts(rare.unpacked(own)) > 0).float().mean(1)
+        )
+    is_other = np.array([title != own for title in titles])
     # A label such as "Note:" looks like a title, so a passage must also bear on the query.
     links *= torch.from_numpy(np.interp(scores / max(scores[first], 1e-6), RELEVANT, (0, 1)))
     return links.square() * torch.from_numpy(is_other[packed.owners])

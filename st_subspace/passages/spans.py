@@ -1,49 +1,49 @@
 """Documents as the stored spans of their passages."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 
-from st_subspace.geometry.directions import dequantised
-from st_subspace.passages import blob
-from st_subspace.passages.blob import Document, Passage
+from st_subspace.geometry.directions import Rows, mean_part, row_type
+from st_subspace.passages import blob, rare
+from st_subspace.passages.blob import BITS, Document, Passage
 from st_subspace.texts import as_texts
 
 
-@dataclass(frozen=True)
 class Packed:
-    """All passages in flat arrays, for scoring. Item n runs from `ends[n]` to `ends[n + 1]`."""
+    """All passages in flat arrays, for scoring."""
 
-    passages: list[Passage]
-    passage_ends: np.ndarray  # by document
-    rows: np.ndarray
-    scales: np.ndarray
-    row_ends: np.ndarray  # by passage
-    ids: np.ndarray
-    id_ends: np.ndarray  # by passage
+    def __init__(self, documents: Sequence[Document]) -> None:
+        self.passages = [passage for document in documents for passage in document.passages]
+        self.passage_ends = _ends(len(document.passages) for document in documents)
+        numbers = np.array([passage[:3] for passage in self.passages], np.int64).reshape(-1, 3)
+        self.places, self.sizes = numbers[:, :2], numbers[:, 2]  # start and end; tokens
+        self.rows = []
+        for n, bits in enumerate(BITS):
+            parts = [passage.rows[n] for passage in self.passages]
+            kind = row_type(bits, documents[0].dim if documents else 1)
+            records = np.frombuffer(b"".join(parts), kind)
+            self.rows.append(Rows(bits, records, _ends(map(len, parts)) // kind.itemsize))
+        self._rare = rare.table([passage.rare for passage in self.passages])
 
     @cached_property
     def owners(self) -> np.ndarray:
         """Each passage's document."""
         return np.arange(len(self.passage_ends) - 1).repeat(np.diff(self.passage_ends))
 
-    @cached_property
-    def places(self) -> np.ndarray:
-        """(passages, 2): each one's start and end."""
-        return np.array([passage[:2] for passage in self.passages], np.int64).reshape(-1, 2)
+    def counts(self, ids: np.ndarray) -> np.ndarray:
+        """(passages, ids): about how often each passage has each token, if that is rare."""
 
-    @cached_property
-    def sizes(self) -> np.ndarray:
-        """Each passage's number of tokens."""
-        return np.diff(self.id_ends)
+        def looked_up(ids: np.ndarray) -> np.ndarray:
+            return self._rare[:, ids.clip(max=self._rare.shape[1] - 1)].toarray("C")
 
-    @cached_property
-    def id_owners(self) -> np.ndarray:
-        return np.arange(len(self.passages), dtype=np.int32).repeat(self.sizes)
+        if not len(self.rows[0].records):
+            return looked_up(ids)
+        is_of_format_1 = np.diff(self.rows[0].ends)[:, None] > 0
+        return np.where(is_of_format_1, looked_up(ids % 2**16), looked_up(ids))
 
 
 class Spans:
@@ -106,18 +106,8 @@ class Spans:
 
     @cached_property
     def packed(self) -> Packed:
-        """All passages as tensors, in the form that ranking reads."""
-        passages = [passage for document in self.documents for passage in document.passages]
-        some = passages or [blob.NO_PASSAGE]
-        return Packed(
-            passages,
-            _ends(len(document.passages) for document in self.documents),
-            np.concatenate([passage.rows for passage in some]),
-            np.concatenate([passage.scales for passage in some]),
-            _ends(len(passage.rows) for passage in passages),
-            np.concatenate([passage.ids for passage in some]),
-            _ends(len(passage.ids) for passage in passages),
-        )
+        """All passages in the form that ranking reads."""
+        return Packed(self.documents)
 
 
 Documents = Iterable[str] | Spans | Iterable[bytes]
@@ -143,9 +133,10 @@ def texts_or_spans(documents: Documents, name: str, needs_texts: bool = False) -
     return Spans(one for part in rows for one in part.documents)
 
 
-def mean_direction(passage: Passage) -> np.ndarray:
+def mean_direction(passage: Passage, dim: int) -> np.ndarray:
     """The passage's mean token, as far as its rows hold it, at unit length."""
-    mean = passage.mean.astype(np.float32) @ dequantised(passage.rows, passage.scales)
+    parts = (mean_part(own, bits, dim) for own, bits in zip(passage.rows, BITS, strict=True) if own)
+    mean = sum(parts, np.zeros(dim, np.float32))
     return mean / (np.linalg.norm(mean) or 1)
 
 

@@ -117,7 +117,7 @@ def _metadata(cell: object, row: int) -> Metadata:
 
 def _spans(cell: object, text: str, row: int) -> Document:
     spans = cell if isinstance(cell, Document) else blob.read(cell, row)
-    if (end := spans.passages[-1].end) > len(text) or (end and text[end:].strip()):
+    if not spans.is_of(text):
         raise ValueError(
             f"The spans of document {row} are those of another text. Give both in the same order."
         )

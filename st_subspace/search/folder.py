@@ -9,6 +9,7 @@ from typing import Any, NotRequired, TypedDict, cast
 
 from filelock import FileLock, Timeout
 
+from st_subspace.encoding.options import without_old_defaults
 from st_subspace.files.folders import FolderFormat
 from st_subspace.files.staging import sync
 
@@ -59,6 +60,8 @@ def read_manifest(folder: Path) -> Manifest:
         raise ValueError(
             f"{path} is damaged: it lacks {', '.join(missing)}. Restore it or build it again."
         )
+    if found["format_version"] < 3:
+        found["encoder"] = without_old_defaults(found["encoder"])
     return cast("Manifest", found)
 
 

@@ -14,8 +14,8 @@ from st_subspace.notices import warn_once
 from st_subspace.passages.encoder import SpanEncoder
 from st_subspace.passages.explanation import Place, covering_words
 from st_subspace.passages.score import Query
-from st_subspace.passages.select import Limits, Selection, choose, covered_by
-from st_subspace.passages.spans import Spans, texts_or_spans
+from st_subspace.passages.select import Given, Limits, Selection, choose, covered_by
+from st_subspace.passages.spans import Spans
 from st_subspace.search import changes
 from st_subspace.search.changes import Changes
 from st_subspace.search.entries import Entry, Id, Ids, Metadatas, Texts, as_ids, entries
@@ -275,6 +275,12 @@ class SubspaceIndex:
         with sole_writer(self.folder):
             self._store.vacuum()
 
+    def compact(self) -> None:
+        """Encode all texts again, which shrinks the spans that an earlier release stored."""
+        self._require_untrained()
+        with sole_writer(self.folder):
+            self._store.encode_again()
+
     def get(self, ids: Ids) -> list[Stored]:
         """The `id`, `text` and `metadata` of those that are there, in the order of `ids`."""
         wanted = as_ids(ids)
@@ -292,7 +298,7 @@ class SubspaceIndex:
         *,
         where: Filter = None,
         ids: Ids | None = None,
-        hybrid: bool = False,
+        hybrid: bool = True,
         exhaustive: bool = False,
         shortlist: int | None = None,
     ) -> list[list[Found]]:
@@ -303,6 +309,7 @@ class SubspaceIndex:
                 "de"], "year": {"gte": 2020, "lt": 2024}}`.
             ids: Search only these documents.
             hybrid: Blend the vector's cosine and BM25 into the score, which stays from 0 to 1.
+                False gives the scores of `rank`.
             exhaustive: Score every passage, and not only a shortlist.
             shortlist: The passages to score. The default is 20 for each hit, and at least 320.
         """
@@ -343,7 +350,7 @@ class SubspaceIndex:
         """
         limits, only = Limits(top_k, max_tokens, min_gain), None if ids is None else as_ids(ids)
         size = _shortlist_size(top_k or 0, shortlist)
-        known = self._encoder.spans(texts_or_spans([] if given is None else given, "given"))
+        known = Given.of(self._encoder, [] if given is None else given)
 
         def answer(batch: list[Query], snapshot: Snapshot) -> list[Selection]:
             conditions, ranker = snapshot.conditions(where, only), self._encoder.ranker()

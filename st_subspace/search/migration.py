@@ -34,7 +34,7 @@ def has_soft_spans(manifest: Manifest) -> bool:
 def encode_again(
     write: writing.Write, documents: Iterable[Indexed], count: int, encoder: SpanEncoder
 ) -> None:
-    shown = tqdm(documents, "Encoding an older index again", count, unit="document")
+    shown = tqdm(documents, "Encoding the index again", count, unit="document")
     batches = in_batches(shown, _DOCUMENTS_AT_ONCE, _CHARACTERS_AT_ONCE, lambda one: len(one.text))
     with warn_once(silent=True):  # blank texts were reported when they were added
         for batch in batches:

@@ -122,7 +122,7 @@ class Finder:
             if self.hybrid:
                 matches = np.array([bm25.get(row, 0) for row in row_ids], np.float32)
                 matches /= most or next(iter(bm25.values()), 1)
-                scores = blended(scores, vectors @ query.mean_direction(), matches)
+                scores = blended(query, scores, vectors @ query.mean_direction(), matches)
             found["score"] = scores
             yield found[found["end"] > found["start"]]
 

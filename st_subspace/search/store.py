@@ -93,6 +93,11 @@ class Store:
         with self._naming_failure():
             writing.tidy(self._folder, table, manifest, erase=True)
 
+    def encode_again(self) -> None:
+        """Hold the lock."""
+        self._encoded_again(self._folder, self._resumed()[1])
+        migration.remove(self._folder, self._manifest())
+
     @contextmanager
     def _naming_failure(self) -> Iterator[None]:
         try:
@@ -192,7 +197,7 @@ class Store:
         table, manifest = self._new_table(target, old["dim"])
         with new_write(target, Snapshot(table, manifest, self._folder)) as write:
             migration.encode_again(write, documents, count, self._encoder)
-            write.next_position = next_position
+            write.next_position, write.excluded = next_position, old.get("excluded", {})
             with self._naming_failure():
                 manifest = write.apply(table)
         if manifest["documents"] != count:
@@ -266,7 +271,8 @@ def _describe(model: Any) -> dict[str, Any]:
 
 def _require_same(ours: Mapping[str, Any], manifest: Manifest, folder: Path) -> None:
     saved = manifest["encoder"]
-    if differences := [key for key in saved if ours.get(key, saved[key]) != saved[key]]:
+    compared = (key for key in saved if key != "directions")  # spans of any size go together
+    if differences := [key for key in compared if ours.get(key, saved[key]) != saved[key]]:
         raise ValueError(
             f"The index in {folder} was built with a different encoder: they differ in "
             f"{', '.join(differences)}. Use the one that it was built with, or build it anew."

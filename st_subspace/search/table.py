@@ -74,7 +74,7 @@ def to_rows(documents: Sequence[WithSpans], dim: int) -> pa.RecordBatch:
         for number, passage in enumerate(spans.passages):
             found = {
                 "passage": text[passage.start : passage.end],
-                "vector": _vector(passage),
+                "vector": _vector(passage, dim),
                 "spans": blob.write(spans._replace(passages=[passage])),
             }
             rows.append(shared | found | ({} if number else first))
@@ -92,9 +92,9 @@ def directions(rows: pa.Table) -> np.ndarray:
     return values.reshape(len(rows), -1)[:, :-1].astype(np.float32)
 
 
-def _vector(passage: Passage) -> np.ndarray:
-    length = _LENGTH_SCALE * np.log((len(passage.ids) + 1) / _USUAL_TOKENS)
-    return np.append(mean_direction(passage), length).astype(np.float16)
+def _vector(passage: Passage, dim: int) -> np.ndarray:
+    length = _LENGTH_SCALE * np.log((passage.tokens + 1) / _USUAL_TOKENS)
+    return np.append(mean_direction(passage, dim), length).astype(np.float16)
 
 
 def to_records(rows: pa.Table) -> list[Indexed]:

@@ -488,6 +488,6 @@ def test_the_flags_of_a_search_reach_the_index(command, monkeypatch):
     assert not taken
     command(*search, "--shortlist", 2)
     assert taken == [2]
-    assert command(*search, "--hybrid")[1] != plain
+    assert command(*search, "--no-hybrid")[1] != plain
     counts = [command(*search, "--select", "--min-gain", n)[1].count("\n") for n in (0.1, 1)]
     assert counts == [1, 0]

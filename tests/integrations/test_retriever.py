@@ -47,7 +47,7 @@ class TestLangChainsStandard(RetrieversIntegrationTests):
     ("mode", "options"),
     [
         ("search", {}),
-        ("search", {"hybrid": True}),
+        ("search", {"hybrid": False}),
         ("search", {"where": {"page": {"gte": 1}}}),
         ("select", {"where": {"bridge": False}}),
         ("select", {"min_gain": 0.1}),

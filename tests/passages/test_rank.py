@@ -8,13 +8,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from sentence_transformers.cross_encoder.evaluation import CrossEncoderRerankingEvaluator
+from transformers import AutoTokenizer
 
 from st_subspace import Spans, SubspaceJohnson
 from st_subspace.encoding.unrelated import UNRELATED
 from st_subspace.geometry import directions
+from st_subspace.geometry.directions import row_type
+from st_subspace.passages import rare
 from st_subspace.passages.spans import mean_direction
 from tests.samples import LEFT, MINILM, RIGHT
 
+MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 PAGE = " ".join(LEFT[1:] + RIGHT[1:])
 LONG = "\n\n".join([PAGE, PAGE, PAGE, "The violinist tuned her instrument. " + PAGE, PAGE])
 DOCUMENTS = [*RIGHT, PAGE, LONG]
@@ -34,35 +38,99 @@ def own_tokens(model, text):
     return found.tokens[1:-1].double().numpy(), found.ids[1:-1].tolist()
 
 
-@pytest.mark.parametrize("count", [4, 32])
-def test_scores_follow_the_definition(model, count):
+def rounded(row, bits):
+    step = {4: 0.335, 2: 0.996}[bits] * np.sqrt(np.mean(row**2))
+    levels = step * (np.arange(2**bits) - (2**bits - 1) / 2)
+    nearest = levels[abs(row[:, None] - levels).argmin(1)]
+    return nearest * (row @ row) / (nearest @ row)
+
+
+@pytest.mark.parametrize(("count", "fine"), [(1, 1), (None, 2), (32, 7)])
+def test_scores_follow_the_definition(model, count, fine):
     centre = np.vstack([own_tokens(model, text)[0] for text in UNRELATED]).mean(0)
     query, query_ids = own_tokens(model, "Who is cutting an onion?")
-    weights, expected = np.linalg.norm(query - centre, axis=1), []
+    idf = np.array([max(0.2, np.log(max(1, token - 1995) / 6)) for token in query_ids])
+    norms, expected = np.linalg.norm(query - centre, axis=1), []
     for tokens, ids in (own_tokens(model, text) for text in DOCUMENTS[:-1]):
         units, n = tokens - centre, len(ids)
         _, singular, axes = np.linalg.svd(units / np.linalg.norm(units, axis=1)[:, None], False)
-        strength = (singular**2 / (singular**2 + 0.3 + 0.005 * n))[:count]
-        inside = np.sqrt(((query - centre) @ axes[:count].T) ** 2 @ strength) / weights
-        tf = np.array([ids.count(token) for token in query_ids])
-        exact = tf / (tf + 1.2 * (0.25 + 0.75 * n / 150))
-        memberships = (inside + (1 - inside) * 0.4 * exact) * (1 - 0.07 * np.sqrt(n / 256))
-        expected.append(weights @ memberships / weights.sum())
+        rows = (axes.T * singular / np.sqrt(singular**2 + 0.3 + 0.005 * n)).T[: count or 10]
+        rows = np.array([rounded(row, 4 if k < fine else 2) for k, row in enumerate(rows)])
+        inside = np.minimum(1, np.linalg.norm((query - centre) @ rows.T, axis=1) / norms)
+        tf = np.array([ids.count(token) if ids.count(token) < 3 else 4 for token in query_ids])
+        bonus = (idf > 2) * np.minimum(1, idf / 5) * tf / (tf + 0.3 + 0.9 * n / 150)
+        memberships = (inside + (1 - inside) * bonus) * (1 - 0.07 * np.sqrt(n / 256))
+        expected.append(np.average(memberships, weights=norms * idf**0.25))
     found = model.rank("Who is cutting an onion?", model.encode_spans(DOCUMENTS[:-1], count))
     assert_allclose(by_position(found), expected, atol=2e-3)
 
 
-@given(sizes=st.lists(st.integers(0, 9), min_size=1, max_size=8), block=st.integers(1, 12))
-def test_the_kernel_is_right_for_any_blocks(sizes, block):
-    generator = torch.Generator().manual_seed(0)
-    rows, tokens = (torch.randn(count, 6, generator=generator) for count in (sum(sizes), 3))
+@given(
+    sizes=st.lists(st.integers(0, 9), min_size=1, max_size=8),
+    block=st.integers(1, 12),
+    bits=st.sampled_from([2, 4]),
+    dim=st.integers(5, 9),
+    most=st.sampled_from([None, 3]),
+)
+def test_the_kernel_is_right_for_any_blocks(sizes, block, bits, dim, most):
+    generator = np.random.default_rng(0)
+    rows, tokens = (generator.normal(size=(count, dim)) for count in (sum(sizes), 3))
+    records = np.frombuffer(directions.quantised(rows, tokens[0], bits), row_type(bits, dim))
+    stored = directions.Rows(bits, records, np.cumsum([0, *sizes]))
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(directions, "_ROWS_IN_CACHE", block)
         patch.setattr(directions, "_VALUES_AT_ONCE", 20)
-        stored, ends = directions.quantised(rows), np.cumsum([0, *sizes])
-        found = directions.projected_lengths(tokens, *stored, ends)
-    expected = [(part.double() @ tokens.double().T).norm(dim=0) for part in rows.split(sizes)]
-    assert_allclose(found, torch.stack(expected), atol=0.05)
+        found = directions.squared_lengths(torch.tensor(tokens).float(), stored, most)
+    parts = np.split(np.reshape([rounded(row, bits) for row in rows], (-1, dim)), stored.ends[1:-1])
+    expected = [np.square(part[:most] @ tokens.T).sum(0) for part in parts]
+    assert_allclose(found, expected, rtol=2e-3, atol=1e-3)
+
+
+@given(st.lists(st.lists(st.integers(0, 9) | st.integers(0, 300_000)), min_size=1, max_size=4))
+def test_a_set_of_tokens_keeps_any_ids(lists):
+    sets = [rare.packed(np.array(ids, np.int64)) for ids in lists]
+    counts = rare.table(sets).toarray()
+    for ids, stored, row in zip(lists, sets, counts, strict=True):
+        assert rare.unpacked(stored).tolist() == row.nonzero()[0].tolist() == sorted(set(ids))
+        assert [min(3, row[token]) for token in ids] == [min(3, ids.count(token)) for token in ids]
+
+
+@pytest.mark.parametrize(
+    ("name", "rare_words"),
+    [
+        ("google-bert/bert-base-uncased", "violin 北"),
+        ("FacebookAI/roberta-base", "violin"),
+        ("distilbert/distilgpt2", "violin"),
+        ("google-t5/t5-small", "violin"),
+        (MULTILINGUAL, "violin 北京 Geige"),
+    ],
+)
+def test_each_kind_of_tokenizer_lists_common_words_first(name, rare_words):
+    tokenizer = AutoTokenizer.from_pretrained(name)
+    rarity = rare.Rarity.of(tokenizer.get_vocab().items())
+
+    def idf(words):
+        ids = (tokenizer.encode(f" {word}", add_special_tokens=False) for word in words.split())
+        return [rarity.idf(np.array(own)).max() for own in ids]
+
+    assert max(idf("a in")) <= rare.RARE < min(idf("house")) < min(idf("violin"))
+    assert min(idf(rare_words)) >= 4
+
+
+def test_ids_past_16_bits_do_not_collide():
+    model = SubspaceJohnson(MULTILINGUAL, config_kwargs={"num_hidden_layers": 1}, device="cpu")
+    (monter,), (executiv,) = (model.tokenizer.encode(w)[1:-1] for w in ("monter", "executiv"))
+    assert monter % 2**16 == model.tokenizer.unk_token_id
+    assert model.rank("monter", ["monter"])[0]["score"] > 0.8
+    packed = model.encode_spans(["Rain, and sun", "executiv"]).packed
+    assert packed.counts(np.array([executiv])).tolist() == [[0], [1]]
+
+
+def test_a_blob_keeps_no_order_of_tokens_and_no_common_ones(model):
+    texts = ["the dog bit the postman", "postman bit dog"]
+    one, other = model.encode_spans(texts).packed.passages
+    assert one.rare == other.rare
+    assert (one.tokens, one.wording == other.wording) == (6, False)
 
 
 def test_texts_spans_and_blobs_from_a_database_score_alike(model, spans):
@@ -79,16 +147,17 @@ def test_texts_spans_and_blobs_from_a_database_score_alike(model, spans):
     assert pickle.loads(pickle.dumps(spans)).to_bytes() == blobs
 
 
-def test_a_full_passage_takes_at_most_13_kb_and_keeps_its_mean(model):
-    text = "Notes on many things that happened here: " + " ".join(map(str, range(246)))
+def test_a_long_passage_takes_less_than_its_vector_and_keeps_its_mean(model):
+    text = " ".join(LEFT + RIGHT + list(UNRELATED[:12]))
     spans = model.encode_spans([text])
     (passage,) = spans.packed.passages
-    assert (len(passage.ids), len(spans.to_bytes()[0]) <= 13_000) == (254, True)
+    assert passage.tokens > 180
+    assert len(spans.to_bytes()[0]) <= 4 * 384 < len(model.encode_spans([text], 16).to_bytes()[0])
     centre = model.span_encoder().ranker().centres[1]
     mean = torch.nn.functional.normalize(model.encode_tokens([text])[0].tokens[1:-1] - centre).mean(
         0
     )
-    assert torch.cosine_similarity(torch.from_numpy(mean_direction(passage)), mean, dim=0) > 0.99
+    assert mean_direction(passage, 384) @ mean.numpy() > 0.98 * mean.norm()
 
 
 def test_cut_damaged_newer_and_foreign_blobs(model, spans):

@@ -39,7 +39,7 @@ def assert_holds(index, model, documents):
     assert sorted(contents(index), key=repr) == sorted(listed(documents), key=repr)
     names, texts = list(documents), [text for text, _ in documents.values()]
     expected = {names[hit["corpus_id"]]: hit["score"] for hit in model.rank("red cat", texts)}
-    (hits,) = index.search("red cat", len(documents) + 5, exhaustive=True)
+    (hits,) = index.search("red cat", len(documents) + 5, exhaustive=True, hybrid=False)
     assert len(hits) == len(documents)
     assert {hit["id"]: hit["score"] for hit in hits} == pytest.approx(expected, abs=1e-3)
     (hits,) = index.search("red cat", 3, shortlist=4)
@@ -60,5 +60,5 @@ def assert_renewed(index, name):
     model = SubspaceJohnson(SAVED / name / "subspace_index.encoder", device="cpu")
     ranked = model.rank("red cat", [text for _, text, _ in expected.values()])
     scores = {list(expected)[hit["corpus_id"]]: hit["score"] for hit in ranked}
-    (hits,) = index.search("red cat")
+    (hits,) = index.search("red cat", hybrid=False)
     assert {hit["corpus_id"]: hit["score"] for hit in hits} == pytest.approx(scores, abs=1e-3)

@@ -71,3 +71,27 @@ def test_a_kill_during_the_upgrade_loses_nothing(folder):
     assert_finds_words_and_times(index)
     index.delete([])
     assert_finds_words_and_times(index)
+
+
+def formats_of_spans(index):
+    spans = index._store.read(lambda snapshot: snapshot.spans_at(range(20)))
+    return {one.is_of_format_1 for own in spans.values() for one in own.passages if one.tokens}
+
+
+def test_old_and_new_spans_mix_until_they_are_made_compact(folder, command):
+    index = SubspaceIndex.load(folder)
+    index.add({"new": "a blue sky"})
+    assert formats_of_spans(index) == {True, False}
+    index.delete("new")
+    assert command("index", "--index", folder, "--compact")[0] == 0
+    assert formats_of_spans(index) == {False}
+    assert len(list(folder.glob("*.tables/*.lance"))) == 1
+    assert_finds_words_and_times(index)
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_kill_while_spans_are_made_compact_loses_nothing(folder):
+    SubspaceIndex.load(folder).delete([])
+    for step in ("new rows", "manifest"):
+        kill_during(step, 0.002, folder, "compact")
+        assert_finds_words_and_times(SubspaceIndex.load(folder))

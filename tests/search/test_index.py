@@ -46,11 +46,11 @@ def passage(hit):
 def test_hits_are_ranks(built, model, spans, mode, small_blocks, monkeypatch):
     if small_blocks:
         monkeypatch.setattr(table, "_ROWS_AT_ONCE", 9)
-    for query, hits in zip(LEFT, built.search(LEFT, 5, **mode), strict=True):
+    for query, hits in zip(LEFT, built.search(LEFT, 5, hybrid=False, **mode), strict=True):
         assert len(hits) == 5
         assert_same(hits, model.rank(query, spans))
         assert all(CORPUS[hit["id"]] == hit["text"] for hit in hits)
-    assert_same(built.search(LEFT[0], 1, **mode)[0], model.rank(LEFT[0], spans))
+    assert_same(built.search(LEFT[0], 1, hybrid=False, **mode)[0], model.rank(LEFT[0], spans))
 
 
 def test_how_many_hits(built):
@@ -64,14 +64,21 @@ def test_how_many_hits(built):
 @pytest.mark.parametrize("mode", MODES)
 def test_hybrid_scores_are_others_and_from_0_to_1(built, mode):
     queries = [RIGHT[1], "cat", "zzzz", "the", '"cat" AND (NOT sun*) OR passage:x \' --']
-    found = built.search(queries, 20, hybrid=True, **mode)
+    found = built.search(queries, 20, **mode)
     for hits in found:
         scores = [hit["score"] for hit in hits]
         assert len(scores) == 20
         assert scores == sorted(scores, reverse=True)
         assert 0 <= scores[-1] < scores[0] <= 1
     assert found[0][0]["text"] == RIGHT[1]
-    assert abs(found[1][0]["score"] - built.search("cat")[0][0]["score"]) > 0.01
+    assert abs(found[1][0]["score"] - built.search("cat", hybrid=False)[0][0]["score"]) > 0.01
+
+
+def test_words_count_more_in_a_script_without_spaces(tiny, tmp_path):
+    index = SubspaceIndex.build(tiny, ["red 北京", "red Peking"], tmp_path)  # it knows neither
+    (chinese,), (english,) = index.search(["北京", "Peking"], 1)
+    assert (chinese["id"], english["id"]) == (0, 1)
+    assert chinese["score"] - english["score"] == pytest.approx(0.25, abs=0.01)
 
 
 @pytest.mark.parametrize("hybrid", [False, True])
@@ -111,7 +118,7 @@ def test_a_long_document_is_found_by_its_best_passage(model, tmp_path):
     documents = ["\n\n".join(RIGHT), " ".join([RIGHT[1]] * 12), "It is cold."]
     SubspaceIndex.build(model, documents, tmp_path)
     index = SubspaceIndex.load(tmp_path)
-    (hits,) = index.search("children on the beach")
+    (hits,) = index.search("children on the beach", hybrid=False)
     expected = model.rank("children on the beach", documents, return_documents=True)
     assert list(map(passage, hits)) == list(map(passage, expected))
     assert_same(hits, expected)
@@ -138,14 +145,16 @@ def test_the_models_options_are_kept(tiny, options, tmp_path):
     model, corpus = SubspaceJohnson.attach(tiny, **options), ["a red dog", "blue sky", "cat runs"]
     corpus += ["a red cat runs. a blue dog. " * 4]
     SubspaceIndex.build(model, corpus, tmp_path)
-    (hits,) = SubspaceIndex.load(tmp_path).search("red cat", 100)
+    (hits,) = SubspaceIndex.load(tmp_path).search("red cat", 100, hybrid=False)
     expected = {hit["corpus_id"]: hit["score"] for hit in model.rank("red cat", corpus)}
     assert {hit["id"]: hit["score"] for hit in hits} == pytest.approx(expected, abs=0.01)
 
 
 def test_ids_blanks_and_additions(model, tmp_path):
     index = SubspaceIndex.build(model, [], tmp_path / "new")
-    assert index.search("rain") == index.search("rain", hybrid=True) == index.select("rain") == [[]]
+    assert (
+        index.search("rain") == index.search("rain", hybrid=False) == index.select("rain") == [[]]
+    )
     other = SubspaceIndex.load(tmp_path / "new", model)
     index.add({"007": RIGHT[0], np.int64(7): RIGHT[1]})
     with pytest.warns(UserWarning, match="1 text is empty"):

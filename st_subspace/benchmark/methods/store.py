@@ -16,14 +16,15 @@ from st_subspace.encoding.identity import pooling_digest, tensors_digest
 from st_subspace.encoding.options import Options
 from st_subspace.files.cache import digest
 from st_subspace.model.johnson import SubspaceJohnson
-from st_subspace.passages.blob import Document, short_ids
+from st_subspace.passages.blob import Document
 from st_subspace.passages.rank import Hit
+from st_subspace.passages.rare import Rarity
 from st_subspace.passages.score import Query, Ranker
-from st_subspace.passages.select import Limits, Selection, choose
+from st_subspace.passages.select import Given, Limits, Selection, choose
 from st_subspace.passages.spans import Spans
 from st_subspace.words.vectors import WordVectors
 
-_ALGORITHM = 5  # raise it when a method or a metric changes, since results are cached
+_ALGORITHM = 6  # raise it when a method or a metric changes, since results are cached
 
 
 def words_of(text: str) -> list[str]:
@@ -110,11 +111,12 @@ class StaticSpanModel:
 
     def __init__(self, vectors: WordVectors) -> None:
         self._vectors = vectors
-        self._ranker = Ranker(Options(), (torch.zeros(1), torch.zeros(1)))
+        self._ranker = Ranker(Options(), (torch.zeros(1), torch.zeros(1)), Rarity())
 
     def encode_spans(self, documents: Iterable[str], **_: object) -> Spans:
         passages = (self._ranker.passage(_look_up(self._vectors, text)) for text in documents)
-        return Spans(Document(b"", short_ids([]), [passage]) for passage in passages)
+        dim = self._vectors.matrix.shape[1]
+        return Spans(Document(b"", dim, b"", [passage]) for passage in passages)
 
     def rank(self, query: str, documents: Spans) -> list[Hit]:
         (row,) = self._ranker.scores([self._query(query)], documents.packed)
@@ -125,7 +127,7 @@ class StaticSpanModel:
         return sorted(hits, key=lambda hit: -hit["score"])
 
     def select(self, query: str, documents: Spans, top_k: int) -> Selection:
-        return choose(self._ranker, self._query(query), documents, Spans(), Limits(top_k))
+        return choose(self._ranker, self._query(query), documents, Given(), Limits(top_k))
 
     def predict(self, pairs: Iterable[tuple[str, str]], **_: object) -> np.ndarray:
         hits = [hit for query, text in pairs for hit in self.rank(query, self.encode_spans([text]))]
