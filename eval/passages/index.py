@@ -132,7 +132,7 @@ if __name__ == "__main__":
     settings = [(query.WORD_SHARE, table.LENGTH_BONUS, None)]
     weights = [(score.HYBRID_COSINE, score.HYBRID_BM25)]
     if options.choose:
-        settings = list(product((0.25, 0.4), (0, 0.03, 0.045), (200, 320)))
+        settings = list(product((0.4, 0.6, 0.75), (0, 0.03), (320, 480)))
         weights = list(product((0.1, 0.2, 0.3, 0.4), (0, 0.05, 0.1, 0.2)))
     with tempfile.TemporaryDirectory() as scratch:
         index = build(model, parts.values(), scratch)

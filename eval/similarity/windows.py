@@ -10,12 +10,16 @@ from st_subspace import SubspaceJohnson
 def spearmans(model, data, task, sample):
     """Pairs without a long text score alike, so a `sample` of them can stand for them all."""
     first, second, gold = map(np.array, sts(data, task))
-    lengths = [list(map(len, model.tokenizer(side.tolist())["input_ids"])) for side in (first, second)]
+    lengths = [
+        list(map(len, model.tokenizer(side.tolist())["input_ids"])) for side in (first, second)
+    ]
     is_long = np.max(lengths, axis=0) > 48
     short = np.random.default_rng(0).permutation(np.flatnonzero(~is_long))
     rows = [*np.flatnonzero(is_long), *np.resize(short[:sample], len(short))]
     distinct, places = np.unique(rows, return_inverse=True)
-    sides = [model.encode(side[distinct].tolist(), convert_to_numpy=False) for side in (first, second)]
+    sides = [
+        model.encode(side[distinct].tolist(), convert_to_numpy=False) for side in (first, second)
+    ]
     scores = (model.similarity_pairwise(*sides, span_tokens=size)[places] for size in (48, None))
     return [100 * spearmanr(gold[rows], own).statistic for own in scores]
 

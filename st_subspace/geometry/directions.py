@@ -16,7 +16,7 @@ from st_subspace.geometry.tokens import as_tensor
 
 _ZEROS = {8: 128.0, 4: 7.5, 2: 1.5}  # by the bits of a value: the code that would stand for 0
 _STEPS = {4: 0.335, 2: 0.996}  # the best even steps for a normal distribution (Max, 1960)
-_ROWS_IN_CACHE, _VALUES_AT_ONCE = 512, 2**20
+_ROWS_IN_CACHE, _VALUES_AT_ONCE = 2048, 2**20
 _NEGLIGIBLE = 1e-5  # of the largest eigenvalue, which float32 cannot tell from 0
 
 

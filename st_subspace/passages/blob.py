@@ -54,7 +54,7 @@ class Document(NamedTuple):
 
 def wording(ids: np.ndarray) -> int:
     """By the low 16 bits, so that a passage of format 1 has the same."""
-    return zlib.crc32(ids.astype("<u2"))
+    return zlib.crc32(ids.astype("<u2").tobytes())
 
 
 def text_hash(text: str) -> int:

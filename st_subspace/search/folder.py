@@ -61,7 +61,7 @@ def read_manifest(folder: Path) -> Manifest:
             f"{path} is damaged: it lacks {', '.join(missing)}. Restore it or build it again."
         )
     if found["format_version"] < 3:
-        found["encoder"] = without_old_defaults(found["encoder"])
+        found["encoder"] = without_old_defaults(found["encoder"] or {})
     return cast("Manifest", found)
 
 

@@ -30,7 +30,7 @@ from st_subspace.search.writing import Write
 from st_subspace.texts import as_texts, in_batches
 
 _QUERIES_AT_ONCE, _QUERY_CHARACTERS_AT_ONCE = 128, 8000
-SHORTLIST, _SHORTLIST_PER_HIT = 320, 20
+SHORTLIST, _SHORTLIST_PER_HIT = 480, 20
 StoredSpans = Spans | Iterable[bytes]
 _Answer = TypeVar("_Answer")
 
@@ -311,7 +311,7 @@ class SubspaceIndex:
             hybrid: Blend the vector's cosine and BM25 into the score, which stays from 0 to 1.
                 False gives the scores of `rank`.
             exhaustive: Score every passage, and not only a shortlist.
-            shortlist: The passages to score. The default is 20 for each hit, and at least 320.
+            shortlist: The passages to score. The default is 20 for each hit, and at least 480.
         """
         count = len(self) if top_k is None else top_k
         size, only = _shortlist_size(count, shortlist), None if ids is None else as_ids(ids)

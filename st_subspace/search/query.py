@@ -14,7 +14,7 @@ from st_subspace.passages.spans import Spans
 from st_subspace.search.table import Conditions, Snapshot, among, directions, query_vector
 
 BEST_PASSAGE = np.dtype([("position", "i8"), ("score", "f4"), ("start", "i8"), ("end", "i8")])
-WORD_SHARE = 0.4  # of a shortlist, at most
+WORD_SHARE = 0.6  # of a shortlist, at most
 
 
 @dataclass(frozen=True)

@@ -391,7 +391,7 @@ def test_mistakes_are_reported_before_anything_heavy_is_loaded():
         "index --output new --file notes --encoding nope": "not an encoding",
         "index --output new --file two.csv --exclude a": "files of a folder",
         "index --output new --file notes --add --replace": "without --add",
-        "index --output new": "--file, --delete or --vacuum",
+        "index --output new": "--file, --delete, --compact or --vacuum",
         "index --output new --vacuum": "new",
         "index --output new --file notes --column text": "is for tables",
         "index --output new --file notes --format txt": "is a folder",

@@ -19,7 +19,7 @@ def nodes():
 
 
 @pytest.mark.parametrize(
-    ("mode", "ids"), [("rank", ["opened", "crowds"]), ("select", ["opened", "utzon"])]
+    ("mode", "ids"), [("rank", ["crowds", "opened"]), ("select", ["crowds", "utzon"])]
 )
 def test_it_gives_the_models_hits_and_leaves_its_input(model, nodes, mode, ids):
     before = deepcopy(nodes)
@@ -28,7 +28,7 @@ def test_it_gives_the_models_hits_and_leaves_its_input(model, nodes, mode, ids):
     assert [node.node_id for node in found] == [node.metadata["file"] for node in found] == ids
     hits = getattr(model, mode)(QUERY, list(TEXTS.values()), 2)
     assert [node.score for node in found] == pytest.approx([hit["score"] for hit in hits], abs=1e-4)
-    assert found[0].get_content(MetadataMode.EMBED) == nodes[0].get_content(MetadataMode.EMBED)
+    assert found[0].get_content(MetadataMode.EMBED) == nodes[1].get_content(MetadataMode.EMBED)
     assert nodes == before
     assert postprocessor.postprocess_nodes([], query_str=QUERY) == []
 
@@ -57,7 +57,7 @@ async def test_a_query_engines_prompt_has_only_the_chosen_passages(plain, nodes)
     )
     for response in engine.query(QUERY), await engine.aquery(QUERY):
         assert [name for name, text in TEXTS.items() if text in str(response)] == [
-            "opened",
+            "crowds",
             "utzon",
         ]
         assert "file: utzon" in str(response)
@@ -68,7 +68,7 @@ async def test_a_query_engines_prompt_has_only_the_chosen_passages(plain, nodes)
 def test_one_with_a_models_name_survives_json(nodes):
     saved = SubspacePostprocessor(model=MINILM, mode="select", top_n=2).to_json()
     found = SubspacePostprocessor.from_json(saved).postprocess_nodes(nodes, query_str=QUERY)
-    assert [node.node_id for node in found] == ["opened", "utzon"]
+    assert [node.node_id for node in found] == ["crowds", "utzon"]
 
 
 def test_wrong_use_is_refused(model, nodes):

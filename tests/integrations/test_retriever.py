@@ -68,7 +68,7 @@ async def test_options_give_the_indexs_hits_also_for_one_call(index, mode, optio
             assert document.metadata["page"] == list(TEXTS).index(document.id)
             assert document.metadata["relevance_score"] == pytest.approx(hit["score"], abs=1e-4)
             assert document.metadata.get("passage_covers") == hit.get("covers")
-    assert ids(plain.invoke(QUERY)) == ["opened"]
+    assert ids(plain.invoke(QUERY)) == ["crowds"]
 
 
 def test_a_chains_prompt_has_only_the_chosen_passages(index):
@@ -80,9 +80,9 @@ def test_a_chains_prompt_has_only_the_chosen_passages(index):
         | ParrotFakeChatModel()
         | StrOutputParser()
     )
-    assert chain.invoke(QUERY) == f"{TEXTS['opened']} {TEXTS['utzon']} {QUERY}"
+    assert chain.invoke(QUERY) == f"{TEXTS['crowds']} {TEXTS['utzon']} {QUERY}"
     tool = create_retriever_tool(retriever, "sydney", "Facts about Sydney.")
-    assert tool.invoke({"query": QUERY}) == f"{TEXTS['opened']}\n\n{TEXTS['utzon']}"
+    assert tool.invoke({"query": QUERY}) == f"{TEXTS['crowds']}\n\n{TEXTS['utzon']}"
 
 
 def test_a_batch_runs_in_threads(index):
