@@ -204,14 +204,16 @@ def _choices(
         gains = _gains(found, shares, chosen)
         is_open &= packed.sizes <= room
         order = np.lexsort((-scores, -gains / cost))
-        candidates = ((n, packed.passages[n]) for n in order[is_open[order]])
-        new = (n for n, one in candidates if one.wording not in said and not given.holds(one))
-        best = next(new, None)
-        if best is None or (limits.min_gain is not None and gains[best] <= limits.min_gain):
+        for best in order[is_open[order]]:
+            is_open[best], passage = False, packed.passages[best]
+            if passage.wording not in said and not given.holds(passage):
+                break
+        else:
             return
-        is_open[best] = False
+        if limits.min_gain is not None and gains[best] <= limits.min_gain:
+            return
         chosen.append(int(best))
-        said.add(packed.passages[best].wording)
+        said.add(passage.wording)
         room -= packed.sizes[best]
         yield int(best), float(gains[best])
 
