@@ -79,7 +79,7 @@ def test_spans_go_into_an_index_without_being_encoded_again(folder, model, tmp_p
     expected = model.predict([(RIGHT[0], row["sentence1"]) for row in ROWS])
     monkeypatch.setattr(SpanEncoder, "stream", lambda *_, **__: pytest.fail("encoded again"))
     index = SubspaceIndex.build(model, texts, tmp_path, spans=map(bytes.fromhex, blobs.values()))
-    scores = {hit["id"]: hit["score"] for hit in index.search(RIGHT[0], None)[0]}
+    scores = {hit["id"]: hit["score"] for hit in index.search(RIGHT[0], None, hybrid=False)[0]}
     assert [scores[row["id"]] for row in ROWS] == pytest.approx(expected, abs=2e-3)
 
 

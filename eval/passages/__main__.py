@@ -51,9 +51,8 @@ def report(results):
         low, high = np.percentile(drawn, [2.5, 97.5])
         lead = f"{np.mean([own.mean() for own in leads]):+.1f} ({low:+.1f} to {high:+.1f})"
         sizes = [own[method][1] for own in results.values()]
-        rows.append(
-            [method, round(np.mean(sizes)), round(max(sizes)), *figures, np.mean(figures), lead]
-        )
+        stored = [round(size) or "" for size in (np.mean(sizes), max(sizes))]
+        rows.append([method, *stored, *figures, np.mean(figures), lead])
     print_table(
         ["method", "bytes a passage", "on the worst set", *results, "mean", "our lead"], rows
     )

@@ -17,6 +17,8 @@ from st_subspace.geometry.tokens import as_tensor
 _ZEROS = {8: 128.0, 4: 7.5, 2: 1.5}  # by the bits of a value: the code that would stand for 0
 _STEPS = {4: 0.335, 2: 0.996}  # the best even steps for a normal distribution (Max, 1960)
 _ROWS_IN_CACHE, _VALUES_AT_ONCE = 2048, 2**20
+# On this grid a unit token's products with codes add up exactly, so equal spans score the same.
+_GRID = 2**15
 _NEGLIGIBLE = 1e-5  # of the largest eigenvalue, which float32 cannot tell from 0
 
 
@@ -98,6 +100,7 @@ def _products(codes: Tensor, bits: int, tokens: Tensor) -> Tensor:
     """(rows, tokens), in steps. Fields are only masked: the tokens take their shifts and zero."""
     shifts, width = torch.from_numpy(_shifts(bits)), codes.shape[1]
     masks, size = (2**bits - 1) << shifts, len(shifts) * width
+    tokens = (tokens * _GRID).round_() / _GRID
     fields = pad(tokens, (0, size - tokens.shape[1])).view(len(tokens), -1, width)
     columns = (fields / 2.0**shifts).flatten(1).T
     products = torch.empty(len(codes), len(tokens))

@@ -6,6 +6,7 @@ its rare tokens and its rows, and last a CRC-32 of all that.
 
 import struct
 import zlib
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -73,7 +74,7 @@ def write(document: Document) -> bytes:
 
 def read(stored: object, row: int) -> Document:
     """`row` is for messages."""
-    if not isinstance(stored, bytes | bytearray | memoryview):
+    if not isinstance(stored, (bytes, bytearray, memoryview)):
         raise ValueError(f"Blob {row} is {stored!r:.60}, not bytes. Give what to_bytes returned.")
     blob = bytes(stored)
     if blob[: len(_MAGIC)] != _MAGIC[: len(blob)]:
@@ -100,17 +101,19 @@ def read(stored: object, row: int) -> Document:
     return Document(encoder, dim, title, passages)
 
 
-def _row_sizes(dim: int) -> list[int]:
-    return [row_type(bits, dim).itemsize for bits in BITS]
+@cache
+def _row_sizes(dim: int) -> tuple[int, ...]:
+    return tuple(row_type(bits, dim).itemsize for bits in BITS)
 
 
 def _passage(content: bytes, place: int, dim: int) -> tuple[Passage, int]:
     """And the place after it."""
-    start, end, tokens, words, text, *counts = _PASSAGE.unpack_from(content, place)
-    place, parts = place + _PASSAGE.size, []
-    for count, size in zip(counts, (2, *_row_sizes(dim)), strict=True):
-        parts.append(content[place : (place := place + count * size)])
-    return Passage(start, end, tokens, words, text, parts[0], tuple(parts[1:])), place
+    start, end, tokens, words, text, entries, *counts = _PASSAGE.unpack_from(content, place)
+    place += _PASSAGE.size
+    stored, rows = content[place : (place := place + 2 * entries)], []
+    for count, size in zip(counts, _row_sizes(dim), strict=True):
+        rows.append(content[place : (place := place + count * size)])
+    return Passage(start, end, tokens, words, text, stored, tuple(rows)), place
 
 
 def _passage_1(content: bytes, place: int, dim: int) -> tuple[Passage, int]:

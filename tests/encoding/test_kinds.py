@@ -94,7 +94,7 @@ def test_idf_and_calibration(model):
 
 def test_an_index(model, tmp_path):
     SubspaceIndex.build(model, RIGHT, tmp_path)
-    (hits,) = SubspaceIndex.load(tmp_path).search(LEFT[0])
+    (hits,) = SubspaceIndex.load(tmp_path).search(LEFT[0], hybrid=False)
     expected = {hit["corpus_id"]: hit["score"] for hit in model.rank(LEFT[0], RIGHT)}
     assert {hit["corpus_id"]: hit["score"] for hit in hits} == pytest.approx(expected, abs=0.01)
 

@@ -165,7 +165,7 @@ def test_every_score_of_a_subspace_model_is_corrected(model, plain, tmp_path):
     for hits in (
         fair.rank(QUERY, fair.encode_spans(FLIPS)),
         SubspaceJohnson.attach(symmetric(plain)).rank(QUERY, FLIPS),
-        SubspaceIndex.load(tmp_path).search(QUERY, exhaustive=True)[0],
+        SubspaceIndex.load(tmp_path).search(QUERY, hybrid=False)[0],
     ):
         assert [hit["score"] for hit in hits] == pytest.approx(expected, abs=2e-3)
     with pytest.raises(ValueError, match="different encoder"):

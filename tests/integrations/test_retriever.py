@@ -68,7 +68,7 @@ async def test_options_give_the_indexs_hits_also_for_one_call(index, mode, optio
             assert document.metadata["page"] == list(TEXTS).index(document.id)
             assert document.metadata["relevance_score"] == pytest.approx(hit["score"], abs=1e-4)
             assert document.metadata.get("passage_covers") == hit.get("covers")
-    assert ids(plain.invoke(QUERY)) == ["crowds"]
+    assert ids(plain.invoke(QUERY)) == [getattr(index, mode)(QUERY, 1)[0][0]["id"]]
 
 
 def test_a_chains_prompt_has_only_the_chosen_passages(index):
