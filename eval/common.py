@@ -3,6 +3,7 @@
 import argparse
 import json
 import statistics
+import sys
 import time
 from importlib.resources import files
 from itertools import chain
@@ -20,6 +21,13 @@ def parser(description):
     arguments = argparse.ArgumentParser(description=description)
     arguments.add_argument("--data", type=Path, required=True, help="see docs/benchmarks.md")
     return arguments
+
+
+def data_file(data, name):
+    """A file or folder of the data, which must be there."""
+    if not (data / name).exists():
+        sys.exit(f"{data / name} is missing. 'The data' in docs/benchmarks.md says how to make it.")
+    return data / name
 
 
 def read_rows(path):

@@ -32,7 +32,7 @@ def measure(model, task, methods):
             store = TokenStore(SubspaceJohnson.attach(model, directions=SIZES[method]))
             orders, cost = Searcher(store, task).search("rank")
         elif method == NO_BONUS:
-            with patch.object(score, "EXACT", 0):
+            with patch.object(score, "BONUS", 0):
                 orders, cost = Searcher(tokens.store, task, corpora=searcher.corpora).search("rank")
         else:
             orders, cost = searcher.search(method)

@@ -10,9 +10,10 @@ from st_subspace.benchmark.methods.search import Searcher
 from st_subspace.benchmark.methods.store import TokenStore
 from st_subspace.benchmark.metrics import of_orders
 from st_subspace.passages import score, select
+from st_subspace.passages.words import query_words, word_memberships
 
 TASKS = (*RETRIEVAL, "financebench", "cosqa", "hotpotqa")
-OF_THE_SCORE = {"EXACT": (0.6, 0.75, 0.9, 1), "IDF_POWER": (0, 0.5), "DAMPING": (0, 0.14)}
+OF_THE_SCORE = {"BONUS": (0.6, 0.75, 0.9, 1), "IDF_POWER": (0, 0.5), "DAMPING": (0, 0.14)}
 OF_THE_SPANS = {"RIDGE": (0.1, 1.0), "RIDGE_PER_TOKEN": (0.02,), "FINE_SHARE": (0.1, 0.4)}
 OF_SELECT = {"LINK": (0, 0.1, 0.3), "RELEVANT": ((0.2, 0.4), (0.4, 0.6))}
 THRESHOLDS = (0.4, 0.45, 0.5, 0.55, 0.6, 0.65)
@@ -37,19 +38,19 @@ def settings(model, task):
                 )
 
 
-def word_memberships(model, task):
+def present_and_absent(model, task):
     """Of long query words: in a right passage that has them, and in a wrong one that does not."""
     encoder, packed = model.span_encoder(), model.encode_spans(task.documents).packed
     ranker = encoder.ranker()
     present, absent = [], []
     for query, right in zip(encoder.queries(task.queries, words=True), task.grades, strict=True):
         found = ranker.memberships(query.units, query.ids, packed)
-        words = [word for word in select.query_words(query) if len(word.word) > 4]
+        words = [word for word in query_words(query) if len(word.word) > 4]
         own = int(np.searchsorted(packed.owners, min(right)))
         for n, kept in ((own, present), ((own + len(found) // 2) % len(found), absent)):
             start, end = packed.places[n]
             text = task.documents[packed.owners[n]][start:end].lower()
-            values = select.word_memberships(found[n], query, words)
+            values = word_memberships(found[n], query, words).tolist()
             pairs = zip(words, values, strict=True)
             kept += [value for word, value in pairs if (word.word.lower() in text) == (n == own)]
     return np.array(present), np.array(absent)
@@ -64,7 +65,7 @@ if __name__ == "__main__":
     for name in options.tasks:
         task = passage_task(options.data, name, "validation")
         if name == "xquad":
-            present, absent = word_memberships(model, task)
+            present, absent = present_and_absent(model, task)
             rows = (
                 [t, 100 * np.mean(present >= t), 100 * np.mean(absent >= t)] for t in THRESHOLDS
             )

@@ -7,20 +7,16 @@ import torch
 from torch.nn.functional import normalize
 
 from st_subspace.benchmark.methods.corpus import best_of_passages, encoded_passages
-from st_subspace.benchmark.methods.peers import Bm25
+from st_subspace.benchmark.methods.peers import Bm25, z_scores
 
 
 def bm25_and_cosine(searcher):
     """The sum of their z-scores."""
-
-    def z(scores):
-        return (scores - scores.mean()) / (scores.std() or 1)
-
     task = searcher.task
     lexical = task.of_candidates(map(Bm25(task.documents).scores, task.queries))
     dense = searcher.corpus("cosine").rankings(task.queries, task.candidates, None)
     for bm25, (positions, cosines) in zip(lexical, dense, strict=True):
-        yield z(bm25) + z(cosines[positions.argsort()])
+        yield z_scores(bm25) + z_scores(cosines[positions.argsort()])
 
 
 class Tokens:

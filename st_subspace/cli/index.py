@@ -30,6 +30,13 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--output", "--index", type=Path, required=True, metavar="FOLDER", help="of the index")
     add("--column", "--columns", help="of the texts (text, or the only text column)")
     add(
+        "--include",
+        action="append",
+        default=[],
+        metavar="PATTERN",
+        help="read these files or subfolders too from now on, such as '*.py'; may be repeated",
+    )
+    add(
         "--exclude",
         action="append",
         default=[],
@@ -37,7 +44,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         help="leave out these files or subfolders from now on, such as drafts or '*.rst'; may be "
         "repeated",
     )
-    add("--reset-exclude", action="store_true", help="forget the patterns of earlier runs")
+    add("--reset-patterns", action="store_true", help="forget the patterns of earlier runs")
     add("--prefix", default="", help="put before each id, to keep two sources apart")
     add = group.add_mutually_exclusive_group().add_argument
     add("--id-column", help="(id or doc_id; else each document's position)")
@@ -82,7 +89,7 @@ def _check(options: Namespace) -> None:
         return
     if not (options.delete or options.compact or options.vacuum):
         raise ValueError("Say what to do, with --file, --delete, --compact or --vacuum.")
-    for name in ("prune", "moved_from", "replace", "add", "prefix", "exclude", "reset_exclude"):
+    for name in "prune moved_from replace add prefix include exclude reset_patterns".split():
         if getattr(options, name):
             raise ValueError(f"--{name.replace('_', '-')} goes with --file. Leave it out.")
 
@@ -98,8 +105,9 @@ def _sync(options: Namespace) -> "SubspaceIndex":
         column=options.column,
         id_column=options.id_column,
         ids=not options.no_ids,
+        include=options.include,
         exclude=options.exclude,
-        reset_exclude=options.reset_exclude,
+        reset_patterns=options.reset_patterns,
         prefix=options.prefix,
         prune=options.prune,
         moved_from=options.moved_from,
@@ -130,8 +138,8 @@ def _sync(options: Namespace) -> "SubspaceIndex":
         summary += f", {synced.deleted:,} removed"
     elif not feed.has_ids:
         note = " The file had no ids, so its texts are known by position."
-    if feed.excluded:
-        note += f" Excluded: {', '.join(map(repr, feed.excluded))}."
+    for title, patterns in zip(("Included", "Excluded"), feed.patterns, strict=True):
+        note += f" {title}: {', '.join(map(repr, patterns))}." if patterns else ""
     _report(summary, index, options, note)
     return index
 

@@ -1,12 +1,9 @@
 """Find the passages of an index that cover each query best, from 0 to 1."""
 
-import json
-import math
 import re
 import sys
-import unicodedata
 from argparse import ArgumentParser, BooleanOptionalAction, Namespace
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
@@ -18,19 +15,15 @@ from st_subspace.files.formats import OUTPUT_TITLES
 from st_subspace.texts import as_texts, in_batches
 
 if TYPE_CHECKING:
-    from st_subspace.passages.select import Selection
+    from st_subspace.passages.selection import Selection
     from st_subspace.search.hits import Results
     from st_subspace.search.index import Found, SubspaceIndex
 
 _QUERIES_AT_ONCE, _CHARACTERS_AT_ONCE = 128, 100_000
 _TOP_K = 10
-_CONDITION = re.compile(r"([^<>=!]+)(>=|<=|==?|>|<)(.*)", re.DOTALL)
-_BOUNDS = {">": "gt", ">=": "gte", "<": "lt", "<=": "lte"}
-_NUMBER = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
-_JSON_VALUE = re.compile(r"true|false|null|-?(0|[1-9][0-9]*)(\.[0-9]+)?")
 _EXAMPLES = """examples:
   st-subspace search --index my-index "days of leave" --where team=hr --where 'year>=2020'
-  st-subspace search --index my-index "leave and sick pay" --select --max-tokens 500
+  st-subspace search --index my-index "leave and sick pay" --max-tokens 300 --prompt
   st-subspace search --index my-index --file queries.csv --output hits.csv"""
 
 
@@ -47,11 +40,13 @@ def add_arguments(parser: ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="CONDITION",
-        help="on the metadata, such as team=hr, team=hr,it or 'year>=2020'; may be repeated",
+        help="on the metadata, such as team=hr,it, 'team!=hr', 'path^=docs/' (starts with) or "
+        "'year>=2020 or team=it'; may be repeated",
     )
     group = parser.add_argument_group("hits")
     add = group.add_argument
     add("--top-k", type=flags.positive, help=f"hits for each query ({_TOP_K}; 3 with --select)")
+    add("--per-document", type=flags.positive, help="the most hits in one document (1)")
     add("--output", type=Path, help=f"a {OUTPUT_TITLES} file of hits to write")
     add("--mark", action="store_true", help="mark the covering words in a pipe too")
     add("--hybrid", action=BooleanOptionalAction, help="blend in BM25 and the vectors' cosine (on)")
@@ -60,19 +55,21 @@ def add_arguments(parser: ArgumentParser) -> None:
     flags.add_device_argument(group)
     add = parser.add_argument_group("passages that together cover the query").add_argument
     add("--select", action="store_true", help="choose each passage for what it adds")
-    add("--max-tokens", type=flags.positive, help="the most tokens in all the passages")
+    add("--max-tokens", type=flags.positive, help="select sentences, of so many tokens in all")
     add("--min-gain", type=float, help="stop when no passage adds more than this, from 0 to 1")
+    add("--prompt", action="store_true", help="print them in reading order, with their sources")
     flags.add_file_arguments(parser)
 
 
 def run(options: Namespace) -> None:
+    from st_subspace.cli.where import parse_where
     from st_subspace.notices import warn_once
-    from st_subspace.search.filters import with_fields
     from st_subspace.search.folder import read_manifest
 
+    options.select |= options.prompt or bool(options.max_tokens) or options.min_gain is not None
     _check(options)
-    where = parse_where(options.where)
-    where = with_fields(where, read_manifest(options.index).get("fields", []))  # format 1 has none
+    fields = read_manifest(options.index).get("fields", [])  # format 1 has none
+    where = parse_where(options.where, fields)
     has_ids, queries = _queries(options)
 
     from st_subspace.search.hits import write_hits
@@ -90,10 +87,11 @@ def run(options: Namespace) -> None:
 def _check(options: Namespace) -> None:
     if bool(options.queries) == bool(options.file):
         raise ValueError("Give queries, each in quotes, or --file and no queries.")
-    if options.select and options.hybrid:
-        raise ValueError("--hybrid is for ranking, and does not go with --select.")
-    if not options.select and (options.max_tokens or options.min_gain is not None):
-        raise ValueError("--max-tokens and --min-gain go with --select. Pass that too.")
+    if options.select and (options.hybrid or options.per_document):
+        flag = "--hybrid" if options.hybrid else "--per-document"
+        raise ValueError(f"{flag} is for ranking, and does not go with --select or its limits.")
+    if options.prompt and options.output:
+        raise ValueError("--prompt prints its text. Leave out --output, and redirect it to a file.")
     if options.min_gain is not None and not 0 <= options.min_gain <= 1:
         raise ValueError(f"--min-gain must be from 0 to 1, not {options.min_gain}.")
     top_k = options.top_k or (0 if options.select else _TOP_K)
@@ -128,14 +126,16 @@ def _results(
     scope = {"where": where or None, "exhaustive": options.exhaustive}
     limits = {"max_tokens": options.max_tokens, "min_gain": options.min_gain}
     mode: dict[str, Any] = scope | {"shortlist": options.shortlist}
+    ranking = mode | {
+        "hybrid": options.hybrid is not False,
+        "per_document": options.per_document or 1,
+    }
     for batch in in_batches(queries, _QUERIES_AT_ONCE, _CHARACTERS_AT_ONCE, lambda q: len(q.text)):
         texts = [query.text for query in batch]
         found = (
             index.select(texts, options.top_k, **limits, **mode)
             if options.select
-            else index.search(
-                texts, options.top_k or _TOP_K, hybrid=options.hybrid is not False, **mode
-            )
+            else index.search(texts, options.top_k or _TOP_K, **ranking)
         )
         yield from zip(batch, cast("list[list[Found]]", found), strict=True)
 
@@ -151,12 +151,19 @@ def _show(results: "Results", index: "SubspaceIndex", options: Namespace) -> Non
             continue
         if len(options.queries) != 1:
             print(f"# {printable(query.text)}")
-        plain = (printable(passage_of(hit)) for hit in hits)
-        passages = _marked(index, query.text, hits) if has_marks else plain
-        for hit, passage in zip(hits, passages, strict=True):
-            print(f"{hit['score']:.6f}", printable(str(hit["id"])), passage, sep="\t")
-        if options.select and (uncovered := cast("Selection", hits).uncovered):
-            print(f"Not covered: {printable(', '.join(uncovered))}", file=sys.stderr)
+        selection = cast("Selection", hits)
+        if options.prompt:
+            lines = selection.to_prompt().replace("\r\n", "\n").split("\n")
+            print(*("\t".join(map(printable, line.split("\t"))) for line in lines), sep="\n")
+        else:
+            plain = (printable(passage_of(hit)) for hit in hits)
+            passages = _marked(index, query.text, hits) if has_marks else plain
+            for hit, passage in zip(hits, passages, strict=True):
+                print(f"{hit['score']:.6f}", printable(str(hit["id"])), passage, sep="\t")
+        if options.max_tokens:
+            print(f"Used {selection.tokens:,} of {options.max_tokens:,} tokens.", file=sys.stderr)
+        if options.select and selection.uncovered:
+            print(f"Not covered: {printable(', '.join(selection.uncovered))}", file=sys.stderr)
 
 
 def _marked(index: "SubspaceIndex", query: str, hits: Sequence["Found"]) -> Iterator[str]:
@@ -171,50 +178,3 @@ def _marked(index: "SubspaceIndex", query: str, hits: Sequence["Found"]) -> Iter
 def _one_line(text: str) -> str:
     """A no-break space, or one of another width, belongs to the text."""
     return re.sub(r"[ \t-\r\x85\u2028\u2029]+", " ", text)
-
-
-def parse_where(conditions: Iterable[str]) -> dict[str, Any]:
-    """All fields must match. The values given for one field are alternatives."""
-    where: dict[str, Any] = {}
-    for condition in conditions:
-        parts = _CONDITION.fullmatch(condition)
-        name, sign, value = map(str.strip, parts.groups()) if parts else ("", "", "")
-        bound = _BOUNDS.get(sign)
-        if not name or (bound and (not value or value[0] in "<>=")):
-            raise ValueError(
-                f"--where {condition!r} is not a condition. Write team=hr, team=hr,it or "
-                "'year>=2020', with the quotes: a shell takes > and < for itself."
-            )
-        found = where.setdefault(name, {} if bound else [])
-        if isinstance(found, dict) != bool(bound) or (bound and bound in found):
-            raise ValueError(
-                f"--where {condition!r} clashes with another condition on {name!r}. Give a field "
-                "either values, or a lower and an upper bound."
-            )
-        if bound:
-            found[bound] = _bound(value)
-            if len({isinstance(limit, str) for limit in found.values()}) > 1:
-                raise ValueError(f"The bounds of {name!r} must both be numbers, or both texts.")
-        else:
-            found += _alternatives(value)
-    return where
-
-
-def _alternatives(typed: str) -> list[Any]:
-    """A shell has no types and a comma may belong to the text, so every reading counts."""
-    texts = list(dict.fromkeys([typed, *filter(None, map(str.strip, typed.split(",")))]))
-    values = [json.loads(text) for text in texts if _JSON_VALUE.fullmatch(text)]
-    # macOS may store é as two characters, and pandas writes 7.0 in a column that has gaps.
-    texts += [unicodedata.normalize(form, text) for text in texts for form in ("NFC", "NFD")]
-    texts += [f"{value}.0" for value in values if type(value) is int]
-    return [*dict.fromkeys(texts), *values]
-
-
-def _bound(typed: str) -> str | float:
-    from st_subspace.search.filters import RANGE_REMEDY, misleads_a_range
-
-    if not _NUMBER.fullmatch(typed) or not math.isfinite(float(typed)):
-        if misleads_a_range(typed):
-            raise ValueError(f"--where cannot compare with {typed!r}. {RANGE_REMEDY}.")
-        return typed
-    return int(typed) if typed.lstrip("+-").isdecimal() else float(typed)

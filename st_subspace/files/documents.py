@@ -52,14 +52,24 @@ class FileTexts:
     skipped: tuple[str, ...] = ()  # a folder's links and files of other kinds
 
 
+class Patterns(NamedTuple):
+    """Names or patterns of a folder's entries, to read besides its notes and to leave out."""
+
+    include: tuple[str, ...] = ()
+    exclude: tuple[str, ...] = ()
+
+    def joined(self, other: "Patterns") -> "Patterns":
+        return Patterns(*(tuple(dict.fromkeys(a + b)) for a, b in zip(self, other, strict=True)))
+
+
 def read_folder(
-    folder: Path, encoding: str | None, exclude: Collection[str], optional: Collection[str] = ()
+    folder: Path, encoding: str | None, patterns: Patterns, earlier: Patterns
 ) -> FileTexts:
     """A document for each file that is not blank, with its relative path as the id.
 
-    A pattern to `exclude` that matches nothing is reported, unless it is `optional`.
+    One of the `patterns` that matches nothing is reported, but none of the `earlier` ones.
     """
-    names, skipped = _find_notes(folder, exclude, optional)
+    names, skipped = _find_notes(folder, patterns, earlier)
 
     def read() -> Iterator[FileText]:
         faults: dict[str, list[str]] = {}
@@ -127,19 +137,23 @@ def with_progress(documents: Iterator[FileText], count: int) -> Iterator[FileTex
     yield from tqdm(documents, total=count, unit="text", delay=0.5)
 
 
-def _find_notes(
-    folder: Path, exclude: Collection[str], optional: Collection[str]
-) -> tuple[list[str], list[str]]:
+def _find_notes(folder: Path, new: Patterns, earlier: Patterns) -> tuple[list[str], list[str]]:
     """The relative paths to read, and those skipped. Hidden and excluded ones are in neither."""
-    root, unused = folder.resolve(), set(exclude) - set(optional)
+    root, (include, exclude), used = folder.resolve(), earlier.joined(new), set[str]()
 
     def fail(error: OSError) -> None:  # or the files of an unreadable folder would seem deleted
         raise error
 
+    def matches(paths: Collection[Path], patterns: Collection[str]) -> bool:
+        matching = [one for one in patterns if any(_matches(path, one) for path in paths)]
+        used.update(matching)
+        return bool(matching)
+
     def is_wanted(path: Path) -> bool:
-        matching = [pattern for pattern in exclude if _matches(path, pattern)]
-        unused.difference_update(matching)
-        return not matching and not path.name.startswith(_HIDDEN)
+        return not matches([path], exclude) and not path.name.startswith(_HIDDEN)
+
+    def is_note(path: Path) -> bool:
+        return matches([path, *path.parents][:-1], include) or suffix_of(path) in _NOTES
 
     def leads_away(link: Path) -> bool:
         target = Path(os.path.realpath(link))  # unlike `resolve`, this takes a loop of links
@@ -159,7 +173,7 @@ def _find_notes(
             name, path = relative.as_posix(), folder / relative
             if path.is_symlink() and leads_away(path):
                 links.append(name)
-            elif suffix_of(path) in _NOTES and path.is_file():
+            elif path.is_file() and is_note(relative):
                 notes.append(name)
             else:
                 others.append(name)
@@ -170,17 +184,21 @@ def _find_notes(
             stacklevel=2,
         )
     if others:
+        kinds = Counter(Path(name).suffix.lower() or "without an extension" for name in others)
+        counts = ", ".join(f"{count:,} {kind}" for kind, count in kinds.most_common(_MOST_LISTED))
         warnings.warn(
-            f"Left out {len(others):,} of the entries of {folder}, such as {min(others)!r}. Only "
-            f"{', '.join(_NOTES)} files are read, and links to folders are not followed.",
+            f"Left out {len(others):,} of the entries of {folder}: {counts}. Only "
+            f"{', '.join(_NOTES)} files are read, and links to folders are not followed. To read "
+            "other text files, pass `include=` a pattern such as '*.py'.",
             stacklevel=2,
         )
-    if unused:
-        warnings.warn(
-            f"Nothing in {folder} matches `exclude=` {_listed(unused)}. Give a name, or a path "
-            "within that folder.",
-            stacklevel=2,
-        )
+    for name, own, old in zip(Patterns._fields, new, earlier, strict=True):
+        if unused := set(own) - used - set(old):
+            warnings.warn(
+                f"Nothing in {folder} matches `{name}=` {_listed(unused)}. Give a name, or a path "
+                "within that folder.",
+                stacklevel=2,
+            )
     if broken := list(filter(broken_character, notes)):
         raise ValueError(f"These names in {folder} are not UTF-8: {_listed(broken)}. Rename them.")
     return sorted(notes), sorted(links + others)

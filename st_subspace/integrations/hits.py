@@ -1,16 +1,83 @@
-"""What the adapters share: choosing passages, and describing them in metadata."""
+"""What the adapters share: spans in metadata, choosing passages, and describing them."""
 
-from collections.abc import Mapping, Sequence
+import base64
+from collections.abc import Iterable, Mapping, Sequence
 from copy import deepcopy
 from typing import Any, Literal
 
 import torch
+from pydantic import BaseModel, NonNegativeFloat, NonNegativeInt, PrivateAttr, field_serializer
 
 from st_subspace.model.johnson import SubspaceJohnson
 
 COUNT = 3  # the same as in `select`
+SPANS_KEY = "subspace_spans"
 # With a prefix, since a user's own metadata often has a `start`, an `end` or a `score`.
-PASSAGE_KEYS = {f"passage_{name}": name for name in ("start", "end", "gain", "covers")}
+PASSAGE_KEYS = {
+    f"passage_{name}": name for name in ("start", "end", "lines", "headings", "gain", "covers")
+}
+
+
+class Limited(BaseModel):
+    """The limits of `select`. Any of them means that mode."""
+
+    max_tokens: NonNegativeInt | None = None
+    count_tokens: Any = None
+    min_gain: NonNegativeFloat | None = None
+
+    def limits(self) -> dict[str, Any]:
+        values = {name: getattr(self, name) for name in Limited.model_fields}
+        return {name: value for name, value in values.items() if value is not None}
+
+
+class Chooser(Limited):
+    """Cuts texts down to passages, for a compressor or a postprocessor."""
+
+    model: Any
+    mode: Literal["rank", "select"] | None = None
+    top_n: NonNegativeInt | None = None
+    _model: SubspaceJohnson = PrivateAttr()
+
+    def model_post_init(self, context: Any) -> None:
+        super().model_post_init(context)
+        selects(self.mode, self.limits())
+        self._model = loaded(self.model)
+
+    @field_serializer("model")
+    def _described(self, model: Any) -> Any:
+        """A loaded model as what opens it again. Its mark shows whether that gave the same one."""
+        if not isinstance(model, torch.nn.Module):
+            return model if isinstance(model, Mapping) else str(model)
+        own = self._model
+        return {
+            "name": own.tokenizer.name_or_path,
+            "options": own.settings.values() | {"prompts": own.prompts},
+            "dtype": str(own.dtype).removeprefix("torch."),
+            "mark": own.span_encoder().identity.hex(),
+        }
+
+    def choose(
+        self, query: str, texts: list[str], metadatas: Sequence[Mapping[str, Any]]
+    ) -> Sequence[Mapping[str, Any]]:
+        """Only the texts that have no spans in their metadata are encoded."""
+        stored = [_blob(own.get(SPANS_KEY), row) for row, own in enumerate(metadatas)]
+        new = [text for text, blob in zip(texts, stored, strict=True) if blob is None]
+        encoded = iter(self._model.encode_spans(new).to_bytes() if new else [])
+        options: dict[str, Any] = {"spans": [blob or next(encoded) for blob in stored]}
+        options["return_documents"] = True
+        if selects(self.mode, self.limits()):
+            return self._model.select(query, texts, self.top_n, **self.limits(), **options)
+        return self._model.rank(
+            query, texts, COUNT if self.top_n is None else self.top_n, **options
+        )
+
+
+def selects(mode: str | None, limits: Iterable[str]) -> bool:
+    if (names := list(limits)) and mode not in (None, "select"):
+        raise ValueError(
+            f'{names[0]} is a limit of mode="select". Leave out the mode, or set that.'
+        )
+    return bool(names) or mode == "select"
 
 
 def loaded(model: Any) -> SubspaceJohnson:
@@ -18,31 +85,41 @@ def loaded(model: Any) -> SubspaceJohnson:
         return model
     if isinstance(model, torch.nn.Module):
         return SubspaceJohnson.attach(model)
-    return SubspaceJohnson(model)
+    if not isinstance(model, Mapping):
+        return SubspaceJohnson(model)
+    opened = SubspaceJohnson(
+        model["name"], model_kwargs={"dtype": model["dtype"]}, **model["options"]
+    )
+    if opened.span_encoder().identity.hex() != model["mark"]:
+        raise ValueError(
+            f"{model['name']} is not the model that was serialised, which may have been trained or "
+            "calibrated. Save that one, and give its folder as the model."
+        )
+    return opened
 
 
-def check_limits(mode: str, max_tokens: int | None, min_gain: float | None) -> None:
-    if mode != "select" and (max_tokens, min_gain) != (None, None):
-        raise ValueError('max_tokens and min_gain are limits of mode="select". Set that mode.')
-
-
-def choose(
-    model: SubspaceJohnson,
-    query: str,
-    texts: list[str],
-    mode: Literal["rank", "select"],
-    top_n: int | None,
-    max_tokens: int | None,
-    min_gain: float | None,
-) -> Sequence[Mapping[str, Any]]:
-    if mode == "rank":
-        return model.rank(query, texts, COUNT if top_n is None else top_n)
-    return model.select(query, texts, top_n, max_tokens=max_tokens, min_gain=min_gain)
+def spans_as_text(model: Any, texts: Sequence[str], **options: Any) -> list[str]:
+    """In base64, since every store keeps a string."""
+    blobs = loaded(model).encode_spans(texts, **options).to_bytes()
+    return [base64.b64encode(blob).decode() for blob in blobs]
 
 
 def passage_metadata(metadata: Mapping[str, Any], hit: Mapping[str, Any]) -> dict[str, Any]:
     """A copy of a text's metadata, with its hit. A passage of a passage is placed in the whole."""
-    offset = metadata.get("passage_start", 0)
+    offset, line = metadata.get("passage_start", 0), metadata.get("passage_lines", [1])[0]
     placed = {**hit, "start": offset + hit["start"], "end": offset + hit["end"]}
-    own = {key: value for key, value in metadata.items() if key not in PASSAGE_KEYS}
+    placed["lines"] = [line - 1 + number for number in hit["lines"]]
+    outer = metadata.get("passage_headings", [])
+    if set(hit["headings"]) <= set(outer):
+        placed["headings"] = list(outer)
+    own = {key: value for key, value in metadata.items() if key not in (*PASSAGE_KEYS, SPANS_KEY)}
     return deepcopy(own) | {key: placed[name] for key, name in PASSAGE_KEYS.items() if name in hit}
+
+
+def _blob(stored: Any, row: int) -> bytes | None:
+    try:
+        return base64.b64decode(stored, validate=True) if stored else None
+    except (TypeError, ValueError):
+        raise ValueError(
+            f"The {SPANS_KEY!r} of document {row} are damaged. Call with_spans on it again."
+        ) from None

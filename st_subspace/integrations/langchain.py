@@ -1,7 +1,8 @@
-"""A retriever and a document compressor for LangChain."""
+"""A vector store, a retriever and a document compressor for LangChain."""
 
 import asyncio
-from collections.abc import Iterable, Mapping, Sequence
+import copy
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Literal, Self, cast
 from uuid import uuid4
 
@@ -17,19 +18,127 @@ from langchain_core.callbacks import (
 from langchain_core.documents import BaseDocumentCompressor, Document
 from langchain_core.retrievers import BaseRetriever
 from langchain_core.runnables import RunnableSerializable
-from pydantic import ConfigDict, Field, NonNegativeFloat, NonNegativeInt, PrivateAttr
+from langchain_core.vectorstores import VectorStore, VectorStoreRetriever
+from pydantic import ConfigDict, Field, NonNegativeInt
 
 from st_subspace.files.staging import PathLike
-from st_subspace.integrations.hits import COUNT, check_limits, choose, loaded, passage_metadata
-from st_subspace.model.johnson import SubspaceJohnson
+from st_subspace.integrations.hits import (
+    COUNT,
+    SPANS_KEY,
+    Chooser,
+    Limited,
+    passage_metadata,
+    selects,
+    spans_as_text,
+)
 from st_subspace.search.entries import NumberAsText
-from st_subspace.search.filters import AllOf
-from st_subspace.search.index import Found, SubspaceIndex
+from st_subspace.search.filters import AllOf, Filter
+from st_subspace.search.index import Found, Stored, SubspaceIndex
 
-__all__ = ["SubspaceCompressor", "SubspaceRetriever"]
+__all__ = ["SubspaceCompressor", "SubspaceRetriever", "SubspaceVectorStore", "with_spans"]
+_USUAL_K = 4  # of LangChain's stores
 
 
-class SubspaceRetriever(BaseRetriever):
+class SubspaceVectorStore(VectorStore):
+    """A `SubspaceIndex` as a vector store. Its scores run from 0 to 1.
+
+    A search takes `k`, a `filter` like the index's `where`, and the keywords of the index's
+    `search`, or of its `select` if there is a `max_tokens` or a `min_gain`. It gives a long
+    document's passage, whose place is then in the metadata. The `filter` of `as_retriever` always
+    holds, and a call's narrows it.
+    """
+
+    def __init__(self, index: SubspaceIndex) -> None:
+        if not isinstance(index, SubspaceIndex):
+            raise TypeError("Give a SubspaceIndex, such as SubspaceIndex.build(model, [], folder).")
+        self.index = index
+        self._filter: Filter = None
+
+    @classmethod
+    def from_texts(
+        cls,
+        texts: Iterable[str],
+        embedding: Any,
+        metadatas: list[dict[str, Any]] | None = None,
+        *,
+        ids: Sequence[str | None] | None = None,
+        folder: PathLike | None = None,
+        **options: Any,
+    ) -> Self:
+        """Build an index in `folder`. The `embedding` is a model or its name."""
+        if folder is None or (
+            hasattr(embedding, "embed_query") and not hasattr(embedding, "encode")
+        ):
+            raise ValueError(
+                "This store needs token vectors and a place to keep them. Give a model or its "
+                "name in place of Embeddings, as in from_texts(texts, name, folder='index')."
+            )
+        texts = list(texts)
+        names = _ids(ids, len(texts))
+        return cls(
+            SubspaceIndex.build(embedding, texts, folder, names, metadata=metadatas, **options)
+        )
+
+    def add_texts(
+        self,
+        texts: Iterable[str],
+        metadatas: list[dict[str, Any]] | None = None,
+        *,
+        ids: Sequence[str | None] | None = None,
+        **options: Any,
+    ) -> list[str]:
+        """An id that is there is replaced, and a missing one is random."""
+        texts = list(texts)
+        names = _ids(ids, len(texts))
+        self.index.upsert(texts, names, metadata=metadatas, **options)
+        return names
+
+    def delete(self, ids: list[str] | None = None, **options: Any) -> bool:
+        """Unlike some stores, this one does not take missing `ids` for all documents."""
+        if ids is None or options:
+            raise ValueError("Give only the ids to delete. store.index.ids(where=...) finds them.")
+        self.index.delete(ids)
+        return True
+
+    def get_by_ids(self, ids: Sequence[str], /) -> list[Document]:
+        return list(map(_document, self.index.get(ids)))
+
+    def similarity_search(self, query: str, k: int | None = None, **options: Any) -> list[Document]:
+        return [found for found, _ in self.similarity_search_with_score(query, k, **options)]
+
+    def similarity_search_with_score(
+        self, query: str, k: int | None = None, filter: Filter = None, **options: Any
+    ) -> list[tuple[Document, float]]:
+        least = options.pop("score_threshold", None) or 0
+        options["where"] = AllOf((self._filter, filter, options.get("where")))
+        return [
+            (_document(hit) if _is_whole(hit) else _passage(_document(hit), hit), hit["score"])
+            for hit in _hits(self.index, query, k, _USUAL_K, **options)
+            if hit["score"] >= least
+        ]
+
+    async def asimilarity_search(
+        self, query: str, k: int | None = None, **options: Any
+    ) -> list[Document]:
+        """The inherited one would end a budget at four hits."""
+        return await asyncio.to_thread(self.similarity_search, query, k, **options)
+
+    def as_retriever(self, **options: Any) -> VectorStoreRetriever:
+        if options.get("search_type") == "mmr":
+            raise ValueError(
+                "This store has no MMR. For passages that do not repeat each other, pass "
+                "search_kwargs={'max_tokens': 300} or {'mode': 'select'}."
+            )
+        fixed, searching = copy.copy(self), options.get("search_kwargs", {})
+        # LangChain lets a call replace the retriever's filter, which may keep tenants apart.
+        fixed._filter = AllOf((self._filter, searching.get("filter"), searching.get("where")))
+        return VectorStore.as_retriever(fixed, **options)
+
+    def _select_relevance_score_fn(self) -> Callable[[float], float]:
+        return float
+
+
+class SubspaceRetriever(Limited, BaseRetriever):
     """Passages from a `SubspaceIndex`.
 
     `invoke` also takes `k` and the keywords of the index's `search` or `select`, for that call.
@@ -38,29 +147,30 @@ class SubspaceRetriever(BaseRetriever):
 
     Args:
         mode: "search" gives the best passage of each of the best documents, and "select" the
-            passages that cover the query together.
+            parts that cover the query together. A limit of `select` means that mode.
         k: The most passages. It is 3 if there is no other limit.
         where: A filter on metadata, as for the index.
-        hybrid: As for the index's `search`.
-        max_tokens, min_gain: As for the index's `select`.
+        hybrid, per_document: As for the index's `search`.
+        max_tokens, count_tokens, min_gain: As for the index's `select`.
     """
 
     model_config = ConfigDict(extra="forbid")
 
     index: SubspaceIndex
-    mode: Literal["search", "select"] = "search"
+    mode: Literal["search", "select"] | None = None
     k: NonNegativeInt | None = None
     where: dict[str, Any] | None = None
     hybrid: bool | None = None
-    max_tokens: NonNegativeInt | None = None
-    min_gain: NonNegativeFloat | None = None
+    per_document: int | None = Field(default=None, ge=1)
     # Keeps `where` when `configurable_fields` replaces it. That would drop a private attribute.
     fixed_where: dict[str, Any] | None = Field(default=None, repr=False)
 
     def model_post_init(self, context: Any) -> None:
-        check_limits(self.mode, self.max_tokens, self.min_gain)
-        if self.hybrid and self.mode != "search":
-            raise ValueError('hybrid is an option of mode="search". Leave out one of the two.')
+        _selects(self._options())
+
+    def _options(self) -> dict[str, Any]:
+        own = {"mode": self.mode, "hybrid": self.hybrid, "per_document": self.per_document}
+        return own | self.limits()
 
     @classmethod
     def from_texts(
@@ -89,7 +199,7 @@ class SubspaceRetriever(BaseRetriever):
             model,
             folder,
             metadatas=[document.metadata for document in documents],
-            ids=[str(uuid4()) if document.id is None else document.id for document in documents],
+            ids=_ids([document.id for document in documents], len(documents)),
             **options,
         )
 
@@ -103,13 +213,7 @@ class SubspaceRetriever(BaseRetriever):
         options.pop("verbose", None)  # LangChain's own, which it passes on
         k = options.pop("k", self.k)
         options["where"] = AllOf((self.fixed_where, self.where, options.get("where")))
-        if self.mode == "search":
-            options = {"hybrid": self.hybrid is not False} | options
-            (hits,) = self.index.search([query], COUNT if k is None else k, **options)
-        else:
-            options = {"max_tokens": self.max_tokens, "min_gain": self.min_gain} | options
-            (selection,) = self.index.select([query], k, **options)
-            hits = cast("list[Found]", selection)
+        hits = _hits(self.index, query, k, COUNT, **self._options() | options)
         return [_passage(_document(hit), hit) for hit in hits]
 
     async def _aget_relevant_documents(
@@ -121,45 +225,76 @@ class SubspaceRetriever(BaseRetriever):
         )
 
 
-class SubspaceCompressor(BaseDocumentCompressor):
+class SubspaceCompressor(Chooser, BaseDocumentCompressor):
     """Cut the documents of any retriever down to the passages that a query needs.
 
     Args:
         model: A hub name, a folder, a `SubspaceJohnson` or a `SentenceTransformer`.
-        mode: "rank" gives the best passage of each of the best documents, and "select" the
-            passages that cover the query together.
+        mode: "rank" gives the best passage of each of the best documents, and "select" the parts
+            that cover the query together. A limit of `select` means that mode.
         top_n: The most passages. It is 3 if there is no other limit.
-        max_tokens, min_gain: As for `SubspaceJohnson.select`.
+        max_tokens, count_tokens, min_gain: As for `SubspaceJohnson.select`.
     """
 
     model_config = ConfigDict(extra="forbid")
-
-    model: Any
-    mode: Literal["rank", "select"] = "rank"
-    top_n: NonNegativeInt | None = None
-    max_tokens: NonNegativeInt | None = None
-    min_gain: NonNegativeFloat | None = None
-    _model: SubspaceJohnson = PrivateAttr()
-
-    def model_post_init(self, context: Any) -> None:
-        check_limits(self.mode, self.max_tokens, self.min_gain)
-        self._model = loaded(self.model)
 
     def compress_documents(
         self, documents: Sequence[Document], query: str, callbacks: Callbacks | None = None
     ) -> list[Document]:
         """New documents, with the ids and metadata of those that they come from."""
         texts = [document.page_content for document in documents]
-        hits = choose(
-            self._model, query, texts, self.mode, self.top_n, self.max_tokens, self.min_gain
-        )
+        hits = self.choose(query, texts, [document.metadata for document in documents])
         return [_passage(documents[hit["corpus_id"]], hit) for hit in hits]
 
 
-def _document(hit: Found) -> Document:
-    name = hit["id"] if isinstance(hit["id"], str) else NumberAsText(hit["id"])
+def with_spans(documents: Iterable[Document], model: Any, **options: Any) -> list[Document]:
+    """Copies with their spans in the metadata, which spare a compressor encoding them.
+
+    Call it after any splitter. The `options` are those of `encode_spans`.
+    """
+    documents = list(documents)
+    spans = spans_as_text(model, [document.page_content for document in documents], **options)
+    return [
+        document.model_copy(update={"metadata": document.metadata | {SPANS_KEY: own}})
+        for document, own in zip(documents, spans, strict=True)
+    ]
+
+
+def _selects(options: Mapping[str, Any]) -> bool:
+    given = {name for name, value in options.items() if value is not None}
+    if options.get("mode") not in (None, "search", "select"):
+        raise ValueError(f"mode must be 'search' or 'select', not {options['mode']!r}.")
+    is_select = selects(options.get("mode"), sorted(given & Limited.model_fields.keys()))
+    if is_select and (wrong := [name for name in ("hybrid", "per_document") if options.get(name)]):
+        raise ValueError(f'{wrong[0]} is an option of mode="search". Leave out one of the two.')
+    return is_select
+
+
+def _hits(
+    index: SubspaceIndex, query: str, k: int | None, usual: int, **options: Any
+) -> list[Found]:
+    """There are `usual` hits if nothing limits them."""
+    is_select = _selects(options)
+    unused = ("mode", "hybrid") if is_select else ("mode",)
+    options = {name: v for name, v in options.items() if v is not None and name not in unused}
+    if k is None and not options.keys() & Limited.model_fields.keys():
+        k = usual
+    find = index.select if is_select else index.search
+    return cast("list[Found]", find([query], k, **options)[0])
+
+
+def _ids(ids: Sequence[str | None] | None, count: int) -> list[str]:
+    return [str(uuid4()) if name is None else name for name in ids or [None] * count]
+
+
+def _is_whole(hit: Found) -> bool:
+    return hit["text"][hit["start"] : hit["end"]].strip() == hit["text"].strip()
+
+
+def _document(stored: Stored) -> Document:
+    name = stored["id"] if isinstance(stored["id"], str) else NumberAsText(stored["id"])
     # The constructor would make a plain string of it.
-    return Document(hit["text"], metadata=hit["metadata"]).model_copy(update={"id": name})
+    return Document(stored["text"], metadata=stored["metadata"]).model_copy(update={"id": name})
 
 
 def _passage(document: Document, hit: Mapping[str, Any]) -> Document:

@@ -1,7 +1,7 @@
 """A node postprocessor for LlamaIndex."""
 
-from collections.abc import Mapping
-from typing import Any, Literal
+from collections.abc import Iterable, Mapping
+from typing import Any
 
 from st_subspace.extras import require
 
@@ -9,43 +9,26 @@ require("llama_index.core", "llamaindex")
 
 from llama_index.core.postprocessor.types import BaseNodePostprocessor
 from llama_index.core.schema import BaseNode, MetadataMode, NodeWithScore, QueryBundle, TextNode
-from pydantic import ConfigDict, NonNegativeFloat, NonNegativeInt, PrivateAttr
+from pydantic import ConfigDict
 
 from st_subspace.integrations.hits import (
     PASSAGE_KEYS,
-    check_limits,
-    choose,
-    loaded,
+    SPANS_KEY,
+    Chooser,
     passage_metadata,
+    spans_as_text,
 )
-from st_subspace.model.johnson import SubspaceJohnson
 
-__all__ = ["SubspacePostprocessor"]
+__all__ = ["SubspacePostprocessor", "with_spans"]
 
 
-class SubspacePostprocessor(BaseNodePostprocessor):
+class SubspacePostprocessor(Chooser, BaseNodePostprocessor):
     """Cut the nodes of any retriever down to the passages that a query needs.
 
-    Args:
-        model: A hub name, a folder, a `SubspaceJohnson` or a `SentenceTransformer`.
-        mode: "rank" gives the best passage of each of the best nodes, and "select" the passages
-            that cover the query together.
-        top_n: The most passages. It is 3 if there is no other limit.
-        max_tokens, min_gain: As for `SubspaceJohnson.select`.
+    It takes the arguments of LangChain's `SubspaceCompressor`.
     """
 
     model_config = ConfigDict(extra="forbid")
-
-    model: Any
-    mode: Literal["rank", "select"] = "rank"
-    top_n: NonNegativeInt | None = None
-    max_tokens: NonNegativeInt | None = None
-    min_gain: NonNegativeFloat | None = None
-    _model: SubspaceJohnson = PrivateAttr()
-
-    def model_post_init(self, context: Any) -> None:
-        check_limits(self.mode, self.max_tokens, self.min_gain)
-        self._model = loaded(self.model)
 
     @classmethod
     def class_name(cls) -> str:
@@ -57,21 +40,36 @@ class SubspacePostprocessor(BaseNodePostprocessor):
         if query_bundle is None:
             raise ValueError("Ranking needs a query. Pass query_str or query_bundle.")
         query, texts = query_bundle.query_str, [n.get_content(MetadataMode.NONE) for n in nodes]
-        hits = choose(
-            self._model, query, texts, self.mode, self.top_n, self.max_tokens, self.min_gain
-        )
+        hits = self.choose(query, texts, [node.metadata for node in nodes])
         return [
             NodeWithScore(node=_passage(nodes[hit["corpus_id"]].node, hit), score=hit["score"])
             for hit in hits
         ]
 
 
+def with_spans(nodes: Iterable[BaseNode], model: Any, **options: Any) -> list[BaseNode]:
+    """Copies with their spans in the metadata, which spare a postprocessor encoding them.
+
+    Call it after any splitter. The `options` are those of `encode_spans`.
+    """
+    copies = [node.model_copy(deep=True) for node in nodes]
+    texts = [node.get_content(MetadataMode.NONE) for node in copies]
+    for node, spans in zip(copies, spans_as_text(model, texts, **options), strict=True):
+        node.metadata[SPANS_KEY] = spans
+        _hide(node, [SPANS_KEY])
+    return copies
+
+
+def _hide(node: BaseNode, keys: Iterable[str]) -> None:
+    """LlamaIndex writes all other metadata into the prompt, and embeds it."""
+    for hidden in node.excluded_llm_metadata_keys, node.excluded_embed_metadata_keys:
+        hidden.extend([key for key in keys if key not in hidden])
+
+
 def _passage(whole: BaseNode, hit: Mapping[str, Any]) -> BaseNode:
     node, text = whole.model_copy(deep=True), whole.get_content(MetadataMode.NONE)
     node.metadata = passage_metadata(whole.metadata, hit)
-    # LlamaIndex writes all other metadata into the prompt.
-    for hidden in node.excluded_llm_metadata_keys, node.excluded_embed_metadata_keys:
-        hidden.extend([key for key in PASSAGE_KEYS if key not in hidden])
+    _hide(node, PASSAGE_KEYS)
     if (passage := text[hit["start"] : hit["end"]]) != text:
         node.set_content(passage)
         node.embedding = None  # it described the whole text

@@ -30,8 +30,9 @@ from st_subspace.notices import warn_once
 from st_subspace.passages.encoder import SpanEncoder
 from st_subspace.passages.explanation import SelectionExplanation, explain_selection
 from st_subspace.passages.rank import Hit, predict, rank
-from st_subspace.passages.select import Limits, Selection, select
-from st_subspace.passages.spans import Documents, Spans, texts_or_spans
+from st_subspace.passages.select import select
+from st_subspace.passages.selection import Limits, Selection, TokenCounter
+from st_subspace.passages.spans import Documents, Spans, StoredSpans, texts_or_spans
 from st_subspace.similarity.calibration import Calibrator
 from st_subspace.similarity.explanation import Explanation, explain
 from st_subspace.similarity.precision_recall import (
@@ -287,16 +288,22 @@ class SubspaceJohnson(TokenTransformer):
         documents: Documents,
         top_k: int | None = None,
         return_documents: bool = False,
+        *,
+        spans: StoredSpans | None = None,
         **options: Any,
     ) -> list[Hit]:
         """Texts or `Spans` by how much of the query their best passage holds, from 0 to 1.
 
         A hit has the document's position as `corpus_id`, its `score`, and the `start` and `end` of
         that passage. The best comes first, and a blank document last.
+
+        Args:
+            return_documents: Add the whole `text`, and the passage's `headings` and `lines`.
+            spans: The texts' `Spans` or blobs, which spare encoding them.
         """
         with warn_once():
             encoder = self.span_encoder()
-            return rank(encoder, query, documents, top_k, return_documents, **options)
+            return rank(encoder, query, documents, spans, top_k, return_documents, **options)
 
     def select(
         self,
@@ -305,26 +312,32 @@ class SubspaceJohnson(TokenTransformer):
         top_k: int | None = None,
         *,
         max_tokens: int | None = None,
+        count_tokens: TokenCounter | None = None,
         min_gain: float | None = None,
         given: Documents | None = None,
+        spans: StoredSpans | None = None,
         return_documents: bool = False,
         **options: Any,
     ) -> Selection:
-        """The passages of texts or `Spans` that together cover the query, each for what it adds.
+        """The parts of texts or `Spans` that together cover the query, each for what it adds.
 
-        A hit is like one of `rank`, with its `gain` and the query's words that it `covers`. The
-        list's `uncovered` are the words that nothing covers. Copies of a passage are left out.
+        A hit is like one of `rank`, with its `gain` and the query's words that it `covers`. Copies
+        are left out.
 
         Args:
-            top_k: The most passages. It is 3 if there is no other limit.
-            max_tokens: The most tokens in all the passages, by this model's tokenizer.
-            min_gain: Stop when no passage adds more than this. 0 stops when nothing is gained.
+            top_k: The most hits. It is 3 if there is no other limit.
+            max_tokens: The most tokens in all the hits, which are then sentences, and only related
+                ones. `Spans` without their texts give whole passages.
+            count_tokens: A tokenizer, or a function of a text, if not this model's tokenizer.
+            min_gain: Stop when nothing adds more than this. 0 stops when nothing is gained.
             given: Texts that you have already, such as those in the prompt.
+            spans, return_documents: As for `rank`.
         """
-        limits, given = Limits(top_k, max_tokens, min_gain), [] if given is None else given
+        limits = Limits(top_k, max_tokens, min_gain, count_tokens)
+        encoder, given = self.span_encoder(), [] if given is None else given
         with warn_once():
             return select(
-                self.span_encoder(), query, documents, given, limits, return_documents, **options
+                encoder, query, documents, spans, given, limits, return_documents, **options
             )
 
     def predict(

@@ -47,9 +47,12 @@ class Document(NamedTuple):
 
     def is_of(self, text: str) -> bool:
         """Passages of format 1 can only tell by their places."""
-        end, hashed = self.passages[-1].end, (p for p in self.passages if not p.is_of_format_1)
-        if end > len(text) or (end and text[end:].strip()):
+        last = self.passages[-1]
+        if not last.end:  # the encoder found no token
+            return not text.strip() or last.text_hash == text_hash(text)
+        if last.end > len(text) or text[last.end :].strip():
             return False
+        hashed = (one for one in self.passages if one.end > one.start and not one.is_of_format_1)
         return all(one.text_hash == text_hash(text[one.start : one.end]) for one in hashed)
 
 

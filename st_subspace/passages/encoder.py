@@ -17,10 +17,10 @@ from st_subspace.encoding.options import Options
 from st_subspace.encoding.unrelated import UNRELATED
 from st_subspace.files.cache import digest
 from st_subspace.notices import warn_once
-from st_subspace.passages.blob import ENCODER_BYTES, Document, Passage
+from st_subspace.passages.blob import ENCODER_BYTES, Document, Passage, wording
 from st_subspace.passages.rare import Rarity
 from st_subspace.passages.score import Query, Ranker
-from st_subspace.passages.spans import Spans
+from st_subspace.passages.spans import Spans, StoredSpans, texts_or_spans
 from st_subspace.passages.splitter import passages, title_ids
 from st_subspace.texts import each_text, in_batches
 
@@ -93,6 +93,34 @@ class SpanEncoder:
                 "again. To give queries and documents different prompts, set the model's `prompts`."
             )
         return documents
+
+    def spans_of(self, texts: list[str], stored: StoredSpans | None, **encoding: Any) -> Spans:
+        """The `stored` ones, once they are found to be of these texts, or else new ones."""
+        if stored is None:
+            return self.spans(texts, **encoding)
+        spans = texts_or_spans(stored, "spans") or Spans()
+        if not isinstance(spans, Spans) or len(spans) != len(texts):
+            raise ValueError(f"`spans` must hold the Spans or blobs of all {len(texts)} documents.")
+        for row, (text, document) in enumerate(zip(texts, spans.documents, strict=True)):
+            self.check(document, text, row, **encoding)
+        return spans
+
+    def check(self, document: Document, text: str, row: int, **encoding: Any) -> None:
+        """Raise unless these are this encoder's spans of this text. `row` is for the message."""
+        self.spans(Spans([document]), **encoding)
+        unhashed = [passage for passage in document.passages if passage.is_of_format_1]
+        if not document.is_of(text) or not all(self._spells(p, text, encoding) for p in unhashed):
+            raise ValueError(
+                f"The spans of document {row} are those of another text. Give both in the same "
+                "order, and encode a text again after you change or split it."
+            )
+
+    def _spells(self, passage: Passage, text: str, encoding: dict[str, Any]) -> bool:
+        """Whether the text there has the passage's tokens."""
+        reader = self.model.reader("document", **encoding)
+        features = reader.features([text[passage.start : passage.end]])
+        ids = features["token_ids"][features["token_mask"] & ~features["token_special"]]
+        return wording(ids.numpy()) == passage.wording
 
     def token_ids(self, texts: Sequence[str], **encoding: Any) -> list[np.ndarray]:
         """Of whole documents, which are not encoded."""

@@ -11,7 +11,8 @@ from st_subspace.display import explanation_page
 from st_subspace.encoding.encoded import Encoded, words_of
 from st_subspace.passages.encoder import SpanEncoder
 from st_subspace.passages.score import Query
-from st_subspace.passages.select import Selected, Selection, query_words
+from st_subspace.passages.selection import Selected, Selection
+from st_subspace.passages.words import query_words
 
 Place = tuple[int, int]
 _COVERED = "color:#111;background:rgb(165,205,245)"

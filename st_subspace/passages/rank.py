@@ -6,35 +6,42 @@ from typing import Any, NotRequired, TypedDict
 import numpy as np
 
 from st_subspace.passages.encoder import SpanEncoder
+from st_subspace.passages.layout import layout_of
 from st_subspace.passages.score import best_passages
-from st_subspace.passages.spans import Documents, Spans, texts_or_spans
+from st_subspace.passages.spans import Documents, Spans, StoredSpans, texts_or_spans
 from st_subspace.texts import as_texts, in_batches
 
 _DOCUMENTS_AT_ONCE, _CHARACTERS_AT_ONCE = 2048, 1_000_000
 
 
 class Hit(TypedDict):
-    """The document's best passage runs from `start` to `end`."""
+    """The document's best passage runs from `start` to `end`, under `headings` and on `lines`."""
 
     corpus_id: int
     score: float
     start: int
     end: int
     text: NotRequired[str]
+    headings: NotRequired[list[str]]
+    lines: NotRequired[list[int]]
 
 
 def rank(
     encoder: SpanEncoder,
     query: str,
     documents: Documents,
+    stored: StoredSpans | None,
     top_k: int | None,
     return_documents: bool,
     **encoding: Any,
 ) -> list[Hit]:
     if not isinstance(query, str) or (top_k or 0) < 0:
         raise ValueError("rank takes one query, as a string, and a top_k of 0 or more.")
-    documents = texts_or_spans(documents, "documents", return_documents)
-    scores, places = _scored(encoder, query, documents, encoding)
+    documents = texts_or_spans(documents, "documents", return_documents or stored is not None)
+    scored = documents
+    if stored is not None and isinstance(documents, list):
+        scored = encoder.spans_of(documents, stored, **encoding)
+    scores, places = _scored(encoder, query, scored, encoding)
     order = np.lexsort((places[:, 0] == places[:, 1], -scores))[:top_k]  # blank documents last
     columns = order.tolist(), scores[order].tolist(), *places[order].T.tolist()
     hits: list[Hit] = [
@@ -43,8 +50,13 @@ def rank(
     ]
     if return_documents and isinstance(documents, list):
         for hit in hits:
-            hit["text"] = documents[hit["corpus_id"]]
+            locate(hit, documents[hit["corpus_id"]])
     return hits
+
+
+def locate(hit: Any, text: str) -> None:
+    """Give a hit its document's `text`, and its `headings` and `lines` there."""
+    hit.update(text=text, **layout_of(text).locate(hit["start"], hit["end"]))
 
 
 def predict(encoder: SpanEncoder, pairs: Sequence[Sequence[str]], **encoding: Any) -> np.ndarray:

@@ -12,7 +12,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy.sparse import csc_array, csr_array
 
-RARE = 2.0  # the idf above which a token is stored: that of all but the 44 commonest
+RARE_IDF = 2.0  # the idf above which a token is stored: that of all but the 44 commonest
 _LEAST_IDF, _LETTER_IDF, _RANK_SCALE = 0.2, 4.0, 6
 _LONGEST_GAP = 2**14 - 1
 _COUNTS = np.array([0, 1, 2, 4], np.uint8)  # a token that occurs 3 times or more counts as 4
@@ -22,7 +22,7 @@ _MARKS = "#▁Ġ"  # with which WordPiece, SentencePiece and byte-level BPE star
 class Rarity(NamedTuple):
     """`first` is the id of the commonest word. Single characters come before it, in any order.
 
-    Of those, the `letters` of other scripts are words, as BERT's Chinese characters are.
+    Of those, digits and the `letters` of other scripts are words, as Chinese characters are.
     """
 
     first: int = 0
@@ -31,9 +31,12 @@ class Rarity(NamedTuple):
     @classmethod
     def of(cls, vocabulary: Iterable[tuple[str, int]]) -> Self:
         bare = ((token.lstrip(_MARKS), number) for token, number in vocabulary)
-        words = [(token, number) for token, number in bare if token.isalpha()]
-        first = min((number for token, number in words if len(token) > 1), default=0)
-        return cls(first, frozenset(n for token, n in words if n < first and not token.isascii()))
+        words = [(token, number) for token, number in bare if token.isalnum()]
+        first = min((n for token, n in words if len(token) > 1 and token.isalpha()), default=0)
+        early = ((token, n) for token, n in words if n < first)
+        return cls(
+            first, frozenset(n for token, n in early if token.isdigit() or not token.isascii())
+        )
 
     def idf(self, ids: np.ndarray) -> np.ndarray:
         ranks = (ids - self.first + 1).clip(1)
@@ -44,7 +47,7 @@ class Rarity(NamedTuple):
     def stored(self, ids: Sequence[int] | np.ndarray) -> bytes:
         """The set of those that are rare."""
         ids = np.asarray(ids, np.int64)
-        return packed(ids[self.idf(ids) > RARE])
+        return packed(ids[self.idf(ids) > RARE_IDF])
 
 
 def packed(ids: np.ndarray) -> bytes:

@@ -4,7 +4,7 @@ A passage of n tokens keeps the strongest directions Q of its centred unit token
 of each rare token. For a query token a, with s = ‖Q a‖ / ‖a‖:
 
     bonus = min(1, idf / 5) · tf / (tf + 1.2 · (0.25 + 0.75 n / 150))
-    membership = (s + (1 − s) · bonus) · (1 − 0.07 · √(n / 256))
+    membership = (s + (1 − s) · bonus) · (1 − 0.07 · min(2, √(n / 256)))
     score = the mean membership, weighted by ‖a‖ · idf^0.25
 
 The bonus, which is BM25's term, makes up for the rare words that a few directions lose.
@@ -25,16 +25,16 @@ from st_subspace.encoding.encoded import UNSPACED, Encoded
 from st_subspace.encoding.options import Options
 from st_subspace.geometry import directions
 from st_subspace.passages.blob import Passage, text_hash, wording
-from st_subspace.passages.rare import RARE, Rarity
+from st_subspace.passages.rare import RARE_IDF, Rarity
 from st_subspace.passages.spans import Packed
 from st_subspace.texts import in_batches
 
 RIDGE, RIDGE_PER_TOKEN = 0.3, 0.005
-EXACT, DAMPING, IDF_POWER = 1.0, 0.07, 0.25
+BONUS, DAMPING, IDF_POWER = 1.0, 0.07, 0.25
 FINE_SHARE = 0.2  # of a span's rows, the strongest, have 4 bits a value. The others have 2
 HYBRID_COSINE, HYBRID_BM25 = 0.3, 0.05
 # In a script without spaces, most tokens are single characters, and only BM25 sees the words.
-UNSPACED_BM25 = 0.3
+UNSPACED_BM25, _UNSPACED_SHARE = 0.3, 0.25  # for a query with over that share of such letters
 _SATURATION, _USUAL_TOKENS, _LONG_TOKENS, _FULL_IDF = 1.2, 150, 256, 5
 _MEMBERSHIPS_AT_ONCE = 2**23
 
@@ -81,9 +81,16 @@ class Ranker:
             rows = directions.strongest_directions(units, count, ridge).numpy()
         mean, fine = normalize(units.sum(0), dim=0).numpy(), math.ceil(FINE_SHARE * count)
         stored = b"", *map(directions.quantised, (rows[:fine], rows[fine:]), [mean] * 2, (4, 2))
-        ids, text = encoded.ids[~encoded.special].numpy(), encoded.text if len(rows) else ""
-        numbers = start, start + len(text), len(ids), wording(ids), text_hash(text)
-        return Passage(*numbers, self.rarity.stored(ids), stored)
+        ids = encoded.ids[~encoded.special].numpy()
+        return Passage(
+            start=start,
+            end=start + (len(encoded.text) if len(rows) else 0),
+            tokens=len(ids),
+            wording=wording(ids),
+            text_hash=text_hash(encoded.text),
+            rare=self.rarity.stored(ids),
+            rows=stored,
+        )
 
     def memberships(self, units: Tensor, ids: np.ndarray, spans: Packed) -> Tensor:
         """(passages, tokens): how far each of a query's tokens belongs to each passage."""
@@ -93,13 +100,19 @@ class Ranker:
             squares = directions.squared_lengths(units, of_format_1, self.options.directions)
             for rows in compact:
                 squares += directions.squared_lengths(units, rows)
-        found, idf = squares.sqrt_().clamp_(max=1), self.rarity.idf(ids)
-        sizes = torch.from_numpy(spans.sizes)[:, None]
-        counts = torch.from_numpy(spans.counts(ids)).float()
-        bonus = counts.div_(counts + _SATURATION * (0.25 + 0.75 * sizes / _USUAL_TOKENS))
-        bonus *= torch.from_numpy((idf > RARE) * EXACT * (idf / _FULL_IDF).clip(max=1)).float()
-        damping = 1 - DAMPING * (sizes / _LONG_TOKENS).sqrt().clamp(max=2)
-        found = found.addcmul_(1 - found, bonus).mul_(damping)
+        found = squares.sqrt_().clamp_(max=1)
+        return self.with_matches(found, ids, spans.counts(ids), spans.sizes, DAMPING)
+
+    def with_matches(
+        self, found: Tensor, ids: np.ndarray, counts: np.ndarray, sizes: np.ndarray, damping: float
+    ) -> Tensor:
+        """`found` with the bonus for the `counts` of each token, and less for texts of many."""
+        idf, lengths = self.rarity.idf(ids), torch.from_numpy(sizes)[:, None]
+        bonus = torch.from_numpy(counts).float()
+        bonus = bonus.div_(bonus + _SATURATION * (0.25 + 0.75 * lengths / _USUAL_TOKENS))
+        bonus *= torch.from_numpy((idf > RARE_IDF) * BONUS * (idf / _FULL_IDF).clip(max=1)).float()
+        found = found.addcmul_(1 - found, bonus)
+        found *= 1 - damping * (lengths / _LONG_TOKENS).sqrt().clamp(max=2)
         if self.unknown_id is not None:  # all unknown words look alike, so none can be found
             found[:, torch.from_numpy(ids == self.unknown_id)] = 0
         return found
@@ -118,7 +131,9 @@ class Ranker:
 
 def blended(query: Query, scores: np.ndarray, cosines: np.ndarray, bm25: np.ndarray) -> np.ndarray:
     """The score of a hybrid search, from 0 to 1. `bm25` is a share of the query's best."""
-    words = UNSPACED_BM25 if UNSPACED.search(query.encoded.text) else HYBRID_BM25
+    letters = "".join(filter(str.isalpha, query.encoded.text))
+    is_unspaced = len(UNSPACED.findall(letters)) > _UNSPACED_SHARE * len(letters)
+    words = UNSPACED_BM25 if is_unspaced else HYBRID_BM25
     others = HYBRID_COSINE * cosines.clip(0, 1) + words * bm25.clip(0, 1)
     return (1 - HYBRID_COSINE - words) * scores + others
 

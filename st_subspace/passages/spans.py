@@ -19,8 +19,9 @@ class Packed:
     def __init__(self, documents: Sequence[Document]) -> None:
         self.passages = [passage for document in documents for passage in document.passages]
         self.passage_ends = _ends(len(document.passages) for document in documents)
-        numbers = np.array([passage[:3] for passage in self.passages], np.int64).reshape(-1, 3)
-        self.places, self.sizes = numbers[:, :2], numbers[:, 2]  # start and end; tokens
+        numbers = [(one.start, one.end, one.tokens) for one in self.passages]
+        table = np.array(numbers, np.int64).reshape(-1, 3)
+        self.places, self.sizes = table[:, :2], table[:, 2]
         self.rows = []
         for n, bits in enumerate(BITS):
             parts = [passage.rows[n] for passage in self.passages]
@@ -55,6 +56,8 @@ class Spans:
 
     def __init__(self, documents: Iterable[Document] = ()) -> None:
         self.documents = list(documents)
+        if self.documents and not isinstance(self.documents[0], Document):
+            raise TypeError("Make Spans with model.encode_spans(texts) or Spans.from_bytes(blobs).")
         encoders = [document.encoder for document in self.documents]
         if len(set(encoders)) > 1:
             row = next(n for n, encoder in enumerate(encoders) if encoder != encoders[0])
@@ -110,7 +113,8 @@ class Spans:
         return Packed(self.documents)
 
 
-Documents = Iterable[str] | Spans | Iterable[bytes]
+StoredSpans = Spans | Iterable[bytes]
+Documents = Iterable[str] | StoredSpans
 _STORED = Spans | bytes | bytearray | memoryview
 
 

@@ -1,21 +1,19 @@
-"""Cut a long document into passages at the ends of paragraphs and sentences, and find its title."""
+"""Cut a long document into passages, and a passage into sentences, along its `Layout`."""
 
 import re
-from bisect import bisect_left
-from collections.abc import Iterator, Sequence
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Iterator, Sequence
 
-from semantic_text_splitter import TextSplitter
+import numpy as np
 
 from st_subspace.encoding.batching import Part
 from st_subspace.encoding.reader import Reader
+from st_subspace.passages.layout import Break, Layout
 
 _EDGE_TOKENS = 4  # a passage on its own may tokenize a little longer than it does in its document
 _SLACK = 1.25  # above an even share of the tokens, to leave room for reaching a sentence's end
 _CHARACTERS_AT_ONCE = 100_000
 _TITLE_TOKENS = 12
-# A line end inside a sentence, which the splitter would take for a better cut than a full stop.
-_WRAP = re.compile(r"(?<=[^\s.!?:。！？])[ \t]{0,2}\r?\n(?=[ \t]{0,8}[^\W\d])")
-_LAST_HEADINGS = re.compile(r"(?:\n#{1,6} [^\n]{1,200}\s{0,8}?){1,6}\s*\Z")
 # As in "Paris: ...", "Paris (Texas): ..." or a first line such as "# Paris".
 _TITLE = re.compile(r"[\s#]{0,10}([^\n:(]{1,80}?) ?(?:\([^\n)]{0,80}\))?(?::\s|\r?\n)")
 
@@ -26,12 +24,20 @@ def passages(reader: Reader, texts: Sequence[str], limit: int) -> list[list[Part
         return [[(0, len(text))] for text in texts]  # they are cut, with a warning
     limit = min(limit, reader.limit or limit)
     counts = reader.count([text[:_CHARACTERS_AT_ONCE] for text in texts])
-    room = max(1, limit - len(reader.frame) - _EDGE_TOKENS)
     found = []
     for text, count in zip(texts, counts, strict=True):
         is_short = count <= limit and len(text) <= _CHARACTERS_AT_ONCE
-        found.append([(0, len(text))] if is_short else list(_split(reader, text, room)) or [(0, 0)])
+        found.append([(0, len(text))] if is_short else _split(reader, text, limit) or [(0, 0)])
     return found
+
+
+def sentences(layout: Layout, part: Part, token_starts: Sequence[int], room: int) -> list[Part]:
+    """The smallest pieces of a passage that make sense alone, of up to `room` tokens each.
+
+    A row or a block of code is one piece, and a heading or a lead-in joins what follows it.
+    """
+    cutter = _Cutter(layout, part, token_starts, room)
+    return list(cutter.pieces(cutter.first_end))
 
 
 def title_ids(reader: Reader, texts: Sequence[str]) -> list[list[int]]:
@@ -45,42 +51,99 @@ def title_ids(reader: Reader, texts: Sequence[str]) -> list[list[int]]:
     return result
 
 
-def _split(reader: Reader, text: str, room: int) -> Iterator[Part]:
-    """A stretch at a time, since a tokenizer takes some 200 bytes for each character."""
-    offset, size = 0, max(_CHARACTERS_AT_ONCE, 100 * room)
-    while offset < len(text):
-        parts = [
-            (offset + a, offset + b) for a, b in _even(reader, text[offset : offset + size], room)
-        ]
-        offset += size
-        if offset < len(text) and len(parts) > 1:
-            offset = parts.pop()[0]  # the stretch's end is no sentence's
-        yield from parts
+def _split(reader: Reader, text: str, limit: int) -> list[Part]:
+    starts: list[int] = []
+    offset = 0
+    while offset < len(text):  # in stretches, since a tokenizer takes 200 bytes for a character
+        stop = offset + _CHARACTERS_AT_ONCE
+        if stop < len(text):
+            stop = max(text.rfind(" ", offset + 1, stop), stop - 100)
+        starts += [offset + start for start in reader.token_starts(text[offset:stop])]
+        offset = stop
+    room = max(1, limit - len(reader.frame) - _EDGE_TOKENS)
+    cutter = _Cutter(
+        Layout(text), (0, len(text)), starts, room, lambda whole: reader.count([whole])[0] <= limit
+    )
+    return list(cutter.pieces(cutter.best_end))
 
 
-def _even(reader: Reader, text: str, room: int) -> Iterator[Part]:
-    """Parts of about one size, so that the last is no stub."""
-    starts = reader.token_starts(text)
-    unwrapped = _WRAP.sub(lambda found: " " * len(found[0]), text)
-    end = 0
-    while (first := bisect_left(starts, end)) < len(starts):
-        left, start = len(starts) - first, end
-        share = left / -(-left // room)
-        last = first + min(room, int(_SLACK * share))
-        if last < len(starts):
-            end = _cut(unwrapped, starts[first], max(starts[first] + 1, starts[last]))
-            if heading := _LAST_HEADINGS.search(text, starts[first] + 1, end):
-                end = heading.start()  # it belongs to what follows
-        else:
-            end = len(text)
-        if (part := text[start:end]).strip():
-            yield end - len(part.lstrip()), start + len(part.rstrip())
+class _Cutter:
+    """Cuts a `part` of a text into pieces of up to `room` tokens.
 
+    `fits` has the last word on a whole that is only a few tokens too long.
+    """
 
-def _cut(text: str, start: int, reach: int) -> int:
-    """The best end up to `reach`. A heading is too short to stand alone, so it takes more."""
-    end = start
-    while end - start < (reach - start) / 4:
-        # The splitter must see past the reach, or it would take that for the text's end.
-        end += len(TextSplitter(reach - end, trim=False).chunks(text[end : 2 * reach - end])[0])
-    return end
+    def __init__(
+        self,
+        layout: Layout,
+        part: Part,
+        token_starts: Sequence[int],
+        room: int,
+        fits: Callable[[str], bool] = lambda _: False,
+    ) -> None:
+        self._text, self._part, self._room = layout.text, part, room
+        # Some tokens start with the space before their word, and so on the wrong side of a break.
+        self._tokens = [at + (layout.text[at : at + 1] == " ") for at in token_starts]
+        self._whole_ends: dict[int, int] = {}
+        depth = np.zeros(part[1] - part[0] + 1, np.int32)  # of the wholes around each place
+        for start, end in layout.wholes_in(*part):
+            excess = self._count(start, end) - room
+            if excess <= 0 or (excess <= _EDGE_TOKENS and fits(self._text[start:end].strip())):
+                depth[start + 1 - part[0]] += 1
+                depth[end - part[0]] -= 1
+                first = bisect_left(self._tokens, start)
+                self._whole_ends[first] = max(end, self._whole_ends.get(first, 0))
+        is_inside = depth.cumsum(out=depth) > 0
+        breaks = layout.breaks(*part).items()
+        self._breaks = {place: kind for place, kind in breaks if not is_inside[place - part[0]]}
+        self._places = list(self._breaks)
+
+    def pieces(self, end_of: Callable[[int], int]) -> Iterator[Part]:
+        """Without the spaces around them. `end_of` takes the number of a piece's first token."""
+        end, last = self._part
+        while (first := bisect_left(self._tokens, end)) < len(self._tokens):
+            start, end = end, max(end_of(first), self._whole_ends.get(first, 0))
+            if end > self._tokens[-1]:  # with whatever the tokenizer drops
+                end = last
+            if (piece := self._text[start:end]).strip():
+                yield end - len(piece.lstrip()), start + len(piece.rstrip())
+
+    def best_end(self, first: int) -> int:
+        """For pieces of about one size, so that the last is no stub."""
+        left = len(self._tokens) - first
+        if left <= self._room:
+            return self._part[1]
+        size = min(self._room, int(_SLACK * left / -(-left // self._room)))
+        least, most = self._tokens[first + size // 4], self._tokens[first + size]
+        good = [place for place in self._reach(first) if self._breaks[place] >= Break.SENTENCE]
+        if even := [place for place in good if least <= place <= most]:
+            return self._strongest(even)
+        return min(good, key=lambda place: abs(place - most)) if good else self._forced(first)
+
+    def first_end(self, first: int) -> int:
+        good = (place for place in self._reach(first) if self._breaks[place] >= Break.SENTENCE)
+        if len(self._tokens) - first <= self._room:
+            return next(good, self._part[1])
+        return next(good, None) or self._forced(first)
+
+    def _forced(self, first: int) -> int:
+        """Before a whole that needs all the room, between clauses, or else between words."""
+        if places := self._reach(first):
+            is_before_whole = bisect_left(self._tokens, places[-1]) in self._whole_ends
+            return places[-1] if is_before_whole else self._strongest(places)
+        starts = self._tokens[first + 1 : first + self._room + 1]
+        at_words = (at for at in reversed(starts) if self._text[at - 1].isspace())
+        return max(self._tokens[first] + 1, next(at_words, starts[-1]))
+
+    def _reach(self, first: int) -> list[int]:
+        """The breaks at which a piece that starts with this token may end."""
+        beyond = first + self._room
+        last = self._tokens[beyond] if beyond < len(self._tokens) else self._part[1]
+        low, high = (bisect_right(self._places, at) for at in (self._tokens[first], last))
+        return self._places[low:high]
+
+    def _strongest(self, places: list[int]) -> int:
+        return max(places, key=lambda place: (self._breaks[place], place))
+
+    def _count(self, start: int, end: int) -> int:
+        return bisect_left(self._tokens, end) - bisect_left(self._tokens, start)

@@ -58,7 +58,7 @@ def entries(
             _id(cells["ids"], row) if "ids" in cells else None,
             text,
             _metadata(cells.get("metadata"), row),
-            _spans(cells["spans"], text, row) if "spans" in cells else None,
+            _spans(cells["spans"], row) if "spans" in cells else None,
         )
         count += 1
     for name, column in given.items():
@@ -115,10 +115,5 @@ def _metadata(cell: object, row: int) -> Metadata:
         raise ValueError(f"The metadata of document {row} has {error}.") from None
 
 
-def _spans(cell: object, text: str, row: int) -> Document:
-    spans = cell if isinstance(cell, Document) else blob.read(cell, row)
-    if not spans.is_of(text):
-        raise ValueError(
-            f"The spans of document {row} are those of another text. Give both in the same order."
-        )
-    return spans
+def _spans(cell: object, row: int) -> Document:
+    return cell if isinstance(cell, Document) else blob.read(cell, row)

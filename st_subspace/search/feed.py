@@ -8,10 +8,11 @@ import json
 import os
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
-from st_subspace.files.documents import FileText, read_file, read_folder
+from st_subspace.files.documents import FileText, Patterns, read_file, read_folder
 from st_subspace.files.staging import PathLike
 from st_subspace.search.filters import RANGE_REMEDY, misleads_a_range
 from st_subspace.search.folder import part, read_manifest
@@ -34,8 +35,9 @@ class Feed:
         *,
         original: Path | None = None,
         ids: bool = True,
+        include: str | Iterable[str] = (),
         exclude: str | Iterable[str] = (),
-        reset_exclude: bool = False,
+        reset_patterns: bool = False,
         prefix: str = "",
         prune: bool | None = None,
         moved_from: PathLike | Iterable[PathLike] = (),
@@ -46,7 +48,7 @@ class Feed:
     ) -> None:
         original = original or path
         places = [moved_from] if isinstance(moved_from, str | os.PathLike) else list(moved_from)
-        patterns = [exclude] if isinstance(exclude, str) else list(exclude)
+        patterns = Patterns(*((p,) if isinstance(p, str) else tuple(p) for p in (include, exclude)))
         self.is_piped, self.is_folder = original == PIPE, path.is_dir()
         self.name = "standard input" if self.is_piped else str(original)
         if not path.exists():
@@ -64,16 +66,17 @@ class Feed:
         self.origins = [self._origin_of(Path(place)) for place in (original, *places)]
         self.stamp = {ORIGIN: self.origins[0]} | ({SHEET: self.sheet} if self.sheet else {})
         has_index = part(index_folder, "json").exists()
-        stored = read_manifest(index_folder).get("excluded", {}) if has_index else {}
-        self.excluded_before = self.patterns_in(stored)
-        remembered = [] if reset_exclude else self.excluded_before
-        self.excluded = list(dict.fromkeys([*remembered, *patterns]))
+        stored = read_manifest(index_folder).get("patterns", {}) if has_index else {}
+        self.patterns_before = self.patterns_in(stored)
+        remembered = Patterns() if reset_patterns else self.patterns_before
+        self.patterns = remembered.joined(patterns)
 
         if self.is_folder:
             _refuse_table_arguments(path, ids, table)
-            self.documents = read_folder(path, encoding, self.excluded, optional=remembered)
-        elif patterns or reset_exclude:
-            raise ValueError(f"`exclude=` is for the files of a folder, and {self.name} is none.")
+            self.documents = read_folder(path, encoding, patterns, remembered)
+        elif any(patterns) or reset_patterns:
+            name = "include" if patterns.include else "exclude"
+            raise ValueError(f"`{name}=` is for the files of a folder, and {self.name} is none.")
         else:
             self.documents = read_file(path, ids=ids, metadata=True, encoding=encoding, **table)
         self.has_ids = self.documents.has_ids
@@ -90,8 +93,9 @@ class Feed:
                 remedy += ". To remove all that came from it, pass `prune=True`"
             raise ValueError(f"{self.name} has no texts. Give {remedy}.")
 
-    def patterns_in(self, excluded: Mapping[str, list[str]]) -> list[str]:
-        return [pattern for origin in self.origins for pattern in excluded.get(origin, [])]
+    def patterns_in(self, stored: Mapping[str, list[list[str]]]) -> Patterns:
+        own = (Patterns(*map(tuple, stored.get(origin, ()))) for origin in self.origins)
+        return reduce(Patterns.joined, own)
 
     def _survey(self, keep_repeats: bool) -> None:
         has_text, odd_cell = False, None

@@ -24,6 +24,8 @@ Metadata = dict[str, Any]
 Where = Mapping[str, Any]
 MAX_FIELDS = 1000
 _RANGES = ("gt", "gte", "lt", "lte")
+_JOINERS = ("$and", "$or", "$not")
+_MAX_DEPTH = 20  # of filters inside filters
 _NUMERAL = re.compile(r"-?(0|[1-9][0-9]{0,30})(\.[0-9]{1,30})?")
 _DAY = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
 _TIME = re.compile(_DAY.pattern + r"([T ][0-9]{2}:[0-9]{2}.{0,30})?")
@@ -45,7 +47,7 @@ _PRESENT = {"is": "present"}  # no value that can be asked for equals this
 class AllOf:
     """Filters that must all hold. Merged into one dict, they would replace each other's fields."""
 
-    filters: tuple[Where | None, ...]
+    filters: tuple["Filter", ...]
 
 
 Filter = Where | AllOf | None
@@ -117,46 +119,93 @@ def range_field(column: str) -> pa.Field:
     return pa.field(column, _RANGE_TYPES[column.partition("_")[0]])
 
 
-def with_fields(where: dict[str, Any], fields: Collection[str]) -> dict[str, Any]:
-    """`where` with an index's own names. Like a column, a field is found in any letter case."""
-    named: dict[str, Any] = {}
-    for name, condition in where.items():
-        found = [name] if name in fields else [f for f in fields if _fold(f) == _fold(name)]
-        if len(found) != 1:
-            known = f"Choose from {sorted(fields)!s:.300}." if fields else "It has no metadata."
-            raise ValueError(f"`where=` names {name!r}, which is no field of the index. {known}")
-        if found[0] in named:
-            raise ValueError(f"`where=` spells {found[0]!r} in two ways. Use one of them.")
-        named[found[0]] = condition
-    return named
+def field_named(name: str, fields: Collection[str]) -> str:
+    """Like a column, one of an index's fields is found in any letter case."""
+    found = [name] if name in fields else [field for field in fields if _fold(field) == _fold(name)]
+    if len(found) != 1:
+        known = f"Choose from {sorted(fields)!s:.300}." if fields else "It has no metadata."
+        raise ValueError(f"`where=` names {name!r}, which is no field of the index. {known}")
+    return found[0]
 
 
 def _fold(name: str) -> str:
     return unicodedata.normalize("NFC", name).casefold()
 
 
-def conditions(where: Filter, fields: Collection[str], columns: Collection[str]) -> list[str]:
+def conditions(
+    where: Filter, fields: Collection[str], columns: Collection[str], depth: int = 0
+) -> list[str]:
     """SQL that must all hold. `fields` and `columns` are those that the index has."""
     if isinstance(where, AllOf):
         return [sql for one in where.filters for sql in conditions(one, fields, columns)]
-    if where is not None and not isinstance(where, Mapping):
+    if not isinstance(where, Mapping) and (where is not None or depth):
         raise TypeError(f"where must be a dict, such as {{'team': 'hr'}}, not {where!r:.60}.")
-    try:
-        wanted = plain(where or {})
-    except ValueError as error:
-        raise ValueError(f"where has {error}.") from None
+    if depth > _MAX_DEPTH:
+        raise ValueError(f"where is nested more than {_MAX_DEPTH} deep. Put the filters in a list.")
     found = []
-    for field, value in wanted.items():
-        if field in ("$or", "$and", "$not") and field not in fields:
-            raise ValueError(f"where has no {field}. All its fields must match, and a list is any.")
-        if isinstance(value, dict):
-            found += _range(field, (where or {})[field], columns)
-        else:
-            found.append(_any_of(field, value if isinstance(value, list) else [value], columns))
+    for field, value in (where or {}).items():
+        if field in _JOINERS and field not in fields:
+            parts = value if isinstance(value, list | tuple) else [value]
+            each = [_all(conditions(part, fields, columns, depth + 1)) for part in parts]
+            either = f"({' OR '.join(each or ['false'])})"
+            found.append({"$and": _all(each), "$or": either, "$not": _negated(either)}[field])
+            continue
+        try:
+            plain({field: value})
+        except ValueError as error:
+            raise ValueError(f"where has {error}.") from None
+        found.append(_condition(field, value, columns))
         if field not in fields:
             known = f"The index has {sorted(fields)!s:.300}."
             warnings.warn(f"No document has the metadata {field!r}. {known}", stacklevel=2)
     return found
+
+
+def _condition(field: str, wanted: Any, columns: Collection[str]) -> str:
+    """A relation may have a dollar sign, as other stores spell it."""
+    if not isinstance(wanted, Mapping):
+        value = plain(wanted)
+        return _any_of(field, value if isinstance(value, list) else [value], columns)
+    found = []
+    for name, given in wanted.items() or [("", None)]:
+        relation = name.removeprefix("$")
+        if relation in _RANGES:
+            found.append(_range(field, relation, given, columns))
+        elif relation == "starts_with":
+            found.append(_starts_with(field, given, columns))
+        elif relation in ("eq", "in"):
+            found.append(_condition(field, given, columns))
+        elif relation in ("not", "ne", "nin"):
+            found.append(_negated(_condition(field, given, columns)))
+        else:
+            raise ValueError(
+                f"where has {wanted!r:.60} for {field!r}. Give a value, a list of values, or a "
+                f"dict such as {{'gte': 2020, 'lt': 2024}} with {', '.join(_RANGES)}, starts_with "
+                "or not."
+            )
+    return _all(found)
+
+
+def _all(parts: list[str]) -> str:
+    return f"({' AND '.join(parts or ['true'])})"
+
+
+def _negated(condition: str) -> str:
+    """A plain NOT would also drop the documents that lack the field."""
+    return f"(({condition}) IS NOT TRUE)"
+
+
+def _starts_with(field: str, given: Any, columns: Collection[str]) -> str:
+    options = ["false"]
+    for start in given if isinstance(given, list | tuple) else [given]:
+        if not isinstance(start, str) or len(_bytes(start)) >= _COMPARED_BYTES:
+            raise ValueError(
+                f"starts_with needs a text of up to {_COMPARED_BYTES - 1} bytes for {field!r}, "
+                f"not {start!r:.60}."
+            )
+        bounds = {"gte": _bytes(start), "lt": _bytes(start) + b"\xff"}  # which UTF-8 never has
+        options.append(_all([_compared(field, r, columns, "text", b) for r, b in bounds.items()]))
+    return f"({' OR '.join(options)})"
 
 
 def _any_of(field: str, values: list[Any], columns: Collection[str]) -> str:
@@ -174,43 +223,31 @@ def _any_of(field: str, values: list[Any], columns: Collection[str]) -> str:
     return f"({' OR '.join(options)})"
 
 
-def _range(field: str, bounds: Mapping[str, Any], columns: Collection[str]) -> list[str]:
-    if not bounds or any(name.lstrip("$") not in _RANGES for name in bounds):
+def _range(field: str, relation: str, given: Any, columns: Collection[str]) -> str:
+    bound, compared = plain(given), partial(_compared, field, relation, columns)
+    if _is_number(bound):
+        if not math.isfinite(Decimal(bound)):
+            raise ValueError(f"The range of {field!r} has no finite {relation}. Leave that out.")
+        return compared("number", float(bound))
+    if not isinstance(bound, str):
+        raise ValueError(f"The range of {field!r} needs a number, text or date, not {bound!r}.")
+    if len(_bytes(bound)) >= _COMPARED_BYTES:
         raise ValueError(
-            f"where has {bounds!r:.60} for {field!r}. Give a value, a list of values, or a range "
-            f"such as {{'gte': 2020, 'lt': 2024}} with {', '.join(_RANGES)}."
+            f"The {relation} of {field!r} has more than {_COMPARED_BYTES - 1} bytes. Shorten it."
         )
-    found = []
-    for name, given in bounds.items():
-        bound, relation = plain(given), name.lstrip("$")
-        if not isinstance(bound, str) and not _is_number(bound):
-            raise ValueError(f"The range of {field!r} needs a number, text or date, not {bound!r}.")
-        if _is_number(bound) and not math.isfinite(Decimal(bound)):
-            raise ValueError(f"The range of {field!r} has no finite {name}. Leave that out.")
-        if isinstance(bound, str) and len(_bytes(bound)) >= _COMPARED_BYTES:
-            raise ValueError(
-                f"The {name} of {field!r} has more than {_COMPARED_BYTES - 1} bytes. Shorten it."
-            )
-        if isinstance(bound, str) and misleads_a_range(bound):
-            raise ValueError(
-                f"The range of {field!r} cannot compare with {bound!r}. {RANGE_REMEDY}."
-            )
-        compared = partial(_compared, field, relation, columns)
-        if not isinstance(bound, str):
-            found.append(compared("number", float(bound)))
-        elif (instant := _instant(bound)) is None:
-            found.append(compared("text", _bytes(bound)))
-        else:
-            if relation in ("lte", "gt") and _DAY.fullmatch(bound):  # the end of that day
-                instant += _TICKS_IN_A_DAY - 1
-                bound += "T25"  # as a text, this follows every hour
-            options = [compared("time", instant)]
-            if isinstance(given, str):  # it is a text too, for texts that are no times
-                times = _column(field, "time")
-                is_no_time = f"{times} IS NULL" if times in columns else "true"
-                options.append(f"({is_no_time} AND {compared('text', _bytes(bound))})")
-            found.append(f"({' OR '.join(options)})")
-    return found
+    if misleads_a_range(bound):
+        raise ValueError(f"The range of {field!r} cannot compare with {bound!r}. {RANGE_REMEDY}.")
+    if (instant := _instant(bound)) is None:
+        return compared("text", _bytes(bound))
+    if relation in ("lte", "gt") and _DAY.fullmatch(bound):  # the end of that day
+        instant += _TICKS_IN_A_DAY - 1
+        bound += "T25"  # as a text, this follows every hour
+    options = [compared("time", instant)]
+    if isinstance(given, str):  # it is a text too, for texts that are no times
+        times = _column(field, "time")
+        is_no_time = f"{times} IS NULL" if times in columns else "true"
+        options.append(f"({is_no_time} AND {compared('text', _bytes(bound))})")
+    return f"({' OR '.join(options)})"
 
 
 def _compared(

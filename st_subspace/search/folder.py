@@ -38,7 +38,7 @@ class Manifest(TypedDict):
     unerased_since: int | None  # `cleanups` at the oldest deletion whose bytes may still be there
     trained_rows: int  # that the table had when its vector index was made
     files: dict[str, int]  # their sizes
-    excluded: NotRequired[dict[str, list[str]]]  # the patterns of each folder that was synced
+    patterns: NotRequired[dict[str, list[list[str]]]]  # by folder: to include, and to exclude
 
 
 def part(folder: Path, name: str) -> Path:

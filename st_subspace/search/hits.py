@@ -27,6 +27,7 @@ def write_hits(results: Results, target: Path, *, has_ids: bool, selected: bool)
     columns |= {"query": text, "rank": whole, "score": real, "id": text, "text": text}
     columns |= {"start": whole, "end": whole, "passage": text, "metadata": text}
     columns |= {"gain": real, "covers": pa.list_(text)} if selected else {}
+    columns |= {"first_line": whole, "last_line": whole, "headings": pa.list_(text)}
     is_parquet = output_format(None, target) == "parquet"
 
     def row(query: FileText, rank: int, hit: Found) -> dict[str, Any]:
@@ -37,6 +38,7 @@ def write_hits(results: Results, target: Path, *, has_ids: bool, selected: bool)
             "rank": rank,
         }
         cells |= {"id": str(hit["id"]), "passage": passage_of(hit)}
+        cells["first_line"], cells["last_line"] = hit["lines"]
         cells |= {name: Decimal(f"{cells[name]:.6f}") for name in ("score", "gain") if name in hit}
         if is_parquet:  # whose columns have one type, unlike the documents' fields
             cells["metadata"] = json.dumps(hit["metadata"])

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from contextlib import contextmanager
 from functools import partial
+from numbers import Integral
 from pathlib import Path
 from typing import Any, Self, TypedDict, TypeVar, cast
 
@@ -12,10 +13,14 @@ from st_subspace.files.staging import PathLike
 from st_subspace.model.johnson import SubspaceJohnson
 from st_subspace.notices import warn_once
 from st_subspace.passages.encoder import SpanEncoder
+from st_subspace.passages.excerpts import SentenceReader
 from st_subspace.passages.explanation import Place, covering_words
+from st_subspace.passages.layout import layout_of
+from st_subspace.passages.rank import locate
 from st_subspace.passages.score import Query
-from st_subspace.passages.select import Given, Limits, Selection, choose, covered_by
-from st_subspace.passages.spans import Spans
+from st_subspace.passages.select import choose, covered_by
+from st_subspace.passages.selection import Given, Limits, Pool, Selection, TokenCounter
+from st_subspace.passages.spans import Spans, StoredSpans
 from st_subspace.search import changes
 from st_subspace.search.changes import Changes
 from st_subspace.search.entries import Entry, Id, Ids, Metadatas, Texts, as_ids, entries
@@ -31,7 +36,6 @@ from st_subspace.texts import as_texts, in_batches
 
 _QUERIES_AT_ONCE, _QUERY_CHARACTERS_AT_ONCE = 128, 8000
 SHORTLIST, _SHORTLIST_PER_HIT = 480, 20
-StoredSpans = Spans | Iterable[bytes]
 _Answer = TypeVar("_Answer")
 
 
@@ -44,12 +48,14 @@ class Stored(TypedDict):
 
 
 class Found(Stored):
-    """`corpus_id` is the document's position, and `text[start:end]` its best passage."""
+    """`corpus_id` is the document's position, and `text[start:end]` the passage that was found."""
 
     corpus_id: int
     score: float
     start: int
     end: int
+    headings: list[str]
+    lines: list[int]
 
 
 class SubspaceIndex:
@@ -208,8 +214,9 @@ class SubspaceIndex:
         column: str | None = None,
         id_column: str | None = None,
         ids: bool = True,
+        include: str | Iterable[str] = (),
         exclude: str | Iterable[str] = (),
-        reset_exclude: bool = False,
+        reset_patterns: bool = False,
         prefix: str = "",
         prune: bool | None = None,
         moved_from: PathLike | Iterable[PathLike] = (),
@@ -231,8 +238,9 @@ class SubspaceIndex:
         Args:
             column, id_column: Of a table, whose other columns become metadata.
             ids: False numbers the rows, and keeps any ids as metadata.
-            exclude: Names or patterns of a folder's files or subfolders. They are remembered.
-            reset_exclude: Forget the patterns of earlier calls.
+            include, exclude: Names or patterns of a folder's files or subfolders, to read besides
+                its notes or to leave out. They are remembered.
+            reset_patterns: Forget the patterns of earlier calls.
             prefix: Put before each id, to keep two sources apart.
             prune: Delete what has left the source. It is on for a folder, and off for a file.
             moved_from: Where the source was at the last call.
@@ -244,8 +252,9 @@ class SubspaceIndex:
             "column": column,
             "id_column": id_column,
             "ids": ids,
+            "include": include,
             "exclude": exclude,
-            "reset_exclude": reset_exclude,
+            "reset_patterns": reset_patterns,
             "prefix": prefix,
             "prune": prune,
             "moved_from": moved_from,
@@ -296,15 +305,17 @@ class SubspaceIndex:
         queries: str | Iterable[str],
         top_k: int | None = 10,
         *,
+        per_document: int = 1,
         where: Filter = None,
         ids: Ids | None = None,
         hybrid: bool = True,
         exhaustive: bool = False,
         shortlist: int | None = None,
     ) -> list[list[Found]]:
-        """For each query, its best documents, each with the place of its best passage.
+        """For each query, its best passages, each with its document.
 
         Args:
+            per_document: The most passages of one document.
             where: Metadata that a document must have, such as `{"team": "hr", "language": ["en",
                 "de"], "year": {"gte": 2020, "lt": 2024}}`.
             ids: Search only these documents.
@@ -313,21 +324,17 @@ class SubspaceIndex:
             exhaustive: Score every passage, and not only a shortlist.
             shortlist: The passages to score. The default is 20 for each hit, and at least 480.
         """
-        count = len(self) if top_k is None else top_k
+        if not isinstance(per_document, Integral) or per_document < 1:
+            raise ValueError(f"per_document must be 1 or more, not {per_document!r}.")
+        count = len(self) * per_document if top_k is None else top_k
         size, only = _shortlist_size(count, shortlist), None if ids is None else as_ids(ids)
 
         def answer(batch: list[Query], snapshot: Snapshot) -> list[list[Found]]:
             conditions, ranker = snapshot.conditions(where, only), self._encoder.ranker()
             finder = Finder(snapshot, ranker, conditions, None if exhaustive else size, hybrid)
-            best = [found.tolist() for found in finder.best(batch, count)]
+            best = [found.tolist() for found in finder.best(batch, count, per_document)]
             records = snapshot.records_at({position for found in best for position, *_ in found})
-            return [
-                [
-                    Found(corpus_id=n, score=score, start=start, end=end, **_stored(records[n]))
-                    for n, score, start, end in found
-                ]
-                for found in best
-            ]
+            return [[_found(records[n], *passage) for n, *passage in found] for found in best]
 
         return self._answers(queries, answer, list)
 
@@ -337,6 +344,7 @@ class SubspaceIndex:
         top_k: int | None = None,
         *,
         max_tokens: int | None = None,
+        count_tokens: TokenCounter | None = None,
         min_gain: float | None = None,
         given: str | Iterable[str] | Spans | None = None,
         where: Filter = None,
@@ -344,25 +352,32 @@ class SubspaceIndex:
         exhaustive: bool = False,
         shortlist: int | None = None,
     ) -> list[Selection]:
-        """For each query, the passages that cover it together, as `SubspaceJohnson.select` does.
+        """For each query, the parts that cover it together, as `SubspaceJohnson.select` does.
 
         The other arguments are `search`'s. A hit is like one of `search`, with `gain` and `covers`.
         """
-        limits, only = Limits(top_k, max_tokens, min_gain), None if ids is None else as_ids(ids)
+        limits = Limits(top_k, max_tokens, min_gain, count_tokens)
+        only, reader = None if ids is None else as_ids(ids), SentenceReader(self._encoder, {})
         size = _shortlist_size(top_k or 0, shortlist)
         known = Given.of(self._encoder, [] if given is None else given)
 
         def answer(batch: list[Query], snapshot: Snapshot) -> list[Selection]:
             conditions, ranker = snapshot.conditions(where, only), self._encoder.ranker()
             finder = Finder(snapshot, ranker, conditions, None if exhaustive else size)
-            chosen = []
-            for query, (positions, spans) in zip(batch, finder.pools(batch), strict=True):
-                chosen.append(choose(ranker, query, spans, known, limits))
-                for hit in chosen[-1]:
-                    hit["corpus_id"] = positions[hit["corpus_id"]]
-            records = snapshot.records_at({hit["corpus_id"] for hits in chosen for hit in hits})
+            records: dict[int, Indexed] = {}
+
+            def texts(positions: set[int]) -> dict[int, str]:
+                if new := positions - records.keys():
+                    records.update(snapshot.records_at(new))
+                return {position: records[position].text for position in positions}
+
+            chosen = [
+                choose(ranker, query, Pool(spans, positions, texts), known, limits, reader)
+                for query, (positions, spans) in zip(batch, finder.pools(batch), strict=True)
+            ]
             for hit in (hit for hits in chosen for hit in hits):
                 cast("Stored", hit).update(_stored(records[hit["corpus_id"]]))
+                locate(hit, records[hit["corpus_id"]].text)
             return chosen
 
         return self._answers(queries, answer, Selection, words=True)
@@ -409,9 +424,10 @@ class SubspaceIndex:
         is_sized = isinstance(documents, Sized) and not isinstance(documents, str)
         total = len(cast("Sized", documents)) if is_sized else None
         found = entries(documents, ids, metadata, spans)
-        for entry in tqdm(found, total=total, unit="document", disable=not show_progress_bar):
+        shown = tqdm(found, total=total, unit="document", disable=not show_progress_bar)
+        for row, entry in enumerate(shown):
             if entry.spans:
-                self._encoder.spans(Spans([entry.spans]))  # refuses another encoder's
+                self._encoder.check(entry.spans, entry.text, row)
             yield entry
 
     def _require_untrained(self) -> None:
@@ -438,6 +454,17 @@ def _as_feed(path: PathLike | Feed, folder: Path, options: dict[str, Any]) -> Fe
 
 def _stored(record: Indexed) -> Stored:
     return Stored(id=record.id, text=record.text, metadata=dict(record.metadata))
+
+
+def _found(record: Indexed, score: float, start: int, end: int) -> Found:
+    return Found(
+        corpus_id=record.position,
+        score=score,
+        start=start,
+        end=end,
+        **_stored(record),
+        **layout_of(record.text).locate(start, end),
+    )
 
 
 def _shortlist_size(top_k: int, shortlist: int | None) -> int:

@@ -1,5 +1,6 @@
 """Find the passages for a query: among a shortlist by vectors and words, or among all."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
@@ -27,11 +28,11 @@ class Finder:
     size: int | None
     hybrid: bool = False
 
-    def best(self, queries: Sequence[Query], top_k: int) -> list[np.ndarray]:
-        """For each query, the best passage of each of its best documents, as `BEST_PASSAGE`."""
+    def best(self, queries: Sequence[Query], top_k: int, per_document: int) -> list[np.ndarray]:
+        """For each query, its best passages, as `BEST_PASSAGE`."""
         if self._is_exhaustive:
-            return self._scanned(queries, top_k)
-        return [self._shortlisted(query, top_k) for query in queries]
+            return self._scanned(queries, top_k, per_document)
+        return [self._shortlisted(query, top_k, per_document) for query in queries]
 
     def pools(self, queries: Sequence[Query]) -> Iterator[tuple[list[int], Spans]]:
         """For each query, passages to select from: their documents' positions, and their spans."""
@@ -60,7 +61,7 @@ class Finder:
     def _columns(self) -> list[str]:
         return ["position", "spans", "vector"] if self.hybrid else ["position", "spans"]
 
-    def _scanned(self, queries: Sequence[Query], top_k: int) -> list[np.ndarray]:
+    def _scanned(self, queries: Sequence[Query], top_k: int, per_document: int) -> list[np.ndarray]:
         count = self._count if self.hybrid else 0
         words = [self._matching(query, count) if count else {} for query in queries]
         kept = [[np.zeros(0, BEST_PASSAGE)] for _ in queries]
@@ -68,23 +69,24 @@ class Finder:
             for parts, found in zip(kept, self._scored(queries, rows, words), strict=True):
                 parts.append(found)
                 if sum(map(len, parts)) > 4 * top_k:
-                    parts[:] = [_top(parts, top_k)]
-        return [_top(parts, top_k) for parts in kept]
+                    parts[:] = [_top(parts, top_k, per_document)]
+        return [_top(parts, top_k, per_document) for parts in kept]
 
-    def _shortlisted(self, query: Query, top_k: int) -> np.ndarray:
+    def _shortlisted(self, query: Query, top_k: int, per_document: int) -> np.ndarray:
         """A few long documents can fill a shortlist. Then another is made without them."""
         finder, parts = self, [np.zeros(0, BEST_PASSAGE)]
-        seen: set[int] = set()
+        done: set[int] = set()
         most = None  # the best BM25 of the first shortlist, which scales them all
         while True:
             rows, words = finder._shortlist(query)
             most = most or max(words.values(), default=None)
             parts += self._scored([query], rows, [words], most)
-            seen.update(rows["position"].to_pylist())
-            best = _top(parts, top_k)
+            best = _top(parts, top_k, per_document)
             if len(best) == top_k or not len(rows):
                 return best
-            finder = replace(self, conditions=[*self.conditions, f"NOT {among(seen)}"])
+            hits, seen = Counter(best["position"].tolist()), set(rows["position"].to_pylist())
+            done |= {n for n in seen if hits[n] in (0, per_document)} or seen
+            finder = replace(self, conditions=[*self.conditions, f"NOT {among(done)}"])
 
     def _shortlist(self, query: Query) -> tuple[pa.Table, dict[int, float]]:
         size = self.size or 0
@@ -127,8 +129,12 @@ class Finder:
             yield found[found["end"] > found["start"]]
 
 
-def _top(parts: list[np.ndarray], top_k: int) -> np.ndarray:
+def _top(parts: list[np.ndarray], top_k: int, per_document: int) -> np.ndarray:
     found = np.concatenate(parts)
     found = found[np.lexsort((found["start"], found["position"], -found["score"]))]
-    firsts = np.unique(found["position"], return_index=True)[1]
-    return found[np.sort(firsts)[:top_k]]
+    firsts = np.unique(found[["position", "start"]], return_index=True)[1]  # of several shortlists
+    found = found[np.sort(firsts)]
+    by_document = np.argsort(found["position"], kind="stable")
+    positions = found["position"][by_document]
+    places = np.arange(len(found)) - positions.searchsorted(positions)  # within its document
+    return found[np.sort(by_document[places < per_document])[:top_k]]

@@ -197,7 +197,7 @@ class Store:
         table, manifest = self._new_table(target, old["dim"])
         with new_write(target, Snapshot(table, manifest, self._folder)) as write:
             migration.encode_again(write, documents, count, self._encoder)
-            write.next_position, write.excluded = next_position, old.get("excluded", {})
+            write.next_position, write.patterns = next_position, old.get("patterns", {})
             with self._naming_failure():
                 manifest = write.apply(table)
         if manifest["documents"] != count:

@@ -27,7 +27,7 @@ class Synced:
     Attributes:
         kept: The ids that have left the source, and were not pruned.
         skipped: The paths of a folder's links, and of its files of other kinds.
-        excluded: The patterns in force for a folder, those of earlier calls among them.
+        included, excluded: The patterns in force for a folder, those of earlier calls among them.
     """
 
     added: int
@@ -36,6 +36,7 @@ class Synced:
     deleted: int
     kept: tuple[str | int, ...]
     skipped: tuple[str, ...]
+    included: tuple[str, ...]
     excluded: tuple[str, ...]
 
 
@@ -77,17 +78,18 @@ def synchronise(feed: Feed, write: Write, encode: Encode, show_progress_bar: boo
         deleted=done.deleted,
         kept=kept,
         skipped=feed.documents.skipped,
-        excluded=tuple(feed.excluded),
+        included=feed.patterns.include,
+        excluded=feed.patterns.exclude,
     )
 
 
 def _remember_patterns(feed: Feed, write: Write) -> None:
-    if feed.patterns_in(write.excluded) != feed.excluded_before:
-        raise BlockingIOError(f"Another writer changed what {feed.name} excludes. Try again.")
+    if feed.patterns_in(write.patterns) != feed.patterns_before:
+        raise BlockingIOError(f"Another writer changed the patterns of {feed.name}. Try again.")
     for origin in feed.origins:
-        write.excluded.pop(origin, None)
-    if feed.excluded:
-        write.excluded[feed.origins[0]] = feed.excluded
+        write.patterns.pop(origin, None)
+    if any(feed.patterns):
+        write.patterns[feed.origins[0]] = list(map(list, feed.patterns))
 
 
 def _to_write(feed: Feed, plan: Plan) -> Iterator[FileText]:

@@ -37,7 +37,7 @@ class Write:
     def __init__(self, before: Snapshot, waiting: IO[bytes]) -> None:
         self.before, self._waiting = before, waiting
         self.next_position = before.manifest["next_position"]
-        self.excluded = dict(before.manifest.get("excluded", {}))
+        self.patterns = dict(before.manifest.get("patterns", {}))
         self._fields = dict.fromkeys(before.manifest["fields"])
         self._columns: dict[str, pa.Field] = {}
         self._batches = self._rows = self._documents = 0
@@ -80,7 +80,7 @@ class Write:
         for some in in_batches(sorted(self._deleted), _POSITIONS_AT_ONCE, 1, lambda _: 0):
             deleted += table.delete(among(some)).num_deleted_rows
         manifest["next_position"], manifest["fields"] = self.next_position, list(self._fields)
-        manifest["excluded"] = self.excluded
+        manifest["patterns"] = self.patterns
         manifest["documents"] += self._documents - len(self._deleted)
         manifest["untidy_rows"] += self._rows + deleted
         manifest["untidy_writes"] += bool(self._rows + deleted)

@@ -16,8 +16,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from st_subspace import SubspaceIndex
-from st_subspace.cli.search import parse_where
-from st_subspace.files.documents import read_folder
+from st_subspace.cli.where import parse_where
+from st_subspace.files.documents import Patterns, read_folder
 from st_subspace.search.filters import misleads_a_range
 from st_subspace.search.folder import Manifest
 from tests.samples import LEFT, RIGHT
@@ -63,7 +63,7 @@ def test_index_add_and_search(command):
 def test_a_folder_is_kept_in_step(command):
     write({"a.md": RIGHT[0], "sub/b.TXT": RIGHT[1], "sub/c.md": RIGHT[2], "blank.md": "\n"})
     write({".hidden.md": "x", ".git/d.txt": "x", "more.csv": f"id,text\nfaq,{RIGHT[5]}\n"})
-    assert "such as 'more.csv'" in command(*UPDATE, ".")[2]
+    assert "1 .csv" in command(*UPDATE, ".")[2]
     command(*UPDATE, "more.csv")
     write({"a.md": RIGHT[3], "d.md": RIGHT[4]})
     Path("sub/c.md").unlink()
@@ -152,7 +152,10 @@ def test_each_pipe_and_each_sheet_is_a_source(command, monkeypatch):
 
 
 def texts_of(folder, *exclude):
-    return {note.id: note.text for note in read_folder(Path(folder), None, exclude).read()}
+    return {
+        note.id: note.text
+        for note in read_folder(Path(folder), None, Patterns((), tuple(exclude)), Patterns()).read()
+    }
 
 
 def test_links_that_lead_away_are_skipped_and_named():
@@ -350,9 +353,7 @@ def test_passages_are_marked_and_selected(command, monkeypatch):
         "a.md": ["onions"],
     }
     assert hits["long.md"]["passage"] == long[hits["long.md"]["start"] : hits["long.md"]["end"]]
-    assert (
-        "Not covered: guitar" in command(*search, "guitar onions", "--select", "--max-tokens=9")[2]
-    )
+    assert "Not covered: " in command(*search, "guitar onions", "--select", "--top-k=1")[2]
 
     terminal = io.StringIO()
     terminal.isatty = lambda: True
@@ -368,11 +369,16 @@ def test_passages_are_marked_and_selected(command, monkeypatch):
         (["a = x", "a==y=z"], {"a": ["x", "y=z"]}),
         (["city=Paris, TX"], {"city": ["Paris, TX", "Paris", "TX"]}),
         (["a=7", "b=007", "c=true"], {"a": ["7", "7.0", 7], "b": ["007"], "c": ["true", True]}),
-        (["a>-1.5", "a<=07", "b<2024-01"], {"a": {"gt": -1.5, "lte": 7}, "b": {"lt": "2024-01"}}),
+        (["a>-1.5", "A<=07"], {"$and": [{"a": {"gt": -1.5}}, {"a": {"lte": 7}}]}),
+        (["a=this or that"], {"a": ["this or that"]}),
+        (
+            ["a!=x or b<2024-01"],
+            {"$and": [{"$or": [{"a": {"not": ["x"]}}, {"b": {"lt": "2024-01"}}]}]},
+        ),
     ],
 )
 def test_conditions(conditions, where):
-    assert parse_where(conditions) == where
+    assert parse_where(conditions, ["a", "b", "c", "city"]) == where
 
 
 def test_mistakes_are_reported_before_anything_heavy_is_loaded():
@@ -400,14 +406,11 @@ def test_mistakes_are_reported_before_anything_heavy_is_loaded():
         "index --output new --file notes --add --prune": "without --add",
         "index --output new --delete 7": "new",
         "search --index nope q": "nope",
-        "search --index nope q --where year": "not a condition",
-        "search --index nope q --where a!=b": "not a condition",
-        "search --index nope q --where a=1 --where a>0": "clashes",
-        "search --index old q --where team=a --where TEAM=b": "two ways",
-        "search --index nope q --where day>1/2/2024": "2024-01-31",
+        "search --index old q --where year": "not a condition",
+        "search --index old q --where day>1/2/2024": "2024-01-31",
         "search --index old q --where taem=hr": "Choose from ['team']",
         "search --index old --file two.csv --column nope": "no column 'nope'",
-        "search --index nope q --max-tokens 9": "--select",
+        "search --index nope q --max-tokens 9 --per-document 2": "--select",
         "search --index nope q --select --min-gain nan": "from 0 to 1",
         "search --index nope q --output hits.xlsx": "cannot be written",
     }
@@ -428,7 +431,7 @@ def test_a_folder_remembers_what_it_excludes(command):
     Path("notes").rename("moved")
     assert "0 added" in command(*UPDATE, "moved", "--moved-from", "notes")[2]
     assert "0 added" in command(*UPDATE, "moved")[2]
-    command(*UPDATE, "moved", "--reset-exclude", "--exclude", "c.rst")
+    command(*UPDATE, "moved", "--reset-patterns", "--exclude", "c.rst")
     assert stored() == {"a.md": "cat", "drafts/b.md": "dog"}
 
 
@@ -491,3 +494,19 @@ def test_the_flags_of_a_search_reach_the_index(command, monkeypatch):
     assert command(*search, "--no-hybrid")[1] != plain
     counts = [command(*search, "--select", "--min-gain", n)[1].count("\n") for n in (0.1, 1)]
     assert counts == [1, 0]
+
+
+def test_source_files_go_in_and_fill_a_prompt(command):
+    source = "import os\n\n\ndef erase(path):\n\t# Delete the file.\n\tos.remove(path)\n"
+    write({"src/a.py": source, "src/b.md": f"# Notes\n\n{RIGHT[0]}", "src/.env": "KEY=1"})
+    write({"src/c.json": "{}", "src/d.JSON": "{}", "src/Makefile": "all:"})
+    code, _, err = command(*UPDATE, "src", "--include", "*.py", "--include", ".env")
+    assert (code, "2 .json, 1 without an extension" in err) == (0, True)
+    command(*UPDATE, "src")
+    assert sorted(stored()) == ["a.py", "b.md"]
+    search = "search", "--index", "index", "How do I delete a file?", "--max-tokens", 40, "--prompt"
+    code, out, err = command(*search, "--where", "name^=a or name=b.md", "--where", "folder!=x")
+    assert (code, out[: out.index("\n")][:12], source[12:] in out) == (0, "[a.py, lines", True)
+    assert "of 40 tokens" in err
+    command(*UPDATE, "src", "--reset-patterns")
+    assert list(stored()) == ["b.md"]

@@ -1,11 +1,16 @@
+import pickle
 from copy import deepcopy
 
 import pytest
-from llama_index.core import SummaryIndex
+import torch
+from llama_index.core import MockEmbedding, SummaryIndex, VectorStoreIndex
 from llama_index.core.llms import MockLLM
 from llama_index.core.schema import Document, MetadataMode, NodeWithScore, TextNode
 
-from st_subspace.integrations.llamaindex import SubspacePostprocessor
+from st_subspace import SubspaceJohnson
+from st_subspace.encoding.encoded import Calibration
+from st_subspace.integrations.llamaindex import SubspacePostprocessor, with_spans
+from st_subspace.passages.encoder import SpanEncoder
 from tests.integrations.texts import LONG, QUERY, TEXTS
 from tests.samples import MINILM
 
@@ -75,6 +80,32 @@ def test_wrong_use_is_refused(model, nodes):
     with pytest.raises(ValueError, match="needs a query"):
         SubspacePostprocessor(model=model).postprocess_nodes(nodes)
     with pytest.raises(ValueError, match='mode="select"'):
-        SubspacePostprocessor(model=model, max_tokens=100)
+        SubspacePostprocessor(model=model, mode="rank", max_tokens=100)
     with pytest.raises(ValueError, match="top_k"):
         SubspacePostprocessor(model=model, top_k=1)
+
+
+def test_one_with_a_loaded_model_survives_json_and_pickle(plain, nodes):
+    model = SubspaceJohnson.attach(plain, prompts={"query": "q: "}, passage_tokens=64)
+    original = SubspacePostprocessor(model=model, max_tokens=30)
+    expected = original.postprocess_nodes(nodes, query_str=QUERY)
+    pickled = pickle.loads(pickle.dumps(original))
+    for opened in SubspacePostprocessor.from_json(original.to_json()), pickled:
+        found = opened.postprocess_nodes(nodes, query_str=QUERY)
+        assert [n.score for n in found] == pytest.approx([n.score for n in expected], abs=1e-4)
+    model.calibration = Calibration(torch.ones(384), torch.eye(384), torch.ones(1))
+    with pytest.raises(ValueError, match="not the model that was serialised"):
+        SubspacePostprocessor.from_json(original.to_json())
+
+
+def test_spans_survive_a_store_and_stay_out_of_the_prompt(model, nodes, monkeypatch):
+    stored = with_spans([scored.node for scored in nodes], model)
+    assert stored[0].get_content(MetadataMode.EMBED) == nodes[0].get_content(MetadataMode.EMBED)
+    engine = VectorStoreIndex(stored, embed_model=MockEmbedding(embed_dim=4)).as_query_engine(
+        llm=MockLLM(),
+        similarity_top_k=4,
+        node_postprocessors=[SubspacePostprocessor(model=model, max_tokens=25)],
+    )
+    monkeypatch.setattr(SpanEncoder, "stream", lambda *_, **__: pytest.fail("encoded again"))
+    answer = str(engine.query(QUERY))
+    assert (TEXTS["utzon"] in answer, "subspace_spans" in answer) == (True, False)

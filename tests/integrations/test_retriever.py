@@ -51,7 +51,7 @@ class TestLangChainsStandard(RetrieversIntegrationTests):
         ("search", {"where": {"page": {"gte": 1}}}),
         ("select", {"where": {"bridge": False}}),
         ("select", {"min_gain": 0.1}),
-        ("select", {"max_tokens": 12}),
+        ("select", {"max_tokens": 25}),
     ],
 )
 async def test_options_give_the_indexs_hits_also_for_one_call(index, mode, options):
@@ -113,7 +113,7 @@ def test_documents_without_ids_get_distinct_ones(model, tmp_path):
     [
         ({"mode": "rank"}, "'search' or 'select'"),
         ({"top_k": 2}, "top_k"),
-        ({"max_tokens": 100}, 'mode="select"'),
+        ({"max_tokens": 100, "mode": "search"}, 'mode="select"'),
         ({"mode": "select", "hybrid": True}, 'mode="search"'),
     ],
 )

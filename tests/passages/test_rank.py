@@ -113,7 +113,7 @@ def test_each_kind_of_tokenizer_lists_common_words_first(name, rare_words):
         ids = (tokenizer.encode(f" {word}", add_special_tokens=False) for word in words.split())
         return [rarity.idf(np.array(own)).max() for own in ids]
 
-    assert max(idf("a in")) <= rare.RARE < min(idf("house")) < min(idf("violin"))
+    assert max(idf("a in")) <= rare.RARE_IDF < min(idf("house")) < min(idf("violin"))
     assert min(idf(rare_words)) >= 4
 
 

@@ -1,11 +1,17 @@
+import csv
+import io
+import random
+import re
 import textwrap
+from functools import partial
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from st_subspace.passages import splitter
-from st_subspace.passages.splitter import passages, title_ids
+from st_subspace.passages.layout import Layout
+from st_subspace.passages.splitter import passages, sentences, title_ids
 from tests.samples import LEFT, RIGHT
 
 PAGE = " ".join(LEFT + RIGHT)
@@ -47,3 +53,94 @@ def test_a_heading_stays_with_its_section(model, limit):
     )
     assert len(found) >= 4
     assert not any(passage.splitlines()[-1].startswith("#") for passage in found)
+
+
+def table(chance, separator):
+    file = io.StringIO()
+    cells = ["Ann", "7", "It rained. We left, and so did Bob.", "Paris", "two\nlines", "a b c"]
+    rows = []
+    for _ in range(chance.randint(3, 12)):
+        csv.writer(file, delimiter=separator).writerow(chance.choices(cells, k=3))
+        rows.append(file.getvalue()[sum(map(len, rows)) :])
+    return file.getvalue().strip(), rows
+
+
+def fence(chance):
+    lines = chance.choices(
+        ["# Not a heading.", "x = 1", "", "print(x). Done"], k=chance.randint(1, 20)
+    )
+    text = "\n".join(["```sh", *lines, "```"])
+    return chance.choice(["", "For example:\n\n", "Like this:\n"]) + text, [text]
+
+
+def markdown_table(chance):
+    rows = [f"| {chance.choice(LEFT)} | {chance.choice(RIGHT)} |" for _ in range(5)]
+    return "\n".join(["| a | b |", "| --- | --- |", *rows]), rows
+
+
+def prose(chance):
+    text = " ".join(chance.choices(LEFT, k=chance.randint(1, 9)))
+    return chance.choice([text, textwrap.fill(text, 50), f"## Part\n\n{text}"]), []
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_no_row_or_fence_is_cut_that_would_have_fitted(model, seed):
+    chance = random.Random(seed)
+    kinds = [partial(table, separator=chance.choice(",;\t")), fence, markdown_table, prose]
+    blocks = [kind(chance) for kind in chance.choices(kinds, k=6)]
+    text, limit = "\n\n".join(text for text, _ in blocks), chance.randint(20, 90)
+    places = passages(model.reader(), [text], limit)[0]
+    assert "".join("".join(text[a:b] for a, b in places).split()) == "".join(text.split())
+    assert max(model.reader().count([text[a:b] for a, b in places])) <= limit
+    end = 0
+    for whole in (whole.strip() for _, wholes in blocks for whole in wholes):
+        start = text.index(whole, end)
+        end = start + len(whole)
+        if model.reader().count([whole])[0] <= limit:
+            assert any(a <= start and end <= b for a, b in places), whole
+
+
+@pytest.mark.parametrize("limit", range(40, 90, 6))
+def test_what_belongs_together_stays_together(model, limit):
+    example = f"{LEFT[0]} {LEFT[1]} For example:\n\n```sh\n# install\nmake\n```\n\n"
+    assert not any(piece.endswith(":") for piece in split(model, example * 8, limit))
+    function = "@cache\ndef area(r):\n    x = r * r\n\n    return 3.14 * x"
+    for piece in split(model, "\n\n\n".join([function] * 9), limit):
+        assert not piece.replace(function, "").strip()
+    for piece in split(model, "彼は「今日は晴れ。明日は雨。」と言った。" * 12, limit):
+        assert piece.count("「") == piece.count("」")
+
+
+def test_sentences():
+    def cut(text):
+        starts = [word.start() for word in re.finditer(r"\S+", text)]
+        return [text[a:b] for a, b in sentences(Layout(text), (0, len(text)), starts, 30)]
+
+    for pieces, joint in [
+        (["Dr. Lee calls os.Path(), e.g.\nat noon.", "It works."], " "),
+        (["วันนี้อากาศดีมาก", "ฉันไปตลาดกับแม่"], " "),
+        (["# Rules\n\nBe kind.", "1. Be quick.", "Run:\n```\na. B\n\nc\n```", "Done."], "\n"),
+        (["id,text", "1,One. Two.", '2,"Three.\nFour."', "3,Five"], "\r\n"),
+    ]:
+        assert cut(joint.join(pieces)) == pieces
+
+
+@pytest.mark.parametrize(
+    ("text", "headings", "line"),
+    [
+        ("# A\n\n## B\n\n```sh\n# comment\n```\n\nhere", ["A", "B"], 9),
+        ("# A\r\n## B\r\ntext\r\n## C ##\r\nhere\r\n# D", ["A", "C"], 5),
+        ("---\ntitle: x\n---\n# A\nhere", ["A"], 5),
+        ("=====\nTitle\n=====\n\nPart\n====\n\nStep\n~~~~\n\nhere", ["Title", "Part", "Step"], 11),
+        ("import os\n\n# comment\n\nhere = 1", [], 5),
+        ("here", [], 1),
+    ],
+)
+def test_headings_and_lines(text, headings, line):
+    start = text.index("here")
+    assert Layout(text).locate(start, start + 4) == {"headings": headings, "lines": [line, line]}
+
+
+def test_a_part_that_starts_with_headings_is_under_them():
+    text = "# A\n\n## B\n\ntext\n\n## C\n\nmore"
+    assert Layout(text).locate(0, len(text)) == {"headings": ["A", "B"], "lines": [1, 9]}

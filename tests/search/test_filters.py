@@ -38,6 +38,17 @@ def index(tiny, tmp_path_factory):
         ({"Team": "hr"}, "d"),
         ({"team": ["hr", "it's"]}, "ac"),
         ({"team": []}, ""),
+        ({"team": {"not": "hr"}}, "bcdef"),
+        ({"team": {"$nin": ["hr", None]}}, "bcd"),
+        ({"$not": {"year": {"gte": 2020}}}, "aef"),
+        ({"$or": [{"team": "hr"}, {"year": {"gt": 2020}, "open": True}]}, "ac"),
+        ({"$or": []}, ""),
+        ({"$or": [{"team": "hr"}, {"team": "HR"}], "code": 7}, "a"),
+        ({"$and": [{"tags": "y"}, {"$not": {"tags": "x"}}]}, "b"),
+        ({"team": {"starts_with": "h"}}, "a"),
+        ({"team": {"starts_with": ["it'", SQL[:9]]}}, "cd"),
+        ({"team": {"starts_with": "%"}}, ""),
+        ({"team": {"not": {"starts_with": "h"}}}, "bcdef"),
         ({"team": None}, "ef"),
         ({"team": [None, "HR"]}, "bef"),
         ({"team": SQL}, "d"),
@@ -121,8 +132,8 @@ def test_what_could_be_misread_is_read_right_or_refused(tmp_path):
     assert index.ids({"at": {"gt": "2024-03-01"}}) == ["b"]
     with pytest.raises(TypeError, match="where"):
         index.delete({"a": "hr"})
-    with pytest.raises(ValueError, match="no \\$or"):
-        index.ids({"$or": [{"at": 1}]})
+    with pytest.raises(TypeError, match="must be a dict"):
+        index.ids({"$or": [{"at": 1}, None]})
 
 
 def test_times_are_compared_as_python_compares_them(tiny, tmp_path):

@@ -198,3 +198,19 @@ def test_a_query_past_the_limit_is_refused(built):
     for call in (built.search, built.select, lambda query: built.covering_words(query, [])):
         with pytest.raises(ValueError, match="100,001 characters, and the limit is 100,000"):
             call("x" * 100_001)
+
+
+@pytest.mark.parametrize("mode", [{"exhaustive": True}, {"shortlist": 7}])
+def test_several_passages_of_a_document(tiny, tmp_path, mode):
+    texts = [
+        "a red cat runs. a red cat runs. " * 12,
+        "a red dog runs. a blue cat runs. " * 4,
+        "sky",
+    ]
+    index = SubspaceIndex.build(tiny, texts, tmp_path)
+    for most in 1, 3:
+        (hits,) = index.search("red cat", 7, per_document=most, **mode)
+        assert [hit["id"] for hit in hits] == [0] * most + [1] * most + [2]
+        assert len({(hit["id"], hit["start"]) for hit in hits}) == len(hits)
+    with pytest.raises(ValueError, match="per_document must be 1 or more"):
+        index.search("red cat", per_document=0)

@@ -16,15 +16,17 @@ def test_the_record_says_what_happened_to_a_folder(index, tmp_path):
     (notes := tmp_path / "notes").mkdir()
     for name in ("a.md", "b.md", "c.md", "draft.md", "x.png"):
         (notes / name).write_text("a dog")
-    with pytest.warns(UserWarning, match="x.png"):
+    with pytest.warns(UserWarning, match="1 .png"):
         assert index.sync(notes, exclude="draft.md") == Synced(
-            3, 0, 0, 0, (), ("x.png",), ("draft.md",)
+            3, 0, 0, 0, (), ("x.png",), (), ("draft.md",)
         )
     (notes / "a.md").write_text("blue sky")
     for name in ("b.md", "x.png"):
         (notes / name).unlink()
     with pytest.warns(UserWarning, match="`prune=True`"):
-        assert index.sync(notes, prune=False) == Synced(0, 1, 1, 0, ("b.md",), (), ("draft.md",))
+        assert index.sync(notes, prune=False) == Synced(
+            0, 1, 1, 0, ("b.md",), (), (), ("draft.md",)
+        )
     assert index.sync(str(notes)).deleted == 1
     assert index.ids() == [0, "c.md", "a.md"]
 

@@ -64,8 +64,8 @@ def read_beir(
         splits = ", ".join(sorted(path.stem for path in qrels.parent.glob("*.tsv"))) or "none"
         raise FileNotFoundError(f"There is no {qrels}. Give another `split=`. It has: {splits}.")
     judged = _judgements(qrels, encoding, quoted is not False)
-    queries = _texts_by_id(folder / "queries.jsonl", encoding, titled=False)
-    corpus = _texts_by_id(folder / "corpus.jsonl", encoding, titled=True)
+    queries = texts_by_id(folder / "queries.jsonl", encoding, titled=False)
+    corpus = texts_by_id(folder / "corpus.jsonl", encoding, titled=True)
     asked = [query for query in judged if query in queries]
     ids = sorted(corpus, reverse=True)  # trec_eval's order for ties
     absent = sorted({name for query in asked for name in judged[query]} - corpus.keys())
@@ -110,7 +110,7 @@ def _judgements(path: Path, encoding: str | None, quoted: bool) -> dict[str, dic
     return judged
 
 
-def _texts_by_id(path: Path, encoding: str | None, *, titled: bool) -> dict[str, str]:
+def texts_by_id(path: Path, encoding: str | None, *, titled: bool) -> dict[str, str]:
     table = Table(path, encoding=encoding)
     key, text = table.find_first(("_id", "id")) or table.require("_id"), table.require("text")
     title = table.find("title") if titled else None
@@ -119,7 +119,7 @@ def _texts_by_id(path: Path, encoding: str | None, *, titled: bool) -> dict[str,
         if (name := row.text(key)) in texts:
             raise ValueError(f"{row.place} repeats the id {name!r}. Give each row its own.")
         heading = row.text(title) if title and row.cells.get(title) else ""
-        texts[name] = f"{heading} {row.text(text)}".strip()
+        texts[name] = f"{heading} {row.text(text)}".strip() if titled else row.text(text)
     return texts
 
 

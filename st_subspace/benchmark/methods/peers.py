@@ -15,6 +15,10 @@ def text_bytes(texts: Sequence[str]) -> float:
     return float(np.mean([len(text.encode()) for text in texts]))
 
 
+def z_scores(scores: np.ndarray) -> np.ndarray:
+    return (scores - scores.mean()) / (scores.std() or 1)
+
+
 class Bm25:
     """`bm25s` with its defaults, English stop words and the English stemmer."""
 

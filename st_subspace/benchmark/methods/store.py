@@ -20,11 +20,12 @@ from st_subspace.passages.blob import Document
 from st_subspace.passages.rank import Hit
 from st_subspace.passages.rare import Rarity
 from st_subspace.passages.score import Query, Ranker
-from st_subspace.passages.select import Given, Limits, Selection, choose
+from st_subspace.passages.select import choose
+from st_subspace.passages.selection import Given, Limits, Pool, Selection
 from st_subspace.passages.spans import Spans
 from st_subspace.words.vectors import WordVectors
 
-_ALGORITHM = 6  # raise it when a method or a metric changes, since results are cached
+_ALGORITHM = 7  # raise it when a method or a metric changes, since results are cached
 
 
 def words_of(text: str) -> list[str]:
@@ -127,7 +128,8 @@ class StaticSpanModel:
         return sorted(hits, key=lambda hit: -hit["score"])
 
     def select(self, query: str, documents: Spans, top_k: int) -> Selection:
-        return choose(self._ranker, self._query(query), documents, Given(), Limits(top_k))
+        pool = Pool(documents, range(len(documents)))
+        return choose(self._ranker, self._query(query), pool, Given(), Limits(top_k))
 
     def predict(self, pairs: Iterable[tuple[str, str]], **_: object) -> np.ndarray:
         hits = [hit for query, text in pairs for hit in self.rank(query, self.encode_spans([text]))]

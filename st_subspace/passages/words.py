@@ -1,0 +1,91 @@
+"""The words of a query that carry meaning, and which of them a passage covers."""
+
+import re
+from functools import cache
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from st_subspace.encoding.encoded import words_of
+from st_subspace.passages.score import Query
+from st_subspace.texts import word_set
+
+COVERED = 0.5  # the membership from which a word counts as covered
+_CAPITALS = re.compile("[A-Z]{2}")
+_COMMONEST = 100  # words of another language, which stand in for its function words
+_ENGLISH = word_set(
+    """a about after also am an and another any anyone anything are as at be because been before
+    being between both but by can cannot could did do does doing done during each either else for
+    from get gets got had has have having he her here hers him his how i if in into is it its just
+    many may me might more most much must my neither no nor not of off on one onto or other our ours
+    out over own per please shall she should so some someone something such than that the their
+    theirs them then there these they this those through to too under until up upon us very via was
+    we were what when where whether which while who whom whose why will with within without would
+    you your yours aren couldn didn doesn don hasn haven isn shouldn wasn weren won wouldn"""
+)
+
+
+class QueryWord(NamedTuple):
+    word: str
+    start: int
+    end: int
+    tokens: list[int]  # rows of `Query.units`
+
+
+def query_words(query: Query) -> list[QueryWord]:
+    """Without punctuation and function words, unless the query has nothing else."""
+    encoded = query.encoded
+    if encoded.offsets is None:  # the tokenizer cannot tell
+        return []
+    rows = (~encoded.special).cumsum(0).sub(1).tolist()
+    special = encoded.special.tolist()
+    words = [
+        QueryWord(encoded.text[start:end], start, end, [rows[n] for n in own if not special[n]])
+        for start, end, own in words_of(encoded)
+    ]
+    words = [word for word in words if word.tokens and any(map(str.isalnum, word.word))]
+    empty = _function_words({_plain(word.word) for word in words})
+    is_shouted = encoded.text.isupper()
+    meaningful = [
+        word
+        for word in words
+        if _plain(word.word) not in empty
+        or (_CAPITALS.match(word.word) and not is_shouted)  # as "IT" or "WHO"
+    ]
+    return meaningful or words
+
+
+def word_memberships(memberships: Tensor, query: Query, words: list[QueryWord]) -> Tensor:
+    """From (..., tokens) to (..., words): the weighted mean of each word's tokens."""
+    shares = query.shares + 1e-30
+    means = [memberships[..., w.tokens] @ shares[w.tokens] / shares[w.tokens].sum() for w in words]
+    return torch.stack(means, dim=-1) if means else memberships[..., :0]
+
+
+def covered(memberships: Tensor, query: Query, words: list[QueryWord]) -> list[str]:
+    """`memberships` has a value for each of the query's tokens."""
+    found = zip(words, word_memberships(memberships, query, words).tolist(), strict=True)
+    return list(dict.fromkeys(word.word for word, value in found if value >= COVERED))
+
+
+def _plain(word: str) -> str:
+    """Without what follows an apostrophe, unless that is the word, as in "l'eau"."""
+    first, _, rest = word.casefold().replace("’", "'").partition("'")
+    return rest if len(rest) > 2 else first
+
+
+def _function_words(words: set[str]) -> frozenset[str]:
+    """Of the query's language. One word proves none: "die" and "pain" are English too."""
+    if len(words & _ENGLISH) >= max(1, len(words) / 4):
+        return _ENGLISH
+    other = max(_other_languages(), key=lambda common: len(words & common))
+    return other if len(words & other) > max(1, len(words & _ENGLISH)) else _ENGLISH
+
+
+@cache
+def _other_languages() -> list[frozenset[str]]:
+    from wordfreq import available_languages, top_n_list
+
+    languages = sorted(available_languages("small").keys() - {"en"})
+    return [frozenset(top_n_list(language, _COMMONEST, "small")) for language in languages]
