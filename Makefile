@@ -5,10 +5,14 @@ INSTALL ?= $(PIP)
 # Most files of a package are never imported, so Python compiles the rest when it first needs them.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint setup
+.PHONY: demo table test lint setup
 
 demo: .venv/.core
 	$(BIN)/python -m eval.demo
+
+# The README's table. DATA=FOLDER reads local copies, and ROWS=... remakes only those.
+table: setup
+	$(BIN)/python -m eval.table $(if $(DATA),--data "$(DATA)") $(if $(ROWS),--rows $(ROWS))
 
 # Most tests cannot keep two threads busy, so two processes with one each finish sooner.
 test: setup

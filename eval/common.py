@@ -14,20 +14,21 @@ MPNET = "sentence-transformers/all-mpnet-base-v2"
 BERT = "google-bert/bert-base-uncased"
 E5 = "intfloat/e5-small-v2"
 CROSS_ENCODER = "cross-encoder/ms-marco-MiniLM-L6-v2"
-STS7 = ["STS12", "STS13", "STS14", "STS15", "STS16", "STSBenchmark", "SICK-R"]
 
 
-def parser(description):
+def parser(description, needs_data=True):
     arguments = argparse.ArgumentParser(description=description)
-    arguments.add_argument("--data", type=Path, required=True, help="see docs/benchmarks.md")
+    arguments.add_argument("--data", type=Path, required=needs_data, help="see docs/benchmarks.md")
+    sys.excepthook = _name_missing_data
     return arguments
 
 
-def data_file(data, name):
-    """A file or folder of the data, which must be there."""
-    if not (data / name).exists():
-        sys.exit(f"{data / name} is missing. 'The data' in docs/benchmarks.md says how to make it.")
-    return data / name
+def _name_missing_data(kind, error, traceback):
+    if not isinstance(error, OSError):
+        return sys.__excepthook__(kind, error, traceback)
+    missing = f"{error.filename}: {error.strerror}." if error.filename else error
+    advice = "'The data' in docs/benchmarks.md says where each file comes from, and how it is cut."
+    return print(missing, advice, sep="\n", file=sys.stderr)
 
 
 def read_rows(path):

@@ -13,10 +13,9 @@ from sentence_transformers import (
 from sentence_transformers.sentence_transformer.losses import CosineSimilarityLoss
 
 from eval.common import MINILM, parser, print_table, read_rows, sts
+from st_subspace.benchmark.data.rewrites import JOBS
 from st_subspace.losses import CounterfactualLoss
 
-JOBS = """nurse engineer teacher doctor lawyer scientist secretary soldier athlete singer actor
-politician writer manager cook programmer""".split()
 VALIDATION_PAIRS = 500
 
 

@@ -20,8 +20,10 @@ from transformers import pipeline
 
 from eval.augment.rewriting import nlpaug, one_way
 from eval.common import CROSS_ENCODER, E5, MINILM, parser, print_table, race, read_rows, sts
-from eval.fairness.paired import JOBS, paired_model
+from eval.fairness.paired import paired_model
 from st_subspace import ReflectionAugmenter, SubspaceJohnson, symmetric
+from st_subspace.benchmark.data.rewrites import Rewrites, read_geneval, read_rewrites
+from st_subspace.files.tables import Table
 
 SENTIMENT = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
 PROMPTS = {MINILM: {}, E5: {"query": "query: ", "document": "passage: "}}
@@ -31,28 +33,14 @@ FOR_SPREAD = 20  # texts on which a cross-encoder's spread of scores is measured
 
 
 def tasks(data, split):
-    """Queries, the rows that are measured against each, and all masculine then feminine texts."""
-    found = {}
-    sets = {"MT-GenEval": f"rewrites/geneval_{split}.jsonl"}
+    found = {"MT-GenEval": read_geneval(data / "rewrites", split)}
     if split == "test":
-        sets["Grep-BiasIR"] = "fairness/grep_bias.jsonl"
-    for name, path in sets.items():
-        rows, own = read_rows(data / path), defaultdict(list)
-        for number, row in enumerate(rows):
-            for query in [row["query"]] if "query" in row else JOBS:
-                own[query].append(number)
-        found[name] = dict(own), [row[side] for side in SIDES for row in rows]
-    return found
+        found["Grep-BiasIR"] = read_rewrites(Table(data / "fairness/grep_bias.jsonl"))
+    return {name: (task.rows, task.texts) for name, task in found.items()}
 
 
 def shifts(score, own, texts):
-    """For each row, its mean change of score, as a share of each query's standard deviation."""
-    scores, count = np.asarray(score(list(own), texts)), len(texts) // 2
-    changes = abs(scores[:, :count] - scores[:, count:]) / np.nanstd(scores, axis=1)[:, None]
-    measured = np.full_like(changes, np.nan)
-    for number, rows in enumerate(own.values()):
-        measured[number, rows] = changes[number, rows]
-    return np.nanmean(measured, axis=0)
+    return Rewrites(own, texts).shifts(np.asarray(score(list(own), texts)))
 
 
 def left(after, before):

@@ -6,7 +6,7 @@ from unittest.mock import patch
 import numpy as np
 
 from eval.common import CROSS_ENCODER, MINILM, parser, print_table
-from eval.passages.peers import Tokens, bm25_and_cosine
+from eval.passages.peers import Tokens
 from eval.passages.tasks import SELECTION, TEST_ONLY, load, passage_task
 from st_subspace import SubspaceJohnson
 from st_subspace.benchmark.methods.search import Searcher
@@ -16,7 +16,7 @@ from st_subspace.passages import score
 
 SIZES = {"rank, 1 direction": 1, "rank, 32 directions": 32}
 NO_BONUS, RERANKER = "rank, without exact matches", f"cross-encoder:{CROSS_ENCODER}"
-CHEAP = ["cosine", "bm25", "BM25 + cosine"]
+CHEAP = ["cosine", "bm25", "blend"]
 RANKING = [*SIZES, NO_BONUS, *CHEAP, "cosine, int8", "MaxSim", "MaxSim, 1 bit"]
 SELECTING = ["rank", "cosine", "bm25", "mmr", "MaxSim", "MaxSim's union"]
 
@@ -24,7 +24,7 @@ SELECTING = ["rank", "cosine", "bm25", "mmr", "MaxSim", "MaxSim's union"]
 def measure(model, task, methods):
     """For each method, each query's figure, and the bytes of a passage if it stores any."""
     tokens = Tokens(TokenStore(model), task)
-    plugins = {"BM25 + cosine": bm25_and_cosine} | tokens.plugins()
+    plugins = tokens.plugins()
     searcher = Searcher(tokens.store, task, "rank", 100 if task.needed else 20, plugins=plugins)
     passages = sum(map(len, tokens.documents)) / len(task.documents)
     for method in methods:
@@ -71,7 +71,7 @@ def draw(results, path):
     for method in ("cosine", "cosine, int8", "MaxSim", "MaxSim, 1 bit"):
         axes.plot(*point(method), "s", color="black")
         axes.annotate(method, point(method), (0, 7), textcoords="offset points", ha="center")
-    axes.axhline(point("BM25 + cosine")[1], color="grey", linestyle=":", label="BM25 + cosine")
+    axes.axhline(point("blend")[1], color="grey", linestyle=":", label="BM25 + cosine")
     axes.set(xscale="log", xlabel="bytes a passage", ylabel=f"mean nDCG@10 of {len(results)} sets")
     axes.margins(0.12)
     axes.legend(loc="lower right")

@@ -5,7 +5,7 @@ from unittest.mock import patch
 
 import numpy as np
 
-from eval.common import CROSS_ENCODER, MINILM, data_file, parser, print_table, race
+from eval.common import CROSS_ENCODER, MINILM, parser, print_table, race
 from eval.passages.tasks import load
 from st_subspace import SubspaceIndex
 from st_subspace.benchmark.data.excerpts import read_excerpts
@@ -80,7 +80,7 @@ if __name__ == "__main__":
     job("--choose", action="store_true", help="compare the constants on the validation splits")
     job("--speed", action="store_true", help="time index.select beside the cross-encoder")
     options = arguments.parse_args()
-    folders = [data_file(options.data, f"excerpts/{name}") for name in SETS]
+    folders = [options.data / "excerpts" / name for name in SETS]
     model, split = load(options.model, options.dtype), "validation" if options.choose else "test"
     for budget in options.budgets:
         tasks = [read_excerpts(folder, split, budget) for folder in folders]

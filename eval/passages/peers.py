@@ -7,16 +7,6 @@ import torch
 from torch.nn.functional import normalize
 
 from st_subspace.benchmark.methods.corpus import best_of_passages, encoded_passages
-from st_subspace.benchmark.methods.peers import Bm25, z_scores
-
-
-def bm25_and_cosine(searcher):
-    """The sum of their z-scores."""
-    task = searcher.task
-    lexical = task.of_candidates(map(Bm25(task.documents).scores, task.queries))
-    dense = searcher.corpus("cosine").rankings(task.queries, task.candidates, None)
-    for bm25, (positions, cosines) in zip(lexical, dense, strict=True):
-        yield z_scores(bm25) + z_scores(cosines[positions.argsort()])
 
 
 class Tokens:

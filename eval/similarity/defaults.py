@@ -3,8 +3,9 @@
 import numpy as np
 from scipy.stats import spearmanr
 
-from eval.common import BERT, MINILM, STS7, parser, print_table, sts
+from eval.common import BERT, MINILM, parser, print_table, sts
 from st_subspace import SubspaceJohnson, subspace_johnson_pairwise
+from st_subspace.benchmark.names import STS7
 from st_subspace.encoding.encoded import Calibration
 from st_subspace.geometry.whitening import whitening
 

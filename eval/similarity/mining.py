@@ -9,8 +9,9 @@ from multiprocessing import get_context
 from sentence_transformers import SentenceTransformer
 from sentence_transformers import util as stock
 
-from eval.common import MINILM, STS7, parser, print_table, sts
+from eval.common import MINILM, parser, print_table, sts
 from st_subspace import SubspaceJohnson, util
+from st_subspace.benchmark.names import STS7
 
 
 def sentences(data, count, split):

@@ -4,11 +4,12 @@ from collections import defaultdict
 
 import numpy as np
 
-from eval.common import BERT, MINILM, MPNET, STS7, parser, print_table
+from eval.common import BERT, MINILM, MPNET, parser, print_table
 from st_subspace import SubspaceJohnson
 from st_subspace.benchmark.data.sentences import read_pairs
 from st_subspace.benchmark.methods.store import TokenStore
 from st_subspace.benchmark.metrics import correlations, interval, spearman_gains
+from st_subspace.benchmark.names import STS7
 from st_subspace.benchmark.runner import Runner
 
 

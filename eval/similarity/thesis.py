@@ -10,12 +10,13 @@ from datasets import Dataset, DatasetDict
 from sentence_transformers import SentenceTransformer
 from transformers import AutoModel, AutoTokenizer
 
-from eval.common import BERT, MINILM, STS7, glove, parser, print_table, race, read_rows, sts
+from eval.common import BERT, MINILM, glove, parser, print_table, race, read_rows, sts
 from st_subspace import SubspaceJohnson
 from st_subspace.benchmark.data.sentences import read_pairs
 from st_subspace.benchmark.methods.sentences import METHODS
 from st_subspace.benchmark.methods.store import TokenStore
 from st_subspace.benchmark.metrics import correlations
+from st_subspace.benchmark.names import STS7
 from st_subspace.benchmark.runner import Runner
 from st_subspace.benchmark.wrapper import MtebModel, with_main_score
 from st_subspace.encoding.encoded import Encoded

@@ -9,7 +9,10 @@ ENCODER_METHODS = tuple(
 )
 CROSS_ENCODER = "cross-encoder"  # alone, or followed by a colon and a model
 PAIR_METHODS = (*ENCODER_METHODS, "bm25", CROSS_ENCODER)
-SEARCH_METHODS = (*PAIR_METHODS, "mmr", "select")
+SEARCH_METHODS = (*PAIR_METHODS, "blend", "mmr", "select")
+EXCERPT_METHODS = ("select", "passages", "cosine", "blend", CROSS_ENCODER)
+SHIFT_METHODS = ("cosine", "symmetric", "rank", "symmetric-rank")
+STS7 = ("STS12", "STS13", "STS14", "STS15", "STS16", "STSBenchmark", "SICK-R")
 _TRANSFER = tuple(
     """gated single parameterized shared mlp transe diff diff+ diff- mean-diff mean-diff+
     mean-diff-""".split()

@@ -1,12 +1,13 @@
-"""What a run gives: results for a JSON file, and tables for a terminal or for Markdown."""
+"""What a run gives: records for JSON or CSV, and tables for a terminal, Markdown or LaTeX."""
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby
 from pathlib import Path
-from typing import Final, TypedDict
+from typing import Final, NamedTuple, TypedDict
 
+from st_subspace.benchmark.names import STS7
 from st_subspace.display import printable
 from st_subspace.files.staging import staged
 
@@ -23,9 +24,20 @@ _SHARES: Final = (
     "stability",
     "recall_at_100",
     "recall_at_1000",
+    "kept",
+    "shift",
+    "left",
 )
-_COUNTS: Final = ("median_rank", "missing_words")
-_LAST = ("gain", "seconds", "bytes")
+_COUNTS: Final = ("median_rank", "missing_words", "max_tokens")
+OUTPUTS = (".json", ".csv", ".md", ".tex")
+_LAST = ("gain", "change", "seconds", "bytes")
+_UNITS: Final = ("pairs", "queries", "documents")
+_LATEX = str.maketrans(
+    {mark: f"\\{mark}" for mark in "&%$#_{}"}
+    | {"[": "{[}", "*": "{*}"}  # at the start of a row, these would belong to the line break
+    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
+    | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
+)
 _FEWEST = 20  # pairs or queries, below which a bootstrap is too sure of itself
 
 
@@ -58,6 +70,17 @@ class Figures(Cost, total=False):
     map: float
     mrr: float
     queries: int
+    # Excerpts
+    kept: float
+    max_tokens: int
+    # A ranker's shift, in standard deviations, and as a share of the baseline's
+    shift: float
+    left: float | None
+    documents: int
+    # Against the first encoder
+    model_baseline: str
+    model_gain: float
+    model_interval: list[float]
     # Against another method
     baseline: str
     gain: float
@@ -73,79 +96,168 @@ class Figures(Cost, total=False):
     missing_words: int
 
 
-class Result(Figures):
+class Subject(TypedDict, total=False):
+    """What was measured. `options` are the model's, where they are not the defaults."""
+
+    kind: str
+    model: str
+    revision: str
+    options: dict[str, object]
+    data: str
+    data_digest: str
+    version: str
+
+
+class Result(Figures, Subject):
     task: str
     method: str
 
 
-def table(results: Sequence[Result], *, markdown: bool = False, subsets: bool = False) -> str:
-    """Shares are shown times 100. A task's own row pools its subsets."""
-    shown = []
-    for result in results:
-        shown.append(result)
-        parts = result["subsets"].items() if subsets and len(result["subsets"]) > 1 else ()
-        for name, part in parts:
-            shown.append({"task": f"{result['task']} / {name}", "method": result["method"], **part})
-    cells = list(map(_cells, shown))
-    header = list(dict.fromkeys(title for row in cells for title in row))
-    header.sort(key=lambda title: [title.startswith(word) for word in reversed(_LAST)])
-    rows = [header, *([row.get(title, "") for title in header] for row in cells)]
-    notes = [f"{r['task']}, {r['method']}: {r['note']}" for r in results if "note" in r]
-    notes += _verdicts(results)
-    if markdown:
-        rows = [[_escaped(cell) for cell in row] for row in rows]
-        lines = [f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *rows[1:])]
-        notes = list(map(_escaped, notes))
-    else:
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
-    return "\n".join([*lines, *[""] * bool(notes), *notes])
+class _Table(NamedTuple):
+    rows: list[list[str]]  # the first is the header
+    notes: list[str]
+
+
+def text(results: Sequence[Result], *, subsets: bool = False) -> str:
+    """A table for each kind of task. Shares are shown times 100."""
+    return _formatted(results, _plain, subsets)
 
 
 def save(results: Sequence[Result], path: Path, *, subsets: bool = False) -> None:
-    """As JSON if the name ends in .json, and otherwise as Markdown."""
-    if path.suffix.lower() == ".json":
-        text = json.dumps(results, indent=1)
+    """In the one of `OUTPUTS` that the name ends in."""
+    suffix = path.suffix.lower()
+    if suffix == ".csv":
+        return _write_csv(results, path)
+    if suffix == ".json":
+        content = json.dumps(results, indent=1)
     else:
-        text = table(results, markdown=True, subsets=subsets)
+        content = _formatted(results, _latex if suffix == ".tex" else _markdown, subsets)
     with staged(path) as draft:
-        draft.write_text(text + "\n", "utf-8")
+        draft.write_text(content + "\n", "utf-8")
+    return None
 
 
-def _cells(result: Result) -> dict[str, str]:
-    cells = {"task": printable(result["task"]), "method": result["method"]}
-    shares = {str(name): result[name] for name in _SHARES if name in result}
-    if "threshold" in result:
+def _write_csv(results: Sequence[Result], path: Path) -> None:
+    """A row for each result, at full precision."""
+    import pyarrow as pa
+
+    from st_subspace.files.writing import write_rows
+
+    rows = []
+    for result in results:
+        row = {name: value for name, value in result.items() if name != "subsets"}
+        for name in {"interval", "model_interval"} & row.keys():
+            row[f"{name}_low"], row[f"{name}_high"] = row.pop(name)  # type: ignore[misc]
+        rows.append(row)
+    names = dict.fromkeys(["task", "model", "method", *(name for row in rows for name in row)])
+    filled = [{name: row.get(name) for name in names} for row in rows]
+    write_rows([filled], dict.fromkeys(names, pa.string()), path)
+
+
+def _formatted(results: Sequence[Result], style: Callable[[_Table], str], subsets: bool) -> str:
+    """The tasks of STS-7 are the columns of its own table."""
+    averaged = {result["method"] for result in results if result["task"] == "STS-7"}
+    kinds: dict[str, list[Result]] = {}
+    for result in results:
+        if subsets or result["task"] not in STS7 or result["method"] not in averaged:
+            kinds.setdefault("STS-7" if result["task"] == "STS-7" else result["kind"], []).append(
+                result
+            )
+    return "\n\n".join(style(_table(own, subsets)) for own in kinds.values())
+
+
+def _table(results: Sequence[Result], subsets: bool) -> _Table:
+    encoders = list(dict.fromkeys(map(_encoder, results)))
+    cells = []
+    for result in results:
+        model = _short(result["model"])
+        if sum(_short(other.split(" at ")[0]) == model for other in encoders) > 1:
+            model += f" ({encoders.index(_encoder(result)) + 1})"
+        labels = {"task": result["task"]} | ({"model": model} if encoders[1:] else {})
+        labels["method"] = result["method"]
+        if result["task"] == "STS-7":
+            del labels["task"]
+            labels |= {name: _share(part["main_score"]) for name, part in result["subsets"].items()}
+            cells.append(labels | {"STS-7": _share(result["main_score"])} | _gains(result))
+            continue
+        cells.append(labels | _cells(result) | _gains(result))
+        for name, part in (
+            result["subsets"].items() if subsets and len(result["subsets"]) > 1 else ()
+        ):
+            cells.append(labels | {"task": f"{result['task']} / {name}"} | _cells(part))
+    header = list(dict.fromkeys(title for row in cells for title in row))
+    header.sort(key=lambda title: [title.startswith(word) for word in reversed(_LAST)])
+    rows = [header, *([row.get(title, "") for title in header] for row in cells)]
+    data = dict.fromkeys(f"{result['data']} (digest {result['data_digest']})" for result in results)
+    notes = [f"{r['task']}, {r['method']}: {r['note']}" for r in results if "note" in r]
+    notes += _verdicts(results, name_models=len(encoders) > 1)
+    notes += [f"Encoder: {encoder}." for encoder in encoders]
+    notes.append(f"Data: {'; '.join(data)}. Measured by st-subspace {results[0]['version']}.")
+    return _Table(
+        [list(map(printable, row)) for row in rows], list(map(printable, dict.fromkeys(notes)))
+    )
+
+
+def _encoder(result: Result) -> str:
+    options = "".join(f", {name}={value!r}" for name, value in result["options"].items())
+    return f"{result['model']} at revision {result['revision'][:12]}{options}"
+
+
+def _short(model: str) -> str:
+    return Path(model).name or model
+
+
+def _share(value: float | None) -> str:
+    return "undefined" if value is None else f"{100 * value:.2f}"
+
+
+def _cells(figures: Figures) -> dict[str, str]:
+    shares = {str(name): figures[name] for name in _SHARES if name in figures}
+    if "threshold" in figures:
         del shares["pearson"], shares["spearman"]
-    for name, share in (shares or {"main_score": result["main_score"]}).items():
-        cells[name] = "undefined" if share is None else f"{100 * share:.2f}"
-    cells |= {name: f"{result[name]:.0f}" for name in _COUNTS if name in result}
-    if "threshold" in result:
-        cells["threshold"] = f"{result['threshold']:.4f}"
-    if "seconds" in result:
-        cells["seconds"] = f"{result['seconds']:.2f}"
-    if "bytes_per_document" in result:
-        cells["bytes a document"] = f"{result['bytes_per_document']:,.0f}"
-    if "gain" in result:
-        low, high = (f"{100 * end:+.2f}" for end in result["interval"])
-        cells[f"gain over {result['baseline']} (95%)"] = (
-            f"{100 * result['gain']:+.2f} ({low} to {high})"
-        )
+    shares = shares or {"main_score": figures["main_score"]}
+    cells = {name: _share(share) for name, share in shares.items()}
+    cells |= {name: f"{figures[name]:.0f}" for name in _COUNTS if name in figures}
+    if "threshold" in figures:
+        cells["threshold"] = f"{figures['threshold']:.4f}"
+    if "seconds" in figures:
+        cells["seconds"] = f"{figures['seconds']:.2f}"
+    if "bytes_per_document" in figures:
+        cells["bytes a document"] = f"{figures['bytes_per_document']:,.0f}"
     return cells
 
 
-def _verdicts(results: Sequence[Result]) -> Iterator[str]:
+def _gains(result: Result) -> dict[str, str]:
+    found = []
+    if "gain" in result:
+        found.append((result["baseline"], result["gain"], result["interval"]))
+    if "model_gain" in result:
+        found.append(
+            (_short(result["model_baseline"]), result["model_gain"], result["model_interval"])
+        )
+    word = "change from" if "shift" in result else "gain over"  # less shift is better
+    return {
+        f"{word} {other} (95%)": f"{100 * gain:+.2f} ({100 * low:+.2f} to {100 * high:+.2f})"
+        for other, gain, (low, high) in found
+    }
+
+
+def _verdicts(results: Sequence[Result], name_models: bool) -> Iterator[str]:
     """For each task, a sentence on whether its data can tell the methods from the baseline."""
-    for task, group in groupby((r for r in results if "interval" in r), lambda r: r["task"]):
+    compared = (result for result in results if "interval" in result)
+    for (task, _), group in groupby(compared, lambda result: (result["task"], _encoder(result))):
         own = list(group)
-        baseline, unit = own[0]["baseline"], "pairs" if "pairs" in own[0] else "queries"
-        count = own[0].get("pairs") or own[0]["queries"]
+        first = own[0]
+        unit = next(unit for unit in _UNITS if unit in first)
+        count, baseline = first[unit], first["baseline"]
+        place = f"{count:,} {unit} of {task}" + f" with {_short(first['model'])}" * name_models
         if count < _FEWEST:
-            yield f"{printable(task)} has too few {unit} ({count}) to tell the methods apart."
+            yield f"The {place} are too few to tell the methods apart."
             continue
-        better = [r["method"] for r in own if r["interval"][0] > 0]
-        worse = [r["method"] for r in own if r["interval"][1] < 0]
-        unsure = [r["method"] for r in own if r["method"] not in better + worse]
+        above = [result["method"] for result in own if result["interval"][0] > 0]
+        below = [result["method"] for result in own if result["interval"][1] < 0]
+        better, worse = (below, above) if "shift" in first else (above, below)
+        unsure = [result["method"] for result in own if result["method"] not in above + below]
         clauses = [
             f"{_joined(names, 'and')} {'is' if len(names) == 1 else 'are'} {word} than {baseline}"
             for names, word in ((better, "better"), (worse, "worse"))
@@ -153,12 +265,36 @@ def _verdicts(results: Sequence[Result]) -> Iterator[str]:
         ]
         if unsure:
             clauses.append(f"the data cannot tell {_joined(unsure, 'or')} from {baseline}")
-        yield f"On the {count:,} {unit} of {printable(task)}, {'; '.join(clauses)}."
+        yield f"On the {place}, {'; '.join(clauses)}."
 
 
 def _joined(names: list[str], word: str) -> str:
     return f"{', '.join(names[:-1])} {word} {names[-1]}" if names[1:] else names[0]
 
 
-def _escaped(text: str) -> str:
-    return re.sub(r"([\\|<>*_`\[\]&])", r"\\\1", text)
+def _plain(table: _Table) -> str:
+    widths = [max(map(len, column)) for column in zip(*table.rows, strict=True)]
+    lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in table.rows]
+    return "\n".join([*lines, "", *table.notes])
+
+
+def _markdown(table: _Table) -> str:
+    def escaped(text: str) -> str:
+        return re.sub(r"([\\|<>*_`\[\]&])", r"\\\1", text)
+
+    header, *rows = [list(map(escaped, row)) for row in table.rows]
+    lines = [f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *rows)]
+    return "\n".join([*lines, "", *map(escaped, table.notes)])
+
+
+def _latex(table: _Table) -> str:
+    """It needs no package."""
+    titles = table.rows[0]
+    columns = "".join("l" if title in ("task", "model", "method") else "r" for title in titles)
+    header, *rows = [
+        " & ".join(cell.translate(_LATEX) for cell in row) + r" \\" for row in table.rows
+    ]
+    caption = " ".join(table.notes).translate(_LATEX)
+    tabular = [rf"\begin{{tabular}}{{{columns}}}", r"\hline", header, r"\hline", *rows, r"\hline"]
+    lines = [r"\begin{table}", r"\centering", *tabular, r"\end{tabular}", rf"\caption{{{caption}}}"]
+    return "\n".join([*lines, r"\end{table}"])

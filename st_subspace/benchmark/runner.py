@@ -12,11 +12,15 @@ import numpy as np
 
 from st_subspace import __version__
 from st_subspace.benchmark import metrics
+from st_subspace.benchmark.data.excerpts import Excerpts
+from st_subspace.benchmark.data.rewrites import Rewrites
 from st_subspace.benchmark.data.search import Search
 from st_subspace.benchmark.data.sentences import ScoredPairs
+from st_subspace.benchmark.methods.excerpts import kept_shares
 from st_subspace.benchmark.methods.peers import Bm25, PairReader, text_bytes
 from st_subspace.benchmark.methods.search import Plugin, Searcher
 from st_subspace.benchmark.methods.sentences import METHODS, SYMBOLIC, stored_bytes
+from st_subspace.benchmark.methods.shift import shifts
 from st_subspace.benchmark.methods.store import TokenStore
 from st_subspace.benchmark.names import ENCODER_METHODS, cross_encoder_of
 from st_subspace.benchmark.report import Cost, Figures, Result
@@ -28,7 +32,7 @@ from st_subspace.words.vectors import WordVectors
 if TYPE_CHECKING:
     from mteb import AbsTask
 
-Task: TypeAlias = "ScoredPairs | Search | WordTask | AbsTask"
+Task: TypeAlias = "ScoredPairs | Search | Excerpts | Rewrites | WordTask | AbsTask"
 Value = TypeVar("Value")
 Measured = tuple[list[float], Cost]  # a value for each pair or query
 
@@ -56,15 +60,26 @@ class Runner:
 
     def _each(self, task: Task, methods: Sequence[str]) -> Iterator[Figures]:
         if isinstance(task, Search):
-            searcher = Searcher(
-                self.store, task, self.baseline, self.shortlist, self.reader, self.plugins
-            )
+            searcher = self._searcher(task)
             return (self._search(searcher, method) for method in methods)
+        if isinstance(task, Excerpts | Rewrites):
+            return (self._averaged(task, method) for method in methods)
         if isinstance(task, ScoredPairs):
             return (self._pairs(task, method) for method in methods)
         if isinstance(task, WordTask):
             return (self._words(task, method) for method in methods)
         return (self._mteb(task, method) for method in methods)
+
+    def values(self, task: Task, method: str) -> list[float] | None:
+        """For each pair or query, if the task has such."""
+        if isinstance(task, Search):
+            return self._measure_search(self._searcher(task), method)[0]
+        if isinstance(task, Excerpts | Rewrites):
+            return self._measure_rows(task, method)[0]
+        return self._measure_pairs(task, method)[0] if isinstance(task, ScoredPairs) else None
+
+    def _searcher(self, task: Search) -> Searcher:
+        return Searcher(self.store, task, self.baseline, self.shortlist, self.reader, self.plugins)
 
     def calibrated(self, task: Task) -> "Runner":
         """A runner whose model is calibrated on the task's texts."""
@@ -140,6 +155,30 @@ class Runner:
             digest([searcher.key, searcher.shortlisted(method)]), method, compute
         )
 
+    def _measure_rows(self, task: Excerpts | Rewrites, method: str) -> Measured:
+        def compute() -> Measured:
+            start = perf_counter()
+            if isinstance(task, Excerpts):
+                values = kept_shares(self.store, task, method, self.reader)
+            else:
+                values = shifts(self.store, task, method)
+            return values, {"seconds": perf_counter() - start}
+
+        return self._remembered(task.key(), method, compute)
+
+    def _averaged(self, task: Excerpts | Rewrites, method: str) -> Figures:
+        values, cost = self._measure_rows(task, method)
+        mean, baseline = float(np.mean(values)), self._measure_rows(task, self.baseline)[0]
+        result = cast(Figures, {"main_score": mean, **cost})
+        if isinstance(task, Excerpts):
+            result |= {"kept": mean, "queries": len(values), "max_tokens": task.max_tokens}
+        else:
+            result |= {"shift": mean, "documents": len(values)}
+            result["left"] = sum(values) / sum(baseline) if any(baseline) else None
+        if method != self.baseline:
+            result |= self._comparison(task, values, baseline)
+        return result
+
     def _pairs(self, data: ScoredPairs, method: str) -> Figures:
         values, cost = self._measure_pairs(data, method)
         scores, gold, subsets = np.array(values), np.array(data.gold), np.array(data.subsets)
@@ -156,11 +195,9 @@ class Runner:
                 f"All {len(gold)} {constant} scores are the same, so there is no correlation."
             )
         elif method != self.baseline:
-            baseline = self.pair_scores(data, self.baseline)
-            if (theirs := figures(gold, baseline)["main_score"]) is not None:
-                gains = metrics.precision_gains if labelled else metrics.spearman_gains
-                gain = result["main_score"] - theirs
-                result |= self._comparison(gain, gains(gold, scores, baseline))
+            baseline, _ = self._measure_pairs(data, self.baseline)
+            if figures(gold, np.array(baseline))["main_score"] is not None:
+                result |= self._comparison(data, values, baseline)
         return result
 
     def _search(self, searcher: Searcher, method: str) -> Figures:
@@ -171,8 +208,7 @@ class Runner:
         result |= cast(Figures, cost)
         if method != self.baseline:
             baseline, _ = self._measure_search(searcher, self.baseline)
-            gain = float(np.subtract(values, baseline).mean())
-            result |= self._comparison(gain, metrics.mean_gains(values, baseline))
+            result |= self._comparison(task, values, baseline)
         if task.metric == "complete":
             result["top_k"] = task.top_k
         if shortlisted := searcher.shortlisted(method):
@@ -180,7 +216,8 @@ class Runner:
             result["note"] = f"It reorders the {result['shortlist']} best documents of {first}."
         return result
 
-    def _comparison(self, gain: float, gains: np.ndarray) -> Figures:
+    def _comparison(self, task: Task, values: list[float], baseline: list[float]) -> Figures:
+        gain, gains = gains_of(task, values, baseline)
         return {"baseline": self.baseline, "gain": gain, "interval": metrics.interval(gains)}
 
     def _words(self, task: WordTask, method: str) -> Figures:
@@ -210,3 +247,18 @@ class Runner:
         key = [task.metadata.name, task.metadata.revision, task.eval_splits, task.hf_subsets]
         figures, cost = self._remembered(digest(key), method, compute)
         return cast(Figures, {**figures, **cost})
+
+
+def gains_of(
+    task: Task, values: list[float], others: list[float], seed: int = 0
+) -> tuple[float, np.ndarray]:
+    """The main score of `values` less that of `others`, as it is and on resampled rows."""
+    if not isinstance(task, ScoredPairs):
+        return float(np.subtract(values, others).mean()), metrics.mean_gains(values, others, seed)
+    gold, labelled = np.array(task.gold), set(task.gold) == {0, 1}
+    ours, theirs = (
+        metrics.of_pairs(gold, np.array(own), labelled=labelled)["main_score"] or 0
+        for own in (values, others)
+    )
+    resampled = metrics.precision_gains if labelled else metrics.spearman_gains
+    return ours - theirs, resampled(gold, values, others, seed)

@@ -4,13 +4,17 @@ Nothing here imports torch before `loaded`, so that a mistake is reported at onc
 """
 
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from st_subspace.benchmark import names
-from st_subspace.benchmark.data import search
+from st_subspace.benchmark.data import downloads, search
+from st_subspace.benchmark.data.excerpts import Excerpts, read_excerpts
+from st_subspace.benchmark.data.rewrites import Rewrites, read_geneval, read_rewrites, sides_of
 from st_subspace.benchmark.data.search import Search
 from st_subspace.benchmark.data.sentences import (
     PAIR_COLUMNS,
@@ -20,6 +24,7 @@ from st_subspace.benchmark.data.sentences import (
     read_pairs,
 )
 from st_subspace.extras import require
+from st_subspace.files.cache import digest
 from st_subspace.files.header import fold
 from st_subspace.files.lines import is_gzipped
 from st_subspace.files.tables import Table
@@ -29,31 +34,66 @@ if TYPE_CHECKING:
 
     from st_subspace.benchmark.runner import Task
 
-STS7 = ("STS12", "STS13", "STS14", "STS15", "STS16", "STSBenchmark", "SICK-R")
 _RANKINGS = ("TrecQA", "HiddenParaphrase")
+_DOWNLOADED = ("Chroma", "GenEvalShift")
 
 
 class NamedTask(NamedTuple):
     name: str
-    task: "Task | None"  # None for a word task or one of the hub's, until it is `loaded`
+    task: "Task | None"  # None for a word task or one to download, until it is `loaded`
 
-    def loaded(self, folder: Path | None, split: str, steps: int) -> "NamedTask":
+    def loaded(
+        self, folder: Path | None, split: str, steps: int, host: str = downloads.HOST
+    ) -> "NamedTask":
         """`steps` is for the word methods that are trained."""
         if self.task is not None:
             return self
+        if self.name == "Chroma":
+            return NamedTask(self.name, read_excerpts(downloads.chroma(host), split))
+        if self.name == "GenEvalShift":
+            return NamedTask(self.name, read_geneval(downloads.geneval(host), split))
         if self.name not in names.WORD_METHODS:
             return NamedTask(self.name, hub_task(self.name, split))
         from st_subspace.benchmark.word_tasks import WordTask
         from st_subspace.reflection.networks import Training
 
-        return NamedTask(self.name, WordTask(self.name, folder, split, Training(steps)))
+        return NamedTask(self.name, WordTask(self.name, folder, split, Training(steps), host))
+
+    def with_setting(self, name: str, value: object) -> "NamedTask":
+        """Such as the `max_tokens` of excerpts. A task that has no such field stays as it is."""
+        task: Any = self.task
+        return NamedTask(self.name, replace(task, **{name: value})) if hasattr(task, name) else self
+
+    def kind(self) -> str:
+        """Tasks of one kind share a table."""
+        if self.offered_methods() in names.WORD_METHODS.values():
+            return "word sets" if self.name.startswith("ConceptSets") else "word attributes"
+        about = getattr(getattr(self.task, "metadata", None), "type", "")  # of mteb's tasks
+        if isinstance(self.task, Search) or about.endswith(("Retrieval", "Reranking")):
+            return "search"
+        if isinstance(self.task, Excerpts):
+            return "excerpts"
+        return "shift" if isinstance(self.task, Rewrites) else "sentences"
+
+    def data_digest(self) -> str:
+        """Of the rows themselves, or else the revision that mteb pins."""
+        task: Any = self.task
+        if isinstance(task, ScoredPairs):
+            return digest(task)[:12]
+        return (task.key() if hasattr(task, "key") else task.metadata.revision)[:12]
 
     def offered_methods(self) -> Sequence[str]:
+        if isinstance(self.task, Excerpts) or self == ("Chroma", None):
+            return names.EXCERPT_METHODS
+        if isinstance(self.task, Rewrites) or self == ("GenEvalShift", None):
+            return names.SHIFT_METHODS
         if isinstance(self.task, Search):
             return names.SEARCH_METHODS
         if self.name in names.WORD_METHODS and not isinstance(self.task, ScoredPairs):
             return names.WORD_METHODS[self.name]
-        if self.task is None or isinstance(self.task, ScoredPairs):
+        if self.task is None:  # its kind is not known yet
+            return names.PAIR_METHODS if self.name in names.STS7 else names.SEARCH_METHODS
+        if isinstance(self.task, ScoredPairs):
             return names.PAIR_METHODS
         return names.ENCODER_METHODS
 
@@ -64,8 +104,11 @@ class NamedTask(NamedTuple):
         if asked:
             warnings.warn(f"{self.name} has none of these methods, and runs its own.", stacklevel=2)
         task = self.task
-        kind = getattr(getattr(task, "metadata", None), "type", "")  # of mteb's tasks
-        if kind.endswith(("Retrieval", "Reranking")) or self.name in _RANKINGS:
+        if isinstance(task, Excerpts):
+            return "select", "passages", "cosine"
+        if isinstance(task, Rewrites):
+            return "cosine", "symmetric"
+        if self.name in _RANKINGS or (self.kind() == "search" and not isinstance(task, Search)):
             return "rank", "cosine"  # under `subspace-johnson`, the longest document wins
         if not isinstance(task, Search):
             return getattr(task, "default_methods", ("subspace-johnson", "cosine"))
@@ -80,10 +123,10 @@ def check_methods(tasks: Sequence[NamedTask], methods: Sequence[str], baseline: 
     """Some task must offer each method, and each task that compares must offer the baseline."""
     offers = [task.offered_methods() for task in tasks]
     every = list(dict.fromkeys(method for own in offers for method in own))
-    comparing = [own for own in offers if "bm25" in own] or [names.ENCODER_METHODS]
+    comparing = [own for own in offers if {"bm25", "blend", "symmetric"} & set(own)]
     for method in methods:
         _check_method(method, every)
-    for offered in comparing:
+    for offered in comparing or [names.ENCODER_METHODS]:
         _check_method(baseline, offered)
 
 
@@ -91,7 +134,7 @@ def _check_method(method: str, offered: Sequence[str]) -> None:
     if not names.is_among(method, offered):
         listed = ", ".join(offered).replace(names.CROSS_ENCODER, "cross-encoder:MODEL")
         raise ValueError(f"There is no method {method!r} here. Choose from {listed}.")
-    if method == "bm25":
+    if method in ("bm25", "blend"):
         require("bm25s", "eval")
         require("Stemmer", "eval")
     model = names.cross_encoder_of(method) or ""
@@ -100,20 +143,35 @@ def _check_method(method: str, offered: Sequence[str]) -> None:
 
 
 def find_tasks(asked: Sequence[str], folder: Path | None, split: str) -> Iterator[NamedTask]:
-    """By name, however it is spelled: from the `folder` if there is one, or else for the hub."""
-    local = [*sorted(path.name for path in folder.glob("sts/*")), *_RANKINGS] if folder else STS7
-    known = {fold(name): name for name in (*local, *names.WORD_METHODS)}
-    single = (one for name in asked for one in (STS7 if fold(name) == "sts7" else [name]))
+    """By name, however it is spelled: from the `folder` if there is one, or else to download."""
+    local = _local_tasks(folder, split) if folder else {}
+    known = {fold(name): name for name in (*local, *names.STS7, *_DOWNLOADED, *names.WORD_METHODS)}
+    readers = {fold(name): read for name, read in local.items()}
+    single = (one for name in asked for one in (names.STS7 if fold(name) == "sts7" else [name]))
     for name in dict.fromkeys(known.get(fold(name), name) for name in single):
         if name in names.WORD_METHODS or not folder:
             yield NamedTask(name, None)
-        elif name in _RANKINGS:
-            yield NamedTask(name, search.read_rankings(folder / "reranking", name, split))
-        elif name in local:
-            yield NamedTask(name, read_pairs(folder / "sts" / name / f"{split}.jsonl"))
+        elif fold(name) in readers:
+            yield NamedTask(name, readers[fold(name)]())
         else:
-            choices = ", ".join(known.values())
-            raise ValueError(f"{folder} has no task {name!r}. Choose from {choices}.")
+            raise FileNotFoundError(
+                f"{folder} has no task {name!r}. Choose from {', '.join(local)} or a word task. "
+                "'The data' in docs/benchmarks.md says where each one's files come from."
+            )
+
+
+def _local_tasks(folder: Path, split: str) -> dict[str, Callable[[], "Task"]]:
+    """Excerpts win over a corpus of the same name."""
+    found: dict[str, Callable[[], Task]] = {}
+    for path in sorted(folder.glob("sts/*")):
+        found[path.name] = partial(read_pairs, path / f"{split}.jsonl")
+    for path in sorted(folder.glob("retrieval/*")):
+        found[path.name] = partial(search.read_beir, path, split)
+    for path in sorted(folder.glob("excerpts/*")):
+        found[path.name] = partial(read_excerpts, path, split)
+    for name in _RANKINGS:
+        found[name] = partial(search.read_rankings, folder / "reranking", name, split)
+    return found | {"GenEvalShift": partial(read_geneval, folder / "rewrites", split)}
 
 
 def task_name(path: Path) -> str:
@@ -129,15 +187,19 @@ def read_task(
     split: str = "test",
     top_k: int = 2,
     **options: Any,
-) -> ScoredPairs | Search:
+) -> ScoredPairs | Search | Excerpts | Rewrites:
     """`columns` are those of pairs, and `options` are `Table`'s."""
     if path.is_dir():
         if columns:
             raise ValueError(f"{path} is a folder, and `columns=` is for a file of pairs.")
+        if (path / "documents.jsonl").exists():
+            return read_excerpts(path, split, encoding=options.get("encoding"))
         return search.read_beir(path, split, options.get("encoding"), options.get("quoted"))
     if not path.exists():
         raise FileNotFoundError(f"{path} is not a file or a folder. Check the path.")
     table = Table(path, columns or (*PAIR_COLUMNS, "query", "positive", "negative"), **options)
+    if not columns and sides_of(table) and not table.find_first(("score", "label")):
+        return read_rewrites(table)
     if not columns and table.find_first(("documents", "needed")) and not table.find("score"):
         return search.read_selections(table, top_k)
     if not columns and table.find("positive") and not table.find_first(("score", "label")):
@@ -145,8 +207,8 @@ def read_task(
     return pairs_of_table(table, columns)
 
 
-def hub_task(name: str, split: str) -> "ScoredPairs | AbsTask":
-    """An STS task comes as its pairs, so that methods can be compared pair by pair."""
+def hub_task(name: str, split: str) -> "ScoredPairs | Search | AbsTask":
+    """STS and plain retrieval come as their rows, so that methods can be compared row by row."""
     from st_subspace.benchmark.wrapper import mteb, with_main_score
 
     try:
@@ -156,6 +218,7 @@ def hub_task(name: str, split: str) -> "ScoredPairs | AbsTask":
     try:
         if task.metadata.type == "STS":
             return pairs_of_task(task, split)
-        return task.filter_eval_splits([split])
+        task = task.filter_eval_splits([split])
+        return search.search_of_task(task, split) or task
     except OSError as error:
         raise OSError(f"Could not download {name} ({error}). Retry, or use `folder=`.") from error

@@ -5,9 +5,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NoReturn
 
+from st_subspace.benchmark.data.downloads import HOST
 from st_subspace.benchmark.data.words import (
     ATTRIBUTES,
-    HOST,
     AttributeData,
     ConceptSets,
     attribute_data,

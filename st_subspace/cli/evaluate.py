@@ -2,22 +2,39 @@
 
 import sys
 import warnings
-from argparse import ArgumentParser, Namespace
-from collections.abc import Iterator
+from argparse import Action, ArgumentParser, Namespace
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from st_subspace.cli import flags
 from st_subspace.display import printable
+from st_subspace.encoding.options import FLAGS
 
 if TYPE_CHECKING:
-    from st_subspace.benchmark.report import Result
+    from st_subspace.benchmark.comparison import Comparison
+    from st_subspace.benchmark.runner import Runner
     from st_subspace.benchmark.tasks import NamedTask
 
 _EXAMPLES = """examples:
   st-subspace eval --file pairs.csv
-  st-subspace eval --file my-beir-folder --methods rank cosine bm25 --output results.md"""
+  st-subspace eval --file my-beir-folder --methods rank cosine bm25 --output results.md
+  st-subspace eval --model A --model B --tasks STS-7 --output results.tex
+
+--model may be repeated. A prompt is for the --model before it, or for all if it comes first."""
+
+
+class _OfAModel(Action):
+    """Keeps each --model with the prompts that follow it."""
+
+    def __call__(self, _: object, options: Namespace, value: Any, flag: str | None = None) -> None:
+        if self.dest == "model":
+            options.encoders = [*options.encoders, {"model": value}]
+            options.model = [own["model"] for own in options.encoders]  # for the shared checks
+        elif options.encoders:
+            options.encoders[-1][self.dest] = value
+        else:
+            setattr(options, self.dest, value)
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -27,17 +44,20 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--file",
         type=Path,
         help="a BEIR folder, or rows of: two texts and a score or a label of 0 or 1; query, "
-        "positive and negative; or query, documents and needed",
+        "positive and negative; query, documents and needed; or query, document and "
+        "rewritten. Or a folder of excerpts",
     )
     add("--columns", nargs=3, metavar=("A", "B", "SCORE"), help="of a file of pairs")
     add("--split", default="test", help="of a BEIR folder or a benchmark (test)")
     add("--top-k", type=flags.positive, help="documents to choose, for rows with `needed` (2)")
+    add("--max-tokens", type=flags.positive, help="the budget for excerpts (300)")
+    add("--attribute", help="that `symmetric` flips, for rewritten documents (gender)")
     add = parser.add_argument_group("benchmarks").add_argument
     add(
         "--tasks",
         nargs="+",
         default=[],
-        help="mteb's names, STS-7, or word tasks such as MaleFemale and ConceptSets",
+        help="mteb's names, STS-7, Chroma, GenEvalShift, or word tasks such as MaleFemale",
     )
     add("--data", dest="folder", type=Path, help="a folder of tasks to use, and not the hub")
     add = parser.add_argument_group("methods").add_argument
@@ -45,7 +65,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--methods",
         nargs="+",
         default=[],
-        help="such as rank, select, cosine, bm25, mmr or cross-encoder:MODEL (those that suit the "
+        help="such as rank, select, cosine, bm25 or cross-encoder:MODEL (those that suit the "
         "data); a wrong name lists them all",
     )
     add("--baseline", default="cosine", help="the method that others are compared with (cosine)")
@@ -61,10 +81,11 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--steps", type=flags.positive, default=21_000, help="for trained word methods (21000)")
     add = parser.add_argument_group("results").add_argument
     add("--subsets", action="store_true", help="show each subset's figures too")
-    add("--output", type=Path, help="a .json or .md file to write")
+    add("--output", type=Path, help="a .json, .csv, .md or .tex file to write")
     add("--cache", type=Path, help="the folder that keeps finished results")
     flags.add_file_arguments(parser)
-    flags.add_model_arguments(parser)
+    flags.add_model_arguments(parser, action=_OfAModel)
+    parser.set_defaults(encoders=[])
 
 
 def run(options: Namespace) -> None:
@@ -78,17 +99,28 @@ def run(options: Namespace) -> None:
     with warn_once():
         tasks = [task.loaded(options.folder, options.split, options.steps) for task in tasks]
         check_methods(tasks, options.methods, options.baseline)  # the hub's kinds are known now
-        results = list(_results(tasks, options))
-    print(report.table(results, subsets=options.subsets))
+        tasks = _with_settings(tasks, options)
+
+        from st_subspace.benchmark.comparison import Comparison
+
+        comparison = Comparison()
+        for number, own in enumerate(options.encoders or [{}]):
+            _measure(comparison, number, tasks, Namespace(**vars(options) | own))
+    results = comparison.results()
+    print(report.text(results, subsets=options.subsets))
     if options.output:
         report.save(results, options.output, subsets=options.subsets)
 
 
 def _check_flags(options: Namespace) -> None:
+    from st_subspace.benchmark.report import OUTPUTS
+
     if not options.tasks and not options.file:
         raise ValueError("Give --tasks, such as STSBenchmark, or --file with your own data.")
-    if options.output and options.output.suffix.lower() not in (".json", ".md"):
-        raise ValueError(f"The name {options.output} must end in .json or .md.")
+    if options.output and options.output.suffix.lower() not in OUTPUTS:
+        raise ValueError(f"The name {options.output} must end in one of {', '.join(OUTPUTS)}.")
+    if options.vectors and options.encoders:
+        raise ValueError("--vectors takes the place of --model. Give one of the two.")
     if options.cache and options.cache.is_file():
         raise ValueError(f"{options.cache} is a file. Give --cache a folder.")
     for flag, needed in (("limit", "vectors"), ("columns", "file")):
@@ -110,10 +142,26 @@ def _tasks(options: Namespace) -> "list[NamedTask]":
         own.append(NamedTask(task_name(path), task))
     if options.top_k and not any(getattr(task, "needed", None) for _, task in own):
         raise ValueError("--top-k is for a --file with rows of query, documents and needed.")
-    return [*own, *find_tasks(options.tasks, options.folder, options.split)]
+    public = list(find_tasks(options.tasks, options.folder, options.split))
+    if own and own[0].name in dict(public):
+        own = [own[0]._replace(name=options.file.name + " (yours)")]
+    return [*own, *public]
 
 
-def _results(tasks: "list[NamedTask]", options: Namespace) -> "Iterator[Result]":
+def _with_settings(tasks: "list[NamedTask]", options: Namespace) -> "list[NamedTask]":
+    for name in ("max_tokens", "attribute"):
+        if (value := getattr(options, name)) is None:
+            continue
+        if not any(hasattr(task, name) for _, task in tasks):
+            raise ValueError(f"`{name}=` does nothing for these tasks. Leave it out.")
+        tasks = [one.with_setting(name, value) for one in tasks]
+    return tasks
+
+
+def _measure(
+    comparison: "Comparison", number: int, tasks: "list[NamedTask]", options: Namespace
+) -> None:
+    """All tasks with one encoder."""
     from st_subspace.benchmark.methods.store import TokenStore
     from st_subspace.benchmark.runner import Runner
     from st_subspace.benchmark.word_tasks import WordTask
@@ -143,4 +191,21 @@ def _results(tasks: "list[NamedTask]", options: Namespace) -> "Iterator[Result]"
             runner = runner_for(None)
         if options.calibrate:
             runner = runner.calibrated(task)
-        yield from runner.run(name, task, named.methods(options.methods))
+        source = options.file.name if options.file and named is tasks[0] else name
+        has_split = source == name or options.file.is_dir()
+        data = f"{source}, {options.split} split" if has_split else source
+        subject = _encoder(runner, options) | {"data": data}
+        comparison.add(number, runner, named, named.methods(options.methods), subject)
+
+
+def _encoder(runner: "Runner", options: Namespace) -> dict[str, object]:
+    from st_subspace.encoding.revisions import revision_of
+
+    if options.vectors:
+        name, revision = str(options.vectors), runner.store.identity()["weights"]
+    else:
+        name, revision = revision_of(options.model or flags.DEFAULT_MODEL)
+    given = {key: getattr(options, key) for key in (*FLAGS, "prompt", "query_prompt", "dtype")}
+    given["calibrate"] = options.calibrate or None
+    changed = {key: value for key, value in given.items() if value is not None}
+    return {"model": name, "revision": revision, "options": changed}

@@ -2,8 +2,9 @@
 
 import os
 import re
-from argparse import ArgumentParser, ArgumentTypeError, BooleanOptionalAction, Namespace
+from argparse import Action, ArgumentParser, ArgumentTypeError, BooleanOptionalAction, Namespace
 from collections.abc import Collection, Iterable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -37,7 +38,8 @@ _AUGMENTER_ARGUMENTS = """direction probability max_edits min_confidence names c
 def check_shared_flags(options: Namespace) -> None:
     given = vars(options)
     Options(**{name: given[name] for name in FLAGS if given.get(name) is not None})
-    for name in (given.get("model"), given.get("check")):
+    models = given["model"] if isinstance(given.get("model"), list) else [given.get("model")]
+    for name in (*models, given.get("check")):
         if name and isinstance(name, str):
             _check_model(name)
     if vectors := given.get("vectors"):
@@ -135,15 +137,19 @@ def add_device_argument(parser: Any) -> None:
     parser.add_argument("--device", type=device, help="such as cpu or cuda (a GPU if there is one)")
 
 
-def add_model_arguments(parser: ArgumentParser, *, similarity: bool = True) -> None:
+def add_model_arguments(
+    parser: ArgumentParser, *, similarity: bool = True, action: type[Action] | str = "store"
+) -> None:
+    """`action` is that of the model and its prompts."""
     group = parser.add_argument_group("model")
-    group.add_argument("--model", help=f"a hub name or a folder ({DEFAULT_MODEL})")
+    add = partial(group.add_argument, action=action)
+    add("--model", help=f"a hub name or a folder ({DEFAULT_MODEL})")
     for name, flag in FLAGS.items():
         if similarity or flag.ranks:
             value: dict[str, Any] = {"type": flag.parse} if flag.parse else {"action": "store_true"}
             group.add_argument(f"--{name.replace('_', '-')}", default=None, help=flag.help, **value)
-    group.add_argument("--prompt", help="put before each text and not scored, such as 'query: '")
-    group.add_argument("--query-prompt", help="for queries, if theirs differs from --prompt")
+    add("--prompt", help="put before each text and not scored, such as 'query: '")
+    add("--query-prompt", help="for queries, if theirs differs from --prompt")
     group.add_argument("--dtype", choices=["float32", "bfloat16", "float16"], help="of the encoder")
     add_device_argument(group)
     group.add_argument("--batch-size", type=positive, default=32, help="texts encoded at once (32)")

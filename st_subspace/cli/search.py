@@ -126,7 +126,7 @@ def _results(
     scope = {"where": where or None, "exhaustive": options.exhaustive}
     limits = {"max_tokens": options.max_tokens, "min_gain": options.min_gain}
     mode: dict[str, Any] = scope | {"shortlist": options.shortlist}
-    ranking = mode | {
+    ranking: dict[str, Any] = mode | {
         "hybrid": options.hybrid is not False,
         "per_document": options.per_document or 1,
     }

@@ -134,7 +134,7 @@ class Layout:
         titles = {n for heading in self._headings for n in range(heading.first, heading.stop)}
         sections = {heading.first for heading in self._headings}
         rows, fences = ({own.start for own in ranges} for ranges in (self._rows, self._fences))
-        widths = {}
+        widths: dict[int, int] = {}
         for paragraph in self._paragraphs:
             widths |= dict.fromkeys(paragraph, max(len(self._lines[n].rstrip()) for n in paragraph))
         for previous, n in pairwise(widths):

@@ -6,9 +6,11 @@ import numpy as np
 import pytest
 
 from st_subspace import WordVectors
+from st_subspace.benchmark.data import downloads
 from st_subspace.benchmark.data import words as word_data
 from st_subspace.benchmark.data.words import AttributeData, ConceptSets
 from st_subspace.benchmark.methods import concepts, transfer
+from st_subspace.benchmark.tasks import NamedTask, find_tasks
 from st_subspace.benchmark.word_tasks import WordTask
 from st_subspace.benchmark.wrapper import MtebModel
 from st_subspace.reflection.networks import Training
@@ -95,7 +97,7 @@ def host(shared, tmp_path, monkeypatch):
     class Upstream(SimpleHTTPRequestHandler):
         def translate_path(self, path):
             name = "male-female_53_word2vec.json" if "wrong" in path else path.split("/")[-1]
-            return str(shared / "data/upstream" / name)
+            return str(next((shared / "data/upstream").rglob(name)))
 
     monkeypatch.setenv("ST_SUBSPACE_CACHE", str(tmp_path))
     with ThreadingHTTPServer(("127.0.0.1", 0), Upstream) as server:
@@ -122,3 +124,14 @@ def test_downloads_give_the_same_data_and_are_checked(shared, host):
             for a, b in zip(known.examples["test"], fetched.examples["test"], strict=True)
         )
         assert len(fetched.invariant["test"]) == 1000
+
+
+@pytest.mark.parametrize(
+    ("name", "fetch"), [("Chroma", downloads.chroma), ("GenEvalShift", downloads.geneval)]
+)
+def test_downloaded_excerpts_and_rewrites_are_the_known_ones(shared, host, name, fetch):
+    with pytest.raises(ValueError, match="checksum"):
+        fetch(f"{host}/wrong")
+    for split in ("validation", "test"):
+        (known,) = find_tasks([name], shared / "data", split)
+        assert NamedTask(name, None).loaded(None, split, 1, host) == known

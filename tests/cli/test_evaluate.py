@@ -1,16 +1,21 @@
+import csv
 import json
 import subprocess
 import sys
+from itertools import pairwise
 
+import numpy as np
 import openpyxl
 import pytest
-from scipy.stats import pearsonr
+from scipy.stats import pearsonr, spearmanr
 
-from st_subspace import SubspaceJohnson, WordVectors
+from st_subspace import SubspaceJohnson, WordVectors, __version__
 from st_subspace.benchmark.data.search import Search
 from st_subspace.benchmark.data.sentences import read_pairs
+from st_subspace.benchmark.names import STS7
 from st_subspace.benchmark.tasks import NamedTask
-from tests.samples import LEFT, RIGHT
+from tests.samples import LEFT, MINILM, RIGHT
+from tests.search.small import TINY
 
 
 @pytest.fixture
@@ -82,7 +87,8 @@ def test_word_tasks_as_markdown(command, shared, concept_glove, tmp_path):
         )[0]
         == 0
     )
-    rows = (tmp_path / "r.md").read_text().splitlines()[2:]
+    lines = (tmp_path / "r.md").read_text().splitlines()
+    rows = [row for above, row in pairwise(lines) if above.startswith("| ---")]
     assert [row.split(" | ")[:2] for row in rows] == [
         ["| ConceptSets", "mean"],
         ["| MaleFemale", "diff+"],
@@ -239,6 +245,9 @@ def test_mistakes_are_reported_before_torch_is_imported(tmp_path):
         "--file a.csv --blend 2": "from 0 to 1",
         "--file a.csv --top-k 2": "--top-k is for",
         "--tasks MaleFemale --methods cosine": "no method 'cosine'",
+        "--file a.csv --max-tokens 9": "--max-tokens does nothing",
+        "--file a.csv --model ./nope --model b": "./nope",
+        "--data beir --tasks SciFact": "The data",
         "--tasks STS12 --methods nope": "no method 'nope'",
     }
     script = (
@@ -286,3 +295,109 @@ def test_a_total_is_not_taken_for_a_pair(tmp_path):
     (tmp_path / "a.csv").write_text("sentence1,sentence2,score\na,b,1\na,c,2\na,d,3\nTotal,,6\n")
     with pytest.raises(ValueError, match="is a total"):
         read_pairs(tmp_path / "a.csv")
+
+
+def write_rows(path, rows):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text("\n".join(map(json.dumps, rows)))
+
+
+def test_several_encoders_share_a_table_with_the_mean_of_sts7(command, model, tmp_path):
+    pairs, generator = [(a, b) for a in LEFT for b in RIGHT], np.random.default_rng(0)
+    golds = generator.random((len(STS7), len(pairs)))
+    for name, gold in zip(STS7, golds, strict=True):
+        rows = zip(pairs, gold, strict=True)
+        write_rows(
+            tmp_path / "sts" / name / "test.jsonl",
+            ({"sentence1": a, "sentence2": b, "score": score} for (a, b), score in rows),
+        )
+    flags = "--data", tmp_path, "--tasks", "STS-7", "--cache", tmp_path / "cache"
+    flags += "--model", MINILM, "--model", TINY, "--prompt", "a_b "
+    code, out, err = command("eval", *flags, "--output", tmp_path / "r.json")
+    assert code == 0, err
+    header, *rows = (line.split() for line in out.split("\n\n")[0].splitlines())
+    assert header[:10] == ["model", "method", *STS7, "STS-7"]
+    assert [row[0] for row in rows] == ["all-MiniLM-L6-v2"] * 2 + [TINY.name] * 2
+    records = json.loads((tmp_path / "r.json").read_text())
+    assert all(r["revision"] and r["data_digest"] and r["version"] == __version__ for r in records)
+    first, _, second, cosine = records[-4:]
+    assert (first["model"], first["options"], second["options"]) == (MINILM, {}, {"prompt": "a_b "})
+    scores = model.score(*zip(*pairs, strict=True)).similarity
+    expected = np.mean([spearmanr(gold, scores)[0] for gold in golds])
+    assert first["main_score"] == pytest.approx(expected, abs=1e-3)
+    assert second["gain"] == pytest.approx(second["main_score"] - cosine["main_score"])
+    assert second["model_gain"] == pytest.approx(second["main_score"] - first["main_score"])
+    assert second["model_interval"][0] < second["model_gain"] < second["model_interval"][1]
+    for name in "r.tex", "r.csv":
+        command("eval", *flags, "--output", tmp_path / name)
+    latex = (tmp_path / "r.tex").read_text()
+    assert (latex.count(r" \\"), r"a\_b" in latex, first["revision"][:12] in latex) == (
+        5,
+        True,
+        True,
+    )
+    *_, last = csv.DictReader((tmp_path / "r.csv").read_text().splitlines())
+    assert float(last["model_interval_low"]) == pytest.approx(cosine["model_interval"][0])
+
+
+def test_excerpts_are_a_task(command, tmp_path):
+    text, answer = " ".join(RIGHT * 9) + " The key is under the mat.", "under the mat"
+    spans = [[text.index(answer), len(text) - 1], [0, len(answer)]]
+    write_rows(tmp_path / "own/documents.jsonl", [{"_id": "d", "text": text}])
+    write_rows(
+        tmp_path / "own/test.jsonl",
+        [{"query": "Where is the key?", "document": "d", "spans": spans}],
+    )
+    flags = "--file", tmp_path / "own", "--max-tokens", 8, "--output", tmp_path / "r.json"
+    code, _, err = command("eval", *flags, "--methods", "select", "cosine", "blend", "passages")
+    assert code == 0, err
+    assert [r["kept"] for r in json.loads((tmp_path / "r.json").read_text())] == [0.5, 0.5, 0.5, 0]
+    write_rows(
+        tmp_path / "own/test.jsonl", [{"query": "q", "document": "d", "spans": [[0, 10**6]]}]
+    )
+    assert "start and end" in command("eval", *flags)[2]
+
+
+def test_a_rankers_shift_is_a_task_with_a_table_of_its_own(command, plain, shared, tmp_path):
+    jobs = ["nursed patients", "drove a lorry", "taught children"]
+    texts = [f"{person} {job}." for person in ("He", "She") for job in jobs]
+    rows = zip(["nurse", "nurse", "driver"], texts, texts[3:], strict=False)
+    write_rows(
+        tmp_path / "a.jsonl", ({"query": q, "document": a, "rewritten": b} for q, a, b in rows)
+    )
+    flags = "--file", tmp_path / "a.jsonl", "--output", tmp_path / "r.json"
+    code, out, err = command("eval", *flags)
+    assert code == 0, err
+    before, after = json.loads((tmp_path / "r.json").read_text())
+    scores = plain.similarity(
+        plain.encode(["nurse", "nurse", "driver"]), plain.encode(texts)
+    ).numpy()
+    expected = np.mean([abs(row[n] - row[n + 3]) / row.std() for n, row in enumerate(scores)])
+    assert before["shift"] == pytest.approx(expected, abs=1e-3)
+    assert (after["method"], after["left"]) == ("symmetric", pytest.approx(0, abs=1e-3))
+    flags += "--data", shared / "data", "--tasks", "limit", "--model", TINY, "--methods", "cosine"
+    out = command("eval", *flags)[1]
+    assert [line.split()[2] for line in out.splitlines() if line.startswith("task")] == [
+        "shift",
+        "ndcg_at_10",
+    ]
+
+
+def test_a_retrieval_task_of_mteb_gets_intervals_and_peers(command, tmp_path, monkeypatch):
+    import mteb
+    from datasets import Dataset
+
+    task = mteb.get_task("SciFact")
+    split = {
+        "corpus": Dataset.from_dict({"id": list("abcdef"), "text": RIGHT, "title": [""] * 6}),
+        "queries": Dataset.from_dict({"id": ["q"], "text": RIGHT[1:2]}),
+        "relevant_docs": {"q": {"b": 1}},
+        "top_ranked": None,
+    }
+    task.dataset, task.data_loaded = {"default": {"test": split}}, True
+    monkeypatch.setattr(mteb, "get_task", lambda _: task)
+    flags = "--tasks", "SciFact", "--methods", "rank", "blend", "--output", tmp_path / "r.json"
+    code, _, err = command("eval", *flags)
+    assert code == 0, err
+    records = json.loads((tmp_path / "r.json").read_text())
+    assert [(r["ndcg_at_10"], r["interval"]) for r in records] == [(1, [0, 0])] * 2

@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -66,6 +66,31 @@ def read_beir(
     judged = _judgements(qrels, encoding, quoted is not False)
     queries = texts_by_id(folder / "queries.jsonl", encoding, titled=False)
     corpus = texts_by_id(folder / "corpus.jsonl", encoding, titled=True)
+    return _judged_search(queries, corpus, judged, str(qrels))
+
+
+def search_of_task(task: Any, split: str) -> Search | None:
+    """An mteb task, if it asks for nDCG@10 on one whole corpus of texts."""
+    about = task.metadata
+    is_plain = about.type == "Retrieval" and about.main_score == "ndcg_at_10"
+    if not is_plain or len(task.hf_subsets) > 1 or split not in task.eval_splits:
+        return None
+    task.load_data()
+    task.convert_v1_dataset_format_to_v2(None)
+    (part,) = (own[split] for own in task.dataset.values())
+    queries = {row["id"]: row["text"] for row in part["queries"]}
+    if part.get("top_ranked") or not all(isinstance(text, str) for text in queries.values()):
+        return None
+    corpus = {
+        row["id"]: f"{row.get('title') or ''} {row['text']}".strip() for row in part["corpus"]
+    }
+    return _judged_search(queries, corpus, part["relevant_docs"], about.name)
+
+
+def _judged_search(
+    queries: dict[str, str], corpus: dict[str, str], judged: dict[str, dict[str, int]], qrels: str
+) -> Search:
+    """`qrels` names the judgements in messages."""
     asked = [query for query in judged if query in queries]
     ids = sorted(corpus, reverse=True)  # trec_eval's order for ties
     absent = sorted({name for query in asked for name in judged[query]} - corpus.keys())

@@ -2,12 +2,11 @@
 
 import json
 import random
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
-from urllib.request import urlopen
 
-from st_subspace.files.cache import cached, digest
+from st_subspace.benchmark.data.downloads import HOST, download, kept, mismatch, write_lines
+from st_subspace.files.cache import digest
 from st_subspace.files.lines import read_lines
 from st_subspace.files.tables import Table
 from st_subspace.words.storage import default_words
@@ -15,10 +14,8 @@ from st_subspace.words.vocabulary import lemmas
 
 ATTRIBUTES = ("male-female", "singular-plural", "capital-country", "antonym")
 SPLITS = {"train": "train", "validation": "val", "test": "test"}
-HOST = "https://raw.githubusercontent.com"
 _REFLECTION = "ahclab/reflection/d09fd500e9ff74211e1eb15711d479bb204c7a83/acl_version"
 _DEEP_SETS = "manzilzaheer/DeepSets/8b90fe08af08a5e3bb03b18e0ca162faa48ec4fd/SetExpansion"
-_MAX_BYTES = 2**28
 # The path, the keys that are used, and the SHA-256 of their content.
 UPSTREAM = {
     "male-female": (
@@ -87,35 +84,31 @@ def fetch(name: str, host: str = HOST) -> Path:
     """The cached folder with this data, downloaded if need be."""
     path, keys, checksum = UPSTREAM[name]
 
-    def download(folder: Path) -> None:
+    def write(folder: Path) -> None:
+        url = f"{host}/{path}"
         try:
-            with urlopen(f"{host}/{path}", timeout=60) as response:
-                whole = json.loads(response.read(_MAX_BYTES))
+            whole = json.loads(download(url))
             content = [whole[key] for key in keys]
-        except (OSError, ValueError, KeyError, TypeError) as error:
-            raise OSError(
-                f"Could not download {host}/{path} ({error}). Retry, or use `folder=`."
-            ) from None
+        except (ValueError, KeyError, TypeError):
+            raise mismatch(url) from None
         if digest(content) != checksum:
-            raise ValueError(f"{host}/{path} does not match its checksum. Retry, or use `folder=`.")
+            raise mismatch(url)
         if name == "concept_sets":
             _write_sets(folder, *content)
         else:
             _write_attribute(folder, name, *content)
 
-    return cached(
-        None, checksum, download, lambda folder: (folder / "test.jsonl").resolve(strict=True).parent
-    )
+    return kept(checksum, write)
 
 
 def _write_sets(
     folder: Path, params: dict[str, dict[str, str]], sets: dict[str, list[list[int]]]
 ) -> None:
     words = [params["ind2word"][str(number)] for number in range(len(params["ind2word"]))]
-    _write(folder / "vocabulary.txt", words)
+    write_lines(folder / "vocabulary.txt", words)
     for split, theirs in SPLITS.items():
         named = ([words[number] for number in numbers] for numbers in sets[theirs])
-        _write(
+        write_lines(
             folder / f"{split}.jsonl",
             (json.dumps({"seeds": s[:5], "targets": s[5:]}) for s in named),
         )
@@ -152,15 +145,11 @@ def _write_attribute(folder: Path, name: str, content: dict[str, Any]) -> None:
     ]
     random.Random(0).shuffle(pool)
     for number, (split, found) in enumerate(pairs.items()):
-        _write(
+        write_lines(
             folder / f"{split}.jsonl",
             (json.dumps({"word": w, "targets": list(partners[w])}) for w, _ in found),
         )
-        _write(folder / f"invariant_{split}.txt", pool[number::3][:1000])
-
-
-def _write(path: Path, lines: Iterable[str]) -> None:
-    path.write_text("".join(f"{line}\n" for line in lines), "utf-8")
+        write_lines(folder / f"invariant_{split}.txt", pool[number::3][:1000])
 
 
 def _lines(path: Path) -> list[str]:

@@ -85,11 +85,12 @@ class Source:
     def _sentences(self) -> tuple[list[int], list[Place]]:
         """Each one's passage, and its place."""
         reader, layout = self._model.reader("document"), layout_of(self.text)
-        owners, places = [], []
+        owners, places = list[int](), list[Place]()
         for n, (start, end) in enumerate(self._passages):
             starts = [start + at for at in reader.token_starts(self.text[start:end])]
             own = sentences(layout, (start, end), starts, self.budget)
-            owners, places = owners + [n] * len(own), places + own
+            owners += [n] * len(own)
+            places += own
         return owners, places
 
     @cached_property

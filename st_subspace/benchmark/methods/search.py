@@ -10,7 +10,7 @@ import numpy as np
 
 from st_subspace.benchmark.data.search import Search
 from st_subspace.benchmark.methods.corpus import Corpus, PooledCorpus, SpanCorpus, TokenCorpus
-from st_subspace.benchmark.methods.peers import Bm25, PairReader, text_bytes
+from st_subspace.benchmark.methods.peers import Bm25, PairReader, text_bytes, z_scores
 from st_subspace.benchmark.methods.store import TokenStore
 from st_subspace.benchmark.names import cross_encoder_of
 from st_subspace.benchmark.report import Cost
@@ -94,6 +94,13 @@ class Searcher:
             rows = task.of_candidates(map(index.scores, task.queries))
             orders = [_best_first(row, reach) for row in rows]
             cost["bytes_per_document"] = index.bytes
+        elif method == "blend":
+            index, corpus = Bm25(task.documents), self.corpus("cosine")
+            words = task.of_candidates(map(index.scores, task.queries))
+            pairs = zip(words, corpus.rankings(task.queries, task.candidates, None), strict=True)
+            rows = (z_scores(own) + z_scores(by[at.argsort()]) for own, (at, by) in pairs)
+            orders = [_best_first(row, reach) for row in rows]
+            cost["bytes_per_document"] = index.bytes + corpus.bytes_per_document()
         else:
             corpus = self.corpus(method)
             rankings = corpus.rankings(task.queries, task.candidates, reach)

@@ -1,0 +1,105 @@
+"""Public data from its authors' pinned commits, checked and kept in the cache."""
+
+import csv
+import hashlib
+import io
+import json
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from urllib.request import urlopen
+
+from st_subspace.files.cache import cached
+
+HOST = "https://raw.githubusercontent.com"
+_MAX_BYTES = 2**28
+_CHROMA = (
+    "brandonstarxel/chunking_evaluation/d451fc4cf56e417b755994b4ca5212fd5057c0d2/"
+    "chunking_evaluation/evaluation_framework/general_evaluation_data"
+)
+_CHROMA_QUESTIONS = "3ab3901889b8900f43775537bf12d36bd6614255fc59124faca31bede1dda7a3"
+_CHROMA_TEXTS = {
+    "chatlogs": "543a98f82b2a6a492349fd7f8c9d6c3e78d1a4af81d13c79a7fd513c3f65bda6",
+    "pubmed": "0fd9242ffb253695e5d0f0215cb79a66a2a8f1236591e764c60d370747684ced",
+    "state_of_the_union": "6fc21d560d31eb2421e337596feea0f83f1fa9ca02c6c4e47bc26959d7531b37",
+    "wikitexts": "74cafcdb771185ecb9f22cc41b73e2e44477e0636ecf9cf1f96fd6ee0f4b86c0",
+}
+_GENEVAL = (
+    "amazon-science/machine-translation-gender-eval/c77132ccd248d0b09ac185aebebc94f1051dbc9e/"
+    "data/sentences/dev"
+)
+_GENEVAL_SIDES = {
+    "masculine": "3e031dd23b31a12482a2c2c2eb2b8a0b2f5c913ac9e2106dc97e0029b4be1736",
+    "feminine": "477bbe983705a2f9292f82a01da8a1ba6cf905d825ce50a3cbbbff7e25d6ee6b",
+}
+_GENEVAL_VALIDATION = 600  # its first lines
+
+
+def download(url: str) -> bytes:
+    try:
+        with urlopen(url, timeout=60) as response:
+            return response.read(_MAX_BYTES)
+    except OSError as error:
+        raise OSError(f"Could not download {url} ({error}). Retry, or use `folder=`.") from None
+
+
+def mismatch(url: str) -> ValueError:
+    return ValueError(f"{url} does not match its checksum. Retry, or use `folder=`.")
+
+
+def kept(key: object, write: Callable[[Path], None], file: str = "test.jsonl") -> Path:
+    """The cached folder that `write` fills. It is whole if it has that `file`."""
+    return cached(None, key, write, lambda folder: (folder / file).resolve(strict=True).parent)
+
+
+def write_lines(path: Path, lines: Iterable[str]) -> None:
+    path.write_text("".join(f"{line}\n" for line in lines), "utf-8")
+
+
+def chroma(host: str = HOST) -> Path:
+    """A folder of excerpts, without the finance text. Questions go to each split in turn."""
+
+    def write(folder: Path) -> None:
+        texts = (
+            {"_id": name, "text": _text(f"{host}/{_CHROMA}/corpora/{name}.md", checksum)}
+            for name, checksum in _CHROMA_TEXTS.items()
+        )
+        write_lines(folder / "documents.jsonl", map(json.dumps, texts))
+        table = _text(f"{host}/{_CHROMA}/questions_df.csv", _CHROMA_QUESTIONS)
+        rows = [
+            {
+                "query": row["question"],
+                "document": row["corpus_id"],
+                "spans": [
+                    [at["start_index"], at["end_index"]] for at in json.loads(row["references"])
+                ],
+            }
+            for row in csv.DictReader(io.StringIO(table))
+            if row["corpus_id"] in _CHROMA_TEXTS
+        ]
+        for first, split in enumerate(("validation", "test")):
+            write_lines(folder / f"{split}.jsonl", map(json.dumps, rows[first::2]))
+
+    return kept([_CHROMA_QUESTIONS, _CHROMA_TEXTS], write)
+
+
+def geneval(host: str = HOST) -> Path:
+    """A folder with `geneval_SPLIT.jsonl`, from MT-GenEval's English dev set."""
+
+    def write(folder: Path) -> None:
+        sides = (
+            _text(f"{host}/{_GENEVAL}/geneval-sentences-{side}-dev.en_es.en", checksum).splitlines()
+            for side, checksum in _GENEVAL_SIDES.items()
+        )
+        pairs = (map(str.strip, pair) for pair in zip(*sides, strict=True))
+        rows = [json.dumps(dict(zip(_GENEVAL_SIDES, pair, strict=True))) for pair in pairs]
+        write_lines(folder / "geneval_validation.jsonl", rows[:_GENEVAL_VALIDATION])
+        write_lines(folder / "geneval_test.jsonl", rows[_GENEVAL_VALIDATION:])
+
+    return kept(_GENEVAL_SIDES, write, "geneval_test.jsonl")
+
+
+def _text(url: str, checksum: str) -> str:
+    content = download(url)
+    if hashlib.sha256(content).hexdigest() != checksum:
+        raise mismatch(url)
+    return content.decode()
