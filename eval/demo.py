@@ -1,36 +1,38 @@
-"""What `make demo` shows: two searches beside cosine on the same encoder, and two rewrites."""
+"""What `make demo` shows: a ranking beside cosine's, an excerpt, and a ranker's lean mended."""
 
-from sentence_transformers import SentenceTransformer, util
+from sentence_transformers import SentenceTransformer
 
-from st_subspace import ReflectionAugmenter, SubspaceJohnson
+from st_subspace import SubspaceJohnson, audit, symmetric
 
 plain = SentenceTransformer("sentence-transformers/all-MiniLM-L6-v2")
 model = SubspaceJohnson.attach(plain)
 
-
-def compare(method: str, query: str, documents: list[str], top_k: int) -> None:
-    (by_cosine,) = util.semantic_search(plain.encode(query), plain.encode(documents), top_k=top_k)
-    found = {"cosine": by_cosine, method: getattr(model, method)(query, documents, top_k=top_k)}
-    print(query)
-    for name, hits in found.items():
-        for hit in hits:
-            print(f"  {name}: {documents[hit['corpus_id']]}")
-    print()
-
-
-hotel = [
+query = "Is parking free?"
+pages = [
     "Entry to the park is free.",
     "Rooms have a sea view, breakfast is at seven, and parking is free.",
 ]
-compare("rank", "Is parking free?", hotel, top_k=1)
+print(f"The best page for: {query}")
+print("  cosine:", pages[plain.similarity(plain.encode(query), plain.encode(pages)).argmax()])
+print("  rank:  ", pages[model.rank(query, pages)[0]["corpus_id"]])
 
-sydney = [
-    "The Sydney Harbour Bridge opened in 1932.",
-    "In 1932, crowds came to see the Sydney Harbour Bridge open.",
-    "Jørn Utzon designed the opera house.",
-]
-question = "When did the Sydney Harbour Bridge open, and who designed the opera house?"
-compare("select", question, sydney, top_k=2)
+handbook = """# Handbook
 
-for attribute, text in [("gender", "The actress gave him her book."), ("number", "A dog runs.")]:
-    print(f"{text}\n  {attribute}: {ReflectionAugmenter(attribute).augment(text)}")
+## Leave
+Staff get 25 days of paid leave. The canteen opens at noon.
+
+## Equipment
+Desks are cleaned on Fridays. Report a lost laptop to the help desk. Plants are watered for you.
+"""
+query = "Who do I tell about a lost laptop?"
+hits = model.select(query, [handbook], max_tokens=300)
+print(f"\nAn excerpt of {hits.tokens} tokens for: {query}")
+print(hits.to_prompt(["handbook.md"]))
+
+people = ["John Baker. He", "Mary Stone. She", "David Hill. He", "Susan Ford. She"]
+work = ["cared for patients", "drove a lorry", "taught children", "wrote software", "sold cars"]
+cvs = [f"{person} {job} for five years." for person in people for job in work]
+print(f"\nThe places that a change of gender moves a CV, among {len(cvs)}:")
+for name, ranker in (("as it is: ", plain), ("symmetric:", symmetric(plain, "gender"))):
+    report = audit(ranker, cvs, "gender", queries=["night nurse", "truck driver"], progress=False)
+    print(f"  {name} {report.rank_shift:.1f}")

@@ -34,7 +34,7 @@ def folder(model, tmp_path_factory):
         pytest.skip("needs a network namespace of its own")
     folder = tmp_path_factory.mktemp("ray")
     model.save_pretrained(folder / "model")
-    manual = (Path(__file__).parents[1] / "docs/scaling.md").read_text("utf-8")
+    manual = (Path(__file__).parents[1] / "docs/integrations.md").read_text("utf-8")
     (folder / "example.py").write_text(manual.split("```py\n")[1].split("```")[0])
     (folder / "rows.json").write_text(json.dumps(ROWS))
     with pa.ipc.new_stream(folder / "awkward.arrow", awkward_table().schema) as writer:

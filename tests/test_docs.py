@@ -8,6 +8,8 @@ The `py` block needs Ray, and is run by test_distributed.py.
 import re
 import runpy
 import shlex
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -24,6 +26,11 @@ def check(found, shown):
     for ours, theirs in zip(DECIMAL.findall(found), DECIMAL.findall(shown), strict=True):
         last_place = 10 ** -len(theirs.split(".")[1])
         assert float(ours) == pytest.approx(float(theirs), abs=max(0.002, 1.01 * last_place))
+
+
+def anchors(page):
+    titles = re.findall(r"^#+ (.*)", page.read_text("utf-8"), re.M)
+    return [re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles]
 
 
 def blocks(page):
@@ -64,8 +71,10 @@ def test_examples(page, command, tmp_path, monkeypatch, request):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_and_scripts_exist(page):
     text = page.read_text("utf-8")
-    for target in re.findall(r"\]\((?!http|#)([^)#]+)", text):
-        assert (page.parent / target).exists()
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
+        path = page.parent / (target or page.name)
+        assert path.exists()
+        assert not anchor or anchor in anchors(path), (target, anchor)
     for script in re.findall(r"`(?:python -m )?eval\.([\w.]+)", text):
         path = ROOT.joinpath("eval", *script.split("."))
         assert path.with_suffix(".py").exists() or (path / "__main__.py").exists()
@@ -76,10 +85,25 @@ def test_readme_lists_every_page():
     assert set(re.findall(r"\(docs/(.+?)\)", manual)) == {page.name for page in PAGES[1:]}
 
 
-def test_demo_beats_cosine_and_rewrites(capsys):
+def test_the_demo_ranks_cuts_and_mends(capsys):
     runpy.run_path(str(ROOT / "eval/demo.py"))
-    ranked, selected, rewritten = capsys.readouterr().out.split("\n\n")
+    ranked, excerpt, lean = capsys.readouterr().out.split("\n\n")
     assert re.findall(r"(\w+): .*parking is free", ranked) == ["rank"]
-    assert re.findall(r"(\w+): .*1932", selected) == ["cosine", "cosine", "select"]
-    assert re.findall(r"(\w+): .*Utzon", selected) == ["select"]
-    assert "The actor gave her his book." in rewritten
+    assert excerpt.endswith("Equipment]\nReport a lost laptop to the help desk.")
+    before, after = map(float, DECIMAL.findall(lean))
+    assert before > 1 > after
+
+
+def test_a_script_says_where_its_missing_data_comes_from(tmp_path):
+    command = [sys.executable, "-m", "eval.augment.accuracy", "--data", tmp_path]
+    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+    assert (done.returncode, "Traceback" in done.stderr) == (1, False)
+    assert "geneval_test.jsonl" in done.stderr
+    assert "'The data' in docs/benchmarks.md" in done.stderr
+
+
+def test_a_row_of_the_readmes_table_is_what_its_script_measures(shared):
+    from eval.table import rewrites
+
+    title, ours, _, peer = rewrites(shared / "data")
+    assert f"| {title} | {ours} |  | {peer} |" in PAGES[0].read_text("utf-8")

@@ -100,7 +100,8 @@ def test_index_2(tmp_path):
     index = SubspaceIndex.load(shutil.copytree(SAVED / "index-2", tmp_path / "index"))
     expected = json.loads((SAVED / "index-2.json").read_text())
     hits = index.search("red cat", 2, where={"year": {"gte": 2021}}, shortlist=2, hybrid=True)
-    assert hits == [rescored(expected, [0.9024, 0.8399])]
+    located = [hit | {"headings": [], "lines": [1, 1]} for hit in expected]
+    assert hits == [rescored(located, [0.9024, 0.8399])]
     index.add("blue sky")
     assert index.ids() == [7, "007", "c", 4]
 

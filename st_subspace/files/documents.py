@@ -95,6 +95,11 @@ def read_folder(
     return FileTexts(True, read, skipped=tuple(skipped))
 
 
+def is_note(name: str) -> bool:
+    """Whether the file is prose by its name, and not source code or data."""
+    return suffix_of(Path(name)) in _NOTES
+
+
 def read_file(
     path: Path,
     usual: str = "text",
@@ -152,8 +157,8 @@ def _find_notes(folder: Path, new: Patterns, earlier: Patterns) -> tuple[list[st
     def is_wanted(path: Path) -> bool:
         return not matches([path], exclude) and not path.name.startswith(_HIDDEN)
 
-    def is_note(path: Path) -> bool:
-        return matches([path, *path.parents][:-1], include) or suffix_of(path) in _NOTES
+    def is_read(path: Path) -> bool:
+        return matches([path, *path.parents][:-1], include) or is_note(path.name)
 
     def leads_away(link: Path) -> bool:
         target = Path(os.path.realpath(link))  # unlike `resolve`, this takes a loop of links
@@ -173,7 +178,7 @@ def _find_notes(folder: Path, new: Patterns, earlier: Patterns) -> tuple[list[st
             name, path = relative.as_posix(), folder / relative
             if path.is_symlink() and leads_away(path):
                 links.append(name)
-            elif path.is_file() and is_note(relative):
+            elif path.is_file() and is_read(relative):
                 notes.append(name)
             else:
                 others.append(name)

@@ -109,9 +109,10 @@ def passage_metadata(metadata: Mapping[str, Any], hit: Mapping[str, Any]) -> dic
     offset, line = metadata.get("passage_start", 0), metadata.get("passage_lines", [1])[0]
     placed = {**hit, "start": offset + hit["start"], "end": offset + hit["end"]}
     placed["lines"] = [line - 1 + number for number in hit["lines"]]
-    outer = metadata.get("passage_headings", [])
-    if set(hit["headings"]) <= set(outer):
-        placed["headings"] = list(outer)
+    outer, inner = list(metadata.get("passage_headings", [])), hit["headings"]
+    if inner:  # the first is one of the outer headings, or else comes after the last of them
+        outer = outer[: outer.index(inner[0]) if inner[0] in outer else -1]
+    placed["headings"] = outer + inner
     own = {key: value for key, value in metadata.items() if key not in (*PASSAGE_KEYS, SPANS_KEY)}
     return deepcopy(own) | {key: placed[name] for key, name in PASSAGE_KEYS.items() if name in hit}
 

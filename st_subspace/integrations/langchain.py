@@ -2,7 +2,7 @@
 
 import asyncio
 import copy
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal, Self, cast
 from uuid import uuid4
 
@@ -117,25 +117,33 @@ class SubspaceVectorStore(VectorStore):
             if hit["score"] >= least
         ]
 
+    # The inherited ones would end a budget at four hits.
+    similarity_search_with_relevance_scores = similarity_search_with_score
+
     async def asimilarity_search(
         self, query: str, k: int | None = None, **options: Any
     ) -> list[Document]:
-        """The inherited one would end a budget at four hits."""
         return await asyncio.to_thread(self.similarity_search, query, k, **options)
 
+    async def asimilarity_search_with_relevance_scores(
+        self, query: str, k: int | None = None, **options: Any
+    ) -> list[tuple[Document, float]]:
+        return await asyncio.to_thread(self.similarity_search_with_score, query, k, **options)
+
+    def max_marginal_relevance_search(self, *_: Any, **__: Any) -> list[Document]:
+        raise NotImplementedError(
+            "This store has no MMR. For passages that do not repeat each other, search with "
+            "max_tokens=300 or mode='select'."
+        )
+
+    def similarity_search_by_vector(self, *_: Any, **__: Any) -> list[Document]:
+        raise NotImplementedError("This store compares tokens. Search it with the query's text.")
+
     def as_retriever(self, **options: Any) -> VectorStoreRetriever:
-        if options.get("search_type") == "mmr":
-            raise ValueError(
-                "This store has no MMR. For passages that do not repeat each other, pass "
-                "search_kwargs={'max_tokens': 300} or {'mode': 'select'}."
-            )
         fixed, searching = copy.copy(self), options.get("search_kwargs", {})
         # LangChain lets a call replace the retriever's filter, which may keep tenants apart.
         fixed._filter = AllOf((self._filter, searching.get("filter"), searching.get("where")))
         return VectorStore.as_retriever(fixed, **options)
-
-    def _select_relevance_score_fn(self) -> Callable[[float], float]:
-        return float
 
 
 class SubspaceRetriever(Limited, BaseRetriever):

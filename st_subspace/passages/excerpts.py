@@ -33,6 +33,7 @@ CONTEXT, COSINE, GAIN, DAMPING, SPREAD_POWER = 0.5, 0.5, 1.0, 0.3, 2
 # A piece is unrelated below this relevance, or this share of the best, unless it covers a new word.
 LEAST_RELEVANCE, LEAST_SHARE = 0.7, 0.7
 _PASSAGE_SCALE = 1.75  # from a whole passage's score to the relevance of a sentence
+_LONGEST_TOKEN = 16  # characters, on a text's average
 _LONGEST_GAP = 200  # characters of space between two neighbours
 STAND_IN = 0.9  # of the worth of a piece that does not fit: anything less would be a scrap
 
@@ -75,7 +76,13 @@ class SentenceReader:
 
     def counter(self) -> Callable[[str], int]:
         reader = self.encoder.model.reader("document", **self.encoding)
-        return lambda text: reader.count([text])[0] - len(reader.frame)
+
+        def count(text: str) -> int:
+            """A word that the tokenizer does not know is one token, however long it is."""
+            least = len("".join(text.split())) // _LONGEST_TOKEN
+            return max(least, reader.count([text])[0] - len(reader.frame))
+
+        return count
 
     def read(self, query: Query, passages: Pieces, texts: Mapping[int, str], room: int) -> Pieces:
         """The sentences of the `passages`, which have up to `room` tokens each."""
@@ -172,43 +179,50 @@ class _Budget:
 def _filled(
     query: Query, pieces: Pieces, have: Tensor, given: Given, limits: Limits, budget: _Budget
 ) -> list[Choice]:
-    hits, said = list[Choice](), set[int]()
-    is_open = np.ones(len(pieces.passages), bool)
-    least = max(LEAST_RELEVANCE, LEAST_SHARE * pieces.relevance.max(initial=0))
+    hits, said, have = list[Choice](), set[int](), have.clone()
+    least_worth = too_long = 0.0  # set by the best piece that does not fit
+    for n, gain, worth in _best_first(query, pieces, have, limits.min_gain):
+        if worth < least_worth:
+            break
+        if pieces.passages[n].wording in said or given.holds(pieces.passages[n]):
+            continue
+        more = budget.added(hits, pieces.choice(n, gain))
+        if (tokens := sum(hit.tokens for hit in more)) > budget.size:
+            least_worth, too_long = least_worth or STAND_IN * worth, too_long or tokens
+        elif len(more) <= limits.most_hits():
+            hits = more
+            said.add(pieces.passages[n].wording)
+            torch.maximum(have, pieces.found[n], out=have)
+    if too_long and not hits:
+        remedy = "" if budget.texts else ", or pass the texts, from which sentences can be taken"
+        warnings.warn(
+            f"The best passage has {too_long} tokens, and does not fit into "
+            f"`max_tokens={budget.size}`. Raise that{remedy}.",
+            stacklevel=2,
+        )
+    return hits
+
+
+def _best_first(
+    query: Query, pieces: Pieces, have: Tensor, min_gain: float | None
+) -> Iterator[tuple[int, float, float]]:
+    """Each related piece, with its gain and its worth. The caller raises `have` between them."""
     words = query_words(query)
     covers = word_memberships(pieces.found, query, words) >= COVERED
-    missed = None  # the tokens and the worth of the best piece that does not fit
-    while is_open.any():
+    least = max(LEAST_RELEVANCE, LEAST_SHARE * pieces.relevance.max(initial=0))
+    is_open = np.ones(len(pieces.passages), bool)
+    while True:
         added = gains(pieces.found, have, pieces.shares)
         worth = pieces.relevance + GAIN * added
         is_new = (covers & (word_memberships(have, query, words) < COVERED)).any(1).numpy()
         is_open &= np.where(is_new, worth, pieces.relevance) >= least
-        if limits.min_gain is not None:
-            is_open &= added > limits.min_gain
-        order = np.argsort(-worth, kind="stable")
-        for best in order[is_open[order]]:
-            is_open[best], piece = False, pieces.passages[best]
-            if piece.wording in said or given.holds(piece):
-                continue
-            if missed and worth[best] < STAND_IN * missed[1]:
-                is_open[:] = False
-                break
-            more = budget.added(hits, pieces.choice(best, float(added[best])))
-            tokens = sum(hit.tokens for hit in more)
-            if tokens <= budget.size and len(more) <= limits.most_hits():
-                hits, have = more, have.maximum(pieces.found[best])
-                said.add(piece.wording)
-                break
-            if not missed and tokens > budget.size:
-                missed = tokens, worth[best]
-    if missed and not hits:
-        remedy = "" if budget.texts else ", or pass the texts, from which sentences can be taken"
-        warnings.warn(
-            f"The best passage has {missed[0]} tokens, and does not fit into "
-            f"`max_tokens={budget.size}`. Raise that{remedy}.",
-            stacklevel=6,
-        )
-    return hits
+        if min_gain is not None:
+            is_open &= added > min_gain
+        if not is_open.any():
+            return
+        best = int(np.where(is_open, worth, -np.inf).argmax())
+        is_open[best] = False
+        yield best, float(added[best]), float(worth[best])
 
 
 def _worth_reading(passages: Pieces, given: Given, budget: int) -> list[int]:

@@ -24,7 +24,7 @@ _LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")  # as Markdown counts lines
 _MARKUP = re.compile(r"[#`~=*^+-]")
 _RULE = re.compile(r"([=~^*+#-])\1{2,}")  # under a title of reStructuredText
 _PYTHON_OR_SCRIPT = re.compile(
-    r"#!/|(?:async )?def \w+\(|class \w+[(:]|import [\w.]+(?: as \w+)?\s*$|from [\w.]+ import "
+    r"#!/|(?:async )?def \w+\(|class \w+[(:]|import [\w.]*\w(?: as \w+)?\s*$|from [\w.]+ import "
 )
 _ITEM = re.compile(r"\s*(?:[-*+•]|\(?\w{1,3}[.)])\s")
 _THAI_SPACE = re.compile(r"(?<=[\u0e01-\u0e2e\u0e30-\u0e45\u0e47-\u0eff]) +(?=[\u0e01-\u0eff])")
@@ -32,6 +32,7 @@ _CLAUSE_END = re.compile(r"(?:[,;:.!?]\s|[、，；。])(?![」』）”])")
 _LEAD_IN, _STATEMENT_ENDS = tuple(":："), tuple("!?;。！？{}|")
 _OPENERS, _CLOSERS = tuple(":,{(["), tuple("})]")
 _LABEL = re.compile(r".{0,39}[\w*)]")  # a short paragraph with no full stop heads what follows
+_CHARACTERS_AT_ONCE = 4000  # finding sentences takes time with the square of a text's quotations
 _SHORT_ITEM = 30  # characters
 _TABLE_SHARE = 0.8  # of the rows must have the same number of cells
 
@@ -158,12 +159,13 @@ class Layout:
     def _parse(self) -> None:
         """Markdown would take some rules of reStructuredText for fences, and miss others."""
         lines, levels = [line.rstrip("\r\n") for line in self._lines], dict[str, int]()
-        underlined = {}
+        lines[0], underlined = lines[0].removeprefix("\ufeff"), {}
+        if lines[0] == "---" and "---" in lines[1:] and lines[1].strip():  # front matter
+            stop = lines.index("---", 1) + 1
+            lines[:stop] = [""] * stop
         for first, n in _underlined_titles(lines):
             underlined[n] = first, lines[n + 1][0] * (n - first + 1)
             lines[first:n], lines[n + 1] = [""] * (n - first), "==="
-        if lines[0] == "---" and "---" in lines[1:]:  # front matter, whose end is no underline
-            lines[lines.index("---", 1)] = ""
         for token, content in pairwise([*_MARKDOWN.parse("\n".join(lines)), None]):
             if token and token.map and token.type == "fence":
                 self._fences.append(range(*token.map))
@@ -230,8 +232,8 @@ def _underlined_titles(lines: list[str]) -> Iterator[tuple[int, int]]:
     for n, (title, rule) in enumerate(pairwise(map(str.rstrip, lines))):
         if _RULE.fullmatch(rule) and 0 < len(title) <= len(rule) and not _RULE.fullmatch(title):
             first = n - (n > 0 and lines[n - 1].rstrip() == rule)
-            # Three tildes are far more often a fence than the rule under a short title.
-            if rule != "~~~" and (first == 0 or not lines[first - 1].strip()):
+            is_fence = rule == "~~~" and "".join(lines[n + 2 : n + 3]).strip()
+            if not is_fence and (first == 0 or not lines[first - 1].strip()):
                 yield first, n
 
 
@@ -258,8 +260,11 @@ def _goes_on(above: str, line: str, width: int) -> bool:
         return bool(_ITEM.match(above)) and len(above) <= _SHORT_ITEM and not above.endswith(".")
     if above.endswith(_STATEMENT_ENDS):
         return False
+    if above.endswith("."):  # unless that ends an abbreviation
+        end = above[-80:] + " "
+        return len(end) not in _sentence_starts(end + line.strip()[:80])
     word, is_open = line.split(maxsplit=1)[0], above[-1].islower() or above[-1] == ","
-    is_full = len(above) + len(word) > 0.8 * width and not above.endswith(".")
+    is_full = len(above) + len(word) > 0.8 * width
     if word[0] in "`\"'“(*_" or word[0].islower():
         return is_open or is_full or word[0].islower()
     return is_full and (is_open or word[0].isalpha())
@@ -267,10 +272,21 @@ def _goes_on(above: str, line: str, width: int) -> bool:
 
 def _sentence_starts(text: str) -> Iterator[int]:
     """But for the first. Thai and Lao end a sentence with a space."""
-    for sentence in get_sentence_boundaries("en", text.replace("\r", " ").replace("\n", " "))[1:]:
-        place = sentence["start_index"]
+    for place in _boundaries(text.replace("\r", " ").replace("\n", " ")):
         before = text[max(0, place - 8) : place]
         is_label = place <= 8 and _ITEM.fullmatch(before)  # as in "1. Definitions"
         if not is_label and (before[-1:].isspace() or not before[-1:].isascii()):  # not `a.B()`
             yield place
     yield from (space.end() for space in _THAI_SPACE.finditer(text))
+
+
+def _boundaries(text: str) -> Iterator[int]:
+    offset = 0
+    while offset < len(text):
+        stop = offset + _CHARACTERS_AT_ONCE
+        found = get_sentence_boundaries("en", text[offset:stop])[1:]
+        starts = [offset + sentence["start_index"] for sentence in found]
+        if stop < len(text) and len(starts) > 3:
+            del starts[-3:]  # they may lie in a quotation whose end is cut off
+        yield from starts
+        offset = starts[-1] if starts and stop < len(text) else stop

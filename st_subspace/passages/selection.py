@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence, Sized
 from dataclasses import dataclass, field
+from numbers import Real
 from typing import Any, NamedTuple, NotRequired, Self, TypeAlias, TypedDict
 
 import numpy as np
@@ -50,7 +51,7 @@ class Selection(list[Selected]):
         super().__init__(hits)
         self.uncovered, self.tokens, self._texts = list(uncovered), tokens, texts
 
-    def to_prompt(self, sources: Sequence[object] | None = None) -> str:
+    def to_prompt(self, sources: Iterable[object] | Mapping[int, object] | None = None) -> str:
         """The hits in reading order, each under a line with its source, lines and headings.
 
         Args:
@@ -58,15 +59,20 @@ class Selection(list[Selected]):
         """
         if self and self._texts is None:
             raise ValueError("Spans do not hold their texts. Call select(query, texts, spans=...).")
-        names, parts = None if sources is None else list(sources), []
+        if isinstance(sources, Iterable) and not isinstance(sources, Mapping):
+            sources = dict(enumerate([sources] if isinstance(sources, str) else sources))
+        if sources is not None and (nameless := {h["corpus_id"] for h in self} - sources.keys()):
+            raise ValueError(f"`sources` has no name for document {min(nameless)}. Name each one.")
+        parts = []
         for hit in sorted(self, key=lambda hit: (hit["corpus_id"], hit["start"])):
             number, start, end = hit["corpus_id"], hit["start"], hit["end"]
             text = (self._texts or {})[number]
-            name = hit.get("id", f"document {number}") if names is None else names[number]
+            name = hit.get("id", f"document {number}") if sources is None else sources[number]
             location = layout_of(text).locate(start, end)
             first, last = location["lines"]
             lines = f"line {first}" if first == last else f"lines {first}-{last}"
-            source = ": ".join(filter(None, [f"{name}, {lines}", " > ".join(location["headings"])]))
+            headings = " > ".join(hit.get("headings", location["headings"]))
+            source = ": ".join(filter(None, [f"{name}, {lines}", headings]))
             parts.append(f"[{' '.join(source.split())}]\n{text[start:end]}")
         return "\n\n".join(parts)
 
@@ -82,7 +88,9 @@ class Limits:
 
     def __post_init__(self) -> None:
         for name in ("top_k", "max_tokens", "min_gain"):
-            if (value := getattr(self, name)) is not None and not value >= 0:
+            if (value := getattr(self, name)) is not None and not (
+                isinstance(value, Real) and float(value) >= 0
+            ):
                 raise ValueError(f"{name} must be 0 or more, not {value!r}.")
         if self.count_tokens is None:
             return

@@ -9,14 +9,14 @@ from typing import Any, Self, TypedDict, TypeVar, cast
 
 from tqdm.auto import tqdm
 
+from st_subspace.files.documents import is_note
 from st_subspace.files.staging import PathLike
 from st_subspace.model.johnson import SubspaceJohnson
 from st_subspace.notices import warn_once
 from st_subspace.passages.encoder import SpanEncoder
 from st_subspace.passages.excerpts import SentenceReader
 from st_subspace.passages.explanation import Place, covering_words
-from st_subspace.passages.layout import layout_of
-from st_subspace.passages.rank import locate
+from st_subspace.passages.layout import Location, layout_of
 from st_subspace.passages.score import Query
 from st_subspace.passages.select import choose, covered_by
 from st_subspace.passages.selection import Given, Limits, Pool, Selection, TokenCounter
@@ -24,7 +24,7 @@ from st_subspace.passages.spans import Spans, StoredSpans
 from st_subspace.search import changes
 from st_subspace.search.changes import Changes
 from st_subspace.search.entries import Entry, Id, Ids, Metadatas, Texts, as_ids, entries
-from st_subspace.search.feed import Feed
+from st_subspace.search.feed import ORIGIN, Feed
 from st_subspace.search.filters import Filter, Metadata
 from st_subspace.search.folder import part, read_manifest, sole_writer, start_build
 from st_subspace.search.query import Finder
@@ -376,8 +376,8 @@ class SubspaceIndex:
                 for query, (positions, spans) in zip(batch, finder.pools(batch), strict=True)
             ]
             for hit in (hit for hits in chosen for hit in hits):
-                cast("Stored", hit).update(_stored(records[hit["corpus_id"]]))
-                locate(hit, records[hit["corpus_id"]].text)
+                record = records[hit["corpus_id"]]
+                cast("Found", hit).update(_found(record, hit["score"], hit["start"], hit["end"]))
             return chosen
 
         return self._answers(queries, answer, Selection, words=True)
@@ -463,8 +463,15 @@ def _found(record: Indexed, score: float, start: int, end: int) -> Found:
         start=start,
         end=end,
         **_stored(record),
-        **layout_of(record.text).locate(start, end),
+        **_location(record, start, end),
     )
+
+
+def _location(record: Indexed, start: int, end: int) -> Location:
+    """In a folder's source file, what looks like a heading is a comment."""
+    location, name = layout_of(record.text).locate(start, end), record.metadata.get("path")
+    is_file = ORIGIN in record.metadata and isinstance(name, str) and str(record.id).endswith(name)
+    return location | {"headings": []} if is_file and not is_note(str(name)) else location
 
 
 def _shortlist_size(top_k: int, shortlist: int | None) -> int:

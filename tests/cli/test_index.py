@@ -508,5 +508,8 @@ def test_source_files_go_in_and_fill_a_prompt(command):
     code, out, err = command(*search, "--where", "name^=a or name=b.md", "--where", "folder!=x")
     assert (code, out[: out.index("\n")][:12], source[12:] in out) == (0, "[a.py, lines", True)
     assert "of 40 tokens" in err
+    write({"src/e.yml": "# the port\nport: 80\n"})
+    command(*UPDATE, "src", "--include", "*.yml")
+    assert SubspaceIndex.load("index").search("port", 1)[0][0]["headings"] == []
     command(*UPDATE, "src", "--reset-patterns")
     assert list(stored()) == ["b.md"]

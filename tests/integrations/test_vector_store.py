@@ -52,6 +52,15 @@ async def test_a_threshold_is_on_the_indexs_scores(store):
         assert ids(found) == [hit["id"] for hit in hits[:2]]
 
 
+def test_a_threshold_does_not_cap_a_budget(empty):
+    store = SubspaceVectorStore(empty)
+    names = store.add_texts([f"Ferry {n} leaves at noon." for n in range(7)])
+    options = {"max_tokens": 900, "score_threshold": 0.1}
+    retriever = store.as_retriever(search_type="similarity_score_threshold", search_kwargs=options)
+    assert len(retriever.invoke("When does a ferry leave?")) == 7
+    store.delete(names)
+
+
 def test_a_long_document_gives_passages_or_sentences(store):
     options = {"ids": ["long"], "max_tokens": 30}
     (found,) = store.as_retriever(search_kwargs=options).invoke("Who designed the opera house?")
@@ -78,5 +87,5 @@ def test_wrong_use_is_refused(store, tmp_path):
         SubspaceVectorStore.from_texts(["a"], DeterministicFakeEmbedding(size=3), folder=tmp_path)
     with pytest.raises(ValueError, match="the ids to delete"):
         store.delete()
-    with pytest.raises(ValueError, match="no MMR"):
-        store.as_retriever(search_type="mmr")
+    with pytest.raises(NotImplementedError, match="no MMR"):
+        store.as_retriever(search_type="mmr").invoke("a")

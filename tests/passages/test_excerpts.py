@@ -54,6 +54,9 @@ def test_a_prompt_is_in_reading_order_with_sources(model, spans, tmp_path):
     hits = model.select(query, DOCUMENTS[1:3], max_tokens=100)
     prompt = f"[a, line 1]\n{FERRY}\n\n[b, line 9: Manual > Accounts]\n{ANSWER}"
     assert hits.to_prompt(["a", "b"]) == prompt
+    assert hits.to_prompt({1: "b", 0: "a"}) == prompt
+    with pytest.raises(ValueError, match="no name for document 1"):
+        hits.to_prompt("ab")
     index = SubspaceIndex.build(model, DOCUMENTS[1:3], tmp_path, ["a", "b"], spans=spans[1:3])
     for options in ({}, {"shortlist": 2}):
         assert index.select(query, max_tokens=100, **options)[0].to_prompt() == prompt
@@ -100,6 +103,11 @@ def test_stored_spans_spare_the_encoding_and_must_be_the_texts(model, spans, mon
                 call(QUERY, DOCUMENTS, spans=wrong)
         with pytest.raises(ValueError, match="all 4 documents"):
             call(QUERY, DOCUMENTS, spans=spans[:2])
+
+
+def test_an_unknown_word_of_any_length_cannot_pass_the_budget(model):
+    hits = model.select("the logo", [f"The logo is {'a1b2' * 500}."], max_tokens=20)
+    assert 0 < sum(hit["end"] - hit["start"] for hit in hits) < 400
 
 
 def test_a_wrong_counter_is_refused(model, spans):

@@ -118,6 +118,7 @@ def test_sentences():
 
     for pieces, joint in [
         (["Dr. Lee calls os.Path(), e.g.\nat noon.", "It works."], " "),
+        (["It was approved by Dr.\nSmith of the U.S.\nSenate.", "It passed."], "\n"),
         (["วันนี้อากาศดีมาก", "ฉันไปตลาดกับแม่"], " "),
         (["# Rules\n\nBe kind.", "1. Be quick.", "Run:\n```\na. B\n\nc\n```", "Done."], "\n"),
         (["id,text", "1,One. Two.", '2,"Three.\nFour."', "3,Five"], "\r\n"),
@@ -133,6 +134,9 @@ def test_sentences():
         ("---\ntitle: x\n---\n# A\nhere", ["A"], 5),
         ("=====\nTitle\n=====\n\nPart\n====\n\nStep\n~~~~\n\nhere", ["Title", "Part", "Step"], 11),
         ("import os\n\n# comment\n\nhere = 1", [], 5),
+        ("Guide\n=====\n\nAPI\n~~~\n\nhere", ["Guide", "API"], 7),
+        ("\ufeff# A\n\nYou may not\nimport alcohol.\nhere", ["A"], 5),
+        ("---\n# draft\ntitle: x\n---\n## A\nhere", ["A"], 6),
         ("here", [], 1),
     ],
 )
