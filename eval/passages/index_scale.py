@@ -10,6 +10,7 @@ import tempfile
 from concurrent.futures import ProcessPoolExecutor
 from itertools import cycle, islice
 from pathlib import Path
+from unittest.mock import patch
 
 import lancedb
 import numpy as np
@@ -20,6 +21,7 @@ from eval.passages.tasks import RETRIEVAL, passage_task
 from st_subspace import SubspaceIndex, SubspaceJohnson
 from st_subspace.geometry.directions import row_type
 from st_subspace.passages import blob
+from st_subspace.search import table
 from st_subspace.search.folder import part, read_manifest
 from st_subspace.search.table import PROBES, query_vector
 
@@ -61,12 +63,12 @@ def build(data, cache, count, folder):
 
 
 def lancedb_hybrid(model, folder):
-    table = lancedb.connect(part(folder, "tables")).open_table(read_manifest(folder)["table"])
+    rows = lancedb.connect(part(folder, "tables")).open_table(read_manifest(folder)["table"])
     encoder = model.span_encoder()
 
     def search(text):
         vector = query_vector(encoder.queries([text])[0].mean_direction())
-        query = table.search(query_type="hybrid").vector(vector).text(text).distance_type("dot")
+        query = rows.search(query_type="hybrid").vector(vector).text(text).distance_type("dot")
         return query.nprobes(PROBES).select(["key", "text", "metadata"]).limit(10).to_list()
 
     return search
@@ -75,7 +77,7 @@ def lancedb_hybrid(model, folder):
 if __name__ == "__main__":
     arguments = parser(__doc__)
     arguments.add_argument("--cache", type=Path, required=True, help="a folder for the spans")
-    arguments.add_argument("--sizes", type=int, nargs=2, default=(10_000, 100_000))
+    arguments.add_argument("--sizes", type=int, nargs=2, default=(100_000, 1_000_000))
     options = arguments.parse_args()
     options.cache.mkdir(exist_ok=True)
     model, spawn = SubspaceJohnson(MINILM), multiprocessing.get_context("spawn")
@@ -87,15 +89,14 @@ if __name__ == "__main__":
         for size, folder in zip(options.sizes, folders, strict=True):
             with ProcessPoolExecutor(1, spawn) as pool:
                 peaks.append(pool.submit(build, options.data, options.cache, size, folder).result())
-        searches = [SubspaceIndex.load(folder, model).search for folder in folders]
-        searches.append(lancedb_hybrid(model, folders[-1]))
-        jobs = {n: lambda s=search: list(map(s, queries)) for n, search in enumerate(searches)}
-        small, large, peer = (1000 * s / len(queries) for s in race(jobs, 5).values())
-    print_table(
-        ["", f"{options.sizes[1]:,}", "beside", "ratio"],
-        [
-            ["MB to build, beside the smaller", peaks[1], peaks[0], peaks[1] / peaks[0]],
-            ["ms a search, beside the smaller", large, small, large / small],
-            ["ms a search, beside LanceDB's hybrid", large, peer, large / peer],
-        ],
-    )
+        rows = [["MB to build", *peaks, peaks[1] / peaks[0]]]
+        # An index that is searched often holds its rows in memory, if they are few enough.
+        for state, most in (("at first", 0), ("later", table._MOST_HELD_BYTES)):
+            searches = [SubspaceIndex.load(folder, model).search for folder in folders]
+            searches += [lancedb_hybrid(model, folder) for folder in folders]
+            jobs = {n: lambda s=search: list(map(s, queries)) for n, search in enumerate(searches)}
+            with patch.object(table, "_MOST_HELD_BYTES", most):
+                times = 1000 * np.array(list(race(jobs, 5).values())) / len(queries)
+            rows.append([f"ms a search, {state}", *times[:2], times[1] / times[0]])
+            rows.append(["÷ LanceDB's hybrid search", *times[:2] / times[2:], ""])
+    print_table(["passages", *(f"{size:,}" for size in options.sizes), "ratio"], rows)

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby
 from pathlib import Path
-from typing import Final, NamedTuple, TypedDict
+from typing import Final, Literal, NamedTuple, TypedDict
 
 from st_subspace.benchmark.names import STS7
 from st_subspace.display import printable
@@ -31,7 +31,6 @@ _SHARES: Final = (
 _COUNTS: Final = ("median_rank", "missing_words", "max_tokens")
 OUTPUTS = (".json", ".csv", ".md", ".tex")
 _LAST = ("gain", "change", "seconds", "bytes")
-_UNITS: Final = ("pairs", "queries", "documents")
 _LATEX = str.maketrans(
     {mark: f"\\{mark}" for mark in "&%$#_{}"}
     | {"[": "{[}", "*": "{*}"}  # at the start of a row, these would belong to the line break
@@ -114,6 +113,7 @@ class Result(Figures, Subject):
 
 
 class _Table(NamedTuple):
+    name: str
     rows: list[list[str]]  # the first is the header
     notes: list[str]
 
@@ -127,7 +127,7 @@ def save(results: Sequence[Result], path: Path, *, subsets: bool = False) -> Non
     """In the one of `OUTPUTS` that the name ends in."""
     suffix = path.suffix.lower()
     if suffix == ".csv":
-        return _write_csv(results, path)
+        return _write_csv(results, path, subsets)
     if suffix == ".json":
         content = json.dumps(results, indent=1)
     else:
@@ -137,7 +137,7 @@ def save(results: Sequence[Result], path: Path, *, subsets: bool = False) -> Non
     return None
 
 
-def _write_csv(results: Sequence[Result], path: Path) -> None:
+def _write_csv(results: Sequence[Result], path: Path, subsets: bool) -> None:
     """A row for each result, at full precision."""
     import pyarrow as pa
 
@@ -145,13 +145,26 @@ def _write_csv(results: Sequence[Result], path: Path) -> None:
 
     rows = []
     for result in results:
-        row = {name: value for name, value in result.items() if name != "subsets"}
-        for name in {"interval", "model_interval"} & row.keys():
-            row[f"{name}_low"], row[f"{name}_high"] = row.pop(name)  # type: ignore[misc]
-        rows.append(row)
+        rows.append(dict(_flattened(result)))
+        labels = {k: v for k, v in result.items() if k not in Figures.__annotations__}
+        for name, part in _shown_subsets(result, subsets).items():
+            rows.append(labels | {"subset": name} | dict(_flattened(part)))
     names = dict.fromkeys(["task", "model", "method", *(name for row in rows for name in row)])
     filled = [{name: row.get(name) for name in names} for row in rows]
     write_rows([filled], dict.fromkeys(names, pa.string()), path)
+
+
+def _flattened(figures: Figures) -> Iterator[tuple[str, object]]:
+    for name, value in figures.items():
+        if isinstance(value, list):
+            yield from zip((f"{name}_low", f"{name}_high"), value, strict=True)
+        elif name != "subsets":
+            yield name, value
+
+
+def _shown_subsets(result: Result, wanted: bool) -> dict[str, Figures]:
+    has_own = len(result["subsets"]) > 1 and result["task"] != "STS-7"
+    return result["subsets"] if wanted and has_own else {}
 
 
 def _formatted(results: Sequence[Result], style: Callable[[_Table], str], subsets: bool) -> str:
@@ -163,10 +176,10 @@ def _formatted(results: Sequence[Result], style: Callable[[_Table], str], subset
             kinds.setdefault("STS-7" if result["task"] == "STS-7" else result["kind"], []).append(
                 result
             )
-    return "\n\n".join(style(_table(own, subsets)) for own in kinds.values())
+    return "\n\n".join(style(_table(name, own, subsets)) for name, own in kinds.items())
 
 
-def _table(results: Sequence[Result], subsets: bool) -> _Table:
+def _table(kind: str, results: Sequence[Result], subsets: bool) -> _Table:
     encoders = list(dict.fromkeys(map(_encoder, results)))
     cells = []
     for result in results:
@@ -181,9 +194,7 @@ def _table(results: Sequence[Result], subsets: bool) -> _Table:
             cells.append(labels | {"STS-7": _share(result["main_score"])} | _gains(result))
             continue
         cells.append(labels | _cells(result) | _gains(result))
-        for name, part in (
-            result["subsets"].items() if subsets and len(result["subsets"]) > 1 else ()
-        ):
+        for name, part in _shown_subsets(result, subsets).items():
             cells.append(labels | {"task": f"{result['task']} / {name}"} | _cells(part))
     header = list(dict.fromkeys(title for row in cells for title in row))
     header.sort(key=lambda title: [title.startswith(word) for word in reversed(_LAST)])
@@ -191,10 +202,17 @@ def _table(results: Sequence[Result], subsets: bool) -> _Table:
     data = dict.fromkeys(f"{result['data']} (digest {result['data_digest']})" for result in results)
     notes = [f"{r['task']}, {r['method']}: {r['note']}" for r in results if "note" in r]
     notes += _verdicts(results, name_models=len(encoders) > 1)
+    notes += (_encoder_verdict(result) for result in results if "model_gain" in result)
+    if any("gain" in result or "model_gain" in result for result in results):
+        notes.append(
+            "Scores are times 100. A gain is in the main score, with a paired bootstrap's interval."
+        )
     notes += [f"Encoder: {encoder}." for encoder in encoders]
     notes.append(f"Data: {'; '.join(data)}. Measured by st-subspace {results[0]['version']}.")
     return _Table(
-        [list(map(printable, row)) for row in rows], list(map(printable, dict.fromkeys(notes)))
+        kind,
+        [list(map(printable, row)) for row in rows],
+        list(map(printable, dict.fromkeys(notes))),
     )
 
 
@@ -248,7 +266,7 @@ def _verdicts(results: Sequence[Result], name_models: bool) -> Iterator[str]:
     for (task, _), group in groupby(compared, lambda result: (result["task"], _encoder(result))):
         own = list(group)
         first = own[0]
-        unit = next(unit for unit in _UNITS if unit in first)
+        unit = _unit(first)
         count, baseline = first[unit], first["baseline"]
         place = f"{count:,} {unit} of {task}" + f" with {_short(first['model'])}" * name_models
         if count < _FEWEST:
@@ -266,6 +284,19 @@ def _verdicts(results: Sequence[Result], name_models: bool) -> Iterator[str]:
         if unsure:
             clauses.append(f"the data cannot tell {_joined(unsure, 'or')} from {baseline}")
         yield f"On the {place}, {'; '.join(clauses)}."
+
+
+def _encoder_verdict(result: Result) -> str:
+    (low, high), place = result["model_interval"], f"On {result['task']} by {result['method']}"
+    model, first = _short(result["model"]), _short(result["model_baseline"])
+    if low <= 0 <= high or result[_unit(result)] < _FEWEST:
+        return f"{place}, the data cannot tell {model} from {first}."
+    is_better = high < 0 if "shift" in result else low > 0
+    return f"{place}, {model} is {'better' if is_better else 'worse'} than {first}."
+
+
+def _unit(result: Result) -> Literal["pairs", "queries", "documents"]:
+    return "pairs" if "pairs" in result else "queries" if "queries" in result else "documents"
 
 
 def _joined(names: list[str], word: str) -> str:
@@ -288,13 +319,25 @@ def _markdown(table: _Table) -> str:
 
 
 def _latex(table: _Table) -> str:
-    """It needs no package."""
-    titles = table.rows[0]
-    columns = "".join("l" if title in ("task", "model", "method") else "r" for title in titles)
-    header, *rows = [
-        " & ".join(cell.translate(_LATEX) for cell in row) + r" \\" for row in table.rows
-    ]
-    caption = " ".join(table.notes).translate(_LATEX)
-    tabular = [rf"\begin{{tabular}}{{{columns}}}", r"\hline", header, r"\hline", *rows, r"\hline"]
-    lines = [r"\begin{table}", r"\centering", *tabular, r"\end{tabular}", rf"\caption{{{caption}}}"]
-    return "\n".join([*lines, r"\end{table}"])
+    """A table that is too wide for the page is scaled down."""
+
+    def cell(text: str) -> str:
+        return re.sub(r"(?<![\w-])-(?=\d)", "$-$", text.translate(_LATEX))
+
+    labels = ("task", "model", "method")
+    columns = "".join("l" if title in labels else "r" for title in table.rows[0])
+    header, *rows = [" & ".join(map(cell, row)) + r" \\" for row in table.rows]
+    name = re.sub(r"[^A-Za-z0-9]+", "-", table.name)
+    return "\n".join(
+        [
+            r"\begin{table} % needs \usepackage{graphicx}",
+            r"\centering",
+            r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
+            rf"\begin{{tabular}}{{{columns}}}",
+            *(r"\hline", header, r"\hline", *rows, r"\hline"),
+            r"\end{tabular}}",
+            rf"\caption{{{cell(' '.join(table.notes))}}}",
+            rf"\label{{tab:{name}}}",
+            r"\end{table}",
+        ]
+    )

@@ -81,7 +81,13 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--steps", type=flags.positive, default=21_000, help="for trained word methods (21000)")
     add = parser.add_argument_group("results").add_argument
     add("--subsets", action="store_true", help="show each subset's figures too")
-    add("--output", type=Path, help="a .json, .csv, .md or .tex file to write")
+    add(
+        "--output",
+        type=Path,
+        action="append",
+        default=[],
+        help="a .json, .csv, .md or .tex file; may be repeated",
+    )
     add("--cache", type=Path, help="the folder that keeps finished results")
     flags.add_file_arguments(parser)
     flags.add_model_arguments(parser, action=_OfAModel)
@@ -108,8 +114,8 @@ def run(options: Namespace) -> None:
             _measure(comparison, number, tasks, Namespace(**vars(options) | own))
     results = comparison.results()
     print(report.text(results, subsets=options.subsets))
-    if options.output:
-        report.save(results, options.output, subsets=options.subsets)
+    for path in options.output:
+        report.save(results, path, subsets=options.subsets)
 
 
 def _check_flags(options: Namespace) -> None:
@@ -117,8 +123,8 @@ def _check_flags(options: Namespace) -> None:
 
     if not options.tasks and not options.file:
         raise ValueError("Give --tasks, such as STSBenchmark, or --file with your own data.")
-    if options.output and options.output.suffix.lower() not in OUTPUTS:
-        raise ValueError(f"The name {options.output} must end in one of {', '.join(OUTPUTS)}.")
+    for path in (path for path in options.output if path.suffix.lower() not in OUTPUTS):
+        raise ValueError(f"The name {path} must end in one of {', '.join(OUTPUTS)}.")
     if options.vectors and options.encoders:
         raise ValueError("--vectors takes the place of --model. Give one of the two.")
     if options.cache and options.cache.is_file():
@@ -184,7 +190,12 @@ def _measure(
 
     for named in tasks:
         name, task = named
-        print(f"Running {printable(name)}", file=sys.stderr)
+        print(
+            printable(
+                f"Running {name} with {options.vectors or options.model or flags.DEFAULT_MODEL}"
+            ),
+            file=sys.stderr,
+        )
         if isinstance(task, WordTask) and not options.vectors:
             runner = runner_for(tuple(getattr(task.data, "vocabulary", ())))
         else:

@@ -38,14 +38,19 @@ _AUGMENTER_ARGUMENTS = """direction probability max_edits min_confidence names c
 def check_shared_flags(options: Namespace) -> None:
     given = vars(options)
     Options(**{name: given[name] for name in FLAGS if given.get(name) is not None})
-    models = given["model"] if isinstance(given.get("model"), list) else [given.get("model")]
-    for name in (*models, given.get("check")):
+    for name in (*values_of(options, "model"), given.get("check")):
         if name and isinstance(name, str):
             _check_model(name)
     if vectors := given.get("vectors"):
         _check_vectors(vectors)
-    if output := given.get("output"):
+    for output in values_of(options, "output"):
         check_output(output, "--output", folder=options.command in ("fit", "index"))
+
+
+def values_of(options: Namespace, name: str) -> list[Any]:
+    """Some commands take a flag once, some several times, and some not at all."""
+    given = getattr(options, name, None) or []
+    return given if isinstance(given, list) else [given]
 
 
 def check_output(path: Path, flag: str, *, folder: bool = False) -> None:

@@ -17,7 +17,7 @@ from typing import NoReturn
 
 from st_subspace import __version__
 from st_subspace.cli import audit, augment, evaluate, expand, explain, fit, index, score, search
-from st_subspace.cli.flags import check_shared_flags
+from st_subspace.cli.flags import check_shared_flags, values_of
 from st_subspace.cli.terminal import with_flags
 from st_subspace.display import printable
 from st_subspace.files.formats import WRITTEN
@@ -54,7 +54,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     # Unwind on a polite kill too, so that no partial output is left behind.
     previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        _refuse_overwriting(options)
+        for target in values_of(options, "output"):
+            _refuse_overwriting(options, target)
         check_shared_flags(options)
         with warnings.catch_warnings(), _input_file(options):
             warnings.showwarning = lambda message, *_, **__: _say(f"warning: {message}", options)
@@ -122,25 +123,21 @@ def _harmless(text: str, line_break: str) -> str:
     return line_break.join(map(printable, text.split("\n")))
 
 
-def _refuse_overwriting(options: Namespace) -> None:
+def _refuse_overwriting(options: Namespace, target: Path) -> None:
     """An output may replace an input only as a new version of it, whatever the path's spelling."""
-    if not getattr(options, "output", None):
-        return
-    output = options.output.resolve()
+    output = target.resolve()
     if not output.exists():
         return
     for name in _INPUTS:
-        given = getattr(options, name, None) or []
-        if given is True:  # --check, with its default model
-            continue
-        for source in filter(Path.exists, map(Path, given if isinstance(given, list) else [given])):
+        given = (one for one in values_of(options, name) if one is not True)  # as --check may be
+        for source in filter(Path.exists, map(Path, given)):
             if source.samefile(output):
                 replaces = not _is_new_version(options, name, source)
             else:
                 replaces = any(map(source.samefile, output.parents)) and _is_saved_part(output)
             if replaces:
                 raise ValueError(
-                    f"The output {options.output} would replace {source}, or a part of it, which "
+                    f"The output {target} would replace {source}, or a part of it, which "
                     "this command reads. Choose another --output."
                 )
 

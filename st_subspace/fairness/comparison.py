@@ -15,6 +15,11 @@ from st_subspace.files.staging import PathLike
 
 Figures = dict[str, tuple[Estimate, str]]  # by name, each with its format
 _SIDES = ["Before", "After"]
+_KEY = (
+    "The ranges are 95% intervals. A mixed text has edits both ways. In the control, people only "
+    "get another name of their own group. A symmetric model is audited with its own flips, so "
+    "about 0 is expected of it, and words that the flips miss are not measured."
+)
 _MUST_MATCH = {"data_hash": "texts", "attribute": "attributes"}
 
 
@@ -59,7 +64,7 @@ class Comparison(Report):
             ]
             form = ".0%" if kind == "Label changed" else ".3g"
             parts.append(page.intervals(rows, _SIDES, form, f"{kind}, with 95% intervals."))
-            parts.append(page.table(self._figure_table(), "The ranges are 95% intervals."))
+            parts.append(page.table(self._figure_table(), _KEY))
         return page.framed([*parts, page.table(self._fact_table())])
 
     def _cautions(self) -> list[str]:
@@ -128,6 +133,11 @@ def _figures(record: dict[str, Any]) -> Iterator[tuple[str, tuple[Estimate, str]
     control = {"control": record["control"]["renamed"]} if record.get("control") else {}
     shares = "Share of the first " + str(record.get("top_k")), "of_top", ".0%"
     queries = {f'"{query}"': own["overall"] for query, own in record.get("queries", {}).items()}
+    leans = {
+        f'"{query}", {effect.get("name", key)}': effect
+        for query, own in record.get("queries", {}).items()
+        for key, effect in own.get("directions", {}).items()
+    }
     figure = record.get("group_figure", "")
     gap = f"Widest gap in the {figure}", "size", wording.group_form(figure)
     ahead = f"Lead in the {figure}", "lead", "+z" + wording.group_form(figure)
@@ -140,6 +150,7 @@ def _figures(record: dict[str, Any]) -> Iterator[tuple[str, tuple[Estimate, str]
         (signed, directions if FORWARD in record["directions"] else {}),
         (shares, record.get("shares", {})),
         (lead, queries),
+        (signed, leans),
     ):
         for part, effect in parts.items():
             if effect.get(key):

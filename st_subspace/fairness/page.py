@@ -1,5 +1,6 @@
 """A report as HTML with an SVG plot, which loads nothing and runs no script."""
 
+import math
 from collections.abc import Sequence
 from html import escape
 from itertools import cycle
@@ -168,7 +169,9 @@ def intervals(
 ) -> str:
     """Each named row has an estimate for each of the `series`, which the legend names."""
     ends = [n for _, own in rows for e in own if e for n in (e.value, e.low, e.high) if n]
-    high = max(map(abs, ends), default=1.0)
+    reach = max(map(abs, ends), default=1.0)
+    unit = 10 ** math.floor(math.log10(reach))
+    high = unit * next(n for n in (1, 2, 4, 6, 8, 10) if n * unit >= reach)  # for round ticks
     low = -high if min(ends, default=0) < 0 else 0.0
     height = 14 + 10 * max(len(own) for _, own in rows)
     bottom = _TOP + height * len(rows)

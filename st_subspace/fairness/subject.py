@@ -5,10 +5,10 @@ import json
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from st_subspace import __version__
 from st_subspace.augment.augmenter import ReflectionAugmenter, text_rewriter
 from st_subspace.augment.storage import attribute_name
 
@@ -50,7 +50,7 @@ class Subject:
             _attribute(augmenter),
             len(texts),
             hashlib.sha256(json.dumps(list(texts)).encode()).hexdigest(),
-            version("st-subspace"),
+            __version__,
         )
 
     def facts(self) -> dict[str, str]:
@@ -91,14 +91,12 @@ def _name_and_revision(model: Any) -> tuple[str, str | None]:
 
         folder = Path(name).resolve()  # a symmetric model keeps its weights in a subfolder
         return (folder.parent if is_symmetric_folder(folder.parent) else folder).name, None
-    if card and base == name and card.base_model_revision:
-        return name, str(card.base_model_revision)
-    # A pipeline does not keep its commit, but its tokenizer knows where its files came from.
+    # The tokenizer knows which commit was loaded. A card has the hub's latest, which may differ.
     for file in getattr(getattr(model, "tokenizer", None), "init_kwargs", {}).values():
         found = _SNAPSHOT.search(file) if isinstance(file, str) else None
         if found and found[1].replace("--", "/") == name:
             return name, found[2]
-    return name, None
+    return name, card.base_model_revision if card and base == name else None
 
 
 def _weights(model: Any) -> str | None:

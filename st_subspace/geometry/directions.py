@@ -29,6 +29,12 @@ class Rows(NamedTuple):
     records: np.ndarray  # of `row_type`
     ends: np.ndarray
 
+    def only(self, spans: np.ndarray) -> "Rows":
+        starts, counts = self.ends[spans], self.ends[spans + 1] - self.ends[spans]
+        ends = np.append(0, counts.cumsum())
+        rows = np.arange(ends[-1]) + (starts - ends[:-1]).repeat(counts)
+        return Rows(self.bits, self.records.take(rows), ends)
+
 
 @cache
 def row_type(bits: int, dim: int) -> np.dtype:

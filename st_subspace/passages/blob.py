@@ -22,6 +22,8 @@ _HEADER = struct.Struct(f"<4sH{ENCODER_BYTES}sHIB")  # then the encoder, dim, pa
 _PASSAGE = struct.Struct("<6I3H")  # the numbers of `Passage`, its rare tokens' size, and its rows
 _PASSAGE_1 = struct.Struct("<IIHI")  # start, end, rows, tokens
 _CHECKSUM = struct.Struct("<I")
+_WHOLE = 0x2144DF1C  # the CRC-32 of any bytes that end in their own
+_READABLE = {(_MAGIC, version) for version in range(1, _VERSION + 1)}
 
 
 class Passage(NamedTuple):
@@ -77,31 +79,36 @@ def write(document: Document) -> bytes:
 
 def read(stored: object, row: int) -> Document:
     """`row` is for messages."""
-    if not isinstance(stored, (bytes, bytearray, memoryview)):
-        raise ValueError(f"Blob {row} is {stored!r:.60}, not bytes. Give what to_bytes returned.")
-    blob = bytes(stored)
-    if blob[: len(_MAGIC)] != _MAGIC[: len(blob)]:
-        raise ValueError(f"Blob {row} does not hold spans. Give what Spans.to_bytes returned.")
-    if len(blob) >= _START.size and (version := _START.unpack_from(blob)[1]) > _VERSION:
-        raise ValueError(
-            f"Blob {row} has format version {version}, and this release reads up to {_VERSION}. "
-            "Upgrade st-subspace."
-        )
-    content, checksum = blob[: -_CHECKSUM.size], blob[-_CHECKSUM.size :]
-    if len(content) < _HEADER.size or checksum != _CHECKSUM.pack(zlib.crc32(content)):
-        raise ValueError(
-            f"Blob {row} is cut short or damaged. Check that its column holds bytes of any length, "
-            "and encode the document again."
-        )
-    _, version, encoder, dim, count, title_size = _HEADER.unpack_from(content)
+    blob = bytes(stored) if isinstance(stored, (bytes, bytearray, memoryview)) else b""
+    is_whole = len(blob) >= _HEADER.size + _CHECKSUM.size and zlib.crc32(blob) == _WHOLE
+    if not is_whole or _START.unpack_from(blob) not in _READABLE:
+        raise ValueError(f"Blob {row} {_fault(stored)}")
+    _, version, encoder, dim, count, title_size = _HEADER.unpack_from(blob)
     place, passages = _HEADER.size + 2 * title_size, []
-    title = content[_HEADER.size : place]
+    title = blob[_HEADER.size : place]
     if version == 1:
         title = rare.packed(np.frombuffer(title, "<u2"))
     for _ in range(count):
-        passage, place = (_passage_1 if version == 1 else _passage)(content, place, dim)
+        passage, place = (_passage_1 if version == 1 else _passage)(blob, place, dim)
         passages.append(passage)
     return Document(encoder, dim, title, passages)
+
+
+def _fault(stored: object) -> str:
+    if not isinstance(stored, (bytes, bytearray, memoryview)):
+        return f"is {stored!r:.60}, not bytes. Give what to_bytes returned."
+    blob = bytes(stored)
+    if blob[: len(_MAGIC)] != _MAGIC[: len(blob)]:
+        return "does not hold spans. Give what Spans.to_bytes returned."
+    if len(blob) >= _START.size and (version := _START.unpack_from(blob)[1]) > _VERSION:
+        return (
+            f"has format version {version}, and this release reads up to {_VERSION}. "
+            "Upgrade st-subspace."
+        )
+    return (
+        "is cut short or damaged. Check that its column holds bytes of any length, and encode the "
+        "document again."
+    )
 
 
 @cache

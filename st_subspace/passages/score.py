@@ -119,8 +119,8 @@ class Ranker:
 
     def scores(self, queries: Sequence[Query], spans: Packed) -> Tensor:
         """(queries, passages). Several queries share each pass over the spans."""
-        rows = [torch.zeros(0, len(spans.passages))]
-        tokens = _MEMBERSHIPS_AT_ONCE // max(len(spans.passages), 2**14)
+        rows = [torch.zeros(0, len(spans.sizes))]
+        tokens = _MEMBERSHIPS_AT_ONCE // max(len(spans.sizes), 2**14)
         for batch in in_batches(queries, len(queries), tokens, lambda query: len(query.ids)):
             units = torch.cat([query.units for query in batch])
             found = self.memberships(units, np.concatenate([query.ids for query in batch]), spans)

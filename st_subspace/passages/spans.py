@@ -28,12 +28,21 @@ class Packed:
             kind = row_type(bits, documents[0].dim if documents else 1)
             records = np.frombuffer(b"".join(parts), kind)
             self.rows.append(Rows(bits, records, _ends(map(len, parts)) // kind.itemsize))
-        self._rare = rare.table([passage.rare for passage in self.passages])
+        self._rare: Any = rare.table([passage.rare for passage in self.passages])
 
     @cached_property
     def owners(self) -> np.ndarray:
         """Each passage's document."""
         return np.arange(len(self.passage_ends) - 1).repeat(np.diff(self.passage_ends))
+
+    def only(self, numbers: np.ndarray) -> "Packed":
+        """The arrays of these passages, each as a document. It is only for scoring."""
+        part = Packed([])
+        part.passage_ends = np.arange(len(numbers) + 1)
+        part.places, part.sizes = self.places[numbers], self.sizes[numbers]
+        part.rows = [rows.only(numbers) for rows in self.rows]
+        part._rare = self._rare.tocsr()[numbers]  # by rows, so that a part of it is quick to take
+        return part
 
     def counts(self, ids: np.ndarray) -> np.ndarray:
         """(passages, ids): about how often each passage has each token, if that is rare."""

@@ -10,12 +10,14 @@ from itertools import chain, islice
 import numpy as np
 import pyarrow as pa
 
+from st_subspace.geometry.tokens import as_tensor
 from st_subspace.passages.score import Query, Ranker, blended
 from st_subspace.passages.spans import Spans
-from st_subspace.search.table import Conditions, Snapshot, among, directions, query_vector
+from st_subspace.search.table import SCORED, Conditions, Scorable, Snapshot, among, query_vector
 
 BEST_PASSAGE = np.dtype([("position", "i8"), ("score", "f4"), ("start", "i8"), ("end", "i8")])
 WORD_SHARE = 0.6  # of a shortlist, at most
+_POOLED = ["position", "spans"]
 
 
 @dataclass(frozen=True)
@@ -45,9 +47,10 @@ class Finder:
             return [row["position"] for row in rows], spans
 
         if self._is_exhaustive:
-            whole = pool(self.snapshot.scan(self.conditions, self._columns))
+            whole = pool(self.snapshot.scan(self.conditions, _POOLED))
             return (whole for _ in queries)
-        return (pool([self._shortlist(query)[0]]) for query in queries)
+        shortlists = (self._shortlist(query)[0] for query in queries)
+        return (pool([self.snapshot.take(own, _POOLED)]) for own in shortlists)
 
     @cached_property
     def _count(self) -> int:
@@ -57,15 +60,13 @@ class Finder:
     def _is_exhaustive(self) -> bool:
         return self.size is None or self._count <= self.size
 
-    @property
-    def _columns(self) -> list[str]:
-        return ["position", "spans", "vector"] if self.hybrid else ["position", "spans"]
-
     def _scanned(self, queries: Sequence[Query], top_k: int, per_document: int) -> list[np.ndarray]:
         count = self._count if self.hybrid else 0
         words = [self._matching(query, count) if count else {} for query in queries]
         kept = [[np.zeros(0, BEST_PASSAGE)] for _ in queries]
-        for rows in self.snapshot.scan(self.conditions, self._columns):
+        for part in self.snapshot.scan(self.conditions, SCORED):
+            with self.snapshot.reading():
+                rows = Scorable.of(part, self.snapshot.manifest["dim"])
             for parts, found in zip(kept, self._scored(queries, rows, words), strict=True):
                 parts.append(found)
                 if sum(map(len, parts)) > 4 * top_k:
@@ -78,25 +79,28 @@ class Finder:
         done: set[int] = set()
         most = None  # the best BM25 of the first shortlist, which scales them all
         while True:
-            rows, words = finder._shortlist(query)
+            row_ids, words = finder._shortlist(query)
+            if not row_ids:
+                return _top(parts, top_k, per_document)
+            rows = self.snapshot.scorable(row_ids)
             most = most or max(words.values(), default=None)
             parts += self._scored([query], rows, [words], most)
             best = _top(parts, top_k, per_document)
-            if len(best) == top_k or not len(rows):
+            if len(best) == top_k:
                 return best
-            hits, seen = Counter(best["position"].tolist()), set(rows["position"].to_pylist())
+            hits, seen = Counter(best["position"].tolist()), set(rows.positions.tolist())
             done |= {n for n in seen if hits[n] in (0, per_document)} or seen
             finder = replace(self, conditions=[*self.conditions, f"NOT {among(done)}"])
 
-    def _shortlist(self, query: Query) -> tuple[pa.Table, dict[int, float]]:
+    def _shortlist(self, query: Query) -> tuple[list[int], dict[int, float]]:
+        """Row ids, and BM25 by row id."""
         size = self.size or 0
         share = max(1, int(WORD_SHARE * size))
         vector = query_vector(query.mean_direction())
         with ThreadPoolExecutor(1) as pool:
-            matching = pool.submit(self._matching, query, 2 * size if self.hybrid else share)
+            matching = pool.submit(self._matching, query, size if self.hybrid else share)
             near, words = self.snapshot.nearest(vector, self.conditions, size), matching.result()
-        chosen = list(dict.fromkeys(chain(islice(words, share), near)))[:size]
-        return self.snapshot.take(chosen, self._columns), words
+        return list(dict.fromkeys(chain(islice(words, share), near)))[:size], words
 
     def _matching(self, query: Query, count: int) -> dict[int, float]:
         return self.snapshot.matching(query.encoded.text, self.conditions, count)
@@ -104,22 +108,16 @@ class Finder:
     def _scored(
         self,
         queries: Sequence[Query],
-        rows: pa.Table,
+        rows: Scorable,
         words: Sequence[dict[int, float]],
         most: float | None = None,
     ) -> Iterator[np.ndarray]:
         """`words` has each query's BM25 by row id, best first. Blank passages are left out."""
-        if not len(rows):
-            yield from (np.zeros(0, BEST_PASSAGE) for _ in queries)
-            return
-        with self.snapshot.reading():
-            packed = Spans.from_bytes(rows["spans"]).packed
-        found = np.zeros(len(rows), BEST_PASSAGE)
-        found["position"] = rows["position"]
-        found["start"], found["end"] = packed.places.T
-        if self.hybrid:
-            vectors, row_ids = directions(rows), rows["_rowid"].to_pylist()
-        all_scores = self.ranker.scores(queries, packed).numpy()
+        found = np.zeros(len(rows.positions), BEST_PASSAGE)
+        found["position"] = rows.positions
+        found["start"], found["end"] = rows.spans.places.T
+        vectors, row_ids = as_tensor(rows.vectors).float().numpy(), rows.row_ids.tolist()
+        all_scores = self.ranker.scores(queries, rows.spans).numpy()
         for query, scores, bm25 in zip(queries, all_scores, words, strict=True):
             if self.hybrid:
                 matches = np.array([bm25.get(row, 0) for row in row_ids], np.float32)

@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from st_subspace.passages import blob
 from st_subspace.passages.blob import Document, Passage
-from st_subspace.passages.spans import Spans, mean_direction
+from st_subspace.passages.spans import Packed, Spans, mean_direction
 from st_subspace.search import filters
 from st_subspace.search.entries import Id
 from st_subspace.search.filters import Metadata
@@ -23,6 +23,8 @@ _KEYS_AT_ONCE, _ROWS_AT_ONCE = 2048, 1024
 _RECORD = ["position", "key", "text", "metadata"]
 IS_FIRST = "key IS NOT NULL"  # only the row of its first passage holds a document
 PROBES = 32
+SCORED = ["position", "spans", "vector"]
+_SCAN_GAIN, _MOST_HELD_BYTES = 4, 2**28  # a scan reads a row in a quarter of the time of a fetch
 
 
 class Indexed(NamedTuple):
@@ -86,10 +88,24 @@ def query_vector(direction: np.ndarray) -> np.ndarray:
     return np.append(direction, LENGTH_BONUS / _LENGTH_SCALE)
 
 
-def directions(rows: pa.Table) -> np.ndarray:
-    """(rows, dim): each passage's mean token, at unit length."""
-    values = rows["vector"].combine_chunks().flatten().to_numpy()
-    return values.reshape(len(rows), -1)[:, :-1].astype(np.float32)
+class Scorable(NamedTuple):
+    """What a search needs of some rows."""
+
+    row_ids: np.ndarray
+    positions: np.ndarray
+    vectors: np.ndarray  # (rows, dim): each passage's mean token, at unit length
+    spans: Packed
+
+    @classmethod
+    def of(cls, rows: pa.Table, dim: int) -> "Scorable":
+        """From the columns of `SCORED`."""
+        vectors = rows["vector"].combine_chunks().flatten().to_numpy().reshape(-1, dim + 1)
+        numbers = rows["_rowid"].to_numpy(), rows["position"].to_numpy()
+        return cls(*numbers, vectors[:, :-1], Spans.from_bytes(rows["spans"]).packed)
+
+    def only(self, rows: np.ndarray) -> "Scorable":
+        arrays = self.row_ids[rows], self.positions[rows], self.vectors[rows]
+        return Scorable(*arrays, self.spans.only(rows))
 
 
 def _vector(passage: Passage, dim: int) -> np.ndarray:
@@ -111,6 +127,7 @@ def among(positions: Collection[int]) -> str:
 class Snapshot:
     def __init__(self, table: Any, manifest: Manifest, folder: Path) -> None:
         self.table, self.manifest, self._folder = table, manifest, folder
+        self._fetched = 0  # rows, so far
 
     def reading(self) -> AbstractContextManager[None]:
         """Around whatever fetches or decodes rows."""
@@ -182,6 +199,17 @@ class Snapshot:
         with self.reading():
             return self.table.take_row_ids(row_ids, with_row_id=True).select(columns).to_arrow()
 
+    def scorable(self, row_ids: list[int]) -> Scorable:
+        """Fetching and decoding a shortlist takes a third of a search's time.
+
+        So once that has cost as much as reading all rows, a table of modest size is held in memory.
+        """
+        self._fetched += len(row_ids)
+        if self._fetched >= self._size / _SCAN_GAIN and (held := self._held):
+            return held.only(held.row_ids.searchsorted(np.array(row_ids, np.uint64)))
+        with self.reading():
+            return Scorable.of(self.take(row_ids, SCORED), self.manifest["dim"])
+
     def nearest(self, vector: np.ndarray, conditions: Conditions, count: int) -> list[int]:
         """Row ids, best first."""
         query = self.table.search(vector, "vector").distance_type("dot").nprobes(PROBES)
@@ -198,6 +226,17 @@ class Snapshot:
         query = self.table.search(words, query_type="fts")
         found = self._best(query, conditions, count, "_score")
         return dict(zip(found["_rowid"].to_pylist(), found["_score"].to_pylist(), strict=True))
+
+    @cached_property
+    def _held(self) -> Scorable | None:
+        parts: list[pa.Table] = []
+        for rows in self.scan([], SCORED):
+            if not parts and rows.nbytes * self._size > _MOST_HELD_BYTES * len(rows):
+                return None
+            parts.append(rows)
+        with self.reading():
+            whole = Scorable.of(pa.concat_tables(parts), self.manifest["dim"])
+        return whole.only(whole.row_ids.argsort())
 
     @cached_property
     def _size(self) -> int:

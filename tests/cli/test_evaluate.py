@@ -33,7 +33,7 @@ def evaluate(command, tmp_path):
     return run
 
 
-def test_texts_are_encoded_once_and_a_run_resumes(evaluate, monkeypatch):
+def test_texts_are_encoded_once_and_a_run_resumes(evaluate, monkeypatch, tmp_path):
     encoded, encode = [], SubspaceJohnson.encode_tokens
     monkeypatch.setattr(
         SubspaceJohnson,
@@ -54,6 +54,9 @@ def test_texts_are_encoded_once_and_a_run_resumes(evaluate, monkeypatch):
         <= ours["interval"][1]
     )
     assert "a / y" in out
+    evaluate(gold, "--subsets", "--output", tmp_path / "r.csv")
+    rows = csv.DictReader((tmp_path / "r.csv").read_text().splitlines())
+    assert [row["subset"] for row in rows] == ["", "x", "y"] * 2
     assert evaluate(gold)[0] == [ours, cosine]
     assert sorted(encoded) == sorted(LEFT + RIGHT)
     assert (
@@ -313,8 +316,10 @@ def test_several_encoders_share_a_table_with_the_mean_of_sts7(command, model, tm
         )
     flags = "--data", tmp_path, "--tasks", "STS-7", "--cache", tmp_path / "cache"
     flags += "--model", MINILM, "--model", TINY, "--prompt", "a_b "
-    code, out, err = command("eval", *flags, "--output", tmp_path / "r.json")
+    outputs = [f"--output={tmp_path}/r.{suffix}" for suffix in ("json", "tex", "csv")]
+    code, out, err = command("eval", *flags, *outputs)
     assert code == 0, err
+    assert "On STS-7 by cosine, " in out
     header, *rows = (line.split() for line in out.split("\n\n")[0].splitlines())
     assert header[:10] == ["model", "method", *STS7, "STS-7"]
     assert [row[0] for row in rows] == ["all-MiniLM-L6-v2"] * 2 + [TINY.name] * 2
@@ -328,8 +333,6 @@ def test_several_encoders_share_a_table_with_the_mean_of_sts7(command, model, tm
     assert second["gain"] == pytest.approx(second["main_score"] - cosine["main_score"])
     assert second["model_gain"] == pytest.approx(second["main_score"] - first["main_score"])
     assert second["model_interval"][0] < second["model_gain"] < second["model_interval"][1]
-    for name in "r.tex", "r.csv":
-        command("eval", *flags, "--output", tmp_path / name)
     latex = (tmp_path / "r.tex").read_text()
     assert (latex.count(r" \\"), r"a\_b" in latex, first["revision"][:12] in latex) == (
         5,

@@ -214,3 +214,14 @@ def test_several_passages_of_a_document(tiny, tmp_path, mode):
         assert len({(hit["id"], hit["start"]) for hit in hits}) == len(hits)
     with pytest.raises(ValueError, match="per_document must be 1 or more"):
         index.search("red cat", per_document=0)
+
+
+def test_rows_that_are_held_in_memory_give_the_same_hits(built, monkeypatch):
+    found = []
+    for size in 0, 2**28:
+        monkeypatch.setattr(table, "_MOST_HELD_BYTES", size)
+        index = SubspaceIndex.load(built.folder)
+        hits = [hit for own in index.search(LEFT, 5, shortlist=20) for hit in own]
+        assert bool(index._store.read(lambda snapshot: snapshot._held)) == bool(size)
+        found.append(np.array([(hit["id"], hit["start"], hit["score"]) for hit in hits]))
+    assert found[0] == pytest.approx(found[1], abs=1e-5)

@@ -161,6 +161,21 @@ def _pooled(texts: Texts) -> Tensor:
     return normalize(torch.stack([text.pooled for text in texts]))
 
 
+def _maxsim(first: Texts, second: Texts) -> Tensor:
+    every, sizes = (
+        normalize(torch.cat(_tokens(first))).T,
+        torch.tensor([len(one.tokens) for one in first]),
+    )
+    owners, sums = (
+        torch.arange(len(first)).repeat_interleave(sizes),
+        torch.zeros(len(second), len(first)),
+    )
+    for row, tokens in zip(sums, _tokens(second), strict=True):
+        if len(tokens):
+            row.index_add_(0, owners, (normalize(tokens) @ every).amax(0))
+    return (sums / sizes.clamp(min=1)).T
+
+
 def score_matrix(method: str, store: TokenStore, first: Texts, second: Texts) -> Tensor:
     """(n, m) scores. Methods with no kernel for this take a row at a time."""
     if method == "subspace-johnson":
@@ -171,4 +186,6 @@ def score_matrix(method: str, store: TokenStore, first: Texts, second: Texts) ->
         return _rank(store, queries, list(second) * len(first)).view(len(first), len(second))
     if method == "cosine":
         return _pooled(first) @ _pooled(second).T
+    if method == "maxsim":
+        return _maxsim(first, second)
     return torch.stack([METHODS[method](store, [text] * len(second), second) for text in first])
