@@ -16,12 +16,12 @@ if TYPE_CHECKING:
     from st_subspace.benchmark.runner import Runner
     from st_subspace.benchmark.tasks import NamedTask
 
-_EXAMPLES = """examples:
+_EXAMPLES = """--model may be repeated. A prompt is for the --model before it, or else for all.
+
+examples:
   st-subspace eval --file pairs.csv
   st-subspace eval --file my-beir-folder --methods rank cosine bm25 --output results.md
-  st-subspace eval --model A --model B --tasks STS-7 --output results.tex
-
---model may be repeated. A prompt is for the --model before it, or for all if it comes first."""
+  st-subspace eval --model A --model B --tasks STS-7 --output results.tex"""
 
 
 class _OfAModel(Action):
