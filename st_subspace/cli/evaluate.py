@@ -2,7 +2,7 @@
 
 import sys
 import warnings
-from argparse import Action, ArgumentParser, Namespace
+from argparse import Action, ArgumentError, ArgumentParser, Namespace
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -37,12 +37,20 @@ class _OfAModel(Action):
             setattr(options, self.dest, value)
 
 
+class _Once(Action):
+    def __call__(self, _: object, options: Namespace, value: Any, flag: str | None = None) -> None:
+        if getattr(options, self.dest):
+            raise ArgumentError(self, "takes one file or folder. Run the command once for each.")
+        setattr(options, self.dest, value)
+
+
 def add_arguments(parser: ArgumentParser) -> None:
     parser.epilog = _EXAMPLES
     add = parser.add_argument_group("your own data").add_argument
     add(
         "--file",
         type=Path,
+        action=_Once,
         help="a BEIR folder, or rows of: two texts and a score or a label of 0 or 1; query, "
         "positive and negative; query, documents and needed; or query, document and "
         "rewritten. Or a folder of excerpts",
@@ -56,6 +64,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add(
         "--tasks",
         nargs="+",
+        action="extend",
         default=[],
         help="mteb's names, STS-7, Chroma, GenEvalShift, or word tasks such as MaleFemale",
     )
@@ -64,6 +73,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add(
         "--methods",
         nargs="+",
+        action="extend",
         default=[],
         help="such as rank, select, cosine, bm25 or cross-encoder:MODEL (those that suit the "
         "data); a wrong name lists them all",

@@ -223,6 +223,7 @@ def test_mistakes_are_reported_before_torch_is_imported(tmp_path):
     files = {
         "a.csv": "sentence1,sentence2,score\n" + "a b,c d,1\n" * 3,
         "b.csv": "query,positive\na b,c d\n",
+        "d.csv": "query,document,rewritten\na,b c,d e\na,b c,\n",
         "c.jsonl": '{"query": "a", "documents": ["b"], "needed": [[1]]}',
         "beir/corpus.jsonl": '{"_id": "d", "text": "a"}',
         "beir/queries.jsonl": '{"_id": "q", "text": "a"}',
@@ -239,6 +240,7 @@ def test_mistakes_are_reported_before_torch_is_imported(tmp_path):
         "--file beir --split dev": "Line 2 of",
         "--file beir --split swapped": "gives no query",
         "--file b.csv": "no column 'negative'",
+        "--file d.csv": "Line 3 of d.csv lacks",
         "--file c.jsonl": "positions from 0 to 0",
         "--file a.csv --columns x y score": "no column 'x'",
         "--file a.csv --methods select": "no method 'select'",
@@ -404,3 +406,10 @@ def test_a_retrieval_task_of_mteb_gets_intervals_and_peers(command, tmp_path, mo
     assert code == 0, err
     records = json.loads((tmp_path / "r.json").read_text())
     assert [(r["ndcg_at_10"], r["interval"]) for r in records] == [(1, [0, 0])] * 2
+
+
+def test_a_repeated_flag_adds_to_the_first_or_is_refused(evaluate, command):
+    records, _ = evaluate("123450", "--methods", "bm25", "--methods", "cosine")
+    assert [record["method"] for record in records] == ["bm25", "cosine"]
+    with pytest.raises(SystemExit):
+        command("eval", "--file", "a.csv", "--file", "b.csv")

@@ -54,10 +54,13 @@ def read_rewrites(table: Table, attribute: str = "gender", jobs: bool = False) -
     pairs = []
     for number, row in enumerate(table):
         pairs.append([row.text(side) for side in sides])
-        for text in row.texts(query) if query else JOBS:
+        queries = row.texts(query) if query else JOBS
+        if not all(map(str.strip, [*pairs[-1], *queries])):
+            raise ValueError(f"{row.place} lacks its query or a text. Fill it or drop the row.")
+        for text in queries:
             rows.setdefault(text, []).append(number)
-    if len(pairs) < 2 or len(set().union(*rows.values())) < len(pairs):
-        raise ValueError(f"{table.path} needs two rows or more, each with a query.")
+    if len(pairs) < 2:
+        raise ValueError(f"A ranking needs two documents, and {table.path} has fewer. Add rows.")
     return Rewrites(rows, [text for side in zip(*pairs, strict=True) for text in side], attribute)
 
 
