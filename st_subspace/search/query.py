@@ -98,7 +98,7 @@ class Finder:
         share = max(1, int(WORD_SHARE * size))
         vector = query_vector(query.mean_direction())
         with ThreadPoolExecutor(1) as pool:
-            matching = pool.submit(self._matching, query, size if self.hybrid else share)
+            matching = pool.submit(self._matching, query, 2 * size if self.hybrid else share)
             near, words = self.snapshot.nearest(vector, self.conditions, size), matching.result()
         return list(dict.fromkeys(chain(islice(words, share), near)))[:size], words
 
