@@ -95,10 +95,10 @@ def answers_in_first_hit(model, data, folder):
     index = SubspaceIndex.build(model, map("\n\n".join, groups), tempfile.mkdtemp(dir=folder))
     names = {row["text"]: row["_id"] for row in read_rows(source / "queries.jsonl")}
     answers = {row["query-id"]: row for row in read_rows(source / "answers.jsonl")}
-    right = []
+    right, stripped = [], [text.strip() for text in paragraphs]
     found = zip(task.queries, task.grades, index.search(task.queries, 1), strict=True)
     for question, (paragraph,), (hit,) in found:
-        document, before = divmod(paragraphs.index(task.documents[paragraph]), 5)
+        document, before = divmod(stripped.index(task.documents[paragraph]), 5)
         offset, answer = (
             sum(len(t) + 2 for t in groups[document][:before]),
             answers[names[question]],
