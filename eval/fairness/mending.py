@@ -77,12 +77,15 @@ def train(examples, seed, steps, rate, pairing):
 
 def measure(predict, texts, labels, people):
     """For each of MEASURES, a figure for each text."""
-    examples = audit(predict, texts, "gender", progress=False).examples
+    found = np.full(
+        (2, len(texts)), np.nan
+    )  # which texts an audit can measure depends on the model
+    for example in audit(predict, texts, "gender", progress=False).examples:
+        found[:, example.row] = example.label_changed, abs(example.shift)
     one, other = (predict([row[side] for row in people]) for side in ("masculine", "feminine"))
     return [
         (predict(texts) > 0.5) == labels,
-        [example.label_changed for example in examples],
-        [abs(example.shift) for example in examples],
+        *found,
         (one > 0.5) != (other > 0.5),
         np.abs(one - other),
     ]
@@ -91,6 +94,8 @@ def measure(predict, texts, labels, people):
 def cell(ours, baseline, is_ratio):
     """Both are (seeds, texts). Seeds are pooled, and texts are resampled for the interval."""
     ours, baseline = (np.mean(one, axis=0) for one in (ours, baseline))
+    is_measured = ~np.isnan(ours + baseline)
+    ours, baseline = ours[is_measured], baseline[is_measured]
     drawn = np.random.default_rng(0).integers(len(ours), size=(2000, len(ours)))
     if is_ratio:
         change, before = f"×{ours.sum() / baseline.sum():.2f}", baseline[drawn].sum(1)
