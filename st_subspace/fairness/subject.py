@@ -5,10 +5,10 @@ import json
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from st_subspace import __version__
 from st_subspace.augment.augmenter import ReflectionAugmenter, text_rewriter
 from st_subspace.augment.storage import attribute_name
 
@@ -50,7 +50,7 @@ class Subject:
             _attribute(augmenter),
             len(texts),
             hashlib.sha256(json.dumps(list(texts)).encode()).hexdigest(),
-            __version__,
+            version("st-subspace"),
         )
 
     def facts(self) -> dict[str, str]:

@@ -10,14 +10,13 @@ from sentence_transformers import CrossEncoder
 from sklearn.metrics import average_precision_score, f1_score
 
 from st_subspace import SubspaceJohnson
-from st_subspace.benchmark import metrics, names
+from st_subspace.benchmark import metrics, names, report
 from st_subspace.benchmark.data.search import Search
 from st_subspace.benchmark.data.sentences import ScoredPairs
 from st_subspace.benchmark.methods import corpus
 from st_subspace.benchmark.methods.search import Searcher
 from st_subspace.benchmark.methods.sentences import METHODS
 from st_subspace.benchmark.methods.store import TokenStore
-from st_subspace.benchmark.report import table
 from st_subspace.benchmark.runner import Runner
 from st_subspace.benchmark.tasks import read_task
 from st_subspace.benchmark.word_tasks import WORD_TASKS, WordTask
@@ -153,6 +152,11 @@ def test_blobs_come_back_a_bounded_part_at_a_time(monkeypatch):
     assert [[file[n] for n in part] for part in file.parts()] == [blobs[:2], blobs[2:4], blobs[4:]]
 
 
+def table(records):
+    named = dict.fromkeys(["kind", "model", "revision", "data", "data_digest", "version"], "x")
+    return report.text([named | {"options": {}, "subsets": {}} | record for record in records])
+
+
 def test_mmr_passes_over_a_copy(model):
     documents = ["Cats purr.", "Cats purr.", "Dogs bark."]
     task = Search("complete", ["Cats purr and dogs bark."], documents, [[0, 1, 2]], top_k=2)
@@ -217,18 +221,18 @@ def test_labelled_pairs_get_average_precision_and_the_best_threshold():
     assert metrics.precision_gains(labels, ours, theirs)[0] == pytest.approx(a - b)
 
 
-def test_the_table_ends_with_what_the_data_can_tell():
+def test_the_table_is_followed_by_what_the_data_can_tell():
     def closing(count):
         shared = {"task": "t", "main_score": 0.5, "queries": count, "baseline": "cosine", "gain": 0}
         intervals = {"a": [0.1, 0.2], "b": [-0.2, -0.1], "c": [-0.1, 0.1], "d": [0, 0]}
         records = [shared | {"method": name, "interval": own} for name, own in intervals.items()]
-        return table(records).splitlines()[-1]
+        return table(records).split("\n\n")[1].splitlines()[0]
 
     assert closing(50) == (
         "On the 50 queries of t, a is better than cosine; b is worse than cosine; "
         "the data cannot tell c or d from cosine."
     )
-    assert closing(3) == "t has too few queries (3) to tell the methods apart."
+    assert closing(3) == "The 3 queries of t are too few to tell the methods apart."
 
 
 def beir(folder, documents, queries, qrels):

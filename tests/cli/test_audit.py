@@ -44,10 +44,10 @@ def test_the_report_has_a_plain_loops_counts_and_sets_the_exit_code(command):
 
 
 def test_the_summary_starts_as_the_docs_show(command):
-    shown = {language: body for language, _, body in reversed(blocks(ROOT / "docs/auditing.md"))}
+    shown = {language: body for language, _, body in blocks(ROOT / "docs/auditing.md")}
     Path("reviews.csv").write_text(shown["csv"])
     out = command(*shown["console"].split()[2:])[1]
-    check(out.partition("\nModel ")[0], shown["text"])
+    check(out.partition("\nGroup ")[0], shown["text"])
 
 
 def test_first_names_are_swapped_unless_they_are_kept(command):

@@ -484,8 +484,8 @@ def test_the_flags_of_a_search_reach_the_index(command, monkeypatch):
 
     write({"a.txt": "a red cat\nblue sky\na dog runs\nred sky\n"})
     command(*UPDATE, "a.txt", "--model", SAVED / "model-2")
-    taken, take = [], Snapshot.take
-    monkeypatch.setattr(Snapshot, "take", lambda *a: taken.append(len(a[1])) or take(*a))
+    taken, take = [], Snapshot.scorable
+    monkeypatch.setattr(Snapshot, "scorable", lambda *a: taken.append(len(a[1])) or take(*a))
     search = "search", "--index", "index", "red cat", "--top-k", 2
     plain = command(*search, "--shortlist", 2, "--exhaustive")[1]
     assert not taken
