@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from typing import NamedTuple, cast
 
 import numpy as np
@@ -42,20 +43,17 @@ class Comparison:
         """Run one task. Each result gets the `subject`, which names the model and the data."""
         name, task = named
         self._tasks[name] = task
+        data_digest = cache(named.data_digest)  # it reads the whole corpus
+        scored: list[str] = []
         for result in runner.run(name, task, methods):
-            about = {
-                "kind": named.kind(),
-                "data_digest": named.data_digest(),
-                "version": __version__,
-            }
-            self._results[_Key(encoder, name, result["method"])] = cast(
-                Result, {**result, **subject, **about}
-            )
-            if result["main_score"] is None:
-                continue
-            for method in (result["method"], runner.baseline):
-                if values := runner.values(task, method):
-                    self._values[_Key(encoder, name, method)] = values
+            about = {"kind": named.kind(), "data_digest": data_digest(), "version": __version__}
+            record = cast(Result, {**result, **subject, **about})
+            self._results[_Key(encoder, name, result["method"])] = record
+            if result["main_score"] is not None:
+                scored += result["method"], runner.baseline
+        for method in dict.fromkeys(scored):
+            if values := runner.values(task, method):
+                self._values[_Key(encoder, name, method)] = values
 
     def results(self) -> list[Result]:
         """By task, and then by encoder."""

@@ -2,13 +2,14 @@
 
 import copy
 import warnings
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from st_subspace.benchmark.data.search import document_text
 from st_subspace.benchmark.methods.corpus import SpanCorpus
 from st_subspace.benchmark.methods.sentences import METHODS, score_matrix
 from st_subspace.benchmark.methods.store import TokenStore
@@ -206,7 +207,7 @@ class _SpanSearch:
         batch_size = encode_kwargs.get("batch_size", 32)
         store = TokenStore(self._model, batch_size, bool(encode_kwargs.get("show_progress_bar")))
         with warn_once():
-            self._corpus = SpanCorpus(store, _document_texts(corpus))
+            self._corpus = SpanCorpus(store, map(document_text, corpus))
         self._ids: list[str] = list(corpus["id"])
 
     def search(
@@ -229,11 +230,6 @@ class _SpanSearch:
             ids = self._ids if top_ranked is None else top_ranked.get(name, ())
             found[name] = dict(zip((ids[n] for n in positions), scores.tolist(), strict=True))
         return found
-
-
-def _document_texts(corpus: Any) -> Iterator[str]:
-    """As mteb gives them to any encoder."""
-    return (f"{row.get('title') or ''} {row['text']}".strip() for row in corpus)
 
 
 def _query_text(row: Mapping[str, Any]) -> str:

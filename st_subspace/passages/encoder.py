@@ -86,7 +86,8 @@ class SpanEncoder:
         """Texts are encoded, and `Spans` are checked to be this encoder's."""
         if not isinstance(documents, Spans):
             return Spans(self.stream(documents, **encoding))
-        if documents.encoder not in (None, self.identity, self.mark(**encoding)):
+        is_usual = documents.encoder in (None, self.identity)
+        if not is_usual and documents.encoder != self.mark(**encoding):
             raise ValueError(
                 "These spans were made by a different encoder: another model, adapter or dtype, or "
                 "other layers, prompts or calibration. Use that one, or encode the documents "

@@ -131,15 +131,15 @@ def within_budget(
 ) -> list[Choice]:
     """`passages` has the best first, and `have` is what the `given` ones cover."""
     budget = limits.max_tokens or 0
+    passages = passages.only(_worth_reading(passages, given, budget))
     if not budget or not passages.passages:
         return []
-    passages = passages.only(_worth_reading(passages, given, budget))
     whole = replace(passages, relevance=_PASSAGE_SCALE * passages.scores)
     if not pool.texts or not reader:
         return _filled(query, whole, have, given, limits, _Budget(budget))
     texts = pool.texts(set(passages.numbers.tolist()))
     count = reader.counter() if limits.count_tokens is None else limits.counted
-    if not reader.can_cut() or not passages.passages:
+    if not reader.can_cut():
         return _filled(query, whole, have, given, limits, _Budget(budget, texts, count))
     first = passages.choice(0, 0)  # tells how many of the model's tokens the budget holds
     room = budget * first.tokens / max(1, count(texts[first.number][first.start : first.end]))

@@ -73,7 +73,7 @@ def choose(
     have = found[:known].amax(0) if known else torch.zeros(len(query.ids))
     numbers = np.array([-1] * len(given.spans) + list(pool.numbers), np.int64)[packed.owners]
     candidates = excerpts.Pieces(numbers, packed.passages, found, query.shares, scores, scores)
-    union = _union(query, found, spans, given, limits.min_gain)
+    union = _union(query, found, scores, spans, given, limits.min_gain)
     if limits.max_tokens is None:
         count = min(limits.most_hits(), len(scores))
         choices = [candidates.choice(n, gain) for n, gain in islice(union, int(count))]
@@ -95,8 +95,8 @@ def choose(
         )
         for choice in choices
     ]
-    rows = [*found[:known], *(choice.memberships for choice in choices)]
-    met = {word for row in rows for word in covered(row, query, words)}
+    met = {word for row in found[:known] for word in covered(row, query, words)}
+    met.update(word for hit in hits for word in hit["covers"])
     return Selection(
         hits,
         uncovered=dict.fromkeys(word.word for word in words if word.word not in met),
@@ -113,11 +113,15 @@ def covered_by(ranker: Ranker, query: Query, passage: Encoded) -> list[str]:
 
 
 def _union(
-    query: Query, found: Tensor, pool: Spans, given: Given, min_gain: float | None
+    query: Query,
+    found: Tensor,
+    scores: np.ndarray,
+    pool: Spans,
+    given: Given,
+    min_gain: float | None,
 ) -> Iterator[tuple[int, float]]:
     """Passages and their gains. The pool starts with the `given` ones, which are chosen already."""
     packed, shares, known = pool.packed, query.shares, len(given.spans.packed.passages)
-    scores = (found * shares).sum(1).numpy()
     is_open = (packed.sizes > 0) & (scores > 0)
     is_open[:known] = False
     chosen, said = list(range(known)), set[int]()

@@ -116,7 +116,8 @@ class Finder:
         found = np.zeros(len(rows.positions), BEST_PASSAGE)
         found["position"] = rows.positions
         found["start"], found["end"] = rows.spans.places.T
-        vectors, row_ids = as_tensor(rows.vectors).float().numpy(), rows.row_ids.tolist()
+        if self.hybrid:
+            vectors, row_ids = as_tensor(rows.vectors).float().numpy(), rows.row_ids.tolist()
         all_scores = self.ranker.scores(queries, rows.spans).numpy()
         for query, scores, bm25 in zip(queries, all_scores, words, strict=True):
             if self.hybrid:

@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
@@ -81,10 +81,13 @@ def search_of_task(task: Any, split: str) -> Search | None:
     queries = {row["id"]: row["text"] for row in part["queries"]}
     if part.get("top_ranked") or not all(isinstance(text, str) for text in queries.values()):
         return None
-    corpus = {
-        row["id"]: f"{row.get('title') or ''} {row['text']}".strip() for row in part["corpus"]
-    }
+    corpus = {row["id"]: document_text(row) for row in part["corpus"]}
     return _judged_search(queries, corpus, part["relevant_docs"], about.name)
+
+
+def document_text(row: Mapping[str, Any]) -> str:
+    """As mteb gives it to any encoder."""
+    return f"{row.get('title') or ''} {row['text']}".strip()
 
 
 def _judged_search(

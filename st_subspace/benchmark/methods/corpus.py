@@ -166,7 +166,7 @@ class PooledCorpus(Corpus[np.ndarray, np.ndarray]):
 
     def _encoded(self, texts: Iterable[str]) -> Iterator[bytes]:
         for batch in _batches(self._store, texts):
-            for vectors in map(_units, encoded_passages(self._store, batch)):
+            for vectors in map(pooled_units, encoded_passages(self._store, batch)):
                 self._dim = vectors.shape[1]
                 yield vectors.tobytes()
 
@@ -175,7 +175,9 @@ class PooledCorpus(Corpus[np.ndarray, np.ndarray]):
 
     def _queries(self, texts: list[str]) -> list[np.ndarray]:
         batches = in_batches(texts, _DOCUMENTS_AT_ONCE, _CHARACTERS_AT_ONCE, len)
-        return [row for batch in batches for row in _units(self._store.encode(batch, "query"))]
+        return [
+            row for batch in batches for row in pooled_units(self._store.encode(batch, "query"))
+        ]
 
     def _parts(self) -> Iterator[tuple[int, list[np.ndarray]]]:
         return ((part[0], list(map(self._vectors, part))) for part in self._blobs.parts())
@@ -253,5 +255,5 @@ def _batches(store: TokenStore, texts: Iterable[str]) -> Iterator[list[str]]:
     return in_batches(shown, _DOCUMENTS_AT_ONCE, _CHARACTERS_AT_ONCE, len)
 
 
-def _units(texts: list[Encoded]) -> np.ndarray:
+def pooled_units(texts: list[Encoded]) -> np.ndarray:
     return normalize(torch.stack([text.pooled for text in texts]).float()).numpy()

@@ -5,10 +5,9 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-import torch
-from torch.nn.functional import normalize
 
 from st_subspace.benchmark.data.excerpts import Excerpts, Place
+from st_subspace.benchmark.methods.corpus import pooled_units
 from st_subspace.benchmark.methods.peers import Bm25, PairReader, z_scores
 from st_subspace.benchmark.methods.store import TokenStore
 from st_subspace.benchmark.names import cross_encoder_of
@@ -116,7 +115,7 @@ class Source:
 
     def _units(self, texts: list[str], role: Role) -> np.ndarray:
         batches = (self.store.encode(own, role) for own in in_batches(texts, 4096, 400_000, len))
-        return normalize(torch.stack([one.pooled for own in batches for one in own])).numpy()
+        return np.concatenate(list(map(pooled_units, batches)))
 
     def _filled(self, places: list[Place], scores: np.ndarray) -> list[Place]:
         """The best that fit. Neighbours are joined, as `select` joins them."""
