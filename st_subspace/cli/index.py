@@ -53,7 +53,8 @@ def add_arguments(parser: ArgumentParser) -> None:
     add(
         "--prune",
         action=BooleanOptionalAction,
-        help="remove what has left --file since it was indexed (on for a folder, off for a file)",
+        help="remove what has left --file since it was indexed (on for a folder, off for a file "
+        "with ids; a file without ids makes you choose)",
     )
     add(
         "--moved-from",

@@ -41,7 +41,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         default=[],
         metavar="CONDITION",
         help="on the metadata, such as team=hr,it, 'team!=hr', 'path^=docs/' (starts with) or "
-        "'year>=2020 or team=it'; may be repeated",
+        "'year>=2020 and team=it or team=hr'; a value may be in quotes; may be repeated",
     )
     group = parser.add_argument_group("hits")
     add = group.add_argument
@@ -62,7 +62,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
-    from st_subspace.cli.where import parse_where
+    from st_subspace.cli.where import check_ambiguous_values, parse_where
     from st_subspace.notices import warn_once
     from st_subspace.search.folder import read_manifest
 
@@ -76,6 +76,7 @@ def run(options: Namespace) -> None:
     from st_subspace.search.index import SubspaceIndex
 
     index = SubspaceIndex.load(options.index, device=flags.usable_device(options))
+    check_ambiguous_values(options.where, fields, index)
     with warn_once():
         results = _results(index, queries, where, options)
         if options.output:

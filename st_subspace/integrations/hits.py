@@ -104,17 +104,59 @@ def spans_as_text(model: Any, texts: Sequence[str], **options: Any) -> list[str]
     return [base64.b64encode(blob).decode() for blob in blobs]
 
 
-def passage_metadata(metadata: Mapping[str, Any], hit: Mapping[str, Any]) -> dict[str, Any]:
-    """A copy of a text's metadata, with its hit. A passage of a passage is placed in the whole."""
-    offset, line = metadata.get("passage_start", 0), metadata.get("passage_lines", [1])[0]
-    placed = {**hit, "start": offset + hit["start"], "end": offset + hit["end"]}
-    placed["lines"] = [line - 1 + number for number in hit["lines"]]
-    outer, inner = list(metadata.get("passage_headings", [])), hit["headings"]
+def passage_metadata(
+    text: str, metadata: Mapping[str, Any], hit: Mapping[str, Any], score_key: str | None = None
+) -> dict[str, Any]:
+    """Copy a text's metadata, and add the hit's location, and its score under `score_key`.
+
+    If the text is itself a passage, the location is in the document that it was cut from.
+    """
+    added = PASSAGE_KEYS | ({score_key: "score"} if score_key else {})
+    if _describes_passage(metadata, text):
+        hit, renamed = _located_in_document(hit, metadata), {}
+    else:
+        renamed = renamed_fields(metadata, added)
+    kept = {renamed.get(key, key): value for key, value in metadata.items() if key != SPANS_KEY}
+    kept = {key: value for key, value in kept.items() if key not in added}
+    return deepcopy(kept) | {key: hit[name] for key, name in added.items() if name in hit}
+
+
+def renamed_fields(metadata: Mapping[str, Any], reserved: Iterable[str]) -> dict[str, str]:
+    """Choose a free name for each of the user's fields whose name a passage needs."""
+    names = {}
+    for key in metadata.keys() & reserved:
+        names[key] = key
+        while names[key] in metadata:
+            names[key] = f"original_{names[key]}"
+    return names
+
+
+def _describes_passage(metadata: Mapping[str, Any], text: str) -> bool:
+    """Tell the location that an earlier step added from a user's fields of the same names."""
+    match metadata:
+        case {
+            "passage_start": int(start),
+            "passage_end": int(end),
+            "passage_lines": [int(), int()],
+            "passage_headings": [*_],
+        }:
+            return end - start == len(text)
+    return False
+
+
+def _located_in_document(hit: Mapping[str, Any], passage: Mapping[str, Any]) -> dict[str, Any]:
+    """Convert a hit's location in a passage to its location in the passage's document."""
+    offset, first_line = passage["passage_start"], passage["passage_lines"][0]
+    outer, inner = list(passage["passage_headings"]), hit["headings"]
     if inner:  # the first is one of the outer headings, or else comes after the last of them
         outer = outer[: outer.index(inner[0]) if inner[0] in outer else -1]
-    placed["headings"] = outer + inner
-    own = {key: value for key, value in metadata.items() if key not in (*PASSAGE_KEYS, SPANS_KEY)}
-    return deepcopy(own) | {key: placed[name] for key, name in PASSAGE_KEYS.items() if name in hit}
+    return {
+        **hit,
+        "start": offset + hit["start"],
+        "end": offset + hit["end"],
+        "lines": [first_line - 1 + line for line in hit["lines"]],
+        "headings": outer + inner,
+    }
 
 
 def _blob(stored: Any, row: int) -> bytes | None:

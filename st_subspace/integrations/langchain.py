@@ -3,7 +3,7 @@
 import asyncio
 import copy
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, Literal, Self, cast
+from typing import Annotated, Any, Literal, Self, cast
 from uuid import uuid4
 
 from st_subspace.extras import require
@@ -17,9 +17,9 @@ from langchain_core.callbacks import (
 )
 from langchain_core.documents import BaseDocumentCompressor, Document
 from langchain_core.retrievers import BaseRetriever
-from langchain_core.runnables import RunnableSerializable
+from langchain_core.runnables import Runnable, RunnableSerializable
 from langchain_core.vectorstores import VectorStore, VectorStoreRetriever
-from pydantic import ConfigDict, Field, NonNegativeInt
+from pydantic import AfterValidator, ConfigDict, Field, NonNegativeInt
 
 from st_subspace.files.staging import PathLike
 from st_subspace.integrations.hits import (
@@ -31,12 +31,16 @@ from st_subspace.integrations.hits import (
     selects,
     spans_as_text,
 )
-from st_subspace.search.entries import NumberAsText
-from st_subspace.search.filters import AllOf, Filter
+from st_subspace.search.entries import Id, Ids, NumberAsText, as_ids, as_rows
+from st_subspace.search.filters import plain
 from st_subspace.search.index import Found, Stored, SubspaceIndex
+from st_subspace.search.where import AllOf, Filter, copy_filter
+from st_subspace.texts import as_texts
 
 __all__ = ["SubspaceCompressor", "SubspaceRetriever", "SubspaceVectorStore", "with_spans"]
 _USUAL_K = 4  # of LangChain's stores
+_FILTER_KEYWORDS = "filter", "where"
+_CopiedFilter = Annotated[dict[str, Any], AfterValidator(copy_filter)]
 
 
 class SubspaceVectorStore(VectorStore):
@@ -44,15 +48,17 @@ class SubspaceVectorStore(VectorStore):
 
     A search takes `k`, a `filter` like the index's `where`, and the keywords of the index's
     `search`, or of its `select` if there is a `max_tokens` or a `min_gain`. It gives a long
-    document's passage, whose place is then in the metadata. The `filter` of `as_retriever` always
-    holds, and a call's narrows it.
+    document's passage, whose place is then in the metadata. The `filter` and `ids` in the
+    `search_kwargs` of `as_retriever` always hold, and a call can only narrow them.
     """
 
     def __init__(self, index: SubspaceIndex) -> None:
         if not isinstance(index, SubspaceIndex):
             raise TypeError("Give a SubspaceIndex, such as SubspaceIndex.build(model, [], folder).")
         self.index = index
+        # A retriever has a copy of the store, which these two restrict.
         self._filter: Filter = None
+        self._allowed_ids: list[Id] | None = None
 
     @classmethod
     def from_texts(
@@ -73,7 +79,7 @@ class SubspaceVectorStore(VectorStore):
                 "This store needs token vectors and a place to keep them. Give a model or its "
                 "name in place of Embeddings, as in from_texts(texts, name, folder='index')."
             )
-        texts = list(texts)
+        texts = as_texts(texts, "texts")
         names = _ids(ids, len(texts))
         return cls(
             SubspaceIndex.build(embedding, texts, folder, names, metadata=metadatas, **options)
@@ -88,33 +94,41 @@ class SubspaceVectorStore(VectorStore):
         **options: Any,
     ) -> list[str]:
         """An id that is there is replaced, and a missing one is random."""
-        texts = list(texts)
+        texts = as_texts(texts, "texts")
         names = _ids(ids, len(texts))
         self.index.upsert(texts, names, metadata=metadatas, **options)
         return names
 
-    def delete(self, ids: list[str] | None = None, **options: Any) -> bool:
-        """Unlike some stores, this one does not take missing `ids` for all documents."""
-        if ids is None or options:
-            raise ValueError("Give only the ids to delete. store.index.ids(where=...) finds them.")
-        self.index.delete(ids)
+    def delete(
+        self, ids: list[str] | None = None, *, filter: Filter = None, **options: Any
+    ) -> bool:
+        """Delete the documents that have these ids and meet this filter. Give either, or both."""
+        where = options.pop("where", None)
+        if options or (ids is None and not filter and not where):
+            raise ValueError(
+                "Give the ids to delete or a filter, such as filter={'tenant': 'a'}, and nothing "
+                "else. To delete every document, pass store.index.ids()."
+            )
+        self.index.delete(self._allowed(ids), where=AllOf((self._filter, filter, where)))
         return True
 
     def get_by_ids(self, ids: Sequence[str], /) -> list[Document]:
-        return list(map(_document, self.index.get(ids)))
+        stored = self.index.get(self._allowed(ids) or [], where=self._filter)
+        return list(map(_document, stored))
 
     def similarity_search(self, query: str, k: int | None = None, **options: Any) -> list[Document]:
-        return [found for found, _ in self.similarity_search_with_score(query, k, **options)]
+        return [document for document, _ in self.similarity_search_with_score(query, k, **options)]
 
     def similarity_search_with_score(
         self, query: str, k: int | None = None, filter: Filter = None, **options: Any
     ) -> list[tuple[Document, float]]:
-        least = options.pop("score_threshold", None) or 0
+        threshold = options.pop("score_threshold", None) or 0
         options["where"] = AllOf((self._filter, filter, options.get("where")))
+        options["ids"] = self._allowed(options.get("ids"))
         return [
             (_document(hit) if _is_whole(hit) else _passage(_document(hit), hit), hit["score"])
             for hit in _hits(self.index, query, k, _USUAL_K, **options)
-            if hit["score"] >= least
+            if hit["score"] >= threshold
         ]
 
     # The inherited ones would end a budget at four hits.
@@ -140,18 +154,56 @@ class SubspaceVectorStore(VectorStore):
         raise NotImplementedError("This store compares tokens. Search it with the query's text.")
 
     def as_retriever(self, **options: Any) -> VectorStoreRetriever:
-        fixed, searching = copy.copy(self), options.get("search_kwargs", {})
-        # LangChain lets a call replace the retriever's filter, which may keep tenants apart.
-        fixed._filter = AllOf((self._filter, searching.get("filter"), searching.get("where")))
-        return VectorStore.as_retriever(fixed, **options)
+        """Make a retriever that keeps its own copy of the filter in `search_kwargs`."""
+        # LangChain would ignore these, and so search without a filter that was given here.
+        if unknown := sorted(options.keys() - VectorStoreRetriever.model_fields.keys()):
+            raise TypeError(
+                f"as_retriever has no keyword {unknown[0]!r}. Put the options of a search in "
+                "search_kwargs, as in as_retriever(search_kwargs={'filter': {'tenant': 'a'}})."
+            )
+        search_options = _copy_options(options.pop("search_kwargs", None) or {})
+        filters = [search_options.get(name) for name in _FILTER_KEYWORDS]
+        return SubspaceStoreRetriever(
+            vectorstore=self._restricted(*filters, ids=search_options.get("ids")),
+            search_kwargs=search_options,
+            tags=options.pop("tags", None) or [type(self).__name__],
+            **options,
+        )
+
+    def _restricted(self, *filters: Filter, ids: Ids | None = None) -> Self:
+        """Copy the store with these limits. In `search_kwargs`, a call could replace them."""
+        store = copy.copy(self)
+        store._filter = AllOf((self._filter, *map(copy_filter, filters)))
+        store._allowed_ids = self._allowed(ids)
+        return store
+
+    def _allowed(self, ids: Ids | None) -> list[Id] | None:
+        """Return those of `ids` that this store may reach. None stands for all documents."""
+        if ids is None:
+            return self._allowed_ids
+        if self._allowed_ids is None:
+            return as_ids(ids)
+        allowed = set(self._allowed_ids)
+        return [name for name in as_ids(ids) if name in allowed]
+
+
+class SubspaceStoreRetriever(VectorStoreRetriever):
+    """The retriever that `SubspaceVectorStore.as_retriever` returns."""
+
+    vectorstore: SubspaceVectorStore
+
+    def bind(self, **options: Any) -> Runnable[str, list[Document]]:
+        """Fix a filter, which a call can only narrow. Other options are defaults for a call."""
+        filters = [options.pop(name, None) for name in _FILTER_KEYWORDS]
+        retriever = self.model_copy(update={"vectorstore": self.vectorstore._restricted(*filters)})
+        return Runnable.bind(retriever, **_copy_options(options)) if options else retriever
 
 
 class SubspaceRetriever(Limited, BaseRetriever):
     """Passages from a `SubspaceIndex`.
 
     `invoke` also takes `k` and the keywords of the index's `search` or `select`, for that call.
-    The constructor's `where` always holds, and a call's narrows it. `bind` only gives defaults
-    for a call, which the call may replace.
+    A `where` that is given to the constructor or to `bind` always holds, and a call's narrows it.
 
     Args:
         mode: "search" gives the best passage of each of the best documents, and "select" the
@@ -162,23 +214,23 @@ class SubspaceRetriever(Limited, BaseRetriever):
         max_tokens, count_tokens, min_gain: As for the index's `select`.
     """
 
-    model_config = ConfigDict(extra="forbid")
+    model_config = ConfigDict(extra="forbid", validate_assignment=True)
 
     index: SubspaceIndex
     mode: Literal["search", "select"] | None = None
     k: NonNegativeInt | None = None
-    where: dict[str, Any] | None = None
+    where: _CopiedFilter | None = None
     hybrid: bool | None = None
     per_document: int | None = Field(default=None, ge=1)
-    # Keeps `where` when `configurable_fields` replaces it. That would drop a private attribute.
-    fixed_where: dict[str, Any] | None = Field(default=None, repr=False)
+    # These hold besides `where`. `configurable_fields` would drop a private attribute.
+    fixed_filters: tuple[_CopiedFilter, ...] = Field(default=(), repr=False)
 
     def model_post_init(self, context: Any) -> None:
         _selects(self._options())
 
     def _options(self) -> dict[str, Any]:
-        own = {"mode": self.mode, "hybrid": self.hybrid, "per_document": self.per_document}
-        return own | self.limits()
+        options = {"mode": self.mode, "hybrid": self.hybrid, "per_document": self.per_document}
+        return options | self.limits()
 
     @classmethod
     def from_texts(
@@ -211,16 +263,25 @@ class SubspaceRetriever(Limited, BaseRetriever):
             **options,
         )
 
+    def bind(self, **options: Any) -> Runnable[str, list[Document]]:
+        """Fix a `where`, which a call can only narrow. Other options are defaults for a call."""
+        retriever = self._restricted(options.pop("where", None))
+        return Runnable.bind(retriever, **_copy_options(options)) if options else retriever
+
     def configurable_fields(self, **fields: Any) -> RunnableSerializable[str, list[Document]]:
-        fixed = self.model_copy(update={"fixed_where": self.fixed_where or self.where})
-        return BaseRetriever.configurable_fields(fixed, **fields)
+        """Let a configuration set fields. A configured `where` only narrows the retriever's."""
+        return BaseRetriever.configurable_fields(self._restricted(self.where), **fields)
+
+    def _restricted(self, where: Filter) -> Self:
+        added = () if where is None else (copy_filter(where),)
+        return self.model_copy(update={"fixed_filters": self.fixed_filters + added})
 
     def _get_relevant_documents(
         self, query: str, *, run_manager: CallbackManagerForRetrieverRun, **options: Any
     ) -> list[Document]:
         options.pop("verbose", None)  # LangChain's own, which it passes on
         k = options.pop("k", self.k)
-        options["where"] = AllOf((self.fixed_where, self.where, options.get("where")))
+        options["where"] = AllOf((*self.fixed_filters, self.where, options.get("where")))
         hits = _hits(self.index, query, k, COUNT, **self._options() | options)
         return [_passage(_document(hit), hit) for hit in hits]
 
@@ -291,8 +352,30 @@ def _hits(
     return cast("list[Found]", find([query], k, **options)[0])
 
 
-def _ids(ids: Sequence[str | None] | None, count: int) -> list[str]:
-    return [str(uuid4()) if name is None else name for name in ids or [None] * count]
+def _copy_options(options: Mapping[str, Any]) -> dict[str, Any]:
+    """Copy a search's options, so that the caller's later changes do not reach a retriever."""
+    copies = {name: copy_filter(options[name]) for name in _FILTER_KEYWORDS if name in options}
+    if options.get("ids") is not None:
+        copies["ids"] = as_ids(options["ids"])
+    return {**options, **copies}
+
+
+def _ids(ids: Iterable[str | None] | None, count: int) -> list[str]:
+    """Return the ids as LangChain's strings, with a random one for each that is missing."""
+    given = [] if ids is None else list(as_rows(ids))
+    names = [str(uuid4()) if _is_missing(name) else name for name in given or [None] * count]
+    return list(map(_id_as_text, as_ids(names)))
+
+
+def _is_missing(name: object) -> bool:
+    try:
+        return plain(name) is None  # also for NaN and pandas' NA
+    except ValueError:
+        return False  # `as_ids` explains what an id must be
+
+
+def _id_as_text(name: Id) -> str:
+    return name if isinstance(name, str) else NumberAsText(name)
 
 
 def _is_whole(hit: Found) -> bool:
@@ -300,12 +383,12 @@ def _is_whole(hit: Found) -> bool:
 
 
 def _document(stored: Stored) -> Document:
-    name = stored["id"] if isinstance(stored["id"], str) else NumberAsText(stored["id"])
+    name = _id_as_text(stored["id"])
     # The constructor would make a plain string of it.
     return Document(stored["text"], metadata=stored["metadata"]).model_copy(update={"id": name})
 
 
 def _passage(document: Document, hit: Mapping[str, Any]) -> Document:
     text = document.page_content[hit["start"] : hit["end"]]
-    metadata = passage_metadata(document.metadata, hit) | {"relevance_score": hit["score"]}
+    metadata = passage_metadata(document.page_content, document.metadata, hit, "relevance_score")
     return document.model_copy(update={"page_content": text, "metadata": metadata})

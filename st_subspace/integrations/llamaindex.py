@@ -16,6 +16,7 @@ from st_subspace.integrations.hits import (
     SPANS_KEY,
     Chooser,
     passage_metadata,
+    renamed_fields,
     spans_as_text,
 )
 
@@ -68,7 +69,11 @@ def _hide(node: BaseNode, keys: Iterable[str]) -> None:
 
 def _passage(whole: BaseNode, hit: Mapping[str, Any]) -> BaseNode:
     node, text = whole.model_copy(deep=True), whole.get_content(MetadataMode.NONE)
-    node.metadata = passage_metadata(whole.metadata, hit)
+    node.metadata = passage_metadata(text, whole.metadata, hit)
+    renamed = renamed_fields(whole.metadata, PASSAGE_KEYS)
+    for hidden in node.excluded_llm_metadata_keys, node.excluded_embed_metadata_keys:
+        # A field that the user hid must stay hidden under its new name.
+        hidden += [new for old, new in renamed.items() if old in hidden and new in node.metadata]
     _hide(node, PASSAGE_KEYS)
     if (passage := text[hit["start"] : hit["end"]]) != text:
         node.set_content(passage)

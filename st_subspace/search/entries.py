@@ -45,7 +45,7 @@ def entries(
         ids = None if ids is None else as_ids(ids)
         metadata = _by_id(metadata, ids or [])
     columns = {"ids": ids, "metadata": metadata, "spans": spans}
-    given = {name: _rows(column) for name, column in columns.items() if column is not None}
+    given = {name: as_rows(column) for name, column in columns.items() if column is not None}
     count = 0
     for row, text in enumerate(each_text(texts, "documents")):
         cells = {name: next(column, _END) for name, column in given.items()}
@@ -70,11 +70,12 @@ def entries(
 
 def as_ids(ids: Ids) -> list[Id]:
     if isinstance(ids, Mapping):
-        raise TypeError("Give a list of ids, not a dict. For a filter, use index.ids(where=...).")
-    return [_id(name, row) for row, name in enumerate(_rows(ids))]
+        raise TypeError("Give a list of ids, not a dict. A filter goes in `where=`.")
+    return [_id(name, row) for row, name in enumerate(as_rows(ids))]
 
 
-def _rows(column: Any) -> Iterator[Any]:
+def as_rows(column: Any) -> Iterator[Any]:
+    """Iterate over a column of any library. A single value is a column with one row."""
     if isinstance(column, Spans):
         return iter(column.documents)
     if hasattr(column, "to_pylist"):  # Arrow

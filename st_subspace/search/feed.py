@@ -63,10 +63,17 @@ class Feed:
         self.index_folder, self._prefix = index_folder.resolve(), prefix
         self.replace, self.add, self.sheet = replace, add, table.get("sheet")
         self.prune = self.is_folder if prune is None else prune
-        self.origins = [self._origin_of(Path(place)) for place in (original, *places)]
-        self.stamp = {ORIGIN: self.origins[0]} | ({SHEET: self.sheet} if self.sheet else {})
+        self.must_ask_to_prune = prune is None and not self.is_folder
         has_index = part(index_folder, "json").exists()
-        stored = read_manifest(index_folder).get("patterns", {}) if has_index else {}
+        manifest: Mapping[str, Any] = read_manifest(index_folder) if has_index else {}
+        self.source = original if self.is_piped else original.resolve()
+        self._recorded_paths: dict[str, str] = manifest.get("sources", {})
+        # New documents get the first origin. The others are this source's earlier names.
+        self.origins = [name for path in (original, *places) for name in self._origins_of(path)]
+        stored = manifest.get("patterns", {})
+        if replace:
+            self.recognize_moved(stored)
+        self.stamp = {ORIGIN: self.origins[0]} | ({SHEET: self.sheet} if self.sheet else {})
         self.patterns_before = self.patterns_in(stored)
         remembered = Patterns() if reset_patterns else self.patterns_before
         self.patterns = remembered.joined(patterns)
@@ -94,8 +101,33 @@ class Feed:
             raise ValueError(f"{self.name} has no texts. Give {remedy}.")
 
     def patterns_in(self, stored: Mapping[str, list[list[str]]]) -> Patterns:
-        own = (Patterns(*map(tuple, stored.get(origin, ()))) for origin in self.origins)
-        return reduce(Patterns.joined, own)
+        patterns = (Patterns(*map(tuple, stored.get(origin, ()))) for origin in self.origins)
+        return reduce(Patterns.joined, patterns)
+
+    def path_of(self, origin: str) -> str:
+        """Return the last known path of a source."""
+        return self._recorded_paths.get(origin) or self._relative_to_index(origin)
+
+    def has_vanished(self, origin: str) -> bool:
+        """Tell whether another source of the index is no longer on the disk."""
+        if self.is_piped or origin == str(PIPE) or origin in self.origins:
+            return False
+        return not any(map(os.path.exists, (self.path_of(origin), self._relative_to_index(origin))))
+
+    def recognize_moved(self, origins: Iterable[str]) -> None:
+        """Adopt the origins that named this source before the index was moved.
+
+        This is for an index that has no current record of the source's absolute path. Moving an
+        index breaks the leading `..` parts of an origin, but the rest still ends the source's path.
+        """
+        for origin in filter(self.has_vanished, origins):
+            has_stayed = self._recorded_paths.get(origin) == self._relative_to_index(origin)
+            ending = tuple(name for name in Path(origin).parts if name != os.pardir)
+            if not has_stayed and self.source.parts[-len(ending) :] == ending:
+                self.origins.append(origin)
+
+    def _relative_to_index(self, origin: str) -> str:
+        return os.path.normpath(self.index_folder / origin)
 
     def _survey(self, keep_repeats: bool) -> None:
         has_text, odd_cell = False, None
@@ -135,11 +167,20 @@ class Feed:
                 raise ValueError(f"The index needs the name {name!r}. Rename that column.")
             yield document._replace(id=f"{self._prefix}{document.id}") if self._prefix else document
 
-    def _origin_of(self, path: Path) -> str:
-        """As seen from the index, so that the two can move together."""
-        if path == PIPE:
-            return str(path)
-        return Path(os.path.relpath(path.resolve(), self.index_folder)).as_posix()
+    def _origins_of(self, path: PathLike) -> list[str]:
+        """Return the values of `ORIGIN` that documents from `path` may have.
+
+        An origin is relative to the index, so that the two can move together. The recorded
+        absolute path finds the source when the index has moved alone.
+        """
+        if Path(path) == PIPE:
+            return [str(PIPE)]
+        absolute = str(Path(path).resolve())
+        relative = Path(os.path.relpath(absolute, self.index_folder)).as_posix()
+        earlier = [name for name, recorded in self._recorded_paths.items() if recorded == absolute]
+        if earlier and relative in self._recorded_paths.keys() - earlier:
+            return earlier  # the move has given this source the relative path of another
+        return [relative, *earlier]
 
 
 def _refuse_table_arguments(folder: Path, ids: bool, table: Mapping[str, Any]) -> None:

@@ -39,6 +39,7 @@ class Manifest(TypedDict):
     trained_rows: int  # that the table had when its vector index was made
     files: dict[str, int]  # their sizes
     patterns: NotRequired[dict[str, list[list[str]]]]  # by folder: to include, and to exclude
+    sources: NotRequired[dict[str, str]]  # by `_indexed_from`: the absolute path at the last sync
 
 
 def part(folder: Path, name: str) -> Path:

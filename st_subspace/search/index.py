@@ -25,12 +25,13 @@ from st_subspace.search import changes
 from st_subspace.search.changes import Changes
 from st_subspace.search.entries import Entry, Id, Ids, Metadatas, Texts, as_ids, entries
 from st_subspace.search.feed import ORIGIN, Feed
-from st_subspace.search.filters import Filter, Metadata
+from st_subspace.search.filters import Metadata
 from st_subspace.search.folder import part, read_manifest, sole_writer, start_build
 from st_subspace.search.query import Finder
 from st_subspace.search.store import Store, adopt_options, database, own_copy
 from st_subspace.search.sync import Synced, synchronise
 from st_subspace.search.table import Indexed, Snapshot
+from st_subspace.search.where import Filter
 from st_subspace.search.writing import Write
 from st_subspace.texts import as_texts, in_batches
 
@@ -243,6 +244,7 @@ class SubspaceIndex:
             reset_patterns: Forget the patterns of earlier calls.
             prefix: Put before each id, to keep two sources apart.
             prune: Delete what has left the source. It is on for a folder, and off for a file.
+                If rows without ids have left a file, you must choose True or False.
             moved_from: Where the source was at the last call.
             replace: Let a row write over another document that has its id.
             add: Only append, even what the index has already.
@@ -272,10 +274,15 @@ class SubspaceIndex:
         with sole_writer(self.folder), warn_once(), self._store.writing() as write:
             return synchronise(feed, write, self._encode(batch_size), show_progress_bar)
 
-    def delete(self, ids: Ids) -> int:
-        """Remove all documents with these ids, and count them. An unknown id is no error."""
+    def delete(self, ids: Ids | None = None, *, where: Filter = None) -> int:
+        """Remove the documents that have these ids and meet this filter, and count them.
+
+        Give `ids`, `where` or both. An unknown id is no error.
+        """
         with sole_writer(self.folder), self._store.writing() as write:
-            positions = write.before.positions(as_ids(ids))
+            positions = write.before.positions_to_delete(
+                where, None if ids is None else as_ids(ids)
+            )
             write.delete(positions)
         return len(positions)
 
@@ -290,11 +297,14 @@ class SubspaceIndex:
         with sole_writer(self.folder):
             self._store.encode_again()
 
-    def get(self, ids: Ids) -> list[Stored]:
-        """The `id`, `text` and `metadata` of those that are there, in the order of `ids`."""
+    def get(self, ids: Ids, *, where: Filter = None) -> list[Stored]:
+        """Return the `id`, `text` and `metadata` of these documents, in the order of `ids`.
+
+        Unknown ids are left out, and so are documents that do not meet `where`.
+        """
         wanted = as_ids(ids)
-        found = self._store.read(lambda snapshot: snapshot.records(wanted))
-        return [_stored(record) for name in wanted for record in found.get(name, [])]
+        records = self._store.read(lambda snapshot: snapshot.records(wanted, where))
+        return [_stored(record) for name in wanted for record in records.get(name, [])]
 
     def ids(self, where: Filter = None) -> list[Id]:
         """Of all documents, or of those that `where` allows, oldest first."""
@@ -406,8 +416,9 @@ class SubspaceIndex:
         with warn_once():
             for batch in in_batches(texts, _QUERIES_AT_ONCE, _QUERY_CHARACTERS_AT_ONCE, len):
                 encoded = self._encoder.queries(batch, words=words)
-                found = iter(self._store.read(partial(answer, [q for q in encoded if len(q.ids)])))
-                answers += [next(found) if len(query.ids) else empty() for query in encoded]
+                asked = [query for query in encoded if query.encoded.text.strip()]
+                replies = iter(self._store.read(partial(answer, asked)))
+                answers += [next(replies) if text.strip() else empty() for text in batch]
         return answers
 
     def _encode(self, batch_size: int) -> changes.Encode:

@@ -13,7 +13,8 @@ import pyarrow as pa
 from st_subspace.geometry.tokens import as_tensor
 from st_subspace.passages.score import Query, Ranker, blended
 from st_subspace.passages.spans import Spans
-from st_subspace.search.table import SCORED, Conditions, Scorable, Snapshot, among, query_vector
+from st_subspace.search.table import SCORED, Conditions, Scorable, Snapshot, query_vector
+from st_subspace.search.where import among
 
 BEST_PASSAGE = np.dtype([("position", "i8"), ("score", "f4"), ("start", "i8"), ("end", "i8")])
 WORD_SHARE = 0.6  # of a shortlist, at most
@@ -125,7 +126,8 @@ class Finder:
                 matches /= most or next(iter(bm25.values()), 1)
                 scores = blended(query, scores, vectors @ query.mean_direction(), matches)
             found["score"] = scores
-            yield found[found["end"] > found["start"]]
+            # A query without a known word can match only through BM25.
+            yield found[(found["end"] > found["start"]) & ((scores > 0) | (len(query.ids) > 0))]
 
 
 def _top(parts: list[np.ndarray], top_k: int, per_document: int) -> np.ndarray:

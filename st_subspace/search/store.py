@@ -198,6 +198,7 @@ class Store:
         with new_write(target, Snapshot(table, manifest, self._folder)) as write:
             migration.encode_again(write, documents, count, self._encoder)
             write.next_position, write.patterns = next_position, old.get("patterns", {})
+            write.sources = old.get("sources", {})
             with self._naming_failure():
                 manifest = write.apply(table)
         if manifest["documents"] != count:

@@ -1,6 +1,5 @@
 """Keep an index in step with a `Feed`: what that holds now, and what it put there before."""
 
-import os
 import warnings
 from collections import Counter, defaultdict, deque
 from collections.abc import Iterator, Mapping
@@ -50,9 +49,10 @@ class Plan:
 
 
 def synchronise(feed: Feed, write: Write, encode: Encode, show_progress_bar: bool) -> Synced:
-    """The ids are checked against the very state that `write` changes."""
-
+    """Stage the changes that make the index match `feed`, after checking them against it."""
     _remember_patterns(feed, write)
+    if not feed.is_piped:
+        write.sources[feed.origins[0]] = str(feed.source)
     only_appends = feed.add or not write.next_position
     plan = Plan() if only_appends else _plan(feed, write.before)
     documents = _to_write(feed, plan)
@@ -99,7 +99,36 @@ def _to_write(feed: Feed, plan: Plan) -> Iterator[FileText]:
 
 
 def _plan(feed: Feed, index: Snapshot) -> Plan:
-    return _match_ids(feed, index) if feed.has_ids else _match_texts(feed, index)
+    if feed.replace or not feed.has_ids:  # otherwise a clash of ids reports the move
+        origins = {name for name in index.field_values(ORIGIN).values() if isinstance(name, str)}
+        feed.recognize_moved(sorted(origins))
+        if feed.has_ids and feed.prune:
+            _refuse_leftovers(feed, index, sorted(filter(feed.has_vanished, origins)))
+    if feed.has_ids:
+        return _match_ids(feed, index)
+    plan = _match_texts(feed, index)
+    if plan.missing and feed.must_ask_to_prune:
+        example = next(_records(index, plan.missing[:1])).text
+        raise ValueError(
+            f"The index has {counted(len(plan.missing))} that {feed.name} no longer has, such as "
+            f"{example[:60]!r}. Its rows have no ids, so an edited row counts as a new one. To "
+            "remove the old rows, pass `prune=True`. To keep them, pass `prune=False`."
+        )
+    return plan
+
+
+def _refuse_leftovers(feed: Feed, index: Snapshot, vanished_origins: list[str]) -> None:
+    """Stop if `feed` may be a renamed source, whose deleted files would stay in the index."""
+    for origin in vanished_origins:
+        ids = index.ids(index.conditions({ORIGIN: origin}))
+        leftovers = [name for name in ids if name not in feed.last_rows]
+        if 0 < len(leftovers) < len(ids):
+            path = feed.path_of(origin)
+            raise ValueError(
+                f"{feed.name} replaces documents of {path}, which is gone, but not "
+                f"{len(leftovers):,} others, such as {leftovers[0]!r}. If it is the same source, "
+                f"pass `moved_from={path!r}` to remove them. To keep them, pass `prune=False`."
+            )
 
 
 def _is_other_column(feed: Feed, metadata: Mapping[str, Any]) -> bool:
@@ -111,15 +140,15 @@ def _is_other_column(feed: Feed, metadata: Mapping[str, Any]) -> bool:
 def _match_ids(feed: Feed, index: Snapshot) -> Plan:
     with warnings.catch_warnings(action="ignore"):  # an index may lack these fields
         where = {ORIGIN: feed.origins, SHEET: feed.sheet}
-        if column := feed.documents.column:
-            where[column] = None  # see `_is_other_column`
+        if feed.documents.column in index.manifest["fields"]:
+            where[feed.documents.column] = None  # see `_is_other_column`
         conditions = index.conditions(where)
-    own = Counter([] if feed.is_piped else index.ids(conditions))  # pipes all look alike
+    source_ids = Counter([] if feed.is_piped else index.ids(conditions))  # pipes all look alike
     # Counted, since an id may be stored twice, and a write to it reaches every copy.
-    foreign = Counter(index.ids([])) - own
+    foreign = Counter(index.ids([])) - source_ids
     if not feed.replace:
         _refuse_taken(feed, index, [name for name in foreign if name in feed.last_rows])
-    gone = [name for name in own if name not in feed.last_rows]
+    gone = [name for name in source_ids if name not in feed.last_rows]
     if shared := [name for name in gone if name in foreign]:
         warnings.warn(
             f"{len(shared):,} of the ids that have left {feed.name}, such as {shared[0]!r}, "
@@ -159,7 +188,7 @@ def _refuse_taken(feed: Feed, index: Snapshot, ids: list[str | int]) -> None:
     elif origin in feed.origins:
         other = f"the sheet {sheet!r}" if sheet else "a run without `sheet=`"
     else:
-        other = os.path.normpath(feed.index_folder / origin)
+        other = feed.path_of(origin)
         if not feed.is_piped:
             hint = f" If it is the same source in a new place, pass `moved_from={other!r}` once."
     raise ValueError(

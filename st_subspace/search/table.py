@@ -1,8 +1,9 @@
 """An index's table, with a row for each passage, and how one version of it is read."""
 
 import json
+import warnings
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import AbstractContextManager
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,7 +17,8 @@ from st_subspace.passages.spans import Packed, Spans, mean_direction
 from st_subspace.search import filters
 from st_subspace.search.entries import Id
 from st_subspace.search.filters import Metadata
-from st_subspace.search.folder import Manifest, naming_damage
+from st_subspace.search.folder import FAILURES, Manifest, naming_damage
+from st_subspace.search.where import Filter, FilterCompiler, among
 
 Conditions = Sequence[str]  # SQL that must all hold
 _KEYS_AT_ONCE, _ROWS_AT_ONCE = 2048, 1024
@@ -120,46 +122,90 @@ def to_records(rows: pa.Table) -> list[Indexed]:
     ]
 
 
-def among(positions: Collection[int]) -> str:
-    return f"position IN ({', '.join(map(str, positions))})" if positions else "false"
-
-
 class Snapshot:
     def __init__(self, table: Any, manifest: Manifest, folder: Path) -> None:
         self.table, self.manifest, self._folder = table, manifest, folder
         self._fetched = 0  # rows, so far
+        self._lists: dict[str, dict[int, Any]] = {}
 
-    def reading(self) -> AbstractContextManager[None]:
-        """Around whatever fetches or decodes rows."""
-        return naming_damage(self._folder)
+    @contextmanager
+    def reading(self, conditions: Conditions = ()) -> Iterator[None]:
+        """Report a failure to fetch or decode rows as damage, unless `conditions` caused it."""
+        try:
+            yield
+        except FAILURES:
+            if conditions:
+                self._check_sql(conditions)
+            with naming_damage(self._folder):
+                raise
 
-    def conditions(self, where: filters.Filter, ids: list[Id] | None = None) -> list[str]:
-        found = filters.conditions(where, self.manifest["fields"], self._columns)
-        return found if ids is None else [*found, among(self.positions(ids))]
+    def conditions(self, where: Filter, ids: list[Id] | None = None) -> list[str]:
+        """Return the SQL that keeps the documents that meet `where` and are among `ids`."""
+        compiler = self._compiler()
+        conditions = compiler.compile(where)
+        for field in compiler.unknown_fields:
+            warnings.warn(self._unknown(field), stacklevel=2)
+        return conditions if ids is None else [*conditions, among(self.positions(ids))]
+
+    def positions_to_delete(self, where: Filter, ids: list[Id] | None) -> list[int]:
+        """Find the documents to delete. Refuse a filter that would take them by mistake."""
+        if ids is not None:
+            conditions, positions = self.conditions(where), self.positions(ids)
+            return (
+                self._positions_where([*conditions, among(positions)]) if conditions else positions
+            )
+        compiler = self._compiler()
+        conditions = compiler.compile(where)
+        if not compiler.named_fields:
+            raise ValueError(
+                "Give the ids to delete, or a filter that names a field. To delete every "
+                "document, pass index.ids()."
+            )
+        positions = self._positions_where(conditions)
+        for field in compiler.unknown_fields:
+            if positions:  # a misspelt field under "not" matches every document
+                raise ValueError(f"{self._unknown(field)} Correct the filter. Nothing was deleted.")
+            warnings.warn(self._unknown(field), stacklevel=2)
+        return positions
+
+    def field_values(self, field: str, conditions: Conditions = ()) -> dict[int, Any]:
+        """Return a metadata field's value by position, for the documents that have the field."""
+        values = {}
+        for rows in self.scan([*conditions, IS_FIRST], ["position", "metadata"]):
+            for row in rows.to_pylist():
+                if field in (metadata := json.loads(row["metadata"])):
+                    values[row["position"]] = metadata[field]
+        return values
 
     def count(self, conditions: Conditions = ()) -> int:
-        """Of passages."""
-        with self.reading():
+        """Count passages."""
+        with self.reading(conditions):
             return self.table.count_rows(" AND ".join(conditions)) if conditions else self._size
 
     def ids(self, conditions: Conditions) -> list[Id]:
-        with self.reading():
-            found = self._select([*conditions, IS_FIRST], ["position", "key"]).to_arrow()
-            return list(map(json.loads, found.sort_by("position")["key"].to_pylist()))
+        with self.reading(conditions):
+            rows = self._select([*conditions, IS_FIRST], ["position", "key"]).to_arrow()
+            return list(map(json.loads, rows.sort_by("position")["key"].to_pylist()))
 
     def positions(self, ids: Sequence[Id]) -> list[int]:
         with self.reading():
             parts = self._with_ids(ids, ["position"])
             return [position for part in parts for position in part["position"].to_pylist()]
 
-    def records(self, ids: Sequence[Id]) -> dict[Id, list[Indexed]]:
-        """Each id's copies, oldest first."""
-        found: dict[Id, list[Indexed]] = {}
+    def records(self, ids: Sequence[Id], where: Filter = None) -> dict[Id, list[Indexed]]:
+        """Return each id's copies that meet `where`, oldest first."""
         with self.reading():
-            for part in self._with_ids(ids, _RECORD):
-                for record in to_records(part):
-                    found.setdefault(record.id, []).append(record)
-        return found
+            records = [
+                record for rows in self._with_ids(ids, _RECORD) for record in to_records(rows)
+            ]
+        if conditions := self.conditions(where):
+            conditions.append(among([record.position for record in records]))
+            allowed = set(self._positions_where(conditions))
+            records = [record for record in records if record.position in allowed]
+        copies: dict[Id, list[Indexed]] = {}
+        for record in records:
+            copies.setdefault(record.id, []).append(record)
+        return copies
 
     def records_at(self, positions: Collection[int]) -> dict[int, Indexed]:
         with self.reading():
@@ -190,7 +236,7 @@ class Snapshot:
 
     def scan(self, conditions: Conditions, columns: list[str]) -> Iterator[pa.Table]:
         """All passages, a few at a time, with their `_rowid`."""
-        with self.reading():
+        with self.reading(conditions):
             query = self._select(conditions, columns).with_row_id(True)
             for batch in query.to_batches(_ROWS_AT_ONCE):
                 yield pa.Table.from_batches([batch])
@@ -246,6 +292,32 @@ class Snapshot:
     def _columns(self) -> list[str]:
         return self.table.schema.names
 
+    def _compiler(self) -> FilterCompiler:
+        fields = self.manifest["fields"]
+        return FilterCompiler(fields, self._columns, self.field_values, self._lists)
+
+    def _unknown(self, field: str) -> str:
+        known = sorted(self.manifest["fields"])
+        return f"No document has the metadata {field!r}. The index has {known!s:.300}."
+
+    def _positions_where(self, conditions: Conditions) -> list[int]:
+        parts = self.scan([*conditions, IS_FIRST], ["position"])
+        return [position for rows in parts for position in rows["position"].to_pylist()]
+
+    def _check_sql(self, conditions: Conditions) -> None:
+        """Raise if the conditions also fail on an empty table, which cannot be damaged."""
+        import lancedb
+
+        with naming_damage(self._folder):
+            columns = self.table.schema
+        empty = lancedb.connect("memory://").create_table("empty", schema=columns, mode="overwrite")
+        try:
+            empty.count_rows(" AND ".join(conditions))
+        except FAILURES as error:
+            raise ValueError(
+                "LanceDB cannot run this filter. Use fewer conditions, or nest them less deeply."
+            ) from error
+
     def _with_ids(self, ids: Sequence[Id], columns: list[str]) -> Iterator[pa.Table]:
         from lancedb.expr import col
 
@@ -258,7 +330,7 @@ class Snapshot:
         return _filtered(self.table.search(), conditions).select(columns).limit(None)
 
     def _best(self, query: Any, conditions: Conditions, count: int, column: str) -> pa.Table:
-        with self.reading():
+        with self.reading(conditions):
             query = _filtered(query, conditions).select([column])
             return query.with_row_id(True).limit(count).to_arrow()
 

@@ -16,9 +16,11 @@ from typing import IO, Any
 import pyarrow as pa
 
 from st_subspace.files.staging import sync
+from st_subspace.search.feed import ORIGIN
 from st_subspace.search.filters import MAX_FIELDS
 from st_subspace.search.folder import Manifest, part, table_folder, write_manifest
-from st_subspace.search.table import Snapshot, WithSpans, among, to_rows
+from st_subspace.search.table import Snapshot, WithSpans, to_rows
+from st_subspace.search.where import among
 from st_subspace.texts import in_batches
 
 _ROWS_AT_ONCE, _POSITIONS_AT_ONCE = 256, 20_000
@@ -38,6 +40,7 @@ class Write:
         self.before, self._waiting = before, waiting
         self.next_position = before.manifest["next_position"]
         self.patterns = dict(before.manifest.get("patterns", {}))
+        self.sources = dict(before.manifest.get("sources", {}))
         self._fields = dict.fromkeys(before.manifest["fields"])
         self._columns: dict[str, pa.Field] = {}
         self._batches = self._rows = self._documents = 0
@@ -80,7 +83,7 @@ class Write:
         for some in in_batches(sorted(self._deleted), _POSITIONS_AT_ONCE, 1, lambda _: 0):
             deleted += table.delete(among(some)).num_deleted_rows
         manifest["next_position"], manifest["fields"] = self.next_position, list(self._fields)
-        manifest["patterns"] = self.patterns
+        manifest["patterns"], manifest["sources"] = self.patterns, self.sources
         manifest["documents"] += self._documents - len(self._deleted)
         manifest["untidy_rows"] += self._rows + deleted
         manifest["untidy_writes"] += bool(self._rows + deleted)
@@ -158,7 +161,7 @@ def tidy(folder: Path, table: Any, manifest: Manifest, *, erase: bool = False) -
             if index.columns == ["vector"]:
                 table.drop_index(index.name)
         manifest["trained_rows"], manifest["unerased_since"] = 0, None
-        manifest["fields"] = Snapshot(table, manifest, folder).fields()
+        _forget_unused_names(Snapshot(table, manifest, folder), manifest)
         for draft in part(folder, "tables").rglob(".tmp*"):  # of a writer that was killed
             draft.unlink()
     if size >= max(VECTOR_INDEX_FROM, 2 * manifest["trained_rows"]):
@@ -175,3 +178,11 @@ def tidy(folder: Path, table: Any, manifest: Manifest, *, erase: bool = False) -
     manifest["untidy_rows"] = manifest["untidy_writes"] = 0
     manifest["cleanups"] += 1
     commit(folder, table, manifest)
+
+
+def _forget_unused_names(snapshot: Snapshot, manifest: Manifest) -> None:
+    """Remove the fields and source paths that only deleted documents had from the manifest."""
+    manifest["fields"] = snapshot.fields()
+    if sources := manifest.get("sources"):
+        origins = set(map(str, snapshot.field_values(ORIGIN).values()))
+        manifest["sources"] = {name: path for name, path in sources.items() if name in origins}

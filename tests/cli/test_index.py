@@ -231,7 +231,10 @@ def test_rows_without_ids_are_known_by_their_text(command):
     write({"a.txt": "cat\ndog\ncat\nbird\n"})
     command(*UPDATE, "a.txt")
     write({"a.txt": "fish\ncat\ncat\nbird\n", "b.txt": "bird\nhorse\n"})
-    err = command(*UPDATE, "a.txt")[2]
+    before = on_disk()
+    code, _, err = command(*UPDATE, "a.txt")
+    assert (code, "--prune" in err, "--no-prune" in err, on_disk()) == (1, True, True, before)
+    err = command(*UPDATE, "a.txt", "--no-prune")[2]
     assert "1 added, 0 changed, 3 unchanged, 0 removed" in err
     assert "--prune" in err
     assert "1 added, 0 changed, 1 unchanged" in command(*UPDATE, "b.txt")[2]
@@ -263,7 +266,7 @@ def test_repeated_ids_and_deleting(command):
     assert "2 removed" in err
     assert "no document '09'" in err
     assert stored() == {"007": "bond", 9: "nine"}
-    assert "3 added, 2 changed" in command(*UPDATE, "a.jsonl", "--no-ids")[2]
+    assert "3 added, 2 changed" in command(*UPDATE, "a.jsonl", "--no-ids", "--prune")[2]
     assert sorted(stored().values()) == sorted(text for _, text in rows)
 
 
