@@ -3,6 +3,7 @@
 from st_subspace.encoding.unrelated import UNRELATED
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
+GRANITE = "ibm-granite/granite-embedding-small-english-r2"
 LEFT = [
     "A man plays guitar.",
     "The cat sleeps on a warm windowsill all afternoon.",

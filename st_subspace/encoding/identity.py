@@ -13,8 +13,6 @@ from torch import Tensor, nn
 from st_subspace.encoding.kinds import TransformerKind, input_modules, kind_of
 from st_subspace.files.cache import digest
 
-_SAMPLED = 16
-
 
 @dataclass(frozen=True)
 class Identity:
@@ -49,11 +47,19 @@ def identify(model: SentenceTransformer) -> Identity:
 
 
 def sample(model: SentenceTransformer) -> Tensor:
-    """A few values of each parameter, which any training changes."""
+    """Return the first row and the first column of each parameter, which any training changes.
+
+    Every row counts, because training an embedding table changes only the rows of its tokens.
+    """
     by_device: dict[torch.device, list[Tensor]] = {}  # a `device_map` spreads them
     for _, _, tensor in _named_parameters(model):
-        if not tensor.is_meta:  # an offloaded weight cannot be trained
-            by_device.setdefault(tensor.device, []).append(tensor.detach().flatten()[:_SAMPLED])
+        if not tensor.is_meta and tensor.numel():  # an offloaded weight cannot be trained
+            values = tensor.detach()
+            if values.ndim > 1:
+                parts = [values[0].flatten(), values.flatten(1)[:, 0]]
+            else:
+                parts = [values.flatten()]
+            by_device.setdefault(tensor.device, []).extend(parts)
     return torch.cat([torch.zeros(0), *(torch.cat(parts).cpu() for parts in by_device.values())])
 
 

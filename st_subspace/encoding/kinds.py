@@ -52,6 +52,10 @@ class Kind:
         words = self.module.tokenizer.get_vocab()
         return sorted(words.items() if isinstance(words, dict) else zip(words, range(len(words))))  # noqa: B905
 
+    def token_texts(self) -> dict[int, str]:
+        """Return each token as it reads in a text, by its id."""
+        return {number: token for token, number in self.vocabulary()}
+
     def padded_ids(self, features: Features) -> tuple[Tensor, Tensor]:
         """Token ids (batch, tokens), and which of them are not padding."""
         if "attention_mask" not in features:
@@ -110,6 +114,10 @@ class TransformerKind(Kind):
     def unknown_id(self) -> int | None:
         return self.module.tokenizer.unk_token_id
 
+    def token_texts(self) -> dict[int, str]:
+        decode = self.module.tokenizer.convert_tokens_to_string
+        return {number: decode([token]) for token, number in self.vocabulary()}
+
     def padded_offsets(self, features: Features, texts: list[str], settings: Settings) -> Tensor:
         if "offset_mapping" not in features:
             raise self._no_offsets()
@@ -145,6 +153,10 @@ class StaticKind(Kind):
         declared = getattr(tokenizer.model, "unk_token", None)  # Unigram models do not say
         ids = map(tokenizer.token_to_id, [declared] if declared else ["[UNK]", "<unk>"])
         return next((found for found in ids if found is not None), None)
+
+    def token_texts(self) -> dict[int, str]:
+        decode = self.module.tokenizer.decode
+        return {number: decode([number], False) for _, number in self.vocabulary()}
 
     def padded_ids(self, features: Features) -> tuple[Tensor, Tensor]:
         rows = features["input_ids"].tensor_split(features["offsets"][1:].tolist())

@@ -1,6 +1,7 @@
 """Tokenize as the stock model does, and find which tokens belong to the texts."""
 
 import threading
+import zlib
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any
@@ -28,30 +29,44 @@ class Reader:
         self.kind = kind_of(route(model, settings.get("task"))[0])
         self.prompt: str = settings.get("prompt") or ""
         self.limit = self.kind.limit(settings)
+        unknown_id = self.kind.unknown_id()
+        self._unknown_id = -1 if unknown_id is None else unknown_id
 
     def features(self, texts: Sequence[str]) -> Features:
         """The stock features, and for each token (batch, tokens) what `vectors.py` needs.
 
         `token_mask` marks those that are scored. Padding, the prompt and a template's words are
-        not. Special tokens are, as published, unless the text has no others: two blank texts have
-        nothing in common. `token_offsets` come with the `processing_kwargs` of `WITH_OFFSETS`.
+        not. Special tokens are, as published, unless the text is blank or has no known word: two
+        such texts have nothing in common. `token_hashes` tell unknown words apart, and are 0 for
+        all other tokens. `token_offsets` come with the `processing_kwargs` of `WITH_OFFSETS`.
         """
         blank = torch.tensor([not text.strip() for text in texts])
         # Some models cannot run on no tokens at all, so a blank text gets one, which is masked.
         fed = [text if text.strip() or self.frame else "." for text in texts]
         features = dict(self._preprocess(fed, **self._settings))
         ids, real = self.kind.padded_ids(features)
-        own = real & ~_frame_positions(ids, real, self.frame) & ~blank[:, None]
+        of_text = real & ~_frame_positions(ids, real, self.frame) & ~blank[:, None]
         special = real & torch.isin(ids, torch.tensor(self.kind.special_ids(), dtype=torch.long))
-        unknown = self.kind.unknown_id()
+        unknown = ids == self._unknown_id
         if self._wants_offsets():
             offsets = self.kind.padded_offsets(features, fed, self._settings)
             starts = torch.tensor([self._start_of(text) for text in fed])
             moved = (offsets - starts[:, None, None]).clamp(min=0)
-            features["token_offsets"] = moved.where(own[:, :, None], -1)
-        features["token_ids"] = ids
-        features["token_mask"] = (own | special) & own.any(1, keepdim=True)
-        features["token_special"] = special if unknown is None else special & (ids != unknown)
+            features["token_offsets"] = moved.where(of_text[:, :, None], -1)
+        hashes, is_readable = torch.zeros_like(ids), of_text.any(1)
+        for row in unknown.any(1).nonzero()[:, 0].tolist():
+            if not (words := self._unknown_words(fed[row])):
+                continue  # it was padding
+            known_ids = ids[row][of_text[row] & ~unknown[row]].tolist()
+            is_readable[row] &= any(map(str.isalnum, self.kind.module.tokenizer.decode(known_ids)))
+            columns = (of_text[row] & unknown[row]).nonzero()[:, 0].tolist()
+            if self.kind.keeps_the_end():
+                columns, words = columns[::-1], words[::-1]
+            for column, word in zip(columns, words, strict=False):  # the model may cut the text
+                hashes[row, column] = 1 + zlib.crc32(word.encode())
+        features["token_ids"], features["token_hashes"] = ids, hashes
+        features["token_mask"] = (of_text | special) & is_readable[:, None]
+        features["token_special"] = special & ~unknown
         return features
 
     def uncut(self, texts: Sequence[str], *, offsets: bool = False) -> Iterator[Tokenized]:
@@ -73,6 +88,18 @@ class Reader:
     def frame(self) -> list[int]:
         """The tokens of an empty text: special ones, the prompt's and a template's."""
         return list(next(self.uncut([""])).ids)
+
+    def _unknown_words(self, text: str) -> list[str]:
+        """Return what each unknown token stands for, or the whole text if offsets cannot tell."""
+        ((ids, offsets),) = self.uncut([text], offsets=self.kind.has_offsets())
+        if not offsets:
+            return [text] * list(ids).count(self._unknown_id)
+        shift = self._start_of(text)
+        return [
+            text[max(0, start - shift) : end - shift].strip()
+            for token, (start, end) in zip(ids, offsets, strict=True)
+            if token == self._unknown_id and end > shift
+        ]
 
     def _start_of(self, text: str) -> int:
         """Where `text` starts in the string that the tokenizer gets."""

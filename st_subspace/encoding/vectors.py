@@ -5,15 +5,17 @@ from collections.abc import Mapping
 from contextlib import ExitStack
 from typing import Any
 
+import numpy as np
 import torch
 from sentence_transformers import SentenceTransformer
 from torch import Tensor, nn
+from torch.nn.functional import normalize
 from transformers import PreTrainedModel
 
 from st_subspace.encoding.kinds import Features, kind_of, route
 from st_subspace.encoding.options import Options
 
-_OURS = ("token_ids", "token_mask", "token_special", "token_offsets")
+_OURS = ("token_ids", "token_mask", "token_special", "token_hashes", "token_offsets")
 _ROUNDING = 1e-4  # of a float32 token, relative to its length
 _HALF_ROUNDING = 8  # of a half-precision token, in its type's epsilons
 
@@ -38,6 +40,8 @@ def token_vectors(
     tokens = _merge_ends(tokens.float(), mask, special, _precision(first, tokens.device))
     if extraction.calibration:
         tokens = extraction.calibration(tokens, ids)
+    if "token_hashes" in given:
+        tokens = _separate_unknown_words(tokens, given["token_hashes"])
     tokens = tokens.where(mask[:, :, None], 0)
     return {
         "sentence_embedding": tokens,
@@ -67,6 +71,22 @@ def _from_layers(
     if output["token_embeddings"] is states[-1]:
         return output, mean
     return output, finished(mean.to(states[-1].dtype))["token_embeddings"]
+
+
+def _separate_unknown_words(tokens: Tensor, hashes: Tensor) -> Tensor:
+    """Turn each unknown token in a random direction that its hash decides, keeping its length.
+
+    An encoder gives all unknown words about the same vector, so they would match each other.
+    Leaving them out would make texts that differ only in such words exact duplicates.
+    """
+    is_unknown = hashes != 0
+    if not is_unknown.any():
+        return tokens
+    seeds, rows = hashes[is_unknown].unique(return_inverse=True)
+    draws = [np.random.default_rng(seed).normal(size=tokens.shape[2]) for seed in seeds.tolist()]
+    directions = normalize(tokens.new_tensor(np.stack(draws, dtype=np.float32)))[rows]
+    lengths = tokens[is_unknown].detach().norm(dim=1, keepdim=True)
+    return tokens.index_put((is_unknown,), directions * lengths)
 
 
 def _precision(module: nn.Module, device: torch.device) -> torch.dtype:

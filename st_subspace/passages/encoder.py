@@ -67,7 +67,7 @@ class SpanEncoder:
 
     @cached_property
     def _rarity(self) -> Rarity:
-        return Rarity.of(self.model.reader("document").kind.vocabulary())
+        return Rarity.of(self.model.reader("document").kind.token_texts())
 
     def queries(self, texts: Sequence[str], *, words: bool = False, **encoding: Any) -> list[Query]:
         """With `words`, a query knows where its tokens lie, if the tokenizer can tell."""
@@ -121,7 +121,8 @@ class SpanEncoder:
         reader = self.model.reader("document", **encoding)
         features = reader.features([text[passage.start : passage.end]])
         ids = features["token_ids"][features["token_mask"] & ~features["token_special"]]
-        return wording(ids.numpy()) == passage.wording
+        # A text without a known word now has no tokens, so there is nothing to compare.
+        return not len(ids) or wording(ids.numpy()) == passage.wording
 
     def token_ids(self, texts: Sequence[str], **encoding: Any) -> list[np.ndarray]:
         """Of whole documents, which are not encoded."""

@@ -1,53 +1,88 @@
 """How rare a token is, and a passage's rare tokens as a set of ids with rough counts.
 
-Tokenizers list their words roughly by frequency, so rarity needs no corpus and no language.
-
 A set is stored in order, with 16 bits for each id: its distance from the last one, times 4, plus
 its count up to 3. A count of 0 only bridges a distance that is too long.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
+import regex
 from scipy.sparse import csc_array, csr_array
 
-RARE_IDF = 2.0  # the idf above which a token is stored: that of all but the 44 commonest
+from st_subspace.passages.common_words import commonest_words
+
+RARE_IDF = 2.0  # a token is stored if its idf is above this, which leaves out the 44 commonest
 _LEAST_IDF, _LETTER_IDF, _RANK_SCALE = 0.2, 4.0, 6
 _LONGEST_GAP = 2**14 - 1
 _COUNTS = np.array([0, 1, 2, 4], np.uint8)  # a token that occurs 3 times or more counts as 4
-_MARKS = "#▁Ġ"  # with which WordPiece, SentencePiece and byte-level BPE start a token
+_PUNCTUATION = regex.compile(r"[\p{P}\p{Sm}\p{Sk}\s]*")
+_KNOWN_SHARE = 0.9  # a vocabulary covers a language if it has this share of its commonest words
 
 
 class Rarity(NamedTuple):
-    """`first` is the id of the commonest word. Single characters come before it, in any order.
+    """An estimate of each token's inverse document frequency (idf) that needs no corpus."""
 
-    Of those, digits and the `letters` of other scripts are words, as Chinese characters are.
-    """
-
-    first: int = 0
-    letters: frozenset[int] = frozenset()
+    by_id: np.ndarray = np.zeros(0, np.float32)  # a later id is taken to be the token's rank
 
     @classmethod
-    def of(cls, vocabulary: Iterable[tuple[str, int]]) -> Self:
-        bare = ((token.lstrip(_MARKS), number) for token, number in vocabulary)
-        words = [(token, number) for token, number in bare if token.isalnum()]
-        first = min((n for token, n in words if len(token) > 1 and token.isalpha()), default=0)
-        early = ((token, n) for token, n in words if n < first)
-        return cls(
-            first, frozenset(n for token, n in early if token.isdigit() or not token.isascii())
-        )
+    def of(cls, token_texts: Mapping[int, str]) -> Self:
+        """Estimate the idf from each token's rank in the vocabulary.
+
+        Tokenizers list their tokens roughly by frequency, with three exceptions. The alphabet
+        comes before all words or after them. Punctuation may be anywhere. And word pieces, other
+        cases and other languages push a common word such as "is" down the list.
+        """
+        texts = {number: text.strip().casefold() for number, text in token_texts.items()}
+        words = [number for number, text in texts.items() if len(text) > 1 and text.isalpha()]
+        first_word, last_word = min(words, default=0), max(words, default=0)
+        ranks = np.arange(max(texts, default=-1) + 1) - first_word + 1
+        language_ranks = _language_ranks(set(texts.values()))
+        letters = []
+        for number, text in texts.items():
+            is_in_alphabet = len(text) == 1 and not first_word <= number <= last_word
+            if _is_punctuation(text) or (is_in_alphabet and text.isascii() and text.isalpha()):
+                ranks[number] = 1
+            elif is_in_alphabet and text.isalnum():
+                letters.append(number)  # a digit or a Chinese character is a word of its own
+            elif text in language_ranks:
+                ranks[number] = min(ranks[number], language_ranks[text])
+        by_id = _idf_of_ranks(ranks)
+        by_id[letters] = _LETTER_IDF
+        return cls(by_id)
 
     def idf(self, ids: np.ndarray) -> np.ndarray:
-        ranks = (ids - self.first + 1).clip(1)
-        idf = np.log(ranks / _RANK_SCALE, dtype=np.float32).clip(_LEAST_IDF)
-        idf[[number in self.letters for number in ids.tolist()]] = _LETTER_IDF
+        idf, is_listed = _idf_of_ranks(ids + 1), ids < len(self.by_id)
+        idf[is_listed] = self.by_id[ids[is_listed]]
         return idf
 
     def stored(self, ids: Sequence[int] | np.ndarray) -> bytes:
-        """The set of those that are rare."""
+        """Return the set of those tokens that are rare, as it is stored."""
         ids = np.asarray(ids, np.int64)
         return packed(ids[self.idf(ids) > RARE_IDF])
+
+
+def _idf_of_ranks(ranks: np.ndarray) -> np.ndarray:
+    return np.log(ranks.clip(1) / _RANK_SCALE, dtype=np.float32).clip(_LEAST_IDF)
+
+
+def _is_punctuation(text: str) -> bool:
+    """Tell whether a token is only punctuation or space. Emoji and parts of letters are not."""
+    return _PUNCTUATION.fullmatch(text) is not None
+
+
+def _language_ranks(vocabulary: set[str]) -> dict[str, int]:
+    """Return the best rank of each common word, in the languages that the vocabulary covers.
+
+    Other languages must not count, or the German "war" would make the English word common.
+    """
+    ranks: dict[str, int] = {}
+    for words in commonest_words().values():
+        if sum(word in vocabulary for word in words) >= _KNOWN_SHARE * len(words):
+            for rank, word in enumerate(words, 1):
+                ranks[word] = min(rank, ranks.get(word, rank))
+    return {word: rank for word, rank in ranks.items() if not word.isdigit()}
 
 
 def packed(ids: np.ndarray) -> bytes:

@@ -75,8 +75,9 @@ class Ranker:
     def passage(self, encoded: Encoded, start: int = 0) -> Passage:
         """`start` is where the encoded text lies in its document."""
         encoded, count = encoded.cpu(), self.options.directions
+        is_known = ~encoded.special & (encoded.ids != self.unknown_id)
         with torch.autocast("cpu", enabled=False):
-            units = normalize(encoded.tokens[~encoded.special] - self.centres[1])
+            units = normalize(encoded.tokens[is_known] - self.centres[1])
             ridge = RIDGE + RIDGE_PER_TOKEN * len(units)
             rows = directions.strongest_directions(units, count, ridge).numpy()
         mean, fine = normalize(units.sum(0), dim=0).numpy(), math.ceil(FINE_SHARE * count)
@@ -84,7 +85,7 @@ class Ranker:
         ids = encoded.ids[~encoded.special].numpy()
         return Passage(
             start=start,
-            end=start + (len(encoded.text) if len(rows) else 0),
+            end=start + (len(encoded.text) if encoded.text.strip() else 0),
             tokens=len(ids),
             wording=wording(ids),
             text_hash=text_hash(encoded.text),

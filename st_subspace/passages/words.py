@@ -8,12 +8,12 @@ import torch
 from torch import Tensor
 
 from st_subspace.encoding.encoded import words_of
+from st_subspace.passages.common_words import commonest_words
 from st_subspace.passages.score import Query
 from st_subspace.texts import word_set
 
 COVERED = 0.5  # the membership from which a word counts as covered
 _CAPITALS = re.compile("[A-Z]{2}")
-_COMMONEST = 100  # words of another language, which stand in for its function words
 _ENGLISH = word_set(
     """a about after also am an and another any anyone anything are as at be because been before
     being between both but by can cannot could did do does doing done during each either else for
@@ -85,7 +85,5 @@ def _function_words(words: set[str]) -> frozenset[str]:
 
 @cache
 def _other_languages() -> list[frozenset[str]]:
-    from wordfreq import available_languages, top_n_list
-
-    languages = sorted(available_languages("small").keys() - {"en"})
-    return [frozenset(top_n_list(language, _COMMONEST, "small")) for language in languages]
+    """Return the commonest words of each other language, which stand in for its function words."""
+    return [frozenset(words) for language, words in commonest_words().items() if language != "en"]

@@ -1,5 +1,6 @@
 import pickle
 import sqlite3
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -8,15 +9,18 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from sentence_transformers.cross_encoder.evaluation import CrossEncoderRerankingEvaluator
+from tokenizers import Tokenizer, decoders, models
 from transformers import AutoTokenizer
+from wordfreq import top_n_list
 
 from st_subspace import Spans, SubspaceJohnson
+from st_subspace.encoding.kinds import StaticKind, TransformerKind
 from st_subspace.encoding.unrelated import UNRELATED
 from st_subspace.geometry import directions
 from st_subspace.geometry.directions import row_type
 from st_subspace.passages import rare
 from st_subspace.passages.spans import mean_direction
-from tests.samples import LEFT, MINILM, RIGHT
+from tests.samples import GRANITE, LEFT, MINILM, RIGHT
 
 MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 PAGE = " ".join(LEFT[1:] + RIGHT[1:])
@@ -98,23 +102,38 @@ def test_a_set_of_tokens_keeps_any_ids(lists):
 @pytest.mark.parametrize(
     ("name", "rare_words"),
     [
-        ("google-bert/bert-base-uncased", "violin 北"),
+        ("google-bert/bert-base-uncased", "violin 北 war"),
         ("FacebookAI/roberta-base", "violin"),
         ("distilbert/distilgpt2", "violin"),
+        (GRANITE, "violin"),  # ModernBERT's tokenizer
         ("google-t5/t5-small", "violin"),
-        (MULTILINGUAL, "violin 北京 Geige"),
+        ("google-bert/bert-base-multilingual-cased", "violin 北 Geige"),
+        (MULTILINGUAL, "violin 北京 Geige"),  # XLM-R's tokenizer
     ],
 )
-def test_each_kind_of_tokenizer_lists_common_words_first(name, rare_words):
+def test_common_words_and_punctuation_are_not_rare_in_any_tokenizer(name, rare_words):
     tokenizer = AutoTokenizer.from_pretrained(name)
-    rarity = rare.Rarity.of(tokenizer.get_vocab().items())
+    rarity = rare.Rarity.of(TransformerKind(SimpleNamespace(tokenizer=tokenizer)).token_texts())
 
     def idf(words):
         ids = (tokenizer.encode(f" {word}", add_special_tokens=False) for word in words.split())
-        return [rarity.idf(np.array(own)).max() for own in ids]
+        return [rarity.idf(np.array(tokens)).max() for tokens in ids]
 
-    assert max(idf("a in")) <= rare.RARE_IDF < min(idf("house")) < min(idf("violin"))
-    assert min(idf(rare_words)) >= 4
+    common = "a in is for with The . , ? (" + " und der les que" * ("multilingual" in name)
+    assert max(idf(common)) <= rare.RARE_IDF < min(idf("house")) < min(idf("violin"))
+    assert min(idf(rare_words)) > 3
+
+
+def test_rarity_in_a_vocabulary_that_lists_its_alphabet_last():
+    """SentencePiece's BPE does that, as in Llama and Mistral."""
+    pieces = [*top_n_list("en", 3000)[1:], "violin"]
+    tokens = ["<unk>", *(f"▁{word}" for word in pieces if len(word) > 1), *"▁ea.,7北"]
+    tokenizer = Tokenizer(models.WordLevel({token: n for n, token in enumerate(tokens)}, "<unk>"))
+    tokenizer.decoder = decoders.Metaspace()
+    rarity = rare.Rarity.of(StaticKind(SimpleNamespace(tokenizer=tokenizer)).token_texts())
+    idf = dict(zip(tokens, rarity.idf(np.arange(len(tokens))), strict=True))
+    assert max(idf[token] for token in ("▁is", *"▁ea.,")) <= rare.RARE_IDF
+    assert rare.RARE_IDF < idf["7"] == idf["北"] < idf["▁violin"]
 
 
 def test_ids_past_16_bits_do_not_collide():
