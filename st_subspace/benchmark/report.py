@@ -30,6 +30,13 @@ _SHARES: Final = (
 )
 _COUNTS: Final = ("median_rank", "missing_words", "max_tokens")
 OUTPUTS = (".json", ".csv", ".md", ".tex")
+_LATEX_START = r"\begin{table} % needs \usepackage{graphicx}"
+_SAVED_REPORT = re.compile(
+    r'\[\n \{\n  "task": .*"main_score": '  # JSON
+    r"|task,model,method,[^\n]*main_score"  # CSV
+    rf"|(\| (task|model|method) \||{re.escape(_LATEX_START)}).*Measured by st-subspace",
+    re.DOTALL,
+)
 _LAST = ("gain", "change", "seconds", "bytes")
 _LATEX = str.maketrans(
     {mark: f"\\{mark}" for mark in "&%$#_{}"}
@@ -135,6 +142,13 @@ def save(results: Sequence[Result], path: Path, *, subsets: bool = False) -> Non
     with staged(path) as draft:
         draft.write_text(content + "\n", "utf-8")
     return None
+
+
+def is_saved_report(path: Path) -> bool:
+    """Return whether the file is empty or was written by `save`, so that it may be replaced."""
+    with path.open(encoding="utf-8", errors="replace") as file:
+        content = file.read(1_000_000)
+    return not content or _SAVED_REPORT.match(content) is not None
 
 
 def _write_csv(results: Sequence[Result], path: Path, subsets: bool) -> None:
@@ -330,7 +344,7 @@ def _latex(table: _Table) -> str:
     name = re.sub(r"[^A-Za-z0-9]+", "-", table.name)
     return "\n".join(
         [
-            r"\begin{table} % needs \usepackage{graphicx}",
+            _LATEX_START,
             r"\centering",
             r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
             rf"\begin{{tabular}}{{{columns}}}",

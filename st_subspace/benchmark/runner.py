@@ -230,11 +230,13 @@ class Runner:
     def _mteb(self, task: "AbsTask", method: str) -> Figures:
         from st_subspace.benchmark.wrapper import MtebModel, mteb, with_main_score
 
+        (task,) = with_main_score(task)  # its name now tells local rows apart, for the cache's key
+
         def compute() -> tuple[Figures, Cost]:
             start = perf_counter()
             model = MtebModel(self.store, method)
             result = mteb.evaluate(
-                model, with_main_score(task), cache=None, show_progress_bar=False, co2_tracker=False
+                model, task, cache=None, show_progress_bar=False, co2_tracker=False
             )[0]
             subsets: dict[str, Figures] = {
                 row["hf_subset"]: {"main_score": row["main_score"]}

@@ -1,15 +1,19 @@
 """A model for stock `mteb.evaluate`, and tasks whose main score is that model's."""
 
 import copy
+import re
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
+from datasets import Dataset
+from datasets.fingerprint import Hasher
 from torch import Tensor
 
-from st_subspace.benchmark.data.search import document_text
+from st_subspace.benchmark.data.search import document_text, query_text
 from st_subspace.benchmark.methods.corpus import SpanCorpus
 from st_subspace.benchmark.methods.sentences import METHODS, score_matrix
 from st_subspace.benchmark.methods.store import TokenStore
@@ -42,15 +46,21 @@ _REFUSED = {
     "precision": _FOR_POOLED,
     "truncate_dim": _FOR_POOLED,
 }
+# Where a task keeps its rows. All but the first are mteb's older layout for retrieval.
+_ROW_ATTRIBUTES = ("dataset", "queries", "corpus", "relevant_docs", "instructions", "top_ranked")
+_ROWS_SUFFIX = re.compile(r" \(rows [0-9a-f]{12}\)$")
 _STEP = 2.0**-44  # a text's number times this is exact in float32, and too small to move a cosine
 
 
 def with_main_score(tasks: Any) -> list[Any]:
-    """Copies of the tasks that report the model's similarity. The stock ones report cosine.
+    """Return copies of the tasks that report the model's similarity, and not cosine.
 
     `tasks` is one task, several, or a benchmark. Those that `MtebModel` cannot run, such as
     classification and clustering, are left out and listed in a warning. If that is all of them,
     it is an error.
+
+    mteb's cache knows a task only by its name. So a task whose rows are already loaded, or whose
+    class is your own, gets a hash of its rows in its name, as in "STS12 (rows 0123456789ab)".
     """
     tasks = [tasks] if isinstance(tasks, mteb.AbsTask) else list(tasks)
     copies = [_with_main_score(task) for task in tasks if task.metadata.type in _TYPES]
@@ -64,11 +74,38 @@ def with_main_score(tasks: Any) -> list[Any]:
 
 def _with_main_score(task: Any) -> Any:
     task = copy.copy(task)
-    changes = {"main_score": _MAIN_SCORES.get(task.metadata.type, task.metadata.main_score)}
-    if hasattr(task.metadata, "tasks"):  # it reports the mean of their main scores
-        task.tasks = changes["tasks"] = list(map(_with_main_score, task.metadata.tasks))
-    task.metadata = task.metadata.model_copy(update=changes)
+    name = _ROWS_SUFFIX.sub("", task.metadata.name)
+    main_score = _MAIN_SCORES.get(task.metadata.type, task.metadata.main_score)
+    metadata = task.metadata.model_copy(update={"name": name, "main_score": main_score})
+    task.unload_data = partial(_unload, task, metadata)
+    rows: object = None
+    if hasattr(metadata, "tasks"):  # it reports the mean of their main scores
+        task.tasks = metadata.tasks = list(map(_with_main_score, metadata.tasks))
+        task.taskname_to_task = {part.metadata.name: part for part in task.tasks}
+        rows = list(filter(_ROWS_SUFFIX.search, task.taskname_to_task))
+    elif task.data_loaded or not type(task).__module__.startswith("mteb."):
+        if not task.data_loaded:
+            task.load_data(num_proc=None)
+        rows = {attribute: getattr(task, attribute, None) for attribute in _ROW_ATTRIBUTES}
+    if rows:
+        metadata = metadata.model_copy(update={"name": f"{name} (rows {_hash_rows(rows)[:12]})"})
+    task.metadata = metadata
     return task
+
+
+def _unload(task: Any, metadata: Any) -> None:
+    """Unload a task's rows after a run. mteb alone would also restore the stock main score."""
+    type(task).unload_data(task)
+    task.metadata = metadata
+
+
+def _hash_rows(rows: object) -> str:
+    """Return a hash of the content of datasets, which may be nested in dicts."""
+    if isinstance(rows, Dataset):
+        return digest([Hasher.hash(batch) for batch in rows.iter(batch_size=1000)])
+    if isinstance(rows, Mapping):
+        return digest(sorted((str(key), _hash_rows(value)) for key, value in rows.items()))
+    return digest(repr(rows))
 
 
 class MtebModel:
@@ -146,13 +183,12 @@ class MtebModel:
         **encode_kwargs: object,
     ) -> np.ndarray:
         self._begin(task_metadata, encode_kwargs)
-        if task_metadata.main_score != _MAIN_SCORES.get(
-            task_metadata.type, task_metadata.main_score
-        ):
-            warnings.warn(
-                f"The main score of {task_metadata.name} is {task_metadata.main_score}, not this "
-                "model's. Pass with_main_score(tasks), and overwrite_strategy='always' once.",
-                stacklevel=2,
+        main_score = task_metadata.main_score
+        is_ours = main_score == _MAIN_SCORES.get(task_metadata.type, main_score)
+        if not is_ours and self.method != "cosine":
+            raise ValueError(
+                f"The main score of {task_metadata.name} is {main_score}, which does not use this "
+                "model's similarity. Pass with_main_score(tasks) to mteb.evaluate."
             )
         self.store.enter((task_metadata.name, hf_split, hf_subset, self._identity))
         texts = [text for batch in inputs for text in batch["text"]]
@@ -177,11 +213,13 @@ class MtebModel:
         self._task_method = self.method or usual
 
     def _prompt(self, metadata: Any, prompt_type: Any) -> str | None:
-        """The model's prompt for this task, such as "STS" or "Retrieval-query", if it has one."""
+        """Return the model's prompt for this task, such as "STS" or "Retrieval-query", if any."""
         from mteb.models.abs_encoder import get_prompt
 
         prompts = getattr(self.store.model, "prompts", {})
-        return get_prompt({n: text for n, text in prompts.items() if text}, metadata, prompt_type)
+        prompts = {name: text for name, text in prompts.items() if text}
+        metadata = metadata.model_copy(update={"name": _ROWS_SUFFIX.sub("", metadata.name)})
+        return get_prompt(prompts, metadata, prompt_type)
 
     def _with_task_prompts(self, metadata: Any) -> SubspaceJohnson | WordVectors:
         """`rank` reads the prompts of queries and of documents from the model."""
@@ -224,21 +262,12 @@ class _SpanSearch:
             numbers = {name: n for n, name in enumerate(self._ids)}
             candidates = [[numbers[one] for one in top_ranked.get(name, ())] for name in names]
         with warn_once():
-            rankings = self._corpus.rankings(list(map(_query_text, queries)), candidates, top_k)
+            rankings = self._corpus.rankings(list(map(query_text, queries)), candidates, top_k)
         found = {}
         for name, (positions, scores) in zip(names, rankings, strict=True):
             ids = self._ids if top_ranked is None else top_ranked.get(name, ())
             found[name] = dict(zip((ids[n] for n in positions), scores.tolist(), strict=True))
         return found
-
-
-def _query_text(row: Mapping[str, Any]) -> str:
-    """As mteb gives it: an instruction follows a text, and goes before a conversation."""
-    text, instruction = row["text"], row.get("instruction")
-    if isinstance(text, str):
-        return text if instruction is None else f"{text} {instruction}"
-    turns = "; ".join(t if isinstance(t, str) else f"{t['role']}: {t['content']}" for t in text)
-    return turns if instruction is None else f"{instruction} {turns}"
 
 
 def _cannot_run(tasks: list[Any]) -> str:

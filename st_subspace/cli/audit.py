@@ -131,9 +131,6 @@ def _check(options: Namespace) -> None:
         options.parser.error("--label and --threshold are for a classifier, without --queries")
     if options.output:
         report_format(options.output)
-        for source in filter(os.path.isfile, options.compare or options.queries or ()):
-            if options.output.exists() and options.output.samefile(source):
-                raise ValueError(f"The output would replace {source}. Choose another --output.")
 
 
 def _queries(options: Namespace) -> list[str] | None:

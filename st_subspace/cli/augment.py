@@ -93,7 +93,7 @@ def run(options: Namespace) -> None:
         if options.columns and any(map(os.path.isdir, options.attribute or ())):
             check_columns_of(options.file, options.columns, reading)
     row_options = {name: getattr(options, name) for name in _ROW_FLAGS}
-    row_options |= {"spans": dict(options.spans), "label_map": _label_map(options.label_map)}
+    row_options |= {"spans": _spans(options.spans), "label_map": _label_map(options.label_map)}
     augmenter = make_augmenter(options)
 
     if options.texts:
@@ -111,15 +111,26 @@ def run(options: Namespace) -> None:
     _print_summary(summary)
 
 
-def _label_map(given: list[list[str]]) -> dict[str, dict[str, str]]:
-    result: dict[str, dict[str, str]] = {}
-    for column, *pairs in given:
+def _spans(arguments: list[list[str]]) -> dict[str, str]:
+    """Return the text column that each column of spans points into."""
+    text_columns: dict[str, str] = {}
+    for span_column, text_column in arguments:
+        if text_columns.setdefault(span_column, text_column) != text_column:
+            raise ValueError(f"--spans gives {span_column!r} two text columns. Keep one.")
+    return text_columns
+
+
+def _label_map(arguments: list[list[str]]) -> dict[str, dict[str, str]]:
+    """Return the new label for each old label, by column."""
+    label_map: dict[str, dict[str, str]] = {}
+    for column, *pairs in arguments:
         if not pairs or not all("=" in pair for pair in pairs):
             raise ValueError("Write --label-map COLUMN OLD=NEW, as in: label pos=neg neg=pos.")
         for pair in pairs:
             old, _, new = pair.partition("=")
-            result.setdefault(column, {})[old] = new
-    return result
+            if label_map.setdefault(column, {}).setdefault(old, new) != new:
+                raise ValueError(f"--label-map gives {old!r} two new labels. Keep one.")
+    return label_map
 
 
 def _print_summary(summary: "FileSummary") -> None:

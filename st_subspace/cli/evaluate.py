@@ -2,12 +2,13 @@
 
 import sys
 import warnings
-from argparse import Action, ArgumentError, ArgumentParser, Namespace
+from argparse import Action, ArgumentParser, Namespace
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from st_subspace.cli import flags
+from st_subspace.cli.parsing import refuse_repeat
 from st_subspace.display import printable
 from st_subspace.encoding.options import FLAGS
 
@@ -24,24 +25,19 @@ examples:
   st-subspace eval --model A --model B --tasks STS-7 --output results.tex"""
 
 
-class _OfAModel(Action):
-    """Keeps each --model with the prompts that follow it."""
+class _PerModel(Action):
+    """Store each --model together with the prompts that follow it."""
 
     def __call__(self, _: object, options: Namespace, value: Any, flag: str | None = None) -> None:
         if self.dest == "model":
             options.encoders = [*options.encoders, {"model": value}]
-            options.model = [own["model"] for own in options.encoders]  # for the shared checks
-        elif options.encoders:
+            options.model = [*(options.model or ()), value]  # for the shared checks
+            return
+        refuse_repeat(self, options, scope=len(options.encoders))
+        if options.encoders:
             options.encoders[-1][self.dest] = value
         else:
             setattr(options, self.dest, value)
-
-
-class _Once(Action):
-    def __call__(self, _: object, options: Namespace, value: Any, flag: str | None = None) -> None:
-        if getattr(options, self.dest):
-            raise ArgumentError(self, "takes one file or folder. Run the command once for each.")
-        setattr(options, self.dest, value)
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -50,7 +46,6 @@ def add_arguments(parser: ArgumentParser) -> None:
     add(
         "--file",
         type=Path,
-        action=_Once,
         help="a BEIR folder, or rows of: two texts and a score or a label of 0 or 1; query, "
         "positive and negative; query, documents and needed; or query, document and "
         "rewritten. Or a folder of excerpts",
@@ -100,7 +95,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     add("--cache", type=Path, help="the folder that keeps finished results")
     flags.add_file_arguments(parser)
-    flags.add_model_arguments(parser, action=_OfAModel)
+    flags.add_model_arguments(parser, action=_PerModel)
     parser.set_defaults(encoders=[])
 
 

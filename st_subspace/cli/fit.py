@@ -111,11 +111,9 @@ def _check_proposals(table: Path, options: Namespace) -> None:
     output_format(None, table)
     if table.is_dir() or table.resolve() == options.output.resolve():
         raise ValueError(f"{table} is a folder, or the --output. Name a file for --proposals.")
+    if table.suffix.lower() == ".json" and table.resolve().is_relative_to(options.output.resolve()):
+        raise ValueError(f"{table} could replace a file of --output. End --proposals in .csv.")
     check_output(table, "--proposals")
-    pairs = getattr(options, "original_file", options.pairs)
-    for source in filter(None, (pairs, options.invariant, options.vocabulary, options.vectors)):
-        if table.exists() and source.exists() and table.samefile(source):
-            raise ValueError(f"--proposals would replace {source}. Choose another name.")
     if table.exists() and not options.overwrite:
         raise FileExistsError(
             f"{table} exists, and may hold your review. Give --proposals another name, or replace "

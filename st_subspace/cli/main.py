@@ -11,21 +11,17 @@ import traceback
 import warnings
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
-from typing import NoReturn
 
 from st_subspace import __version__
 from st_subspace.cli import audit, augment, evaluate, expand, explain, fit, index, score, search
-from st_subspace.cli.flags import check_shared_flags, values_of
+from st_subspace.cli.flags import check_shared_flags
+from st_subspace.cli.overwriting import refuse_overwriting
+from st_subspace.cli.parsing import Parser
 from st_subspace.cli.terminal import with_flags
 from st_subspace.display import printable
-from st_subspace.files.formats import WRITTEN
-from st_subspace.files.lines import UnknownFormatError, is_gzipped, suffix_of
-
-# The `dest` of each flag that may name something to read.
-_INPUTS = "file lines pairs invariant vocabulary vectors index data model attribute check".split()
-_RESULTS = (b'[\n {\n  "task"', b"| task |")  # how the files that `eval` writes begin
+from st_subspace.files.lines import UnknownFormatError, is_gzipped
 
 _COMMANDS = {
     "score": score,
@@ -54,8 +50,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     # Unwind on a polite kill too, so that no partial output is left behind.
     previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        for target in values_of(options, "output"):
-            _refuse_overwriting(options, target)
+        refuse_overwriting(options)
         check_shared_flags(options)
         with warnings.catch_warnings(), _input_file(options):
             warnings.showwarning = lambda message, *_, **__: _say(f"warning: {message}", options)
@@ -78,14 +73,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     return code or 0
 
 
-class _Parser(argparse.ArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        super().error(printable(message))  # it may quote file names that a shell filled in
-
-
 def _parser() -> argparse.ArgumentParser:
     formatter = argparse.RawDescriptionHelpFormatter  # keeps the lines of the examples
-    parser = _Parser(
+    parser = Parser(
         prog="st-subspace",
         description="Subspace operations for text embeddings.",
         epilog=_EXAMPLES,
@@ -123,49 +113,11 @@ def _harmless(text: str, line_break: str) -> str:
     return line_break.join(map(printable, text.split("\n")))
 
 
-def _refuse_overwriting(options: Namespace, target: Path) -> None:
-    """An output may replace an input only as a new version of it, whatever the path's spelling."""
-    output = target.resolve()
-    if not output.exists():
-        return
-    for name in _INPUTS:
-        given = (one for one in values_of(options, name) if one is not True)  # as --check may be
-        for source in filter(Path.exists, map(Path, given)):
-            if source.samefile(output):
-                replaces = not _is_new_version(options, name, source)
-            else:
-                replaces = any(map(source.samefile, output.parents)) and _is_saved_part(output)
-            if replaces:
-                raise ValueError(
-                    f"The output {target} would replace {source}, or a part of it, which "
-                    "this command reads. Choose another --output."
-                )
-
-
-def _is_new_version(options: Namespace, name: str, source: Path) -> bool:
-    if options.command in ("score", "augment"):
-        return name == "file" and suffix_of(source) == suffix_of(options.output)
-    if options.command != "index":
-        return False
-    return source.is_dir() if name == "file" else options.add and name == "model"
-
-
-def _is_saved_part(output: Path) -> bool:
-    """Whether a file in an input's folder may belong to it, unlike the results of earlier runs."""
-    if not output.is_file():
-        return False
-    with output.open("rb") as file:
-        if file.read(32).replace(b"\r", b"").startswith(_RESULTS):
-            return False
-    is_result = output.suffix.lower() in [f".{name}" for name in (*WRITTEN, "gz", "html")]
-    return not is_result or output.name.startswith("subspace_index.")
-
-
 @contextmanager
 def _input_file(options: Namespace) -> Iterator[None]:
-    """Copy standard input, or a file of a stated `--format`, to a file whose name tells its format.
+    """Give standard input, or a file of a stated `--format`, a name that tells its format.
 
-    Commands read a file more than once, to check it before a long job starts.
+    A stream is copied, because commands read a file once to check it before a long job starts.
     """
     name = "pairs" if options.command == "fit" else "file"
     source, kind = getattr(options, name, None), getattr(options, "format", None)
@@ -180,9 +132,14 @@ def _input_file(options: Namespace) -> Iterator[None]:
     with tempfile.TemporaryDirectory(prefix="st-subspace-") as folder:
         stem = "stdin" if is_piped else source.stem
         copy = Path(folder, f"{stem}.{kind}.gz" if is_gzipped(source) else f"{stem}.{kind}")
-        opened = nullcontext(sys.stdin.buffer) if is_piped else source.open("rb")
-        with opened as original, copy.open("wb") as file:
-            shutil.copyfileobj(original, file)
+        if not is_piped and source.is_file():
+            # Through a link, a writer sees that it rewrites its input, and keeps the file's titles.
+            with suppress(OSError):  # Windows may forbid links
+                copy.symlink_to(source.absolute())
+        if not copy.exists():
+            opened = nullcontext(sys.stdin.buffer) if is_piped else source.open("rb")
+            with opened as original, copy.open("wb") as file:
+                shutil.copyfileobj(original, file)
         options.shown_names = {str(copy): "standard input" if is_piped else str(source)}
         options.original_file = source
         setattr(options, name, copy)

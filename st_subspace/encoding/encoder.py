@@ -1,5 +1,6 @@
 """A SentenceTransformer whose embeddings are token vectors."""
 
+import inspect
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, Literal
@@ -181,6 +182,20 @@ class TokenTransformer(SentenceTransformer):
             origin = Origin(self.settings, self)
             output["sentence_embedding"] = marked(output["sentence_embedding"], origin)
         return output
+
+    def get_sentence_embedding_dimension(self) -> int | None:
+        """Return the size of a token vector, unless mteb is about to wrap this as a plain model."""
+        # mteb has no hook for a subclass of SentenceTransformer. This is the only method that it
+        # calls before it rejects the similarity's name, with an error that gives no remedy.
+        frame = inspect.currentframe()
+        caller = frame.f_back.f_globals.get("__name__", "") if frame and frame.f_back else ""
+        if caller.startswith("mteb."):
+            raise TypeError(
+                "mteb needs one vector for each text, and this model gives one for each token. "
+                "Call mteb.evaluate(MtebModel(model), with_main_score(tasks)), with both names "
+                "imported from st_subspace.benchmark.wrapper."
+            )
+        return super().get_sentence_embedding_dimension()
 
     def get_model_kwargs(self) -> list[str]:
         return [*super().get_model_kwargs(), "extraction"]

@@ -12,6 +12,7 @@ from scipy.stats import spearmanr
 from sklearn.metrics import average_precision_score, ndcg_score
 
 from st_subspace import SubspaceJohnson
+from st_subspace.benchmark.data.search import search_of_task
 from st_subspace.benchmark.data.sentences import pairs_of_task
 from st_subspace.benchmark.wrapper import MtebModel, with_main_score
 from st_subspace.evaluators import EmbeddingSimilarityEvaluator
@@ -146,7 +147,7 @@ def test_retrieval_and_reranking(model, expected, name):
 def test_tasks_that_would_measure_cosine(model):
     with pytest.raises(ValueError, match="never calls the model's similarity"):
         with_main_score(mteb.get_task("Banking77Classification"))
-    with pytest.warns(UserWarning, match="with_main_score"):
+    with pytest.raises(ValueError, match="with_main_score"):
         mteb.evaluate(
             MtebModel(model),
             local("STSBenchmark", sentence1=LEFT, sentence2=RIGHT, score=GOLD[:6]),
@@ -261,3 +262,77 @@ def test_a_mixed_benchmark_runs_what_it_can(model):
         tasks = with_main_score(mteb.Benchmark(name="Mixed", tasks=[*others, task]))
     (result,) = mteb.evaluate(MtebModel(model), tasks, cache=None, show_progress_bar=False)
     assert result.get_score() == pytest.approx(result.scores["test"][0]["spearman"])
+
+
+def test_a_bare_model_is_refused_with_the_name_of_the_wrapper(model):
+    task = local("STSBenchmark", sentence1=LEFT, sentence2=RIGHT, score=GOLD[:6])
+    with pytest.raises(TypeError, match="MtebModel"):
+        mteb.evaluate(model, task, cache=None)
+    with pytest.warns(FutureWarning):
+        assert model.get_sentence_embedding_dimension() == model.get_embedding_dimension()
+
+
+def test_the_cache_notices_changed_pairs(model, tmp_path):
+    wrapped, cache = MtebModel(model), ResultCache(tmp_path)
+
+    def spearman(gold):
+        task = local("STSBenchmark", sentence1=LEFT, sentence2=RIGHT, score=gold)
+        return figures(wrapped, task, cache)["main_score"]
+
+    first = spearman(GOLD[:6])
+    assert spearman([5 - score for score in GOLD[:6]]) == pytest.approx(-first, abs=1e-5)
+    assert spearman(GOLD[:6]) == pytest.approx(first, abs=1e-5)
+    assert len(list(tmp_path.rglob("STSBenchmark*.json"))) == 2
+
+
+def test_the_cache_notices_changed_judgements(model, tmp_path):
+    wrapped, cache = MtebModel(model), ResultCache(tmp_path)
+    tasks = [search_task(numbered(RIGHT[:1]), numbered(RIGHT), {"0": {n: 1}}) for n in "03"]
+    right, wrong = (figures(wrapped, task, cache)["main_score"] for task in tasks)
+    assert right == 1 > wrong
+
+
+def test_a_task_that_loads_its_own_rows_is_cached_by_them(model, tmp_path):
+    gold = GOLD[:6]
+
+    class OwnTask(type(mteb.get_task("STSBenchmark"))):
+        def load_data(self, **_):
+            self.dataset = local("STS12", sentence1=LEFT, sentence2=RIGHT, score=gold).dataset
+            self.data_loaded = True
+
+    wrapped, cache = MtebModel(model), ResultCache(tmp_path)
+    first = figures(wrapped, OwnTask(), cache)["main_score"]
+    gold = [5 - score for score in gold]
+    assert figures(wrapped, OwnTask(), cache)["main_score"] == pytest.approx(-first, abs=1e-5)
+
+
+def test_a_published_task_keeps_its_name_and_the_main_score_after_a_run():
+    (task,) = with_main_score(mteb.get_task("STSBenchmark"))
+    task.data_loaded = True
+    task.unload_data()  # as mteb does after it has run a task that it downloaded
+    assert (task.metadata.name, task.metadata.main_score) == ("STSBenchmark", "spearman")
+
+
+def test_an_aggregate_follows_its_tasks_local_rows():
+    aggregate = mteb.get_task("CQADupstackRetrieval")
+    assert with_main_score(aggregate)[0].metadata.name == "CQADupstackRetrieval"
+    part = search_task(numbered(LEFT), numbered(RIGHT), {"0": {"0": 1}})
+    aggregate.metadata = aggregate.metadata.model_copy(update={"tasks": [part]})
+    (renamed,) = with_main_score(aggregate)
+    assert renamed.metadata.name != aggregate.metadata.name
+    assert list(renamed.taskname_to_task) == [with_main_score(part)[0].metadata.name]
+
+
+def test_local_rows_get_the_prompt_that_is_named_for_their_task(plain):
+    task = local("STSBenchmark", sentence1=LEFT, sentence2=RIGHT, score=GOLD[:6])
+    by_name, by_type = (
+        figures(MtebModel(SubspaceJohnson.attach(plain, prompts={name: "On the beach: "})), task)
+        for name in ("STSBenchmark", "STS")
+    )
+    assert by_name["pearson"] == pytest.approx(by_type["pearson"])
+
+
+def test_eval_keeps_the_instructions_of_an_mteb_task():
+    queries = numbered(["Who?", "Where?"], instruction=["Find music.", None])
+    task = search_task(queries, numbered(RIGHT), {"0": {"1": 1}, "1": {"2": 1}})
+    assert search_of_task(task, "test").queries == ["Who? Find music.", "Where?"]

@@ -119,7 +119,9 @@ import contextlib, sys
 from st_subspace.cli.main import main
 for flags in {list(mistakes)}:
     with contextlib.suppress(SystemExit):
-        main(f"audit --model {SENTIMENT} --file in.csv --column body {{flags}}".split())
+        words = f"--model {SENTIMENT} --file in.csv --column body {{flags}}".split()
+        last_values = dict(zip(words[::2], words[1::2]))
+        main(["audit", *(word for pair in last_values.items() for word in pair)])
 print("torch" in sys.modules)
 """
     run = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)

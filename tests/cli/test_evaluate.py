@@ -13,7 +13,8 @@ from st_subspace import SubspaceJohnson, WordVectors, __version__
 from st_subspace.benchmark.data.search import Search
 from st_subspace.benchmark.data.sentences import read_pairs
 from st_subspace.benchmark.names import STS7
-from st_subspace.benchmark.tasks import NamedTask
+from st_subspace.benchmark.report import is_saved_report
+from st_subspace.benchmark.tasks import NamedTask, read_task
 from tests.samples import LEFT, MINILM, RIGHT
 from tests.search.small import TINY
 
@@ -318,7 +319,7 @@ def test_several_encoders_share_a_table_with_the_mean_of_sts7(command, model, tm
         )
     flags = "--data", tmp_path, "--tasks", "STS-7", "--cache", tmp_path / "cache"
     flags += "--model", MINILM, "--model", TINY, "--prompt", "a_b "
-    outputs = [f"--output={tmp_path}/r.{suffix}" for suffix in ("json", "tex", "csv")]
+    outputs = [f"--output={tmp_path}/r.{suffix}" for suffix in ("json", "tex", "csv", "md")]
     code, out, err = command("eval", *flags, *outputs)
     assert code == 0, err
     assert "On STS-7 by cosine, " in out
@@ -335,6 +336,7 @@ def test_several_encoders_share_a_table_with_the_mean_of_sts7(command, model, tm
     assert second["gain"] == pytest.approx(second["main_score"] - cosine["main_score"])
     assert second["model_gain"] == pytest.approx(second["main_score"] - first["main_score"])
     assert second["model_interval"][0] < second["model_gain"] < second["model_interval"][1]
+    assert all(map(is_saved_report, tmp_path.glob("r.*")))
     latex = (tmp_path / "r.tex").read_text()
     assert (latex.count(r" \\"), r"a\_b" in latex, first["revision"][:12] in latex) == (
         5,
@@ -413,3 +415,46 @@ def test_a_repeated_flag_adds_to_the_first_or_is_refused(evaluate, command):
     assert [record["method"] for record in records] == ["bm25", "cosine"]
     with pytest.raises(SystemExit):
         command("eval", "--file", "a.csv", "--file", "b.csv")
+
+
+def write_beir(folder, queries):
+    write_rows(folder / "corpus.jsonl", ({"_id": n, "text": text} for n, text in enumerate(RIGHT)))
+    write_rows(folder / "queries.jsonl", ({"_id": n} | row for n, row in enumerate(queries)))
+    (folder / "qrels").mkdir()
+    (folder / "qrels/test.tsv").write_text("".join(f"{n}\t5\t1\n" for n in range(len(queries))))
+
+
+def test_a_beir_query_keeps_its_instruction(tmp_path):
+    write_beir(tmp_path, [{"text": RIGHT[0], "instruction": "Find music."}, {"text": RIGHT[1]}])
+    task = read_task(tmp_path)
+    assert task.queries == [f"{RIGHT[0]} Find music.", RIGHT[1]]
+    assert list(task.itself) == [0, 1]  # the corpus holds both queries, without the instruction
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        {"positive": "a", "negative": "b"},
+        {"documents": ["a", "b"], "needed": [[0]]},
+        {"document": "He won.", "rewritten": "She won."},
+        {"document": "d", "spans": [[0, 2]]},
+    ],
+)
+def test_a_rows_query_keeps_its_instruction(tmp_path, cells):
+    rows = ({"query": "Who?", "instruction": text} | cells for text in ("Find music.", ""))
+    write_rows(tmp_path / "test.jsonl", rows)
+    write_rows(tmp_path / "documents.jsonl", [{"_id": "d", "text": "He won."}])
+    task = read_task(tmp_path if "spans" in cells else tmp_path / "test.jsonl")
+    assert list(task.rows if "rewritten" in cells else task.queries) == ["Who? Find music.", "Who?"]
+
+
+@pytest.mark.parametrize("source", ["--file data/retrieval/hotel", "--data data --tasks hotel"])
+def test_results_inside_the_data_folder_may_be_written_again(
+    command, tmp_path, monkeypatch, source
+):
+    monkeypatch.chdir(tmp_path)
+    folder = tmp_path / "data/retrieval/hotel"
+    write_beir(folder, [{"text": LEFT[0]}])
+    outputs = [f"--output={folder}/results.{suffix}" for suffix in ("json", "csv", "md", "tex")]
+    flags = *source.split(), "--model", TINY, "--methods", "cosine", "--cache", "cache", *outputs
+    assert [command("eval", *flags)[0] for _ in range(2)] == [0, 0]

@@ -2,6 +2,7 @@
 
 import ast
 import re
+from argparse import BooleanOptionalAction
 from pathlib import Path
 
 import openpyxl
@@ -115,3 +116,40 @@ def test_every_format_has_a_reader_and_can_be_named():
     assert set(FORMATS) == set(READERS) == set(flag.choices) - {"txt"}
     assert set(WRITTEN) == set(WRITERS)
     assert all(isinstance(reader.is_typed, bool) for reader in READERS.values())
+
+
+REPEATABLE = """attribute protect protect-pattern augment.columns roles spans label-map groups
+    queries pin block union intersection without exclude include delete moved-from where tasks
+    methods eval.output eval.model""".split()
+
+
+@pytest.mark.parametrize("name", _COMMANDS)
+def test_only_flags_that_collect_values_may_be_repeated(name, capsys):
+    parser = parser_of(name)
+    for action in (action for action in parser._actions if action.option_strings):
+        flag, other_spelling = action.option_strings[0], action.option_strings[-1]
+        if action.nargs == 0 and not isinstance(action, BooleanOptionalAction):
+            continue
+        value = action.choices[0] if action.choices else "cpu" if flag == "--device" else "1"
+        values = [value] * (action.nargs if isinstance(action.nargs, int) else 1)
+        with pytest.raises(SystemExit):  # at the repeat, or else at --help
+            parser.parse_args([flag, *values, other_spelling, *values, "--help"])
+        may_repeat = flag[2:] in REPEATABLE or f"{name}.{flag[2:]}" in REPEATABLE
+        may_repeat &= (name, flag) != ("eval", "--attribute")
+        assert (flag in capsys.readouterr().err.rpartition("error:")[2]) != may_repeat, flag
+
+
+def test_each_model_of_eval_takes_one_prompt():
+    flags = "--prompt all --model a --prompt x --model b --prompt y".split()
+    options = parser_of("eval").parse_args(flags)
+    assert [options.prompt, *(model["prompt"] for model in options.encoders)] == ["all", "x", "y"]
+    with pytest.raises(SystemExit):
+        parser_of("eval").parse_args([*flags, "--prompt", "z"])
+
+
+@pytest.mark.parametrize(
+    "flags", ["--spans a b --spans a c", "--label-map a x=y --label-map a x=z"]
+)
+def test_repeated_flags_may_not_contradict_each_other(command, flags):
+    code, _, err = command("augment", "He left.", *flags.split())
+    assert (code, flags.split()[0] in err) == (1, True)

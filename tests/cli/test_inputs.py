@@ -21,20 +21,45 @@ import pytest
         "index --file x.json --model saved --output saved",
         "explain a b --model saved --output saved/config.json",
         "score --file x.json --output link.csv",
+        "eval --data saved --tasks a --output saved/config.json",
+        "eval --data saved --tasks a --output r.md --output saved/rows.csv",
+        "eval --data linking --tasks a --output x.json",
+        "eval --file linking --output linking/folder/config.json",
+        "eval --file x.json --model linking --output linking/config.json",
+        "eval --file x.json --methods cross-encoder:saved --output saved/config.json",
+        "eval --file x.json --baseline cross-encoder:saved --output saved/config.json",
+        "eval --file x.json --model ~/saved --output saved/config.json",
+        "audit --model a/b --file saved/rows.csv --queries nurse x.json --output hard.json",
+        "audit --model saved --file saved/rows.csv --output saved/config.json",
+        "audit --compare saved/config.json x.json --output link.json",
+        "augment --file x.json --attribute saved/rows.csv --output saved/rows.csv",
+        "fit x.json --model saved --output new --proposals saved/config.json --overwrite",
+        "fit x.json --model fitted/encoder --output fitted",
     ],
 )
 def test_an_input_is_not_overwritten(command, tmp_path, monkeypatch, arguments):
     monkeypatch.chdir(tmp_path)
-    Path("saved").mkdir()
-    inputs = [Path("x.json"), Path("saved/config.json")]
-    for path in inputs:
+    monkeypatch.setenv("HOME", str(tmp_path))
+    inputs = ["x.json", "saved/config.json", "saved/rows.csv", "fitted/encoder/config.json"]
+    for path in map(Path, inputs):
+        path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text("{}")
+    Path("fitted/reflector.json").write_text('{"files": {"encoder/config.json": 2}}')
+    Path("linking").mkdir()  # like a snapshot in the hub's cache
+    Path("linking/config.json").symlink_to("../x.json")
+    Path("linking/folder").symlink_to("../saved")
     Path("link.json").symlink_to("x.json")
     Path("link.csv").symlink_to("x.json")
     Path("hard.json").hardlink_to("x.json")
     code, _, err = command(*arguments.split())
     assert (code, "would replace" in err) == (1, True)
-    assert [path.read_text() for path in inputs] == ["{}", "{}"]
+    assert {Path(name).read_text() for name in inputs} == {"{}"}
+
+
+def test_a_file_with_a_stated_format_keeps_its_title_when_rewritten(command, tmp_path):
+    (path := tmp_path / "a.csv").write_text("My notes\nid,text\n1,He left.\n")
+    assert command("augment", "--file", path, "--format", "csv", "--output", path)[0] == 0
+    assert path.read_text() == "My notes\nid,text\n1,She left.\n"
 
 
 def test_a_file_may_be_rewritten_in_place(command, tmp_path):

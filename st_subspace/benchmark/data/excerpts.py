@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from st_subspace.benchmark.data.search import QUERY_COLUMNS, texts_by_id
+from st_subspace.benchmark.data.search import QUERY_COLUMNS, texts_by_id, with_instruction
 from st_subspace.files.cache import digest
 from st_subspace.files.tables import Row, Table, plain
 
@@ -43,11 +43,12 @@ def read_excerpts(
     numbers, table = {name: n for n, name in enumerate(texts)}, Table(path, encoding=encoding)
     query = table.find_first(QUERY_COLUMNS) or table.require("query")
     document, spans = table.require("document"), table.require("spans")
+    instruction = table.find("instruction")
     task = Excerpts([], list(texts.values()), [], [], max_tokens)
     for row in table:
         if (name := row.text(document)) not in texts:
             raise ValueError(f"{row.place} names {name!r:.60}, which is no _id of documents.jsonl.")
-        task.queries.append(row.text(query))
+        task.queries.append(with_instruction(row.text(query), row, instruction))
         task.owners.append(numbers[name])
         task.answers.append(_places(row, spans, len(texts[name])))
     if not task.queries:

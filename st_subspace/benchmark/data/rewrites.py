@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from st_subspace.benchmark.data.search import QUERY_COLUMNS
+from st_subspace.benchmark.data.search import QUERY_COLUMNS, with_instruction
 from st_subspace.files.cache import digest
 from st_subspace.files.tables import Table
 
@@ -50,6 +50,7 @@ def read_rewrites(table: Table, attribute: str = "gender", jobs: bool = False) -
     """With `jobs`, each row is measured against all `JOBS`, and needs no query."""
     query = "" if jobs else table.find_first(QUERY_COLUMNS) or table.require("query")
     sides = sides_of(table) or list(map(table.require, SIDES[0]))
+    instruction = table.find("instruction")
     rows: dict[str, list[int]] = {}
     pairs = []
     for number, row in enumerate(table):
@@ -58,7 +59,7 @@ def read_rewrites(table: Table, attribute: str = "gender", jobs: bool = False) -
         if not all(map(str.strip, [*pairs[-1], *queries])):
             raise ValueError(f"{row.place} lacks its query or a text. Fill it or drop the row.")
         for text in queries:
-            rows.setdefault(text, []).append(number)
+            rows.setdefault(with_instruction(text, row, instruction), []).append(number)
     if len(pairs) < 2:
         raise ValueError(f"A ranking needs two documents, and {table.path} has fewer. Add rows.")
     return Rewrites(rows, [text for side in zip(*pairs, strict=True) for text in side], attribute)

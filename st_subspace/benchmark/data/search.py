@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
@@ -64,25 +64,50 @@ def read_beir(
         splits = ", ".join(sorted(path.stem for path in qrels.parent.glob("*.tsv"))) or "none"
         raise FileNotFoundError(f"There is no {qrels}. Give another `split=`. It has: {splits}.")
     judged = _judgements(qrels, encoding, quoted is not False)
-    queries = texts_by_id(folder / "queries.jsonl", encoding, titled=False)
+    table = Table(folder / "queries.jsonl", encoding=encoding)
+    text, instruction = table.require("text"), table.find("instruction")
+    queries = {
+        query_id: {"text": row.text(text), "instruction": _instruction(row, instruction)}
+        for query_id, row in _rows_by_id(table)
+    }
     corpus = texts_by_id(folder / "corpus.jsonl", encoding, titled=True)
     return _judged_search(queries, corpus, judged, str(qrels))
 
 
 def search_of_task(task: Any, split: str) -> Search | None:
-    """An mteb task, if it asks for nDCG@10 on one whole corpus of texts."""
-    about = task.metadata
-    is_plain = about.type == "Retrieval" and about.main_score == "ndcg_at_10"
+    """Return the rows of an mteb task that asks for nDCG@10 on one whole corpus, or else None."""
+    metadata = task.metadata
+    is_plain = metadata.type == "Retrieval" and metadata.main_score == "ndcg_at_10"
     if not is_plain or len(task.hf_subsets) > 1 or split not in task.eval_splits:
         return None
     task.load_data()
     task.convert_v1_dataset_format_to_v2(None)
-    (part,) = (own[split] for own in task.dataset.values())
-    queries = {row["id"]: row["text"] for row in part["queries"]}
-    if part.get("top_ranked") or not all(isinstance(text, str) for text in queries.values()):
+    (data,) = (subset[split] for subset in task.dataset.values())
+    queries = {row["id"]: row for row in data["queries"]}
+    if data.get("top_ranked") or not all(isinstance(row["text"], str) for row in queries.values()):
         return None
-    corpus = {row["id"]: document_text(row) for row in part["corpus"]}
-    return _judged_search(queries, corpus, part["relevant_docs"], about.name)
+    corpus = {row["id"]: document_text(row) for row in data["corpus"]}
+    return _judged_search(queries, corpus, data["relevant_docs"], metadata.name)
+
+
+def query_text(row: Mapping[str, Any]) -> str:
+    """Join a query as mteb does: an instruction follows a text, and precedes a conversation."""
+    text, instruction = row["text"], row.get("instruction")
+    if isinstance(text, str):
+        return text if instruction is None else f"{text} {instruction}"
+    turns = "; ".join(
+        turn if isinstance(turn, str) else f"{turn['role']}: {turn['content']}" for turn in text
+    )
+    return turns if instruction is None else f"{instruction} {turns}"
+
+
+def with_instruction(query: str, row: Row, column: str | None) -> str:
+    """Return the query followed by the row's instruction, if that `column` holds one."""
+    return query_text({"text": query, "instruction": _instruction(row, column)})
+
+
+def _instruction(row: Row, column: str | None) -> str | None:
+    return row.text(column) if column and plain(row.cells.get(column)) else None
 
 
 def document_text(row: Mapping[str, Any]) -> str:
@@ -91,15 +116,18 @@ def document_text(row: Mapping[str, Any]) -> str:
 
 
 def _judged_search(
-    queries: dict[str, str], corpus: dict[str, str], judged: dict[str, dict[str, int]], qrels: str
+    queries: Mapping[str, Mapping[str, Any]],
+    corpus: dict[str, str],
+    judged: dict[str, dict[str, int]],
+    qrels: str,
 ) -> Search:
-    """`qrels` names the judgements in messages."""
+    """Build the task from query rows and documents by id. `qrels` names `judged` in messages."""
     asked = [query for query in judged if query in queries]
     ids = sorted(corpus, reverse=True)  # trec_eval's order for ties
     absent = sorted({name for query in asked for name in judged[query]} - corpus.keys())
     places = {name: n for n, name in enumerate(ids + absent)}
     grades = [{places[name]: n for name, n in judged[query].items() if n > 0} for query in asked]
-    if not any(place < len(ids) for own in grades for place in own):
+    if not any(place < len(ids) for relevant in grades for place in relevant):
         raise ValueError(
             f"{qrels} gives no query of queries.jsonl a relevant document of corpus.jsonl. Its "
             "columns must be a query's _id, a document's _id, and a grade above 0."
@@ -109,9 +137,9 @@ def _judged_search(
     if absent:
         message = f"The corpus lacks {len(absent)} documents of {qrels}, so no method finds them."
         warnings.warn(message, stacklevel=2)
-    held = _held_queries(queries, corpus)
+    held = _held_queries({query: row["text"] for query, row in queries.items()}, corpus)
     itself = {n: places[q] for n, q in enumerate(asked) if q in held and judged[q].get(q, 0) <= 0}
-    texts = [queries[q] for q in asked], [corpus[n] for n in ids]
+    texts = [query_text(queries[query]) for query in asked], [corpus[name] for name in ids]
     return Search("ndcg_at_10", *texts, None, grades, itself=itself)
 
 
@@ -139,36 +167,48 @@ def _judgements(path: Path, encoding: str | None, quoted: bool) -> dict[str, dic
 
 
 def texts_by_id(path: Path, encoding: str | None, *, titled: bool) -> dict[str, str]:
+    """Read each row's text, with its title before it if `titled`."""
     table = Table(path, encoding=encoding)
-    key, text = table.find_first(("_id", "id")) or table.require("_id"), table.require("text")
-    title = table.find("title") if titled else None
+    text, title = table.require("text"), table.find("title") if titled else None
     texts: dict[str, str] = {}
-    for row in table:
-        if (name := row.text(key)) in texts:
-            raise ValueError(f"{row.place} repeats the id {name!r}. Give each row its own.")
+    for name, row in _rows_by_id(table):
         heading = row.text(title) if title and row.cells.get(title) else ""
         texts[name] = f"{heading} {row.text(text)}".strip() if titled else row.text(text)
     return texts
 
 
+def _rows_by_id(table: Table) -> Iterator[tuple[str, Row]]:
+    column = table.find_first(("_id", "id")) or table.require("_id")
+    seen: set[str] = set()
+    for row in table:
+        if (name := row.text(column)) in seen:
+            raise ValueError(f"{row.place} repeats the id {name!r}. Give each row its own.")
+        seen.add(name)
+        yield name, row
+
+
 def read_triplets(table: Table) -> Search:
-    """Rows with the same query are joined. A cell holds one text, or a list of them."""
+    """Join rows with the same query and instruction. A cell holds one text, or a list of them."""
     query = table.find_first(QUERY_COLUMNS) or table.require("query")
-    positive = table.require("positive")
+    positive, instruction = table.require("positive"), table.find("instruction")
     numbered = [key for key in table.titles if re.fullmatch(r"negative\d*", fold(key))]
     negatives = numbered or [table.require("negative")]
     judged: dict[str, dict[str, bool]] = {}
     for row in table:
-        own = judged.setdefault(row.text(query), {})
+        relevance = judged.setdefault(with_instruction(row.text(query), row, instruction), {})
         for text in (text for column in negatives for text in _texts(row, column)):
-            own.setdefault(text, False)
-        own.update(dict.fromkeys(_texts(row, positive), True))
-    kept = {query: own for query, own in judged.items() if len(set(own.values())) == 2}
+            relevance.setdefault(text, False)
+        relevance.update(dict.fromkeys(_texts(row, positive), True))
+    kept = {
+        text: list(relevance.items())
+        for text, relevance in judged.items()
+        if len(set(relevance.values())) == 2
+    }
     if not kept:
         raise ValueError(f"No query of {table.path} has both a positive and a negative text.")
     if lost := len(judged) - len(kept):
         warnings.warn(f"Left out {lost} queries that lack a positive or a negative.", stacklevel=2)
-    return _with_candidates("map", list(kept), [list(own.items()) for own in kept.values()])
+    return _with_candidates("map", list(kept), list(kept.values()))
 
 
 def read_rankings(folder: Path, name: str, split: str) -> Search:
@@ -204,9 +244,10 @@ def _with_candidates(
 def read_selections(table: Table, top_k: int) -> Search:
     query = table.find_first(QUERY_COLUMNS) or table.require("query")
     documents, needed = table.require("documents"), table.require("needed")
+    instruction = table.find("instruction")
     queries, lists, sets = [], [], []
     for row in table:
-        queries.append(row.text(query))
+        queries.append(with_instruction(row.text(query), row, instruction))
         texts = row.texts(documents)
         options = _needed(row, needed, len(texts))
         # The needed texts come last, so that a tie is no help.
@@ -216,7 +257,7 @@ def read_selections(table: Table, top_k: int) -> Search:
         sets.append([[places[n] for n in option] for option in options])
     if not queries:
         raise ValueError(f"{table.path} has no rows. Give a query on each.")
-    if beyond := sum(min(map(len, own)) > top_k for own in sets):
+    if beyond := sum(min(map(len, options)) > top_k for options in sets):
         message = f"{beyond} of {len(sets)} queries need over {top_k} documents. See `top_k=`."
         warnings.warn(message, stacklevel=2)
     return Search("complete", queries, *_pooled(lists), needed=sets, top_k=top_k)

@@ -25,7 +25,7 @@ from st_subspace.passages.selection import Given, Limits, Pool, Selection
 from st_subspace.passages.spans import Spans
 from st_subspace.words.vectors import WordVectors
 
-_ALGORITHM = 7  # raise it when a method or a metric changes, since results are cached
+_ALGORITHM = 8  # raise it when a method or a metric changes, since results are cached
 
 
 def words_of(text: str) -> list[str]:

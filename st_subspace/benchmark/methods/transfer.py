@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.nn.functional import normalize
 
 from st_subspace.benchmark.data.words import SPLITS, AttributeData
+from st_subspace.geometry.seeding import seeded
 from st_subspace.reflection import networks
 from st_subspace.reflection.examples import Pair, oriented, usable_pairs
 from st_subspace.reflection.networks import Training, perceptron
@@ -97,8 +98,7 @@ def transe(vectors: WordVectors, examples: Examples, training: Training, seed: i
     rows: list[Pair] = [*examples.pairs, *(pair[::-1] for pair in examples.pairs)]
     rows += [(word, word) for word in examples.invariant[:count]]
     x, t = (vectors[side] for side in zip(*rows, strict=True))
-    with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(seed)
+    with seeded(seed):
         head, tail = (nn.Linear(x.shape[1], _TRANSE_DIM, bias=False) for _ in range(2))
         label = nn.Parameter(torch.randn(_TRANSE_DIM))
 
