@@ -1,8 +1,9 @@
 """Move a row's annotations along with the edits to its text."""
 
-from collections.abc import Iterable, Mapping, Sequence
+import re
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import accumulate, pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 from st_subspace.augment import english
 from st_subspace.augment.text.edits import Rewrite
@@ -13,6 +14,7 @@ _SPAN_KEYS = (
     ("start_offset", "end_offset"),
     ("start_char", "end_char"),
 )
+_INSIDE_WORD = re.compile(r"(?<=\w)(?=\w)")
 _TEXT_KEYS = ("text", "word", "value", "surface", "mention")
 
 
@@ -66,6 +68,68 @@ def are_answers(cell: Any) -> bool:
     """Whether `cell` holds answers as SQuAD writes them, even if only as the text of a CSV cell."""
     first = cell[0] if isinstance(cell, list) and cell else cell
     return isinstance(first, dict | str) and "answer_start" in first
+
+
+class Span(NamedTuple):
+    """Offsets that may point into a text, with any copies of that text stored beside them."""
+
+    start: int
+    end: int
+    quotations: list[Any]
+
+    def quotes(self, text: str) -> bool:
+        return self.end <= len(text) and text[self.start : self.end] in self.quotations
+
+    def covers_whole_words(self, text: str) -> bool:
+        if self.end > len(text) or text[self.start].isspace() or text[self.end - 1].isspace():
+            return False
+        return not any(_INSIDE_WORD.match(text, offset) for offset in (self.start, self.end))
+
+
+def has_span_fields(fields: Collection[str]) -> bool:
+    """Return whether a record with these fields has a start and an end."""
+    return any(start in fields and end in fields for start, end in _SPAN_KEYS)
+
+
+def find_spans(cell: Any) -> list[Span]:
+    """Return the non-empty spans in a cell: records with a start and an end, or labelled lists."""
+    if isinstance(cell, list | tuple):
+        if list(map(type, cell)) == [int, int, str]:
+            return find_spans({"start": cell[0], "end": cell[1]})
+        if not cell or not isinstance(cell[0], dict | list | tuple):
+            return []
+        return [span for item in cell for span in find_spans(item)]
+    if not isinstance(cell, dict) or not has_span_fields(cell):
+        return []
+    if all(isinstance(values, list) for values in cell.values()):  # a list for each field
+        records = zip(*cell.values(), strict=False)
+        return find_spans([dict(zip(cell, record, strict=True)) for record in records])
+    start, end = next((cell[a], cell[b]) for a, b in _SPAN_KEYS if a in cell and b in cell)
+    if type(start) is not int or type(end) is not int or not 0 <= start < end:
+        return []
+    return [Span(start, end, [cell.get(key) for key in _TEXT_KEYS])]
+
+
+def follow_undeclared_spans(cell: Any, column: str, rewrites: Sequence[tuple[str, Rewrite]]) -> Any:
+    """Return the cell with its spans moved, if they quote one of the row's original texts.
+
+    Offsets that merely fit a text may count tokens or seconds, so moving them and leaving them
+    are both guesses. That is an error if the two would differ.
+    """
+    spans = find_spans(cell)
+    if not spans:
+        return cell
+    quoted = [pair for pair in rewrites if any(span.quotes(pair[0]) for span in spans)]
+    fitting = [pair for pair in rewrites if all(span.covers_whole_words(pair[0]) for span in spans)]
+    outcomes = [follow_spans(cell, *pair) for pair in quoted or fitting]
+    if not quoted:
+        outcomes.append(cell)
+    if any(outcome != outcomes[0] for outcome in outcomes):
+        raise ValueError(
+            f"{column!r} seems to hold character spans, which an edit would make wrong. Name the "
+            "column that they refer to with `spans=`, which augment_dataset and augment_file take."
+        )
+    return outcomes[0]
 
 
 def follow_spans(spans: Any, original: str, rewrite: Rewrite) -> Any:

@@ -7,6 +7,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from st_subspace.augment.rows.annotations import find_spans, has_span_fields
 from st_subspace.files import arrow
 
 
@@ -44,6 +45,14 @@ class Batch:
         if getattr(column.type, "shape", None):  # a tensor, such as a box for each token
             return [cell and len(cell) for cell in column.to_pylist()]
         return [None] * len(column)
+
+    def may_hold_spans(self, name: str) -> bool:
+        """Return whether the column has starts and ends, without decoding any other column."""
+        column = self.columns[name]
+        if not isinstance(column, pa.ChunkedArray):
+            return any(find_spans(cell) for cell in column if isinstance(cell, dict | list))
+        record = arrow.item_type(column.type)
+        return pa.types.is_struct(record) and has_span_fields([field.name for field in record])
 
     def strings(self, name: str, row: int) -> list[str]:
         """The items of a list cell if they are strings, without opening any other kind."""

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+from st_subspace.augment.rows.annotations import find_spans
 from st_subspace.augment.rows.batch import Batch, as_python, is_sequence
 from st_subspace.augment.rows.cells import is_message
 from st_subspace.augment.rows.internals import StoredIfChanged, lazy_rows
@@ -41,11 +42,13 @@ def rewrite_in_place(rewriter: RowRewriter, given: Mapping[str, Any]) -> Mapping
 
 
 def _refuse_follower(rewriter: RowRewriter, name: str, cells: Any) -> None:
-    """Read without their text, tags and answers would be those of the old text."""
+    """Refuse tags, spans or answers that are read alone, since they would fit the old text."""
     follows = name in (rewriter.tags or ()) or name in rewriter.answers([name])
+    if isinstance(cells, dict | list):
+        follows |= any(any(span.quotations) for span in find_spans(cells))
     if rewriter.tags is None and is_sequence(cells):
         lists = [as_python(cell) for cell in cells if is_sequence(cell)]
-        follows |= any(is_name_of_tags(name) or are_entity_tags(one) for one in lists)
+        follows |= any(is_name_of_tags(name) or are_entity_tags(tags) for tags in lists)
     if follows:
         raise ValueError(
             f"{name!r} follows the edits to {list(rewriter.columns)}, so it cannot be read alone. "

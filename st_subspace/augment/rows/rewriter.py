@@ -14,6 +14,7 @@ from st_subspace.augment.rows.annotations import (
     follow_label,
     follow_spans,
     follow_tags,
+    follow_undeclared_spans,
     revise_tags,
 )
 from st_subspace.augment.rows.batch import Batch
@@ -70,6 +71,7 @@ class _Annotations:
     answers: Mapping[str, str]  # SQuAD's column, with its column of text
     tags: Mapping[str, str]  # each with its column of tokens
     labels: Mapping[str, Mapping[Any, Any]]  # each with what its stored values become
+    undeclared_spans: Sequence[str]  # columns with starts and ends that `spans` does not name
     positions: Callable[[str], list[str]]  # the columns that point at a column's tokens
 
 
@@ -168,16 +170,19 @@ class RowRewriter:
         if self.source_column and not self.id_column and batch.first is None:
             raise ValueError("These rows have no numbers, so `source_column=` needs `id_column=`.")
         tags, answers = self.survey.tags(self.tags), self.answers(batch.columns)
-        rows = self._open(batch, [*self.spans, *(self.tags or tags), *self.label_map, *answers])
-        found = [self._texts(row, batch.place(n)) for n, row in enumerate(rows)]
+        following = [*self.spans, *(self.tags or tags), *self.label_map, *answers]
+        others = (name for name in batch.columns if name not in (*self.columns, *following))
+        undeclared_spans = [name for name in others if batch.may_hold_spans(name)]
+        rows = self._open(batch, [*following, *undeclared_spans])
+        row_texts = [self._texts(row, batch.place(n)) for n, row in enumerate(rows)]
         labels = {
             name: encoded_labels(changes, batch.class_names.get(name), name)
             for name, changes in self.label_map.items()
         }
         positions = cache(partial(columns_of_positions, batch, tags=tags))
-        annotations = _Annotations(answers, tags, labels, positions)
+        annotations = _Annotations(answers, tags, labels, undeclared_spans, positions)
 
-        texts = [[one.text for one in row] for row in found]
+        texts = [[item.text for item in row] for row in row_texts]
         with self.notice.warns():
             row_versions = self.text_rewriter.versions(texts, self.variants)
 
@@ -187,7 +192,7 @@ class RowRewriter:
                 self.on_row(versions)
             try:
                 changed = [
-                    self._changed(rows[n], found[n], version, annotations, batch)
+                    self._changed(rows[n], row_texts[n], version, annotations, batch)
                     for version in versions
                     if version.edits
                 ]
@@ -269,12 +274,12 @@ class RowRewriter:
     def _changed(
         self,
         row: Cells,
-        found: list[_Text],
+        originals: list[_Text],
         version: Version,
         annotations: _Annotations,
         batch: Batch,
     ) -> Cells:
-        """The cells in which this version differs from `row`, whose texts were `found`."""
+        """Return the cells where this version differs from `row`, whose texts are `originals`."""
         tags = annotations.tags
         new: Cells = {}
         for name, changes in annotations.labels.items():  # first, so tags move under new names
@@ -284,7 +289,8 @@ class RowRewriter:
         spans = {name: text for name, text in annotations.answers.items() if are_answers(row[name])}
         spans |= self.spans
         texts: dict[str, dict[Location, Any]] = {}
-        for (column, location, value, text), rewrite in zip(found, version.rewrites, strict=True):
+        rewrites = list(zip(originals, version.rewrites, strict=True))
+        for (column, location, value, text), rewrite in rewrites:
             if not rewrite.edits:
                 continue
             where = ".".join([column, *map(str, location)])
@@ -305,6 +311,10 @@ class RowRewriter:
                 if tags[name] == column and row[name] and not location:
                     followed = self._tags(row, name, column, NewCell(value, origins), batch)
                     new |= {name: followed} if followed != row[name] else {}
+        strings = [(old.text, rewrite) for old, rewrite in rewrites if isinstance(old.value, str)]
+        for name in annotations.undeclared_spans:
+            if (moved := follow_undeclared_spans(row[name], name, strings)) != row[name]:
+                new[name] = moved
         new |= {column: replaced(row[column], news) for column, news in texts.items()}
         return new | ({self.edits_column: edits} if self.edits_column else {})
 
