@@ -3,11 +3,15 @@
 They report the stock metrics, and give a plain SentenceTransformer the stock figures. A stock
 similarity that is asked for, such as `main_similarity=SimilarityFunction.COSINE`, is computed from
 the encoder's pooled vectors and reported beside our score, which stays the primary metric.
+
+A SubspaceJohnson gets no credit for a tie between a right and a wrong answer. Ties are common with
+it, since a text without a known word scores 0 with every other.
 """
 
 import copy
 import csv
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -19,11 +23,16 @@ from sentence_transformers.sentence_transformer import evaluation as stock
 from sentence_transformers.sentence_transformer.evaluation import (
     SequentialEvaluator,
 )
-from sklearn.metrics import average_precision_score, matthews_corrcoef, precision_recall_curve
+from sklearn.metrics import (
+    average_precision_score,
+    matthews_corrcoef,
+    ndcg_score,
+    precision_recall_curve,
+)
 
 from st_subspace.model.johnson import SCORE_NAME, SubspaceJohnson
 from st_subspace.notices import warn_once
-from st_subspace.texts import as_texts
+from st_subspace.texts import as_texts, in_batches
 from st_subspace.util import STOCK_SCORES, paraphrase_mining, semantic_search
 
 __all__ = [
@@ -39,7 +48,8 @@ __all__ = [
 ]
 
 Metrics = dict[str, float]
-_PAIRS_AT_ONCE = 4096  # bounds the memory that token vectors take
+_TEXTS_AT_ONCE = 4096  # bounds the memory that token vectors take
+_TIE = 2e-6  # copies of a text in different batches can score this far apart
 _DISTANCES = "euclidean", "manhattan"
 
 
@@ -89,8 +99,8 @@ class _OwnScore:
         names = dict.fromkeys([SCORE_NAME, *self.similarity_fn_names])
         scores = {name: np.empty((len(others), len(first))) for name in names}
         roles = ("query", "document") if search else ("", "")
-        for start in range(0, len(first), _PAIRS_AT_ONCE):
-            rows = slice(start, start + _PAIRS_AT_ONCE)
+        for start in range(0, len(first), _TEXTS_AT_ONCE):
+            rows = slice(start, start + _TEXTS_AT_ONCE)
             left = model.encode_tokens(first[rows], roles[0], **self._encoding())  # type: ignore[arg-type]
             for number, texts in enumerate(others):
                 right = model.encode_tokens(texts[rows], roles[1], **self._encoding())  # type: ignore[arg-type]
@@ -142,10 +152,11 @@ class TripletEvaluator(_OwnScore, stock.TripletEvaluator):
 
     def _measure(self, model: SubspaceJohnson) -> Metrics:
         scores = self._pair_scores(model, self.anchors, self.positives, self.negatives, search=True)
-        return {
-            f"{name}_accuracy": np.mean(near > far + self.margin.get(name, self.margin["cosine"]))
-            for name, (near, far) in scores.items()
-        }
+        metrics = {}
+        for name, (positive, negative) in scores.items():
+            margin = self.margin.get(name, self.margin["cosine"])
+            metrics[f"{name}_accuracy"] = np.mean(positive > negative + margin + _TIE)
+        return metrics
 
 
 class BinaryClassificationEvaluator(_OwnScore, stock.BinaryClassificationEvaluator):
@@ -190,36 +201,39 @@ class BinaryClassificationEvaluator(_OwnScore, stock.BinaryClassificationEvaluat
 class RerankingEvaluator(stock.RerankingEvaluator):
     """MAP, MRR and nDCG of each query's candidates, ordered by the model's similarity."""
 
-    similarity_fct: Any
-
     def compute_metrics(self, model: SentenceTransformer) -> Metrics:
-        given = self.similarity_fct
-        if isinstance(model, SubspaceJohnson) and given in STOCK_SCORES:
-            self.similarity_fct = None
-        try:
-            with warn_once():
-                return super().compute_metrics(model)
-        finally:
-            self.similarity_fct = given
-
-    def embed_inputs(
-        self,
-        model: SentenceTransformer,
-        sentences: list[str],
-        encode_fn_name: str | None = None,
-        show_progress_bar: bool | None = None,
-    ) -> Any:
         if not isinstance(model, SubspaceJohnson):
-            return super().embed_inputs(model, sentences, encode_fn_name, show_progress_bar)
-        encode = getattr(model, f"encode_{encode_fn_name}", model.encode)
-        # Without padding, since one long candidate would widen all the others.
-        return encode(
-            sentences,
-            batch_size=self.batch_size,
-            show_progress_bar=show_progress_bar,
-            truncate_dim=self.truncate_dim,
-            convert_to_numpy=False,
+            return super().compute_metrics(model)
+        samples_at_once = _TEXTS_AT_ONCE if self.use_batched_encoding else 1
+        batches = in_batches(
+            self.samples,
+            samples_at_once,
+            _TEXTS_AT_ONCE,
+            lambda sample: len(sample["positive"]) + len(sample["negative"]),
         )
+        with warn_once():
+            rows = [row for samples in batches for row in self._measure(model, samples)]
+        return {
+            name: float(np.mean([row[name] for row in rows])) for name in ("map", "mrr", "ndcg")
+        }
+
+    def _measure(self, model: SubspaceJohnson, samples: list[Any]) -> Iterator[Metrics]:
+        """Yield each sample's metrics."""
+        is_stock = self.similarity_fct is None or self.similarity_fct in STOCK_SCORES
+        similarity = model.similarity if is_stock else self.similarity_fct
+        texts = [text for sample in samples for text in (*sample["positive"], *sample["negative"])]
+        queries = _encode_unpadded(self, model, [sample["query"] for sample in samples], "query")
+        candidates = iter(_encode_unpadded(self, model, texts, "document"))
+        for sample, query in zip(samples, queries, strict=True):
+            labels = np.repeat([True, False], [len(sample["positive"]), len(sample["negative"])])
+            raw_scores = similarity(query, list(islice(candidates, len(labels))))
+            scores = _merge_ties(np.array(raw_scores.flatten().tolist()))
+            rank = 1 + np.sum(scores[~labels] >= scores[labels].max())
+            yield {
+                "map": average_precision_score(labels, scores),
+                "mrr": 1 / rank if rank <= self.at_k else 0,
+                "ndcg": ndcg_score([labels], [scores], k=self.at_k),
+            }
 
 
 class InformationRetrievalEvaluator(stock.InformationRetrievalEvaluator):
@@ -227,18 +241,64 @@ class InformationRetrievalEvaluator(stock.InformationRetrievalEvaluator):
 
     def __call__(self: Any, model: SentenceTransformer, *arguments: Any, **options: Any) -> Metrics:
         twin, given = _twin(self), (self.score_functions or {}).values()
-        if isinstance(model, SubspaceJohnson) and all(one in STOCK_SCORES for one in given):
+        if isinstance(model, SubspaceJohnson) and all(score in STOCK_SCORES for score in given):
             twin.main_score_function = None
             if given:  # one set of the CSV file's columns gets our name
                 first = f"{self.score_function_names[0]}-"
-                own = [name for name in self.csv_headers if name.startswith(first)]
-                twin.csv_headers[2:] = [name.replace(first, f"{SCORE_NAME}-") for name in own]
+                headers = [name for name in self.csv_headers if name.startswith(first)]
+                twin.csv_headers[2:] = [name.replace(first, f"{SCORE_NAME}-") for name in headers]
                 twin.score_functions = {SCORE_NAME: model.similarity}
                 twin.score_function_names = [SCORE_NAME]
         twin.primary_metric = None
         metrics = stock.InformationRetrievalEvaluator.__call__(twin, model, *arguments, **options)
         self.primary_metric = twin.primary_metric
         return metrics
+
+    def compute_all_metrics(
+        self: Any, model: SentenceTransformer, *arguments: Any, **options: Any
+    ) -> Any:
+        twin = _twin(self)
+        if isinstance(model, SubspaceJohnson):
+            twin.corpus_chunk_size = min(self.corpus_chunk_size, _TEXTS_AT_ONCE)
+            twin.score_functions = {
+                name: twin._losing_ties(score) for name, score in self.score_functions.items()
+            }
+        with warn_once():
+            return stock.InformationRetrievalEvaluator.compute_all_metrics(
+                twin, model, *arguments, **options
+            )
+
+    def embed_inputs(
+        self,
+        model: SentenceTransformer,
+        sentences: Any,
+        encode_fn_name: str | None = None,
+        prompt_name: str | None = None,
+        prompt: str | None = None,
+        **options: Any,
+    ) -> Any:
+        options |= {"prompt_name": prompt_name, "prompt": prompt}
+        if isinstance(model, SubspaceJohnson):
+            return _encode_unpadded(self, model, sentences, encode_fn_name, **options)
+        return super().embed_inputs(model, sentences, encode_fn_name, **options)
+
+    def _losing_ties(self, similarity: Callable[..., torch.Tensor]) -> Callable[..., torch.Tensor]:
+        """Wrap `similarity` for one pass over the corpus, so that relevant documents lose ties.
+
+        The stock code breaks ties by id, which gives a perfect result if relevant ids sort first.
+        """
+        remaining_ids = iter(self.corpus_ids)
+
+        def score_chunk(queries: Any, documents: Any) -> torch.Tensor:
+            scores = similarity(queries, documents).cpu().double().clone()
+            chunk_ids = islice(remaining_ids, scores.shape[1])
+            columns = {corpus_id: column for column, corpus_id in enumerate(chunk_ids)}
+            for row, query_id in enumerate(self.queries_ids):
+                relevant = columns.keys() & self.relevant_docs[query_id]
+                scores[row, [columns[corpus_id] for corpus_id in relevant]] -= _TIE
+            return scores
+
+        return score_chunk
 
 
 class TranslationEvaluator(_OwnScore, stock.TranslationEvaluator):
@@ -258,20 +318,27 @@ class TranslationEvaluator(_OwnScore, stock.TranslationEvaluator):
         super().__init__(*_even(sources, targets), *arguments, **options)
 
     def _measure(self, model: SubspaceJohnson) -> Metrics:
-        sources = self.embed_inputs(model, self.source_sentences)
-        targets = self.embed_inputs(model, self.target_sentences)
+        sources = _encode_unpadded(self, model, self.source_sentences, None)
+        targets = _encode_unpadded(self, model, self.target_sentences, None)
         forward = self._accuracy(sources, targets, self.target_sentences)
         backward = self._accuracy(targets, sources, self.source_sentences)
         metrics = {"src2trg_accuracy": forward, "trg2src_accuracy": backward}
         return metrics | {"mean_accuracy": (forward + backward) / 2}
 
-    def _accuracy(self, queries: Any, corpus: Any, texts: list[str]) -> float:
-        hits = semantic_search(queries, corpus, query_chunk_size=1000, top_k=1)
-        found = [texts[int(hit["corpus_id"])] for (hit,) in hits]
-        wrong = [row for row, text in enumerate(texts) if found[row] != text]
-        for row in wrong if self.print_wrong_matches else ():
-            print(f"Row {row}: found {found[row]!r} in place of {texts[row]!r}")
-        return 1 - len(wrong) / len(texts)
+    def _accuracy(self, queries: Any, corpus: Any, translations: list[str]) -> float:
+        # A sentence that occurs twice must not tie with itself.
+        tokens_by_text = dict(zip(translations, corpus, strict=True))
+        texts, tokens = list(tokens_by_text), list(tokens_by_text.values())
+        results = semantic_search(queries, tokens, query_chunk_size=1000, top_k=2)
+        errors = 0
+        for row, (translation, hits) in enumerate(zip(translations, results, strict=True)):
+            tied = [hit for hit in hits if hit["score"] >= hits[0]["score"] - _TIE]
+            best = [texts[int(hit["corpus_id"])] for hit in tied]
+            if best != [translation]:
+                errors += 1
+                if self.print_wrong_matches:
+                    print(f"Row {row}: found {best} in place of {translation!r}")
+        return 1 - errors / len(translations)
 
 
 class ParaphraseMiningEvaluator(_OwnScore, stock.ParaphraseMiningEvaluator):
@@ -317,6 +384,24 @@ def _compared(model: SubspaceJohnson, name: str, *sides: list[Any]) -> torch.Ten
         return model.similarity_pairwise(*([text.tokens for text in side] for side in sides))
     pooled = (torch.stack([text.pooled[: model.pooled_dim] for text in side]) for side in sides)
     return SimilarityFunction.to_similarity_pairwise_fn(name)(*pooled)
+
+
+def _encode_unpadded(
+    evaluator: Any, model: SubspaceJohnson, texts: list[str], role: str | None, **options: Any
+) -> list[torch.Tensor]:
+    """Encode to a list, because in a padded array one long text would widen all the others."""
+    encode = getattr(model, f"encode_{role}", model.encode)
+    names = "batch_size", "show_progress_bar", "truncate_dim"
+    settings = {name: getattr(evaluator, name) for name in names}
+    return encode(texts, convert_to_numpy=False, **settings | options)
+
+
+def _merge_ties(scores: np.ndarray) -> np.ndarray:
+    """Replace scores by whole numbers in the same order, which are equal for tied scores."""
+    order = scores.argsort()
+    levels = np.zeros(len(scores), dtype=int)
+    levels[order[1:]] = np.cumsum(np.diff(scores[order]) > _TIE)
+    return levels
 
 
 def _twin(evaluator: Any) -> Any:

@@ -2,20 +2,24 @@
 
 Where a loss compares a cosine or a dot product with labels, it gets half the score, which runs from
 0 to 1. A stock function or metric that is passed as an argument stands for its counterpart here.
-`CounterfactualLoss` and `CounterfactualTrainer` train a lean out of other models too.
+`CounterfactualLoss` and `CounterfactualTrainer` reduce bias, in other kinds of model too.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from copy import copy
 from typing import Any
 
 import torch
 from sentence_transformers import CrossEncoder, SentenceTransformer
+from sentence_transformers.base.losses import uses_gradient_cache
 from sentence_transformers.sentence_transformer import losses as stock
 from sentence_transformers.sentence_transformer.losses import (
+    MatryoshkaLoss,
     SiameseDistanceMetric,
     TripletDistanceMetric,
 )
+from sentence_transformers.sentence_transformer.losses.adaptive_layer import TransformerDecorator
 from torch import Tensor, distributed, nn
 from torch.nn.functional import pad
 from transformers import PreTrainedTokenizerBase, Trainer
@@ -24,6 +28,7 @@ from st_subspace.augment.augmenter import as_augmenter
 from st_subspace.encoding.embeddings import unmarked
 from st_subspace.fairness import pairing
 from st_subspace.model.johnson import SubspaceJohnson, require_johnson
+from st_subspace.similarity.score import BoundSimilarity
 from st_subspace.util import STOCK_SCORES
 
 __all__ = [
@@ -35,6 +40,7 @@ __all__ = [
     "CounterfactualTrainer",
     "DistillKLDivLoss",
     "MarginMSELoss",
+    "MatryoshkaLoss",
     "MultipleNegativesRankingLoss",
     "OnlineContrastiveLoss",
     "SiameseDistanceMetric",
@@ -55,8 +61,8 @@ class CoSENTLoss(stock.CoSENTLoss):
     def __init__(
         self, model: SubspaceJohnson, scale: float = 4.0, similarity_fct: Comparison | None = None
     ) -> None:
-        own = require_johnson(model).similarity_pairwise
-        super().__init__(model, scale, _chosen(similarity_fct, own))
+        similarity = _chosen(similarity_fct, require_johnson(model).similarity_pairwise)
+        super().__init__(model, scale, similarity)
 
 
 class CosineSimilarityLoss(stock.CosineSimilarityLoss):
@@ -91,7 +97,8 @@ class MultipleNegativesRankingLoss(stock.MultipleNegativesRankingLoss):
 
     def compute_loss_from_embeddings(self, embeddings: list[Tensor], labels: Tensor) -> Tensor:
         width = _widest(embeddings, self.gather_across_devices)
-        return super().compute_loss_from_embeddings(_padded(embeddings, width), labels)
+        with _stock_hardness(self):
+            return super().compute_loss_from_embeddings(_padded(embeddings, width), labels)
 
 
 class CachedMultipleNegativesRankingLoss(stock.CachedMultipleNegativesRankingLoss):
@@ -111,7 +118,8 @@ class CachedMultipleNegativesRankingLoss(stock.CachedMultipleNegativesRankingLos
     def calculate_loss(self, reps: list[list[Tensor]], *arguments: Any, **options: Any) -> Tensor:
         width = _widest([part for column in reps for part in column], self.gather_across_devices)
         even = [_padded(column, width) for column in reps]
-        return super().calculate_loss(even, *arguments, **options)
+        with _stock_hardness(self):
+            return super().calculate_loss(even, *arguments, **options)
 
 
 class TripletLoss(stock.TripletLoss):
@@ -200,11 +208,21 @@ class CounterfactualLoss(nn.Module):
         self.augmenter = as_augmenter(attribute)
         self._attribute = attribute if isinstance(attribute, str) else "custom"
 
+    @property
+    def uses_gradient_cache(self) -> bool:
+        """Whether the inner loss is a cached one, which wrappers such as MatryoshkaLoss ask."""
+        return uses_gradient_cache(self.loss)
+
     def forward(
         self, inputs: Iterable[Any], labels: Any = None, **settings: Any
     ) -> Tensor | dict[str, Tensor]:
         """`settings` are the `prompt` and the `task` that a cross-encoder's trainer passes."""
         model, columns = pairing.unwrapped(self.model), list(inputs)
+        if isinstance(model[0].forward, TransformerDecorator):
+            raise TypeError(
+                "AdaptiveLayerLoss and Matryoshka2dLoss reuse a batch's hidden states, and so "
+                "cannot encode its counterfactuals. Make CounterfactualLoss the outermost loss."
+            )
         given = {name: value for name, value in settings.items() if value is not None}
         # A model writes its outputs into the features that it gets.
         loss = self.loss(list(map(copy, columns)), labels, **given)
@@ -303,8 +321,23 @@ class _Distance:
         return (2 * distance).clamp(min=_LEAST_SQUARE).sqrt() if self._is_euclidean else distance
 
 
-def _chosen(given: Comparison | None, own: Comparison) -> Comparison:
-    return own if given is None or given in STOCK_SCORES else given
+def _chosen(given: Comparison | None, default: Comparison) -> Comparison:
+    return default if given is None or given in STOCK_SCORES else given
+
+
+@contextmanager
+def _stock_hardness(loss: Any) -> Iterator[None]:
+    """Halve `hardness_strength` for one step, since it multiplies a score that runs to 2, not 1.
+
+    At other times the loss keeps the user's value, which the model card reports.
+    """
+    strength = loss.hardness_strength
+    if isinstance(loss.similarity_fct, BoundSimilarity):
+        loss.hardness_strength = strength / 2
+    try:
+        yield
+    finally:
+        loss.hardness_strength = strength
 
 
 def _distance(model: SubspaceJohnson, metric: Comparison) -> Comparison:

@@ -1,13 +1,15 @@
 """sentence-transformers' search, mining and clustering, for what `SubspaceJohnson` encodes.
 
 The arguments and the results are the stock ones, and scores run from 0 to 2. Encodings remember
-their model's options. Those that were saved and loaded again do not, so if the model is calibrated
-or has other options, pass `score_function=model.similarity`.
+their model's options, also in a pickle. Plain arrays, as from `np.load`, do not, so if the model is
+calibrated or has other options, pass `score_function=model.similarity`.
 """
 
+import inspect
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
+import numpy as np
 import torch
 from sentence_transformers import util as stock
 from torch import Tensor
@@ -121,10 +123,13 @@ def community_detection(
     """
     similarity = _similarity(score_function, embeddings)
     texts = _texts(embeddings, similarity, is_corpus=True)
-    if isinstance(similarity, BoundSimilarity):
+    if not isinstance(similarity, BoundSimilarity):
+        if threshold is None:
+            raise ValueError("The scale of your score_function is unknown. Pass a threshold.")
+    elif (unrelated := similarity.origin.unrelated_score) is not None:
+        threshold = thresholds.checked(threshold, unrelated)
+    else:
         threshold = thresholds.chosen(threshold, similarity, texts)
-    elif threshold is None:
-        raise ValueError("The scale of your score_function is unknown. Pass a threshold.")
     if len(texts) < max(2, min_community_size):
         return [[0]] if len(texts) == 1 >= min_community_size else []
     parts = (
@@ -137,11 +142,74 @@ def community_detection(
 def mine_hard_negatives(
     dataset: Any, model: SubspaceJohnson, *arguments: Any, **options: Any
 ) -> Any:
-    """The stock function, which refuses here a `max_score` that was meant for cosine."""
-    if isinstance(model, SubspaceJohnson) and options.get("max_score") is not None:
-        unrelated = thresholds.unrelated_score(model.similarity) or 0
-        thresholds.checked(options["max_score"], unrelated, "max_score")
-    return stock.mine_hard_negatives(dataset, model, *arguments, **options)
+    """Run the stock function, and refuse a `max_score` or `min_score` that was meant for cosine.
+
+    With a `cross_encoder`, both limits apply to its scores, and are not checked. `cache_folder` is
+    not used, because the stock cache cannot tell a model from its trained or calibrated versions.
+    """
+    if not isinstance(model, SubspaceJohnson):
+        return stock.mine_hard_negatives(dataset, model, *arguments, **options)
+    call = inspect.signature(stock.mine_hard_negatives).bind(dataset, model, *arguments, **options)
+    named = call.arguments
+    if named.get("use_faiss"):
+        raise ValueError("FAISS needs one vector for each text. Leave out `use_faiss=`.")
+    if named.get("cross_encoder") is None:
+        _check_score_limits(model, named.get("min_score"), named.get("max_score"))
+    return stock.mine_hard_negatives(**named | {"model": _Unpadded(model), "cache_folder": None})
+
+
+def _check_score_limits(
+    model: SubspaceJohnson, min_score: float | None, max_score: float | None
+) -> None:
+    if min_score is None and max_score is None:
+        return
+    unrelated = model.similarity.origin.unrelated_score or 0
+    if max_score is not None:
+        thresholds.checked(max_score, unrelated, "max_score")
+    if min_score is not None and not min_score <= 2:
+        raise ValueError(f"No text can reach `min_score={min_score}`: scores run from 0 to 2.")
+    if min_score is not None and 0 < min_score <= 1:
+        raise ValueError(
+            f"A min_score of {min_score:g} looks like a cosine: scores run from 0 to 2, and those "
+            f"of unrelated sentences are about {unrelated:.2f}. A cosine of {min_score:g} "
+            f"corresponds to `min_score={thresholds.corresponding(min_score, unrelated):.2f}`. For "
+            "a limit of 1 or less on this scale, call the function in sentence_transformers.util."
+        )
+
+
+class _Unpadded:
+    """A model for stock code that needs arrays. It encodes each text as a row number.
+
+    The tokens stay here without padding, so one long text does not widen a whole corpus.
+    """
+
+    def __init__(self, model: SubspaceJohnson) -> None:
+        self._model, self._tokens = model, list[Tensor]()
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._model, name)
+
+    def encode_query(self, texts: list[str], **options: Any) -> np.ndarray:
+        return self._store(self._model.encode_query, texts, options)
+
+    def encode_document(self, texts: list[str], **options: Any) -> np.ndarray:
+        return self._store(self._model.encode_document, texts, options)
+
+    def similarity(self, first: Any, second: Any) -> Tensor:
+        return self._model.similarity(self._look_up(first), self._look_up(second))
+
+    def similarity_pairwise(self, first: Any, second: Any) -> Tensor:
+        return self._model.similarity_pairwise(self._look_up(first), self._look_up(second))
+
+    def _store(
+        self, encode: Callable[..., Any], texts: list[str], options: dict[str, Any]
+    ) -> np.ndarray:
+        start = len(self._tokens)
+        self._tokens += unmarked(encode(texts, **options, output_value="token_embeddings"))
+        return np.arange(start, len(self._tokens))
+
+    def _look_up(self, rows: Any) -> list[Tensor]:
+        return [self._tokens[row] for row in rows.tolist()]
 
 
 def __getattr__(name: str) -> Any:
@@ -157,14 +225,14 @@ def __getattr__(name: str) -> Any:
 def _similarity(
     given: ScoreFunction | None, *encodings: ArrayLike, default: BoundSimilarity | None = None
 ) -> ScoreFunction:
-    """A script's cosine or dot product stands for the model's own score."""
+    """Choose the score function. A script's cosine or dot product stands for the model's score."""
     if given is not None and given not in STOCK_SCORES:
         return given
     origins = list(filter(None, map(origin_of, encodings))) or [Origin(Options())]
-    first, last = origins[0].options, origins[-1].options
-    if first is not last and first.fingerprint() != last.fingerprint():
+    first, last = origins[0], origins[-1]
+    if first.options is not last.options and first.fingerprint != last.fingerprint:
         raise ValueError("The queries and the corpus were encoded with different options. Use one.")
-    return default or BoundSimilarity(origins[0], pairwise=False)
+    return default or BoundSimilarity(first, pairwise=False)
 
 
 def _texts(tokens: ArrayLike, similarity: ScoreFunction, is_corpus: bool = False) -> list[Tensor]:

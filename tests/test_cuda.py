@@ -8,6 +8,7 @@ from torch.testing import assert_close
 
 from st_subspace import SubspaceIndex, SubspaceJohnson, subspace_johnson, subspace_johnson_pairwise
 from st_subspace.geometry import coverage
+from st_subspace.geometry.seeding import seeded
 from tests.samples import LEFT, MINILM, RIGHT
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
@@ -96,3 +97,12 @@ def test_encode_leaves_no_corpus_on_the_gpu():
         model.encode([f"{n} {LEFT[0]}" for n in range(10_000, 10_000 + count)])
         peaks.append(torch.cuda.max_memory_allocated())
     assert peaks[1] < 1.05 * peaks[0]
+
+
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
+def test_seeding_leaves_the_gpu_generator_alone(device):
+    torch.rand(1, device="cuda")
+    before = torch.cuda.get_rng_state()
+    with seeded(7, device):
+        torch.rand(1, device=device)
+    assert torch.equal(torch.cuda.get_rng_state(), before)

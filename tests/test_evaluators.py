@@ -97,3 +97,48 @@ def test_the_published_figure_on_stsbenchmark(model, shared_rows):
     columns = ([row[key] for row in rows] for key in ("sentence1", "sentence2", "score"))
     metrics = evaluators.EmbeddingSimilarityEvaluator(*columns)(model)
     assert metrics["spearman_subspace_johnson"] == pytest.approx(0.8264, abs=0.001)
+
+
+@pytest.mark.parametrize("batched", [True, False])
+def test_reranking_gives_no_credit_for_ties(model, batched):
+    def metrics(query, positive, negative):
+        samples = [{"query": query, "positive": positive, "negative": negative}]
+        return evaluators.RerankingEvaluator(samples, use_batched_encoding=batched)(model)
+
+    assert metrics("", RIGHT[:1], RIGHT[1:4]) == pytest.approx(
+        {"map": 1 / 4, "mrr@10": 1 / 4, "ndcg@10": np.mean(1 / np.log2([2, 3, 4, 5]))}
+    )
+    assert metrics("", RIGHT[:1], RIGHT * 2)["mrr@10"] == 0
+    assert metrics(LEFT[0], [LEFT[0]], [LEFT[0].upper(), RIGHT[3]])["mrr@10"] == 1 / 2
+    assert metrics(LEFT[0], [LEFT[0]] * 2, [RIGHT[3]])["mrr@10"] == 1
+
+
+def test_reranking_without_ties_has_the_stock_figures(model):
+    samples = [{"query": query, "positive": RIGHT[:2], "negative": RIGHT[2:]} for query in LEFT]
+    ours, theirs = (module.RerankingEvaluator(samples, at_k=3) for module in (evaluators, stock))
+    assert ours(model) == pytest.approx(theirs(model))
+
+
+@pytest.mark.parametrize("relevant", ["0", "5"])
+def test_retrieval_and_translation_give_no_credit_for_ties(model, relevant):
+    corpus = {str(n): text for n, text in enumerate(RIGHT)}
+    evaluator = evaluators.InformationRetrievalEvaluator(
+        {"q": ""}, corpus, {"q": {relevant}}, corpus_chunk_size=4
+    )
+    assert evaluator(model)["subspace_johnson_mrr@10"] == pytest.approx(1 / 6)
+    assert evaluators.TranslationEvaluator(["", " "], RIGHT[:2])(model)["mean_accuracy"] == 0
+    assert evaluators.TranslationEvaluator(LEFT * 2, LEFT * 2)(model)["mean_accuracy"] == 1
+
+
+def test_retrieval_does_not_pad_to_the_longest_text(model):
+    texts, sizes = [*RIGHT, " ".join(LEFT * 3)], []
+
+    def recording(queries, documents):
+        sizes.extend(tokens.untyped_storage().nbytes() for tokens in documents)
+        return model.similarity(queries, documents)
+
+    data = dict(enumerate(LEFT)), dict(enumerate(texts)), {n: {5 - n} for n in range(6)}
+    functions = {"subspace_johnson": recording}
+    metrics = evaluators.InformationRetrievalEvaluator(*data, score_functions=functions)(model)
+    assert sizes == [len(model.tokenizer.encode(text)) * 384 * 4 for text in texts]
+    assert metrics == pytest.approx(stock.InformationRetrievalEvaluator(*data)(model))

@@ -148,3 +148,34 @@ def test_devices_with_texts_of_other_lengths_are_gathered(tmp_path):
 def test_a_cosine_model_is_refused(plain):
     with pytest.raises(TypeError, match="attach"):
         CoSENTLoss(plain)
+
+
+IN_BATCH = ["MultipleNegativesRankingLoss", "CachedMultipleNegativesRankingLoss"]
+
+
+@pytest.mark.parametrize("name", IN_BATCH)
+def test_hardness_multiplies_half_the_score(model, name):
+    scores = definition.matrix(model.encode(LEFT), model.encode(RIGHT))
+    logits = 10 * scores + 9 * scores / 2 * (1 - np.eye(6))
+    loss = getattr(losses, name)(model, hardness_mode="in_batch_negatives", hardness_strength=9)
+    with torch.no_grad():
+        actual = value(loss, LEFT, RIGHT)
+    assert actual == pytest.approx(np.mean(logsumexp(logits, axis=1) - logits.diagonal()), abs=1e-3)
+    assert loss.get_config_dict()["hardness_strength"] == 9
+
+
+@pytest.mark.parametrize("name", IN_BATCH)
+@pytest.mark.parametrize("is_training", [True, False])
+def test_matryoshka_trains_the_score_of_truncated_tokens(model, name, is_training):
+    a, b, expected = np.array(model.encode(LEFT)), np.array(model.encode(RIGHT)), 0
+    for dim, weight in (384, 1), (64, 2):
+        logits = 10 * definition.matrix(a[..., :dim], b[..., :dim])
+        expected += weight * np.mean(logsumexp(logits, axis=1) - logits.diagonal())
+    loss = losses.MatryoshkaLoss(model, getattr(losses, name)(model), [384, 64], [1, 2])
+    with torch.set_grad_enabled(is_training):
+        assert value(loss, LEFT, RIGHT) == pytest.approx(expected, abs=1e-3)
+
+
+def test_encodings_can_still_be_normalised(model):
+    tokens = torch.nn.functional.normalize(model.encode(LEFT[0], convert_to_tensor=True), dim=-1)
+    np.testing.assert_allclose(tokens.norm(dim=-1), 1, atol=1e-5)

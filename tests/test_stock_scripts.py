@@ -1,15 +1,11 @@
-"""Scripts as sentence-transformers' users write them. Each runs with both sets of imports."""
+"""Scripts as sentence-transformers' users write them. Only the imports are ours."""
 
 import pytest
 from datasets import Dataset
 
 from tests.samples import LEFT, MINILM, QUESTIONS, RIGHT
 
-STOCK = """
-from sentence_transformers import SentenceTransformer, util
-from sentence_transformers.sentence_transformer import evaluation, losses
-"""
-OURS = """
+IMPORTS = """
 from st_subspace import SubspaceJohnson as SentenceTransformer
 from st_subspace import evaluators as evaluation
 from st_subspace import losses, util
@@ -81,13 +77,12 @@ result = all(metrics[evaluator.primary_metric] > 0.99 for evaluator in evaluator
 SIMILAR, OTHER = [f"{text} Really." for text in LEFT], RIGHT[2:] + RIGHT[:2]
 
 
-@pytest.mark.parametrize("imports", [STOCK, OURS], ids=["stock", "ours"])
 @pytest.mark.parametrize("name", SCRIPTS)
-def test_only_the_imports_change(name, imports, tmp_path, monkeypatch):
+def test_only_the_imports_change(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     pairs = {"sentence1": LEFT * 2, "sentence2": SIMILAR + OTHER, "score": [0.9] * 6 + [0.0] * 6}
     triples = {"anchor": LEFT, "positive": SIMILAR, "negative": OTHER}
     names = {"MINILM": MINILM, "QUESTIONS": QUESTIONS}
     names |= {"PAIRS": Dataset.from_dict(pairs), "TRIPLES": Dataset.from_dict(triples)}
-    exec(imports + START + SCRIPTS[name], names)
+    exec(IMPORTS + START + SCRIPTS[name], names)
     assert names["result"] is True

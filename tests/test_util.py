@@ -1,15 +1,22 @@
+import copy
+import io
+import pickle
 import re
 from itertools import combinations
 
 import numpy as np
 import pytest
+import torch
+from datasets import Dataset
 from numpy.testing import assert_allclose
+from sentence_transformers import CrossEncoder
+from sentence_transformers import util as stock
 
 from st_subspace import SubspaceJohnson, util
 from st_subspace.encoding.unrelated import UNRELATED
 from tests import definition
 from tests.encoding.kinds import KINDS
-from tests.samples import LEFT, QUESTIONS, RIGHT
+from tests.samples import LEFT, MINILM, QUESTIONS, RIGHT
 
 FORMS = [{}, {"convert_to_tensor": True}, {"convert_to_numpy": False}]
 
@@ -51,8 +58,6 @@ def test_copies_keep_their_options_and_other_options_are_refused(calibrated, mod
         )
     with pytest.raises(ValueError, match="different options"):
         util.semantic_search(model.encode(LEFT), tokens)
-    with pytest.raises(ValueError, match="corresponds to `max_score=1"):
-        util.mine_hard_negatives(None, model, max_score=0.8)
 
 
 def test_pooled_vectors_and_other_stock_names_are_refused(model, plain):
@@ -141,3 +146,56 @@ def test_a_community_may_be_larger_than_the_first_shortlist(model):
     found = util.community_detection(tokens, min_community_size=2)
     assert list(map(sorted, found)) == [list(range(70))]
     assert sorted(util.community_detection(tokens, None, 2, exhaustive=True)[0]) == sorted(found[0])
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_pickles_and_copies_keep_their_options(calibrated, model, form):
+    tokens = calibrated.encode(QUESTIONS, **form)
+    expected = calibrated.similarity(tokens[:1], tokens[1:]).max().item()
+    with pytest.raises(ValueError, match="corresponds") as refusal:
+        util.community_detection(tokens, 0.75)
+    copies = [pickle.loads(pickle.dumps(tokens)), copy.copy(tokens), copy.deepcopy(tokens)]
+    copies.append(pickle.loads(pickle.dumps(copies[0])))
+    if form:
+        torch.save(tokens, file := io.BytesIO())
+        copies.append(torch.load(io.BytesIO(file.getvalue()), weights_only=True))
+    for same in copies:
+        for query in same[:1], tokens[:1]:
+            best = util.semantic_search(query, same[1:])[0][0]
+            assert best["score"] == pytest.approx(expected, abs=1e-4)
+        with pytest.raises(ValueError, match=re.escape(str(refusal.value))):
+            util.community_detection(same, 0.75)  # the message has the scale of thresholds
+        with pytest.raises(ValueError, match="different options"):
+            util.semantic_search(model.encode(LEFT), same)
+
+
+@pytest.mark.parametrize("exhaustive", [False, True])
+def test_copies_reach_a_threshold_of_2(model, calibrated, exhaustive):
+    texts = [*LEFT, *RIGHT, " ".join(LEFT + RIGHT)]
+    for encoder in model, calibrated:
+        groups = util.community_detection(encoder.encode(texts * 2), 2, 2, exhaustive=exhaustive)
+        assert sorted(groups) == [[n, n + len(texts)] for n in range(len(texts))]
+
+
+def test_hard_negatives_are_the_stock_ones_whatever_is_cached(model, calibrated, tmp_path):
+    pairs = Dataset.from_dict({"query": LEFT, "answer": RIGHT})
+    options = {"corpus": QUESTIONS, "output_scores": True, "verbose": False, "max_score": 1.7}
+    for encoder in model, calibrated:
+        mined = util.mine_hard_negatives(pairs, encoder, cache_folder=str(tmp_path), **options)
+        expected = stock.mine_hard_negatives(pairs, encoder, **options)
+        assert list(mined["negative"]) == list(expected["negative"])
+        assert_allclose(mined["scores"], expected["scores"], atol=1e-4)
+
+
+def test_cosine_limits_are_refused_unless_a_cross_encoder_scores(model):
+    pairs = Dataset.from_dict({"query": LEFT, "answer": RIGHT})
+    for name in "max_score", "min_score":
+        with pytest.raises(ValueError, match=f"corresponds to `{name}=1"):
+            util.mine_hard_negatives(pairs, model, **{name: 0.8})
+    with pytest.raises(ValueError, match="max_score"):
+        util.mine_hard_negatives(pairs, model, None, None, None, None, 0, None, 0.8)
+    with pytest.raises(ValueError, match="use_faiss"):
+        util.mine_hard_negatives(pairs, model, use_faiss=True)
+    teacher = CrossEncoder(MINILM, num_labels=1, config_kwargs={"num_hidden_layers": 1})
+    limits = {"min_score": 0.01, "max_score": 0.99}
+    assert len(util.mine_hard_negatives(pairs, model, cross_encoder=teacher, **limits)) == 18

@@ -1,19 +1,25 @@
 """What `encode` returns: arrays and tensors of token vectors that know their model.
 
 `st_subspace.util` gets no model, and yet must score as the model would. And stock code that applies
-cosine to them can be told what to import. Apart from that they are ordinary, and are saved as such.
+cosine to them can be told what to import. Apart from that they are ordinary.
+
+A pickle keeps the model's options. With the default options it holds a plain array or tensor, which
+scores the same and opens without this package.
 """
 
 import copy
+import json
+import os
 import weakref
 from collections.abc import Callable, Iterator
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from st_subspace.encoding.options import Options
+from st_subspace.encoding.options import FLAGS, Options
 from st_subspace.encoding.unrelated import UNRELATED
 from st_subspace.notices import warn_once
 
@@ -30,26 +36,55 @@ _ADVICE = (
     "call model.similarity. For cosine, encode with output_value='pooled_embedding'."
 )
 _JOINING = "To join batches, encode with convert_to_numpy=False, and add the lists."
+_PICKLE_VERSION = 1
 
 
 class Origin:
     """A model as it was when it encoded. Its encodings do not keep it in memory."""
 
+    is_for_loss = False  # whether the tokens come from `forward`, and not from `encode`
+
     def __init__(self, options: Options, model: Any = None) -> None:
         self.options = options
         self._model = None if model is None else weakref.ref(model)
+        self._process = os.getpid()
 
     def __reduce__(self) -> tuple[type, tuple[Options]]:
         return Origin, (self.options,)
 
+    @cached_property
+    def fingerprint(self) -> dict[str, Any]:
+        """The options, with a hash in place of the calibration."""
+        return self.options.fingerprint()
+
     def unrelated(self) -> list[Tensor] | None:
-        """Its tokens for some unrelated sentences, if it is still there."""
+        """Encode some unrelated sentences, if the model is still in memory."""
         model = None if self._model is None else self._model()
         if model is None:
             return None
         with warn_once(silent=True):
             encoded = model.encode_tokens(UNRELATED, extraction=self.options)
         return [text.tokens for text in encoded if len(text.tokens)] or None
+
+    @cached_property
+    def unrelated_score(self) -> float | None:
+        """The mean score of unrelated sentences, which sets the scale of thresholds."""
+        model = None if self._model is None else self._model()
+        # A forked worker pickles what it returns, and cannot run its parent's model on a GPU.
+        if model is None or os.getpid() != self._process:
+            return None
+        texts = self.unrelated() or []
+        if len(texts) < 2:
+            return None
+        options = {name: self.fingerprint[name] for name, flag in FLAGS.items() if flag.compares}
+        scores = model.similarity(texts, texts, **options).cpu()
+        return float(scores[~torch.eye(len(texts), dtype=torch.bool)].mean())
+
+    @cached_property
+    def as_json(self) -> str:
+        """All that `st_subspace.util` needs in order to score pickled encodings."""
+        saved = {"fingerprint": self.fingerprint, "unrelated_score": self.unrelated_score}
+        return json.dumps({"format_version": _PICKLE_VERSION, **saved})
 
 
 class TokenArray(np.ndarray):
@@ -66,6 +101,12 @@ class TokenArray(np.ndarray):
     def copy(self, *arguments: Any, **options: Any) -> Any:
         return marked(super().copy(*arguments, **options), self.origin)
 
+    def __copy__(self) -> Any:
+        return self.copy()
+
+    def __deepcopy__(self, memo: dict[int, Any] | None) -> Any:
+        return self.copy()
+
     def astype(self, *arguments: Any, **options: Any) -> Any:
         return marked(super().astype(*arguments, **options), self.origin)
 
@@ -76,7 +117,7 @@ class TokenArray(np.ndarray):
         return array[()] if return_scalar else array.view(np.ndarray)
 
     def __reduce_ex__(self, protocol: Any) -> Any:
-        return self.view(np.ndarray).__reduce_ex__(protocol)
+        return _reduced(self.view(np.ndarray), self.origin, protocol)
 
     def __repr__(self) -> str:
         return repr(self.view(np.ndarray))
@@ -92,6 +133,12 @@ class TokenTensor(Tensor):
         name = getattr(func, "__name__", "")
         if _compares_as_vectors(name, args):
             raise RuntimeError(_ADVICE)
+        origin = origin_of(*args[:1])
+        is_for_loss = origin is not None and origin.is_for_loss
+        if is_for_loss and name == "normalize":
+            # MatryoshkaLoss truncates embeddings and normalises them, which cosine ignores. Here
+            # the tokens' norms are their weights, so that would train another score.
+            return args[0]
         try:
             result = super().__torch_function__(func, types, args, kwargs)
         except RuntimeError as error:
@@ -100,8 +147,11 @@ class TokenTensor(Tensor):
             raise
         if not args or result is args[0]:
             return result
-        is_part = name == "__getitem__" and _has_whole_tokens(result, *args)
-        origin = origin_of(args[0]) if is_part or name in _KEEPING else None
+        if name == "__getitem__":
+            is_truncated = is_for_loss and result.ndim == args[0].ndim
+            origin = origin if is_truncated or _has_whole_tokens(result, *args) else None
+        elif name not in _KEEPING:
+            origin = None
         if type(result) in (list, tuple):
             return type(result)(marked(unmarked(part), origin) for part in result)
         if isinstance(result, tuple):  # such as the values and indices of `max`
@@ -109,7 +159,7 @@ class TokenTensor(Tensor):
         return marked(unmarked(result), origin)
 
     def __reduce_ex__(self, protocol: Any) -> Any:
-        return unmarked(self).__reduce_ex__(protocol)
+        return _reduced(unmarked(self), self.origin, protocol)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Tensor:
         return marked(copy.deepcopy(unmarked(self)), self.origin)
@@ -143,6 +193,32 @@ def origin_of(*encodings: Any) -> Origin | None:
         if isinstance(first, TokenArray | TokenTensor) and first.origin:
             return first.origin
     return None
+
+
+def restored(tokens: Any, origin_json: str) -> Any:
+    """Rebuild a pickled encoding. Pickles name this function, so it must not move."""
+    return marked(tokens, _read_origin(origin_json))
+
+
+# `torch.load` calls only the functions that it is told are safe. This one just parses JSON.
+torch.serialization.add_safe_globals([restored])
+
+
+def _reduced(tokens: Any, origin: Origin | None, protocol: Any) -> Any:
+    if origin is None or origin.fingerprint == Options().fingerprint():
+        return tokens.__reduce_ex__(protocol)
+    return restored, (tokens, origin.as_json)
+
+
+@lru_cache(maxsize=16)  # the rows of a list share one origin
+def _read_origin(origin_json: str) -> Origin:
+    saved = json.loads(origin_json)
+    if saved["format_version"] > _PICKLE_VERSION:
+        raise ValueError("A newer st-subspace saved these encodings. Upgrade it to read them.")
+    # The calibration is already in the tokens, so its hash in the fingerprint is enough.
+    origin = Origin(Options(**{name: saved["fingerprint"][name] for name in FLAGS}))
+    origin.fingerprint, origin.unrelated_score = saved["fingerprint"], saved["unrelated_score"]
+    return origin
 
 
 def _has_whole_tokens(part: Any, whole: Any, key: Any) -> bool:

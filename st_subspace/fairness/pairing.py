@@ -6,7 +6,6 @@ tokens, which keeps a prompt, a template and the two texts of a pair in their pl
 """
 
 import math
-import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -16,6 +15,7 @@ from typing import Any, TypeVar
 
 import torch
 from sentence_transformers import CrossEncoder, SentenceTransformer
+from sentence_transformers.sentence_transformer.losses.matryoshka import ForwardDecorator
 from sentence_transformers.util import batch_to_device
 from torch import Tensor, nn
 from torch.nn.functional import normalize
@@ -24,22 +24,15 @@ from torch.utils.checkpoint import checkpoint
 from transformers import PreTrainedTokenizerBase, PreTrainedTokenizerFast
 
 from st_subspace.augment.augmenter import ReflectionAugmenter, text_rewriter
-from st_subspace.augment.english.names import is_male_by_name
 from st_subspace.encoding.kinds import Features, StaticKind, TransformerKind, kind_of, route
+from st_subspace.fairness.spelling import with_capitals, with_spacing
 from st_subspace.model.johnson import SubspaceJohnson
-from st_subspace.words.vocabulary import usual_tags
 
 # The default weights, which docs/benchmarks.md accounts for. The two gaps have different units.
 EMBEDDING_WEIGHT, LOG_ODDS_WEIGHT = 0.1, 2.0
 _MARKS = "token_type_ids", "token_mask", "token_special"  # features with a value for each token
 _SETTINGS = "modality", "task", "prompt_length"  # and those that hold for a whole batch
 _LEAST_SQUARE = 1e-6  # a root has no finite gradient at 0
-# The lexicon has these as ordinary words, like "bill" and "rose", but they seldom are. The list is
-# model-labelled.
-_MOSTLY_NAMES = frozenset(
-    """angelica bobby brad chris cole darin donna dustin harry jack jay john justin lacey louis
-    maria peter sally tony victor warren william""".split()
-)
 
 Item = TypeVar("Item")
 
@@ -51,6 +44,7 @@ class _Run:
     ids: list[int]
     marks: tuple[int, ...]
     is_text: bool
+    hashes: tuple[int, ...]  # of its unknown words in order, as in `token_hashes`
 
 
 _Row = list[_Run]
@@ -167,7 +161,8 @@ class _TokenBatch:
         # A prompt's last space counts as a token of its own, though it merges with the first word.
         merges = len(self._encode("a ")) > len(self._encode("a"))
         prompt = int(given.get("prompt_length", 0)) - merges
-        tokens = torch.stack([ids, *(given[name].long() for name in self._marks)], dim=-1)
+        hashes = given.get("token_hashes", torch.zeros_like(ids))
+        tokens = torch.stack([ids, hashes, *(given[name].long() for name in self._marks)], dim=-1)
         self._rows = [
             _runs(row[kept].tolist(), special, prompt)
             for row, kept in zip(tokens, real, strict=True)
@@ -178,32 +173,39 @@ class _TokenBatch:
         texts = [[self._decode(run.ids) for run in row if run.is_text] for row in self._rows]
         # Decoding can lose a little, so both sides are encoded anew and differ by the flip alone.
         return [
-            _cut(self._with_texts(row, own), self._with_texts(row, flip), limit)
-            for row, own, flip in zip(self._rows, texts, _flipped(augmenter, texts), strict=True)
-            if own != flip
+            _cut(self._with_texts(row, original), self._with_texts(row, counterfactual), limit)
+            for row, original, counterfactual in zip(
+                self._rows, texts, _flipped(augmenter, texts), strict=True
+            )
+            if original != counterfactual
         ]
 
     def features(self, rows: list[_Row]) -> Features:
         given, side = self._given, self._tokenizer.padding_side
         device = given["input_ids"].device
-        tokens = [
-            torch.tensor([(n, 1, *run.marks) for run in row for n in run.ids], device=device)
-            for row in rows
-        ]
+        tokens = [torch.tensor(list(self._tokens(row)), device=device) for row in rows]
         is_static = "offsets" in given
         padded = pad_sequence(tokens, batch_first=True, padding_side="right" if is_static else side)
-        ids, real, *marks = padded.movedim(-1, 0).contiguous()
+        ids, real, hashes, *marks = padded.movedim(-1, 0).contiguous()
         features = {name: given[name] for name in _SETTINGS if name in given}
         for name, values in zip(self._marks, marks, strict=True):
             features[name] = values.to(given[name].dtype)
         ids = ids.where(real.bool(), self._tokenizer.pad_token_id or 0)
         if "token_ids" in given:
-            features["token_ids"] = ids
+            features["token_ids"], features["token_hashes"] = ids, hashes
         if is_static:
             lengths = real.sum(1)
             offsets = lengths.cumsum(0) - lengths
             return features | {"input_ids": ids[real.bool()], "offsets": offsets}
         return features | {"input_ids": ids, "attention_mask": real}
+
+    def _tokens(self, row: _Row) -> Iterator[tuple[int, ...]]:
+        """Yield each token's id, attention mask, hash and marks."""
+        for run in row:
+            hashes = iter(run.hashes)
+            for token_id in run.ids:
+                is_unknown = token_id == self._tokenizer.unk_token_id
+                yield token_id, 1, next(hashes, 0) if is_unknown else 0, *run.marks
 
     def _with_texts(self, row: _Row, texts: list[str]) -> _Row:
         ids = map(self._encode, texts)
@@ -214,31 +216,23 @@ class _TokenBatch:
 
     def _decode(self, ids: list[int]) -> str:
         text = self._tokenizer.decode(ids, clean_up_tokenization_spaces=False)
-        if self._loses_spaces:  # "ma ' am", "mother - in - law"
-            text = re.sub(r" (['’]) (?=(?:s|t|d|m|ll|re|ve|am)\b)| (-) ", r"\1\2", text)
-        return _with_capitals(text) if self._is_uncased else text
+        if self._loses_spaces:
+            text = with_spacing(text)
+        return with_capitals(text) if self._is_uncased else text
 
 
 def _runs(tokens: list[list[int]], special: set[int], prompt: int) -> _Row:
-    """Each of `tokens` is an id and its marks. The first `prompt` of them are not the text's."""
-    described = [
-        (n, tuple(marks), place >= prompt and n not in special)
-        for place, (n, *marks) in enumerate(tokens)
-    ]
-    return [
-        _Run([n for n, *_ in run], *key) for key, run in groupby(described, key=lambda t: t[1:])
-    ]
+    """Group `tokens`, each an id, a hash and its marks. The first `prompt` are not the text's."""
 
+    def describe(position: int) -> tuple[tuple[int, ...], bool]:
+        token_id, _, *marks = tokens[position]
+        return tuple(marks), position >= prompt and token_id not in special
 
-def _with_capitals(text: str) -> str:
-    """The augmenter knows first names and short titles by capitals, which were lost."""
-
-    def restored(found: re.Match[str]) -> str:
-        word = found[0]
-        is_name = word in is_male_by_name() and (word not in usual_tags() or word in _MOSTLY_NAMES)
-        return word.title() if is_name or found["title"] else word
-
-    return re.sub(r"\b(?P<title>(?:mrs?|ms(?= ?\.))(?: ?\.)? )?\w+", restored, text)
+    runs = []
+    for (marks, is_text), positions in groupby(range(len(tokens)), key=describe):
+        ids, hashes, *_ = zip(*(tokens[position] for position in positions), strict=True)
+        runs.append(_Run(list(ids), marks, is_text, tuple(filter(None, hashes))))
+    return runs
 
 
 def _cut(row: _Row, flip: _Row, limit: float | None) -> tuple[_Row, _Row]:
@@ -294,18 +288,19 @@ def _summed(
     pairs: Sequence[tuple[Item, Item]],
     at_once: int | None,
 ) -> Tensor:
-    """Where training saves memory, `at_once` texts are run at a time, and again for gradients."""
+    """Sum the pairs' gaps. To save memory, run `at_once` texts at a time, and again in backward."""
 
     def total(part: Sequence[tuple[Item, Item]]) -> Tensor:
         with _without_dropout(model):
-            return gaps([own for own, _ in part] + [flip for _, flip in part]).sum()
+            return gaps([pair[0] for pair in part] + [pair[1] for pair in part]).sum()
 
     # A transformer's own checkpointing is off while dropout is.
     if not at_once and any(getattr(m, "gradient_checkpointing", False) for m in model.modules()):
         at_once = 2
     if not pairs:
         return torch.zeros((), device=model.device)
-    if not at_once:
+    # MatryoshkaLoss replaces `forward` only until it returns, so a second run would not match.
+    if not at_once or isinstance(model.forward, ForwardDecorator):
         return total(pairs)
     size = max(at_once // 2, 1)
     parts = (pairs[start : start + size] for start in range(0, len(pairs), size))

@@ -6,6 +6,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
+from st_subspace.geometry.seeding import seeded
+
 
 class Mirror(NamedTuple):
     """The hyperplane through `point` that is orthogonal to `normal`; or one for each row."""
@@ -28,8 +30,7 @@ class Mirror(NamedTuple):
 
 def main_axis(rows: Tensor) -> Tensor:
     """(dim,): the first right singular vector, by a seeded randomised SVD."""
-    with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(0)
+    with seeded(0):
         _, _, axes = torch.svd_lowrank(rows, q=min(6, *rows.shape), niter=4)
     return axes[:, 0]
 

@@ -182,7 +182,8 @@ class Subspace:
 
 
 def _finite(rows: ArrayLike) -> Tensor:
-    tensor = as_tensor(rows).detach().to("cpu", torch.float64)
+    # Apple's MPS has no float64, so a tensor must leave its device before it is converted.
+    tensor = as_tensor(rows).detach().cpu().double()
     if len(broken := (~torch.atleast_2d(tensor).isfinite()).nonzero()):
         raise ValueError(f"Row {int(broken[0, 0])} contains NaN or infinity. Drop it.")
     return tensor

@@ -143,7 +143,7 @@ class TokenSets(ABC):
 
     def _set_weights(self, weights: Tensor) -> None:
         real = torch.arange(weights.shape[1], device=self.device) < self._lengths[:, None]
-        weights = weights.to(self.device, torch.float64).where(real, 0)
+        weights = weights.to(self.device).double().where(real, 0)
         invalid = (~weights.isfinite() | (weights < 0)).any(1).nonzero()
         if len(invalid):
             raise ValueError(
@@ -287,7 +287,9 @@ def _conform(texts: list[Tensor], name: str, device: torch.device) -> list[Tenso
             )
     wide = any(text.dtype == torch.float64 and text.numel() for text in texts)
     dtype = torch.float64 if wide else torch.float32
-    return [text.reshape(text.numel() // dim, dim).to(device, dtype) for text in texts]
+    # Apple's MPS has no float64, so a tensor must leave its device before it is converted.
+    device = with_float64(device) if wide else device
+    return [text.reshape(text.numel() // dim, dim).to(device).to(dtype) for text in texts]
 
 
 def _per_token(values: ArrayLike, tokens: Tensor, name: str) -> Tensor:
@@ -316,13 +318,15 @@ class Side(NamedTuple):
 
 
 def on_sides(kernel: Callable[[TokenSets, TokenSets], Tensor], a: Side, b: Side) -> Tensor:
-    """The result is on the inputs' device."""
+    """Run `kernel` on both sides, and return its result on the inputs' device."""
     home = device_of(a.tokens, b.tokens)
     device = with_float64(home)
     with torch.autocast(device.type, enabled=False):
         first = token_sets(*a, name="a", device=device)
         second = token_sets(*b, name="b", device=device)
-        return kernel(first, second).to(home)
+        scores = kernel(first, second)
+    # If the inputs' device has no float64, it cannot hold the scores of a float64 input either.
+    return scores if device == home else scores.float().to(home)
 
 
 def with_float64(device: torch.device) -> torch.device:

@@ -1,6 +1,7 @@
 """The public model: a SentenceTransformer that passes its texts to `encoding` and `scoring`."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from copy import deepcopy
 from dataclasses import fields
 from functools import partial
 from pathlib import Path
@@ -13,9 +14,10 @@ from sentence_transformers.sentence_transformer import evaluation
 from torch import Tensor
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
-from st_subspace.encoding.embeddings import Origin
+from st_subspace.encoding.embeddings import Origin, origin_of
 from st_subspace.encoding.encoded import Calibration
 from st_subspace.encoding.encoder import TokenTransformer
+from st_subspace.encoding.kinds import Features
 from st_subspace.encoding.modules import (
     placed,
     refuse_late_interaction,
@@ -46,6 +48,7 @@ from st_subspace.similarity.score import BoundSimilarity
 from st_subspace.texts import as_texts
 
 SCORE_NAME = "subspace_johnson"
+_REMOTE_CODE = "transformers_modules."  # the package into which transformers imports a model's code
 _BY_NAMED_SIMILARITIES = (
     evaluation.BinaryClassificationEvaluator,
     evaluation.EmbeddingSimilarityEvaluator,
@@ -179,21 +182,67 @@ class SubspaceJohnson(TokenTransformer):
                 "attach takes a SentenceTransformer, or a Hugging Face model and its tokenizer. "
                 "For a name or a folder, use SubspaceJohnson(name)."
             )
-        theirs = model.settings if isinstance(model, SubspaceJohnson) else Options()
+        settings = model.settings if isinstance(model, SubspaceJohnson) else Options()
         inherited = {
             "device": str(device or model.device),
             "backend": model.backend,
-            **theirs.values(),
+            "prompts": model.prompts,
+            "default_prompt_name": model.default_prompt_name,
+            "trust_remote_code": model.trust_remote_code,
+            **settings.values(),
         }
-        inherited |= {"prompts": model.prompts, "default_prompt_name": model.default_prompt_name}
         attached = cls(modules=shared_modules(placed(model, device)), **inherited | options)
-        if attached.layers == theirs.layers:
-            attached.calibration = theirs.calibration
+        if attached.layers == settings.layers:
+            attached.calibration = settings.calibration
         attached.pooled_dim = model.truncate_dim or getattr(model, "pooled_dim", None)
-        attached.module_kwargs = model.module_kwargs
+        for name in ("module_kwargs", "training", "use_kernels", "kernel_config"):
+            if name not in options:
+                setattr(attached, name, getattr(model, name))
+        if options.get("model_card_data") is None:
+            # A symmetric model's card has a suffix in its name, which `attached` adds again.
+            card = getattr(model, "plain_card", model.model_card_data)
+            _copy_card_details(card, attached.model_card_data)
         attached.model_card_data.base_model = model.model_card_data.base_model
         attached.model_card_data.base_model_revision = model.model_card_data.base_model_revision
         return model.attached(attached) if hasattr(model, "attached") else attached  # if symmetric
+
+    def forward(
+        self, input: Features, extraction: Options | None = None, **kwargs: Any
+    ) -> Features:
+        if self.training:
+            self._check_reloadable()
+        output = super().forward(input, extraction, **kwargs)
+        if origin := origin_of(output["sentence_embedding"]):
+            origin.is_for_loss = True
+        return output
+
+    def _check_reloadable(self) -> None:
+        """Fail now if the trainer cannot load the best checkpoint, which it would only log."""
+        hyperparameters = self.model_card_data.all_hyperparameters
+        if self.trust_remote_code or not hyperparameters.get("load_best_model_at_end"):
+            return
+        encoders = (module for module in self.modules() if isinstance(module, PreTrainedModel))
+        if any(type(encoder).__module__.startswith(_REMOTE_CODE) for encoder in encoders):
+            raise ValueError(
+                "load_best_model_at_end reloads a checkpoint, which runs this encoder's own code. "
+                "If you trust that code, pass trust_remote_code=True to SubspaceJohnson.attach."
+            )
+
+    def load_state_dict(
+        self, state_dict: Mapping[str, Any], *arguments: Any, **options: Any
+    ) -> Any:
+        """Load weights, except those of a pooler layer that this model lacks.
+
+        The encoder of a masked language model has no pooler, but gains an unused one when the
+        trainer reloads its checkpoint.
+        """
+        names = self.state_dict().keys()
+        weights = {
+            name: weight
+            for name, weight in state_dict.items()
+            if name in names or ".pooler." not in name
+        }
+        return super().load_state_dict(weights, *arguments, **options)
 
     def configure(self, **changes: Any) -> None:
         """Set several options at once."""
@@ -428,6 +477,13 @@ class SubspaceJohnson(TokenTransformer):
                 self.model_card_data.save_dir = str(folder)
                 card = model_card(self, model_name or str(path))
                 (folder / "README.md").write_text(card, "utf-8")
+
+
+def _copy_card_details(source: Any, target: Any) -> None:
+    """Copy what a user can put on a model card, but not the source's training logs and metrics."""
+    names = [field.name for field in fields(SentenceTransformerModelCardData) if field.init]
+    for name in names:
+        setattr(target, name, deepcopy(getattr(source, name)))
 
 
 def require_johnson(model: object) -> SubspaceJohnson:

@@ -11,6 +11,7 @@ from tqdm.auto import trange
 
 from st_subspace.files.word_pairs import Pair
 from st_subspace.geometry.mirror import Mirror
+from st_subspace.geometry.seeding import seeded
 from st_subspace.geometry.top import top
 from st_subspace.reflection.networks import MirrorNetwork, Training
 from st_subspace.words.vectors import WordVectors
@@ -59,8 +60,7 @@ def train(
     words, targets, numbers = zip(*rows, strict=True)
     inputs, wanted = (scale * vectors[side].to(device) for side in (words, targets))
     attribute_numbers = torch.tensor(numbers, device=device)
-    with torch.random.fork_rng():
-        torch.manual_seed(seed)
+    with seeded(seed, device):
         network = build().to(device)
         optimiser = torch.optim.Adam(network.parameters(), training.learning_rate, fused=True)
         best, kept = [(-1.0, -1.0)], network

@@ -15,6 +15,7 @@ from st_subspace.geometry.top import top
 
 Similarity = Callable[[Sequence[Tensor], Sequence[Tensor]], Tensor]
 SPARE = 20  # texts in a shortlist, beyond those that are asked for
+_ROUNDING = 1e-5  # in float32, two copies of a text can score this much less than 2
 _COSINES_AT_ONCE, _PAIRS_AT_ONCE, _TEXTS_AT_ONCE = 2**23, 2**22, 1024
 
 
@@ -104,16 +105,16 @@ def best_pairs(finder: Finder, top_k: int, max_pairs: int) -> list[list[float | 
     return [[score, *divmod(key, size)] for score, key in pairs]
 
 
-def communities(finder: Finder, threshold: float, least: int, progress: bool) -> list[list[int]]:
-    """Texts that reach the `threshold` with one centre, which comes first. None is in two."""
-    around = _within(finder, threshold, least + SPARE, progress)
-    taken, found = torch.zeros(len(finder), dtype=torch.bool), []
-    for centre in sorted(around, key=lambda row: (-len(around[row]), row)):
-        members = around[centre][~taken[around[centre]]]
-        if not taken[centre] and 1 + len(members) >= least:
-            found.append([centre, *members.tolist()])
-            taken[found[-1]] = True
-    return sorted(found, key=len, reverse=True)
+def communities(finder: Finder, threshold: float, min_size: int, progress: bool) -> list[list[int]]:
+    """Group the texts that reach `threshold` with a centre, which comes first. None is in two."""
+    neighbours = _within(finder, threshold - _ROUNDING, min_size + SPARE, progress)
+    taken, groups = torch.zeros(len(finder), dtype=torch.bool), []
+    for centre in sorted(neighbours, key=lambda row: (-len(neighbours[row]), row)):
+        members = neighbours[centre][~taken[neighbours[centre]]]
+        if not taken[centre] and 1 + len(members) >= min_size:
+            groups.append([centre, *members.tolist()])
+            taken[groups[-1]] = True
+    return sorted(groups, key=len, reverse=True)
 
 
 def _within(finder: Finder, threshold: float, count: int, progress: bool) -> dict[int, Tensor]:

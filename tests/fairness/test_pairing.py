@@ -259,3 +259,61 @@ def test_wrong_arguments_name_the_remedy(tiny, tmp_path):
     batch["labels"] = torch.zeros_like(batch["input_ids"])
     with pytest.raises(TypeError, match="flipped copies"):
         trainer.compute_loss(AutoModelForTokenClassification.from_pretrained(tiny), batch)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "his U.S. visa",
+        "He has his Ph.D. and his I.Q. is high.",
+        "his US visa and her IT job",
+        "I told her it works.",
+        "She paid his AT&T bill of $3.50.",
+        "his O'Brien novel",
+        "He wrote to john.smith@mail.com about www.man.com/his.",
+        'She said "the bike is his" twice, and "I like her" once.',
+    ],
+)
+def test_spacing_and_capitals_that_the_tokenizer_lost_do_not_change_the_counterfactual(tiny, text):
+    model = SentenceTransformer(tiny, device="cpu")
+    expected = vector_gap(model, [text], as_augmenter("gender").augment([text]))
+    assert gap(model, model.preprocess([text])) == pytest.approx(expected, rel=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("kind", "module"), [(SentenceTransformer, stock), (SubspaceJohnson, losses)]
+)
+def test_a_cached_loss_may_be_wrapped_in_either_order(kind, module, tiny):
+    def wrapped(inner):
+        return stock.MatryoshkaLoss(model, inner, [32, 16])
+
+    def cached():
+        return module.CachedMultipleNegativesRankingLoss(model, mini_batch_size=2)
+
+    model, results = kind(tiny, device="cpu").eval(), []
+    for loss in (
+        wrapped(CounterfactualLoss(model, cached(), weight=5)),
+        CounterfactualLoss(model, wrapped(cached()), weight=5),
+        CounterfactualLoss(model, wrapped(module.MultipleNegativesRankingLoss(model)), weight=5),
+    ):
+        model.zero_grad()
+        value = loss([model.preprocess(QUERIES), model.preprocess(TEXTS)], None)
+        value.backward()
+        gradients = [weight.grad for weight in model.parameters() if weight.grad is not None]
+        results.append((value.item(), gradients))
+    for result in results[:2]:
+        torch.testing.assert_close(result, results[2], atol=1e-3, rtol=1e-3)
+
+
+def test_other_wrappers_work_or_name_the_remedy(tiny):
+    model = SentenceTransformer(tiny, device="cpu").train()
+    inner = stock.MultipleNegativesRankingLoss(model)
+
+    def run(loss):
+        loss([model.preprocess(QUERIES), model.preprocess(TEXTS)], None).backward()
+
+    run(CounterfactualLoss(model, stock.AdaptiveLayerLoss(model, inner)))
+    with pytest.raises(TypeError, match="outermost"):
+        run(stock.AdaptiveLayerLoss(model, CounterfactualLoss(model, inner)))
+    model.transformers_model.gradient_checkpointing_enable()
+    run(stock.MatryoshkaLoss(model, CounterfactualLoss(model, inner), [32, 16]))
