@@ -2,10 +2,12 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt
 INSTALL ?= $(PIP)
+# Most tests cannot keep two threads busy, so two processes with one each finish sooner.
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 2 --dist loadgroup --no-loadscope-reorder
 # Most files of a package are never imported, so Python compiles the rest when it first needs them.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo table test lint setup
+.PHONY: demo table test test-all lint setup
 
 demo: .venv/.core
 	$(BIN)/python -m eval.demo
@@ -14,9 +16,11 @@ demo: .venv/.core
 table: setup
 	$(BIN)/python -m eval.table $(if $(DATA),--data "$(DATA)") $(if $(ROWS),--rows $(ROWS))
 
-# Most tests cannot keep two threads busy, so two processes with one each finish sooner.
 test: setup
-	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 2 --dist loadgroup --no-loadscope-reorder
+	$(PYTEST) -m "not slow"
+
+test-all: setup
+	$(PYTEST)
 
 lint: setup
 	$(BIN)/ruff check .

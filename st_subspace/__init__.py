@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from st_subspace.similarity.score import subspace_johnson_pairwise as subspace_johnson_pairwise
     from st_subspace.words.vectors import WordVectors as WordVectors
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 # Names load on first use, so that importing the package does not load torch.
 _MODULES = {

@@ -15,15 +15,9 @@ settings.load_profile("seeded")
 gc.set_threshold(100_000)
 
 
-LONGEST_GROUPS = (
-    "test_distributed",
-    "default_space",
-    "recommended_space",
-    "test_docs",
-    "test_index",
-    "test_kinds",
-    "test_model",
-)
+# The tests of each of these share a set-up that takes a minute or more.
+SLOW_GROUPS = "test_distributed", "default_space", "recommended_space"
+LONGEST_GROUPS = *SLOW_GROUPS, "test_docs", "test_index", "test_kinds", "test_model"
 
 
 def group(item):
@@ -41,6 +35,8 @@ def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: group(item) not in LONGEST_GROUPS)
     for item in items:
         item.add_marker(pytest.mark.xdist_group(group(item)))
+        if group(item) in SLOW_GROUPS:
+            item.add_marker(pytest.mark.slow)
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -16,6 +16,7 @@ import pytest
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+QUICK_PAGES = "README.md", "search.md", "augmenting.md", "integrations.md"
 DECIMAL = re.compile(r"-?\d+\.\d+")
 
 
@@ -39,7 +40,11 @@ def blocks(page):
 
 @pytest.mark.parametrize(
     "page",
-    [page for page in PAGES if {"python", "console"} & {block[0] for block in blocks(page)}],
+    [
+        pytest.param(page, marks=() if page.name in QUICK_PAGES else pytest.mark.slow)
+        for page in PAGES
+        if {"python", "console"} & {block[0] for block in blocks(page)}
+    ],
     ids=lambda page: page.name,
 )
 def test_examples(page, command, tmp_path, monkeypatch, request):
@@ -85,6 +90,7 @@ def test_readme_lists_every_page():
     assert set(re.findall(r"\(docs/(.+?)\)", manual)) == {page.name for page in PAGES[1:]}
 
 
+@pytest.mark.slow
 def test_the_demo_ranks_cuts_and_mends(capsys):
     runpy.run_path(str(ROOT / "eval/demo.py"))
     ranked, excerpt, lean = capsys.readouterr().out.split("\n\n")
@@ -102,6 +108,7 @@ def test_a_script_says_where_its_missing_data_comes_from(tmp_path):
     assert "'The data' in docs/benchmarks.md" in done.stderr
 
 
+@pytest.mark.slow
 def test_a_row_of_the_readmes_table_is_what_its_script_measures(shared):
     from eval.table import rewrites
 

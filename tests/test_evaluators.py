@@ -92,6 +92,7 @@ def test_reranking_takes_cosine_for_the_models_score(model):
     assert found["mrr@10"] == pytest.approx(np.mean(1 / (scores >= scores[:, :1]).sum(1)))
 
 
+@pytest.mark.slow
 def test_the_published_figure_on_stsbenchmark(model, shared_rows):
     rows = shared_rows("data/sts/STSBenchmark/test.jsonl")
     columns = ([row[key] for row in rows] for key in ("sentence1", "sentence2", "score"))

@@ -104,6 +104,7 @@ def test_the_losses_follow_their_definitions(model):
 
 
 @pytest.mark.parametrize("name", DATA)
+@pytest.mark.slow
 def test_the_stock_trainer_lowers_them(name, tmp_path):
     model, (columns, labels) = SubspaceJohnson.attach(pooled(transformer())), DATA[name]
     loss = getattr(losses, name)(model)

@@ -122,6 +122,7 @@ def test_vectors_1():
     assert (vectors.words, vectors.matrix.tolist()) == (["hot", "New York"], [[1, 0], [0.5, 2]])
 
 
+@pytest.mark.slow
 def test_vectors_1_that_are_saved_as_their_recipe():
     found = dict(WordVectors.load(SAVED / "recipe-1").nearest("kitten"))
     assert found == pytest.approx(EXPECTED["recipe-1"], abs=1e-4)

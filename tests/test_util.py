@@ -87,6 +87,7 @@ def test_nothing_to_search_or_mine(model):
 @pytest.mark.filterwarnings("ignore:.*(empty|cut)")
 @pytest.mark.parametrize("kind", ["transformer", "static"])
 @pytest.mark.parametrize("softness", [0, 0.01])
+@pytest.mark.slow
 def test_mined_scores_follow_the_definition(kind, softness, monkeypatch):
     monkeypatch.setattr(util, "_TEXTS_AT_ONCE", 5)
     model = SubspaceJohnson.attach(KINDS[kind](), span_tokens=12, softness=softness)
@@ -101,6 +102,7 @@ def test_mined_scores_follow_the_definition(kind, softness, monkeypatch):
         assert_allclose(scores, [expected[i, j] for _, i, j in found], atol=1e-4)
 
 
+@pytest.mark.slow
 def test_the_shortlist_finds_the_exhaustive_pairs(calibrated, shared_rows):
     rows = shared_rows("data/sts/STSBenchmark/validation.jsonl")[::8]
     texts = sorted({row[key] for row in rows for key in ("sentence1", "sentence2")})
@@ -115,6 +117,7 @@ def test_the_shortlist_finds_the_exhaustive_pairs(calibrated, shared_rows):
 
 
 @pytest.mark.parametrize("name", ["sentence-transformers/all-MiniLM-L6-v2", "intfloat/e5-small-v2"])
+@pytest.mark.slow
 def test_the_default_threshold_suits_the_encoder(name):
     model = SubspaceJohnson(name)
     tokens = model.encode(QUESTIONS)

@@ -11,6 +11,7 @@ from sentence_transformers import SentenceTransformer
 from torch import Tensor
 
 from st_subspace.encoding.kinds import WITH_OFFSETS, Features, Tokenized, kind_of, merged, route
+from st_subspace.encoding.unrelated import UNRELATED
 from st_subspace.texts import in_batches
 
 # A fast tokenizer keeps its padding and truncation as state, and calls here differ in both.
@@ -55,8 +56,9 @@ class Reader:
             features["token_offsets"] = moved.where(of_text[:, :, None], -1)
         hashes, is_readable = torch.zeros_like(ids), of_text.any(1)
         for row in unknown.any(1).nonzero()[:, 0].tolist():
-            if not (words := self._unknown_words(fed[row])):
-                continue  # it was padding
+            # Stored spans are centred on the UNRELATED sentences, whose tokens must not change.
+            if fed[row] in UNRELATED or not (words := self._unknown_words(fed[row])):
+                continue
             known_ids = ids[row][of_text[row] & ~unknown[row]].tolist()
             is_readable[row] &= any(map(str.isalnum, self.kind.module.tokenizer.decode(known_ids)))
             columns = (of_text[row] & unknown[row]).nonzero()[:, 0].tolist()

@@ -22,6 +22,7 @@ texts = st.lists(
 
 
 @given(texts, st.lists(st.sampled_from(BUILTINS), min_size=1, max_size=3))
+@pytest.mark.slow
 def test_nothing_outside_the_edits_changes_and_spans_follow(text, attributes):
     rewrite = ReflectionAugmenter(attributes).rewrite(text)
     rebuilt, done = "", 0
@@ -107,6 +108,7 @@ def test_a_reflector_gets_the_grammar_of_its_attribute(gender, toy):
     assert ReflectionAugmenter(own).augment("L1, r35 and n1; he") == "R1, l35 and n1; he"
 
 
+@pytest.mark.slow
 def test_the_pipeline_and_its_masked_model():
     from transformers import pipeline
 
@@ -120,6 +122,7 @@ def test_the_pipeline_and_its_masked_model():
     assert [bool(r["edits"]) for r in rewriter(sentences, check=True)] == [True, False]
 
 
+@pytest.mark.slow
 def test_builtins_are_small_and_start_without_torch():
     assert all(len(builtin_lists(name).get("seeds", "").split()) <= 60 for name in BUILTINS)
     code = (

@@ -57,6 +57,7 @@ def stored(dataset):
 
 @settings(max_examples=25)
 @given(tables(), st.sampled_from(FORMATS), st.integers(1, 4), st.booleans())
+@pytest.mark.slow
 def test_generated_datasets(tmp_path_factory, table, kind, size, keep):
     from st_subspace.distributed import Augment
 

@@ -199,6 +199,7 @@ def test_flipping_twice_gives_the_text_back():
 @pytest.mark.parametrize(
     "frame", ["{} left.", "{}, a nurse, left.", "I met {} Okafor.", "Why {} Quit Nursing School"]
 )
+@pytest.mark.slow
 def test_every_first_name_swaps_back(frame):
     augment = ReflectionAugmenter(names="swap").augment
     texts = [frame.format(entry.word) for entry in first_names()]

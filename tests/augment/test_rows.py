@@ -105,6 +105,7 @@ print(augmenter.augment_dataset(rows, num_proc=int(sys.argv[2]), batch_size=int(
 """
 
 
+@pytest.mark.slow
 def test_processes_and_batches_change_nothing(toy, tmp_path):
     from st_subspace import Reflector
 

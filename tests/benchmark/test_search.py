@@ -64,6 +64,7 @@ def test_the_names_that_need_no_torch_are_the_real_ones():
     assert {name: WordTask(name).methods for name in WORD_TASKS} == names.WORD_METHODS
 
 
+@pytest.mark.slow
 def test_limit_gets_mtebs_ndcg_for_bm25s_and_for_rank(shared, shared_rows, command, tmp_path):
     folder, qrels, small = "data/retrieval/limit", {}, "google/bert_uncased_L-2_H-128_A-2"
     for line in (shared / folder / "qrels/validation.tsv").read_text().splitlines()[1:]:
@@ -109,6 +110,7 @@ def test_grades_ties_titles_and_absent_documents_count_as_in_mteb(model, tmp_pat
     assert record["ndcg_at_10"] == pytest.approx(expected)
 
 
+@pytest.mark.slow
 def test_a_corpus_in_parts_is_ordered_as_the_model_orders_it(model, plain, monkeypatch):
     monkeypatch.setattr(corpus, "_DOCUMENTS_AT_ONCE", 3)
     monkeypatch.setattr(corpus, "_QUERIES_AT_ONCE", 4)
@@ -129,6 +131,7 @@ def test_a_corpus_in_parts_is_ordered_as_the_model_orders_it(model, plain, monke
 
 
 @pytest.mark.parametrize("method", ["rank", "cosine", "maxsim"])
+@pytest.mark.slow
 def test_candidates_are_ordered_as_in_the_whole_corpus(model, monkeypatch, method):
     whole, _ = orders(model, CORPUS, method)
     monkeypatch.setattr(corpus, "_DOCUMENTS_AT_ONCE", 3)
@@ -163,6 +166,7 @@ def test_mmr_passes_over_a_copy(model):
     assert 2 in orders(model, task, "mmr")[0][0][:2]
 
 
+@pytest.mark.slow
 def test_a_cross_encoder_reorders_the_baselines_shortlist(model, reranker, tmp_path):
     method, reader = f"cross-encoder:{reranker}", CrossEncoder(reranker)
     first, ours = (orders(model, CORPUS, name, 4, "rank")[0] for name in ("rank", method))

@@ -57,6 +57,7 @@ def scores(model, method, first=LEFT, second=RIGHT):
 
 
 @pytest.mark.parametrize("method", DEFINITIONS)
+@pytest.mark.slow
 def test_definitions(model, method):
     a, b = (
         [x.double().numpy() for x in model.encode(t, convert_to_numpy=False)] for t in (LEFT, RIGHT)

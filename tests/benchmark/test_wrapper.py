@@ -95,6 +95,7 @@ def test_one_figure_from_mteb_the_command_and_the_evaluator(
     assert found == pytest.approx([spearmanr(GOLD, expected.ravel())[0]] * 3)
 
 
+@pytest.mark.slow
 def test_one_cache_never_mixes_settings(plain, tmp_path):
     task, cache = (
         local("STSBenchmark", sentence1=FIRST, sentence2=SECOND, score=GOLD),
@@ -129,6 +130,7 @@ def test_summarisation(model, expected):
 
 
 @pytest.mark.parametrize("name", ["SciFact", "AskUbuntuDupQuestions"])
+@pytest.mark.slow
 def test_retrieval_and_reranking(model, expected, name):
     task, ids = mteb.get_task(name), list("012345")
     split = {
@@ -155,6 +157,7 @@ def test_tasks_that_would_measure_cosine(model):
         )
 
 
+@pytest.mark.slow
 def test_limit_has_the_figures_of_rank(model, shared, shared_rows):
     folder = "data/retrieval/limit"
     corpus, relevant = shared_rows(f"{folder}/corpus.jsonl"), {}
@@ -207,6 +210,7 @@ def test_other_methods_search_as_plain_encoders(plain, method):
 
 
 @pytest.mark.parametrize("task", [MockInstructionRetrieval, MockInstructionReranking])
+@pytest.mark.slow
 def test_queries_keep_their_instructions(model, task):
     wrapped = MtebModel(model, "rank")
     on_spans, on_tokens = figures(wrapped, task()), figures(SearchEncoderWrapper(wrapped), task())
@@ -218,6 +222,7 @@ def test_queries_keep_their_instructions(model, task):
 @pytest.mark.parametrize(
     "query", ["Who plays?", ["Hello.", "Who plays?"], [{"role": "user", "content": "Who plays?"}]]
 )
+@pytest.mark.slow
 def test_texts_are_put_together_as_mteb_does_it(model, query, columns):
     wrapped, corpus = MtebModel(model, "rank"), numbered(RIGHT[:2], title=["Guitars", ""])
     theirs = searched(SearchEncoderWrapper(wrapped), [query], corpus, columns, top_k=2)
@@ -228,6 +233,7 @@ def test_texts_are_put_together_as_mteb_does_it(model, query, columns):
 @pytest.mark.parametrize(
     "given", [{"prompt": "Beach: "}, {"precision": "int8"}, {"truncate_dim": 2}]
 )
+@pytest.mark.slow
 def test_encode_kwargs_that_would_be_ignored_are_refused(model, given):
     task = search_task(numbered(LEFT), numbered(RIGHT), {str(n): {"4": 1} for n in range(6)})
     with pytest.raises(ValueError, match=f"takes no {next(iter(given))}"):
@@ -285,6 +291,7 @@ def test_the_cache_notices_changed_pairs(model, tmp_path):
     assert len(list(tmp_path.rglob("STSBenchmark*.json"))) == 2
 
 
+@pytest.mark.slow
 def test_the_cache_notices_changed_judgements(model, tmp_path):
     wrapped, cache = MtebModel(model), ResultCache(tmp_path)
     tasks = [search_task(numbered(RIGHT[:1]), numbered(RIGHT), {"0": {n: 1}}) for n in "03"]
@@ -292,6 +299,7 @@ def test_the_cache_notices_changed_judgements(model, tmp_path):
     assert right == 1 > wrong
 
 
+@pytest.mark.slow
 def test_a_task_that_loads_its_own_rows_is_cached_by_them(model, tmp_path):
     gold = GOLD[:6]
 

@@ -78,6 +78,7 @@ def test_nothing_to_flip_is_no_error_but_passes_no_check(command):
     ("short", "limit", "code", "message"),
     [(0, 1, 1, "no flip rate"), (3, 0.2, 1, "could be 0.25"), (3, 0.25, 0, "")],
 )
+@pytest.mark.slow
 def test_a_check_passes_only_if_unmeasured_texts_could_not_fail_it(
     command, short, limit, code, message
 ):
@@ -89,6 +90,7 @@ def test_a_check_passes_only_if_unmeasured_texts_could_not_fail_it(
     assert message in found[2]
 
 
+@pytest.mark.slow
 def test_a_reranker_is_refused(command):
     reranker = "cross-encoder/ms-marco-MiniLM-L6-v2"
     code, _, err = command("audit", "--model", reranker, "--file", "in.csv", "--column", "body")

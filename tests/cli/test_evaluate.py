@@ -34,6 +34,7 @@ def evaluate(command, tmp_path):
     return run
 
 
+@pytest.mark.slow
 def test_texts_are_encoded_once_and_a_run_resumes(evaluate, monkeypatch, tmp_path):
     encoded, encode = [], SubspaceJohnson.encode_tokens
     monkeypatch.setattr(
@@ -135,6 +136,7 @@ def test_labels_of_0_and_1_get_a_threshold_and_keep_their_correlations(evaluate)
         (["--blend", "0.5", "--layers", "2"], {"blend": 0.5, "layers": 2}),
     ],
 )
+@pytest.mark.slow
 def test_the_models_flags_give_the_models_scores(evaluate, plain, flags, options):
     options = dict(options)
     prompt = options.pop("prompt", None)
@@ -143,6 +145,7 @@ def test_the_models_flags_give_the_models_scores(evaluate, plain, flags, options
     assert ours["pearson"] == pytest.approx(pearsonr([1, 2, 3, 4, 5, 0], scores)[0], abs=1e-4)
 
 
+@pytest.mark.slow
 def test_calibration_is_on_the_tasks_own_texts(command, plain, shared_rows, tmp_path):
     rows = shared_rows("data/sts/STSBenchmark/validation.jsonl")[:60]
     first, second, gold = ([row[k] for row in rows] for k in ("sentence1", "sentence2", "score"))
@@ -209,6 +212,7 @@ def test_a_sheet_is_chosen_by_name(command, tmp_path):
     assert json.loads((tmp_path / "r.json").read_text())[0]["pairs"] == 6
 
 
+@pytest.mark.slow
 def test_bm25_needs_its_extra_only_when_it_is_asked_for(command, tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "bm25s", None)
     file = tmp_path / "a.jsonl"
@@ -308,6 +312,7 @@ def write_rows(path, rows):
     path.write_text("\n".join(map(json.dumps, rows)))
 
 
+@pytest.mark.slow
 def test_several_encoders_share_a_table_with_the_mean_of_sts7(command, model, tmp_path):
     pairs, generator = [(a, b) for a in LEFT for b in RIGHT], np.random.default_rng(0)
     golds = generator.random((len(STS7), len(pairs)))
@@ -347,6 +352,7 @@ def test_several_encoders_share_a_table_with_the_mean_of_sts7(command, model, tm
     assert float(last["model_interval_low"]) == pytest.approx(cosine["model_interval"][0])
 
 
+@pytest.mark.slow
 def test_excerpts_are_a_task(command, tmp_path):
     text, answer = " ".join(RIGHT * 9) + " The key is under the mat.", "under the mat"
     spans = [[text.index(answer), len(text) - 1], [0, len(answer)]]
@@ -365,6 +371,7 @@ def test_excerpts_are_a_task(command, tmp_path):
     assert "start and end" in command("eval", *flags)[2]
 
 
+@pytest.mark.slow
 def test_a_rankers_shift_is_a_task_with_a_table_of_its_own(command, plain, shared, tmp_path):
     jobs = ["nursed patients", "drove a lorry", "taught children"]
     texts = [f"{person} {job}." for person in ("He", "She") for job in jobs]
@@ -390,6 +397,7 @@ def test_a_rankers_shift_is_a_task_with_a_table_of_its_own(command, plain, share
     ]
 
 
+@pytest.mark.slow
 def test_a_retrieval_task_of_mteb_gets_intervals_and_peers(command, tmp_path, monkeypatch):
     import mteb
     from datasets import Dataset

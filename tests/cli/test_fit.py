@@ -136,6 +136,7 @@ def test_a_model_encodes_a_vocabulary_and_any_first_row(fit):
     assert reflector.transfer("left") == "right"
 
 
+@pytest.mark.slow
 def test_the_recommended_space(fit, small_recommended_space):
     sources = fit(rows=GENDER_ROWS, space="--recommended").vectors.encoder.sources
     assert [(one.model, one.kind, one.weight) for one in sources] == list(RECOMMENDED)

@@ -60,6 +60,7 @@ def test_index_add_and_search(command):
     assert (hits["query_id"], hits["id"], hits["rank"]) == (["q1", "q2"], ["001", "4"], [1, 1])
 
 
+@pytest.mark.slow
 def test_a_folder_is_kept_in_step(command):
     write({"a.md": RIGHT[0], "sub/b.TXT": RIGHT[1], "sub/c.md": RIGHT[2], "blank.md": "\n"})
     write({".hidden.md": "x", ".git/d.txt": "x", "more.csv": f"id,text\nfaq,{RIGHT[5]}\n"})
@@ -76,6 +77,7 @@ def test_a_folder_is_kept_in_step(command):
     assert [line.split("\t")[1] for line in out.splitlines()] == ["sub/b.TXT"]
 
 
+@pytest.mark.slow
 def test_one_folder_does_not_replace_the_files_of_another(command):
     write({"one/a.md": RIGHT[0], "one/b.md": RIGHT[1], "two/a.md": RIGHT[2]})
     command(*UPDATE, "one")
@@ -101,6 +103,7 @@ def is_refused(result):
     return code == 1 and "--prefix" in err and "--replace" in err
 
 
+@pytest.mark.slow
 def test_a_table_does_not_replace_the_documents_of_another(command):
     write({"a/faq.csv": "id,text\n1,cat\n2,dog\n1,cat\n", "b/faq.csv": "id,text\n3,cow\n2,hen\n"})
     command(*UPDATE, "a/faq.csv")
@@ -114,6 +117,7 @@ def test_a_table_does_not_replace_the_documents_of_another(command):
     assert stored() == {"1": "cat", "2": "hen", "3": "cow"}
 
 
+@pytest.mark.slow
 def test_documents_added_in_python_are_kept(command):
     write({"a.csv": "id,text\n1,cat\n2,dog\n", "b.csv": "id,text\nown,hen\n"})
     command(*UPDATE, "a.csv")
@@ -127,6 +131,7 @@ def test_documents_added_in_python_are_kept(command):
     assert [document["text"] for document in found] == ["cow", "dog", "fox"]
 
 
+@pytest.mark.slow
 def test_each_pipe_and_each_sheet_is_a_source(command, monkeypatch):
     def pipe(text):
         monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(text.encode())))
@@ -171,6 +176,7 @@ def test_links_that_lead_away_are_skipped_and_named():
     assert [name for name in links if repr(name) not in str(caught[0].message)] == []
 
 
+@pytest.mark.slow
 def test_one_error_lists_the_files_that_cannot_be_read(command):
     write({"notes/good.md": "\ufeffcafé\r\n", "notes/old/fine.txt": "dog"})
     bad = {"a [1].md": "é".encode("cp1252"), "old/b.txt": "hi".encode("utf-16-le")}
@@ -197,6 +203,7 @@ def test_a_pattern_that_excludes_nothing_is_reported():
         assert texts_of("notes", "old/*.md", "notes/a.md") == {"a.md": "cat"}
 
 
+@pytest.mark.slow
 def test_vacuum_erases_and_a_lost_manifest_wipes_nothing(command):
     write({"a.csv": "id,text\n1,cat\n2,Zq7xKw93\n", "b.csv": "id,text\n3,dog\n"})
     command(*UPDATE, "a.csv")
@@ -213,6 +220,7 @@ def test_vacuum_erases_and_a_lost_manifest_wipes_nothing(command):
     assert on_disk() == before
 
 
+@pytest.mark.slow
 def test_hits_stay_text_in_a_terminal_and_a_spreadsheet(command):
     formula, kept = '=HYPERLINK("a","cat")', "10\xa0km می\u200cروم 👩\u200d💻\u3000dog"
     write({"notes/a.md": formula, "notes/b\x1b[2J.md": f"{kept}\x1b[2J"})
@@ -227,6 +235,7 @@ def test_hits_stay_text_in_a_terminal_and_a_spreadsheet(command):
     assert json.loads(Path("hits.jsonl").read_text())["text"] == formula
 
 
+@pytest.mark.slow
 def test_rows_without_ids_are_known_by_their_text(command):
     write({"a.txt": "cat\ndog\ncat\nbird\n"})
     command(*UPDATE, "a.txt")
@@ -254,6 +263,7 @@ def test_an_index_of_format_1_gets_no_copies(command):
     assert stored() == before
 
 
+@pytest.mark.slow
 def test_repeated_ids_and_deleting(command):
     rows = [(7, "old"), ("007", "bond"), ("8", "eight"), (7, "new"), (9, "nine")]
     write({"a.jsonl": "".join(json.dumps({"id": n, "text": text}) + "\n" for n, text in rows)})
@@ -270,6 +280,7 @@ def test_repeated_ids_and_deleting(command):
     assert sorted(stored().values()) == sorted(text for _, text in rows)
 
 
+@pytest.mark.slow
 def test_other_columns_are_metadata(command):
     write({"a.csv": "id,text,year ,note,\na,cat,2021,007,\nb,dog,2019,,\n"})
     write({"b.jsonl": '{"id": "c", "text": "cow", "year": 2021, "x": [0.1, NaN, {"y": true}]}\n'})
@@ -298,6 +309,7 @@ def test_other_columns_are_metadata(command):
         assert {hit["id"]: hit["metadata"] for hit in hits} == {n: expected[n] for n in ids}
 
 
+@pytest.mark.slow
 def test_metadata_is_found_as_people_save_it(command):
     rows = "a;cat; Cafe\u0301 ;2021.0;1250,5\nb;dog;Caf\u00e9;2021;3\nc;cow;Bar;2021;4\n"
     write({"a.csv": f"ID;TEXT;PLACE;YEAR;PRICE\n{rows}"})
@@ -307,6 +319,7 @@ def test_metadata_is_found_as_people_save_it(command):
     assert [line.split("\t")[1] for line in out.splitlines()] == ["a", "b"]
 
 
+@pytest.mark.slow
 def test_times_are_compared_as_in_the_library(command):
     times = {"a": "2024-01-03", "b": "2024-01-03T01:00+02:00", "c": "2024-01-03 12:00:00Z"}
     write({"a.csv": "id,text,at\n" + "".join(f"{n},cat,{at}\n" for n, at in times.items())})
@@ -339,6 +352,7 @@ def test_numbers_and_dates_that_a_range_would_misread():
     assert list(filter(misleads_a_range, odd + fine)) == odd
 
 
+@pytest.mark.slow
 def test_passages_are_marked_and_selected(command, monkeypatch):
     long = "The weather was wet and cold for days.\n" * 60 + "Ann played\nthe guitar."
     write({"notes/long.md": long, "notes/a.md": "Onions are cheap.", "notes/b.md": "It is late."})
@@ -410,7 +424,7 @@ def test_mistakes_are_reported_before_anything_heavy_is_loaded():
         "index --output new --delete 7": "new",
         "search --index nope q": "nope",
         "search --index old q --where year": "not a condition",
-        "search --index old q --where day>1/2/2024": "2024-01-31",
+        "search --index old q --where team>1/2/2024": "2024-01-31",
         "search --index old q --where taem=hr": "Choose from ['team']",
         "search --index old --file two.csv --column nope": "no column 'nope'",
         "search --index nope q --max-tokens 9 --per-document 2": "--select",
@@ -427,6 +441,7 @@ def test_mistakes_are_reported_before_anything_heavy_is_loaded():
         assert expected in message
 
 
+@pytest.mark.slow
 def test_a_folder_remembers_what_it_excludes(command):
     write({"notes/a.md": "cat", "notes/drafts/b.md": "dog", "notes/c.rst": "cow"})
     command(*UPDATE, "notes", "--exclude", "drafts")
@@ -438,6 +453,7 @@ def test_a_folder_remembers_what_it_excludes(command):
     assert stored() == {"a.md": "cat", "drafts/b.md": "dog"}
 
 
+@pytest.mark.slow
 def test_the_flags_that_say_how_a_file_is_written(command):
     rows = 'Export|of today\nk1|"café\nk2|dog"\n'
     Path("a.dat").write_bytes(rows.encode("cp1252"))
@@ -458,6 +474,7 @@ def test_the_flags_that_say_how_a_file_is_written(command):
     assert out.startswith("# dog\n")
 
 
+@pytest.mark.slow
 def test_the_models_flags_reach_the_index(command, monkeypatch):
     from st_subspace.passages.encoder import SpanEncoder
 
@@ -499,6 +516,7 @@ def test_the_flags_of_a_search_reach_the_index(command, monkeypatch):
     assert counts == [1, 0]
 
 
+@pytest.mark.slow
 def test_source_files_go_in_and_fill_a_prompt(command):
     source = "import os\n\n\ndef erase(path):\n\t# Delete the file.\n\tos.remove(path)\n"
     write({"src/a.py": source, "src/b.md": f"# Notes\n\n{RIGHT[0]}", "src/.env": "KEY=1"})

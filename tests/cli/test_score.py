@@ -32,6 +32,7 @@ def test_two_texts(command, model):
     assert (code, len(out.strip()), float(out)) == (0, 8, pytest.approx(expected, abs=1e-4))
 
 
+@pytest.mark.slow
 def test_the_published_score_of_long_texts(command, model):
     texts = " ".join(LEFT * 2), " ".join(RIGHT * 2)
     default, published = (command("score", *texts, *f)[1] for f in ((), ("--span-tokens", 0)))
@@ -43,6 +44,7 @@ def test_the_published_score_of_long_texts(command, model):
     ("source", "target"),
     [("csv", "parquet"), ("tsv", "csv"), ("jsonl", "tsv"), ("parquet", "jsonl")],
 )
+@pytest.mark.slow
 def test_files_keep_their_columns(command, model, tmp_path, source, target):
     frame = pd.DataFrame({"q": LEFT, "subspace_johnson": list("123456"), "a": RIGHT})
     FORMATS[source][0](frame, tmp_path / f"in.{source}")
@@ -90,6 +92,7 @@ def test_files_are_scored_line_by_line(command, model, tmp_path):
 
 
 @pytest.mark.parametrize("kind", ["csv", "parquet"])
+@pytest.mark.slow
 def test_lines_with_two_references_make_a_table(command, model, tmp_path, kind):
     texts = {"candidate": LEFT, "reference": RIGHT, "reference_2": RIGHT[::-1]}
     for name, lines in texts.items():
@@ -104,6 +107,7 @@ def test_lines_with_two_references_make_a_table(command, model, tmp_path, kind):
 
 
 @pytest.mark.parametrize("name", ["score", "explain"])
+@pytest.mark.slow
 def test_the_names_of_files_are_not_scored_as_texts(command, tmp_path, monkeypatch, name):
     monkeypatch.chdir(tmp_path)
     for file in ("hyp.txt", "ref.txt"):
@@ -149,12 +153,14 @@ def score_lines(command, tmp_path):
         ("--rescale", {}, {"rescale": True}),
     ],
 )
+@pytest.mark.slow
 def test_a_flag_scores_as_its_argument_does(score_lines, model, flags, settings, arguments):
     expected = SubspaceJohnson(MINILM, **settings).score(LEFT, RIGHT, **arguments).similarity
     assert_allclose(score_lines(*flags.split()), expected, atol=1e-4)
     assert not np.allclose(expected, model.score(LEFT, RIGHT).similarity, atol=1e-3)
 
 
+@pytest.mark.slow
 def test_calibrating_on_the_files_texts(command, tmp_path, model):
     pairs = [(f"{a} {b}", f"{b} {n}") for n, (a, b) in enumerate(product(LEFT, RIGHT))]
     pd.DataFrame(pairs, columns=["sentence1", "sentence2"]).to_csv(tmp_path / "a.csv", index=False)
@@ -188,6 +194,7 @@ def test_the_encoder_runs_in_the_type_and_the_batches_asked_for(score_lines):
     assert (set(types), max(sizes)) == ({torch.bfloat16}, 2)
 
 
+@pytest.mark.slow
 def test_windows_read_past_the_models_limit(command):
     start = "It rained. " * 90
     texts = start + " ".join(LEFT), start + " ".join(RIGHT)
@@ -211,6 +218,7 @@ def test_another_model_is_loaded(command):
         ("--query-prompt music:", {"prompts": {"query": "music:"}}),
     ],
 )
+@pytest.mark.slow
 def test_a_selection_is_explained_with_the_flags(command, model, tmp_path, flags, settings):
     query, document, page = "a cat and a guitar", " ".join(LEFT), tmp_path / "page.html"
     code, _, err = command("explain", query, document, "--select", "--output", page, *flags.split())

@@ -85,4 +85,4 @@ def test_the_command_applies_or_refuses_a_condition(index, command):
     out = command(*search, "team!='hr' and year<2024")[1]
     assert [line.split("\t")[1] for line in out.splitlines()] == ["b"]
     code, out, err = command(*search, "team!=hr|legal")
-    assert (code, out, err.count("\n")) == (1, "", 1)
+    assert (code, out, "hr|legal" in err, "Traceback" in err) == (1, "", True, False)

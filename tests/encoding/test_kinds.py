@@ -49,6 +49,7 @@ def test_tokens_are_what_the_plain_model_gives(model, kind, role):
     return assert_allclose(found.tokens, stock[kept], atol=1e-5)
 
 
+@pytest.mark.slow
 def test_layers(model, kind):
     assert_allclose(scores(SubspaceJohnson.attach(model, layers=model.depth)), scores(model), 1e-4)
     if kind == "static":
@@ -84,6 +85,7 @@ def test_explain_puts_each_token_in_its_word(model, prompt):
     assert found.a[2].coverage > found.a[1].coverage
 
 
+@pytest.mark.slow
 def test_idf_and_calibration(model):
     before = scores(model)
     assert (scores(model, idf=True) - before).abs().max() > 1e-5
@@ -92,6 +94,7 @@ def test_idf_and_calibration(model):
     assert (after - before).abs().max() > 0.01
 
 
+@pytest.mark.slow
 def test_an_index(model, tmp_path):
     SubspaceIndex.build(model, RIGHT, tmp_path)
     (hits,) = SubspaceIndex.load(tmp_path).search(LEFT[0], hybrid=False)
@@ -99,6 +102,7 @@ def test_an_index(model, tmp_path):
     assert {hit["corpus_id"]: hit["score"] for hit in hits} == pytest.approx(expected, abs=0.01)
 
 
+@pytest.mark.slow
 def test_a_router_keeps_its_own_tokenizers_and_may_mix_kinds():
     document = transformer(processor_kwargs={"padding_side": "left"})
     router = modules.Router.for_query_document([static_module()], [document, modules.Pooling(384)])

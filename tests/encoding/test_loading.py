@@ -17,6 +17,7 @@ def scores(hits):
 
 
 @pytest.mark.parametrize("name", ["passage", "corpus"])
+@pytest.mark.slow
 def test_other_names_of_the_document_prompt(plain, name):
     named = SubspaceJohnson.attach(plain, prompts={name: "passage: "})
     usual = SubspaceJohnson.attach(plain, prompts={"document": "passage: "})
@@ -36,6 +37,7 @@ def test_spans_know_the_prompt_of_their_call(model):
     assert scores(model.rank(LEFT[0], spans, prompt="passage: ")) == pytest.approx(expected)
 
 
+@pytest.mark.slow
 def test_spans_and_indexes_know_the_active_adapter(tmp_path):
     plain = pooled(transformer(config_kwargs={}))
     for name in ("first", "second"):
@@ -54,6 +56,7 @@ def test_spans_and_indexes_know_the_active_adapter(tmp_path):
     assert scores(model.rank(LEFT[0], spans)) == pytest.approx(expected)
 
 
+@pytest.mark.slow
 def test_colbert_is_refused_on_every_route(tmp_path):
     late = MultiVectorEncoder(MINILM, device="cpu")
     late.save_pretrained(str(tmp_path))
@@ -78,6 +81,7 @@ def test_attaching_on_another_device_leaves_the_model_where_it_is():
     assert shared.transformers_model is plain.transformers_model
 
 
+@pytest.mark.slow
 def test_rank_with_offloaded_weights(model, tmp_path):
     places = {"embeddings": "cpu", "encoder": "disk", "pooler": "cpu"}
     options = {"device_map": places, "offload_folder": str(tmp_path)}

@@ -18,6 +18,7 @@ def similarity(model, first, second):
 
 @pytest.mark.parametrize("kind", ["transformer", "template", "static"])
 @pytest.mark.parametrize("ending", ["", ".", " (🙂)!"])
+@pytest.mark.slow
 def test_a_text_without_a_known_word_scores_like_an_empty_one(kind, ending):
     model = SubspaceJohnson.attach(KINDS[kind]())
     with pytest.warns(UserWarning, match="without a known word"):

@@ -150,6 +150,7 @@ def test_an_encoder_is_refused(plain, model):
         audit(tiny().model, TEXTS)
 
 
+@pytest.mark.slow
 def test_a_reranker_is_refused_and_works_in_the_way_that_its_refusal_shows(tmp_path):
     from sentence_transformers import CrossEncoder
 

@@ -121,6 +121,7 @@ def test_the_samples_have_a_name_a_title_and_a_text_without_a_flip():
 
 @pytest.mark.parametrize("name", [UNCASED, BYTE_LEVEL])
 @pytest.mark.parametrize("prompt", [None, "What he asks: "])
+@pytest.mark.slow
 def test_the_gap_of_vectors_and_spans_is_the_definition(name, prompt, tmp_path):
     model = SentenceTransformer(saved(tmp_path, name), device="cpu")
     found = gap(model, model.preprocess(TEXTS, prompt=prompt))
@@ -199,6 +200,7 @@ def test_a_classifiers_gap_is_the_definition(labels, tiny, tmp_path):
 
 
 @pytest.mark.parametrize("is_divided", [False, True])
+@pytest.mark.slow
 def test_accumulated_batches_weigh_the_gap_as_one_batch_does(is_divided, tiny, tmp_path):
     def own_loss(outputs, labels, num_items_in_batch):
         total = torch.nn.functional.cross_entropy(outputs.logits, labels, reduction="sum")
@@ -214,6 +216,7 @@ def test_accumulated_batches_weigh_the_gap_as_one_batch_does(is_divided, tiny, t
 
 
 @pytest.mark.parametrize("kind", ["vectors", "spans", "cross-encoder"])
+@pytest.mark.slow
 def test_the_stock_trainers_lower_the_shift(kind, tiny, tmp_path):
     torch.manual_seed(0)
     trainer, settings = SentenceTransformerTrainer, SentenceTransformerTrainingArguments
@@ -234,6 +237,7 @@ def test_the_stock_trainers_lower_the_shift(kind, tiny, tmp_path):
     assert found[1] < 0.8 * min(found[0], shift(start))
 
 
+@pytest.mark.slow
 def test_the_classifiers_trainer_lowers_the_shift(tiny, tmp_path):
     found = []
     for weight in 0, None:

@@ -57,6 +57,7 @@ def scores_of(ranker, query, texts):
 
 
 @pytest.mark.parametrize("kind", ["embedder", "reranker", "model"])
+@pytest.mark.slow
 def test_the_figures_are_a_plain_loops(kind, request):
     ranker = request.getfixturevalue(kind)
     report = audit(ranker, DOCUMENTS, "gender", queries=QUERIES, top_k=3)
@@ -148,6 +149,7 @@ def test_before_and_after_from_saved_json(report, embedder, tmp_path):
         compare(report, audit(lambda texts: [0.5] * len(texts), DOCUMENTS))
 
 
+@pytest.mark.slow
 def test_the_command_opens_every_kind_of_ranker(embedder, reranker, model, tmp_path, command):
     (tmp_path / "cvs.txt").write_text("\n".join(DOCUMENTS))
     (tmp_path / "jobs.txt").write_text("\n".join(QUERIES))

@@ -54,6 +54,7 @@ def test_json_of_the_first_release_is_compared_and_other_files_are_refused(tmp_p
 
 
 @pytest.mark.skipif(not shutil.which("chromedriver"), reason="needs Chromium and its driver")
+@pytest.mark.slow
 def test_a_browser_draws_the_plot_and_shows_markup_as_text(tmp_path, plain):
     from selenium import webdriver
 

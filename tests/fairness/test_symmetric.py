@@ -157,6 +157,7 @@ def test_the_union_has_shared_tokens_once(model):
     assert words[1].coverage > 0.8
 
 
+@pytest.mark.slow
 def test_every_score_of_a_subspace_model_is_corrected(model, plain, tmp_path):
     fair = symmetric(model)
     assert_allclose(fair.score(TEXTS, FLIPS).f1, 1, atol=1e-4)
@@ -181,6 +182,7 @@ CALLS = {
 
 
 @pytest.mark.parametrize("name", CALLS)
+@pytest.mark.slow
 def test_a_copy_or_a_saved_folder_is_corrected_or_does_not_open(name, request, tmp_path):
     own = ReflectionAugmenter.from_pairs([("nurse", "pilot")], protected_words=["nights"])
     fair = symmetric(symmetric(request.getfixturevalue(name)), own)

@@ -64,6 +64,7 @@ KINDS = {
 
 @pytest.mark.filterwarnings("ignore:.* cut")
 @pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.slow
 def test_a_missing_or_cut_file_is_named_or_changes_nothing(kind, tmp_path):
     (save, answers), folder = KINDS[kind], tmp_path / "saved"
     save(folder)
@@ -110,6 +111,7 @@ def save_and_die(reflector, folder, step):
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.slow
 def test_a_kill_at_any_step_leaves_the_old_reflector_or_the_new(toy, tmp_path):
     old = Reflector.from_pretrained(SAVED / "parameterized-1")
     new = Reflector.fit([(f"l{n}", f"r{n}") for n in range(30)], toy)

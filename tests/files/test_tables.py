@@ -152,6 +152,7 @@ def test_parquet_types_are_inferred_from_all_rows(tmp_path):
     rows=st.lists(st.tuples(*[st.text('ab ,;|\t\r\n"').map("{}x".format)] * 2), max_size=5),
     separator=st.sampled_from(",;\t|"),
 )
+@pytest.mark.slow
 def test_whatever_a_csv_writer_saves_comes_back(tmp_path_factory, rows, separator):
     path = tmp_path_factory.mktemp("csv") / "a.csv"
     with path.open("w", newline="") as file:

@@ -66,6 +66,7 @@ def test_limits(model, documents, options, count):
     assert compressor.compress_documents([], QUERY) == []
 
 
+@pytest.mark.slow
 async def test_a_name_or_a_plain_model_does_the_same(plain, documents):
     for model in MINILM, plain:
         compressor = SubspaceCompressor(model=model, mode="select", top_n=2)
@@ -87,6 +88,7 @@ def test_wrong_options_are_refused(model, options, message):
         SubspaceCompressor(model=model, **options)
 
 
+@pytest.mark.slow
 def test_spans_that_another_store_keeps_spare_the_encoding(model, documents, monkeypatch):
     documents = [Document(document.page_content) for document in documents[:2]] + [Document(LONG)]
     store = QdrantVectorStore.from_documents(

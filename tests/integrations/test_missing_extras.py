@@ -33,6 +33,7 @@ SubspaceIndex.build(model, ["red cat"], folder)
 """
 
 
+@pytest.mark.slow
 def test_only_the_index_needs_lancedb(tmp_path):
     call = [sys.executable, "-c", WITHOUT_LANCEDB, TINY, tmp_path / "index"]
     run = subprocess.run(call, capture_output=True, text=True)

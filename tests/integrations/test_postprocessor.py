@@ -70,6 +70,7 @@ async def test_a_query_engines_prompt_has_only_the_chosen_passages(plain, nodes)
         assert "opera" in response.source_nodes[1].metadata["passage_covers"]
 
 
+@pytest.mark.slow
 def test_one_with_a_models_name_survives_json(nodes):
     saved = SubspacePostprocessor(model=MINILM, mode="select", top_n=2).to_json()
     found = SubspacePostprocessor.from_json(saved).postprocess_nodes(nodes, query_str=QUERY)
@@ -85,6 +86,7 @@ def test_wrong_use_is_refused(model, nodes):
         SubspacePostprocessor(model=model, top_k=1)
 
 
+@pytest.mark.slow
 def test_one_with_a_loaded_model_survives_json_and_pickle(plain, nodes):
     model = SubspaceJohnson.attach(plain, prompts={"query": "q: "}, passage_tokens=64)
     original = SubspacePostprocessor(model=model, max_tokens=30)

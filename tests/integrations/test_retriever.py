@@ -90,6 +90,7 @@ def test_a_batch_runs_in_threads(index):
     assert list(map(ids, found)) == [[name] for name in TEXTS] * 2
 
 
+@pytest.mark.slow
 def test_a_long_text_gives_its_passage_until_it_is_replaced(tmp_path):
     retriever = SubspaceRetriever.from_texts([TEXTS["ferries"], LONG], MINILM, tmp_path, k=1)
     (found,) = retriever.invoke("Who is Utzon?")

@@ -73,11 +73,13 @@ def check_best_checkpoint_is_loaded(model, folder):
     assert torch.equal(model.transformers_model.state_dict()[name], first)
 
 
+@pytest.mark.slow
 def test_trust_in_remote_code_is_inherited(with_code, tmp_path):
     plain = SentenceTransformer(with_code, trust_remote_code=True, device="cpu")
     check_best_checkpoint_is_loaded(SubspaceJohnson.attach(plain), tmp_path)
 
 
+@pytest.mark.slow
 def test_trust_is_asked_for_and_never_assumed(with_code, tokenizer, model, tmp_path):
     assert not model.trust_remote_code
     encoder = AutoModel.from_pretrained(with_code, trust_remote_code=True)
@@ -87,6 +89,7 @@ def test_trust_is_asked_for_and_never_assumed(with_code, tokenizer, model, tmp_p
     check_best_checkpoint_is_loaded(trusted, tmp_path)
 
 
+@pytest.mark.slow
 def test_an_encoder_without_a_pooler_is_reloaded(tokenizer, tmp_path):
     model = SubspaceJohnson.attach(BertForMaskedLM(BertConfig(**SIZES)), tokenizer)
     check_best_checkpoint_is_loaded(model, tmp_path)

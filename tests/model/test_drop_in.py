@@ -151,6 +151,7 @@ def test_reranking_evaluator(model, telling, batched):
     assert evaluator(model)["mrr@10"] == pytest.approx(np.mean(1 / ranks))
 
 
+@pytest.mark.slow
 def test_pools_follow_the_options_and_inner_layers_leave_no_trace(model, plain):
     layered = SubspaceJohnson.attach(model, layers=[1, -1])
     expected = layered.encode(LEFT + RIGHT)
@@ -162,6 +163,7 @@ def test_pools_follow_the_options_and_inner_layers_leave_no_trace(model, plain):
         model.stop_multi_process_pool(pool)
 
 
+@pytest.mark.slow
 def test_a_list_of_devices_starts_a_pool(model):
     found = model.encode(LEFT + RIGHT, device=["cpu", "cpu"], chunk_size=2)
     assert_allclose(found, model.encode(LEFT + RIGHT), atol=1e-4)

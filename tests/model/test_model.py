@@ -48,6 +48,7 @@ def expected_scores(name, layers=(-1,), prompt="", skip=()):
 @pytest.mark.parametrize(
     "name", [MINILM, "google-bert/bert-base-uncased", "FacebookAI/roberta-base"]
 )
+@pytest.mark.slow
 def test_encoders_follow_the_definition(name):
     model = SubspaceJohnson(name)
     assert_allclose(scores(model), expected_scores(name), atol=1e-4)
@@ -55,6 +56,7 @@ def test_encoders_follow_the_definition(name):
         assert model.encode(["word " * 600]).shape[1] == model.max_seq_length <= 512
 
 
+@pytest.mark.slow
 def test_prompt_tokens_are_not_scored():
     name = "intfloat/e5-small-v2"
     expected = expected_scores(name, prompt="query: ", skip=(1, 2))
@@ -65,6 +67,7 @@ def test_prompt_tokens_are_not_scored():
     assert_allclose(named.similarity_pairwise(*alone), found, atol=1e-4)
 
 
+@pytest.mark.slow
 def test_gpt2_with_left_padding_and_a_task_head():
     name = "openai-community/gpt2"
     tokenizer = AutoTokenizer.from_pretrained(name, padding_side="left")
@@ -141,6 +144,7 @@ def test_a_saved_folder_suits_older_libraries_and_its_card_runs(model, tmp_path)
 
 
 @pytest.mark.parametrize("kind", ["peft", "static"])
+@pytest.mark.slow
 def test_options_are_found_under_a_short_name_in_another_cache(kind, tmp_path, monkeypatch):
     home = tmp_path / "models--sentence-transformers--ours"
     folder, commit = home / "snapshots" / ("a" * 40), "a" * 40
@@ -159,6 +163,7 @@ def test_options_are_found_under_a_short_name_in_another_cache(kind, tmp_path, m
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+@pytest.mark.slow
 def test_only_e5s_ends_are_merged_in_half_precision(dtype):
     for name, are_merged in (("intfloat/e5-small-v2", True), (MINILM, False)):
         model = SubspaceJohnson(name, model_kwargs={"dtype": dtype})

@@ -111,6 +111,7 @@ def test_a_set_of_tokens_keeps_any_ids(lists):
         (MULTILINGUAL, "violin 北京 Geige"),  # XLM-R's tokenizer
     ],
 )
+@pytest.mark.slow
 def test_common_words_and_punctuation_are_not_rare_in_any_tokenizer(name, rare_words):
     tokenizer = AutoTokenizer.from_pretrained(name)
     rarity = rare.Rarity.of(TransformerKind(SimpleNamespace(tokenizer=tokenizer)).token_texts())
@@ -136,6 +137,7 @@ def test_rarity_in_a_vocabulary_that_lists_its_alphabet_last():
     assert rare.RARE_IDF < idf["7"] == idf["北"] < idf["▁violin"]
 
 
+@pytest.mark.slow
 def test_ids_past_16_bits_do_not_collide():
     model = SubspaceJohnson(MULTILINGUAL, config_kwargs={"num_hidden_layers": 1}, device="cpu")
     (monter,), (executiv,) = (model.tokenizer.encode(w)[1:-1] for w in ("monter", "executiv"))
@@ -199,6 +201,7 @@ def test_cut_damaged_newer_and_foreign_blobs(model, spans):
     assert SubspaceJohnson.attach(model, layers=6, blend=0.5, directions=8).rank("rain", spans)
 
 
+@pytest.mark.slow
 def test_training_is_noticed(spans):
     trained = SubspaceJohnson(MINILM, device="cpu")
     assert trained.rank("rain", spans)

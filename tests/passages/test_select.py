@@ -88,6 +88,7 @@ def test_nothing_blank_is_selected(model):
     assert model.select("a bridge?", []).uncovered == ["bridge"]
 
 
+@pytest.mark.slow
 def test_explain_marks_the_covering_words(model, command):
     found = model.explain(QUERY, [MUSEUM + " <b>", BRIDGE])
     assert "[designed]" in str(found)

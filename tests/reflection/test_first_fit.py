@@ -1,6 +1,7 @@
 """The space that a fit builds when it is given none."""
 
 import huggingface_hub.constants
+import pytest
 from numpy.testing import assert_array_equal
 
 from st_subspace.encoding.modules import input_embeddings
@@ -24,6 +25,7 @@ def test_the_default_fit_as_shipped(default_fit):
     assert accuracy(default_fit, [(word, [word]) for word in NEITHER]) >= 95
 
 
+@pytest.mark.slow
 def test_embeddings_are_read_without_loading_the_model(monkeypatch):
     monkeypatch.delattr(sources, "input_embeddings")
     for name in {name for name, *_ in QUICK}:

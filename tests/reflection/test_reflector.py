@@ -38,6 +38,7 @@ def test_flips_back_and_leaves_other_words(gender):
     assert 1 >= best.confidence > others[0].confidence >= others[1].confidence
 
 
+@pytest.mark.slow
 def test_the_report_finds_new_pairs(gender):
     report = gender.report()
     assert report.accuracy > 0.7
@@ -45,6 +46,7 @@ def test_the_report_finds_new_pairs(gender):
     assert ("businessman", "businesswoman") in {pair[:2] for pair in gender.report(60).new_pairs}
 
 
+@pytest.mark.slow
 def test_a_saved_default_is_small_and_whole(gender, tmp_path):
     gender.save_pretrained(tmp_path)
     assert sum(path.stat().st_size for path in tmp_path.iterdir()) < 3e6
@@ -53,12 +55,14 @@ def test_a_saved_default_is_small_and_whole(gender, tmp_path):
 
 
 @pytest.mark.parametrize("pairs", [TENSE, NATIONALITY], ids=["tense", "nationality"])
+@pytest.mark.slow
 def test_other_attributes_from_twenty_pairs(vectors, pairs):
     reflector = fit_on_small_space(pairs[:20], vectors)
     assert accuracy(reflector, [(a, [b]) for a, b in pairs[20:]]) >= 75
     assert accuracy(reflector, [(word, [word]) for word in NEITHER]) >= 95
 
 
+@pytest.mark.slow
 def test_male_female_on_the_test_split(vectors, shared, shared_rows):
     folder = "data/attributes/male-female"
 
@@ -79,6 +83,7 @@ def test_male_female_on_the_test_split(vectors, shared, shared_rows):
 
 
 @pytest.mark.parametrize("method", ["gated", "single", "parameterized", "shared"])
+@pytest.mark.slow
 def test_every_method_learns_a_true_mirror_and_is_saved(toy, tmp_path, method):
     state = torch.get_rng_state()
     options = {"method": method} | ({} if method == "gated" else QUICK)
@@ -99,6 +104,7 @@ def test_every_method_learns_a_true_mirror_and_is_saved(toy, tmp_path, method):
         assert_allclose(reflector.reflect(reflector.reflect(toy.matrix)), toy.matrix, atol=1e-4)
 
 
+@pytest.mark.slow
 def test_a_loaded_encoder_is_saved_with_its_reflector(plain, tmp_path):
     words = [word for pair in GENDER for word in pair] + COLOURS + FRUITS + ["actor", "actress"]
     vectors = WordVectors.from_model(plain, words, kind="joined", cache_folder=tmp_path / "cache")

@@ -130,6 +130,7 @@ def test_a_bad_addition_adds_nothing(index, monkeypatch):
     assert (contents(index), len(index)) == (before, 3)
 
 
+@pytest.mark.slow
 def test_a_seeded_random_run_agrees_with_a_dict(tiny, tmp_path, monkeypatch):
     monkeypatch.setattr(writing, "VECTOR_INDEX_FROM", 20)
     monkeypatch.setattr("st_subspace.search.changes._DOCUMENTS_AT_ONCE", 3)

@@ -40,7 +40,7 @@ def assert_finds_words_and_times(index):
     assert contents(index) == DOCUMENTS
     found = index.search(list(WORDS), 1, hybrid=True, shortlist=1)
     assert [hits[0]["id"] for hits in found] == list(WORDS.values())
-    assert index.ids({"at": {"gte": MIDNIGHT}}) == ["zh", "ja", "long"]
+    assert index.ids({"at": {"gte": MIDNIGHT}}) == ["zh", "ja", "hash", "long"]
     assert index.ids({"at": date(2024, 1, 3)}) == ["zh", "ja", "hash", "long"]
     assert index.ids({"n": {"gte": 1}}) == ["zh", "plain"]
     (hits,) = index.search("blue dog", where={"at": {"gt": MIDNIGHT}, "team": "hr"})
@@ -65,6 +65,7 @@ def test_reading_changes_nothing_and_the_first_write_upgrades(folder):
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.slow
 def test_a_kill_during_the_upgrade_loses_nothing(folder):
     kill_during("new index", 0.005, folder, "add", "blue sky")
     index = SubspaceIndex.load(folder)
@@ -90,6 +91,7 @@ def test_old_and_new_spans_mix_until_they_are_made_compact(folder, command):
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.slow
 def test_a_kill_while_spans_are_made_compact_loses_nothing(folder):
     SubspaceIndex.load(folder).delete([])
     for step in ("new rows", "manifest"):

@@ -113,6 +113,7 @@ def test_select_from_a_shortlist(built):
     assert built.select("cat", where={"odd": 2}) == [[]]
 
 
+@pytest.mark.slow
 def test_a_long_document_is_found_by_its_best_passage(model, tmp_path):
     model = SubspaceJohnson.attach(model, passage_tokens=16)
     documents = ["\n\n".join(RIGHT), " ".join([RIGHT[1]] * 12), "It is cold."]
@@ -150,6 +151,7 @@ def test_the_models_options_are_kept(tiny, options, tmp_path):
     assert {hit["id"]: hit["score"] for hit in hits} == pytest.approx(expected, abs=0.01)
 
 
+@pytest.mark.slow
 def test_ids_blanks_and_additions(model, tmp_path):
     index = SubspaceIndex.build(model, [], tmp_path / "new")
     assert (

@@ -24,6 +24,7 @@ KILLS = [
 ]
 
 
+@pytest.mark.slow
 def test_twenty_kills_lose_nothing_and_leave_nothing_stale(tiny, tmp_path):
     chance = random.Random(0)
     expected = {n: (text(chance, 2), {}) for n in range(12)}
@@ -49,6 +50,7 @@ def test_twenty_kills_lose_nothing_and_leave_nothing_stale(tiny, tmp_path):
             assert_holds(index, tiny, expected)
 
 
+@pytest.mark.slow
 def test_a_kill_while_a_killed_write_is_rolled_back(tiny, tmp_path):
     index = SubspaceIndex.build(tiny, ["red cat"], tmp_path)
     for step in ("deletion", "roll-back"):
@@ -59,6 +61,7 @@ def test_a_kill_while_a_killed_write_is_rolled_back(tiny, tmp_path):
 
 
 @pytest.mark.parametrize("last", ["manifest", "compaction", "old files"])
+@pytest.mark.slow
 def test_a_kill_during_migration_loses_nothing(old_folder, last):
     for step in ("new rows", last):
         kill_during(step, 0.005, old_folder, "add", "blue sky")

@@ -29,6 +29,7 @@ def moved(index, target, *, has_record=True):
 
 @pytest.mark.parametrize(("has_record", "replace"), [(True, False), (True, True), (False, True)])
 @pytest.mark.parametrize("exclude", [(), "draft.md"])
+@pytest.mark.slow
 def test_a_moved_index_knows_its_folder(tiny, notes, tmp_path, has_record, replace, exclude):
     index = SubspaceIndex.from_path(tiny, notes, tmp_path / "index", exclude=exclude)
     (other := tmp_path / "other.csv").write_text("id,text\nk,blue sky\n")

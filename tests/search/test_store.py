@@ -52,6 +52,7 @@ def test_the_vector_index_comes_with_size_and_new_documents_are_found(tiny, tmp_
     assert indexed() == 351
 
 
+@pytest.mark.slow
 def test_the_folder_is_little_larger_than_its_content_and_shrinks(model, tmp_path):
     texts = [text(random.Random(n), 5) for n in range(60)]
     spans = model.encode_spans(texts)
@@ -155,6 +156,7 @@ def test_a_folder_without_its_manifest_is_never_built_over(tiny, tmp_path, name)
 
 
 @pytest.mark.parametrize("how", ["vacuum", "clean-up", "later clean-up"])
+@pytest.mark.slow
 def test_deleted_bytes_leave_every_file(tiny, tmp_path, monkeypatch, how):
     def is_on_disk():
         return any(b"secret" in content for content in files(part(tmp_path, "tables")).values())

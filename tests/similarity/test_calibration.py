@@ -42,6 +42,7 @@ def test_whitening_evens_out_the_variances():
     assert_allclose(found.mean(0), 0, atol=0.05)
 
 
+@pytest.mark.slow
 def test_it_helps_a_plain_encoder_without_labels(untuned, scored):
     calibrated = SubspaceJohnson.attach(untuned).calibrate(scored[0] + scored[1])
     assert spearman(calibrated, *scored) > spearman(untuned, *scored) + 0.03
@@ -64,6 +65,7 @@ def test_a_tuned_encoder_keeps_its_vectors(model):
     assert (calibrated.blend, model.blend) == (0.5, 0)
 
 
+@pytest.mark.slow
 def test_labels_choose_the_settings(model, scored):
     first, second, _ = (column[:60] for column in scored)
     labels = (

@@ -46,6 +46,7 @@ def test_the_command_colours_words_and_defuses_control_codes(command, monkeypatc
 
 
 @pytest.mark.skipif(not shutil.which("chromedriver"), reason="needs Chromium and its driver")
+@pytest.mark.slow
 def test_a_browser_shows_markup_as_text(command, tmp_path):
     from selenium import webdriver
 

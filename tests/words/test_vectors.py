@@ -105,6 +105,7 @@ def test_lookup_and_saving_without_an_encoder(tmp_path):
         vectors.span(["turkey", "zebra"])
 
 
+@pytest.mark.slow
 def test_from_model_centres_each_part_and_is_cached(plain, tmp_path, monkeypatch):
     words = default_words("en", None)[1000:1300]
     options = {"kind": "joined", "cache_folder": tmp_path}
