@@ -51,7 +51,7 @@ def blobs(name):
 
 
 def rescored(hits, scores):
-    """The release's hits, with today's scores."""
+    """Return the release's hits, with today's scores."""
     pairs = zip(hits, scores, strict=True)
     return [hit | {"score": pytest.approx(score, abs=1e-3)} for hit, score in pairs]
 
@@ -59,7 +59,7 @@ def rescored(hits, scores):
 def test_spans_1():
     spans, model = Spans.from_bytes(blobs("spans-1")), SubspaceJohnson(SAVED / "model-2")
     expected = rescored(
-        json.loads((SAVED / "spans-1/expected.json").read_text()), [0.9067, 0.7802, 0.0]
+        json.loads((SAVED / "spans-1/expected.json").read_text()), [0.9202, 0.7957, 0.0]
     )
     assert model.rank("red cat", spans) == model.rank("red cat", spans.to_bytes()) == expected
 
@@ -67,7 +67,15 @@ def test_spans_1():
 def test_spans_2():
     expected = json.loads((SAVED / "spans-2/expected.json").read_text())
     hits = SubspaceJohnson(SAVED / "model-2").rank("red cat", blobs("spans-2"))
+    assert hits == rescored(expected, [0.9377, 0.785, 0.0])
+
+
+def test_spans_3():
+    expected = json.loads((SAVED / "spans-3/expected.json").read_text())
+    spans = Spans.from_bytes(blobs("spans-3"))
+    hits = SubspaceJohnson(SAVED / "model-2").rank("red cat", spans)
     assert hits == rescored(expected, [hit["score"] for hit in expected])
+    assert [document.markup for document in spans.documents] == ["rst", None, "code"]
 
 
 def test_spans_1_of_a_real_encoder_mix_with_new_ones(model):
@@ -101,7 +109,7 @@ def test_index_2(tmp_path):
     expected = json.loads((SAVED / "index-2.json").read_text())
     hits = index.search("red cat", 2, where={"year": {"gte": 2021}}, shortlist=2, hybrid=True)
     located = [hit | {"headings": [], "lines": [1, 1]} for hit in expected]
-    assert hits == [rescored(located, [0.9024, 0.8399])]
+    assert hits == [rescored(located, [0.9085, 0.8443])]
     index.add("blue sky")
     assert index.ids() == [7, "007", "c", 4]
 
@@ -115,6 +123,26 @@ def test_index_3(tmp_path):
     assert index.search("北京", 1, hybrid=True)[0][0]["id"] == "zh"
     index.add("blue sky")
     assert index.ids() == [7, "zh", 2]
+
+
+def test_index_3_keeps_one_scale_until_it_is_encoded_again(tmp_path):
+    index = SubspaceIndex.load(shutil.copytree(SAVED / "index-3", tmp_path / "index"))
+    model = SubspaceJohnson(index.folder / "subspace_index.encoder")
+    index.add({"copy": "a red dog"})
+    scores = {hit["id"]: hit["score"] for hit in index.search("red cat")[0]}
+    assert scores["copy"] == pytest.approx(scores[7], abs=0.02)
+    index.compact()
+    (hit,) = index.search("red cat", ids=[7], hybrid=False)[0]
+    assert hit["score"] == pytest.approx(model.rank("red cat", ["a red dog"])[0]["score"], abs=1e-3)
+
+
+def test_index_4(tmp_path):
+    index = SubspaceIndex.load(shutil.copytree(SAVED / "index-4", tmp_path / "index"))
+    expected = json.loads((SAVED / "index-4.json").read_text())
+    assert index.search("red cat") == [rescored(expected, [hit["score"] for hit in expected])]
+    assert {hit["id"]: hit["headings"] for hit in expected} == {"a.md": ["red"], "b": [], 7: []}
+    index.add("blue sky")
+    assert index.ids() == ["a.md", "b", 7, 3]
 
 
 def test_vectors_1():

@@ -72,7 +72,8 @@ class Tokens:
 
         Tokens are centred like ours before their `signs` are taken, which would else be alike.
         """
-        centres = self.store.model.span_encoder().ranker().centres if signs else (0, 0)
+        ranker = self.store.model.span_encoder().ranker()
+        centres = (ranker.query_centre.token, ranker.document_centre.token) if signs else (0, 0)
         tokens = [normalize(query.tokens[~query.special] - centres[0]) for query in self._queries]
         every, best = torch.cat(tokens).T, []
         for passage in self._passages:

@@ -46,6 +46,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     add("--reset-patterns", action="store_true", help="forget the patterns of earlier runs")
     add("--prefix", default="", help="put before each id, to keep two sources apart")
+    add("--markup", help="of all texts: markdown, rst, code or text (by each file's name)")
     add = group.add_mutually_exclusive_group().add_argument
     add("--id-column", help="(id or doc_id; else each document's position)")
     add("--no-ids", action="store_true", help="number the rows, and keep any ids as metadata")
@@ -66,7 +67,11 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     add("--replace", action="store_true", help="let a row write over another document of its id")
     add("--vacuum", action="store_true", help="then erase removed and replaced texts from the disk")
-    add("--compact", action="store_true", help="then encode all texts again, to shrink old spans")
+    add(
+        "--compact",
+        action="store_true",
+        help="then encode all texts again, to upgrade an old index",
+    )
     add("--add", action="store_true", help="only append, even what the index has already")
     flags.add_file_arguments(parser)
     flags.add_model_arguments(parser, similarity=False)
@@ -90,7 +95,7 @@ def _check(options: Namespace) -> None:
         return
     if not (options.delete or options.compact or options.vacuum):
         raise ValueError("Say what to do, with --file, --delete, --compact or --vacuum.")
-    for name in "prune moved_from replace add prefix include exclude reset_patterns".split():
+    for name in "prune moved_from replace add prefix markup include exclude reset_patterns".split():
         if getattr(options, name):
             raise ValueError(f"--{name.replace('_', '-')} goes with --file. Leave it out.")
 
@@ -110,6 +115,7 @@ def _sync(options: Namespace) -> "SubspaceIndex":
         exclude=options.exclude,
         reset_patterns=options.reset_patterns,
         prefix=options.prefix,
+        markup=options.markup,
         prune=options.prune,
         moved_from=options.moved_from,
         replace=options.replace,

@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 from sentence_transformers import SentenceTransformer
+from sentence_transformers.sentence_transformer.modules import Pooling
 from torch import Tensor, nn
 
 from st_subspace.encoding.kinds import TransformerKind, input_modules, kind_of
@@ -66,6 +67,13 @@ def sample(model: SentenceTransformer) -> Tensor:
 def pooling_digest(model: SentenceTransformer) -> str:
     """With the `Identity`, this decides the pooled vector."""
     return digest([identify(model).digest(), list(map(repr, model)), model.default_prompt_name])
+
+
+def pooling_modes(model: SentenceTransformer) -> list[object]:
+    """Return the settings that decide the pooled vector, besides the weights."""
+    poolings = (module for module in model.modules() if isinstance(module, Pooling))
+    modes = {(str(pooling.pooling_mode), pooling.include_prompt) for pooling in poolings}
+    return [*sorted(modes)]
 
 
 def tensors_digest(tensors: Iterable[Tensor]) -> str:

@@ -95,7 +95,7 @@ def read_folder(
     return FileTexts(True, read, skipped=tuple(skipped))
 
 
-def is_note(name: str) -> bool:
+def _is_note(name: str) -> bool:
     """Whether the file is prose by its name, and not source code or data."""
     return suffix_of(Path(name)) in _NOTES
 
@@ -158,7 +158,7 @@ def _find_notes(folder: Path, new: Patterns, earlier: Patterns) -> tuple[list[st
         return not matches([path], exclude) and not path.name.startswith(_HIDDEN)
 
     def is_read(path: Path) -> bool:
-        return matches([path, *path.parents][:-1], include) or is_note(path.name)
+        return matches([path, *path.parents][:-1], include) or _is_note(path.name)
 
     def leads_away(link: Path) -> bool:
         target = Path(os.path.realpath(link))  # unlike `resolve`, this takes a loop of links

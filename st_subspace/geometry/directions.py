@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from scipy.sparse import csr_array
 from torch import Tensor
 from torch.nn.functional import embedding_bag, pad
 
@@ -19,6 +20,7 @@ _STEPS = {4: 0.335, 2: 0.996}  # the best even steps for a normal distribution (
 _ROWS_IN_CACHE, _VALUES_AT_ONCE = 2048, 2**20
 # On this grid a unit token's products with codes add up exactly, so equal spans score the same.
 _GRID = 2**15
+_TINY = 1e-30  # keeps a row of zeros from dividing by 0
 _NEGLIGIBLE = 1e-5  # of the largest eigenvalue, which float32 cannot tell from 0
 
 
@@ -52,14 +54,18 @@ def strongest_directions(tokens: Tensor, count: int, ridge: float) -> Tensor:
     return (vectors * (values + ridge).rsqrt()).T @ tokens
 
 
-def quantised(rows: np.ndarray, mean: np.ndarray, bits: int) -> bytes:
-    """Orthogonal `rows` as records. A vector along a row keeps its product with it."""
+def quantised(rows: np.ndarray, bits: int, mean: np.ndarray | None = None) -> bytes:
+    """Return the rows as records. A vector along a row keeps its product with it.
+
+    Orthogonal rows also record their parts in the `mean` token, if that is given.
+    """
     (count, dim), zero = rows.shape, _ZEROS[bits]
     records, squares = np.zeros(count, row_type(bits, dim)), np.square(rows).sum(1)
-    steps = _STEPS[bits] * np.sqrt(squares / dim)
+    steps = _STEPS[bits] * np.sqrt(squares / dim).clip(_TINY)
     codes = (rows / steps[:, None] + zero).round().clip(0, 2**bits - 1)
-    records["step"] = squares / ((codes - zero) * rows).sum(1)
-    records["mean"] = rows @ mean / squares
+    records["step"] = squares / ((codes - zero) * rows).sum(1).clip(_TINY)
+    if mean is not None:
+        records["mean"] = rows @ mean / squares
     shifts, width = _shifts(bits), records["codes"].shape[1]
     fields = np.zeros((count, len(shifts) * width), np.uint8)
     fields[:, :dim] = codes
@@ -67,12 +73,28 @@ def quantised(rows: np.ndarray, mean: np.ndarray, bits: int) -> bytes:
     return records.tobytes()
 
 
-def mean_part(stored: bytes, bits: int, dim: int) -> np.ndarray:
-    """What these rows hold of the mean token."""
-    records = np.frombuffer(stored, row_type(bits, dim))
+def dequantised(records: np.ndarray, bits: int, dim: int) -> np.ndarray:
+    """Return the rows (records, dim) that the records stand for."""
     codes = records["codes"][:, None] >> _shifts(bits) & 2**bits - 1
-    factors = records["mean"].astype(np.float32) * records["step"]
-    return np.tensordot(factors, codes - np.float32(_ZEROS[bits]), 1).ravel()[:dim]
+    values = codes.reshape(len(records), codes.shape[1] * codes.shape[2])[:, :dim]
+    return (values - np.float32(_ZEROS[bits])) * records["step"].astype(np.float32)[:, None]
+
+
+def mean_parts(rows: Rows, dim: int) -> np.ndarray:
+    """Return what each span's rows hold of its mean token, as (spans, dim)."""
+    bits, records, ends = rows
+    shares = records["mean"].astype(np.float32), np.arange(len(records)), ends
+    return csr_array(shares, (len(ends) - 1, len(records))) @ dequantised(records, bits, dim)
+
+
+def products(vectors: Tensor, rows: Rows) -> Tensor:
+    """Return the product of each row with each vector, as (rows, vectors)."""
+    if not len(vectors) or not len(rows.records):
+        return torch.zeros(len(rows.records), len(vectors))
+    steps = torch.from_numpy(rows.records["step"].astype(np.float32))
+    lengths = vectors.norm(dim=1).clamp(min=_TINY)
+    in_steps = _products(_codes(rows.records), rows.bits, vectors / lengths[:, None])
+    return in_steps.mul_(steps[:, None]).mul_(lengths)
 
 
 def squared_lengths(tokens: Tensor, rows: Rows, most: int | None = None) -> Tensor:
@@ -85,8 +107,7 @@ def squared_lengths(tokens: Tensor, rows: Rows, most: int | None = None) -> Tens
     if most is not None:
         limits = (ends[:-1] + most).repeat(np.diff(ends))
         weights *= torch.from_numpy(np.arange(len(records)) < limits)
-    whole = as_tensor(records.view("u1").reshape(len(records), -1))  # a field alone would be copied
-    codes = whole[:, -records["codes"].shape[1] :]
+    codes = _codes(records)
     first, step = 0, max(_ROWS_IN_CACHE, _VALUES_AT_ONCE // len(tokens))
     while first < len(squares):
         last = max(first + 1, int(ends.searchsorted(ends[first] + step, side="right")) - 1)
@@ -100,6 +121,11 @@ def squared_lengths(tokens: Tensor, rows: Rows, most: int | None = None) -> Tens
         )
         first = last
     return squares
+
+
+def _codes(records: np.ndarray) -> Tensor:
+    whole = as_tensor(records.view("u1").reshape(len(records), -1))  # a field alone would be copied
+    return whole[:, -records["codes"].shape[1] :]
 
 
 def _products(codes: Tensor, bits: int, tokens: Tensor) -> Tensor:

@@ -9,6 +9,7 @@ import torch
 from pydantic import BaseModel, NonNegativeFloat, NonNegativeInt, PrivateAttr, field_serializer
 
 from st_subspace.model.johnson import SubspaceJohnson
+from st_subspace.passages.markup import markup_of_document
 
 COUNT = 3  # the same as in `select`
 SPANS_KEY = "subspace_spans"
@@ -61,8 +62,8 @@ class Chooser(Limited):
     ) -> Sequence[Mapping[str, Any]]:
         """Only the texts that have no spans in their metadata are encoded."""
         stored = [_blob(own.get(SPANS_KEY), row) for row, own in enumerate(metadatas)]
-        new = [text for text, blob in zip(texts, stored, strict=True) if blob is None]
-        encoded = iter(self._model.encode_spans(new).to_bytes() if new else [])
+        new = [row for row, blob in enumerate(stored) if blob is None]
+        encoded = iter(_encoded(self._model, [texts[n] for n in new], [metadatas[n] for n in new]))
         options: dict[str, Any] = {"spans": [blob or next(encoded) for blob in stored]}
         options["return_documents"] = True
         if selects(self.mode, self.limits()):
@@ -98,10 +99,22 @@ def loaded(model: Any) -> SubspaceJohnson:
     return opened
 
 
-def spans_as_text(model: Any, texts: Sequence[str], **options: Any) -> list[str]:
-    """In base64, since every store keeps a string."""
-    blobs = loaded(model).encode_spans(texts, **options).to_bytes()
+def spans_as_text(
+    model: Any, texts: Sequence[str], metadatas: Sequence[Mapping[str, Any]], **options: Any
+) -> list[str]:
+    """Encode the texts as base64, since every store can keep a string."""
+    blobs = _encoded(loaded(model), texts, metadatas, **options)
     return [base64.b64encode(blob).decode() for blob in blobs]
+
+
+def _encoded(
+    model: SubspaceJohnson,
+    texts: Sequence[str],
+    metadatas: Sequence[Mapping[str, Any]],
+    **options: Any,
+) -> list[bytes]:
+    options.setdefault("markup", list(map(markup_of_document, metadatas)))
+    return model.encode_spans(texts, **options).to_bytes() if texts else []
 
 
 def passage_metadata(

@@ -125,6 +125,8 @@ class SubspaceVectorStore(VectorStore):
         threshold = options.pop("score_threshold", None) or 0
         options["where"] = AllOf((self._filter, filter, options.get("where")))
         options["ids"] = self._allowed(options.get("ids"))
+        if not _selects(options):  # like other stores, return the best passages of any documents
+            options.setdefault("per_document", k or _USUAL_K)
         return [
             (_document(hit) if _is_whole(hit) else _passage(_document(hit), hit), hit["score"])
             for hit in _hits(self.index, query, k, _USUAL_K, **options)
@@ -322,7 +324,8 @@ def with_spans(documents: Iterable[Document], model: Any, **options: Any) -> lis
     Call it after any splitter. The `options` are those of `encode_spans`.
     """
     documents = list(documents)
-    spans = spans_as_text(model, [document.page_content for document in documents], **options)
+    texts = [document.page_content for document in documents]
+    spans = spans_as_text(model, texts, [document.metadata for document in documents], **options)
     return [
         document.model_copy(update={"metadata": document.metadata | {SPANS_KEY: own}})
         for document, own in zip(documents, spans, strict=True)

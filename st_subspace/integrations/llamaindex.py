@@ -55,7 +55,8 @@ def with_spans(nodes: Iterable[BaseNode], model: Any, **options: Any) -> list[Ba
     """
     copies = [node.model_copy(deep=True) for node in nodes]
     texts = [node.get_content(MetadataMode.NONE) for node in copies]
-    for node, spans in zip(copies, spans_as_text(model, texts, **options), strict=True):
+    encoded = spans_as_text(model, texts, [node.metadata for node in copies], **options)
+    for node, spans in zip(copies, encoded, strict=True):
         node.metadata[SPANS_KEY] = spans
         _hide(node, [SPANS_KEY])
     return copies

@@ -31,6 +31,7 @@ from st_subspace.model.storage import model_card
 from st_subspace.notices import warn_once
 from st_subspace.passages.encoder import SpanEncoder
 from st_subspace.passages.explanation import SelectionExplanation, explain_selection
+from st_subspace.passages.markup import Markups
 from st_subspace.passages.rank import Hit, predict, rank
 from st_subspace.passages.select import select
 from st_subspace.passages.selection import Limits, Selection, TokenCounter
@@ -318,7 +319,12 @@ class SubspaceJohnson(TokenTransformer):
         return self._span_encoder
 
     def encode_spans(
-        self, documents: Iterable[str], directions: int | None = None, **options: Any
+        self,
+        documents: Iterable[str],
+        directions: int | None = None,
+        *,
+        markup: Markups = None,
+        **options: Any,
     ) -> Spans:
         """Encode documents once, for `rank` and `select`. Long ones are split into passages.
 
@@ -326,10 +332,13 @@ class SubspaceJohnson(TokenTransformer):
             documents: Texts, which may be a stream.
             directions: How many a passage keeps, if not the model's `directions`. Each takes 2.4
                 bits for each dimension.
+            markup: "markdown", "rst", "code", "text" or a file's name, for all documents or as a
+                list with one for each. By default, each text decides. The spans remember it.
             **options: As for `encode`, such as `batch_size` and `show_progress_bar`.
         """
         with warn_once():
-            return Spans(self.span_encoder().stream(documents, directions=directions, **options))
+            encoder = self.span_encoder()
+            return Spans(encoder.stream(documents, markup=markup, directions=directions, **options))
 
     def rank(
         self,
@@ -339,6 +348,7 @@ class SubspaceJohnson(TokenTransformer):
         return_documents: bool = False,
         *,
         spans: StoredSpans | None = None,
+        markup: Markups = None,
         **options: Any,
     ) -> list[Hit]:
         """Texts or `Spans` by how much of the query their best passage holds, from 0 to 1.
@@ -349,10 +359,13 @@ class SubspaceJohnson(TokenTransformer):
         Args:
             return_documents: Add the whole `text`, and the passage's `headings` and `lines`.
             spans: The texts' `Spans` or blobs, which spare encoding them.
+            markup: As for `encode_spans`.
         """
         with warn_once():
             encoder = self.span_encoder()
-            return rank(encoder, query, documents, spans, top_k, return_documents, **options)
+            return rank(
+                encoder, query, documents, spans, top_k, return_documents, markup, **options
+            )
 
     def select(
         self,
@@ -366,6 +379,7 @@ class SubspaceJohnson(TokenTransformer):
         given: Documents | None = None,
         spans: StoredSpans | None = None,
         return_documents: bool = False,
+        markup: Markups = None,
         **options: Any,
     ) -> Selection:
         """The parts of texts or `Spans` that together cover the query, each for what it adds.
@@ -380,13 +394,13 @@ class SubspaceJohnson(TokenTransformer):
             count_tokens: A tokenizer, or a function of a text, if not this model's tokenizer.
             min_gain: Stop when nothing adds more than this. 0 stops when nothing is gained.
             given: Texts that you have already, such as those in the prompt.
-            spans, return_documents: As for `rank`.
+            spans, return_documents, markup: As for `rank`.
         """
         limits = Limits(top_k, max_tokens, min_gain, count_tokens)
         encoder, given = self.span_encoder(), [] if given is None else given
         with warn_once():
             return select(
-                encoder, query, documents, spans, given, limits, return_documents, **options
+                encoder, query, documents, spans, given, limits, return_documents, markup, **options
             )
 
     def predict(

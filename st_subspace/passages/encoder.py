@@ -1,6 +1,6 @@
 """Turn documents into `Spans` and questions into queries, with one model as it is now."""
 
-from collections.abc import Iterable, Iterator, Sequence, Sized
+from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from dataclasses import replace
 from functools import cached_property
 from itertools import islice
@@ -8,18 +8,20 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch.nn.functional import normalize
 from tqdm.auto import tqdm
 
 from st_subspace.encoding import identity
+from st_subspace.encoding.counting import TokenCount
 from st_subspace.encoding.encoder import Role, TokenTransformer
 from st_subspace.encoding.options import Options
 from st_subspace.encoding.unrelated import UNRELATED
 from st_subspace.files.cache import digest
 from st_subspace.notices import warn_once
-from st_subspace.passages.blob import ENCODER_BYTES, Document, Passage, wording
+from st_subspace.passages.blob import ENCODER_BYTES, Document, Passage, Pooling, text_hash, wording
+from st_subspace.passages.markup import Markup, Markups, with_markups
 from st_subspace.passages.rare import Rarity
-from st_subspace.passages.score import Query, Ranker
+from st_subspace.passages.score import Centre, Query, Ranker
 from st_subspace.passages.spans import Spans, StoredSpans, texts_or_spans
 from st_subspace.passages.splitter import passages, title_ids
 from st_subspace.texts import each_text, in_batches
@@ -35,7 +37,7 @@ class SpanEncoder:
         self.model, self.options = model, options
         self._state = self._settings_now()
         self._sample = identity.sample(model)
-        self._centres: dict[tuple[Role, str], Tensor] = {}
+        self._centres: dict[tuple[Role, str], Centre] = {}
 
     def is_current(self, options: Options) -> bool:
         """False once the model has been trained, or has other options or prompts."""
@@ -63,7 +65,17 @@ class SpanEncoder:
         """`encoding` is `encode`'s options, here and below."""
         centres = self._centre("query", encoding), self._centre("document", encoding)
         unknown = self.model.reader("query").kind.unknown_id()
-        return Ranker(self.options, centres, self._rarity, unknown)
+        return Ranker(self.options, *centres, self._rarity, unknown)
+
+    def pooling(self, **encoding: Any) -> Pooling:
+        """Describe the pooled vectors, which the `identity` of older blobs did not cover."""
+        mode = int(digest(identity.pooling_modes(self.model))[:4], 16)
+        return Pooling(mode, len(self._centre("document", encoding).pooled))
+
+    @cached_property
+    def count_tokens(self) -> Callable[[str], int]:
+        """Count a text's tokens, without special ones and without the prompt."""
+        return TokenCount(self.model.reader("document").kind.module.tokenizer)
 
     @cached_property
     def _rarity(self) -> Rarity:
@@ -82,33 +94,41 @@ class SpanEncoder:
         )
         return list(map(self.ranker(**encoding).query, encoded))
 
-    def spans(self, documents: Iterable[str] | Spans, **encoding: Any) -> Spans:
-        """Texts are encoded, and `Spans` are checked to be this encoder's."""
+    def spans(
+        self, documents: Iterable[str] | Spans, markup: Markups = None, **encoding: Any
+    ) -> Spans:
+        """Encode texts, or check that `Spans` are this encoder's."""
         if not isinstance(documents, Spans):
-            return Spans(self.stream(documents, **encoding))
+            return Spans(self.stream(documents, markup=markup, **encoding))
         is_usual = documents.encoder in (None, self.identity)
-        if not is_usual and documents.encoder != self.mark(**encoding):
+        is_ours = is_usual or documents.encoder == self.mark(**encoding)
+        if not is_ours or documents.poolings - {self.pooling(**encoding)}:
             raise ValueError(
                 "These spans were made by a different encoder: another model, adapter or dtype, or "
-                "other layers, prompts or calibration. Use that one, or encode the documents "
-                "again. To give queries and documents different prompts, set the model's `prompts`."
+                "other layers, pooling, prompts or calibration. Use that one, or encode the "
+                "documents again. To give queries and documents different prompts, set the model's "
+                "`prompts`."
             )
         return documents
 
-    def spans_of(self, texts: list[str], stored: StoredSpans | None, **encoding: Any) -> Spans:
-        """The `stored` ones, once they are found to be of these texts, or else new ones."""
-        if stored is None:
-            return self.spans(texts, **encoding)
+    def spans_of(self, texts: list[str], stored: StoredSpans, **encoding: Any) -> Spans:
+        """Return the `stored` spans, after checking that they are those of these texts."""
         spans = texts_or_spans(stored, "spans") or Spans()
         if not isinstance(spans, Spans) or len(spans) != len(texts):
             raise ValueError(f"`spans` must hold the Spans or blobs of all {len(texts)} documents.")
+        self.spans(spans, **encoding)
         for row, (text, document) in enumerate(zip(texts, spans.documents, strict=True)):
-            self.check(document, text, row, **encoding)
+            self._check_text(document, text, row, encoding)
         return spans
 
     def check(self, document: Document, text: str, row: int, **encoding: Any) -> None:
         """Raise unless these are this encoder's spans of this text. `row` is for the message."""
         self.spans(Spans([document]), **encoding)
+        self._check_text(document, text, row, encoding)
+
+    def _check_text(
+        self, document: Document, text: str, row: int, encoding: dict[str, Any]
+    ) -> None:
         unhashed = [passage for passage in document.passages if passage.is_of_format_1]
         if not document.is_of(text) or not all(self._spells(p, text, encoding) for p in unhashed):
             raise ValueError(
@@ -133,15 +153,15 @@ class SpanEncoder:
         self,
         texts: Iterable[str],
         *,
+        markup: Markups = None,
         directions: int | None = None,
         show_progress_bar: bool | None = None,
         **encoding: Any,
     ) -> Iterator[Document]:
         """Only a bounded number of token vectors is held at a time."""
         total = len(texts) if isinstance(texts, Sized) and not isinstance(texts, str) else None
-        batches = in_batches(
-            each_text(texts, "documents"), _TEXTS_AT_ONCE, _CHARACTERS_AT_ONCE, len
-        )
+        sources = with_markups(each_text(texts, "documents"), markup)
+        batches = in_batches(sources, _TEXTS_AT_ONCE, _CHARACTERS_AT_ONCE, lambda s: len(s[0]))
         progress = tqdm(total=total, unit="document", disable=not show_progress_bar)
         options = self.options.changed({} if directions is None else {"directions": directions})
         with progress, self.model.workers(encoding) as encoding:
@@ -151,19 +171,22 @@ class SpanEncoder:
                 progress.update(len(batch))
 
     def _documents(
-        self, texts: list[str], ranker: Ranker, encoding: dict[str, Any]
+        self, sources: list[tuple[str, Markup | None]], ranker: Ranker, encoding: dict[str, Any]
     ) -> Iterator[Document]:
         reader = self.model.reader("document", **encoding)
-        distinct = list(dict.fromkeys(texts))
-        parts = passages(reader, distinct, self.options.passage_tokens)
-        pieces = ((a, text[a:b]) for text, own in zip(distinct, parts, strict=True) for a, b in own)
-        found, mark = self._passages(pieces, ranker, encoding), self.mark(**encoding)
-        dim = len(ranker.centres[1])
-        documents = {
-            text: Document(mark, dim, ranker.rarity.stored(title), list(islice(found, len(own))))
-            for text, own, title in zip(distinct, parts, title_ids(reader, distinct), strict=True)
-        }
-        return map(documents.__getitem__, texts)
+        texts, markups = zip(*dict.fromkeys(sources), strict=True)
+        cuts = passages(reader, texts, self.options.passage_tokens, markups)
+        pieces = ((a, text[a:b]) for text, parts in zip(texts, cuts, strict=True) for a, b in parts)
+        encoded, mark = self._passages(pieces, ranker, encoding), self.mark(**encoding)
+        dim, pooling = len(ranker.document_centre.token), self.pooling(**encoding)
+        titles = map(ranker.rarity.stored, title_ids(reader, texts))
+        documents = {}
+        for text, markup, parts, title in zip(texts, markups, cuts, titles, strict=True):
+            stored = list(islice(encoded, len(parts)))
+            if not stored[-1].end:  # the text has nothing to search, such as only front matter
+                stored[-1] = stored[-1]._replace(text_hash=text_hash(text))
+            documents[text, markup] = Document(mark, dim, title, stored, markup, pooling)
+        return map(documents.__getitem__, sources)
 
     def _passages(
         self, pieces: Iterable[tuple[int, str]], ranker: Ranker, encoding: dict[str, Any]
@@ -177,8 +200,7 @@ class SpanEncoder:
             )
             yield from map(ranker.passage, encoded, starts)
 
-    def _centre(self, role: Role, encoding: dict[str, Any]) -> Tensor:
-        """What all tokens share says nothing of a text. With e5, it is most of each vector."""
+    def _centre(self, role: Role, encoding: dict[str, Any]) -> Centre:
         key = role, self.model.reader(role, **encoding).prompt
         if key not in self._centres:
             place = {name: encoding[name] for name in ("device", "pool") if name in encoding}
@@ -189,7 +211,9 @@ class SpanEncoder:
             tokens = torch.cat([text.tokens[~text.special] for text in encoded]).cpu()
             # A small static vocabulary may know few of these words, whose mean is their meaning.
             is_usable = len(tokens) >= 4 * len(UNRELATED)
-            self._centres[key] = tokens.mean(0) if is_usable else tokens.sum(0) * 0
+            pooled = normalize(torch.stack([text.pooled for text in encoded]).cpu())
+            means = (rows.mean(0) if is_usable else rows.sum(0) * 0 for rows in (tokens, pooled))
+            self._centres[key] = Centre(*means)
         return self._centres[key]
 
     def _settings_now(self) -> tuple[object, ...]:

@@ -1,172 +1,131 @@
 """Fill a budget of tokens with the sentences that answer a query.
 
-The best passages are encoded again. A query token's membership in one of their sentences is its
-cosine with the nearest token there, with `rank`'s bonus for an exact match. It weighs less the more
-sentences hold it. The next sentence is the one that fits, and is worth most:
+The next sentence is the one that fits, and has the most relevance and gain together. Its relevance
+comes from its own tokens, from the sentence before it and from its passage.
 
-    worth = its score + 0.5 · its passage's score + 0.5 · its mean token's cosine + its gain
-
-`eval/passages/excerpts.py` compares the constants.
+`eval/passages/excerpts.py` compares the constants, and `eval/passages/manuals.py` checks them.
 """
 
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import normalize
 
-from st_subspace.encoding.encoded import Encoded
-from st_subspace.passages.blob import Passage, wording
-from st_subspace.passages.encoder import SpanEncoder
-from st_subspace.passages.layout import layout_of
+from st_subspace.passages.layout import Source
+from st_subspace.passages.prompt import Excerpt
+from st_subspace.passages.reread import Pieces, Rereader, Sentences, telling_shares
 from st_subspace.passages.score import Query
 from st_subspace.passages.selection import Choice, Given, Limits, Pool, gains
-from st_subspace.passages.splitter import sentences
-from st_subspace.passages.words import COVERED, query_words, word_memberships
+from st_subspace.passages.words import COVERED, QueryWords
 
 PASSAGES, BUDGETS_READ = 10, 4  # read at least so many passages, with so many times the budget
-CONTEXT, COSINE, GAIN, DAMPING, SPREAD_POWER = 0.5, 0.5, 1.0, 0.3, 2
-# A piece is unrelated below this relevance, or this share of the best, unless it covers a new word.
-LEAST_RELEVANCE, LEAST_SHARE = 0.7, 0.7
-_PASSAGE_SCALE = 1.75  # from a whole passage's score to the relevance of a sentence
-_LONGEST_TOKEN = 16  # characters, on a text's average
+CONTEXT, COSINE, GAIN = 0.5, 0.5, 1.0  # the weights of a passage's score, a cosine, and a gain
+SPREAD_POWER = 2  # a query token weighs less the more sentences hold it
+# A short sentence that continues the one before it, such as "The default is 500.", takes up to this
+# share of that one's relevance. The share falls to 1/e at `_SHORT` tokens.
+FOLLOWING, _SHORT = 0.8, 40
+CONTINUES = 0.85, 0.9  # the two sentences' cosine from which that starts, and counts fully
+# The penalty for each point by which a passage trails the best one. It grows from 0 between these
+# two budgets, since a very small one has room only for the best sentences, wherever they are.
+WEAK_PASSAGE, _WEAK_PASSAGE_BUDGETS = 0.5, (100, 300)
+# For each 500 tokens of the budget, one of the best passages is favoured as a whole: each of its
+# sentences gets at least this share of the relevance of its best one.
+_TOKENS_FOR_A_WHOLE_PASSAGE, WHOLE_PASSAGE = 500, 0.85
+# A query is off-topic if no piece has this relevance. Otherwise a piece is unrelated below it, or
+# below this share of the best, unless it covers a new word.
+LEAST_RELEVANCE, LEAST_SHARE = 0.75, 0.7
+_PASSAGE_SCALE = 1.9  # from a whole passage's coverage to the relevance of a sentence
 _LONGEST_GAP = 200  # characters of space between two neighbours
 STAND_IN = 0.9  # of the worth of a piece that does not fit: anything less would be a scrap
 
 
-@dataclass(frozen=True)
-class Pieces:
-    """Passages or sentences to choose from."""
-
-    numbers: np.ndarray  # of each one's document
-    passages: Sequence[Passage]  # a sentence has no rows
-    found: Tensor  # (pieces, tokens): the memberships of the query's tokens
-    shares: Tensor  # (tokens,)
-    scores: np.ndarray
-    relevance: np.ndarray  # its worth without its gain
-
-    def only(self, rows: list[int]) -> Self:
-        return replace(
-            self,
-            numbers=self.numbers[rows],
-            passages=[self.passages[n] for n in rows],
-            found=self.found[rows],
-            scores=self.scores[rows],
-            relevance=self.relevance[rows],
-        )
-
-    def choice(self, n: int, gain: float) -> Choice:
-        one, number, score = self.passages[n], int(self.numbers[n]), float(self.scores[n])
-        return Choice(number, one.start, one.end, one.tokens, score, gain, self.found[n])
+class Candidates(NamedTuple):
+    pieces: Pieces
+    relevance: np.ndarray  # each piece's worth without its gain
+    shares: Tensor  # the weights of the query's tokens
 
 
-@dataclass(frozen=True)
-class SentenceReader:
-    """`encoding` has `encode`'s options."""
-
-    encoder: SpanEncoder
-    encoding: Mapping[str, Any]
-
-    def can_cut(self) -> bool:
-        return self.encoder.model.reader("document", **self.encoding).kind.has_offsets()
-
-    def counter(self) -> Callable[[str], int]:
-        reader = self.encoder.model.reader("document", **self.encoding)
-
-        def count(text: str) -> int:
-            """A word that the tokenizer does not know is one token, however long it is."""
-            least = len("".join(text.split())) // _LONGEST_TOKEN
-            return max(least, reader.count([text])[0] - len(reader.frame))
-
-        return count
-
-    def read(self, query: Query, passages: Pieces, texts: Mapping[int, str], room: int) -> Pieces:
-        """The sentences of the `passages`, which have up to `room` tokens each."""
-        encoder, ranker = self.encoder, self.encoder.ranker(**self.encoding)
-        sources = [texts[number] for number in passages.numbers.tolist()]
-        parts = [text[p.start : p.end] for text, p in zip(sources, passages.passages, strict=True)]
-        encoded = encoder.model.encode_tokens(
-            parts, "document", extraction=encoder.options, offsets=True, **self.encoding
-        )
-        owners, pieces, nearest, counts, cosines = [], [], [], [], []
-        with torch.autocast("cpu", enabled=False):
-            for n, own in enumerate(encoded):
-                own = own.cpu()
-                units = normalize(own.tokens - ranker.centres[1])
-                products = units @ query.units.T
-                for start, end, rows in _cut(sources[n], passages.passages[n], own, room):
-                    ids = own.ids[rows].numpy()
-                    rare = ranker.rarity.stored(ids)
-                    owners.append(n)
-                    pieces.append(Passage(start, end, len(ids), wording(ids), 0, rare, ()))
-                    nearest.append(products[rows].amax(0).clamp(0, 1))
-                    counts.append((ids[:, None] == query.ids).sum(0))
-                    cosines.append(normalize(units[rows].sum(0), dim=0).numpy())
-        if not pieces:
-            return passages.only([])
-        sizes = np.array([piece.tokens for piece in pieces])
-        found = ranker.with_matches(
-            torch.stack(nearest), query.ids, np.stack(counts), sizes, DAMPING
-        )
-        spread = torch.log1p(len(found) / (1 + (found > COVERED).sum(0)))
-        shares = normalize(query.shares * spread**SPREAD_POWER, p=1, dim=0)
-        scores = (found * shares).sum(1).numpy()
-        relevance = scores + CONTEXT * passages.scores[owners]
-        relevance += COSINE * np.stack(cosines) @ query.mean_direction()
-        return Pieces(passages.numbers[owners], pieces, found, shares, scores, relevance)
+class Filled(NamedTuple):
+    hits: list[Choice]
+    sentences: list[Excerpt]  # those that the hits consist of, the strongest first
 
 
 def within_budget(
     query: Query,
     passages: Pieces,
-    have: Tensor,
+    covered: Tensor,
     pool: Pool,
     given: Given,
     limits: Limits,
-    reader: SentenceReader | None,
-) -> list[Choice]:
-    """`passages` has the best first, and `have` is what the `given` ones cover."""
-    budget = limits.max_tokens or 0
-    passages = passages.only(_worth_reading(passages, given, budget))
-    if not budget or not passages.passages:
-        return []
-    whole = replace(passages, relevance=_PASSAGE_SCALE * passages.scores)
-    if not pool.texts or not reader:
-        return _filled(query, whole, have, given, limits, _Budget(budget))
-    texts = pool.texts(set(passages.numbers.tolist()))
-    count = reader.counter() if limits.count_tokens is None else limits.counted
-    if not reader.can_cut():
-        return _filled(query, whole, have, given, limits, _Budget(budget, texts, count))
-    first = passages.choice(0, 0)  # tells how many of the model's tokens the budget holds
-    room = budget * first.tokens / max(1, count(texts[first.number][first.start : first.end]))
-    pieces = reader.read(query, passages, texts, max(1, int(room)))
-    return _filled(query, pieces, have, given, limits, _Budget(budget, texts, count))
+    rereader: Rereader | None,
+) -> Filled:
+    """`passages` has the best first, and `covered` has the memberships in the `given` ones."""
+    size = limits.max_tokens or 0
+    passages = passages.only(_worth_reading(passages, given, size))
+    if not size or not passages.passages:
+        return Filled([], [])
+    coverages = (passages.memberships * query.shares).sum(1).numpy()
+    candidates = Candidates(passages, _PASSAGE_SCALE * coverages, query.shares)
+    if not pool.sources or not rereader:
+        return _filled(query, candidates, covered, given, limits, _Packer(size))
+    sources = pool.sources(set(passages.documents.tolist()))
+    count = limits.counter(rereader.encoder)
+    if rereader.can_cut():
+        first = passages.choice(0, 0)  # tells how many of the model's tokens the budget holds
+        room = (
+            size * first.tokens / max(1, count(sources[first.number].text[first.start : first.end]))
+        )
+        sentences = rereader.sentences(query, passages, sources, max(1, int(room)))
+        candidates = _weighed(query, sentences, passages, size)
+    return _filled(query, candidates, covered, given, limits, _Packer(size, sources, count))
+
+
+def _weighed(query: Query, sentences: Sentences, passages: Pieces, budget: int) -> Candidates:
+    """Compute each sentence's score and relevance."""
+    pieces, owners, directions = sentences
+    shares = telling_shares(query, pieces.memberships, SPREAD_POWER)
+    scores = (pieces.memberships * shares).sum(1).numpy()
+    relevance = scores + COSINE * directions @ query.mean_direction().numpy()
+
+    sizes = np.array([piece.tokens for piece in pieces.passages])
+    likeness = (directions[1:] * directions[:-1]).sum(1) * (owners[1:] == owners[:-1])
+    inherited = np.interp(likeness, CONTINUES, (0, FOLLOWING)) * np.exp(-sizes[1:] / _SHORT)
+    relevance[1:] += inherited * (relevance[:-1] - relevance[1:]).clip(0)
+
+    context = passages.scores[owners]
+    penalty = np.interp(budget, _WEAK_PASSAGE_BUDGETS, (0, WEAK_PASSAGE))
+    relevance += CONTEXT * context - penalty * (passages.scores.max() - context)
+    best = np.argsort(-passages.scores, kind="stable")[: budget // _TOKENS_FOR_A_WHOLE_PASSAGE]
+    for owner in best:
+        rows = owners == owner
+        relevance[rows] = relevance[rows].clip(WHOLE_PASSAGE * relevance[rows].max(initial=0))
+    return Candidates(replace(pieces, scores=scores), relevance, shares)
 
 
 @dataclass(frozen=True)
-class _Budget:
-    """With `texts`, neighbours join into one hit, which is counted as it then stands."""
+class _Packer:
+    """With `sources`, neighbours join into one hit, which is counted as it then stands."""
 
     size: int
-    texts: Mapping[int, str] | None = None
+    sources: Mapping[int, Source] | None = None
     count: Callable[[str], int] = len
 
     def added(self, hits: list[Choice], new: Choice) -> list[Choice]:
-        """The `hits` with one more piece. A joined hit keeps the place of its first part."""
-        if self.texts is None:
+        """Return the `hits` with one more piece. A joined hit keeps the rank of its first part."""
+        if self.sources is None:
             return [*hits, new]
-        text = self.texts[new.number]
-        near = [n for n, hit in enumerate(hits) if _touch(hit, new, text)]
+        source = self.sources[new.number]
+        near = [n for n, hit in enumerate(hits) if _touch(hit, new, source)]
         parts = [new, *(hits[n] for n in near)]
         start, end = min(part.start for part in parts), max(part.end for part in parts)
         joined = new._replace(
             start=start,
             end=end,
-            tokens=self.count(text[start:end]),
+            tokens=self.count(source.text[start:end]),
             score=max(part.score for part in parts),
             gain=sum(part.gain for part in parts),
             memberships=torch.stack([part.memberships for part in parts]).amax(0),
@@ -177,45 +136,53 @@ class _Budget:
 
 
 def _filled(
-    query: Query, pieces: Pieces, have: Tensor, given: Given, limits: Limits, budget: _Budget
-) -> list[Choice]:
-    hits, said, have = list[Choice](), set[int](), have.clone()
+    query: Query,
+    candidates: Candidates,
+    covered: Tensor,
+    given: Given,
+    limits: Limits,
+    packer: _Packer,
+) -> Filled:
+    pieces, covered = candidates.pieces, covered.clone()
+    hits, sentences, said = list[Choice](), list[Excerpt](), set[int]()
     least_worth = too_long = 0.0  # set by the best piece that does not fit
-    for n, gain, worth in _best_first(query, pieces, have, limits.min_gain):
+    for row, gain, worth in _best_first(query, candidates, covered, limits.min_gain):
         if worth < least_worth:
             break
-        if pieces.passages[n].wording in said or given.holds(pieces.passages[n]):
+        if pieces.passages[row].wording in said or given.holds(pieces.passages[row]):
             continue
-        more = budget.added(hits, pieces.choice(n, gain))
-        if (tokens := sum(hit.tokens for hit in more)) > budget.size:
+        choice = pieces.choice(row, gain)
+        more = packer.added(hits, choice)
+        if (tokens := sum(hit.tokens for hit in more)) > packer.size:
             least_worth, too_long = least_worth or STAND_IN * worth, too_long or tokens
         elif len(more) <= limits.most_hits():
             hits = more
-            said.add(pieces.passages[n].wording)
-            torch.maximum(have, pieces.found[n], out=have)
+            sentences.append(Excerpt(choice.number, choice.start, choice.end))
+            said.add(pieces.passages[row].wording)
+            torch.maximum(covered, choice.memberships, out=covered)
     if too_long and not hits:
-        remedy = "" if budget.texts else ", or pass the texts, from which sentences can be taken"
+        remedy = "" if packer.sources else ", or pass the texts, from which sentences can be taken"
         warnings.warn(
             f"The best passage has {too_long} tokens, and does not fit into "
-            f"`max_tokens={budget.size}`. Raise that{remedy}.",
+            f"`max_tokens={packer.size}`. Raise that{remedy}.",
             stacklevel=2,
         )
-    return hits
+    return Filled(hits, sentences)
 
 
 def _best_first(
-    query: Query, pieces: Pieces, have: Tensor, min_gain: float | None
+    query: Query, candidates: Candidates, covered: Tensor, min_gain: float | None
 ) -> Iterator[tuple[int, float, float]]:
-    """Each related piece, with its gain and its worth. The caller raises `have` between them."""
-    words = query_words(query)
-    covers = word_memberships(pieces.found, query, words) >= COVERED
-    least = max(LEAST_RELEVANCE, LEAST_SHARE * pieces.relevance.max(initial=0))
-    is_open = np.ones(len(pieces.passages), bool)
+    """Yield each related piece's row, gain and worth. The caller raises `covered` between them."""
+    (pieces, relevance, shares), words = candidates, QueryWords(query)
+    covers = words.memberships(pieces.memberships) >= COVERED
+    least = max(LEAST_RELEVANCE, LEAST_SHARE * relevance.max(initial=0))
+    is_open = np.full(len(pieces.passages), relevance.max(initial=0) >= LEAST_RELEVANCE)
     while True:
-        added = gains(pieces.found, have, pieces.shares)
-        worth = pieces.relevance + GAIN * added
-        is_new = (covers & (word_memberships(have, query, words) < COVERED)).any(1).numpy()
-        is_open &= np.where(is_new, worth, pieces.relevance) >= least
+        added = gains(pieces.memberships, covered, shares)
+        worth = relevance + GAIN * added
+        is_new = (covers & (words.memberships(covered) < COVERED)).any(1)
+        is_open &= np.where(is_new, worth, relevance) >= least
         if min_gain is not None:
             is_open &= added > min_gain
         if not is_open.any():
@@ -226,33 +193,22 @@ def _best_first(
 
 
 def _worth_reading(passages: Pieces, given: Given, budget: int) -> list[int]:
-    rows: dict[int, int] = {}  # by wording, which leaves out copies
+    rows: dict[int, int] = {}  # by the hash of their tokens, which leaves out copies
     tokens = 0
-    for n, passage in enumerate(passages.passages):
+    for row, passage in enumerate(passages.passages):
         if len(rows) >= PASSAGES and tokens >= BUDGETS_READ * budget:
             break
         if passage.wording not in rows and not given.holds(passage):
-            rows[passage.wording] = n
+            rows[passage.wording] = row
             tokens += passage.tokens
     return list(rows.values())
 
 
-def _cut(
-    text: str, passage: Passage, encoded: Encoded, room: int
-) -> Iterator[tuple[int, int, np.ndarray]]:
-    """Each sentence's start and end, and its rows of `encoded`."""
-    assert encoded.offsets is not None
-    rows = np.flatnonzero(~encoded.special & (encoded.offsets[:, 0] >= 0))
-    starts, ends = passage.start + encoded.offsets.numpy()[rows].T
-    place = passage.start, passage.end
-    for start, end in sentences(layout_of(text), place, sorted(starts.tolist()), room):
-        if len(own := rows[(start < ends) & (ends <= end)]):
-            yield start, end, own
-
-
-def _touch(one: Choice, other: Choice, text: str) -> bool:
-    """Whether only spaces lie between them."""
+def _touch(one: Choice, other: Choice, source: Source) -> bool:
+    """Tell whether two hits are in one section, with only spaces between them."""
     if one.number != other.number:
         return False
     start, end = min(one.end, other.end), max(one.start, other.start)
-    return end - start <= _LONGEST_GAP and not text[start:end].strip()
+    if end - start > _LONGEST_GAP or source.text[start:end].strip():
+        return False
+    return len(source.layout().sections_in(start - 1, end + 1)) == 1

@@ -6,7 +6,8 @@ from typing import Any, NotRequired, TypedDict
 import numpy as np
 
 from st_subspace.passages.encoder import SpanEncoder
-from st_subspace.passages.layout import layout_of
+from st_subspace.passages.layout import Source
+from st_subspace.passages.markup import Markup, Markups, with_markups
 from st_subspace.passages.score import best_passages
 from st_subspace.passages.spans import Documents, Spans, StoredSpans, texts_or_spans
 from st_subspace.texts import as_texts, in_batches
@@ -33,6 +34,7 @@ def rank(
     stored: StoredSpans | None,
     top_k: int | None,
     return_documents: bool,
+    markup: Markups,
     **encoding: Any,
 ) -> list[Hit]:
     if not isinstance(query, str) or (top_k or 0) < 0:
@@ -41,7 +43,10 @@ def rank(
     scored = documents
     if stored is not None and isinstance(documents, list):
         scored = encoder.spans_of(documents, stored, **encoding)
-    scores, places = _scored(encoder, query, scored, encoding)
+    markups = markups_of(scored, markup)
+    scores, places = _scored(
+        encoder, query, _in_parts(encoder, scored, markups, encoding), encoding
+    )
     order = np.lexsort((places[:, 0] == places[:, 1], -scores))[:top_k]  # blank documents last
     columns = order.tolist(), scores[order].tolist(), *places[order].T.tolist()
     hits: list[Hit] = [
@@ -50,13 +55,20 @@ def rank(
     ]
     if return_documents and isinstance(documents, list):
         for hit in hits:
-            locate(hit, documents[hit["corpus_id"]])
+            locate(hit, Source(documents[hit["corpus_id"]], markups[hit["corpus_id"]]))
     return hits
 
 
-def locate(hit: Any, text: str) -> None:
+def markups_of(documents: list[str] | Spans, markup: Markups) -> list[Markup | None]:
+    """Return each document's markup: the one that is given, or else the one that its spans have."""
+    if markup is None and isinstance(documents, Spans):
+        return [document.markup for document in documents.documents]
+    return [given for _, given in with_markups(range(len(documents)), markup)]
+
+
+def locate(hit: Any, source: Source) -> None:
     """Give a hit its document's `text`, and its `headings` and `lines` there."""
-    hit.update(text=text, **layout_of(text).locate(hit["start"], hit["end"]))
+    hit.update(text=source.text, **source.layout().locate(hit["start"], hit["end"]))
 
 
 def predict(encoder: SpanEncoder, pairs: Sequence[Sequence[str]], **encoding: Any) -> np.ndarray:
@@ -82,22 +94,22 @@ def predict(encoder: SpanEncoder, pairs: Sequence[Sequence[str]], **encoding: An
 
 
 def _scored(
-    encoder: SpanEncoder, query: str, documents: list[str] | Spans, encoding: dict[str, Any]
+    encoder: SpanEncoder, query: str, batches: Iterable[Spans], encoding: dict[str, Any]
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each document's score (n,), and the place of its best passage (n, 2)."""
     quiet = encoding | {"show_progress_bar": False}
     parts = [(np.zeros(0, np.float32), np.zeros((0, 2), np.int64))]
     queries, ranker = encoder.queries([query], **quiet), encoder.ranker(**quiet)
-    for spans in _in_parts(encoder, documents, encoding):
+    for spans in batches:
         scores, best = best_passages(ranker.scores(queries, spans.packed)[0], spans.packed)
         parts.append((scores, spans.packed.places[best]))
     return np.concatenate([part[0] for part in parts]), np.concatenate([part[1] for part in parts])
 
 
 def _in_parts(
-    encoder: SpanEncoder, documents: list[str] | Spans, encoding: dict[str, Any]
+    encoder: SpanEncoder, documents: list[str] | Spans, markup: Markups, encoding: dict[str, Any]
 ) -> Iterable[Spans]:
     if isinstance(documents, Spans):
         return [encoder.spans(documents, **encoding)]
-    stream, size = encoder.stream(documents, **encoding), _DOCUMENTS_AT_ONCE
+    stream, size = encoder.stream(documents, markup=markup, **encoding), _DOCUMENTS_AT_ONCE
     return map(Spans, in_batches(stream, size, size, lambda document: len(document.passages)))

@@ -1,19 +1,22 @@
-"""The score of `rank`: how much of a query a passage's stored span holds, from 0 to 1.
+"""The score of `rank`: how well a passage's stored span and vector match a query, from 0 to 1.
 
 A passage of n tokens keeps the strongest directions Q of its centred unit tokens, and the count tf
 of each rare token. For a query token a, with s = ‖Q a‖ / ‖a‖:
 
     bonus = min(1, idf / 5) · tf / (tf + 1.2 · (0.25 + 0.75 n / 150))
     membership = (s + (1 − s) · bonus) · (1 − 0.07 · min(2, √(n / 256)))
-    score = the mean membership, weighted by ‖a‖ · idf^0.25
+    coverage = the mean membership, weighted by ‖a‖ · idf^0.25
+    score = coverage + (1 − coverage) · 0.7 · cosine
 
-The bonus, which is BM25's term, makes up for the rare words that a few directions lose.
+The bonus, which is BM25's term, makes up for the rare words that a few directions lose. The cosine
+is that of the model's own pooled vectors, rescaled so that unrelated texts get 0.
 `eval/passages/defaults.py` compares the constants.
 """
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -21,10 +24,11 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from st_subspace.encoding.encoded import UNSPACED, Encoded
+from st_subspace.encoding.encoded import Encoded
 from st_subspace.encoding.options import Options
 from st_subspace.geometry import directions
-from st_subspace.passages.blob import Passage, text_hash, wording
+from st_subspace.geometry.directions import quantised
+from st_subspace.passages.blob import POOLED_BITS, Passage, text_hash, wording
 from st_subspace.passages.rare import RARE_IDF, Rarity
 from st_subspace.passages.spans import Packed
 from st_subspace.texts import in_batches
@@ -32,9 +36,9 @@ from st_subspace.texts import in_batches
 RIDGE, RIDGE_PER_TOKEN = 0.3, 0.005
 BONUS, DAMPING, IDF_POWER = 1.0, 0.07, 0.25
 FINE_SHARE = 0.2  # of a span's rows, the strongest, have 4 bits a value. The others have 2
-HYBRID_COSINE, HYBRID_BM25 = 0.3, 0.05
-# In a script without spaces, most tokens are single characters, and only BM25 sees the words.
-UNSPACED_BM25, _UNSPACED_SHARE = 0.3, 0.25  # for a query with over that share of such letters
+_ROWS_FOR_POOLED = 2  # the pooled vector has 4 bits a value, in place of two rows of 2 bits
+COSINE, MEAN_TOKEN_COSINE = 0.7, 0.3  # the second is for spans that have no pooled vector
+_MOST_UNRELATED_COSINE = 0.98  # an untrained encoder gives all texts nearly the same vector
 _SATURATION, _USUAL_TOKENS, _LONG_TOKENS, _FULL_IDF = 1.2, 150, 256, 5
 _MEMBERSHIPS_AT_ONCE = 2**23
 
@@ -46,42 +50,58 @@ class Query(NamedTuple):
     units: Tensor  # (tokens, dim)
     shares: Tensor  # (tokens,), which add up to 1
     ids: np.ndarray
+    pooled: Tensor  # (dim,), of length 1, or zero if the query has no tokens
 
-    def mean_direction(self) -> np.ndarray:
-        return normalize(self.shares @ self.units, dim=0).numpy()
+    def mean_direction(self) -> Tensor:
+        return normalize(self.shares @ self.units, dim=0)
+
+
+class Centre(NamedTuple):
+    """The mean token and the mean pooled vector of unrelated texts, which are subtracted.
+
+    With some encoders, such as e5, that shared part is most of each vector.
+    """
+
+    token: Tensor
+    pooled: Tensor
 
 
 @dataclass(frozen=True)
 class Ranker:
-    """Makes passages and queries of encoded texts, and scores them. It works on the CPU.
-
-    The `centres` are the mean token of unrelated queries, and of unrelated documents.
-    """
+    """Makes passages and queries of encoded texts, and scores them. It works on the CPU."""
 
     options: Options
-    centres: tuple[Tensor, Tensor]
+    query_centre: Centre
+    document_centre: Centre
     rarity: Rarity
     unknown_id: int | None = None
 
     def query(self, encoded: Encoded) -> Query:
         encoded = encoded.cpu()
-        tokens = encoded.tokens[~encoded.special] - self.centres[0]
+        tokens = encoded.tokens[~encoded.special] - self.query_centre.token
         norms = tokens.norm(dim=1)
         ids = encoded.ids[~encoded.special].numpy()
         weights = norms if self.options.weights == "norm" else norms.sign()
         weights = weights * torch.from_numpy(self.rarity.idf(ids)) ** IDF_POWER
-        return Query(encoded, normalize(tokens), weights / weights.sum().clamp(min=1e-30), ids)
+        shares = weights / weights.sum().clamp(min=1e-30)
+        pooled = normalize(encoded.pooled, dim=0) * bool(len(ids))
+        return Query(encoded, normalize(tokens), shares, ids, pooled)
+
+    def document_units(self, tokens: Tensor) -> Tensor:
+        """Centre a passage's tokens, and scale them to length 1."""
+        return normalize(tokens - self.document_centre.token)
 
     def passage(self, encoded: Encoded, start: int = 0) -> Passage:
         """`start` is where the encoded text lies in its document."""
-        encoded, count = encoded.cpu(), self.options.directions
+        encoded, (fine, coarse) = encoded.cpu(), self._row_counts()
         is_known = ~encoded.special & (encoded.ids != self.unknown_id)
         with torch.autocast("cpu", enabled=False):
-            units = normalize(encoded.tokens[is_known] - self.centres[1])
+            units = self.document_units(encoded.tokens[is_known])
             ridge = RIDGE + RIDGE_PER_TOKEN * len(units)
-            rows = directions.strongest_directions(units, count, ridge).numpy()
-        mean, fine = normalize(units.sum(0), dim=0).numpy(), math.ceil(FINE_SHARE * count)
-        stored = b"", *map(directions.quantised, (rows[:fine], rows[fine:]), [mean] * 2, (4, 2))
+            rows = directions.strongest_directions(units, fine + coarse, ridge).numpy()
+        mean = normalize(units.sum(0), dim=0).numpy()
+        # Without the part that all texts share, 4 bits keep more of what tells them apart.
+        pooled = (normalize(encoded.pooled, dim=0) - self.document_centre.pooled) * bool(len(units))
         ids = encoded.ids[~encoded.special].numpy()
         return Passage(
             start=start,
@@ -90,17 +110,25 @@ class Ranker:
             wording=wording(ids),
             text_hash=text_hash(encoded.text),
             rare=self.rarity.stored(ids),
-            rows=stored,
+            rows=(b"", quantised(rows[:fine], 4, mean), quantised(rows[fine:], 2, mean)),
+            pooled=quantised(pooled.numpy()[None], POOLED_BITS),
         )
+
+    def _row_counts(self) -> tuple[int, int]:
+        """Return how many of a span's rows have 4 bits a value, and how many have 2."""
+        fine = math.ceil(FINE_SHARE * self.options.directions)
+        return fine, max(0, self.options.directions - fine - _ROWS_FOR_POOLED)
 
     def memberships(self, units: Tensor, ids: np.ndarray, spans: Packed) -> Tensor:
         """(passages, tokens): how far each of a query's tokens belongs to each passage."""
-        of_format_1, *compact = spans.rows
+        # Older passages have more rows, with which they would outscore any new one beside them.
+        fine, coarse = self._row_counts()
+        limits = (None, None, None) if spans.has_pooled else (fine + coarse, fine, coarse)
+        squares = torch.zeros(len(spans.sizes), len(units))
         with torch.autocast("cpu", enabled=False):
-            # With all of its 32 rows, an older passage would outscore any new one beside it.
-            squares = directions.squared_lengths(units, of_format_1, self.options.directions)
-            for rows in compact:
-                squares += directions.squared_lengths(units, rows)
+            for rows, limit in zip(spans.rows, limits, strict=True):
+                if len(rows.records):
+                    squares += directions.squared_lengths(units, rows, limit)
         found = squares.sqrt_().clamp_(max=1)
         return self.with_matches(found, ids, spans.counts(ids), spans.sizes, DAMPING)
 
@@ -119,7 +147,38 @@ class Ranker:
         return found
 
     def scores(self, queries: Sequence[Query], spans: Packed) -> Tensor:
-        """(queries, passages). Several queries share each pass over the spans."""
+        """Return `rank`'s scores, as (queries, passages)."""
+        return self.with_cosines(self.coverages(queries, spans), queries, spans)
+
+    def with_cosines(self, coverages: Tensor, queries: Sequence[Query], spans: Packed) -> Tensor:
+        """Turn coverages into `rank`'s scores."""
+        weight = COSINE if spans.has_pooled else MEAN_TOKEN_COSINE
+        return coverages + (1 - coverages) * weight * self.cosines(queries, spans)
+
+    def cosines(self, queries: Sequence[Query], spans: Packed) -> Tensor:
+        """Return the cosines (queries, passages), from 0 for unrelated texts to 1."""
+        if not queries:
+            return torch.zeros(0, len(spans.sizes))
+        with torch.autocast("cpu", enabled=False):
+            vectors = torch.stack([self.vector(query, spans.has_pooled) for query in queries])
+            cosines = directions.products(vectors, spans.vectors)
+            if spans.has_pooled:
+                unrelated = self._unrelated_cosine
+                offsets = vectors @ self.document_centre.pooled - unrelated / (1 - unrelated)
+                cosines += offsets * torch.from_numpy(spans.vectors.records["step"] > 0)[:, None]
+        return cosines.T.clamp(0, 1)
+
+    def vector(self, query: Query, is_pooled: bool) -> Tensor:
+        """Return the query's vector, whose products with the passages' order them by cosine."""
+        return query.pooled / (1 - self._unrelated_cosine) if is_pooled else query.mean_direction()
+
+    @cached_property
+    def _unrelated_cosine(self) -> float:
+        cosine = float((self.query_centre.pooled * self.document_centre.pooled).sum())
+        return min(max(cosine, 0), _MOST_UNRELATED_COSINE)
+
+    def coverages(self, queries: Sequence[Query], spans: Packed) -> Tensor:
+        """Return the weighted mean memberships. Several queries share each pass over the spans."""
         rows = [torch.zeros(0, len(spans.sizes))]
         tokens = _MEMBERSHIPS_AT_ONCE // max(len(spans.sizes), 2**14)
         for batch in in_batches(queries, len(queries), tokens, lambda query: len(query.ids)):
@@ -128,15 +187,6 @@ class Ranker:
             parts = zip(batch, found.split([len(query.ids) for query in batch], dim=1), strict=True)
             rows.append(torch.stack([(part * query.shares).sum(1) for query, part in parts]))
         return torch.cat(rows).clamp_(max=1)
-
-
-def blended(query: Query, scores: np.ndarray, cosines: np.ndarray, bm25: np.ndarray) -> np.ndarray:
-    """The score of a hybrid search, from 0 to 1. `bm25` is a share of the query's best."""
-    letters = "".join(filter(str.isalpha, query.encoded.text))
-    is_unspaced = len(UNSPACED.findall(letters)) > _UNSPACED_SHARE * len(letters)
-    words = UNSPACED_BM25 if is_unspaced else HYBRID_BM25
-    others = HYBRID_COSINE * cosines.clip(0, 1) + words * bm25.clip(0, 1)
-    return (1 - HYBRID_COSINE - words) * scores + others
 
 
 def best_passages(scores: Tensor, spans: Packed) -> tuple[np.ndarray, np.ndarray]:

@@ -5,6 +5,7 @@ coverage is then submodular, so adding the best passage each time is within 1 âˆ
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import islice
 from typing import Any
 
@@ -16,14 +17,19 @@ from st_subspace.encoding.encoded import Encoded
 from st_subspace.passages import excerpts, rare
 from st_subspace.passages.blob import Document
 from st_subspace.passages.encoder import SpanEncoder
-from st_subspace.passages.rank import locate
+from st_subspace.passages.layout import Source
+from st_subspace.passages.markup import Markups
+from st_subspace.passages.prompt import Budget, Excerpt
+from st_subspace.passages.rank import locate, markups_of
+from st_subspace.passages.reread import Pieces, Rereader, telling_shares
 from st_subspace.passages.score import Query, Ranker
-from st_subspace.passages.selection import Given, Limits, Pool, Selected, Selection, gains
+from st_subspace.passages.selection import Choice, Given, Limits, Pool, Selected, Selection, gains
 from st_subspace.passages.spans import Documents, Spans, StoredSpans, texts_or_spans
-from st_subspace.passages.words import covered, query_words
+from st_subspace.passages.words import QueryWords
 
-LINK = 0.15  # of what the first passage leaves uncovered
+LINK = 0.2  # of what the first passage leaves uncovered
 RELEVANT = 0.3, 0.5  # of the first passage's score: from where a link counts, and counts fully
+REREAD_TOKENS = 2500  # of the best passages are encoded again, besides those that the spans chose
 _COVERING = 3  # passages that are read for a budget because they cover the query together
 
 
@@ -35,6 +41,7 @@ def select(
     given: Documents,
     limits: Limits,
     return_documents: bool,
+    markup: Markups,
     **encoding: Any,
 ) -> Selection:
     if not isinstance(query, str):
@@ -44,16 +51,20 @@ def select(
     if isinstance(texts, Spans):
         pool = Pool(encoder.spans(texts, **encoding), range(len(texts)))
     else:
-        spans = encoder.spans_of(texts, stored, **encoding)
-        pool = Pool(spans, range(len(texts)), lambda numbers: {n: texts[n] for n in numbers})
+        if stored is None:
+            spans, markup = encoder.spans(texts, markup, **encoding), None
+        else:
+            spans = encoder.spans_of(texts, stored, **encoding)
+        sources = list(map(Source, texts, markups_of(spans, markup)))
+        pool = Pool(spans, range(len(texts)), lambda numbers: {n: sources[n] for n in numbers})
     encoding.pop("show_progress_bar", None)
     known = Given.of(encoder, given, **encoding)
     (encoded,) = encoder.queries([query], words=True, **encoding)
-    reader = excerpts.SentenceReader(encoder, encoding)
-    hits = choose(encoder.ranker(**encoding), encoded, pool, known, limits, reader)
-    if return_documents and isinstance(texts, list):
+    rereader = Rereader(encoder, encoding)
+    hits = choose(encoder.ranker(**encoding), encoded, pool, known, limits, rereader)
+    if return_documents:
         for hit in hits:
-            locate(hit, texts[hit["corpus_id"]])
+            locate(hit, sources[hit["corpus_id"]])
     return hits
 
 
@@ -63,78 +74,109 @@ def choose(
     pool: Pool,
     given: Given,
     limits: Limits,
-    reader: excerpts.SentenceReader | None = None,
+    rereader: Rereader | None = None,
 ) -> Selection:
-    """The query must have its offsets. The `reader` is for a budget, if the pool has texts."""
+    """Select from a pool. The query must have its offsets, and a `rereader` needs the texts."""
     spans = given.spans + pool.spans if given.spans else pool.spans
     packed, known = spans.packed, len(given.spans.packed.passages)
-    found = ranker.memberships(query.units, query.ids, packed)
-    scores = (found * query.shares).sum(1).numpy()
-    have = found[:known].amax(0) if known else torch.zeros(len(query.ids))
-    numbers = np.array([-1] * len(given.spans) + list(pool.numbers), np.int64)[packed.owners]
-    candidates = excerpts.Pieces(numbers, packed.passages, found, query.shares, scores, scores)
-    union = _union(query, found, scores, spans, given, limits.min_gain)
+    memberships = ranker.memberships(query.units, query.ids, packed)
+    coverages = (memberships * query.shares).sum(1)
+    scores = ranker.with_cosines(coverages, [query], packed)[0].numpy()
+    documents = np.array([-1] * len(given.spans) + list(pool.numbers), np.int64)[packed.owners]
+    passages = Pieces(documents, packed.passages, memberships, scores)
+    sentences, budget = list[Excerpt](), None
     if limits.max_tokens is None:
-        count = min(limits.most_hits(), len(scores))
-        choices = [candidates.choice(n, gain) for n, gain in islice(union, int(count))]
+        choices = _whole_passages(query, passages, spans, pool, given, limits, rereader)
     else:
-        by_score = known + np.argsort(-scores[known:], kind="stable")
-        best = dict.fromkeys([*(n for n, _ in islice(union, _COVERING)), *by_score.tolist()])
-        candidates = candidates.only([n for n in best if scores[n] > 0])
-        choices = excerpts.within_budget(query, candidates, have, pool, given, limits, reader)
+        covering = islice(_union(passages, query.shares, spans, given, limits.min_gain), _COVERING)
+        rows = dict.fromkeys([*(row for row, _ in covering), *_by_score(passages, known)])
+        covered = memberships[:known].amax(0) if known else torch.zeros(len(query.ids))
+        choices, sentences = excerpts.within_budget(
+            query, passages.only(list(rows)), covered, pool, given, limits, rereader
+        )
+        budget = Budget(limits.max_tokens, limits.counter(rereader.encoder)) if rereader else None
 
-    words = query_words(query)
+    words = QueryWords(query)
     hits = [
         Selected(
             corpus_id=choice.number,
             score=choice.score,
             gain=choice.gain,
-            covers=covered(choice.memberships, query, words),
+            covers=words.covered(choice.memberships),
             start=choice.start,
             end=choice.end,
         )
         for choice in choices
     ]
-    met = {word for row in found[:known] for word in covered(row, query, words)}
+    met = {word for row in memberships[:known] for word in words.covered(row)}
     met.update(word for hit in hits for word in hit["covers"])
     return Selection(
         hits,
-        uncovered=dict.fromkeys(word.word for word in words if word.word not in met),
+        uncovered=dict.fromkeys(word.word for word in words.words if word.word not in met),
         tokens=sum(choice.tokens for choice in choices),
-        texts=pool.texts({choice.number for choice in choices}) if pool.texts else None,
+        sources=pool.sources({choice.number for choice in choices}) if pool.sources else None,
+        sentences=sentences,
+        budget=budget,
     )
 
 
 def covered_by(ranker: Ranker, query: Query, passage: Encoded) -> list[str]:
-    """The query's words that one passage covers."""
+    """Return the query's words that one passage covers."""
     spans = Spans([Document(b"", passage.tokens.shape[1], b"", [ranker.passage(passage)])])
-    found = ranker.memberships(query.units, query.ids, spans.packed)
-    return covered(found[0], query, query_words(query))
+    return QueryWords(query).covered(ranker.memberships(query.units, query.ids, spans.packed)[0])
+
+
+def _whole_passages(
+    query: Query,
+    passages: Pieces,
+    spans: Spans,
+    pool: Pool,
+    given: Given,
+    limits: Limits,
+    rereader: Rereader | None,
+) -> list[Choice]:
+    """Choose by the spans. If there are texts, encode the best again, and choose among those."""
+    count = int(min(limits.most_hits(), len(passages.scores)))
+    chosen = list(islice(_union(passages, query.shares, spans, given, limits.min_gain), count))
+    # What is given has only spans, and all memberships must be on one scale.
+    if chosen and pool.sources and rereader and not given.spans:
+        by_score = _by_score(passages, known=0)
+        within = spans.packed.sizes[by_score].cumsum().searchsorted(REREAD_TOKENS)
+        rows = list(dict.fromkeys([*(row for row, _ in chosen), *by_score[: within + 1]]))
+        best, memberships = passages.only(rows), torch.zeros_like(passages.memberships)
+        sources = pool.sources(set(best.documents.tolist()))
+        memberships[rows] = rereader.memberships(query, best, sources)
+        shares = telling_shares(query, memberships[rows], power=1)
+        passages = replace(passages, memberships=memberships)
+        chosen = list(islice(_union(passages, shares, spans, given, limits.min_gain), count))
+    return [passages.choice(row, gain) for row, gain in chosen]
+
+
+def _by_score(passages: Pieces, known: int) -> list[int]:
+    """Return the rows after the `known` ones that match at all, the best first."""
+    rows = known + np.argsort(-passages.scores[known:], kind="stable")
+    return rows[passages.scores[rows] > 0].tolist()
 
 
 def _union(
-    query: Query,
-    found: Tensor,
-    scores: np.ndarray,
-    pool: Spans,
-    given: Given,
-    min_gain: float | None,
+    passages: Pieces, shares: Tensor, pool: Spans, given: Given, min_gain: float | None
 ) -> Iterator[tuple[int, float]]:
-    """Passages and their gains. The pool starts with the `given` ones, which are chosen already."""
-    packed, shares, known = pool.packed, query.shares, len(given.spans.packed.passages)
-    is_open = (packed.sizes > 0) & (scores > 0)
+    """Yield rows and their gains. The pool starts with the `given` passages, chosen already."""
+    memberships, known = passages.memberships, len(given.spans.packed.passages)
+    coverages = (memberships * shares).sum(1).numpy()
+    is_open = (pool.packed.sizes > 0) & (coverages > 0)
     is_open[:known] = False
-    chosen, said = list(range(known)), set[int]()
+    chosen, said, has_link = list(range(known)), set[int](), False
     while True:
-        if chosen and len(shares) == len(query.shares):
+        if chosen and not has_link:
             # The link is one more token of the query, so later gains still only fall.
-            first = max(chosen, key=scores.__getitem__)
-            found = torch.cat([found, _links(pool, first, scores)[:, None]], dim=1)
-            shares = torch.cat([shares, torch.tensor([LINK * (1 - float(scores[first]))])])
-        added = gains(found, found[chosen].amax(0), shares) if chosen else scores
-        order = np.lexsort((-scores, -added))
+            first, has_link = max(chosen, key=coverages.__getitem__), True
+            memberships = torch.cat([memberships, _links(pool, first, coverages)[:, None]], dim=1)
+            shares = torch.cat([shares, torch.tensor([LINK * (1 - float(coverages[first]))])])
+        added = gains(memberships, memberships[chosen].amax(0), shares) if chosen else coverages
+        order = np.lexsort((-coverages, -added))
         for best in order[is_open[order]]:
-            is_open[best], passage = False, packed.passages[best]
+            is_open[best], passage = False, passages.passages[best]
             if passage.wording not in said and not given.holds(passage):
                 break
         else:

@@ -1,6 +1,6 @@
 """What `select` is given and what it gives: its limits, the texts at hand, and the hits."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence, Sized
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
 from dataclasses import dataclass, field
 from numbers import Real
 from typing import Any, NamedTuple, NotRequired, Self, TypeAlias, TypedDict
@@ -12,7 +12,8 @@ from transformers import PreTrainedTokenizerBase
 from st_subspace.passages import rare
 from st_subspace.passages.blob import Passage, wording
 from st_subspace.passages.encoder import SpanEncoder
-from st_subspace.passages.layout import layout_of
+from st_subspace.passages.layout import Source
+from st_subspace.passages.prompt import Budget, Excerpt, PromptWriter
 from st_subspace.passages.spans import Documents, Spans, texts_or_spans
 
 TokenCounter: TypeAlias = Callable[[str], int | Sized] | PreTrainedTokenizerBase
@@ -46,35 +47,46 @@ class Selection(list[Selected]):
         hits: Iterable[Selected] = (),
         uncovered: Iterable[str] = (),
         tokens: int = 0,
-        texts: Mapping[int, str] | None = None,
+        sources: Mapping[int, Source] | None = None,
+        sentences: Sequence[Excerpt] = (),
+        budget: Budget | None = None,
     ) -> None:
         super().__init__(hits)
-        self.uncovered, self.tokens, self._texts = list(uncovered), tokens, texts
+        self.uncovered, self.tokens = list(uncovered), tokens
+        self._sources, self._sentences, self._budget = sources, sentences, budget
 
     def to_prompt(self, sources: Iterable[object] | Mapping[int, object] | None = None) -> str:
-        """The hits in reading order, each under a line with its source, lines and headings.
+        """Write the hits in reading order, each under a citation of its lines and headings.
+
+        With `max_tokens`, the weakest sentences are left out until the whole prompt fits.
 
         Args:
             sources: A name for each document. The default is its id, or else its position.
         """
-        if self and self._texts is None:
+        if self and self._sources is None:
             raise ValueError("Spans do not hold their texts. Call select(query, texts, spans=...).")
         if isinstance(sources, Iterable) and not isinstance(sources, Mapping):
             sources = dict(enumerate([sources] if isinstance(sources, str) else sources))
         if sources is not None and (nameless := {h["corpus_id"] for h in self} - sources.keys()):
             raise ValueError(f"`sources` has no name for document {min(nameless)}. Name each one.")
-        parts = []
-        for hit in sorted(self, key=lambda hit: (hit["corpus_id"], hit["start"])):
-            number, start, end = hit["corpus_id"], hit["start"], hit["end"]
-            text = (self._texts or {})[number]
+        names = {}
+        for hit in self:
+            number = hit["corpus_id"]
             name = hit.get("id", f"document {number}") if sources is None else sources[number]
-            location = layout_of(text).locate(start, end)
-            first, last = location["lines"]
-            lines = f"line {first}" if first == last else f"lines {first}-{last}"
-            headings = " > ".join(hit.get("headings", location["headings"]))
-            source = ": ".join(filter(None, [f"{name}, {lines}", headings]))
-            parts.append(f"[{' '.join(source.split())}]\n{text[start:end]}")
-        return "\n\n".join(parts)
+            names[number] = " ".join(str(name).split())
+        writer = PromptWriter({n: (self._sources or {})[n].layout() for n in names}, names)
+        hits = [Excerpt(hit["corpus_id"], hit["start"], hit["end"]) for hit in self]
+        if self._budget is None:
+            return writer.write(hits)
+        # The caller may have removed or shortened hits.
+        kept = [part for sentence in self._sentences for part in _overlaps(sentence, hits)]
+        return writer.fitted(kept, self._budget)
+
+
+def _overlaps(sentence: Excerpt, hits: list[Excerpt]) -> Iterator[Excerpt]:
+    for document, start, end in hits:
+        if document == sentence.document and start < sentence.end and sentence.start < end:
+            yield Excerpt(document, max(start, sentence.start), min(end, sentence.end))
 
 
 @dataclass(frozen=True)
@@ -109,8 +121,11 @@ class Limits:
             return self.top_k
         return 3 if self == Limits() else np.inf
 
-    def counted(self, text: str) -> int:
-        """By `count_tokens`."""
+    def counter(self, encoder: SpanEncoder) -> Callable[[str], int]:
+        """Return the function that counts for `max_tokens`."""
+        return encoder.count_tokens if self.count_tokens is None else self._counted
+
+    def _counted(self, text: str) -> int:
         counter: Any = self.count_tokens
         if isinstance(counter, PreTrainedTokenizerBase):
             return len(counter.encode(text, add_special_tokens=False, verbose=False))
@@ -150,7 +165,7 @@ class Pool(NamedTuple):
 
     spans: Spans
     numbers: Sequence[int]  # the `corpus_id` of each document
-    texts: Callable[[set[int]], Mapping[int, str]] | None = None  # by those numbers
+    sources: Callable[[set[int]], Mapping[int, Source]] | None = None  # by those numbers
 
 
 class Choice(NamedTuple):

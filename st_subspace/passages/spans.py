@@ -7,27 +7,40 @@ from typing import Any
 
 import numpy as np
 
-from st_subspace.geometry.directions import Rows, mean_part, row_type
+from st_subspace.geometry.directions import Rows, dequantised, mean_parts, quantised, row_type
 from st_subspace.passages import blob, rare
-from st_subspace.passages.blob import BITS, Document, Passage
+from st_subspace.passages.blob import BITS, POOLED_BITS, Document
 from st_subspace.texts import as_texts
+
+_PASSAGES_AT_ONCE = 1024
 
 
 class Packed:
-    """All passages in flat arrays, for scoring."""
+    """All passages in flat arrays, for scoring.
+
+    If any passage lacks a pooled vector, all use their mean token in its place. That keeps old and
+    new passages on one scale.
+    """
 
     def __init__(self, documents: Sequence[Document]) -> None:
         self.passages = [passage for document in documents for passage in document.passages]
         self.passage_ends = _ends(len(document.passages) for document in documents)
-        numbers = [(one.start, one.end, one.tokens) for one in self.passages]
+        numbers = [(passage.start, passage.end, passage.tokens) for passage in self.passages]
         table = np.array(numbers, np.int64).reshape(-1, 3)
         self.places, self.sizes = table[:, :2], table[:, 2]
-        self.rows = []
-        for n, bits in enumerate(BITS):
-            parts = [passage.rows[n] for passage in self.passages]
-            kind = row_type(bits, documents[0].dim if documents else 1)
-            records = np.frombuffer(b"".join(parts), kind)
-            self.rows.append(Rows(bits, records, _ends(map(len, parts)) // kind.itemsize))
+        dim = documents[0].dim if documents else 1
+        self.rows = [
+            _rows([passage.rows[group] for passage in self.passages], bits, dim)
+            for group, bits in enumerate(BITS)
+        ]
+        self.has_pooled = bool(documents) and all(document.pooling.dim for document in documents)
+        self.vector_dim = documents[0].pooling.dim if self.has_pooled else dim
+        if self.has_pooled:
+            vectors = [passage.pooled for passage in self.passages]
+        else:
+            vectors = list(self._mean_tokens(dim))
+        records = np.frombuffer(b"".join(vectors), row_type(POOLED_BITS, self.vector_dim))
+        self.vectors = Rows(POOLED_BITS, records, np.arange(len(records) + 1))
         self._rare: Any = rare.table([passage.rare for passage in self.passages])
 
     @cached_property
@@ -36,13 +49,27 @@ class Packed:
         return np.arange(len(self.passage_ends) - 1).repeat(np.diff(self.passage_ends))
 
     def only(self, numbers: np.ndarray) -> "Packed":
-        """The arrays of these passages, each as a document. It is only for scoring."""
+        """Return the arrays of these passages, each as a document. It is only for scoring."""
         part = Packed([])
         part.passage_ends = np.arange(len(numbers) + 1)
         part.places, part.sizes = self.places[numbers], self.sizes[numbers]
         part.rows = [rows.only(numbers) for rows in self.rows]
+        part.has_pooled, part.vector_dim = self.has_pooled, self.vector_dim
+        part.vectors = self.vectors.only(numbers)
         part._rare = self._rare.tocsr()[numbers]  # by rows, so that a part of it is quick to take
         return part
+
+    def dense_vectors(self, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
+        """Return the passages' centred pooled vectors or mean tokens, as (passages, dim)."""
+        return dequantised(self.vectors.records[rows], POOLED_BITS, self.vector_dim)
+
+    def _mean_tokens(self, dim: int) -> Iterator[bytes]:
+        """Yield the passages' mean tokens in batches, stored like pooled vectors."""
+        for first in range(0, len(self.sizes), _PASSAGES_AT_ONCE):
+            batch = np.arange(first, min(first + _PASSAGES_AT_ONCE, len(self.sizes)))
+            means = np.sum([mean_parts(rows.only(batch), dim) for rows in self.rows], axis=0)
+            norms = np.linalg.norm(means, axis=1, keepdims=True)
+            yield quantised(means / np.where(norms > 0, norms, 1), POOLED_BITS)
 
     def counts(self, ids: np.ndarray) -> np.ndarray:
         """(passages, ids): about how often each passage has each token, if that is rare."""
@@ -75,6 +102,7 @@ class Spans:
                 "Encode all documents with one model and the same options."
             )
         self.encoder = encoders[0] if encoders else None
+        self.poolings = {document.pooling for document in self.documents if document.pooling.dim}
 
     @classmethod
     def from_bytes(cls, stored: bytes | Iterable[bytes]) -> "Spans":
@@ -146,11 +174,10 @@ def texts_or_spans(documents: Documents, name: str, needs_texts: bool = False) -
     return Spans(one for part in rows for one in part.documents)
 
 
-def mean_direction(passage: Passage, dim: int) -> np.ndarray:
-    """The passage's mean token, as far as its rows hold it, at unit length."""
-    parts = (mean_part(own, bits, dim) for own, bits in zip(passage.rows, BITS, strict=True) if own)
-    mean = sum(parts, np.zeros(dim, np.float32))
-    return mean / (np.linalg.norm(mean) or 1)
+def _rows(parts: list[bytes], bits: int, dim: int) -> Rows:
+    record = row_type(bits, dim)
+    ends = _ends(map(len, parts)) // record.itemsize
+    return Rows(bits, np.frombuffer(b"".join(parts), record), ends)
 
 
 def _ends(lengths: Iterable[int]) -> np.ndarray:

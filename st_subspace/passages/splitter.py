@@ -3,12 +3,14 @@
 import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator, Sequence
+from itertools import zip_longest
 
 import numpy as np
 
 from st_subspace.encoding.batching import Part
 from st_subspace.encoding.reader import Reader
 from st_subspace.passages.layout import Break, Layout
+from st_subspace.passages.markup import Markup
 
 _EDGE_TOKENS = 4  # a passage on its own may tokenize a little longer than it does in its document
 _SLACK = 1.25  # above an even share of the tokens, to leave room for reaching a sentence's end
@@ -18,26 +20,40 @@ _TITLE_TOKENS = 12
 _TITLE = re.compile(r"[\s#]{0,10}([^\n:(]{1,80}?) ?(?:\([^\n)]{0,80}\))?(?::\s|\r?\n)")
 
 
-def passages(reader: Reader, texts: Sequence[str], limit: int) -> list[list[Part]]:
-    """Each text's passages, of up to `limit` tokens with the prompt's and the special ones."""
+def passages(
+    reader: Reader, texts: Sequence[str], limit: int, markups: Sequence[Markup | None] = ()
+) -> list[list[Part]]:
+    """Return each text's passages, of up to `limit` tokens with the prompt and special tokens.
+
+    Each section is split on its own, so a passage has one heading, and an edit moves few cuts.
+    """
     if not reader.kind.has_offsets():
         return [[(0, len(text))] for text in texts]  # they are cut, with a warning
     limit = min(limit, reader.limit or limit)
     counts = reader.count([text[:_CHARACTERS_AT_ONCE] for text in texts])
-    found = []
-    for text, count in zip(texts, counts, strict=True):
+    parts = []
+    for text, count, markup in zip_longest(texts, counts, markups):
+        layout = Layout(text, markup)
         is_short = count <= limit and len(text) <= _CHARACTERS_AT_ONCE
-        found.append([(0, len(text))] if is_short else _split(reader, text, limit) or [(0, 0)])
-    return found
+        if is_short and [(section.start, section.end) for section in layout.sections] == [
+            (0, len(text))
+        ]:
+            parts.append([(0, len(text))])
+        else:
+            parts.append(list(_split(reader, layout, limit)) or [(0, 0)])
+    return parts
 
 
 def sentences(layout: Layout, part: Part, token_starts: Sequence[int], room: int) -> list[Part]:
-    """The smallest pieces of a passage that make sense alone, of up to `room` tokens each.
+    """Return the smallest pieces of a passage that make sense alone, of up to `room` tokens each.
 
     A row or a block of code is one piece, and a heading or a lead-in joins what follows it.
+    Comments, labels and front matter are left out.
     """
-    cutter = _Cutter(layout, part, token_starts, room)
-    return list(cutter.pieces(cutter.first_end))
+    cutters = (
+        _Cutter(layout, visible, token_starts, room) for visible in layout.visible_parts(*part)
+    )
+    return [piece for cutter in cutters for piece in cutter.pieces(cutter.first_end)]
 
 
 def title_ids(reader: Reader, texts: Sequence[str]) -> list[list[int]]:
@@ -51,9 +67,8 @@ def title_ids(reader: Reader, texts: Sequence[str]) -> list[list[int]]:
     return result
 
 
-def _split(reader: Reader, text: str, limit: int) -> list[Part]:
-    starts: list[int] = []
-    offset = 0
+def _split(reader: Reader, layout: Layout, limit: int) -> Iterator[Part]:
+    text, starts, offset = layout.text, list[int](), 0
     while offset < len(text):  # in stretches, since a tokenizer takes 200 bytes for a character
         stop = offset + _CHARACTERS_AT_ONCE
         if stop < len(text):
@@ -61,10 +76,13 @@ def _split(reader: Reader, text: str, limit: int) -> list[Part]:
         starts += [offset + start for start in reader.token_starts(text[offset:stop])]
         offset = stop
     room = max(1, limit - len(reader.frame) - _EDGE_TOKENS)
-    cutter = _Cutter(
-        Layout(text), (0, len(text)), starts, room, lambda whole: reader.count([whole])[0] <= limit
-    )
-    return list(cutter.pieces(cutter.best_end))
+
+    def fits(whole: str) -> bool:
+        return reader.count([whole])[0] <= limit
+
+    for section in layout.sections:
+        cutter = _Cutter(layout, (section.start, section.end), starts, room, fits)
+        yield from cutter.pieces(cutter.best_end)
 
 
 class _Cutter:
@@ -83,7 +101,11 @@ class _Cutter:
     ) -> None:
         self._text, self._part, self._room = layout.text, part, room
         # Some tokens start with the space before their word, and so on the wrong side of a break.
-        self._tokens = [at + (layout.text[at : at + 1] == " ") for at in token_starts]
+        near = token_starts[
+            bisect_left(token_starts, part[0] - 1) : bisect_left(token_starts, part[1])
+        ]
+        moved = (at + (layout.text[at : at + 1] == " ") for at in near)
+        self._tokens = [at for at in moved if part[0] <= at < part[1]]
         self._whole_ends: dict[int, int] = {}
         depth = np.zeros(part[1] - part[0] + 1, np.int32)  # of the wholes around each place
         for start, end in layout.wholes_in(*part):

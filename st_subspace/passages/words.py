@@ -4,7 +4,8 @@ import re
 from functools import cache
 from typing import NamedTuple
 
-import torch
+import numpy as np
+from scipy.sparse import csr_array
 from torch import Tensor
 
 from st_subspace.encoding.encoded import words_of
@@ -56,17 +57,25 @@ def query_words(query: Query) -> list[QueryWord]:
     return meaningful or words
 
 
-def word_memberships(memberships: Tensor, query: Query, words: list[QueryWord]) -> Tensor:
-    """From (..., tokens) to (..., words): the weighted mean of each word's tokens."""
-    shares = query.shares + 1e-30
-    means = [memberships[..., w.tokens] @ shares[w.tokens] / shares[w.tokens].sum() for w in words]
-    return torch.stack(means, dim=-1) if means else memberships[..., :0]
+class QueryWords:
+    """A query's words, and how its tokens' memberships add up to theirs."""
 
+    def __init__(self, query: Query) -> None:
+        self.words = query_words(query)
+        tokens = [token for word in self.words for token in word.tokens]
+        owners = np.arange(len(self.words)).repeat([len(word.tokens) for word in self.words])
+        weights = query.shares.numpy()[tokens].astype(np.float64) + 1e-30
+        weights /= np.bincount(owners, weights)[owners]
+        self._weights = csr_array((weights, (owners, tokens)), (len(self.words), len(query.ids)))
 
-def covered(memberships: Tensor, query: Query, words: list[QueryWord]) -> list[str]:
-    """`memberships` has a value for each of the query's tokens."""
-    found = zip(words, word_memberships(memberships, query, words).tolist(), strict=True)
-    return list(dict.fromkeys(word.word for word, value in found if value >= COVERED))
+    def memberships(self, of_tokens: Tensor) -> np.ndarray:
+        """Turn (..., tokens) into (..., words), by the weighted mean of each word's tokens."""
+        return (self._weights @ of_tokens.numpy().T).T
+
+    def covered(self, of_tokens: Tensor) -> list[str]:
+        """Return the distinct words that these memberships, one for each token, cover."""
+        numbers = np.flatnonzero(self.memberships(of_tokens) >= COVERED).tolist()
+        return list(dict.fromkeys(self.words[number].word for number in numbers))
 
 
 def _plain(word: str) -> str:

@@ -5,12 +5,13 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple, cast
 
 from st_subspace.passages.blob import Document
+from st_subspace.passages.markup import Markup
 from st_subspace.search.entries import Entry, Id
 from st_subspace.search.table import Indexed, WithSpans, key
 from st_subspace.search.writing import Write
 from st_subspace.texts import in_batches
 
-Encode = Callable[[list[str]], Iterable[Document]]
+Encode = Callable[[list[str], list[Markup | None]], Iterable[Document]]
 _DOCUMENTS_AT_ONCE, _CHARACTERS_AT_ONCE = 2048, 400_000
 
 
@@ -55,7 +56,8 @@ def upsert(write: Write, entries: Iterable[Entry], encode: Encode, delete: list[
         touched.update(record.position for copies in stored.values() for record in copies)
         fresh, reusable = [], {}
         for name, entry in latest.items():
-            same = next((old for old in stored.get(name, []) if old.text == entry.text), None)
+            source = entry.text, entry.chosen_markup()
+            same = next((old for old in stored.get(name, []) if old.source() == source), None)
             if same and _is_same_metadata(same, entry):
                 final[name] = same.position
                 continue
@@ -88,11 +90,21 @@ def _batches(entries: Iterable[Entry]) -> Iterator[list[Entry]]:
 
 
 def _encoded(write: Write, entries: list[Entry], encode: Encode) -> list[WithSpans]:
-    texts = [entry.text for entry in entries if not entry.spans]
-    found = iter(list(encode(texts)) if texts else [])
-    documents = []
-    for name, text, metadata, spans in entries:
+    """Encode the entries that lack spans, or whose spans lack the index's pooled vectors."""
+    has_pooled = write.before.manifest["pooling"] is not None
+    records, new = [], []
+    for entry in entries:
         position = write.new_position()
-        record = Indexed(position, position if name is None else name, text, metadata)
-        documents.append((record, spans or next(found)))
+        name = position if entry.id is None else entry.id
+        records.append(Indexed(position, name, entry.text, entry.metadata, entry.chosen_markup()))
+        if not entry.spans or (has_pooled and not entry.spans.pooling.dim):
+            new.append(records[-1])
+    texts, markups = [record.text for record in new], [record.markup for record in new]
+    encoded = dict(
+        zip((record.position for record in new), encode(texts, markups) if new else [], strict=True)
+    )
+    documents = []
+    for record, entry in zip(records, entries, strict=True):
+        spans = encoded.get(record.position) or cast("Document", entry.spans)
+        documents.append((record, spans if has_pooled else spans.without_pooled()))
     return documents

@@ -7,7 +7,15 @@ from typing import Any, NamedTuple
 
 from st_subspace.passages import blob
 from st_subspace.passages.blob import Document
+from st_subspace.passages.markup import (
+    Markup,
+    Markups,
+    markup_of_document,
+    markup_of_file,
+    with_markups,
+)
 from st_subspace.passages.spans import Spans
+from st_subspace.search.feed import ORIGIN
 from st_subspace.search.filters import Metadata, plain
 from st_subspace.texts import each_text
 
@@ -29,6 +37,20 @@ class Entry(NamedTuple):
     text: str
     metadata: Metadata
     spans: Document | None  # if it is encoded already
+    markup: Markup | None = None  # if the caller has chosen one
+
+    def chosen_markup(self) -> Markup | None:
+        """Return the caller's markup, or else the one that the spans or a file's name imply."""
+        stored = self.spans.markup if self.spans else None
+        return self.markup or stored or markup_by_name(self.id, self.metadata)
+
+
+def markup_by_name(name: Id | None, metadata: Metadata) -> Markup | None:
+    """Return the markup that a file's name implies. A folder's other files have no headings."""
+    path = metadata.get("path")
+    if ORIGIN in metadata and isinstance(path, str) and str(name).endswith(path):
+        return markup_of_file(path, unknown="text")
+    return markup_of_document(metadata, name)
 
 
 def entries(
@@ -36,6 +58,7 @@ def entries(
     ids: Ids | None,
     metadata: Metadatas | None,
     spans: Spans | Iterable[bytes] | None,
+    markups: Markups = None,
 ) -> Iterator[Entry]:
     """Each argument may be a stream. They are read in step."""
     texts: Any = documents
@@ -47,7 +70,7 @@ def entries(
     columns = {"ids": ids, "metadata": metadata, "spans": spans}
     given = {name: as_rows(column) for name, column in columns.items() if column is not None}
     count = 0
-    for row, text in enumerate(each_text(texts, "documents")):
+    for row, (text, markup) in enumerate(with_markups(each_text(texts, "documents"), markups)):
         cells = {name: next(column, _END) for name, column in given.items()}
         for name in (name for name, cell in cells.items() if cell is _END):
             raise ValueError(
@@ -59,6 +82,7 @@ def entries(
             text,
             _metadata(cells.get("metadata"), row),
             _spans(cells["spans"], row) if "spans" in cells else None,
+            markup,
         )
         count += 1
     for name, column in given.items():

@@ -14,6 +14,7 @@ from typing import Any
 
 from st_subspace.files.documents import FileText, Patterns, read_file, read_folder
 from st_subspace.files.staging import PathLike
+from st_subspace.passages.markup import as_markup
 from st_subspace.search.filters import RANGE_REMEDY, misleads_a_range
 from st_subspace.search.folder import part, read_manifest
 
@@ -39,6 +40,7 @@ class Feed:
         exclude: str | Iterable[str] = (),
         reset_patterns: bool = False,
         prefix: str = "",
+        markup: str | None = None,
         prune: bool | None = None,
         moved_from: PathLike | Iterable[PathLike] = (),
         replace: bool = False,
@@ -62,6 +64,7 @@ class Feed:
 
         self.index_folder, self._prefix = index_folder.resolve(), prefix
         self.replace, self.add, self.sheet = replace, add, table.get("sheet")
+        self.markup = as_markup(markup)
         self.prune = self.is_folder if prune is None else prune
         self.must_ask_to_prune = prune is None and not self.is_folder
         has_index = part(index_folder, "json").exists()

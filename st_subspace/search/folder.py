@@ -14,7 +14,7 @@ from st_subspace.files.folders import FolderFormat
 from st_subspace.files.staging import sync
 
 NAME = "subspace_index"
-FORMAT = FolderFormat(f"{NAME}.json", version=3)
+FORMAT = FolderFormat(f"{NAME}.json", version=4)
 FAILURES = (OSError, RuntimeError, ValueError)  # LanceDB raises each of them for a missing file
 _KEYS_OF_FORMAT_1 = frozenset({"dim", "encoder", "sizes"})
 _WITH_DOCUMENTS = "tables", "records", "bases"  # the last two are of format 1
@@ -24,7 +24,8 @@ class Manifest(TypedDict):
     """Replacing this file is the one step that makes a write count."""
 
     format_version: int
-    dim: int
+    dim: int  # of the vectors
+    pooling: list[int] | None  # a `Pooling`, or None if mean tokens stand in for pooled vectors
     encoder: dict[str, Any]
     table: str
     version: int | None  # of the table; None during a clean-up, when its latest version counts
@@ -57,6 +58,8 @@ def read_manifest(folder: Path) -> Manifest:
     needed = _KEYS_OF_FORMAT_1 if found["format_version"] == 1 else Manifest.__required_keys__
     if found["format_version"] == 2:
         found |= {"cleanups": 0, "unerased_since": 0}
+    if found["format_version"] < 4:
+        found["pooling"] = None
     if missing := sorted(needed - found.keys()):
         raise ValueError(
             f"{path} is damaged: it lacks {', '.join(missing)}. Restore it or build it again."

@@ -9,14 +9,14 @@ from typing import Any, Self, TypedDict, TypeVar, cast
 
 from tqdm.auto import tqdm
 
-from st_subspace.files.documents import is_note
 from st_subspace.files.staging import PathLike
 from st_subspace.model.johnson import SubspaceJohnson
 from st_subspace.notices import warn_once
 from st_subspace.passages.encoder import SpanEncoder
-from st_subspace.passages.excerpts import SentenceReader
 from st_subspace.passages.explanation import Place, covering_words
-from st_subspace.passages.layout import Location, layout_of
+from st_subspace.passages.layout import Source
+from st_subspace.passages.markup import Markups
+from st_subspace.passages.reread import Rereader
 from st_subspace.passages.score import Query
 from st_subspace.passages.select import choose, covered_by
 from st_subspace.passages.selection import Given, Limits, Pool, Selection, TokenCounter
@@ -24,7 +24,7 @@ from st_subspace.passages.spans import Spans, StoredSpans
 from st_subspace.search import changes
 from st_subspace.search.changes import Changes
 from st_subspace.search.entries import Entry, Id, Ids, Metadatas, Texts, as_ids, entries
-from st_subspace.search.feed import ORIGIN, Feed
+from st_subspace.search.feed import Feed
 from st_subspace.search.filters import Metadata
 from st_subspace.search.folder import part, read_manifest, sole_writer, start_build
 from st_subspace.search.query import Finder
@@ -84,12 +84,13 @@ class SubspaceIndex:
         *,
         metadata: Metadatas | None = None,
         spans: StoredSpans | None = None,
+        markup: Markups = None,
         batch_size: int = 32,
         show_progress_bar: bool = False,
     ) -> Self:
         """Start an index in `folder`, which gets a copy of the model. See `add` for the rest."""
         with cls._building(model, folder) as (index, write):
-            found = index._entries(documents, ids, metadata, spans, show_progress_bar)
+            found = index._entries(documents, ids, metadata, spans, markup, show_progress_bar)
             changes.add(write, found, index._encode(batch_size))
         return index
 
@@ -122,10 +123,8 @@ class SubspaceIndex:
         with sole_writer(path), warn_once():
             start_build(path)
             model.save(part(path, "encoder"), create_model_card=False)
-            with warn_once(silent=True):
-                (sample,) = model.encode_tokens(["a"], "document")
             index = cls(path, model)
-            with index._store.writing(dim=sample.tokens.shape[1]) as write:
+            with index._store.writing(is_new=True) as write:
                 yield index, write
 
     @classmethod
@@ -168,6 +167,7 @@ class SubspaceIndex:
         *,
         metadata: Metadatas | None = None,
         spans: StoredSpans | None = None,
+        markup: Markups = None,
         batch_size: int = 32,
         show_progress_bar: bool = False,
     ) -> None:
@@ -178,10 +178,12 @@ class SubspaceIndex:
             ids: A string or a whole number for each. The default is its position in the index.
             metadata: A dict for each, of texts, numbers, dates and lists, to filter by.
             spans: Their `Spans` or blobs, if they are encoded already.
+            markup: As for `encode_spans`. By default a file's name decides, if the id is one or
+                the metadata has one as `path` or `source`.
         """
         self._require_untrained()
         with sole_writer(self.folder), warn_once(), self._store.writing() as write:
-            found = self._entries(documents, ids, metadata, spans, show_progress_bar)
+            found = self._entries(documents, ids, metadata, spans, markup, show_progress_bar)
             changes.add(write, found, self._encode(batch_size))
 
     def upsert(
@@ -191,6 +193,7 @@ class SubspaceIndex:
         *,
         metadata: Metadatas | None = None,
         spans: StoredSpans | None = None,
+        markup: Markups = None,
         delete: Ids = (),
         batch_size: int = 32,
         show_progress_bar: bool = False,
@@ -205,7 +208,7 @@ class SubspaceIndex:
         self._require_untrained()
         ids = documents.keys() if ids is None and hasattr(documents, "iloc") else ids  # type: ignore[union-attr]
         with sole_writer(self.folder), warn_once(), self._store.writing() as write:
-            found = self._entries(documents, ids, metadata, spans, show_progress_bar)
+            found = self._entries(documents, ids, metadata, spans, markup, show_progress_bar)
             return changes.upsert(write, found, self._encode(batch_size), as_ids(delete))
 
     def sync(
@@ -219,6 +222,7 @@ class SubspaceIndex:
         exclude: str | Iterable[str] = (),
         reset_patterns: bool = False,
         prefix: str = "",
+        markup: str | None = None,
         prune: bool | None = None,
         moved_from: PathLike | Iterable[PathLike] = (),
         replace: bool = False,
@@ -243,6 +247,7 @@ class SubspaceIndex:
                 its notes or to leave out. They are remembered.
             reset_patterns: Forget the patterns of earlier calls.
             prefix: Put before each id, to keep two sources apart.
+            markup: "markdown", "rst", "code" or "text", if not what each file's name implies.
             prune: Delete what has left the source. It is on for a folder, and off for a file.
                 If rows without ids have left a file, you must choose True or False.
             moved_from: Where the source was at the last call.
@@ -258,6 +263,7 @@ class SubspaceIndex:
             "exclude": exclude,
             "reset_patterns": reset_patterns,
             "prefix": prefix,
+            "markup": markup,
             "prune": prune,
             "moved_from": moved_from,
             "replace": replace,
@@ -292,7 +298,7 @@ class SubspaceIndex:
             self._store.vacuum()
 
     def compact(self) -> None:
-        """Encode all texts again, which shrinks the spans that an earlier release stored."""
+        """Encode all texts again, which gives an older index today's passages and vectors."""
         self._require_untrained()
         with sole_writer(self.folder):
             self._store.encode_again()
@@ -367,7 +373,7 @@ class SubspaceIndex:
         The other arguments are `search`'s. A hit is like one of `search`, with `gain` and `covers`.
         """
         limits = Limits(top_k, max_tokens, min_gain, count_tokens)
-        only, reader = None if ids is None else as_ids(ids), SentenceReader(self._encoder, {})
+        only, reader = None if ids is None else as_ids(ids), Rereader(self._encoder, {})
         size = _shortlist_size(top_k or 0, shortlist)
         known = Given.of(self._encoder, [] if given is None else given)
 
@@ -376,13 +382,13 @@ class SubspaceIndex:
             finder = Finder(snapshot, ranker, conditions, None if exhaustive else size)
             records: dict[int, Indexed] = {}
 
-            def texts(positions: set[int]) -> dict[int, str]:
+            def sources(positions: set[int]) -> dict[int, Source]:
                 if new := positions - records.keys():
                     records.update(snapshot.records_at(new))
-                return {position: records[position].text for position in positions}
+                return {position: records[position].source() for position in positions}
 
             chosen = [
-                choose(ranker, query, Pool(spans, positions, texts), known, limits, reader)
+                choose(ranker, query, Pool(spans, positions, sources), known, limits, reader)
                 for query, (positions, spans) in zip(batch, finder.pools(batch), strict=True)
             ]
             for hit in (hit for hits in chosen for hit in hits):
@@ -422,7 +428,9 @@ class SubspaceIndex:
         return answers
 
     def _encode(self, batch_size: int) -> changes.Encode:
-        return partial(self._encoder.stream, batch_size=batch_size)
+        return lambda texts, markups: self._encoder.stream(
+            texts, markup=markups, batch_size=batch_size
+        )
 
     def _entries(
         self,
@@ -430,11 +438,12 @@ class SubspaceIndex:
         ids: Ids | None,
         metadata: Metadatas | None,
         spans: StoredSpans | None,
+        markup: Markups,
         show_progress_bar: bool,
     ) -> Iterator[Entry]:
         is_sized = isinstance(documents, Sized) and not isinstance(documents, str)
         total = len(cast("Sized", documents)) if is_sized else None
-        found = entries(documents, ids, metadata, spans)
+        found = entries(documents, ids, metadata, spans, markup)
         shown = tqdm(found, total=total, unit="document", disable=not show_progress_bar)
         for row, entry in enumerate(shown):
             if entry.spans:
@@ -474,15 +483,8 @@ def _found(record: Indexed, score: float, start: int, end: int) -> Found:
         start=start,
         end=end,
         **_stored(record),
-        **_location(record, start, end),
+        **record.source().layout().locate(start, end),
     )
-
-
-def _location(record: Indexed, start: int, end: int) -> Location:
-    """In a folder's source file, what looks like a heading is a comment."""
-    location, name = layout_of(record.text).locate(start, end), record.metadata.get("path")
-    is_file = ORIGIN in record.metadata and isinstance(name, str) and str(record.id).endswith(name)
-    return location | {"headings": []} if is_file and not is_note(str(name)) else location
 
 
 def _shortlist_size(top_k: int, shortlist: int | None) -> int:

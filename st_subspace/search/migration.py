@@ -1,7 +1,8 @@
 """Bring an index of an earlier format up to date.
 
 Soft spans, which format 1 always has, cannot be scored any more, so their texts are encoded again
-into a new table. Otherwise format 2 only needs its times and its index of words remade.
+into a new table. Otherwise format 2 only needs its times and its index of words remade. Formats 2
+and 3 keep their passages, whose mean tokens stand in for the pooled vectors of format 4.
 """
 
 import json
@@ -38,7 +39,8 @@ def encode_again(
     batches = in_batches(shown, _DOCUMENTS_AT_ONCE, _CHARACTERS_AT_ONCE, lambda one: len(one.text))
     with warn_once(silent=True):  # blank texts were reported when they were added
         for batch in batches:
-            spans = encoder.stream([document.text for document in batch])
+            texts, markups = zip(*(document.source() for document in batch), strict=True)
+            spans = encoder.stream(texts, markup=markups)
             write.add(list(zip(batch, spans, strict=True)))
 
 

@@ -10,8 +10,10 @@ from itertools import chain, islice
 import numpy as np
 import pyarrow as pa
 
-from st_subspace.geometry.tokens import as_tensor
-from st_subspace.passages.score import Query, Ranker, blended
+from st_subspace.geometry.directions import dequantised, row_type
+from st_subspace.passages import hybrid
+from st_subspace.passages.blob import POOLED_BITS
+from st_subspace.passages.score import Query, Ranker
 from st_subspace.passages.spans import Spans
 from st_subspace.search.table import SCORED, Conditions, Scorable, Snapshot, query_vector
 from st_subspace.search.where import among
@@ -64,40 +66,56 @@ class Finder:
     def _scanned(self, queries: Sequence[Query], top_k: int, per_document: int) -> list[np.ndarray]:
         count = self._count if self.hybrid else 0
         words = [self._matching(query, count) if count else {} for query in queries]
-        kept = [[np.zeros(0, BEST_PASSAGE)] for _ in queries]
+        kept = [self._no_passages() for _ in queries]
         for part in self.snapshot.scan(self.conditions, SCORED):
             with self.snapshot.reading():
-                rows = Scorable.of(part, self.snapshot.manifest["dim"])
-            for parts, found in zip(kept, self._scored(queries, rows, words), strict=True):
-                parts.append(found)
-                if sum(map(len, parts)) > 4 * top_k:
-                    parts[:] = [_top(parts, top_k, per_document)]
-        return [_top(parts, top_k, per_document) for parts in kept]
+                rows = Scorable.of(part)
+            pairs = zip(kept, self._scored(queries, rows, words), strict=True)
+            kept = [_contenders(np.concatenate(pair), top_k, per_document) for pair in pairs]
+        return [self._final(passages, top_k, per_document) for passages in kept]
 
     def _shortlisted(self, query: Query, top_k: int, per_document: int) -> np.ndarray:
         """A few long documents can fill a shortlist. Then another is made without them."""
-        finder, parts = self, [np.zeros(0, BEST_PASSAGE)]
+        finder, kept = self, self._no_passages()
         done: set[int] = set()
         most = None  # the best BM25 of the first shortlist, which scales them all
         while True:
             row_ids, words = finder._shortlist(query)
             if not row_ids:
-                return _top(parts, top_k, per_document)
+                break
             rows = self.snapshot.scorable(row_ids)
             most = most or max(words.values(), default=None)
-            parts += self._scored([query], rows, [words], most)
-            best = _top(parts, top_k, per_document)
+            (scored,) = self._scored([query], rows, [words], most)
+            kept = _contenders(np.concatenate([kept, scored]), top_k, per_document)
+            best = kept[_top(kept, top_k, per_document)]
             if len(best) == top_k:
-                return best
+                break
             hits, seen = Counter(best["position"].tolist()), set(rows.positions.tolist())
             done |= {n for n in seen if hits[n] in (0, per_document)} or seen
             finder = replace(self, conditions=[*self.conditions, f"NOT {among(done)}"])
+        return self._final(kept, top_k, per_document)
+
+    def _no_passages(self) -> np.ndarray:
+        """Return an empty array of `BEST_PASSAGE` with a stored vector, which feedback needs."""
+        vector = row_type(POOLED_BITS, self.snapshot.manifest["dim"])
+        return np.zeros(0, [*BEST_PASSAGE.descr, ("vector", vector)])
+
+    def _final(self, passages: np.ndarray, top_k: int, per_document: int) -> np.ndarray:
+        """Apply feedback to `_contenders`, and return the hits."""
+        if self.hybrid:
+            records = passages["vector"][: hybrid.FEEDBACK_TO]
+            vectors = dequantised(records, POOLED_BITS, self.snapshot.manifest["dim"])
+            passages["score"] = hybrid.with_feedback(passages["score"], vectors)
+            passages = _best_first(passages)
+        return passages[_top(passages, top_k, per_document)][list(BEST_PASSAGE.names or ())]
 
     def _shortlist(self, query: Query) -> tuple[list[int], dict[int, float]]:
         """Row ids, and BM25 by row id."""
         size = self.size or 0
         share = max(1, int(WORD_SHARE * size))
-        vector = query_vector(query.mean_direction())
+        vector = query_vector(
+            self.ranker.vector(query, self.snapshot.manifest["pooling"] is not None).numpy()
+        )
         with ThreadPoolExecutor(1) as pool:
             matching = pool.submit(self._matching, query, 2 * size if self.hybrid else share)
             near, words = self.snapshot.nearest(vector, self.conditions, size), matching.result()
@@ -114,28 +132,48 @@ class Finder:
         most: float | None = None,
     ) -> Iterator[np.ndarray]:
         """`words` has each query's BM25 by row id, best first. Blank passages are left out."""
-        found = np.zeros(len(rows.positions), BEST_PASSAGE)
-        found["position"] = rows.positions
-        found["start"], found["end"] = rows.spans.places.T
+        passages = np.zeros(len(rows.positions), self._no_passages().dtype)
+        passages["position"], passages["vector"] = rows.positions, rows.spans.vectors.records
+        passages["start"], passages["end"] = rows.spans.places.T
         if self.hybrid:
-            vectors, row_ids = as_tensor(rows.vectors).float().numpy(), rows.row_ids.tolist()
-        all_scores = self.ranker.scores(queries, rows.spans).numpy()
-        for query, scores, bm25 in zip(queries, all_scores, words, strict=True):
+            coverages = self.ranker.coverages(queries, rows.spans).numpy()
+            cosines, row_ids = (
+                self.ranker.cosines(queries, rows.spans).numpy(),
+                rows.row_ids.tolist(),
+            )
+        else:
+            ranks = self.ranker.scores(queries, rows.spans).numpy()
+        for number, (query, bm25) in enumerate(zip(queries, words, strict=True)):
             if self.hybrid:
                 matches = np.array([bm25.get(row, 0) for row in row_ids], np.float32)
                 matches /= most or next(iter(bm25.values()), 1)
-                scores = blended(query, scores, vectors @ query.mean_direction(), matches)
-            found["score"] = scores
+                passages["score"] = hybrid.blended(
+                    query, coverages[number], cosines[number], matches
+                )
+            else:
+                passages["score"] = ranks[number]
             # A query without a known word can match only through BM25.
-            yield found[(found["end"] > found["start"]) & ((scores > 0) | (len(query.ids) > 0))]
+            is_match = (passages["score"] > 0) | (len(query.ids) > 0)
+            yield passages[is_match & (passages["end"] > passages["start"])]
 
 
-def _top(parts: list[np.ndarray], top_k: int, per_document: int) -> np.ndarray:
-    found = np.concatenate(parts)
-    found = found[np.lexsort((found["start"], found["position"], -found["score"]))]
-    firsts = np.unique(found[["position", "start"]], return_index=True)[1]  # of several shortlists
-    found = found[np.sort(firsts)]
-    by_document = np.argsort(found["position"], kind="stable")
-    positions = found["position"][by_document]
-    places = np.arange(len(found)) - positions.searchsorted(positions)  # within its document
-    return found[np.sort(by_document[places < per_document])[:top_k]]
+def _contenders(passages: np.ndarray, top_k: int, per_document: int) -> np.ndarray:
+    """Sort passages, and keep those that can be hits, with or without feedback."""
+    passages = _best_first(passages)
+    keys = np.column_stack([passages["position"], passages["start"]])  # two shortlists may overlap
+    _, firsts = np.unique(keys, axis=0, return_index=True)
+    passages = passages[np.sort(firsts)]
+    may_rise = np.arange(min(len(passages), hybrid.FEEDBACK_TO))
+    return passages[np.union1d(may_rise, _top(passages, top_k, per_document))]
+
+
+def _best_first(passages: np.ndarray) -> np.ndarray:
+    return passages[np.lexsort((passages["start"], passages["position"], -passages["score"]))]
+
+
+def _top(passages: np.ndarray, top_k: int, per_document: int) -> np.ndarray:
+    """Return the rows of the first `top_k` sorted passages, with `per_document` from a document."""
+    by_document = np.argsort(passages["position"], kind="stable")
+    positions = passages["position"][by_document]
+    ranks = np.arange(len(passages)) - positions.searchsorted(positions)  # within each document
+    return np.sort(by_document[ranks < per_document])[:top_k]

@@ -73,13 +73,10 @@ class Store:
         return self._patiently(lambda: job(self._snapshot()))
 
     @contextmanager
-    def writing(self, dim: int | None = None) -> Iterator[Write]:
-        """Hold the lock. With `dim`, this is the first write to a new index."""
+    def writing(self, is_new: bool = False) -> Iterator[Write]:
+        """Collect changes, and store them as one write. The caller must hold the write lock."""
         folder = self._folder
-        if dim:
-            table, manifest = self._new_table(folder, dim)
-        else:
-            table, manifest = self._resumed()
+        table, manifest = self._new_table(folder) if is_new else self._resumed()
         with new_write(folder, Snapshot(table, manifest, self._folder)) as write:
             yield write
             with self._naming_failure():
@@ -144,7 +141,7 @@ class Store:
 
     def _opened(self, manifest: Manifest) -> Snapshot:
         is_soft = migration.has_soft_spans(manifest)
-        if manifest["format_version"] == FORMAT.version and not is_soft:
+        if manifest["format_version"] >= 3 and not is_soft:
             return self._as_stored(manifest)
         # Reading must leave the folder as it is, so it gets a migrated copy.
         copy = Path(tempfile.mkdtemp(prefix="st-subspace-"))
@@ -194,7 +191,7 @@ class Store:
         else:
             documents = self._as_stored(old).all_records()
             count, next_position = old["documents"], old["next_position"]
-        table, manifest = self._new_table(target, old["dim"])
+        table, manifest = self._new_table(target)
         with new_write(target, Snapshot(table, manifest, self._folder)) as write:
             migration.encode_again(write, documents, count, self._encoder)
             write.next_position, write.patterns = next_position, old.get("patterns", {})
@@ -209,14 +206,16 @@ class Store:
         self._finish(target, table, manifest)
         return table
 
-    def _new_table(self, folder: Path, dim: int) -> tuple[Any, Manifest]:
+    def _new_table(self, folder: Path) -> tuple[Any, Manifest]:
+        pooling = self._encoder.pooling()
         name = f"passages-{secrets.token_hex(4)}"  # so that no cache takes it for an earlier one
         with self._naming_failure():
-            table = self._connect(folder).create_table(name, schema=schema(dim))
+            table = self._connect(folder).create_table(name, schema=schema(pooling.dim))
             writing.create_indexes(table)
         return table, Manifest(
             format_version=FORMAT.version,
-            dim=dim,
+            dim=pooling.dim,
+            pooling=list(pooling),
             encoder=self._description,
             table=name,
             version=None,
@@ -234,7 +233,18 @@ class Store:
 
     def _manifest(self) -> Manifest:
         manifest = read_manifest(self._folder)
-        _require_same(self._description, manifest, self._folder)
+        saved = manifest["encoder"]
+        compared = (key for key in saved if key != "directions")  # spans of any size go together
+        differences = [
+            key for key in compared if self._description.get(key, saved[key]) != saved[key]
+        ]
+        if not differences and manifest["pooling"] not in (None, list(self._encoder.pooling())):
+            differences = ["pooling"]
+        if differences:
+            raise ValueError(
+                f"The index in {self._folder} was built with a different encoder: they differ in "
+                f"{', '.join(differences)}. Use the one that it was built with, or build it anew."
+            )
         return manifest
 
     def _open(self, manifest: Manifest) -> Any:
@@ -268,13 +278,3 @@ def adopt_options(model: SubspaceJohnson, saved: Mapping[str, Any]) -> None:
 
 def _describe(model: Any) -> dict[str, Any]:
     return model.settings.fingerprint(ranking=True) | asdict(identity.identify(model))
-
-
-def _require_same(ours: Mapping[str, Any], manifest: Manifest, folder: Path) -> None:
-    saved = manifest["encoder"]
-    compared = (key for key in saved if key != "directions")  # spans of any size go together
-    if differences := [key for key in compared if ours.get(key, saved[key]) != saved[key]]:
-        raise ValueError(
-            f"The index in {folder} was built with a different encoder: they differ in "
-            f"{', '.join(differences)}. Use the one that it was built with, or build it anew."
-        )

@@ -58,7 +58,9 @@ def synchronise(feed: Feed, write: Write, encode: Encode, show_progress_bar: boo
     documents = _to_write(feed, plan)
     if show_progress_bar:
         documents = with_progress(documents, len(feed) - len(plan.held))
-    entries = (Entry(name, text, plain(metadata), None) for name, text, metadata in documents)
+    entries = (
+        Entry(name, text, plain(metadata), None, feed.markup) for name, text, metadata in documents
+    )
     if only_appends:
         changes.add(write, entries, encode)
         done = changes.Changes(added=len(feed), changed=0, unchanged=0, deleted=0)

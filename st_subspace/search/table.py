@@ -12,20 +12,22 @@ import numpy as np
 import pyarrow as pa
 
 from st_subspace.passages import blob
-from st_subspace.passages.blob import Document, Passage
-from st_subspace.passages.spans import Packed, Spans, mean_direction
+from st_subspace.passages.blob import Document
+from st_subspace.passages.layout import Source
+from st_subspace.passages.markup import Markup
+from st_subspace.passages.spans import Packed, Spans
 from st_subspace.search import filters
-from st_subspace.search.entries import Id
+from st_subspace.search.entries import Id, markup_by_name
 from st_subspace.search.filters import Metadata
 from st_subspace.search.folder import FAILURES, Manifest, naming_damage
 from st_subspace.search.where import Filter, FilterCompiler, among
 
 Conditions = Sequence[str]  # SQL that must all hold
 _KEYS_AT_ONCE, _ROWS_AT_ONCE = 2048, 1024
-_RECORD = ["position", "key", "text", "metadata"]
+_RECORD = ["position", "key", "text", "metadata", "spans"]
 IS_FIRST = "key IS NOT NULL"  # only the row of its first passage holds a document
 PROBES = 32
-SCORED = ["position", "spans", "vector"]
+SCORED = ["position", "spans"]
 _SCAN_GAIN, _MOST_HELD_BYTES = 4, 2**28  # a scan reads a row in a quarter of the time of a fetch
 
 
@@ -36,10 +38,14 @@ class Indexed(NamedTuple):
     id: Id
     text: str
     metadata: Metadata
+    markup: Markup | None = None
+
+    def source(self) -> Source:
+        return Source(self.text, self.markup)
 
 
 WithSpans = tuple[Indexed, Document]
-# A longer passage covers more of a query than its mean token shows. So a vector has one more
+# A longer passage covers more of a query than its vector shows. So a vector has one more
 # dimension, which adds LENGTH_BONUS · log(tokens) to its cosine with the query.
 LENGTH_BONUS = 0.03
 _LENGTH_SCALE, _USUAL_TOKENS = 0.08, 30  # keep it as small as the others, which share 8 bits' range
@@ -70,18 +76,19 @@ def schema(dim: int) -> pa.Schema:
 
 def to_rows(documents: Sequence[WithSpans], dim: int) -> pa.RecordBatch:
     rows, ranges = [], set[str]()
-    for (position, name, text, own), spans in documents:
-        cells = filters.range_cells(own)
+    vectors = iter(_vectors(Packed([spans for _, spans in documents])))
+    for (position, name, text, metadata, markup), spans in documents:
+        cells = filters.range_cells(metadata)
         ranges.update(cells)
-        shared = {"position": position, "labels": filters.labels(own), **cells}
-        first = {"key": key(name), "text": text, "metadata": json.dumps(own)}
+        shared = {"position": position, "labels": filters.labels(metadata), **cells}
+        first = {"key": key(name), "text": text, "metadata": json.dumps(metadata)}
         for number, passage in enumerate(spans.passages):
-            found = {
+            row = {
                 "passage": text[passage.start : passage.end],
-                "vector": _vector(passage, dim),
-                "spans": blob.write(spans._replace(passages=[passage])),
+                "vector": next(vectors),
+                "spans": blob.write(spans._replace(passages=[passage], markup=markup)),
             }
-            rows.append(shared | found | ({} if number else first))
+            rows.append(shared | row | ({} if number else first))
     fields = [*schema(dim), *map(filters.range_field, sorted(ranges))]
     return pa.RecordBatch.from_pylist(rows, pa.schema(fields))
 
@@ -95,31 +102,30 @@ class Scorable(NamedTuple):
 
     row_ids: np.ndarray
     positions: np.ndarray
-    vectors: np.ndarray  # (rows, dim): each passage's mean token, at unit length
     spans: Packed
 
     @classmethod
-    def of(cls, rows: pa.Table, dim: int) -> "Scorable":
-        """From the columns of `SCORED`."""
-        vectors = rows["vector"].combine_chunks().flatten().to_numpy().reshape(-1, dim + 1)
-        numbers = rows["_rowid"].to_numpy(), rows["position"].to_numpy()
-        return cls(*numbers, vectors[:, :-1], Spans.from_bytes(rows["spans"]).packed)
+    def of(cls, rows: pa.Table) -> "Scorable":
+        """Decode the columns of `SCORED`."""
+        spans = Spans.from_bytes(rows["spans"]).packed
+        return cls(rows["_rowid"].to_numpy(), rows["position"].to_numpy(), spans)
 
     def only(self, rows: np.ndarray) -> "Scorable":
-        arrays = self.row_ids[rows], self.positions[rows], self.vectors[rows]
-        return Scorable(*arrays, self.spans.only(rows))
+        return Scorable(self.row_ids[rows], self.positions[rows], self.spans.only(rows))
 
 
-def _vector(passage: Passage, dim: int) -> np.ndarray:
-    length = _LENGTH_SCALE * np.log((passage.tokens + 1) / _USUAL_TOKENS)
-    return np.append(mean_direction(passage, dim), length).astype(np.float16)
+def _vectors(spans: Packed) -> np.ndarray:
+    lengths = _LENGTH_SCALE * np.log((spans.sizes + 1) / _USUAL_TOKENS)
+    return np.column_stack([spans.dense_vectors(), lengths]).astype(np.float16)
 
 
 def to_records(rows: pa.Table) -> list[Indexed]:
-    return [
-        Indexed(row["position"], json.loads(row["key"]), row["text"], json.loads(row["metadata"]))
-        for row in rows.sort_by("position").to_pylist()
-    ]
+    records = []
+    for row in rows.sort_by("position").to_pylist():
+        name, metadata = json.loads(row["key"]), json.loads(row["metadata"])
+        markup = blob.stored_markup(row["spans"]) or markup_by_name(name, metadata)
+        records.append(Indexed(row["position"], name, row["text"], metadata, markup))
+    return records
 
 
 class Snapshot:
@@ -254,7 +260,7 @@ class Snapshot:
         if self._fetched >= self._size / _SCAN_GAIN and (held := self._held):
             return held.only(held.row_ids.searchsorted(np.array(row_ids, np.uint64)))
         with self.reading():
-            return Scorable.of(self.take(row_ids, SCORED), self.manifest["dim"])
+            return Scorable.of(self.take(row_ids, SCORED))
 
     def nearest(self, vector: np.ndarray, conditions: Conditions, count: int) -> list[int]:
         """Row ids, best first."""
@@ -281,7 +287,7 @@ class Snapshot:
                 return None
             parts.append(rows)
         with self.reading():
-            whole = Scorable.of(pa.concat_tables(parts), self.manifest["dim"])
+            whole = Scorable.of(pa.concat_tables(parts))
         return whole.only(whole.row_ids.argsort())
 
     @cached_property

@@ -20,7 +20,7 @@ def documents():
 
 
 @pytest.mark.parametrize(
-    ("mode", "ids"), [("rank", ["crowds", "opened"]), ("select", ["crowds", "utzon"])]
+    ("mode", "ids"), [("rank", ["opened", "crowds"]), ("select", ["opened", "utzon"])]
 )
 def test_it_gives_the_models_hits_and_leaves_its_input(model, documents, mode, ids):
     before = deepcopy(documents)
@@ -71,7 +71,7 @@ async def test_a_name_or_a_plain_model_does_the_same(plain, documents):
     for model in MINILM, plain:
         compressor = SubspaceCompressor(model=model, mode="select", top_n=2)
         found = await compressor.acompress_documents(documents, QUERY)
-        assert [document.id for document in found] == ["crowds", "utzon"]
+        assert [document.id for document in found] == ["opened", "utzon"]
 
 
 @pytest.mark.parametrize(

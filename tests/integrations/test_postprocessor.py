@@ -24,7 +24,7 @@ def nodes():
 
 
 @pytest.mark.parametrize(
-    ("mode", "ids"), [("rank", ["crowds", "opened"]), ("select", ["crowds", "utzon"])]
+    ("mode", "ids"), [("rank", ["opened", "crowds"]), ("select", ["opened", "utzon"])]
 )
 def test_it_gives_the_models_hits_and_leaves_its_input(model, nodes, mode, ids):
     before = deepcopy(nodes)
@@ -62,7 +62,7 @@ async def test_a_query_engines_prompt_has_only_the_chosen_passages(plain, nodes)
     )
     for response in engine.query(QUERY), await engine.aquery(QUERY):
         assert [name for name, text in TEXTS.items() if text in str(response)] == [
-            "crowds",
+            "opened",
             "utzon",
         ]
         assert "file: utzon" in str(response)
@@ -74,7 +74,7 @@ async def test_a_query_engines_prompt_has_only_the_chosen_passages(plain, nodes)
 def test_one_with_a_models_name_survives_json(nodes):
     saved = SubspacePostprocessor(model=MINILM, mode="select", top_n=2).to_json()
     found = SubspacePostprocessor.from_json(saved).postprocess_nodes(nodes, query_str=QUERY)
-    assert [node.node_id for node in found] == ["crowds", "utzon"]
+    assert [node.node_id for node in found] == ["opened", "utzon"]
 
 
 def test_wrong_use_is_refused(model, nodes):

@@ -80,9 +80,9 @@ def test_a_chains_prompt_has_only_the_chosen_passages(index):
         | ParrotFakeChatModel()
         | StrOutputParser()
     )
-    assert chain.invoke(QUERY) == f"{TEXTS['crowds']} {TEXTS['utzon']} {QUERY}"
+    assert chain.invoke(QUERY) == f"{TEXTS['opened']} {TEXTS['utzon']} {QUERY}"
     tool = create_retriever_tool(retriever, "sydney", "Facts about Sydney.")
-    assert tool.invoke({"query": QUERY}) == f"{TEXTS['crowds']}\n\n{TEXTS['utzon']}"
+    assert tool.invoke({"query": QUERY}) == f"{TEXTS['opened']}\n\n{TEXTS['utzon']}"
 
 
 def test_a_batch_runs_in_threads(index):

@@ -85,7 +85,7 @@ def test_a_users_field_with_a_reserved_name_is_kept_and_shifts_nothing(store, va
     names = "passage_start", "passage_end", "passage_lines", "passage_headings", "passage_gain"
     metadata = dict.fromkeys([*names, "relevance_score"], value)
     store.add_texts([text], [metadata], ids=["long"])
-    (hit,) = store.similarity_search("red dog", ids=["long"])
+    (hit,) = store.similarity_search("red dog", 1, ids=["long"])
     compressor = SubspaceCompressor(model=store.index.folder / "subspace_index.encoder")
     (twice,) = compressor.compress_documents([hit], "red dog")
     (once,) = compressor.compress_documents([Document(text, metadata=metadata)], "red dog")

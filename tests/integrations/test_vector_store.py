@@ -39,7 +39,15 @@ async def test_a_call_only_narrows_a_retrievers_filter(store):
     for call in ({}, {"filter": None}, {"filter": {"tenant": {"$in": ["a", "b"]}}}):
         assert ids(retriever.invoke(QUERY, **call)) == ["crowds", "ferries"]
     assert await retriever.ainvoke(QUERY, filter={"tenant": "a"}) == []
-    assert len(store.similarity_search(QUERY, 9)) == 5
+    assert len(set(ids(store.similarity_search(QUERY, 9)))) == 5
+
+
+def test_one_long_document_gives_several_passages(empty):
+    store = SubspaceVectorStore(empty)
+    store.add_texts(["".join(f"# Ferry {n}\n\nIt leaves at {n}.\n\n" for n in range(6))])
+    for passages in store.similarity_search("ferry"), store.as_retriever().invoke("ferry"):
+        assert len({passage.page_content for passage in passages}) == 4
+    assert len(store.similarity_search("ferry", per_document=1)) == 1
 
 
 async def test_a_threshold_is_on_the_indexs_scores(store):

@@ -136,3 +136,22 @@ def test_only_words_that_carry_meaning_are_listed(model, query, words):
 def test_a_synonym_covers_a_word_and_an_unknown_character_does_not(model, limits):
     hits = model.select("Where can I buy a car ສາລາ?", ["Purchase a vehicle ກຂຄ here."], **limits)
     assert (hits[0]["covers"], hits.uncovered) == (["buy", "car"], ["ສາລາ"])
+
+
+def test_a_default_value_follows_the_sentence_that_names_it(model):
+    options = [
+        "* `level` - Used during compression. It is a whole number from 1 to 9.",
+        "* `minimum_size` - Do not compress responses smaller than this. Defaults to `500`.",
+    ]
+    query, text = "How big must a response be before it is compressed?", "\n".join(options)
+    assert "Defaults to `500`." in model.select(query, [text, FERRY], max_tokens=60).to_prompt()
+
+
+def test_a_shared_word_does_not_make_a_query_on_topic(model, spans):
+    query = "Which wall of a squash court has the service line painted on it?"
+    assert model.select(query, DOCUMENTS, max_tokens=300, spans=spans) == []
+
+
+def test_a_large_budget_gives_the_best_passage_whole(model):
+    text = f"{ANSWER} Support is open on weekdays."
+    assert parts(model.select(QUERY, [text, FERRY], max_tokens=1000), [text]) == [text]

@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from sentence_transformers.cross_encoder.evaluation import CrossEncoderRerankingEvaluator
+from sentence_transformers.sentence_transformer import modules
 from tokenizers import Tokenizer, decoders, models
 from transformers import AutoTokenizer
 from wordfreq import top_n_list
@@ -19,7 +20,6 @@ from st_subspace.encoding.unrelated import UNRELATED
 from st_subspace.geometry import directions
 from st_subspace.geometry.directions import row_type
 from st_subspace.passages import rare
-from st_subspace.passages.spans import mean_direction
 from tests.samples import GRANITE, LEFT, MINILM, RIGHT
 
 MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
@@ -50,7 +50,11 @@ def rounded(row, bits):
 
 
 @pytest.mark.parametrize(("count", "fine"), [(1, 1), (None, 2), (32, 7)])
-def test_scores_follow_the_definition(model, count, fine):
+def test_scores_follow_the_definition(model, plain, count, fine):
+    mean_pooled = plain.encode(list(UNRELATED)).astype(float).mean(0)
+    question, *pooled = plain.encode(["Who is cutting an onion?", *DOCUMENTS[:-1]]).astype(float)
+    cosines = np.array([mean_pooled + rounded(row - mean_pooled, 4) for row in pooled]) @ question
+    cosines = ((cosines - mean_pooled @ mean_pooled) / (1 - mean_pooled @ mean_pooled)).clip(0, 1)
     centre = np.vstack([own_tokens(model, text)[0] for text in UNRELATED]).mean(0)
     query, query_ids = own_tokens(model, "Who is cutting an onion?")
     idf = np.array([max(0.2, np.log(max(1, token - 1995) / 6)) for token in query_ids])
@@ -58,7 +62,9 @@ def test_scores_follow_the_definition(model, count, fine):
     for tokens, ids in (own_tokens(model, text) for text in DOCUMENTS[:-1]):
         units, n = tokens - centre, len(ids)
         _, singular, axes = np.linalg.svd(units / np.linalg.norm(units, axis=1)[:, None], False)
-        rows = (axes.T * singular / np.sqrt(singular**2 + 0.3 + 0.005 * n)).T[: count or 10]
+        rows = (axes.T * singular / np.sqrt(singular**2 + 0.3 + 0.005 * n)).T[
+            : max(1, (count or 10) - 2)
+        ]
         rows = np.array([rounded(row, 4 if k < fine else 2) for k, row in enumerate(rows)])
         inside = np.minimum(1, np.linalg.norm((query - centre) @ rows.T, axis=1) / norms)
         tf = np.array([ids.count(token) if ids.count(token) < 3 else 4 for token in query_ids])
@@ -66,7 +72,9 @@ def test_scores_follow_the_definition(model, count, fine):
         memberships = (inside + (1 - inside) * bonus) * (1 - 0.07 * np.sqrt(n / 256))
         expected.append(np.average(memberships, weights=norms * idf**0.25))
     found = model.rank("Who is cutting an onion?", model.encode_spans(DOCUMENTS[:-1], count))
-    assert_allclose(by_position(found), expected, atol=2e-3)
+    assert_allclose(
+        by_position(found), 1 - (1 - np.array(expected)) * (1 - 0.7 * cosines), atol=2e-3
+    )
 
 
 @given(
@@ -79,7 +87,7 @@ def test_scores_follow_the_definition(model, count, fine):
 def test_the_kernel_is_right_for_any_blocks(sizes, block, bits, dim, most):
     generator = np.random.default_rng(0)
     rows, tokens = (generator.normal(size=(count, dim)) for count in (sum(sizes), 3))
-    records = np.frombuffer(directions.quantised(rows, tokens[0], bits), row_type(bits, dim))
+    records = np.frombuffer(directions.quantised(rows, bits), row_type(bits, dim))
     stored = directions.Rows(bits, records, np.cumsum([0, *sizes]))
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(directions, "_ROWS_IN_CACHE", block)
@@ -174,11 +182,29 @@ def test_a_long_passage_takes_less_than_its_vector_and_keeps_its_mean(model):
     (passage,) = spans.packed.passages
     assert passage.tokens > 180
     assert len(spans.to_bytes()[0]) <= 4 * 384 < len(model.encode_spans([text], 16).to_bytes()[0])
-    centre = model.span_encoder().ranker().centres[1]
+    centre = model.span_encoder().ranker().document_centre.token
     mean = torch.nn.functional.normalize(model.encode_tokens([text])[0].tokens[1:-1] - centre).mean(
         0
     )
-    assert mean_direction(passage, 384) @ mean.numpy() > 0.98 * mean.norm()
+    (stored,) = Spans([spans.documents[0].without_pooled()]).packed.dense_vectors()
+    assert stored @ mean.numpy() > 0.97 * mean.norm()
+
+
+def test_the_cosine_is_that_of_the_models_own_pooling(model, plain):
+    """Granite is trained for its first token, and a `Dense` layer may change the size."""
+    first_token, narrow = modules.Pooling(384, "cls"), modules.Dense(384, 64, bias=False)
+    other = SubspaceJohnson(modules=[plain[0], first_token])
+    for ours in other, SubspaceJohnson(modules=[plain[0], first_token, narrow]):
+        encoder, stored = ours.span_encoder(), Spans.from_bytes(ours.encode_spans(RIGHT).to_bytes())
+        cosines = encoder.ranker().cosines(encoder.queries(LEFT), stored.packed).numpy()
+        left, right, unrelated = (
+            ours.encode(list(texts), output_value="pooled_embedding", normalize_embeddings=True)
+            for texts in (LEFT, RIGHT, UNRELATED)
+        )
+        floor = unrelated.mean(0) @ unrelated.mean(0)
+        assert_allclose(cosines, ((left @ right.T - floor) / (1 - floor)).clip(0, 1), atol=0.06)
+    with pytest.raises(ValueError, match="different encoder"):
+        other.rank("rain", model.encode_spans(RIGHT))
 
 
 def test_cut_damaged_newer_and_foreign_blobs(model, spans):

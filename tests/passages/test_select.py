@@ -42,7 +42,9 @@ def test_gains_are_those_of_the_union_and_near_the_best(model, spans, query, kep
 
     hits = model.select(query, spans)
     gains = torch.tensor([hit["gain"] for hit in hits])
-    assert gains[0] == pytest.approx(model.rank(query, spans)[0]["score"], abs=1e-5)
+    assert gains[0] == pytest.approx(max(coverage([row]) for row in range(len(spans))), abs=1e-5)
+    scores = {hit["corpus_id"]: hit["score"] for hit in model.rank(query, spans)}
+    assert [hit["score"] for hit in hits] == pytest.approx([scores[row] for row in positions(hits)])
     assert (gains.diff() <= 1e-6).all()
     assert gains.sum() == pytest.approx(coverage(positions(hits)), abs=0.005)
     assert gains.sum() >= 0.63 * max(map(coverage, combinations(range(len(spans)), 3)))

@@ -119,6 +119,8 @@ def test_sentences():
     for pieces, joint in [
         (["Dr. Lee calls os.Path(), e.g.\nat noon.", "It works."], " "),
         (["It was approved by Dr.\nSmith of the U.S.\nSenate.", "It passed."], "\n"),
+        (["Refunds are explained in ch. 4 of the guide.", "See para. 12 or sect. IV.", "Go."], " "),
+        ([".. note:: Be kind.", ".. data:: PORT\n   :type: int\n\n   The port.", "Done."], "\n\n"),
         (["วันนี้อากาศดีมาก", "ฉันไปตลาดกับแม่"], " "),
         (["# Rules\n\nBe kind.", "1. Be quick.", "Run:\n```\na. B\n\nc\n```", "Done."], "\n"),
         (["id,text", "1,One. Two.", '2,"Three.\nFour."', "3,Five"], "\r\n"),
@@ -126,25 +128,14 @@ def test_sentences():
         assert cut(joint.join(pieces)) == pieces
 
 
-@pytest.mark.parametrize(
-    ("text", "headings", "line"),
-    [
-        ("# A\n\n## B\n\n```sh\n# comment\n```\n\nhere", ["A", "B"], 9),
-        ("# A\r\n## B\r\ntext\r\n## C ##\r\nhere\r\n# D", ["A", "C"], 5),
-        ("---\ntitle: x\n---\n# A\nhere", ["A"], 5),
-        ("=====\nTitle\n=====\n\nPart\n====\n\nStep\n~~~~\n\nhere", ["Title", "Part", "Step"], 11),
-        ("import os\n\n# comment\n\nhere = 1", [], 5),
-        ("Guide\n=====\n\nAPI\n~~~\n\nhere", ["Guide", "API"], 7),
-        ("\ufeff# A\n\nYou may not\nimport alcohol.\nhere", ["A"], 5),
-        ("---\n# draft\ntitle: x\n---\n## A\nhere", ["A"], 6),
-        ("here", [], 1),
-    ],
-)
-def test_headings_and_lines(text, headings, line):
-    start = text.index("here")
-    assert Layout(text).locate(start, start + 4) == {"headings": headings, "lines": [line, line]}
-
-
-def test_a_part_that_starts_with_headings_is_under_them():
-    text = "# A\n\n## B\n\ntext\n\n## C\n\nmore"
-    assert Layout(text).locate(0, len(text)) == {"headings": ["A", "B"], "lines": [1, 9]}
+def test_an_edit_moves_no_cut_in_another_section(model):
+    sections = [
+        f"## Part {n}\n\n{' '.join([PAGE] * n)}\n\n## Note\n\nShort.\n\n" for n in (1, 3, 2)
+    ]
+    before = split(model, "".join(sections), 100)
+    sections[1] = sections[1].replace("\n\n", f"\n\n{LEFT[1] * 4} ", 1)
+    after = split(model, "".join(sections), 100)
+    first, last = (len(split(model, sections[n], 100)) for n in (0, 2))
+    assert before != after
+    assert (before[:first], before[-last:]) == (after[:first], after[-last:])
+    assert all(passage.count("## ") <= 1 for passage in after)

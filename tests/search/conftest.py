@@ -24,9 +24,9 @@ def encoded(monkeypatch):
 
     seen, documents = [], SpanEncoder._documents
 
-    def noted(self, texts, *rest):
-        seen.extend(texts)
-        return documents(self, texts, *rest)
+    def noted(self, sources, *rest):
+        seen.extend(text for text, _ in sources)
+        return documents(self, sources, *rest)
 
     monkeypatch.setattr(SpanEncoder, "_documents", noted)
     return seen

@@ -58,7 +58,7 @@ def test_reading_changes_nothing_and_the_first_write_upgrades(folder):
     assert files(folder) == before
     writer = SubspaceIndex.load(folder)
     writer.delete([])
-    assert read_manifest(folder)["format_version"] == 3
+    assert read_manifest(folder)["format_version"] == 4
     assert_finds_words_and_times(reader)
     writer.vacuum()
     assert_finds_words_and_times(reader)

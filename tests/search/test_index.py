@@ -78,7 +78,7 @@ def test_words_count_more_in_a_script_without_spaces(tiny, tmp_path):
     index = SubspaceIndex.build(tiny, ["red 北京", "red Peking"], tmp_path)  # it knows neither
     (chinese,), (english,) = index.search(["北京", "Peking"], 1)
     assert (chinese["id"], english["id"]) == (0, 1)
-    assert chinese["score"] - english["score"] == pytest.approx(0.25, abs=0.01)
+    assert chinese["score"] - english["score"] == pytest.approx(0.3 - 0.1, abs=0.01)
 
 
 @pytest.mark.parametrize("hybrid", [False, True])

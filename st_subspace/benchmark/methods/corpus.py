@@ -119,10 +119,10 @@ class SpanCorpus(Corpus[str, bytes]):
             for blob in self._model.encode_spans(batch, batch_size=store.batch_size).to_bytes()
         )
 
-    def choose(self, query: str, numbers: list[int], count: int) -> list[int]:
-        """The places in `numbers` that `select` takes."""
+    def choose(self, query: str, numbers: list[int], texts: list[str], count: int) -> list[int]:
+        """Return the positions in `numbers` that `select` takes. `texts` are those documents."""
         spans = Spans.from_bytes(self._blobs[number] for number in numbers)
-        return [hit["corpus_id"] for hit in self._model.select(query, spans, count)]
+        return [hit["corpus_id"] for hit in self._model.select(query, texts, count, spans=spans)]
 
     def bytes_per_document(self) -> float:
         return self._blobs.mean_size()

@@ -14,7 +14,7 @@ from st_subspace.benchmark.names import cross_encoder_of
 from st_subspace.encoding.encoder import Role
 from st_subspace.model.johnson import SubspaceJohnson
 from st_subspace.passages.excerpts import PASSAGES
-from st_subspace.passages.layout import layout_of
+from st_subspace.passages.layout import Layout
 from st_subspace.passages.spans import Spans
 from st_subspace.passages.splitter import passages, sentences
 from st_subspace.texts import in_batches
@@ -83,7 +83,7 @@ class Source:
     @cached_property
     def _sentences(self) -> tuple[list[int], list[Place]]:
         """Each one's passage, and its place."""
-        reader, layout = self._model.reader("document"), layout_of(self.text)
+        reader, layout = self._model.reader("document"), Layout(self.text)
         owners, places = list[int](), list[Place]()
         for n, (start, end) in enumerate(self._passages):
             starts = [start + at for at in reader.token_starts(self.text[start:end])]

@@ -120,7 +120,11 @@ class Searcher:
             corpus = self.corpus(_FIRST_STAGES[method])
             assert isinstance(corpus, SpanCorpus | PooledCorpus)
             for query, numbers in self._shortlists(earlier):
-                chosen.append(corpus.choose(query, numbers, task.top_k))
+                if isinstance(corpus, SpanCorpus):
+                    texts = [task.documents[number] for number in numbers]
+                    chosen.append(corpus.choose(query, numbers, texts, task.top_k))
+                else:
+                    chosen.append(corpus.choose(query, numbers, task.top_k))
             size = corpus.bytes_per_document()
         orders = [
             list(dict.fromkeys([order[place] for place in places] + order))

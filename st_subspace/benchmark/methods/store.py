@@ -16,16 +16,16 @@ from st_subspace.encoding.identity import pooling_digest, tensors_digest
 from st_subspace.encoding.options import Options
 from st_subspace.files.cache import digest
 from st_subspace.model.johnson import SubspaceJohnson
-from st_subspace.passages.blob import Document
+from st_subspace.passages.blob import Document, Pooling
 from st_subspace.passages.rank import Hit
 from st_subspace.passages.rare import Rarity
-from st_subspace.passages.score import Query, Ranker
+from st_subspace.passages.score import Centre, Query, Ranker
 from st_subspace.passages.select import choose
 from st_subspace.passages.selection import Given, Limits, Pool, Selection
 from st_subspace.passages.spans import Spans
 from st_subspace.words.vectors import WordVectors
 
-_ALGORITHM = 8  # raise it when a method or a metric changes, since results are cached
+_ALGORITHM = 9  # raise it when a method or a metric changes, since results are cached
 
 
 def words_of(text: str) -> list[str]:
@@ -112,12 +112,13 @@ class StaticSpanModel:
 
     def __init__(self, vectors: WordVectors) -> None:
         self._vectors = vectors
-        self._ranker = Ranker(Options(), (torch.zeros(1), torch.zeros(1)), Rarity())
+        centre = Centre(torch.zeros(1), torch.zeros(1))
+        self._ranker = Ranker(Options(), centre, centre, Rarity())
 
     def encode_spans(self, documents: Iterable[str], **_: object) -> Spans:
         passages = (self._ranker.passage(_look_up(self._vectors, text)) for text in documents)
         dim = self._vectors.matrix.shape[1]
-        return Spans(Document(b"", dim, b"", [passage]) for passage in passages)
+        return Spans(Document(b"", dim, b"", [one], None, Pooling(0, dim)) for one in passages)
 
     def rank(self, query: str, documents: Spans) -> list[Hit]:
         (row,) = self._ranker.scores([self._query(query)], documents.packed)
@@ -127,8 +128,8 @@ class StaticSpanModel:
         ]
         return sorted(hits, key=lambda hit: -hit["score"])
 
-    def select(self, query: str, documents: Spans, top_k: int) -> Selection:
-        pool = Pool(documents, range(len(documents)))
+    def select(self, query: str, documents: list[str], top_k: int, *, spans: Spans) -> Selection:
+        pool = Pool(spans, range(len(documents)))
         return choose(self._ranker, self._query(query), pool, Given(), Limits(top_k))
 
     def predict(self, pairs: Iterable[tuple[str, str]], **_: object) -> np.ndarray:

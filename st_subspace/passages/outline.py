@@ -1,0 +1,201 @@
+"""Parse a text's headings, code blocks and tables with markdown-it or docutils.
+
+All positions are line numbers that count from 0.
+"""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cache, lru_cache
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+from docutils import frontend, nodes, utils
+from docutils.parsers import rst
+from docutils.parsers.rst.states import Inliner
+from markdown_it import MarkdownIt
+
+from st_subspace.passages.markup import Markup
+
+LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")  # as Markdown counts lines
+_MARKDOWN = MarkdownIt("commonmark", {"inline_definitions": True}).enable("table").disable("inline")
+_MARKDOWN_MARK = re.compile(r"[#`~=|<\[-]")
+_FRONT_MATTER_START = re.compile(r"""\s*(?:["']?[\w .-]+["']?\s*[:=]|[#\[{])""")
+_HTML_COMMENT = re.compile(r"<!--(?:(?!-->).)*(?:-->)?", re.DOTALL)
+_HTML_TAG = re.compile(r"<[^<>]*>")
+
+_EXPLICIT_MARKUP = re.compile(r"\s*\.\.(?:\s+(?:(?P<directive>[\w:.+-]+?) ?::(?:\s|$)|\S)|\s*$)")
+_DIRECTIVE = re.compile(r"\.\. +(?:\w[\w:.+-]{0,99} ?::|\|.{0,2})")
+_FOOTNOTE = re.compile(r"\s*\.\. +\[")
+_OPTION = re.compile(r"\s+:[\w -]+:(?:\s|$)")
+_OTHER_LINE_ENDS = re.compile(r"[\v\f\x1c-\x1e\x85\u2028\u2029]")  # which docutils would count
+_CODE_DIRECTIVES = frozenset(
+    "code code-block sourcecode parsed-literal math doctest testcode testoutput ipython raw".split()
+)
+_NAVIGATION_DIRECTIVES = frozenset({"toctree", "index", "meta"})
+_ADMONITIONS = frozenset(
+    "attention caution danger error hint important note seealso tip warning".split()
+)
+
+
+class Heading(NamedTuple):
+    lines: range  # with any overline and underline
+    level: int
+    title: str
+
+
+class Table(NamedTuple):
+    header: range
+    rows: list[range]
+
+
+@dataclass
+class Outline:
+    headings: list[Heading] = field(default_factory=list)
+    code: list[range] = field(default_factory=list)
+    tables: list[Table] = field(default_factory=list)
+    # What a reader of the rendered page does not see: comments, labels and bare directives.
+    hidden: list[range] = field(default_factory=list)
+    front_matter: range = range(0)
+
+
+@lru_cache(maxsize=128)  # a search locates each of its hits, and docutils is slow
+def outline_of(text: str, markup: Markup) -> Outline:
+    lines = [line.rstrip("\r\n") for line in LINE.findall(text)]
+    if markup in ("code", "text") or not lines:
+        return Outline()
+    lines[0] = lines[0].removeprefix("\ufeff")
+    front_matter = _front_matter(lines)
+    lines[: len(front_matter)] = [""] * len(front_matter)
+    outline = _parse_rst(lines) if markup == "rst" else _parse_markdown(lines)
+    outline.front_matter = front_matter
+    return outline
+
+
+def _front_matter(lines: list[str]) -> range:
+    """Find YAML between `---` lines or TOML between `+++` lines, which neither parser knows."""
+    ends = {"---": ("---", "..."), "+++": ("+++",)}.get(lines[0].rstrip())
+    if not ends or len(lines) < 3 or not _FRONT_MATTER_START.match(lines[1]):
+        return range(0)
+    return next((range(n + 1) for n in range(1, len(lines)) if lines[n].rstrip() in ends), range(0))
+
+
+def _parse_markdown(lines: list[str]) -> Outline:
+    outline, source = Outline(), "\n".join(lines)
+    tokens = _MARKDOWN.parse(source) if _MARKDOWN_MARK.search(source) else []
+    for position, token in enumerate(tokens):
+        if not token.map:
+            continue
+        extent = range(*token.map)
+        if token.type == "heading_open" and not token.level:  # not in a quotation or a list
+            title = " ".join(tokens[position + 1].content.split())
+            outline.headings.append(Heading(extent, int(token.tag[1]), title))
+        elif token.type == "fence":
+            outline.code.append(extent)
+        elif token.type == "table_open":
+            header, rows = extent[:2], extent[2:]
+            outline.tables.append(Table(header, [range(row, row + 1) for row in rows]))
+        elif token.type == "definition" or (
+            token.type == "html_block" and not _visible_text(token.content)
+        ):
+            outline.hidden.append(extent)
+    return outline
+
+
+def _visible_text(html: str) -> str:
+    return _HTML_TAG.sub("", _HTML_COMMENT.sub("", html)).strip()
+
+
+def _plain_inliner() -> Inliner:
+    """Skip inline markup, which takes most of docutils' time and does not affect the outline."""
+    inliner: Any = Inliner()  # a subclass would not find the patterns in its own `vars`
+    inliner.parse = lambda text, *_: ([nodes.Text(text)], [])
+    return inliner
+
+
+@cache
+def _rst_settings() -> Any:
+    settings = frontend.get_default_settings(rst.Parser)
+    settings.report_level = settings.halt_level = 5  # neither print an error nor stop at one
+    settings.file_insertion_enabled = settings.raw_enabled = False
+    settings.line_length_limit = float("inf")
+    return settings
+
+
+def _parse_rst(lines: list[str]) -> Outline:
+    # No directive may run, and docutils would skip the bodies of Sphinx's. So each one becomes a
+    # footnote of the same width, whose body is parsed like any other text.
+    source = _DIRECTIVE.sub(lambda match: ".. [#]".ljust(len(match[0])), "\n".join(lines))
+    document, outline = utils.new_document("", _rst_settings()), Outline()
+    try:
+        rst.Parser(inliner=_plain_inliner()).parse(_OTHER_LINE_ENDS.sub(" ", source), document)
+    except RecursionError:  # hundreds of levels of indentation
+        return outline
+    outline.headings = list(_rst_headings(document, lines, level=1))
+    for node in document.findall(lambda node: isinstance(node, nodes.Element) and bool(node.line)):
+        if isinstance(node, nodes.literal_block | nodes.doctest_block):
+            first = (node.line or 1) - 1
+            outline.code.append(range(first, first + node.astext().count("\n") + 1))
+        elif isinstance(node, nodes.table):
+            outline.tables += _rst_table(node, lines)
+    _add_explicit_markup(outline, lines)
+    return outline
+
+
+def _rst_headings(parent: nodes.Element, lines: list[str], level: int) -> Iterator[Heading]:
+    for section in parent.children:
+        if isinstance(section, nodes.section):
+            underline = (section[0].line or 2) - 1
+            has_overline = (
+                underline > 1 and lines[underline - 2].rstrip() == lines[underline].rstrip()
+            )
+            extent = range(underline - 1 - has_overline, underline + 1)
+            yield Heading(extent, level, lines[underline - 1].strip())
+            yield from _rst_headings(section, lines, level + 1)
+
+
+def _rst_table(table: nodes.table, lines: list[str]) -> list[Table]:
+    """Return the table's header and rows, or nothing if its rows have no text."""
+    starts = set()
+    for body in table.findall(nodes.tbody):
+        for row in body.children:
+            starts.update(
+                sorted(cell.line - 1 for cell in row.findall(nodes.paragraph) if cell.line)[:1]
+            )
+    if not starts:
+        return []
+    stop = next((n for n in range(max(starts), len(lines)) if not lines[n].strip()), len(lines))
+    has_header = any(True for _ in table.findall(nodes.thead))
+    header = range((table.line or 1) - 1, min(starts)) if has_header else range(0)
+    return [Table(header, [range(*row) for row in pairwise([*sorted(starts), stop])])]
+
+
+def _add_explicit_markup(outline: Outline, lines: list[str]) -> None:
+    """Sort the blocks that start with `..` into code and hidden text. Others are prose."""
+    literal = {number for block in outline.code for number in block}
+    block = range(0)
+    for number, line in enumerate(lines):
+        match = _EXPLICIT_MARKUP.match(line)
+        if not match or number in block or number in literal or _FOOTNOTE.match(line):
+            continue
+        extent, name = _indented_block(lines, number), match["directive"]
+        has_body = any(lines[n].strip() and not _OPTION.match(lines[n]) for n in extent[1:])
+        if name in _CODE_DIRECTIVES and has_body:
+            outline.code.append(block := extent)
+        elif name in (None, *_NAVIGATION_DIRECTIVES) or not (has_body or name in _ADMONITIONS):
+            outline.hidden.append(block := extent)
+
+
+def _indented_block(lines: list[str], first: int) -> range:
+    """Return a line together with the lines that are indented under it."""
+    depth, stop = indentation(lines[first]), first + 1
+    for number in range(first + 1, len(lines)):
+        if lines[number].strip():
+            if indentation(lines[number]) <= depth:
+                break
+            stop = number + 1
+    return range(first, stop)
+
+
+def indentation(line: str) -> int:
+    return len(line) - len(line.lstrip())

@@ -1,0 +1,157 @@
+"""Encode the best passages again, since their tokens tell more than their stored spans do.
+
+Here a query token's membership in a piece of text is its cosine with the nearest token there, with
+`rank`'s bonus for an exact match.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import normalize
+
+from st_subspace.encoding.encoded import Encoded
+from st_subspace.passages.blob import Passage, wording
+from st_subspace.passages.encoder import SpanEncoder
+from st_subspace.passages.layout import Source
+from st_subspace.passages.score import Query, Ranker
+from st_subspace.passages.selection import Choice
+from st_subspace.passages.splitter import sentences
+from st_subspace.passages.words import COVERED
+
+# These replace the `DAMPING` of `rank`, since a long text has a near token for almost anything.
+PASSAGE_DAMPING, SENTENCE_DAMPING = 0.12, 0.3
+
+
+@dataclass(frozen=True)
+class Pieces:
+    """Passages or sentences to choose from."""
+
+    documents: np.ndarray  # the `corpus_id` of each
+    passages: Sequence[Passage]  # a sentence has no rows
+    memberships: Tensor  # (pieces, query tokens)
+    scores: np.ndarray
+
+    def only(self, rows: Sequence[int]) -> Self:
+        return replace(
+            self,
+            documents=self.documents[list(rows)],
+            passages=[self.passages[row] for row in rows],
+            memberships=self.memberships[list(rows)],
+            scores=self.scores[list(rows)],
+        )
+
+    def choice(self, row: int, gain: float) -> Choice:
+        start, end, tokens, *_ = self.passages[row]
+        document, score = int(self.documents[row]), float(self.scores[row])
+        return Choice(document, start, end, tokens, score, gain, self.memberships[row])
+
+
+class Sentences(NamedTuple):
+    pieces: Pieces
+    owners: np.ndarray  # each sentence's row among the passages
+    directions: np.ndarray  # (sentences, dim): each one's mean token, at unit length
+
+
+@dataclass(frozen=True)
+class Rereader:
+    """`encoding` has `encode`'s options."""
+
+    encoder: SpanEncoder
+    encoding: Mapping[str, Any]
+
+    def can_cut(self) -> bool:
+        return self.encoder.model.reader("document", **self.encoding).kind.has_offsets()
+
+    def memberships(self, query: Query, passages: Pieces, sources: Mapping[int, Source]) -> Tensor:
+        """Return the memberships of the query's tokens in whole passages."""
+        matcher = _Matcher(self.encoder.ranker(**self.encoding), query)
+        for encoded in self._encoded(passages, sources, offsets=False):
+            matcher.add(encoded, [np.flatnonzero(~encoded.special)])
+        return matcher.memberships(PASSAGE_DAMPING)
+
+    def sentences(
+        self, query: Query, passages: Pieces, sources: Mapping[int, Source], room: int
+    ) -> Sentences:
+        """Return the sentences of the `passages`, which have up to `room` tokens each."""
+        ranker = self.encoder.ranker(**self.encoding)
+        matcher, owners, pieces = _Matcher(ranker, query), [], []
+        for owner, encoded in enumerate(self._encoded(passages, sources, offsets=True)):
+            source = sources[int(passages.documents[owner])]
+            cuts = list(_cut(source, passages.passages[owner], encoded, room))
+            matcher.add(encoded, [rows for _, _, rows in cuts])
+            for start, end, rows in cuts:
+                ids = encoded.ids.numpy()[rows]
+                rare = ranker.rarity.stored(ids)
+                owners.append(owner)
+                pieces.append(Passage(start, end, len(ids), wording(ids), 0, rare, ()))
+        memberships = matcher.memberships(SENTENCE_DAMPING)
+        scores = (memberships * query.shares).sum(1).numpy()
+        return Sentences(
+            Pieces(passages.documents[owners], pieces, memberships, scores),
+            np.array(owners, np.int64),
+            np.reshape(matcher.directions, (len(pieces), query.units.shape[1])),
+        )
+
+    def _encoded(
+        self, passages: Pieces, sources: Mapping[int, Source], offsets: bool
+    ) -> Iterator[Encoded]:
+        pairs = zip(passages.documents.tolist(), passages.passages, strict=True)
+        texts = [sources[document].text[passage.start : passage.end] for document, passage in pairs]
+        # Small batches of similar lengths spend less on padding.
+        options = {"batch_size": 4, **self.encoding, "extraction": self.encoder.options}
+        encoded = self.encoder.model.encode_tokens(texts, "document", offsets=offsets, **options)
+        return map(Encoded.cpu, encoded)
+
+
+def telling_shares(query: Query, memberships: Tensor, power: float) -> Tensor:
+    """Return the weights of the query's tokens, lowered for those that many pieces hold."""
+    spread = torch.log1p(len(memberships) / (1 + (memberships > COVERED).sum(0)))
+    return normalize(query.shares * spread**power, p=1, dim=0)
+
+
+class _Matcher:
+    """Collects how well each of several pieces of text matches one query."""
+
+    def __init__(self, ranker: Ranker, query: Query) -> None:
+        self._ranker, self._query = ranker, query
+        self._nearest: list[np.ndarray] = []
+        self._counts: list[np.ndarray] = []
+        self._sizes: list[int] = []
+        self.directions: list[np.ndarray] = []
+
+    def add(self, encoded: Encoded, pieces: list[np.ndarray]) -> None:
+        """Add pieces of one passage, each of which is given as rows of `encoded`."""
+        with torch.autocast("cpu", enabled=False):
+            units = self._ranker.document_units(encoded.tokens)
+            products = (units @ self._query.units.T).clamp_(max=1).numpy()
+        matches = encoded.ids.numpy()[:, None] == self._query.ids
+        for rows in pieces:
+            total = units.numpy()[rows].sum(0)
+            self.directions.append(total / (np.linalg.norm(total) or 1))
+            self._nearest.append(products[rows].max(0, initial=0))
+            self._counts.append(matches[rows].sum(0))
+            self._sizes.append(len(rows))
+
+    def memberships(self, damping: float) -> Tensor:
+        if not self._sizes:
+            return torch.zeros(0, len(self._query.ids))
+        nearest, counts = torch.from_numpy(np.stack(self._nearest)), np.stack(self._counts)
+        sizes = np.array(self._sizes)
+        return self._ranker.with_matches(nearest, self._query.ids, counts, sizes, damping)
+
+
+def _cut(
+    source: Source, passage: Passage, encoded: Encoded, room: int
+) -> Iterator[tuple[int, int, np.ndarray]]:
+    """Yield each sentence's start and end, and its rows of `encoded`."""
+    assert encoded.offsets is not None
+    rows = np.flatnonzero(~encoded.special & (encoded.offsets[:, 0] >= 0))
+    starts, ends = passage.start + encoded.offsets.numpy()[rows].T
+    extent = passage.start, passage.end
+    for start, end in sentences(source.layout(), extent, sorted(starts.tolist()), room):
+        if len(inside := rows[(start < ends) & (ends <= end)]):
+            yield start, end, inside

@@ -1,0 +1,41 @@
+import pytest
+
+from st_subspace import Spans, SubspaceIndex
+
+TEXT = "# red\n\na red cat runs."
+
+
+def headings(index):
+    return {hit["id"]: hit["headings"] for hit in index.search("red cat", 20)[0]}
+
+
+def test_a_files_name_chooses_its_parser(tiny, tmp_path):
+    files = {"a.md": TEXT, "b.yaml": TEXT, "c.unheard": TEXT, "d.txt": "red\n^^^^\n\na cat."}
+    (tmp_path / "notes").mkdir()
+    for name, text in files.items():
+        (tmp_path / "notes" / name).write_text(text)
+    index = SubspaceIndex.from_path(tiny, tmp_path / "notes", tmp_path / "index", include="*")
+    assert headings(index) == {"a.md": ["red"], "b.yaml": [], "c.unheard": [], "d.txt": ["red"]}
+    assert index.sync(tmp_path / "notes").unchanged == 4
+    assert index.sync(tmp_path / "notes", markup="text").changed == 3
+    assert not any(headings(index).values())
+
+
+def test_an_argument_an_id_or_metadata_chooses_it_and_it_lasts(tiny, tmp_path):
+    index = SubspaceIndex.build(tiny, {"plain": TEXT, "a.toml": TEXT}, tmp_path)
+    index.add({"given": TEXT}, markup="code")
+    index.add({"loaded": TEXT}, metadata=[{"source": "deploy/app.yml"}])
+    index.add({"spans": TEXT}, spans=tiny.encode_spans([TEXT], markup="code"))
+    expected = {"plain": ["red"], "a.toml": [], "given": [], "loaded": [], "spans": []}
+    assert headings(index) == expected
+    index.compact()
+    assert headings(index) == expected
+    with pytest.raises(ValueError, match="no markup 'wiki'"):
+        index.add({"wrong": TEXT}, markup="wiki")
+
+
+def test_spans_without_pooled_vectors_are_encoded_again_for_a_new_index(tiny, tmp_path):
+    old = Spans(document.without_pooled() for document in tiny.encode_spans([TEXT]).documents)
+    index = SubspaceIndex.build(tiny, [TEXT], tmp_path, spans=old)
+    (hit,) = index.search("blue cat", hybrid=False)[0]
+    assert hit["score"] == pytest.approx(tiny.rank("blue cat", [TEXT])[0]["score"], abs=1e-3)
