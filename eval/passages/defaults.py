@@ -10,10 +10,11 @@ from st_subspace.benchmark.methods.search import Searcher
 from st_subspace.benchmark.methods.store import TokenStore
 from st_subspace.benchmark.metrics import of_orders
 from st_subspace.passages import score, select
-from st_subspace.passages.words import query_words, word_memberships
+from st_subspace.passages.words import QueryWords
 
 TASKS = (*RETRIEVAL, "financebench", "cosqa", "hotpotqa")
 OF_THE_SCORE = {"BONUS": (0.6, 0.75, 0.9, 1), "IDF_POWER": (0, 0.5), "DAMPING": (0, 0.14)}
+OF_THE_SCORE["COSINE"] = 0, 0.4, 1
 OF_THE_SPANS = {"RIDGE": (0.1, 1.0), "RIDGE_PER_TOKEN": (0.02,), "FINE_SHARE": (0.1, 0.4)}
 OF_SELECT = {"LINK": (0, 0.1, 0.3), "RELEVANT": ((0.2, 0.4), (0.4, 0.6))}
 THRESHOLDS = (0.4, 0.45, 0.5, 0.55, 0.6, 0.65)
@@ -45,13 +46,13 @@ def present_and_absent(model, task):
     present, absent = [], []
     for query, right in zip(encoder.queries(task.queries, words=True), task.grades, strict=True):
         found = ranker.memberships(query.units, query.ids, packed)
-        words = [word for word in query_words(query) if len(word.word) > 4]
+        words = QueryWords(query)
         own = int(np.searchsorted(packed.owners, min(right)))
         for n, kept in ((own, present), ((own + len(found) // 2) % len(found), absent)):
             start, end = packed.places[n]
             text = task.documents[packed.owners[n]][start:end].lower()
-            values = word_memberships(found[n], query, words).tolist()
-            pairs = zip(words, values, strict=True)
+            pairs = zip(words.words, words.memberships(found[n]).tolist(), strict=True)
+            pairs = [(word, value) for word, value in pairs if len(word.word) > 4]
             kept += [value for word, value in pairs if (word.word.lower() in text) == (n == own)]
     return np.array(present), np.array(absent)
 

@@ -21,9 +21,10 @@ TRIED = {
     "CONTEXT": (0, 1),
     "COSINE": (0, 1),
     "GAIN": (0, 2),
-    "DAMPING": (0.07, 0.4),
+    "FOLLOWING": (0, 0.5),
+    "WEAK_PASSAGE": (0, 1),
     "SPREAD_POWER": (0, 1),
-    "LEAST_RELEVANCE": (0, 0.8),
+    "LEAST_RELEVANCE": (0, 0.85),
     "STAND_IN": (0, 0.8),
     "LEAST_SHARE": (0, 0.8),
 }

@@ -45,7 +45,11 @@ def noisy_spans(originals, count):
             own["codes"] ^= generator.integers(0, 2, own["codes"].shape, dtype=np.uint8)
             own["mean"] *= generator.uniform(0.5, 1.5, len(own))
         hashed = blob.text_hash(text[passage.start : passage.end])
-        passage = passage._replace(rows=tuple(own.tobytes() for own in rows), text_hash=hashed)
+        pooled = np.frombuffer(passage.pooled, row_type(blob.POOLED_BITS, document.dim)).copy()
+        pooled["codes"] ^= generator.integers(0, 4, pooled["codes"].shape, dtype=np.uint8)
+        passage = passage._replace(
+            rows=tuple(own.tobytes() for own in rows), pooled=pooled.tobytes(), text_hash=hashed
+        )
         yield blob.write(document._replace(passages=[passage]))
 
 
@@ -67,7 +71,7 @@ def lancedb_hybrid(model, folder):
     encoder = model.span_encoder()
 
     def search(text):
-        vector = query_vector(encoder.queries([text])[0].mean_direction())
+        vector = query_vector(encoder.ranker().vector(encoder.queries([text])[0], True).numpy())
         query = rows.search(query_type="hybrid").vector(vector).text(text).distance_type("dot")
         return query.nprobes(PROBES).select(["key", "text", "metadata"]).limit(10).to_list()
 

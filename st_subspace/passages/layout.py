@@ -72,8 +72,8 @@ class Layout:
         first = body = self._outline.front_matter.stop
 
         def section(stop: int) -> Section:
-            positions = (self._starts[line] for line in (first, body, stop))
-            return Section(*positions, [heading.title for heading in trail])  # type: ignore[call-arg]
+            titles = [heading.title for heading in trail]
+            return Section(self._starts[first], self._starts[body], self._starts[stop], titles)
 
         for heading in self._outline.headings:
             if any(map(self._is_visible, range(body, heading.lines.start))):
@@ -156,7 +156,7 @@ class Layout:
 
     def _line_breaks(self) -> Iterator[tuple[int, Break]]:
         """Yield the break before each line that is not blank. A wrapped line gives a `CLAUSE`."""
-        rows = {row.start for row in self._rows}
+        rows, after_rows = {row.start for row in self._rows}, {row.stop for row in self._rows}
         code_blocks = {block.start for block in self._outline.code}
         widths: dict[int, int] = {}
         for paragraph in self._paragraphs:
@@ -176,7 +176,12 @@ class Layout:
                 yield n, Break.TIE
             elif n > previous + 1:
                 yield n, Break.PARAGRAPH
-            elif is_code or n in rows or not _goes_on(above, self._lines[n], widths[n]):
+            elif (
+                is_code
+                or n in rows
+                or n in after_rows
+                or not _goes_on(above, self._lines[n], widths[n])
+            ):
                 yield n, Break.LINE
             else:
                 yield n, Break.CLAUSE

@@ -29,7 +29,7 @@ _BY_SUFFIX: dict[str, Markup | None] = {
 _NAME_FIELDS = "path", "source", "file_name", "file_path"  # ours, LangChain's and LlamaIndex's
 _MARKDOWN_SIGN = re.compile(r"^(?:#{1,6} |```\w)|(?:\A|\n\r?\n)```\s", re.MULTILINE)
 _RST_SIGN = re.compile(
-    r"^\.\. |^(?:.*\S.*\n([!-/:-@\[-`{-~])\1{3,}|\S.{0,2}\r?\n([!-/:-@\[-`{-~])\2\2)[ \t\r]*$",
+    r"^\.\. |(?:\S[ \t\r]*\n([!-/:-@\[-`{-~])\1{3,}|^\S.{0,2}\r?\n([!-/:-@\[-`{-~])\2\2)[ \t\r]*$",
     re.MULTILINE,
 )
 _PYTHON_SIGN = re.compile(r"^(?:async def|def|class|from|import) ", re.MULTILINE)

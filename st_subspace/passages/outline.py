@@ -5,6 +5,7 @@ All positions are line numbers that count from 0.
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache, lru_cache
 from itertools import pairwise
@@ -26,6 +27,8 @@ _HTML_TAG = re.compile(r"<[^<>]*>")
 
 _EXPLICIT_MARKUP = re.compile(r"\s*\.\.(?:\s+(?:(?P<directive>[\w:.+-]+?) ?::(?:\s|$)|\S)|\s*$)")
 _DIRECTIVE = re.compile(r"\.\. +(?:\w[\w:.+-]{0,99} ?::|\|.{0,2})")
+_RULE = re.compile(r"([!-/:-@\[-`{-~])\1+\s*")
+_LINES_AT_ONCE = 1000
 _FOOTNOTE = re.compile(r"\s*\.\. +\[")
 _OPTION = re.compile(r"\s+:[\w -]+:(?:\s|$)")
 _OTHER_LINE_ENDS = re.compile(r"[\v\f\x1c-\x1e\x85\u2028\u2029]")  # which docutils would count
@@ -123,51 +126,68 @@ def _rst_settings() -> Any:
 
 
 def _parse_rst(lines: list[str]) -> Outline:
-    # No directive may run, and docutils would skip the bodies of Sphinx's. So each one becomes a
-    # footnote of the same width, whose body is parsed like any other text.
-    source = _DIRECTIVE.sub(lambda match: ".. [#]".ljust(len(match[0])), "\n".join(lines))
-    document, outline = utils.new_document("", _rst_settings()), Outline()
-    try:
-        rst.Parser(inliner=_plain_inliner()).parse(_OTHER_LINE_ENDS.sub(" ", source), document)
-    except RecursionError:  # hundreds of levels of indentation
-        return outline
-    outline.headings = list(_rst_headings(document, lines, level=1))
-    for node in document.findall(lambda node: isinstance(node, nodes.Element) and bool(node.line)):
-        if isinstance(node, nodes.literal_block | nodes.doctest_block):
-            first = (node.line or 1) - 1
-            outline.code.append(range(first, first + node.astext().count("\n") + 1))
-        elif isinstance(node, nodes.table):
-            outline.tables += _rst_table(node, lines)
+    outline, levels = Outline(), dict[tuple[str, bool], int]()
+    for first, stop in pairwise([*_rst_chunk_starts(lines), len(lines)]):
+        for node in _rst_nodes(lines[first:stop]):
+            line = first + (node.line or 1) - 1
+            if isinstance(node, nodes.title):  # whose line is that of its underline
+                has_overline = (
+                    line - 2 >= first and lines[line - 2].rstrip() == lines[line].rstrip()
+                )
+                # A title's level is the order in which its style first occurred.
+                level = levels.setdefault((lines[line][0], has_overline), len(levels) + 1)
+                extent = range(line - 1 - has_overline, line + 1)
+                outline.headings.append(Heading(extent, level, lines[line - 1].strip()))
+            elif isinstance(node, nodes.literal_block | nodes.doctest_block):
+                outline.code.append(range(line, min(stop, line + node.astext().count("\n") + 1)))
+            elif isinstance(node, nodes.table):
+                outline.tables += _rst_table(node, lines, first)
     _add_explicit_markup(outline, lines)
     return outline
 
 
-def _rst_headings(parent: nodes.Element, lines: list[str], level: int) -> Iterator[Heading]:
-    for section in parent.children:
-        if isinstance(section, nodes.section):
-            underline = (section[0].line or 2) - 1
-            has_overline = (
-                underline > 1 and lines[underline - 2].rstrip() == lines[underline].rstrip()
-            )
-            extent = range(underline - 1 - has_overline, underline + 1)
-            yield Heading(extent, level, lines[underline - 1].strip())
-            yield from _rst_headings(section, lines, level + 1)
+def _rst_chunk_starts(lines: list[str]) -> Iterator[int]:
+    """Yield the lines where parsing starts anew, which are before titles and in long sections.
+
+    docutils takes time with the square of a text's length, and drops a title that skips a level.
+    """
+    yield (start := 0)
+    for number in range(1, len(lines) - 1):
+        if not lines[number - 1].strip() and lines[number][:1].strip():
+            is_title = any(map(_RULE.fullmatch, lines[number + 1 : number + 3]))
+            if is_title or number - start >= _LINES_AT_ONCE:
+                yield (start := number)
 
 
-def _rst_table(table: nodes.table, lines: list[str]) -> list[Table]:
+def _rst_nodes(lines: list[str]) -> Iterator[nodes.Element]:
+    """Yield the elements that know their line."""
+    # No directive may run, and docutils would skip the bodies of Sphinx's. So each one becomes a
+    # footnote of the same width, whose body is parsed like any other text.
+    source = _DIRECTIVE.sub(lambda match: ".. [#]".ljust(len(match[0])), "\n".join(lines))
+    document = utils.new_document("", _rst_settings())
+    with suppress(RecursionError):  # hundreds of levels of indentation
+        rst.Parser(inliner=_plain_inliner()).parse(_OTHER_LINE_ENDS.sub(" ", source), document)
+        for node in document.findall(nodes.Element):
+            if node.line and not isinstance(node.parent, nodes.system_message):
+                yield node
+
+
+def _rst_table(table: nodes.table, lines: list[str], offset: int) -> list[Table]:
     """Return the table's header and rows, or nothing if its rows have no text."""
     starts = set()
-    for body in table.findall(nodes.tbody):
-        for row in body.children:
-            starts.update(
-                sorted(cell.line - 1 for cell in row.findall(nodes.paragraph) if cell.line)[:1]
-            )
+    for row in (row for body in table.findall(nodes.tbody) for row in body.children):
+        if cell_lines := [cell.line for cell in row.findall(nodes.paragraph) if cell.line]:
+            starts.add(offset + min(cell_lines) - 1)
     if not starts:
         return []
     stop = next((n for n in range(max(starts), len(lines)) if not lines[n].strip()), len(lines))
     has_header = any(True for _ in table.findall(nodes.thead))
-    header = range((table.line or 1) - 1, min(starts)) if has_header else range(0)
-    return [Table(header, [range(*row) for row in pairwise([*sorted(starts), stop])])]
+    header = range(offset + (table.line or 1) - 1, min(starts)) if has_header else range(0)
+    rows = []
+    for start, end in pairwise([*sorted(starts), stop]):
+        has_border = end - start > 1 and not lines[end - 1].strip(" \t+=-")
+        rows.append(range(start, end - has_border))
+    return [Table(header, rows)]
 
 
 def _add_explicit_markup(outline: Outline, lines: list[str]) -> None:

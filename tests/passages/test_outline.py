@@ -29,6 +29,7 @@ RST_CODE = "Guide\n=====\n\n.. code-block:: sh\n   :caption: a\n\n   # as root\n
         ('Top\n"""\n\nPart\n````\n\nhere', ["Top", "Part"], 7),
         ("Guide\r\n=====\r\n\r\nAPI\r\n~~~\r\n\r\nhere", ["Guide", "API"], 7),
         ("1. Install\n----------\n\nhere", ["1. Install"], 4),
+        ("A\n====\n\nB\n----\n\nC\n====\n\nD\n~~~~\n\nhere", ["C", "D"], 13),
         (RST_CODE, ["Guide"], 10),
         ("Top\n====\n\n::\n\n  Shown\n  -----\n\nhere", ["Top"], 9),
         ("Top\n====\n\na\x0cb\u2028c\n\nPart\n----\n\nhere", ["Top", "Part"], 9),

@@ -28,6 +28,7 @@ def test_the_citation_is_that_of_the_text_and_a_source_is_named_once(model):
     ("row", "rule"),
     [
         ("| {} | {} |", "|------------|------------|\n"),
+        ("{:12} {}", None),
         ("{},{}", ""),
         ("{}\t{}", ""),
     ],
@@ -35,8 +36,14 @@ def test_the_citation_is_that_of_the_text_and_a_source_is_named_once(model):
 def test_rows_come_with_their_header_once(model, row, rule):
     others = [(f"Add-on {n}", f"{n} cents") for n in range(60)]
     header, *rows = (row.format(*cells) for cells in [*PRICES[:2], *others, *PRICES[2:]])
-    text = f"{header}\n{rule}" + "\n".join(rows)
-    written = prompt(model, "What do Basic and Studio cost?", text, 60)
+    border = "============ ========"  # of a table in reStructuredText
+    lines = (
+        [border, header, border, *rows, border]
+        if rule is None
+        else [f"{header}\n{rule}{rows[0]}", *rows[1:]]
+    )
+    markup = "rst" if rule is None else None
+    written = prompt(model, "What do Basic and Studio cost?", "\n".join(lines), 70, markup=markup)
     assert [written.count(line) for line in (header, rows[0], rows[-1])] == [1, 1, 1]
     assert written.index(header) < written.index(rows[0]) < written.index(rows[-1])
 
