@@ -14,9 +14,9 @@ from st_subspace.passages.words import QueryWords
 
 TASKS = (*RETRIEVAL, "financebench", "cosqa", "hotpotqa")
 OF_THE_SCORE = {"BONUS": (0.6, 0.75, 0.9, 1), "IDF_POWER": (0, 0.5), "DAMPING": (0, 0.14)}
-OF_THE_SCORE["COSINE"] = 0, 0.4, 1
+OF_THE_SCORE["COSINE_WEIGHT"] = 0, 0.4, 1
 OF_THE_SPANS = {"RIDGE": (0.1, 1.0), "RIDGE_PER_TOKEN": (0.02,), "FINE_SHARE": (0.1, 0.4)}
-OF_SELECT = {"LINK": (0, 0.1, 0.3), "RELEVANT": ((0.2, 0.4), (0.4, 0.6))}
+OF_SELECT = {"LINK_WEIGHT": (0, 0.1, 0.3), "LINK_RANGE": ((0.2, 0.4), (0.4, 0.6))}
 THRESHOLDS = (0.4, 0.45, 0.5, 0.55, 0.6, 0.65)
 
 

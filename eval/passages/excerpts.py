@@ -18,14 +18,14 @@ from st_subspace.passages import excerpts
 SETS = ("chroma", "contractnli")
 PEERS = ["passages", "cosine", "blend"]
 TRIED = {
-    "CONTEXT": (0, 1),
-    "COSINE": (0, 1),
-    "GAIN": (0, 2),
-    "FOLLOWING": (0, 0.5),
-    "WEAK_PASSAGE": (0, 1),
+    "PASSAGE_WEIGHT": (0, 1),
+    "COSINE_WEIGHT": (0, 1),
+    "GAIN_WEIGHT": (0, 2),
+    "INHERITED_SHARE": (0, 0.5),
+    "WEAK_PASSAGE_PENALTY": (0, 1),
     "SPREAD_POWER": (0, 1),
     "LEAST_RELEVANCE": (0, 0.85),
-    "STAND_IN": (0, 0.8),
+    "SUBSTITUTE_SHARE": (0, 0.8),
     "LEAST_SHARE": (0, 0.8),
 }
 

@@ -24,7 +24,7 @@ def with_feedback(scores, vectors, like):
     """Apply `search`'s feedback, after giving the scores the mean and the spread of `like`."""
     order = np.argsort(-scores, kind="stable")
     scaled = like.mean() + like.std() * z_scores(scores)
-    scaled[order] = hybrid.with_feedback(scaled[order], vectors[order[: hybrid.FEEDBACK_TO]])
+    scaled[order] = hybrid.with_feedback(scaled[order], vectors[order[: hybrid.RESCORED]])
     return scaled
 
 

@@ -17,30 +17,30 @@ from torch import Tensor
 
 from st_subspace.passages.layout import Source
 from st_subspace.passages.prompt import Excerpt
-from st_subspace.passages.reread import Pieces, Rereader, Sentences, telling_shares
+from st_subspace.passages.reread import Pieces, Rereader, Sentences, distinctive_shares
 from st_subspace.passages.score import Query
 from st_subspace.passages.selection import Choice, Given, Limits, Pool, gains
 from st_subspace.passages.words import COVERED, QueryWords
 
 PASSAGES, BUDGETS_READ = 10, 4  # read at least so many passages, with so many times the budget
-CONTEXT, COSINE, GAIN = 0.5, 0.5, 1.0  # the weights of a passage's score, a cosine, and a gain
+PASSAGE_WEIGHT, COSINE_WEIGHT, GAIN_WEIGHT = 0.5, 0.5, 1.0
 SPREAD_POWER = 2  # a query token weighs less the more sentences hold it
 # A short sentence that continues the one before it, such as "The default is 500.", takes up to this
 # share of that one's relevance. The share falls to 1/e at `_SHORT` tokens.
-FOLLOWING, _SHORT = 0.8, 40
+INHERITED_SHARE, _SHORT = 0.8, 40
 CONTINUES = 0.85, 0.9  # the two sentences' cosine from which that starts, and counts fully
 # The penalty for each point by which a passage trails the best one. It grows from 0 between these
 # two budgets, since a very small one has room only for the best sentences, wherever they are.
-WEAK_PASSAGE, _WEAK_PASSAGE_BUDGETS = 0.5, (100, 300)
+WEAK_PASSAGE_PENALTY, _WEAK_PASSAGE_BUDGETS = 0.5, (100, 300)
 # For each 500 tokens of the budget, one of the best passages is favoured as a whole: each of its
 # sentences gets at least this share of the relevance of its best one.
-_TOKENS_FOR_A_WHOLE_PASSAGE, WHOLE_PASSAGE = 500, 0.85
+_TOKENS_FOR_A_WHOLE_PASSAGE, WHOLE_PASSAGE_SHARE = 500, 0.85
 # A query is off-topic if no piece has this relevance. Otherwise a piece is unrelated below it, or
 # below this share of the best, unless it covers a new word.
 LEAST_RELEVANCE, LEAST_SHARE = 0.75, 0.7
 _PASSAGE_SCALE = 1.9  # from a whole passage's coverage to the relevance of a sentence
 _LONGEST_GAP = 200  # characters of space between two neighbours
-STAND_IN = 0.9  # of the worth of a piece that does not fit: anything less would be a scrap
+SUBSTITUTE_SHARE = 0.9  # of the worth of a piece that does not fit: anything less would be a scrap
 
 
 class Candidates(NamedTuple):
@@ -80,29 +80,47 @@ def within_budget(
             size * first.tokens / max(1, count(sources[first.number].text[first.start : first.end]))
         )
         sentences = rereader.sentences(query, passages, sources, max(1, int(room)))
-        candidates = _weighed(query, sentences, passages, size)
+        candidates = _for_all_questions(query, sentences, passages, size)
     return _filled(query, candidates, covered, given, limits, _Packer(size, sources, count))
+
+
+def _for_all_questions(
+    query: Query, sentences: Sentences, passages: Pieces, budget: int
+) -> Candidates:
+    """Weigh the sentences. With several questions, each one's best answer comes first."""
+    whole, questions = _weighed(query, sentences, passages, budget), query.questions()
+    if len(questions) == 1 or not len(whole.relevance):
+        return whole
+    rows = []
+    for question in questions:
+        scores = passages.scores + (passages.memberships @ (question.shares - query.shares)).numpy()
+        rows.append(
+            _weighed(question, sentences, replace(passages, scores=scores), budget).relevance
+        )
+    best = np.max(rows, axis=1, keepdims=True)
+    raised = np.where(best >= LEAST_RELEVANCE, rows + (best.max() - best), rows)
+    return whole._replace(relevance=raised.max(0))
 
 
 def _weighed(query: Query, sentences: Sentences, passages: Pieces, budget: int) -> Candidates:
     """Compute each sentence's score and relevance."""
     pieces, owners, directions = sentences
-    shares = telling_shares(query, pieces.memberships, SPREAD_POWER)
+    shares = distinctive_shares(query, pieces.memberships, SPREAD_POWER)
     scores = (pieces.memberships * shares).sum(1).numpy()
-    relevance = scores + COSINE * directions @ query.mean_direction().numpy()
+    relevance = scores + COSINE_WEIGHT * directions @ query.mean_direction().numpy()
 
     sizes = np.array([piece.tokens for piece in pieces.passages])
     likeness = (directions[1:] * directions[:-1]).sum(1) * (owners[1:] == owners[:-1])
-    inherited = np.interp(likeness, CONTINUES, (0, FOLLOWING)) * np.exp(-sizes[1:] / _SHORT)
+    inherited = np.interp(likeness, CONTINUES, (0, INHERITED_SHARE)) * np.exp(-sizes[1:] / _SHORT)
     relevance[1:] += inherited * (relevance[:-1] - relevance[1:]).clip(0)
 
     context = passages.scores[owners]
-    penalty = np.interp(budget, _WEAK_PASSAGE_BUDGETS, (0, WEAK_PASSAGE))
-    relevance += CONTEXT * context - penalty * (passages.scores.max() - context)
+    penalty = np.interp(budget, _WEAK_PASSAGE_BUDGETS, (0, WEAK_PASSAGE_PENALTY))
+    relevance += PASSAGE_WEIGHT * context - penalty * (passages.scores.max() - context)
     best = np.argsort(-passages.scores, kind="stable")[: budget // _TOKENS_FOR_A_WHOLE_PASSAGE]
     for owner in best:
         rows = owners == owner
-        relevance[rows] = relevance[rows].clip(WHOLE_PASSAGE * relevance[rows].max(initial=0))
+        relevance[rows] = relevance[rows].clip(WHOLE_PASSAGE_SHARE * relevance[rows].max(initial=0))
     return Candidates(replace(pieces, scores=scores), relevance, shares)
 
 
@@ -154,7 +172,7 @@ def _filled(
         choice = pieces.choice(row, gain)
         more = packer.added(hits, choice)
         if (tokens := sum(hit.tokens for hit in more)) > packer.size:
-            least_worth, too_long = least_worth or STAND_IN * worth, too_long or tokens
+            least_worth, too_long = least_worth or SUBSTITUTE_SHARE * worth, too_long or tokens
         elif len(more) <= limits.most_hits():
             hits = more
             sentences.append(Excerpt(choice.number, choice.start, choice.end))
@@ -180,7 +198,7 @@ def _best_first(
     is_open = np.full(len(pieces.passages), relevance.max(initial=0) >= LEAST_RELEVANCE)
     while True:
         added = gains(pieces.memberships, covered, shares)
-        worth = relevance + GAIN * added
+        worth = relevance + GAIN_WEIGHT * added
         is_new = (covers & (words.memberships(covered) < COVERED)).any(1)
         is_open &= np.where(is_new, worth, relevance) >= least
         if min_gain is not None:

@@ -9,10 +9,14 @@ from scipy.special import softmax
 from st_subspace.encoding.encoded import UNSPACED
 from st_subspace.passages.score import Query
 
-COSINE, BM25 = 0.4, 0.1  # coverage has the rest
+COSINE_WEIGHT, BM25_WEIGHT = 0.4, 0.1  # coverage has the rest
 # In a script without spaces, most tokens are single characters, and only BM25 sees the words.
-UNSPACED_BM25, _UNSPACED_SHARE = 0.3, 0.25  # for a query with over that share of such letters
-FEEDBACK, FEEDBACK_FROM, FEEDBACK_TO = 0.3, 3, 100  # its weight, and two numbers of passages
+UNSPACED_BM25_WEIGHT, _UNSPACED_SHARE = (
+    0.3,
+    0.25,
+)  # for a query with over that share of such letters
+FEEDBACK_WEIGHT = 0.3
+SOURCES, RESCORED = 3, 100  # how many of the best passages give feedback, and how many get it
 _ENOUGH_TO_CENTRE = 20  # with fewer candidates, their mean says little, and feedback fades out
 _TEMPERATURE = 0.03  # a passage that scores this much less gives 1/e as much feedback
 
@@ -23,8 +27,12 @@ def blended(
     """Return the scores before feedback. `bm25` is a share of the query's best."""
     letters = "".join(filter(str.isalpha, query.encoded.text))
     is_unspaced = len(UNSPACED.findall(letters)) > _UNSPACED_SHARE * len(letters)
-    words = UNSPACED_BM25 if is_unspaced else BM25
-    return (1 - COSINE - words) * coverages + COSINE * cosines + words * bm25.clip(0, 1)
+    weight = UNSPACED_BM25_WEIGHT if is_unspaced else BM25_WEIGHT
+    return (
+        (1 - COSINE_WEIGHT - weight) * coverages
+        + COSINE_WEIGHT * cosines
+        + weight * bm25.clip(0, 1)
+    )
 
 
 def with_feedback(scores: np.ndarray, vectors: np.ndarray) -> np.ndarray:
@@ -32,17 +40,17 @@ def with_feedback(scores: np.ndarray, vectors: np.ndarray) -> np.ndarray:
 
     Args:
         scores: All passages' scores, with the best first.
-        vectors: Those of the first `FEEDBACK_TO` passages. The others gain nothing.
+        vectors: Those of the first `RESCORED` passages. The others gain nothing.
     """
     if not scores.any():
         return scores
     # Centring removes what all candidates share, which is the query's subject.
     centred = vectors - vectors.mean(0)
     units = centred / np.linalg.norm(centred, axis=1, keepdims=True).clip(1e-4)
-    weights = softmax(scores[:FEEDBACK_FROM] / _TEMPERATURE)
-    likeness = (units @ (weights @ units[:FEEDBACK_FROM])).clip(0, 1)
-    share = FEEDBACK * min(1, len(vectors) / _ENOUGH_TO_CENTRE) ** 2
+    weights = softmax(scores[:SOURCES] / _TEMPERATURE)
+    likeness = (units @ (weights @ units[:SOURCES])).clip(0, 1)
+    share = FEEDBACK_WEIGHT * min(1, len(vectors) / _ENOUGH_TO_CENTRE) ** 2
     raised = (1 - share) * scores
-    raised[: len(vectors)] += share * (weights @ scores[:FEEDBACK_FROM]) * likeness
+    raised[: len(vectors)] += share * (weights @ scores[:SOURCES]) * likeness
     # The best score stays what it was, so that it still tells how well the query is answered.
     return raised * (scores[0] / raised.max())

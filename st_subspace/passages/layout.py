@@ -41,7 +41,7 @@ class Break(IntEnum):
 
 
 class Section(NamedTuple):
-    """The text up to the next heading. A heading without text joins the section after it."""
+    """The text up to the next heading. A heading without text joins its first subsection."""
 
     start: int
     body: int  # where the text below its headings starts
@@ -76,7 +76,8 @@ class Layout:
             return Section(self._starts[first], self._starts[body], self._starts[stop], titles)
 
         for heading in self._outline.headings:
-            if any(map(self._is_visible, range(body, heading.lines.start))):
+            is_after_sibling = bool(trail) and heading.level <= trail[-1].level
+            if is_after_sibling or any(map(self._is_visible, range(body, heading.lines.start))):
                 sections.append(section(heading.lines.start))
                 first = heading.lines.start
             trail = [*(outer for outer in trail if outer.level < heading.level), heading]

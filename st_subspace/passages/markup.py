@@ -18,6 +18,7 @@ _SOURCE_SUFFIXES = """
     ini java jl js json jsonl jsx kt lua makefile mk nix php properties proto ps1 py pyi pyx r rb
     rs scala scss sh sql swift tf toml ts tsx vue xml yaml yml zsh
 """
+_LANGUAGES = frozenset("python shell javascript typescript ruby rust".split())
 # None stands for a suffix that leaves the choice to the text: Sphinx projects often use `.txt`.
 _BY_SUFFIX: dict[str, Markup | None] = {
     **dict.fromkeys(["md", "markdown", "mdx", "qmd", "rmd"], "markdown"),
@@ -86,6 +87,8 @@ def as_markup(name: str | PurePath | None) -> Markup | None:
     for markup in MARKUPS:
         if word == markup:
             return markup
+    if word in _LANGUAGES:
+        return "code"
     if word in _BY_SUFFIX:
         return _BY_SUFFIX[word]
     if isinstance(name, PurePath) or (isinstance(name, str) and re.search(r"[./\\]", name)):

@@ -21,7 +21,7 @@ from st_subspace.passages.markup import Markup
 LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")  # as Markdown counts lines
 _MARKDOWN = MarkdownIt("commonmark", {"inline_definitions": True}).enable("table").disable("inline")
 _MARKDOWN_MARK = re.compile(r"[#`~=|<\[-]")
-_FRONT_MATTER_START = re.compile(r"""\s*(?:["']?[\w .-]+["']?\s*[:=]|[#\[{])""")
+_KEY = re.compile(r"""\s*(?:(?:[\w.-]+|["'][^"']+["'])\s*[:=]|\[+[\w.-]+\]+\s*$|\{)""")
 _HTML_COMMENT = re.compile(r"<!--(?:(?!-->).)*(?:-->)?", re.DOTALL)
 _HTML_TAG = re.compile(r"<[^<>]*>")
 
@@ -78,9 +78,10 @@ def outline_of(text: str, markup: Markup) -> Outline:
 def _front_matter(lines: list[str]) -> range:
     """Find YAML between `---` lines or TOML between `+++` lines, which neither parser knows."""
     ends = {"---": ("---", "..."), "+++": ("+++",)}.get(lines[0].rstrip())
-    if not ends or len(lines) < 3 or not _FRONT_MATTER_START.match(lines[1]):
-        return range(0)
-    return next((range(n + 1) for n in range(1, len(lines)) if lines[n].rstrip() in ends), range(0))
+    stop = next((n for n in range(1, len(lines)) if lines[n].rstrip() in ends), 0) if ends else 0
+    settings = (line for line in lines[1:stop] if line.strip() and not line.startswith("#"))
+    # Text between two horizontal rules looks the same, but does not start with a key.
+    return range(stop + 1) if _KEY.match(next(settings, "")) else range(0)
 
 
 def _parse_markdown(lines: list[str]) -> Outline:
@@ -200,9 +201,12 @@ def _add_explicit_markup(outline: Outline, lines: list[str]) -> None:
             continue
         extent, name = _indented_block(lines, number), match["directive"]
         has_body = any(lines[n].strip() and not _OPTION.match(lines[n]) for n in extent[1:])
+        argument = line.partition("::")[2]
+        # A signature or a sentence after the name is shown too, as in ".. deprecated:: 2 Use x."
+        is_shown = has_body or name in _ADMONITIONS or "(" in argument or len(argument.split()) > 2
         if name in _CODE_DIRECTIVES and has_body:
             outline.code.append(block := extent)
-        elif name in (None, *_NAVIGATION_DIRECTIVES) or not (has_body or name in _ADMONITIONS):
+        elif name in (None, *_NAVIGATION_DIRECTIVES) or not is_shown:
             outline.hidden.append(block := extent)
 
 

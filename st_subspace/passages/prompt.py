@@ -11,6 +11,8 @@ from st_subspace.encoding.batching import Part
 from st_subspace.passages.layout import Layout, Section
 
 _HEADINGS_SHOWN, _LONGEST_HEADING = 2, 60  # the innermost headings, and their characters
+_LONGEST_REAL_HEADING = 200  # a longer one is probably a paragraph, and is also shown as text
+_LINK = re.compile(r"\[([^\[\]]*)\]\([^()\s]*\)")
 _REFILLS = 10  # weaker excerpts that are tried in the room that a long one has left
 _GAP = "\n…\n"  # between two excerpts of one section
 _TABLE_RULE = re.compile(r"^(?=.*(?:[|+]|= +=))[ \t|:+=-]+\r?$", re.MULTILINE)
@@ -51,7 +53,11 @@ class PromptWriter:
             return self.write(kept)
         # Not even the best one fits with its citation. It loses the citation, and then its end.
         document, start, end = excerpts[0]
-        words = re.findall(r"\S{1,40}\s*", self.layouts[document].text[start:end])
+        layout = self.layouts[document]
+        body = layout.sections_in(start, end)[0].body
+        words = re.findall(
+            r"\S{1,40}\s*", layout.text[max(start, body) if body < end else start : end]
+        )
         named = f"[{self.names[document]}]\n{''.join(words)}"
         if budget.holds(named):
             return named
@@ -97,7 +103,7 @@ def _by_section(layout: Layout, parts: list[Part]) -> Iterator[tuple[Section, li
             else:
                 joined.append((start, end))
         # The citation shows the heading, so the text need not repeat it.
-        if all(len(title) <= _LONGEST_HEADING for title in section.headings[-1:]):
+        if all(len(title) <= _LONGEST_REAL_HEADING for title in section.headings[-1:]):
             below = [(max(start, section.body), end) for start, end in joined]
             joined = _stripped(layout.text, below) or joined
         if joined := _stripped(layout.text, joined):
@@ -120,7 +126,7 @@ def _short_headings(headings: list[str], above: list[str]) -> str:
         first += 1
     return " > ".join(
         title if len(title) <= _LONGEST_HEADING else f"{title[:_LONGEST_HEADING].rstrip()}…"
-        for title in headings[first:]
+        for title in (_LINK.sub(r"\1", heading) for heading in headings[first:])
         if title
     )
 

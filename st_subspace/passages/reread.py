@@ -31,7 +31,7 @@ class Pieces:
     """Passages or sentences to choose from."""
 
     documents: np.ndarray  # the `corpus_id` of each
-    passages: Sequence[Passage]  # a sentence has no rows
+    passages: Sequence[Passage]  # a sentence is given as a passage with no stored span
     memberships: Tensor  # (pieces, query tokens)
     scores: np.ndarray
 
@@ -107,7 +107,7 @@ class Rereader:
         return map(Encoded.cpu, encoded)
 
 
-def telling_shares(query: Query, memberships: Tensor, power: float) -> Tensor:
+def distinctive_shares(query: Query, memberships: Tensor, power: float) -> Tensor:
     """Return the weights of the query's tokens, lowered for those that many pieces hold."""
     spread = torch.log1p(len(memberships) / (1 + (memberships > COVERED).sum(0)))
     return normalize(query.shares * spread**power, p=1, dim=0)
@@ -151,7 +151,12 @@ def _cut(
     assert encoded.offsets is not None
     rows = np.flatnonzero(~encoded.special & (encoded.offsets[:, 0] >= 0))
     starts, ends = passage.start + encoded.offsets.numpy()[rows].T
-    extent = passage.start, passage.end
-    for start, end in sentences(source.layout(), extent, sorted(starts.tolist()), room):
-        if len(inside := rows[(start < ends) & (ends <= end)]):
+    layout, extent = source.layout(), (passage.start, passage.end)
+    for start, end in sentences(layout, extent, sorted(starts.tolist()), room):
+        inside = rows[(start < ends) & (ends <= end)]
+        (section, *_) = layout.sections_in(start, end)
+        if layout.markup == "rst" and start < section.body and section.body < section.end:
+            # The title helps to find the sentence, but its underline would waste the budget.
+            start = end - len(source.text[section.body : end].lstrip())
+        if len(inside) and start < end:
             yield start, end, inside

@@ -14,6 +14,7 @@ is that of the model's own pooled vectors, rescaled so that unrelated texts get 
 """
 
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -37,9 +38,10 @@ RIDGE, RIDGE_PER_TOKEN = 0.3, 0.005
 BONUS, DAMPING, IDF_POWER = 1.0, 0.07, 0.25
 FINE_SHARE = 0.2  # of a span's rows, the strongest, have 4 bits a value. The others have 2
 _ROWS_FOR_POOLED = 2  # the pooled vector has 4 bits a value, in place of two rows of 2 bits
-COSINE, MEAN_TOKEN_COSINE = 0.7, 0.3  # the second is for spans that have no pooled vector
+COSINE_WEIGHT, MEAN_TOKEN_WEIGHT = 0.7, 0.3  # the second is for spans that have no pooled vector
 _MOST_UNRELATED_COSINE = 0.98  # an untrained encoder gives all texts nearly the same vector
 _SATURATION, _USUAL_TOKENS, _LONG_TOKENS, _FULL_IDF = 1.2, 150, 256, 5
+_BETWEEN_QUESTIONS, _MOST_QUESTIONS = re.compile(r"(?:\?\s|？)(?=[^?？]{8,400}[?？])"), 10
 _MEMBERSHIPS_AT_ONCE = 2**23
 
 
@@ -51,6 +53,16 @@ class Query(NamedTuple):
     shares: Tensor  # (tokens,), which add up to 1
     ids: np.ndarray
     pooled: Tensor  # (dim,), of length 1, or zero if the query has no tokens
+
+    def questions(self) -> list["Query"]:
+        """Split a query of several questions, each of which weighs only its own tokens."""
+        marks = [match.end() for match in _BETWEEN_QUESTIONS.finditer(self.encoded.text)]
+        if self.encoded.offsets is None or not 0 < len(marks) < _MOST_QUESTIONS:
+            return [self]
+        starts = self.encoded.offsets[~self.encoded.special, 0].contiguous()
+        numbers = torch.bucketize(starts, torch.tensor(marks), right=True)
+        parts = (self.shares * (numbers == number) for number in numbers.unique())
+        return [self._replace(shares=normalize(shares, p=1, dim=0)) for shares in parts] or [self]
 
     def mean_direction(self) -> Tensor:
         return normalize(self.shares @ self.units, dim=0)
@@ -152,7 +164,7 @@ class Ranker:
 
     def with_cosines(self, coverages: Tensor, queries: Sequence[Query], spans: Packed) -> Tensor:
         """Turn coverages into `rank`'s scores."""
-        weight = COSINE if spans.has_pooled else MEAN_TOKEN_COSINE
+        weight = COSINE_WEIGHT if spans.has_pooled else MEAN_TOKEN_WEIGHT
         return coverages + (1 - coverages) * weight * self.cosines(queries, spans)
 
     def cosines(self, queries: Sequence[Query], spans: Packed) -> Tensor:

@@ -21,14 +21,14 @@ from st_subspace.passages.layout import Source
 from st_subspace.passages.markup import Markups
 from st_subspace.passages.prompt import Budget, Excerpt
 from st_subspace.passages.rank import locate, markups_of
-from st_subspace.passages.reread import Pieces, Rereader, telling_shares
+from st_subspace.passages.reread import Pieces, Rereader, distinctive_shares
 from st_subspace.passages.score import Query, Ranker
 from st_subspace.passages.selection import Choice, Given, Limits, Pool, Selected, Selection, gains
 from st_subspace.passages.spans import Documents, Spans, StoredSpans, texts_or_spans
 from st_subspace.passages.words import QueryWords
 
-LINK = 0.2  # of what the first passage leaves uncovered
-RELEVANT = 0.3, 0.5  # of the first passage's score: from where a link counts, and counts fully
+LINK_WEIGHT = 0.2  # of what the first passage leaves uncovered
+LINK_RANGE = 0.3, 0.5  # of the first passage's score: from where a link counts, and counts fully
 REREAD_TOKENS = 2500  # of the best passages are encoded again, besides those that the spans chose
 _COVERING = 3  # passages that are read for a budget because they cover the query together
 
@@ -89,7 +89,13 @@ def choose(
         choices = _whole_passages(query, passages, spans, pool, given, limits, rereader)
     else:
         covering = islice(_union(passages, query.shares, spans, given, limits.min_gain), _COVERING)
-        rows = dict.fromkeys([*(row for row, _ in covering), *_by_score(passages, known)])
+        rows = dict.fromkeys(
+            [
+                *(row for row, _ in covering),
+                *_best_for_each_question(query, passages, known),
+                *_by_score(passages, known),
+            ]
+        )
         covered = memberships[:known].amax(0) if known else torch.zeros(len(query.ids))
         choices, sentences = excerpts.within_budget(
             query, passages.only(list(rows)), covered, pool, given, limits, rereader
@@ -146,10 +152,21 @@ def _whole_passages(
         best, memberships = passages.only(rows), torch.zeros_like(passages.memberships)
         sources = pool.sources(set(best.documents.tolist()))
         memberships[rows] = rereader.memberships(query, best, sources)
-        shares = telling_shares(query, memberships[rows], power=1)
+        shares = distinctive_shares(query, memberships[rows], power=1)
         passages = replace(passages, memberships=memberships)
         chosen = list(islice(_union(passages, shares, spans, given, limits.min_gain), count))
     return [passages.choice(row, gain) for row, gain in chosen]
+
+
+def _best_for_each_question(query: Query, passages: Pieces, known: int) -> list[int]:
+    """Return the rows that cover each of several questions best, with the questions in turn."""
+    if len(questions := query.questions()) == 1:
+        return []
+    coverages = (
+        replace(passages, scores=(passages.memberships @ q.shares).numpy()) for q in questions
+    )
+    rankings = (_by_score(rescored, known)[:_COVERING] for rescored in coverages)
+    return [row for rows in zip(*rankings, strict=False) for row in rows]
 
 
 def _by_score(passages: Pieces, known: int) -> list[int]:
@@ -172,7 +189,9 @@ def _union(
             # The link is one more token of the query, so later gains still only fall.
             first, has_link = max(chosen, key=coverages.__getitem__), True
             memberships = torch.cat([memberships, _links(pool, first, coverages)[:, None]], dim=1)
-            shares = torch.cat([shares, torch.tensor([LINK * (1 - float(coverages[first]))])])
+            shares = torch.cat(
+                [shares, torch.tensor([LINK_WEIGHT * (1 - float(coverages[first]))])]
+            )
         added = gains(memberships, memberships[chosen].amax(0), shares) if chosen else coverages
         order = np.lexsort((-coverages, -added))
         for best in order[is_open[order]]:
@@ -205,5 +224,5 @@ def _links(pool: Spans, first: int, scores: np.ndarray) -> Tensor:
         )
     is_other = np.array([title != own for title in titles])
     # A label such as "Note:" looks like a title, so a passage must also bear on the query.
-    links *= torch.from_numpy(np.interp(scores / max(scores[first], 1e-6), RELEVANT, (0, 1)))
+    links *= torch.from_numpy(np.interp(scores / max(scores[first], 1e-6), LINK_RANGE, (0, 1)))
     return links.square() * torch.from_numpy(is_other[packed.owners])

@@ -6,9 +6,11 @@ from numbers import Real
 from typing import Any, NamedTuple, NotRequired, Self, TypeAlias, TypedDict
 
 import numpy as np
+from tokenizers import Tokenizer
 from torch import Tensor
 from transformers import PreTrainedTokenizerBase
 
+from st_subspace.encoding.counting import TokenCount
 from st_subspace.passages import rare
 from st_subspace.passages.blob import Passage, wording
 from st_subspace.passages.encoder import SpanEncoder
@@ -123,7 +125,10 @@ class Limits:
 
     def counter(self, encoder: SpanEncoder) -> Callable[[str], int]:
         """Return the function that counts for `max_tokens`."""
-        return encoder.count_tokens if self.count_tokens is None else self._counted
+        given = self.count_tokens
+        if isinstance(given, Tokenizer) and (given.truncation or given.padding):
+            return TokenCount(given)  # which turns both off in a copy
+        return encoder.count_tokens if given is None else self._counted
 
     def _counted(self, text: str) -> int:
         counter: Any = self.count_tokens

@@ -88,7 +88,7 @@ def _split(reader: Reader, layout: Layout, limit: int) -> Iterator[Part]:
 class _Cutter:
     """Cuts a `part` of a text into pieces of up to `room` tokens.
 
-    `fits` has the last word on a whole that is only a few tokens too long.
+    `fits` decides whether a block that seems a few tokens too long can stay in one piece.
     """
 
     def __init__(
@@ -149,7 +149,7 @@ class _Cutter:
         return next(good, None) or self._forced(first)
 
     def _forced(self, first: int) -> int:
-        """Before a whole that needs all the room, between clauses, or else between words."""
+        """Cut inside a sentence: before a block that fills a piece, at a clause, or at a word."""
         if places := self._reach(first):
             is_before_whole = bisect_left(self._tokens, places[-1]) in self._whole_ends
             return places[-1] if is_before_whole else self._strongest(places)

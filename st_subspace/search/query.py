@@ -103,7 +103,7 @@ class Finder:
     def _final(self, passages: np.ndarray, top_k: int, per_document: int) -> np.ndarray:
         """Apply feedback to `_contenders`, and return the hits."""
         if self.hybrid:
-            records = passages["vector"][: hybrid.FEEDBACK_TO]
+            records = passages["vector"][: hybrid.RESCORED]
             vectors = dequantised(records, POOLED_BITS, self.snapshot.manifest["dim"])
             passages["score"] = hybrid.with_feedback(passages["score"], vectors)
             passages = _best_first(passages)
@@ -163,7 +163,7 @@ def _contenders(passages: np.ndarray, top_k: int, per_document: int) -> np.ndarr
     keys = np.column_stack([passages["position"], passages["start"]])  # two shortlists may overlap
     _, firsts = np.unique(keys, axis=0, return_index=True)
     passages = passages[np.sort(firsts)]
-    may_rise = np.arange(min(len(passages), hybrid.FEEDBACK_TO))
+    may_rise = np.arange(min(len(passages), hybrid.RESCORED))
     return passages[np.union1d(may_rise, _top(passages, top_k, per_document))]
 
 

@@ -34,6 +34,7 @@ def test_the_answer_is_one_hit_and_nothing_pads_it(model):
 def test_scraps_do_not_take_the_answers_place(model, spans):
     hits = model.select(QUERY, DOCUMENTS, max_tokens=20, spans=spans)
     assert parts(hits) == [ANSWER]
+    spans = model.encode_spans(["INFO: the counter was reset at noon"]) + spans[1:]
     with pytest.warns(UserWarning, match="does not fit.*pass the texts"):
         assert model.select(QUERY, spans, max_tokens=20) == []
     hits = model.select(QUERY, spans, max_tokens=300)

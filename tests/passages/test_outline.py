@@ -22,6 +22,7 @@ RST_CODE = "Guide\n=====\n\n.. code-block:: sh\n   :caption: a\n\n   # as root\n
         ("# A\n\nimport duties\n\nNote: here", ["A"], 5),
         ("\ufeff# A\n\nhere", ["A"], 3),
         ("---\ntitle: x\n---\n# A\nhere", ["A"], 5),
+        ("---\n\ntitle: x\n---\nhere", [], 5),
         ("--- \ntitle: x\n--- \nhere", [], 4),
         ("+++\n# draft\ntitle = 'x'\n+++\nhere", [], 5),
         ("---\n# draft\ntitle: x\n---\n## A\nhere", ["A"], 6),

@@ -3,6 +3,7 @@ import pickle
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from tokenizers import Tokenizer
 
 from tests.samples import LEFT, RIGHT
 
@@ -120,3 +121,41 @@ def test_no_prompt_exceeds_its_budget(model, texts, budget, counter):
     cut = {None: model.tokenizer.tokenize, len: list}.get(counter, counter)
     assert len(cut(hits.to_prompt())) <= budget
     assert bool(hits.to_prompt()) == bool(hits)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"---\n# Laptops\n{LAPTOP}\n\n---\n# Leave\nStaff get 25 days.\n",
+        f"Kit\n====\n\nDesks are cleaned daily.\n\n.. deprecated:: 2.0 {LAPTOP}\n",
+        f"# Kit\n## {LAPTOP}\n## Leave\nStaff get 25 days.\n",
+        f"{'What if I lose my laptop? ' * 3}\n{'=' * 78}\n\n{LAPTOP}\n",
+    ],
+)
+def test_what_a_reader_sees_can_be_the_answer(model, text):
+    written = prompt(model, QUERY, text, 60)
+    assert LAPTOP in written
+    assert "25 days" not in written
+    assert "====" not in written
+
+
+def test_each_of_several_questions_is_answered(model):
+    answers = [
+        LAPTOP,
+        "Parking costs two euros.",
+        "Staff get 25 days of leave.",
+        "The canteen opens at noon.",
+    ]
+    others = [f"A lost laptop of type {n} is locked by the help desk." for n in range(15)]
+    query = f"{QUERY} What does parking cost? How much leave do I get? When does the canteen open?"
+    written = model.select(query, answers + others, max_tokens=90).to_prompt()
+    assert [answer in written for answer in answers] == [True] * 4
+
+
+def test_a_tokenizer_that_truncates_or_pads_still_counts_right(model):
+    counter = Tokenizer.from_str(model.tokenizer.backend_tokenizer.to_str())
+    counter.enable_truncation(16)
+    counter.enable_padding(length=16)
+    texts = [f"{LAPTOP} Desk {n}." for n in range(9)]
+    written = model.select(QUERY, texts, max_tokens=50, count_tokens=counter).to_prompt()
+    assert 25 < len(model.tokenizer.tokenize(written)) <= 50
