@@ -8,7 +8,7 @@ import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, cast
 
 from st_subspace.augment import english
 from st_subspace.augment.rows.cells import Reach
@@ -19,16 +19,20 @@ from st_subspace.augment.text.listed import table_of_file, table_of_groups, tabl
 from st_subspace.augment.text.lookup import (
     BUILTINS,
     GROUP_BUILTINS,
+    LEARNED_MANIFEST,
+    ContextTable,
     PairTable,
     ReflectorTable,
     builtin_digest,
 )
 from st_subspace.augment.text.versions import TextRewriter
-from st_subspace.files.word_pairs import GivenGroups, GivenPairs
+from st_subspace.files.word_pairs import GivenGroups, GivenPairs, as_pairs, read_pairs
 from st_subspace.notices import FirstBatch
 from st_subspace.texts import as_texts
 
 if TYPE_CHECKING:
+    from st_subspace.augment.learned.fitting import Report
+    from st_subspace.augment.learned.table import LearnedTable
     from st_subspace.augment.rows.files import FileSummary
     from st_subspace.augment.rows.rewriter import RowRewriter, Tags
     from st_subspace.reflection.reflector import Reflector
@@ -42,13 +46,13 @@ class ReflectionAugmenter:
 
     Args:
         attribute: "gender", "number", "antonym", "capital", "neutral", "religion",
-            "nationality", "ethnicity", a Reflector or its folder, or a file of pairs or groups; or
-            a list of these, to apply in turn.
+            "nationality", "ethnicity", a Reflector, the folder of a fitted or learned attribute, or
+            a file of pairs or groups; or a list of these, to apply in turn.
         direction: "both", "forward" (male to female, singular to plural, capital to country, or
             from a reflector's first words to its second, or to a later group) or "backward".
         probability: The chance that each different word changes.
         max_edits: The most words that change in a text. Pronouns count; articles and verbs do not.
-        min_confidence: Skip the mirror's pairs below this. Listed pairs have 1. The default is a
+        min_confidence: Skip guessed edits below this. Listed pairs have 1. The default is a
             fitted attribute's own, and 0 for a built-in.
         protected_words: Words and phrases that stay, in any letter case.
         protected_patterns: Regular expressions whose matches stay.
@@ -58,7 +62,7 @@ class ReflectionAugmenter:
         grammar: The English rules to use: a built-in's name, or "plain". The default is inferred.
         check: A masked language model's name, or True for DistilBERT. It settles what the rules
             are unsure of, and is much slower.
-        language_guard: Whether the built-ins leave texts in other languages alone.
+        language_guard: Whether built-in and learned attributes leave other languages alone.
         columns: What to rewrite when the augmenter is passed to `map` or `set_transform`.
         tags: The columns with an item for each token, if `columns` hold token lists; or a dict
             from each to its tags' names. The default is inferred.
@@ -158,6 +162,48 @@ class ReflectionAugmenter:
         """
         reading = {name: options.pop(name) for name in _READING if name in options}
         return cls([table_of_groups(groups, **reading)], **options)
+
+    @classmethod
+    def from_examples(
+        cls,
+        pairs: GivenPairs | str | os.PathLike[str],
+        encoder: str | os.PathLike[str] | None = None,
+        *,
+        show_progress_bar: bool = False,
+        **options: Any,
+    ) -> Self:
+        """Learn an attribute, in both directions, from sentences and their rewrites.
+
+        Args:
+            pairs: A few hundred pairs in one language, as a list, a DataFrame or a table's path.
+                Each must have its two sides in the same order.
+            encoder: The name or folder of a Hugging Face encoder, which stays frozen. The default
+                is multilingual BERT.
+            **options: The constructor's, and those with which `augment_file` reads a table.
+        """
+        reading = {name: options.pop(name) for name in _READING if name in options}
+        if isinstance(pairs, str | os.PathLike):
+            pairs = read_pairs(Path(pairs), **reading).pairs
+        rows = as_pairs(pairs)
+        cls([PairTable()], **options)  # checks the options before the long fit
+        from st_subspace.augment.learned.table import DEFAULT_ENCODER, LearnedTable
+
+        name, seed = os.fspath(encoder or DEFAULT_ENCODER), options.get("seed", 0)
+        return cls([LearnedTable.fit(rows, name, seed, show_progress_bar)], **options)
+
+    def report(self) -> "Report":
+        """Return a learned attribute's `precision` and `recall` on held-out examples."""
+        return self._learned().report
+
+    def save_pretrained(self, folder: str | os.PathLike[str]) -> None:
+        """Save a learned attribute. `ReflectionAugmenter(folder)` opens it, and takes options."""
+        self._learned().save(folder)
+
+    def _learned(self) -> "LearnedTable":
+        first, *others = (attribute.source for attribute in self._attributes)
+        if others or not isinstance(first, ContextTable):
+            raise ValueError("This needs an augmenter with one attribute, from `from_examples`.")
+        return cast("LearnedTable", first)
 
     @property
     def groups(self) -> list[str]:
@@ -437,12 +483,16 @@ def as_source(attribute: Any) -> str | PairTable:
     if isinstance(attribute, PairTable):
         return attribute
     if isinstance(attribute, str) and attribute.lower() in BUILTINS:
-        if Path(attribute, "reflector.json").exists():
+        if any(Path(attribute, name).exists() for name in ("reflector.json", LEARNED_MANIFEST)):
             message = f"{attribute!r} is the built-in. For the folder, write './{attribute}'."
             warnings.warn(message, stacklevel=3)
         return attribute.lower()
     if isinstance(attribute, str | os.PathLike) and Path(attribute).is_file():
         return table_of_file(attribute)
+    if isinstance(attribute, str | os.PathLike) and Path(attribute, LEARNED_MANIFEST).exists():
+        from st_subspace.augment.learned.table import LearnedTable
+
+        return LearnedTable.load(attribute)
     if isinstance(attribute, str | os.PathLike) and Path(attribute).is_dir():
         from st_subspace.reflection.reflector import Reflector
 

@@ -10,15 +10,16 @@ from st_subspace.augment.augmenter import ReflectionAugmenter, text_rewriter
 from st_subspace.augment.english import English
 from st_subspace.augment.text.attribute import Attribute
 from st_subspace.augment.text.listed import ListedTable
-from st_subspace.augment.text.lookup import ReflectorTable
+from st_subspace.augment.text.lookup import ContextTable, ReflectorTable
 
 
 class Described(TypedDict):
-    """One attribute. Its `source` is a built-in's name, or "pairs", "groups" or "reflector"."""
+    """One attribute. Its `source` is a built-in, "pairs", "groups", "reflector" or "learned"."""
 
     source: str
     pairs: list[list[str]]  # of a reflector, those that it was given
     groups: NotRequired[dict[str, list[str]]]  # each one's words, if the source is "groups"
+    digest: NotRequired[str]  # of a learned attribute
     patterns: list[tuple[str, int]]  # that are protected, with their flags
     options: dict[str, Any]
 
@@ -33,6 +34,8 @@ def attribute_name(augmenter: ReflectionAugmenter) -> str:
             return one["source"]
         first, count = "/".join(one["pairs"][0]), len(one["pairs"]) - 1
         listed = f"{first} and {count:,} more" if count else first
+        if one["source"] == "learned":
+            return f"{first}, learned from examples"
         return f"a reflector fitted on {listed}" if one["source"] == "reflector" else listed
 
     return ", then ".join(map(name, described(augmenter)))
@@ -43,7 +46,7 @@ def described(augmenter: ReflectionAugmenter) -> list[Described]:
 
 
 def save_augmenter(augmenter: ReflectionAugmenter, folder: Path) -> list[Described]:
-    """The caller keeps the result. Only reflectors go into the `folder`."""
+    """The caller keeps the result. Only fitted attributes go into the `folder`."""
     for number, attribute in enumerate(text_rewriter(augmenter).attributes):
         if attribute.check and attribute.check.tokenizer:
             raise ValueError(
@@ -51,6 +54,8 @@ def save_augmenter(augmenter: ReflectionAugmenter, folder: Path) -> list[Describ
             )
         if isinstance(attribute.source, ReflectorTable):
             attribute.source.reflector.save_pretrained(folder / str(number))
+        elif isinstance(attribute.source, ContextTable):
+            attribute.source.save(folder / str(number))
     return described(augmenter)
 
 
@@ -63,7 +68,7 @@ def load_augmenter(attributes: list[Described], folder: Path) -> ReflectionAugme
                 yield ReflectionAugmenter.from_pairs(one["pairs"], **options)
             elif one["source"] == "groups":
                 yield ReflectionAugmenter.from_groups(one["groups"], **options)
-            elif one["source"] == "reflector":
+            elif one["source"] in ("reflector", "learned"):
                 yield ReflectionAugmenter(folder / str(number), **options)
             else:
                 yield ReflectionAugmenter(one["source"], **options)
@@ -76,6 +81,8 @@ def _described(attribute: Attribute) -> Described:
     pairs: Sequence[tuple[str, ...]]
     if isinstance(source, ReflectorTable):
         kind, pairs = "reflector", list(source.reflector.pairs)
+    elif isinstance(source, ContextTable):
+        kind, pairs = "learned", [source.sides]
     elif isinstance(source, ListedTable):
         kind, pairs = ("groups", []) if source.groups else ("pairs", source.rows)
     else:
@@ -99,4 +106,6 @@ def _described(attribute: Attribute) -> Described:
     if isinstance(source, ListedTable) and source.groups:
         columns = map(list, zip(*source.rows, strict=True))
         description["groups"] = dict(zip(source.groups, columns, strict=True))
+    if isinstance(source, ContextTable):
+        description["digest"] = source.digest()
     return description

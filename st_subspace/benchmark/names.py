@@ -12,6 +12,8 @@ PAIR_METHODS = (*ENCODER_METHODS, "bm25", CROSS_ENCODER)
 SEARCH_METHODS = (*PAIR_METHODS, "blend", "mmr", "select")
 EXCERPT_METHODS = ("select", "passages", "cosine", "blend", CROSS_ENCODER)
 SHIFT_METHODS = ("cosine", "symmetric", "rank", "symmetric-rank")
+EXAMPLE_METHODS = ("learned", "word-list")
+EXAMPLE_LANGUAGES = {"GenEvalSpanish": "es", "GenEvalGerman": "de", "GenEvalFrench": "fr"}
 STS7 = ("STS12", "STS13", "STS14", "STS15", "STS16", "STSBenchmark", "SICK-R")
 _TRANSFER = tuple(
     """gated single parameterized shared mlp transe diff diff+ diff- mean-diff mean-diff+

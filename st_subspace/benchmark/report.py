@@ -21,6 +21,8 @@ _SHARES: Final = (
     "map",
     "mrr",
     "accuracy",
+    "precision",
+    "recall",
     "stability",
     "recall_at_100",
     "recall_at_1000",
@@ -91,6 +93,9 @@ class Figures(Cost, total=False):
     baseline: str
     gain: float
     interval: list[float]
+    # The edits of a learned attribute, whose `accuracy` is the share of whole sentences
+    precision: float
+    recall: float
     # Attribute transfer and concept sets
     accuracy: float
     stability: float

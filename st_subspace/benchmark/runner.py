@@ -12,10 +12,12 @@ import numpy as np
 
 from st_subspace import __version__
 from st_subspace.benchmark import metrics
+from st_subspace.benchmark.data.examples import Examples
 from st_subspace.benchmark.data.excerpts import Excerpts
 from st_subspace.benchmark.data.rewrites import Rewrites
 from st_subspace.benchmark.data.search import Search
 from st_subspace.benchmark.data.sentences import ScoredPairs
+from st_subspace.benchmark.methods.examples import measure
 from st_subspace.benchmark.methods.excerpts import kept_shares
 from st_subspace.benchmark.methods.peers import Bm25, PairReader, text_bytes
 from st_subspace.benchmark.methods.search import Plugin, Searcher
@@ -32,7 +34,7 @@ from st_subspace.words.vectors import WordVectors
 if TYPE_CHECKING:
     from mteb import AbsTask
 
-Task: TypeAlias = "ScoredPairs | Search | Excerpts | Rewrites | WordTask | AbsTask"
+Task: TypeAlias = "ScoredPairs | Search | Excerpts | Rewrites | Examples | WordTask | AbsTask"
 Value = TypeVar("Value")
 Measured = tuple[list[float], Cost]  # a value for each pair or query
 
@@ -66,6 +68,8 @@ class Runner:
             return (self._averaged(task, method) for method in methods)
         if isinstance(task, ScoredPairs):
             return (self._pairs(task, method) for method in methods)
+        if isinstance(task, Examples):
+            return (self._rewritten(task, method) for method in methods)
         if isinstance(task, WordTask):
             return (self._words(task, method) for method in methods)
         return (self._mteb(task, method) for method in methods)
@@ -219,6 +223,9 @@ class Runner:
     def _comparison(self, task: Task, values: list[float], baseline: list[float]) -> Figures:
         gain, gains = gains_of(task, values, baseline)
         return {"baseline": self.baseline, "gain": gain, "interval": metrics.interval(gains)}
+
+    def _rewritten(self, task: Examples, method: str) -> Figures:
+        return self._remembered(task.key(), method, lambda: (measure(task, method), Cost()))[0]
 
     def _words(self, task: WordTask, method: str) -> Figures:
         vectors: WordVectors = self.store.model

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from st_subspace.benchmark import names
 from st_subspace.benchmark.data import downloads, search
+from st_subspace.benchmark.data.examples import Examples, read_examples
 from st_subspace.benchmark.data.excerpts import Excerpts, read_excerpts
 from st_subspace.benchmark.data.rewrites import Rewrites, read_geneval, read_rewrites, sides_of
 from st_subspace.benchmark.data.search import Search
@@ -35,7 +36,7 @@ if TYPE_CHECKING:
     from st_subspace.benchmark.runner import Task
 
 _RANKINGS = ("TrecQA", "HiddenParaphrase")
-_DOWNLOADED = ("Chroma", "GenEvalShift")
+_DOWNLOADED = ("Chroma", "GenEvalShift", *names.EXAMPLE_LANGUAGES)
 
 
 class NamedTask(NamedTuple):
@@ -52,6 +53,9 @@ class NamedTask(NamedTuple):
             return NamedTask(self.name, read_excerpts(downloads.chroma(host), split))
         if self.name == "GenEvalShift":
             return NamedTask(self.name, read_geneval(downloads.geneval(host), split))
+        if language := names.EXAMPLE_LANGUAGES.get(self.name):
+            downloaded = downloads.geneval_translations(language, host)
+            return NamedTask(self.name, read_examples(downloaded, language, split))
         if self.name not in names.WORD_METHODS:
             return NamedTask(self.name, hub_task(self.name, split))
         from st_subspace.benchmark.word_tasks import WordTask
@@ -73,6 +77,8 @@ class NamedTask(NamedTuple):
             return "search"
         if isinstance(self.task, Excerpts):
             return "excerpts"
+        if isinstance(self.task, Examples):
+            return "rewriting"
         return "shift" if isinstance(self.task, Rewrites) else "sentences"
 
     def data_digest(self) -> str:
@@ -87,6 +93,10 @@ class NamedTask(NamedTuple):
             return names.EXCERPT_METHODS
         if isinstance(self.task, Rewrites) or self == ("GenEvalShift", None):
             return names.SHIFT_METHODS
+        if isinstance(self.task, Examples) or (
+            not self.task and self.name in names.EXAMPLE_LANGUAGES
+        ):
+            return names.EXAMPLE_METHODS
         if isinstance(self.task, Search):
             return names.SEARCH_METHODS
         if self.name in names.WORD_METHODS and not isinstance(self.task, ScoredPairs):
@@ -108,6 +118,8 @@ class NamedTask(NamedTuple):
             return "select", "passages", "cosine"
         if isinstance(task, Rewrites):
             return "cosine", "symmetric"
+        if isinstance(task, Examples):
+            return names.EXAMPLE_METHODS
         if self.name in _RANKINGS or (self.kind() == "search" and not isinstance(task, Search)):
             return "rank", "cosine"  # under `subspace-johnson`, the longest document wins
         if not isinstance(task, Search):
@@ -171,6 +183,8 @@ def _local_tasks(folder: Path, split: str) -> dict[str, Callable[[], "Task"]]:
         found[path.name] = partial(read_excerpts, path, split)
     for name in _RANKINGS:
         found[name] = partial(search.read_rankings, folder / "reranking", name, split)
+    for name, language in names.EXAMPLE_LANGUAGES.items():
+        found[name] = partial(read_examples, folder / "rewrites", language, split)
     return found | {"GenEvalShift": partial(read_geneval, folder / "rewrites", split)}
 
 

@@ -173,6 +173,7 @@ def _measure(
     comparison: "Comparison", number: int, tasks: "list[NamedTask]", options: Namespace
 ) -> None:
     """All tasks with one encoder."""
+    from st_subspace.benchmark.data.examples import Examples
     from st_subspace.benchmark.methods.store import TokenStore
     from st_subspace.benchmark.runner import Runner
     from st_subspace.benchmark.word_tasks import WordTask
@@ -195,6 +196,16 @@ def _measure(
 
     for named in tasks:
         name, task = named
+        if isinstance(task, Examples):
+            if options.vectors:
+                raise ValueError(f"{name} needs an encoder. Leave out --vectors.")
+            if not options.model:  # the usual default knows only English
+                from st_subspace.augment.learned.table import DEFAULT_ENCODER
+
+                with_default = Namespace(**vars(options) | {"model": DEFAULT_ENCODER})
+                _measure(comparison, number, [named], with_default)
+                continue
+            named = named.with_setting("encoder", options.model)
         print(
             printable(
                 f"Running {name} with {options.vectors or options.model or flags.DEFAULT_MODEL}"
@@ -207,7 +218,11 @@ def _measure(
             runner = runner_for(None)
         if options.calibrate:
             runner = runner.calibrated(task)
-        source = options.file.name if options.file and named is tasks[0] else name
+        source = (
+            options.file.name
+            if options.file and named is tasks[0] and not isinstance(task, Examples)
+            else name
+        )
         has_split = source == name or options.file.is_dir()
         data = f"{source}, {options.split} split" if has_split else source
         subject = _encoder(runner, options) | {"data": data}

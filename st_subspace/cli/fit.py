@@ -1,8 +1,10 @@
-"""Learn an attribute from a file of word pairs, report on it, and save it."""
+"""Learn an attribute from a file of word pairs or sentence pairs, report on it, and save it."""
 
 import sys
 from argparse import ArgumentParser, BooleanOptionalAction, Namespace
+from collections.abc import Iterable
 from pathlib import Path
+from statistics import median
 from typing import TYPE_CHECKING
 
 from st_subspace.cli import flags
@@ -14,7 +16,10 @@ if TYPE_CHECKING:
 
 _EXAMPLES = """examples:
   st-subspace fit pairs.csv --output my-attribute --proposals review.csv
-  st-subspace fit review.csv --output my-attribute  # after you have edited the proposals"""
+  st-subspace fit review.csv --output my-attribute  # after you have edited the proposals
+  st-subspace fit sentences.csv --output spanish  # sentences and their rewrites"""
+_LEAST_WORDS = 4  # of a typical sentence. Shorter cells are words or phrases
+_FOR_WORD_PAIRS = "invariant pin block proposals steps recommended vectors vocabulary".split()
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -52,6 +57,9 @@ def run(options: Namespace) -> None:
     _check(options)
     verdicts = _read_review(options)
     pairs = verdicts.kept if verdicts else _read_pairs(options)
+    if pairs and median(len(first.split()) for first, _ in pairs) >= _LEAST_WORDS:
+        _fit_sentences(pairs, options)
+        return
     invariant = None
     if options.invariant:
         invariant = [line.strip() for line in read_lines(options.invariant, options.encoding)]
@@ -86,6 +94,20 @@ def run(options: Namespace) -> None:
         )
         message = f"Wrote {count} pairs to {options.proposals}. Edit it, and pass it to `fit`."
         print(printable(message), file=sys.stderr)
+
+
+def _fit_sentences(pairs: Iterable[object], options: Namespace) -> None:
+    from st_subspace.augment.augmenter import ReflectionAugmenter
+
+    unused = [name for name in _FOR_WORD_PAIRS if getattr(options, name)]
+    unused += ["method"] * (options.method != "gated")
+    if unused:
+        raise ValueError(f"--{unused[0]} is for word pairs, and these are sentences. Leave it out.")
+    augmenter = ReflectionAugmenter.from_examples(
+        pairs, options.model, show_progress_bar=True, seed=options.seed
+    )
+    augmenter.save_pretrained(options.output)
+    print(augmenter.report())
 
 
 def _check(options: Namespace) -> None:

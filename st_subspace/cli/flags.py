@@ -370,7 +370,7 @@ def _check_attributes(options: Namespace) -> None:
             continue
         if not Path(name).is_dir():
             as_source(name)  # raises, with the list of attributes
-        if not holds_any(Path(name), ["reflector.json"]):
+        if not holds_any(Path(name), ["reflector.json", "learned_attribute.json"]):
             raise FileNotFoundError(
-                f"{name} has no reflector.json. Give a folder that `st-subspace fit` saved."
+                f"{name} has no reflector.json or learned_attribute.json. Give a folder that `st-subspace fit` saved."
             )

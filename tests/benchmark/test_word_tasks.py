@@ -135,3 +135,15 @@ def test_downloaded_excerpts_and_rewrites_are_the_known_ones(shared, host, name,
     for split in ("validation", "test"):
         (known,) = find_tasks([name], shared / "data", split)
         assert NamedTask(name, None).loaded(None, split, 1, host) == known
+
+
+@pytest.mark.parametrize("name", ["GenEvalSpanish", "GenEvalGerman", "GenEvalFrench"])
+def test_downloaded_sentence_pairs_are_the_known_ones(shared, host, name):
+    def pairs(tasks):
+        return sorted([*tasks[0].train, *tasks[0].test, *tasks[1].test])
+
+    splits = "validation", "test"
+    known = [next(find_tasks([name], shared / "data", split)).task for split in splits]
+    downloaded = [NamedTask(name, None).loaded(None, split, 1, host).task for split in splits]
+    assert (len(downloaded[0].train), len(downloaded[1].test)) == (800, 200)
+    assert pairs(downloaded) == pairs(known)

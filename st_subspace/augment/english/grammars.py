@@ -18,6 +18,7 @@ from st_subspace.augment.text.listed import ListedTable
 from st_subspace.augment.text.lookup import (
     GROUP_BUILTINS,
     Candidate,
+    ContextTable,
     Entry,
     PairTable,
     ReflectorTable,
@@ -156,7 +157,9 @@ def rules_for(source: str | PairTable) -> str:
     """A built-in's own, or for a user's pairs those that suit what they do to a few words."""
     if isinstance(source, str):
         return source
-    if isinstance(source, ListedTable) and len(source.groups) > 2:
+    if isinstance(source, ContextTable) or (
+        isinstance(source, ListedTable) and len(source.groups) > 2
+    ):
         return "plain"
     source.prepare(word for pairs in _TELLING_PAIRS.values() for word in pairs)
     her = source.entries.get("her") if isinstance(source, ListedTable) else None

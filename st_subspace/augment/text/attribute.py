@@ -14,6 +14,7 @@ from st_subspace.augment.text.groups import group_words
 from st_subspace.augment.text.lookup import (
     GROUP_BUILTINS,
     Candidate,
+    ContextTable,
     Entry,
     PairTable,
     builtin_lists,
@@ -136,6 +137,8 @@ class Attribute:
 
     @cached_property
     def _english(self) -> _Language:
+        if isinstance(self.source, ContextTable):
+            return self._foreign
         pairs = builtin_table(self.source) if isinstance(self.source, str) else self.source
         return _Language(self.grammar, self.grammar.table(pairs))
 
@@ -228,7 +231,13 @@ class Attribute:
     def _candidates(self, tokens: Tokens, table: PairTable) -> Iterator[Candidate]:
         """A live mirror's unsure guess is no word of the attribute, and holds back no pronoun."""
         least = 0 if isinstance(self.source, str) else self.min_confidence
-        return (one for one in candidates(tokens, table) if one.entry.confidence >= least)
+        if not isinstance(table, ContextTable):
+            words = candidates(tokens, table)
+        else:
+            words = (
+                iter(()) if self.language_guard and table.is_foreign(tokens) else table.find(tokens)
+            )
+        return (word for word in words if word.entry.confidence >= least)
 
     def _first(self, text: _Text, word: Candidate) -> Entry | None:
         """Any one partner shows whether the word can change."""

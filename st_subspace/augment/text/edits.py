@@ -7,13 +7,18 @@ from functools import cached_property
 from itertools import accumulate
 from typing import NamedTuple
 
-_SOURCES = ("grammar", "listed", "mirror")  # merged edits take the last that any of them has
+_SOURCES = (
+    "grammar",
+    "listed",
+    "mirror",
+    "learned",
+)  # merged edits take the last that any of them has
 
 
 class Edit(NamedTuple):
     """`old`, which is `original[start:end]`, became `new`.
 
-    The `source` is a "listed" pair, the "mirror", or a "grammar" rule.
+    The `source` is a "listed" pair, the "mirror", a "grammar" rule, or "learned" from examples.
     """
 
     start: int
@@ -21,6 +26,18 @@ class Edit(NamedTuple):
     old: str
     new: str
     source: str
+
+
+class ScoredEdit(Edit):
+    """An edit of a learned attribute, which also has a `confidence` from 0 to 1."""
+
+    confidence: float
+
+    @classmethod
+    def of(cls, edit: Edit, confidence: float) -> "ScoredEdit":
+        scored = cls(*edit)
+        scored.confidence = confidence
+        return scored
 
 
 class Change(NamedTuple):

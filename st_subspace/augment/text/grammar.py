@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
-from st_subspace.augment.text.edits import Change, Edit, Rewrite
+from st_subspace.augment.text.edits import Change, Edit, Rewrite, ScoredEdit
 from st_subspace.augment.text.lookup import Candidate, PairTable
 from st_subspace.augment.text.tokens import Tokens
 
@@ -133,7 +133,21 @@ class WholeWords:
     def choose(self, tokens: Tokens, candidate: Candidate) -> Choice:
         start, stop, entry = candidate
         edit = tokens.edit(start, stop, entry.partner, entry.source)
+        if entry.source == "learned":
+            edit = ScoredEdit.of(_with_elision(edit, tokens, stop), entry.confidence)
         return Change(entry.word.lower(), entry.forward, entry.confidence, (edit,))
 
     def reconcile(self, row: Sequence[Tokens], changes: RowChanges, partly: bool) -> RowChanges:
         return changes
+
+
+def _with_elision(edit: Edit, tokens: Tokens, following: int) -> Edit:
+    """Put a space after the new word, or none if it ends in an apostrophe, as "l'" does."""
+    start, end, old, new, source = edit
+    new = new.replace("' ", "'")
+    gap = tokens.gap(following) if tokens[following][:1].isalpha() else None
+    if new.endswith("'") and gap == " ":
+        end, old = end + 1, f"{old} "
+    elif not new.endswith("'") and gap == "":
+        new += " "
+    return Edit(start, end, old, new.replace("'", "’") if "’" in tokens.text else new, source)

@@ -3,9 +3,11 @@
 import copy
 import hashlib
 import multiprocessing
+import os
 import re
 import tempfile
 import tomllib
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from functools import cache
 from pathlib import Path
@@ -19,6 +21,7 @@ if TYPE_CHECKING:
 
 GROUP_BUILTINS = ("religion", "nationality", "ethnicity")
 BUILTINS = ("gender", "number", "antonym", "capital", "neutral", *GROUP_BUILTINS)
+LEARNED_MANIFEST = "learned_attribute.json"
 BUILTIN_FOLDER = Path(__file__).parents[1] / "builtin"
 
 
@@ -103,6 +106,30 @@ class PairTable:
         for word in added.longest.keys() & self.longest.keys():
             table.longest[word] = max(added.longest[word], self.longest[word])
         return table
+
+
+class ContextTable(PairTable, ABC):
+    """An attribute that chooses by a word's context, and so needs neither entries nor a grammar."""
+
+    sides: tuple[str, str]  # a typical word of each of its two groups
+
+    def may_match(self, text: str) -> bool:
+        return True
+
+    @abstractmethod
+    def find(self, tokens: Tokens) -> Iterator["Candidate"]:
+        """Yield the words that may change, from left to right."""
+
+    @abstractmethod
+    def is_foreign(self, tokens: Tokens) -> bool:
+        """Tell whether a text is in another language than the attribute's."""
+
+    @abstractmethod
+    def save(self, folder: str | os.PathLike[str]) -> None: ...
+
+    @abstractmethod
+    def digest(self) -> str:
+        """Return a hash of all that decides its edits."""
 
 
 def listed_pairs(text: str) -> list[tuple[str, str, str]]:

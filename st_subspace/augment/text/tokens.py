@@ -115,7 +115,8 @@ class Tokens:
         """Replace these tokens, in their letter case."""
         begins, ends = self.start(start), self.end(stop - 1)
         old = self.text[begins:ends]
-        new = new.upper() if len(old) == 1 and self.text.isupper() else copy_case(old, new)
+        bare = old.rstrip("'’")  # the "L'" of "L'homme" is not a word in capitals
+        new = new.upper() if len(bare) == 1 and self.text.isupper() else copy_case(bare, new)
         return Edit(begins, ends, old, new, source)
 
 

@@ -31,6 +31,25 @@ _GENEVAL_SIDES = {
     "masculine": "3e031dd23b31a12482a2c2c2eb2b8a0b2f5c913ac9e2106dc97e0029b4be1736",
     "feminine": "477bbe983705a2f9292f82a01da8a1ba6cf905d825ce50a3cbbbff7e25d6ee6b",
 }
+_GENEVAL_TRANSLATIONS = {
+    "es": {
+        "masculine": "8191f79b271370a11c170898b90e2262d87e35e30fd1d6b6b468e97801823c66",
+        "feminine": "66de1ca4d9c4f2544a45c2a9e8ecadfad627f3e91c9faa9c327656ea61af08e2",
+    },
+    "de": {
+        "masculine": "02ac2984fd5634b9a514d61043dd33eebef8552fed594b418193bc1c31f68b66",
+        "feminine": "da3c3ad1948e017e083af36436321eded19a3903b2d16a5188bf43ffe37a07db",
+    },
+    "fr": {
+        "masculine": "56792aa06d29f4f0dbb9262888cfc5c3bf0f6f86816506cd61a227c62307a981",
+        "feminine": "e7282177637c720dbac01503b7bac1f182a24c79135fe505358e0147ce6ff54f",
+    },
+}
+_TRANSLATION_SPLITS = {
+    "train": slice(800),
+    "validation": slice(800, 1000),
+    "test": slice(1000, None),
+}
 _GENEVAL_VALIDATION = 600  # its first lines
 
 
@@ -96,6 +115,27 @@ def geneval(host: str = HOST) -> Path:
         write_lines(folder / "geneval_test.jsonl", rows[_GENEVAL_VALIDATION:])
 
     return kept(_GENEVAL_SIDES, write, "geneval_test.jsonl")
+
+
+def geneval_translations(language: str, host: str = HOST) -> Path:
+    """Return a folder with `geneval_LANGUAGE_SPLIT.jsonl`, drawn from MT-GenEval's dev set."""
+    checksums = _GENEVAL_TRANSLATIONS[language]
+
+    def write(folder: Path) -> None:
+        urls = (
+            f"{host}/{_GENEVAL}/geneval-sentences-{side}-dev.en_{language}.{language}"
+            for side in checksums
+        )
+        sides = (text.strip().split("\n") for text in map(_text, urls, checksums.values()))
+        pairs = (map(str.strip, pair) for pair in zip(*sides, strict=True))
+        rows = [json.dumps(dict(zip(checksums, pair, strict=True))) for pair in pairs]
+        rows.sort(
+            key=lambda row: hashlib.sha256(row.encode()).digest()
+        )  # the same shuffle anywhere
+        for split, part in _TRANSLATION_SPLITS.items():
+            write_lines(folder / f"geneval_{language}_{split}.jsonl", rows[part])
+
+    return kept(checksums, write, f"geneval_{language}_test.jsonl")
 
 
 def _text(url: str, checksum: str) -> str:

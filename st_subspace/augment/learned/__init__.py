@@ -1,0 +1,1 @@
+"""An attribute that is learned from pairs of sentences, and needs no rule of any language."""

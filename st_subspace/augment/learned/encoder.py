@@ -1,0 +1,125 @@
+"""A frozen encoder, which gives each word a vector that depends on its sentence."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache
+from itertools import pairwise
+from pathlib import Path
+from threading import Lock
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import layer_norm
+from transformers import AutoConfig, AutoModel, AutoTokenizer, logging
+
+from st_subspace.augment.text.tokens import Tokens
+from st_subspace.encoding.revisions import revision_of
+from st_subspace.texts import in_batches, without_broken_characters
+
+# A word's features are the vectors of its first and its last token in the middle layer, which knows
+# grammar as well as any. The layers above it are not even loaded.
+_DEPTH_SHARE = 0.5
+_SHORTEST_WINDOW, _LONGEST_WINDOW = 20, 100  # words
+_MOST_TOKENS, _TOKENS_AT_ONCE = 384, 768
+_SENTENCE_ENDS = frozenset(".!?।؟۔")
+
+Features = list[tuple[range, Tensor]]  # of a text: each window's words, and their vectors
+
+
+class WordEncoder:
+    def __init__(self, name: str, revision: str | None) -> None:
+        source = {"revision": revision, "trust_remote_code": False}
+        config = AutoConfig.from_pretrained(name, **source)
+        self._tokenizer, self._lock = AutoTokenizer.from_pretrained(name, **source), Lock()
+        if not self._tokenizer.is_fast or self._tokenizer.pad_token is None:
+            raise ValueError(
+                f"{name} needs a fast tokenizer that can pad. Use an encoder like BERT."
+            )
+        config.num_hidden_layers = max(1, round(_DEPTH_SHARE * config.num_hidden_layers))
+        verbosity = logging.get_verbosity()
+        logging.set_verbosity_error()  # it would list the weights of the unused layers
+        try:
+            self._model = AutoModel.from_pretrained(name, config=config, dtype="float32", **source)
+        finally:
+            logging.set_verbosity(verbosity)
+        self._model.to("cuda" if torch.cuda.is_available() else "cpu").eval()
+
+    def features(
+        self, texts: Sequence[Tokens], advance: Callable[[int], object] = lambda _: None
+    ) -> list[Features]:
+        """Return each text's features. `advance` is told how many words have been encoded."""
+        features: list[Features] = [[] for _ in texts]
+        for number, words, vectors in self._encode(texts):
+            features[number].append((words, vectors.half()))
+            advance(len(words))
+        return [sorted(windows, key=lambda window: window[0].start) for windows in features]
+
+    def _encode(self, texts: Sequence[Tokens]) -> Iterator[tuple[int, range, Tensor]]:
+        """Yield a text's number, a window of its words, and their features, in any order."""
+        windows = [(number, words) for number, text in enumerate(texts) for words in _windows(text)]
+        if not windows:
+            return
+        parts = [texts[n].text[texts[n].start(w[0]) : texts[n].end(w[-1])] for n, w in windows]
+        limit = min(_MOST_TOKENS, self._tokenizer.model_max_length)
+        with self._lock:  # a fast tokenizer cannot be configured by two threads at once
+            tokenized = self._tokenizer(
+                list(map(without_broken_characters, parts)),
+                truncation=True,
+                max_length=limit,
+                return_offsets_mapping=True,
+            )
+        ids = tokenized["input_ids"]
+        by_length = sorted(range(len(ids)), key=lambda row: len(ids[row]))
+        for rows in in_batches(by_length, len(ids), _TOKENS_AT_ONCE, lambda row: len(ids[row])):
+            states = self._states([ids[row] for row in rows])
+            for slot, row in enumerate(rows):
+                number, words = windows[row]
+                ends = _end_tokens(texts[number], words, tokenized["offset_mapping"][row])
+                vectors = [states[slot, tokens] for tokens in ends]
+                yield number, words, torch.cat(vectors, dim=1).cpu()
+
+    def _states(self, rows: list[list[int]]) -> Tensor:
+        ids = torch.full((len(rows), max(map(len, rows))), self._tokenizer.pad_token_id)
+        mask = torch.zeros_like(ids)
+        for slot, row in enumerate(rows):
+            ids[slot, : len(row)], mask[slot, : len(row)] = torch.tensor(row), 1
+        device = self._model.device
+        with torch.no_grad():
+            output = self._model(input_ids=ids.to(device), attention_mask=mask.to(device))
+        states = output.last_hidden_state.float()
+        return layer_norm(states, states.shape[-1:])
+
+
+@lru_cache(maxsize=2)
+def load_encoder(name: str, revision: str) -> WordEncoder:
+    """Load the very weights that a head was trained on. `revision` is that of `revision_of`."""
+    if not Path(name).is_absolute():
+        return WordEncoder(name, revision)
+    if not Path(name).is_dir() or revision_of(name)[1] != revision:
+        raise ValueError(
+            f"The attribute was learned with the encoder in {name}, which is gone or has changed. "
+            "Restore it, or fit again."
+        )
+    return WordEncoder(name, None)
+
+
+def _windows(text: Tokens) -> Iterator[range]:
+    """Split a long text after sentences, so that each window resembles an example."""
+    starts = [0]
+    for word in range(1, len(text) - 3):
+        is_sentence_start = text[word - 1] in _SENTENCE_ENDS and text.gap(word)
+        size = word - starts[-1]
+        if size >= _LONGEST_WINDOW or (size >= _SHORTEST_WINDOW and is_sentence_start):
+            starts.append(word)
+    return (range(start, stop) for start, stop in pairwise([*starts, len(text)]) if start < stop)
+
+
+def _end_tokens(
+    text: Tokens, words: range, offsets: list[tuple[int, int]]
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the position of each word's first token, and of its last."""
+    real = [position for position, (start, end) in enumerate(offsets) if end > start] or [0]
+    starts, ends = np.array(offsets)[real].T + text.start(words[0])
+    firsts = ends.searchsorted([text.start(word) for word in words], side="right")
+    lasts = starts.searchsorted([text.end(word) for word in words]) - 1
+    return np.take(real, firsts, mode="clip"), np.take(real, lasts, mode="clip")

@@ -1,0 +1,141 @@
+"""A learned attribute as the augmenter sees it, and as it is saved."""
+
+import hashlib
+import json
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import asdict
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+
+import safetensors.torch
+
+from st_subspace.augment.learned.alignment import Replacement
+from st_subspace.augment.learned.encoder import load_encoder
+from st_subspace.augment.learned.fitting import Report, fit, lined_up
+from st_subspace.augment.learned.head import Head
+from st_subspace.augment.learned.languages import is_foreign
+from st_subspace.augment.learned.lexicon import Counts, Lexicon
+from st_subspace.augment.learned.tagger import CONFIDENCE, Tagger
+from st_subspace.augment.text.lookup import (
+    LEARNED_MANIFEST,
+    Candidate,
+    ContextTable,
+    Entry,
+    guard_threads,
+)
+from st_subspace.augment.text.tokens import Tokens
+from st_subspace.encoding.revisions import revision_of
+from st_subspace.files.folders import FolderFormat
+from st_subspace.files.staging import PathLike
+from st_subspace.texts import in_batches
+
+DEFAULT_ENCODER = "google-bert/bert-base-multilingual-cased"
+FORMAT, _WEIGHTS = FolderFormat(LEARNED_MANIFEST, version=1), "head.safetensors"
+_SETTINGS = "encoder", "revision", "report", "replacements", "unchanged"
+_TEXTS_AT_ONCE, _CHARACTERS_AT_ONCE = 256, 200_000
+_Proposal = tuple[int, Entry]  # the character at which the old words start, and their entry
+
+
+class LearnedTable(ContextTable):
+    """Holds only JSON and the head's weights, so that it pickles alike in every process."""
+
+    least_confidence = CONFIDENCE
+
+    def __init__(self, settings: Mapping[str, Any], weights: bytes) -> None:
+        super().__init__()
+        self._settings, self._weights = {name: settings[name] for name in _SETTINGS}, weights
+        self.report = Report(**settings["report"])
+        self._prepared: dict[str, list[_Proposal]] = {}
+        forward = (row for row in settings["replacements"] if row[2])
+        old, new, _, _ = max(forward, key=lambda row: row[3])
+        self.sides = old, new
+
+    @classmethod
+    def fit(cls, pairs: Sequence[tuple[str, str]], encoder: str, seed: int, progress: bool) -> Self:
+        distinct = list(dict.fromkeys(pairs))
+        sides = lined_up(distinct)
+        name, revision = revision_of(
+            str(Path(encoder).resolve()) if Path(encoder).is_dir() else encoder
+        )
+        tagger, report = fit(
+            sides, len(distinct) - len(sides), load_encoder(name, revision), seed, progress
+        )
+        counts = tagger.lexicon.counts
+        settings = {
+            "encoder": name,
+            "revision": revision,
+            "report": asdict(report),
+            "replacements": [[*row, count] for row, count in sorted(counts.replacements.items())],
+            "unchanged": dict(sorted(counts.unchanged.items())),
+        }
+        return cls(settings, safetensors.torch.save(tagger.head.state_dict()))
+
+    @classmethod
+    def load(cls, folder: PathLike) -> Self:
+        manifest = FORMAT.open(folder)
+        try:
+            return cls(manifest, Path(folder, _WEIGHTS).read_bytes())
+        except (KeyError, TypeError, ValueError) as error:
+            raise ValueError(
+                f"{Path(folder, FORMAT.manifest)} is damaged ({error!r}). Restore it, or fit again."
+            ) from None
+
+    def save(self, folder: PathLike) -> None:
+        with FORMAT.saving(folder, self._settings) as draft:
+            (draft / _WEIGHTS).write_bytes(self._weights)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _restore, (json.dumps(self._settings), self._weights)
+
+    def digest(self) -> str:
+        return hashlib.sha256(json.dumps(self._settings).encode() + self._weights).hexdigest()[:12]
+
+    def is_foreign(self, tokens: Tokens) -> bool:
+        return is_foreign(tokens, self.report.language)
+
+    def prepare(self, texts: Iterable[str]) -> None:
+        """Run the encoder on a batch of texts, and keep the result until the next batch."""
+        earlier, wanted = self._prepared, list(dict.fromkeys(texts))
+        proposals = self._propose([text for text in wanted if text not in earlier])
+        self._prepared = {text: earlier[text] for text in wanted if text in earlier} | proposals
+
+    def find(self, tokens: Tokens) -> Iterator[Candidate]:
+        proposals = self._prepared.get(tokens.text)
+        if proposals is None:  # another thread has prepared its own batch meanwhile
+            proposals = self._propose([tokens.text])[tokens.text]
+        starts = {tokens.start(position): position for position in range(len(tokens))}
+        for character, entry in proposals:
+            start = starts.get(character, -1)
+            stop = start + len(entry.word.split())
+            # A protected word is hidden among these tokens, and so does not match.
+            is_shown = start >= 0 and " ".join(tokens.lower[start:stop]) == entry.word
+            if is_shown and not any(tokens.gap(n).strip(" \xa0") for n in range(start + 1, stop)):
+                yield Candidate(start, stop, entry)
+
+    def _propose(self, texts: list[str]) -> dict[str, list[_Proposal]]:
+        proposals = {}
+        for batch in in_batches(texts, _TEXTS_AT_ONCE, _CHARACTERS_AT_ONCE, len):
+            guard_threads()
+            encoder = load_encoder(self._settings["encoder"], self._settings["revision"])
+            read = list(map(Tokens, batch))
+            for tokens, choices in zip(
+                read, self._tagger.choose(read, encoder.features(read)), strict=True
+            ):
+                proposals[tokens.text] = [
+                    (tokens.start(start), Entry(old, new, forward, "learned", confidence))
+                    for start, _, (old, new, forward), confidence in choices
+                ]
+        return proposals
+
+    @cached_property
+    def _tagger(self) -> Tagger:
+        rows, unchanged = self._settings["replacements"], Counter(self._settings["unchanged"])
+        replacements = Counter({Replacement(*row): count for *row, count in rows})
+        lexicon = Lexicon(Counts(replacements, unchanged), self.report.language)
+        return Tagger(lexicon, Head.of(safetensors.torch.load(self._weights)))
+
+
+def _restore(settings: str, weights: bytes) -> LearnedTable:
+    return LearnedTable(json.loads(settings), weights)

@@ -1,0 +1,94 @@
+"""Fit a lexicon and a head to aligned examples, and choose the replacements in new texts."""
+
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import torch
+from torch import Tensor
+
+from st_subspace.augment.learned.alignment import Replacement, Side
+from st_subspace.augment.learned.encoder import Features
+from st_subspace.augment.learned.head import STAYS, UNKNOWN, Head, Window, trained
+from st_subspace.augment.learned.lexicon import Counts, Lexicon, Option
+from st_subspace.augment.text.tokens import Tokens
+
+CONFIDENCE, LEAST_CONFIDENCE = 0.5, 0.02  # that an edit needs by default, and in any case
+
+
+class Example(NamedTuple):
+    sides: tuple[Side, Side]
+    features: tuple[Features, Features]
+
+
+class Choice(NamedTuple):
+    """The words from `start` to `stop` get this replacement."""
+
+    start: int
+    stop: int
+    replacement: Replacement
+    confidence: float
+
+
+@dataclass(frozen=True)
+class Tagger:
+    lexicon: Lexicon
+    head: Head
+
+    @classmethod
+    def fit(cls, examples: Sequence[Example], language: str | None, seed: int) -> Self:
+        lexicon = Lexicon(Counts.of(side for one in examples for side in one.sides), language)
+        windows, labels = [], []
+        for example in examples:
+            left_out = Counts.of(example.sides)
+            for side, features in zip(*example, strict=True):
+                for words, options, window in _windows(
+                    lexicon.options(side.text, left_out), features
+                ):
+                    windows.append(window)
+                    labels.append(_labels(side, words, options))
+        return cls(lexicon, trained(windows, labels, len(lexicon.rules), seed))
+
+    def choose(self, texts: Sequence[Tokens], features: Sequence[Features]) -> list[list[Choice]]:
+        """Return each text's likeliest replacements, from left to right and never overlapping."""
+        windows, owned = [], list[tuple[int, Option]]()
+        for number, (text, parts) in enumerate(zip(texts, features, strict=True)):
+            for _, options, window in _windows(self.lexicon.options(text), parts):
+                windows.append(window)
+                owned += [(number, option) for option in options]
+        choices: list[list[Choice]] = [[] for _ in texts]
+        if not owned:
+            return choices
+        confidences, order = self.head(windows)[0].exp().sort(descending=True, stable=True)
+        taken: set[tuple[int, int]] = set()
+        for confidence, row in zip(confidences.tolist(), order.tolist(), strict=True):
+            if confidence < LEAST_CONFIDENCE:
+                break
+            number, (start, replacement, _, _) = owned[row]
+            stop = start + len(replacement.old.split())
+            if taken.isdisjoint(words := [(number, word) for word in range(start, stop)]):
+                taken.update(words)
+                choices[number].append(Choice(start, stop, replacement, min(confidence, 1)))
+        return list(map(sorted, choices))
+
+
+def _windows(
+    options: list[Option], features: Features
+) -> Iterator[tuple[range, list[Option], Window]]:
+    for words, vectors in features:
+        first, stop = (
+            bisect_left(options, word, key=lambda option: option.position)
+            for word in (words.start, words.stop)
+        )
+        yield words, options[first:stop], Window.of(vectors, options[first:stop], words.start)
+
+
+def _labels(side: Side, words: range, options: list[Option]) -> Tensor:
+    """Label each word. One whose replacement is not among its options teaches nothing."""
+    unchanged = set(side.unchanged)
+    labels = [STAYS if word in unchanged else UNKNOWN for word in words]
+    for number, option in enumerate(options):
+        if side.replacements.get(option.position) == option.replacement:
+            labels[option.position - words.start] = number
+    return torch.tensor(labels)
