@@ -6,7 +6,15 @@ from pathlib import Path
 
 import pytest
 
-from st_subspace import Reflector, Spans, SubspaceIndex, SubspaceJohnson, WordVectors, symmetric
+from st_subspace import (
+    ReflectionAugmenter,
+    Reflector,
+    Spans,
+    SubspaceIndex,
+    SubspaceJohnson,
+    WordVectors,
+    symmetric,
+)
 from tests.search.small import SOFT, assert_renewed
 
 SAVED = Path(__file__).with_name("saved")
@@ -143,6 +151,14 @@ def test_index_4(tmp_path):
     assert {hit["id"]: hit["headings"] for hit in expected} == {"a.md": ["red"], "b": [], 7: []}
     index.add("blue sky")
     assert index.ids() == ["a.md", "b", 7, 3]
+
+
+def test_learned_attribute_1():
+    french = ReflectionAugmenter(SAVED / "learned-1")
+    assert (
+        french.augment("Le roi est content sur la route.") == "La reine est contente sur la route."
+    )
+    assert french.report().pairs == 80
 
 
 def test_vectors_1():

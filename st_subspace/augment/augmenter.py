@@ -490,6 +490,11 @@ def as_source(attribute: Any) -> str | PairTable:
     if isinstance(attribute, str | os.PathLike) and Path(attribute).is_file():
         return table_of_file(attribute)
     if isinstance(attribute, str | os.PathLike) and Path(attribute, LEARNED_MANIFEST).exists():
+        if Path(attribute, "reflector.json").exists():
+            raise ValueError(
+                f"{attribute} holds two attributes, one from word pairs and one from sentences. "
+                f"Delete reflector.json or {LEARNED_MANIFEST} there."
+            )
         from st_subspace.augment.learned.table import LearnedTable
 
         return LearnedTable.load(attribute)

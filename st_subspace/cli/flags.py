@@ -372,5 +372,6 @@ def _check_attributes(options: Namespace) -> None:
             as_source(name)  # raises, with the list of attributes
         if not holds_any(Path(name), ["reflector.json", "learned_attribute.json"]):
             raise FileNotFoundError(
-                f"{name} has no reflector.json or learned_attribute.json. Give a folder that `st-subspace fit` saved."
+                f"{name} has no reflector.json or learned_attribute.json. Give a folder that "
+                "`st-subspace fit` saved."
             )

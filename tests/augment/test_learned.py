@@ -82,12 +82,12 @@ def test_the_usual_options_apply(folder):
 
     assert flipped([KING, QUEEN], direction="forward") == [QUEEN, QUEEN]
     assert "roi" in flipped(KING, protected_words=["roi"])
-    assert flipped("Voir `le roi` ici.") == "Voir `le roi` ici."
-    edits = ReflectionAugmenter(folder).rewrite(KING).edits
-    least, *others = sorted(edit.confidence for edit in edits)
-    surer = ReflectionAugmenter(folder, min_confidence=(least + others[0]) / 2)
-    assert 0.5 <= least <= 1
-    assert len(surer.rewrite(KING).edits) == len(edits) - 1
+    assert flipped("Le roi est dans `le roi`.") == "La reine est dans `le roi`."
+    text = "Le nageur est fatigué sur la table."
+    edits = ReflectionAugmenter(folder, min_confidence=0).rewrite(text).edits
+    middle = (min(edit.confidence for edit in edits) + 1) / 2
+    surer = ReflectionAugmenter(folder, min_confidence=middle).rewrite(text).edits
+    assert edits != surer == [edit for edit in edits if edit.confidence >= middle] != []
     spanish = "La chanteuse llegó con sus hermanos y también con los niños del pueblo."
     assert flipped(spanish) == spanish != flipped(spanish, language_guard=False)
 
@@ -147,6 +147,9 @@ def test_only_a_learned_attribute_reports_and_a_newer_format_is_refused(folder, 
     manifest = tmp_path / "learned_attribute.json"
     manifest.write_text(json.dumps(json.loads(manifest.read_bytes()) | {"format_version": 2}))
     with pytest.raises(ValueError, match="Upgrade"):
+        ReflectionAugmenter(tmp_path)
+    (tmp_path / "reflector.json").write_text("{}")
+    with pytest.raises(ValueError, match="two attributes"):
         ReflectionAugmenter(tmp_path)
 
 

@@ -36,19 +36,19 @@ class Window(NamedTuple):
 
 
 class Head(nn.Module):
-    def __init__(self, width: int, rules: int) -> None:
+    def __init__(self, width: int, rules: int, size: int) -> None:
         super().__init__()
-        self.word, self.dropout = nn.Linear(width, HIDDEN), nn.Dropout(DROPOUT)
+        self.word, self.dropout = nn.Linear(width, size), nn.Dropout(DROPOUT)
         # Words that agree with each other, such as an article and its noun, must change together.
-        self.neighbours = nn.Conv1d(HIDDEN, HIDDEN, 2 * REACH + 1, padding=REACH)
-        self.rules = nn.Parameter(torch.zeros(rules, HIDDEN))
-        self.directions = nn.Parameter(torch.zeros(2, HIDDEN))
+        self.neighbours = nn.Conv1d(size, size, 2 * REACH + 1, padding=REACH)
+        self.rules = nn.Parameter(torch.zeros(rules, size))
+        self.directions = nn.Parameter(torch.zeros(2, size))
         self.evidence = nn.Sequential(nn.Linear(EVIDENCE, 32), nn.GELU(), nn.Linear(32, 1))
 
     @classmethod
     def of(cls, weights: Mapping[str, Tensor]) -> "Head":
         with torch.device("meta"):  # which draws no random numbers
-            head = cls(weights["word.weight"].shape[1], len(weights["rules"]))
+            head = cls(weights["word.weight"].shape[1], *weights["rules"].shape)
         head.load_state_dict(weights, assign=True)
         return head.eval().requires_grad_(False)
 
@@ -63,7 +63,7 @@ class Head(nn.Module):
         spaced = torch.arange(len(hidden)) + REACH * torch.arange(len(sizes)).repeat_interleave(
             torch.tensor(sizes)
         )
-        line = hidden.new_zeros(len(hidden) + REACH * len(sizes), HIDDEN).index_copy(
+        line = hidden.new_zeros(len(hidden) + REACH * len(sizes), hidden.shape[1]).index_copy(
             0, spaced, hidden
         )
         hidden = hidden + self.dropout(gelu(self.neighbours(line.T).T[spaced]))
@@ -77,7 +77,7 @@ def trained(windows: Sequence[Window], labels: Sequence[Tensor], rules: int, see
     """Train a head. `labels` has `STAYS`, `UNKNOWN` or an option's number for each word."""
     steps = max(LEAST_STEPS, EPOCHS * len(windows) // WINDOWS_AT_ONCE)
     with seeded(seed), torch.enable_grad():
-        head = Head(windows[0].features.shape[1], rules)
+        head = Head(windows[0].features.shape[1], rules, HIDDEN)
         optimiser = torch.optim.AdamW(
             head.parameters(), LEARNING_RATE, weight_decay=WEIGHT_DECAY, fused=True
         )

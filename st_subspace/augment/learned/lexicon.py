@@ -14,8 +14,8 @@ from st_subspace.augment.text.tokens import Tokens
 
 _LEAST_STEM = 3  # letters that two words share if they differ only in their endings
 _PRODUCTIVE = 5  # a change of ending that this many words had may also give a word that is unknown
-# In Zipf units: a word is rare below the first, and a form that is rarer than its word by the second
-# is probably a typing error.
+# In Zipf units: a word is rare below the first number, and a form that is rarer than its word by
+# the second number is probably a typing error.
 _RARE, _RAREST_FORM = 3.5, 3.0
 EVIDENCE = 10  # the length of `Option.evidence`
 
