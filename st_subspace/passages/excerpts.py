@@ -31,7 +31,7 @@ INHERITED_SHARE, _SHORT = 0.8, 40
 CONTINUES = 0.85, 0.9  # the two sentences' cosine from which that starts, and counts fully
 # The penalty for each point by which a passage trails the best one. It grows from 0 between these
 # two budgets, since a very small one has room only for the best sentences, wherever they are.
-WEAK_PASSAGE_PENALTY, _WEAK_PASSAGE_BUDGETS = 0.5, (100, 300)
+WEAK_PASSAGE_PENALTY, _WEAK_PASSAGE_BUDGETS = 0.25, (100, 300)
 # For each 500 tokens of the budget, one of the best passages is favoured as a whole: each of its
 # sentences gets at least this share of the relevance of its best one.
 _TOKENS_FOR_A_WHOLE_PASSAGE, WHOLE_PASSAGE_SHARE = 500, 0.85

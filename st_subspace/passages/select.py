@@ -152,7 +152,7 @@ def _whole_passages(
         best, memberships = passages.only(rows), torch.zeros_like(passages.memberships)
         sources = pool.sources(set(best.documents.tolist()))
         memberships[rows] = rereader.memberships(query, best, sources)
-        shares = distinctive_shares(query, memberships[rows], power=1)
+        shares = distinctive_shares(query, memberships[rows], power=0.5)
         passages = replace(passages, memberships=memberships)
         chosen = list(islice(_union(passages, shares, spans, given, limits.min_gain), count))
     return [passages.choice(row, gain) for row, gain in chosen]
@@ -225,4 +225,6 @@ def _links(pool: Spans, first: int, scores: np.ndarray) -> Tensor:
     is_other = np.array([title != own for title in titles])
     # A label such as "Note:" looks like a title, so a passage must also bear on the query.
     links *= torch.from_numpy(np.interp(scores / max(scores[first], 1e-6), LINK_RANGE, (0, 1)))
-    return links.square() * torch.from_numpy(is_other[packed.owners])
+    # Where few documents have a title, those that seem to have one mostly start with a label too.
+    trust = min(1, 2 * sum(map(bool, titles)) / len(titles))
+    return trust * links.square() * torch.from_numpy(is_other[packed.owners])
