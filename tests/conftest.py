@@ -50,6 +50,15 @@ def own_cache(tmp_path_factory):
         yield
 
 
+@pytest.fixture(autouse=True)
+def no_ner_in_quick_tests(request, monkeypatch):
+    """The NER model takes seconds to load, so only slow tests use it. The others use the rules."""
+    if not request.node.get_closest_marker("slow"):
+        from st_subspace.augment.english import English
+
+        monkeypatch.setattr(English, "recognizer", None)
+
+
 @pytest.fixture(scope="session")
 def plain():
     from sentence_transformers import SentenceTransformer

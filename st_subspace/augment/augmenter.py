@@ -33,7 +33,7 @@ if TYPE_CHECKING:
     from st_subspace.augment.rows.rewriter import RowRewriter, Tags
     from st_subspace.reflection.reflector import Reflector
 
-_ALGORITHM = 8  # raise it when the same options would give other rows, since datasets caches them
+_ALGORITHM = 9  # raise it when the same options would give other rows, since datasets caches them
 _READING = ("encoding", "header", "header_line", "separator", "quoted", "sheet")
 
 
@@ -58,6 +58,8 @@ class ReflectionAugmenter:
         grammar: The English rules to use: a built-in's name, or "plain". The default is inferred.
         check: A masked language model's name, or True for DistilBERT. It settles what the rules
             are unsure of, and is much slower.
+        ner: A named-entity model's name, or True for dslim/bert-base-NER. It helps to tell people
+            from firms and products. By default it runs with `check`, in `audit` and in `symmetric`.
         language_guard: Whether the built-ins leave texts in other languages alone.
         columns: What to rewrite when the augmenter is passed to `map` or `set_transform`.
         tags: The columns with an item for each token, if `columns` hold token lists; or a dict
@@ -82,6 +84,7 @@ class ReflectionAugmenter:
         names: str | None = None,
         grammar: str | None = None,
         check: bool | str | MaskedCheck | None = None,
+        ner: bool | str | os.PathLike[str] | None = None,
         language_guard: bool = True,
         columns: str | Sequence[str] = "text",
         tags: "str | Tags | None" = None,
@@ -117,11 +120,12 @@ class ReflectionAugmenter:
         check = DEFAULT_MODEL if check is True else check or None
         checker = MaskedCheck(os.fspath(check)) if isinstance(check, str | os.PathLike) else check
         protected = protections(protected_words, protected_patterns)
-        names = names or "follow"
+        names, can_ask = names or "follow", checker is not None
+        ner = os.fspath(ner) if isinstance(ner, os.PathLike) else ner
         self._attributes = [
             Attribute(
                 source,
-                english.English(grammar or english.rules_for(source), names, checker is not None),
+                english.English(grammar or english.rules_for(source), names, can_ask, ner),
                 direction,
                 probability,
                 max_edits,
@@ -375,6 +379,18 @@ def as_augmenter(attribute: Any) -> ReflectionAugmenter:
     ):
         return ReflectionAugmenter.from_pairs(attribute, names="swap")
     return ReflectionAugmenter(attribute, names="swap")
+
+
+def with_ner(augmenter: ReflectionAugmenter) -> ReflectionAugmenter:
+    """Return a copy that uses the default NER model, wherever `ner=` was not given."""
+    result = copy.copy(augmenter)
+    result._attributes = [
+        replace(one, grammar=replace(one.grammar, ner=True))
+        if isinstance(one.grammar, english.English) and one.grammar.ner is None
+        else one
+        for one in augmenter._attributes
+    ]
+    return result
 
 
 def _are_groups(given: Mapping[Any, Any]) -> bool:

@@ -96,6 +96,8 @@ def _described(attribute: Attribute) -> Described:
             "language_guard": attribute.language_guard,
         },
     )
+    if grammar.ner not in (None, True):  # indexes hold a hash of this, so the default adds no key
+        description["options"]["ner"] = grammar.ner
     if isinstance(source, ListedTable) and source.groups:
         columns = map(list, zip(*source.rows, strict=True))
         description["groups"] = dict(zip(source.groups, columns, strict=True))

@@ -28,8 +28,8 @@ _MODEL_FILES = (
 )
 _DEVICES = "cpu cuda mps xpu hpu npu xla mtia maia hip ipu mlu musa privateuseone".split()
 
-_AUGMENTER_ARGUMENTS = """direction probability max_edits min_confidence names check language_guard
-    seed""".split()
+_AUGMENTER_ARGUMENTS = """direction probability max_edits min_confidence names check ner
+    language_guard seed""".split()
 
 
 # Checks that need no model, so that a mistake is reported at once
@@ -38,7 +38,7 @@ _AUGMENTER_ARGUMENTS = """direction probability max_edits min_confidence names c
 def check_shared_flags(options: Namespace) -> None:
     given = vars(options)
     Options(**{name: given[name] for name in FLAGS if given.get(name) is not None})
-    for name in (*values_of(options, "model"), given.get("check")):
+    for name in (*values_of(options, "model"), given.get("check"), given.get("ner")):
         if name and isinstance(name, str):
             _check_model(name)
     if vectors := given.get("vectors"):
@@ -338,6 +338,21 @@ def add_attribute_arguments(parser: ArgumentParser, names: str = "follow") -> No
         const=True,
         metavar="MODEL",
         help="let a masked language model settle unsure words (DistilBERT); put it after the texts",
+    )
+    add(
+        "--ner",
+        nargs="?",
+        const=True,
+        metavar="MODEL",
+        help="let a named-entity model tell people from firms and products (dslim/bert-base-NER); "
+        "an audit and --check do so by default",
+    )
+    add(
+        "--no-ner",
+        dest="ner",
+        action="store_false",
+        default=None,
+        help="find people by the rules alone, which downloads nothing",
     )
     add(
         "--no-language-guard",

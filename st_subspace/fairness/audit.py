@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from st_subspace.augment.augmenter import as_augmenter
+from st_subspace.augment.augmenter import as_augmenter, with_ner
 from st_subspace.fairness.answers import Label, followed_class, read
 from st_subspace.fairness.findings import Example
 from st_subspace.fairness.flips import Flip, Flips, find_flips
@@ -72,7 +72,7 @@ def audit(
                 "first, or use the command `st-subspace audit`. If it is a text, put it in a list."
             )
     originals = as_texts(_column(texts, column), whole=False)
-    augmenter = as_augmenter(attribute)
+    augmenter = with_ner(as_augmenter(attribute))
     if queries is None:
         classifier = as_classifier(predict, batch_size, progress)
         if classifier.classes:  # a wrong label is refused before the long part

@@ -10,12 +10,13 @@ from typing import cast
 import torch
 from torch import Tensor
 
-from st_subspace.augment.augmenter import ReflectionAugmenter, text_rewriter
+from st_subspace.augment.augmenter import ReflectionAugmenter, text_rewriter, with_ner
 from st_subspace.augment.english import English, people
 from st_subspace.augment.storage import described
 from st_subspace.augment.text.edits import Edit, Rewrite
 from st_subspace.augment.text.versions import TextRewriter
 from st_subspace.encoding.encoded import Encoded
+from st_subspace.files.cache import digest
 from st_subspace.notices import OtherLanguageWarning
 
 _FEW_GROUPS = 4  # bounds how often a text runs
@@ -53,9 +54,14 @@ class Variants:
                 found[text] = [distinct[version] for version in sorted(distinct)]
         return [found[text] for text in texts]
 
+    @property
+    def rules_version(self) -> str:
+        """Return the version of the rules and word lists. Stored spans of another are outdated."""
+        return digest([text_rewriter(augmenter).revision for augmenter in self.augmenters])
+
     def _steps(self) -> list[TextRewriter]:
         """One for each attribute. Stock names come last, or a later flip would tell them apart."""
-        wholes = map(text_rewriter, self.augmenters)
+        wholes = (text_rewriter(with_ner(augmenter)) for augmenter in self.augmenters)
         steps = [replace(whole, attributes=[one]) for whole in wholes for one in whole.attributes]
         # A name alone tells a model as much as a pronoun does.
         steps = [_naming(s, "swap") if _grammar(s).names == "follow" else s for s in steps]

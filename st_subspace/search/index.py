@@ -150,7 +150,7 @@ class SubspaceIndex:
         index = cls(folder, own_copy(own if model is None else model, **loading))
         index._loading = loading
         index._store.check()
-        index._store.renew_soft_spans()
+        index._store.renew_outdated_spans()
         return index
 
     def __reduce__(self) -> tuple[Any, ...]:

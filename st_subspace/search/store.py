@@ -17,7 +17,7 @@ import torch
 from st_subspace.encoding import identity
 from st_subspace.encoding.options import Options
 from st_subspace.extras import require
-from st_subspace.fairness.symmetric import is_symmetric_folder, symmetric
+from st_subspace.fairness.symmetric import Symmetric, is_symmetric_folder, symmetric
 from st_subspace.model.johnson import SubspaceJohnson
 from st_subspace.passages.encoder import SpanEncoder
 from st_subspace.search import migration, writing
@@ -36,6 +36,7 @@ from st_subspace.search.writing import Write, commit, new_write
 
 Result = TypeVar("Result")
 _OF_THE_INDEX = "directions", "passage_tokens"
+_RULES = "rules_version"  # in the description of a symmetric encoder
 
 
 def database() -> Any:
@@ -62,10 +63,10 @@ class Store:
         self._manifest()
         self._patiently(lambda: (FORMAT.open(self._folder), len(self)))
 
-    def renew_soft_spans(self) -> None:
+    def renew_outdated_spans(self) -> None:
         """In the folder, so that it happens once. Where that cannot be, reading makes a copy."""
         is_read_only = not self._folder.stat().st_mode & 0o222
-        if migration.has_soft_spans(self._manifest()) and not is_read_only:
+        if self._is_outdated(self._manifest()) and not is_read_only:
             with suppress(OSError), sole_writer(self._folder):
                 self._resumed()
 
@@ -94,6 +95,11 @@ class Store:
         """Hold the lock."""
         self._encoded_again(self._folder, self._resumed()[1])
         migration.remove(self._folder, self._manifest())
+
+    def _is_outdated(self, manifest: Manifest) -> bool:
+        """Return whether the spans are soft, or hold the rewrites of other rules than today's."""
+        has_other_rules = manifest["encoder"].get(_RULES) != self._description.get(_RULES)
+        return has_other_rules or migration.has_soft_spans(manifest)
 
     @contextmanager
     def _naming_failure(self) -> Iterator[None]:
@@ -140,13 +146,13 @@ class Store:
             return snapshot
 
     def _opened(self, manifest: Manifest) -> Snapshot:
-        is_soft = migration.has_soft_spans(manifest)
-        if manifest["format_version"] >= 3 and not is_soft:
+        is_outdated = self._is_outdated(manifest)
+        if manifest["format_version"] >= 3 and not is_outdated:
             return self._as_stored(manifest)
         # Reading must leave the folder as it is, so it gets a migrated copy.
         copy = Path(tempfile.mkdtemp(prefix="st-subspace-"))
         weakref.finalize(self, shutil.rmtree, copy, ignore_errors=True)
-        if is_soft:
+        if is_outdated:
             table = self._encoded_again(copy, manifest)
             return Snapshot(table, read_manifest(copy), self._folder)
         with naming_damage(self._folder):
@@ -167,7 +173,7 @@ class Store:
     def _resumed(self) -> tuple[Any, Manifest]:
         """The table as the manifest describes it, without what a killed writer left."""
         manifest = self._manifest()
-        if migration.has_soft_spans(manifest):
+        if self._is_outdated(manifest):
             self._encoded_again(self._folder, manifest)
             manifest = self._manifest()
         table = self._open(manifest)
@@ -234,7 +240,8 @@ class Store:
     def _manifest(self) -> Manifest:
         manifest = read_manifest(self._folder)
         saved = manifest["encoder"]
-        compared = (key for key in saved if key != "directions")  # spans of any size go together
+        # Spans of any size go together, and those of other rules are encoded again.
+        compared = (key for key in saved if key not in ("directions", _RULES))
         differences = [
             key for key in compared if self._description.get(key, saved[key]) != saved[key]
         ]
@@ -277,4 +284,7 @@ def adopt_options(model: SubspaceJohnson, saved: Mapping[str, Any]) -> None:
 
 
 def _describe(model: Any) -> dict[str, Any]:
-    return model.settings.fingerprint(ranking=True) | asdict(identity.identify(model))
+    description = model.settings.fingerprint(ranking=True) | asdict(identity.identify(model))
+    if isinstance(model, Symmetric):
+        description[_RULES] = model.variants.rules_version
+    return description

@@ -29,6 +29,12 @@ _SHORT_WORDS = word_set(
 _TITLES = ["Mr.", "Mrs.", "Ms.", "Dr.", "ma'am"]
 
 
+def listed_places() -> list[str]:
+    """Return the names of countries, capitals, continents, US states and large cities."""
+    lists = tomllib.loads(_PLACES.read_text("utf-8"))
+    return [name for names in lists.values() for name in names.splitlines()]
+
+
 @cache
 def usual_tags() -> dict[str, str]:
     """Each word's most frequent Penn tag, by Brill's lexicon.

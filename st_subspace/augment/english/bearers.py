@@ -1,12 +1,14 @@
 """Which first names change with a row's gendered words: those whose bearer a word may refer to."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from st_subspace.augment.english import names, origins
 from st_subspace.augment.english.pronouns import MASCULINE
 from st_subspace.augment.english.referents import EQUATING, PRONOUN_KEYS, is_several
 from st_subspace.augment.english.sentence import BE, Sentence
+from st_subspace.augment.english.subject import ends_sentence, is_someone_else, subject_changes
 from st_subspace.augment.text.edits import Change
 from st_subspace.augment.text.grammar import RowChanges
 from st_subspace.augment.text.lookup import builtin_table
@@ -23,7 +25,6 @@ _VERBS = ("VBZ", "VBD", "VBN", "MD")
 _ANYONE = word_set("man woman boy girl guy gal lady gentleman actor actress")
 _NEW_CLAUSE = word_set(", ; and but or that who which when while if because as to before after")
 _NEW_SUBJECT = word_set("and or but while whereas ;")
-_ABBREVIATIONS = word_set("mr mrs ms dr st jr sr prof lt col gen sgt capt rev vs")
 
 
 class _Bearer(NamedTuple):
@@ -45,6 +46,22 @@ class _Word(NamedTuple):
 
     is_male: bool
     change: Change
+
+
+def with_subjects(row: Sequence[Sentence], changes: RowChanges) -> RowChanges:
+    """Return the changes, with those that the first name of each text's subject still needs."""
+    result = []
+    for sentence, own in zip(row, changes, strict=True):
+        added = subject_changes(sentence, own, partial(_starts_unnamed, sentence, own))
+        result.append(sorted(own + added, key=lambda one: one.edits[0].start) if added else own)
+    return result
+
+
+def _starts_unnamed(sentence: Sentence, changes: list[Change]) -> bool:
+    """Return whether the first pronoun comes before anyone whom it could refer to."""
+    text = _Text(sentence, [one for one in changes if one.key not in names.partners()])
+    first = min(place for place, word in text.words.items() if word.change.key in PRONOUN_KEYS)
+    return text.referred_to(first) is None
 
 
 def with_names(row: Sequence[Sentence], changes: RowChanges) -> tuple[RowChanges, set[str]]:
@@ -131,6 +148,10 @@ class _Text:
                 self.words[place] = _Word(sentence[place] in MASCULINE, change)
             elif change.key in nouns and not is_several(change.key):
                 self.words[place] = _Word(nouns[change.key].forward, change)
+        self._pronouns: dict[bool, dict[int, Change]] = {True: {}, False: {}}  # by `is_male`
+        for place, word in self.words.items():
+            if word.change.key in PRONOUN_KEYS:
+                self._pronouns[word.is_male][place] = word.change
         self.firsts: list[_Named] = []
         for place in [n for n, word in enumerate(sentence.lower) if word in partners]:
             is_taken = place in changed or (self.firsts and place < self.firsts[-1].stop)
@@ -208,18 +229,11 @@ class _Text:
         one = self._by_start.get(start)
         return one if one and one.is_male == self.words[place].is_male else None
 
-    def _ends_sentence(self, place: int) -> bool:
-        sentence = self.sentence
-        if sentence[place] == ".":
-            is_initial = len(sentence[place - 1]) == 1 and sentence.is_capitalised(place - 1)
-            return not is_initial and sentence[place - 1] not in _ABBREVIATIONS
-        return sentence[place] in ("!", "?")
-
     def _named_after(self, place: int) -> Iterator[_Named]:
         """As in "her brother John", "he is John", "his name is John" and "In his youth, John"."""
         sentence, after = self.sentence, place + 1
         is_pronoun = self.words[place].change.key in PRONOUN_KEYS
-        if sentence[after] == "." and not self._ends_sentence(after):
+        if sentence[after] == "." and not ends_sentence(self.sentence, after):
             after += 1
         if not is_pronoun and sentence[after] == "of":  # "the king of Spain, Juan"
             after = next((n for n in range(after, after + 5) if sentence[n] in _NAMING), after)
@@ -235,7 +249,7 @@ class _Text:
             yield one
         if is_pronoun and self._is_in_an_opening_clause(place):
             for comma in range(place + 1, place + 25):
-                if self._ends_sentence(comma):
+                if ends_sentence(self.sentence, comma):
                     break
                 if sentence[comma] == "," and (one := self._alike(comma + 1, place)):
                     yield one
@@ -243,7 +257,7 @@ class _Text:
 
     def _is_title(self, place: int) -> bool:
         word = self.sentence[place]
-        is_stop = word == "." and not self._ends_sentence(place)
+        is_stop = word == "." and not ends_sentence(self.sentence, place)
         return is_stop or word in names.HONORIFICS or word in names.TITLES
 
     def _is_in_an_opening_clause(self, place: int) -> bool:
@@ -260,10 +274,10 @@ class _Text:
         has_someone, has_rival, actor = False, False, ""
         distance = 0  # in sentences
         for before in range(place - 1, max(-1, place - reach), -1):
-            if self._ends_sentence(before):
+            if ends_sentence(self.sentence, before):
                 if has_someone:
                     break
-                distance += not self._ends_sentence(before + 1)
+                distance += not ends_sentence(self.sentence, before + 1)
                 continue
             one, word = self._alike(before, place), self.words.get(before)
             if is_object and not distance and self._acts_on(one.stop if one else before + 1, place):
@@ -271,7 +285,7 @@ class _Text:
             elif one:
                 is_remote = has_rival or distance > 1 or place - one.stop > _SHORT_REACH
                 is_remote |= self._is_doubtful(one, place)
-                is_other = sentence[place] in PRONOUN_KEYS and self._is_acted_on(one)
+                is_other = not is_object and self._is_acted_on(one)
                 is_other |= one.bearer.first == actor
                 if not is_other and (not is_remote or self._acts(one.start, one.stop)):
                     found.append(one)
@@ -363,12 +377,9 @@ class _Text:
 
     def _is_acted_on(self, one: _Named) -> bool:
         """As "John" is in "He met John", and so is not that "he"."""
-        for before in range(one.start - 2, max(-1, one.start - 5), -1):
-            word = self.words.get(before)
-            if word and word.is_male == one.is_male and self.sentence[before] in PRONOUN_KEYS:
-                between = self.sentence.lower[before + 1 : one.start]
-                return _PLAYING.isdisjoint(between) and _NEW_CLAUSE.isdisjoint(between)
-        return False
+        if self.sentence[one.start - 1] in _PLAYING:
+            return False
+        return is_someone_else(self.sentence, one.start, self._pronouns[one.is_male])
 
     def _phrase_start(self, place: int) -> int:
         """Of the noun phrase that ends here, as in "a very fine young actor"."""
@@ -400,7 +411,7 @@ class _Text:
         is_apposed = sentence[opening - 1] in (",", "(")
         found = []
         for before in range(opening - 1, max(-1, opening - 40), -1):
-            if self._ends_sentence(before):
+            if ends_sentence(self.sentence, before):
                 break
             if one := self._alike(before, place):
                 between = sentence.lower[one.stop : opening - 1]

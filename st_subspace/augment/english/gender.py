@@ -1,6 +1,6 @@
 """Gendered nouns, titles, pronouns and first names."""
 
-from st_subspace.augment.english import names, pronouns
+from st_subspace.augment.english import evidence, names, namesakes, origins, pronouns
 from st_subspace.augment.english.sentence import Sentence
 from st_subspace.augment.text.edits import Change
 from st_subspace.augment.text.grammar import Choice, if_plausible, likeliest
@@ -25,6 +25,7 @@ _OTHER_PARTNERS = {"lady": "lord", "ladies": "lords", "sir": "dame", "countess":
 # Mostly no person's gender: they flip as titles, beside their partner, or if the model agrees.
 _OTHER_SENSES = word_set("count counts master masters mistress mistresses wizard")
 _SENSE_TOLERANCE = 2.5  # nats
+_LONGEST_ACRONYM = 4  # letters
 _PREFIXES = word_set("""
     ex step great half grand co then all non foster one two three four five single working old anti
     pro super trans cis new first
@@ -49,6 +50,8 @@ _EXPRESSIONS = word_set("""
 
 def rule(sentence: Sentence, start: int, stop: int, entry: Entry) -> Choice:
     word = sentence[start]
+    if len(word) > 1 and _is_an_acronym_or_a_product(sentence, start, stop):
+        return None
     if word in _PRONOUN_WORDS:
         return _pronoun(sentence, start, entry)
     if word in ("m", "f"):
@@ -62,6 +65,33 @@ def rule(sentence: Sentence, start: int, stop: int, entry: Entry) -> Choice:
     else:
         return _noun(sentence, start, stop, entry) if is_gendered(sentence, start, stop) else None
     return sentence.change(start, stop, entry, entry.partner) if is_used else None
+
+
+def _is_an_acronym_or_a_product(sentence: Sentence, start: int, stop: int) -> bool:
+    """Return True for "(HIS)", "SIS integration" and "Tools: Hero", but not for "It is HIS car"."""
+    written, word = sentence.written(start), sentence[start]
+    if written.islower() or word in _SHORT_TITLES:
+        return False
+    ends_item = not sentence[stop].isalnum() or "\n" in sentence.gap(stop)
+    if ends_item and sentence[stop] != "'s" and namesakes.is_in_a_field_of_things(sentence, start):
+        return True
+    if len(word) > _LONGEST_ACRONYM or not written[:2].isupper() or sentence.text.isupper():
+        return False
+    before, after = sentence[start - 1], sentence[stop]
+    if not written.isupper() or (before, after) == ("(", ")"):
+        return True  # "SIs" is a plural
+    is_listed = before in (",", "/") and sentence.written(start - 2).isupper() and ends_item
+    is_listed |= (
+        after in (",", "/") and sentence.written(stop + 1).isupper() and not before.isalpha()
+    )
+    if is_listed:
+        other = sentence[start - 2] if before in (",", "/") else sentence[stop + 1]
+        return other not in _PRONOUN_WORDS and other not in builtin_table("gender").entries
+    if word in _PRONOUN_WORDS:
+        return before in ("the", "a", "an")
+    is_modifier = sentence.written(stop).islower() and sentence.usual(stop) in ("NN", "NNS")
+    has_owner = sentence.usual(start - 1) == "PRP$"  # "my MOM works"
+    return is_modifier and not has_owner and word not in _ALWAYS_GENDERED
 
 
 def is_gendered(sentence: Sentence, start: int, stop: int) -> bool:
@@ -146,7 +176,28 @@ def _is_short_title(sentence: Sentence, place: int) -> bool:
     is_used &= not sentence.written(place).isupper() or sentence.written(name).isupper()
     if sentence[place] == "miss":
         is_used &= name == place + 1 and sentence.is_capitalised(place) and sentence.is_name(name)
-    return is_used
+    return is_used and _has_a_bearer(sentence, place, name)
+
+
+def _has_a_bearer(sentence: Sentence, title: int, name: int) -> bool:
+    """Return whether a person's name follows the title, unlike in "MS SQL" and "Ms Office"."""
+    word, is_in_capitals = sentence[name], sentence.written(title).isupper()
+    if sentence[title] == "mrs" or (sentence[title] == "mr" and not is_in_capitals):
+        return True
+    if word in origins.surnames() or word in origins.first_names() or len(word) == 1:
+        return True
+    if namesakes.is_in_a_field_of_things(sentence, title):
+        return False
+    has_full_stop = name > title + 1
+    if has_full_stop and not (is_in_capitals and lemmas(word)):
+        return True
+    acts = evidence.is_a_subject(sentence, name, name + 1)
+    if is_in_capitals:
+        return not lemmas(word) and (sentence[title] == "mr" or (acts and sentence.text.isupper()))
+    if sentence.recognizer:
+        return not evidence.is_ruled_out(sentence, name)
+    is_name = not lemmas(word) and not sentence.written(name).isupper()
+    return acts or (is_name and evidence.has_personal_context(sentence, title, name + 1))
 
 
 def _in_compound(sentence: Sentence, start: int, stop: int) -> bool:

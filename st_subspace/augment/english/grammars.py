@@ -6,12 +6,13 @@ from dataclasses import dataclass
 from os.path import commonprefix
 
 from st_subspace.augment.english import antonym, capital, gender, names, neutral, number, referents
-from st_subspace.augment.english.bearers import with_names
+from st_subspace.augment.english.bearers import with_names, with_subjects
 from st_subspace.augment.english.ethnic_names import EthnicNames
 from st_subspace.augment.english.forms import fitted, with_third_persons
 from st_subspace.augment.english.groups import GroupRule
 from st_subspace.augment.english.names import HONORIFICS
 from st_subspace.augment.english.sentence import Sentence
+from st_subspace.augment.text import recognition
 from st_subspace.augment.text.edits import Change
 from st_subspace.augment.text.grammar import Choice, Grammar, RowChanges, if_plausible
 from st_subspace.augment.text.listed import ListedTable
@@ -106,6 +107,14 @@ class English:
     rules: str  # one of GRAMMARS
     names: str  # one of NAME_MODES
     can_ask: bool  # whether a model will settle doubts
+    ner: bool | str | None = None  # as the augmenter's argument
+
+    @property
+    def recognizer(self) -> recognition.Recognizer | None:
+        wanted = self.can_ask if self.ner is None else self.ner
+        if not wanted:
+            return None
+        return recognition.Recognizer(recognition.DEFAULT_MODEL if wanted is True else wanted)
 
     @property
     def people(self) -> EthnicNames | None:
@@ -135,7 +144,7 @@ class English:
 
     def read(self, text: str, protected: Sequence[re.Pattern[str]]) -> Sentence:
         sentence = Sentence(text, protected)
-        sentence.can_ask = self.can_ask
+        sentence.can_ask, sentence.recognizer = self.can_ask, self.recognizer
         return sentence
 
     def choose(self, tokens: Sentence, candidate: Candidate) -> Choice:
@@ -145,6 +154,11 @@ class English:
         referring: set[str] = set()
         if self.rules == "gender" and self.names == "follow":
             changes, referring = with_names(row, changes)
+        if self.rules == "gender" and self.names in ("follow", "swap"):
+            before = {change for own in changes for change in own} if partly else set()
+            changes = with_subjects(row, changes)
+            if partly:
+                referring |= {one.key for own in changes for one in own if one not in before}
         if self.rules == "gender" and (partly or self.names == "skip"):
             return referents.tied(row, changes, referring, skips_names=self.names == "skip")
         if len(row) > 1 and self.rules in ("number", "antonym"):

@@ -3,7 +3,7 @@
 import re
 from functools import cache
 
-from st_subspace.augment.english import names, origins
+from st_subspace.augment.english import names, origins, places
 from st_subspace.augment.english.sentence import BE, POSSESSIVES, Sentence
 from st_subspace.augment.text.lookup import (
     GROUP_BUILTINS,
@@ -76,6 +76,10 @@ def is_in_a_name(sentence: Sentence, start: int, stop: int) -> bool:
     """As in "the French Revolution", "New Mexico" and "Bank of America"."""
     if not sentence.is_capitalised(start):
         return False
+    if places.is_part_of_a_longer_name(sentence, start, stop):
+        return True
+    if _wraps_into_a_name(sentence, start, stop):
+        return True
     if names.is_in_a_title(sentence, start) or _NUMERAL.fullmatch(sentence.written(stop)):
         return True
     before = start - 1 - (sentence[start - 1] == "." and len(sentence[start - 2]) < 4)
@@ -102,6 +106,18 @@ def is_in_a_name(sentence: Sentence, start: int, stop: int) -> bool:
         is_quoted = sentence[stop] in ('"', "”")
         return is_quoted or (sentence[owner + 1] == "of" and sentence[owner] not in _OFFICES)
     return sentence[stop] == "of" and sentence.is_name(stop + 1) and sentence[start][-1] != "s"
+
+
+def _wraps_into_a_name(sentence: Sentence, start: int, stop: int) -> bool:
+    """Return whether a line of prose breaks inside a name such as "the French Revolution"."""
+    if sentence.gap(start).count("\n") == 1 and sentence.is_capitalised(start - 1):
+        is_in_prose = sentence.written(start - 2).islower()
+        if is_in_prose and sentence[start - 1] in _NAME_PARTS:
+            return True
+    if not sentence.is_capitalised(stop) or sentence.gap(stop).count("\n") != 1:
+        return False
+    is_adjective = usual_tags().get(sentence.written(start)) == "JJ"
+    return is_adjective and sentence[start - 1] == "the" and not opens_sentences(sentence[stop])
 
 
 def is_a_thing(sentence: Sentence, stop: int) -> bool:

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from functools import cache
 
-from st_subspace.augment.english import namesakes, origins
+from st_subspace.augment.english import evidence, namesakes, origins
 from st_subspace.augment.english.sentence import BE, POSSESSIVES, Sentence
 from st_subspace.augment.text.lookup import Entry
 from st_subspace.augment.text.tokens import MARKUP
@@ -50,6 +50,7 @@ _THINGS = word_set("""
     building highway tunnel dam canal complex festival olympics games islanders township district
     productions pictures studio studios entertainment
 """)
+_INSTITUTIONS = word_set("Hospital College University Center Centre Clinic Institute Foundation")
 _BEFORE_A_THING = word_set("""
     hms uss ss rms ship film movie novel book album song single opera play series musical painting
     poem titled entitled watched watching read reading reads band
@@ -72,7 +73,7 @@ _EVENTS = word_set("""
     singles doubles team championship championships cup tournament final open league division
     national world basketball football soccer hockey volleyball tennis marathon relay
 """)
-_LONGEST_NAME = 12  # tokens
+_LONGEST_NAME, _NEARBY = 12, 1000  # tokens
 
 ALSO_WORDS = word_set("""
     mark frank victor derrick jack lance hunter chase dean drew mason bill ray don glen warren max
@@ -252,6 +253,8 @@ def _is_a_category(sentence: Sentence, start: int, stop: int) -> bool:
 
 def _is_a_group(sentence: Sentence, start: int, stop: int) -> bool:
     """As in "Boots for Women" and "Acme Men's Jacket", but not the name of a band or a work."""
+    if sentence[stop] == "'s" and not _INSTITUTIONS.isdisjoint(sentence.words[stop + 1 : stop + 3]):
+        return False  # "Brigham and Women's Hospital"
     if sentence[start - 1] in ("for", "teen", "teenage") or sentence[stop] in ("'s", "'"):
         return True
     if _is_a_work(sentence, start, stop, _name_end(sentence, stop)):
@@ -328,8 +331,58 @@ def _opens_a_things_name(sentence: Sentence, start: int, stop: int) -> bool:
 
 
 def is_first_name(sentence: Sentence, place: int, stop: int | None = None) -> bool:
+    """Return whether a listed first name stands for a person here. That needs evidence."""
+    after = stop or place + 1
+    return _may_be_first_name(sentence, place, after) and _has_evidence(sentence, place, after)
+
+
+def _has_evidence(sentence: Sentence, start: int, stop: int) -> bool:
+    """Return whether this mention, or another of the same name nearby, is shown to be a person."""
+    if _is_shown_here(sentence, start, stop):
+        return True
+    is_alone = not _has_name_at(sentence, stop)
+    for other in range(max(0, start - _NEARBY), min(len(sentence), start + _NEARBY)):
+        if other == start or sentence[other] != sentence[start]:
+            continue
+        after = other + stop - start
+        is_same = is_alone or sentence[after] == sentence[stop]
+        is_same = is_same and _may_be_first_name(sentence, other, after)
+        if is_same and _is_shown_here(sentence, other, after):
+            return True
+    return False
+
+
+def _is_shown_here(sentence: Sentence, start: int, stop: int) -> bool:
+    """Return whether a title, an initial or the context shows a person. An NER model may object."""
+    title = start - 1 - (sentence[start - 1] == ".")
+    if sentence[title] in HONORIFICS or sentence[title] in TITLES:
+        return True
+    if is_initial(sentence, stop) and _has_name_at(
+        sentence, stop + 1 + (sentence[stop + 1] == ".")
+    ):
+        return True
+    end = stop
+    while end < stop + 2 and _continues_a_name(sentence, end):
+        end += 1
+    if evidence.heads_the_text(sentence, start, end) and end > stop:
+        return True
+    is_acronym = sentence.written(start).isupper() and not sentence.written(stop).isupper()
+    if is_acronym and not sentence.text.isupper() and sentence[start - 1] != ":":
+        return sentence.starts_sentence(start) and evidence.is_a_subject(sentence, start, end)
+    if end > stop:
+        return evidence.shows_a_full_name(sentence, start, end)
+    has_context = evidence.has_personal_context(sentence, start, stop)
+    return has_context and not evidence.is_ruled_out(sentence, start)
+
+
+def _continues_a_name(sentence: Sentence, place: int) -> bool:
+    is_listed = sentence.is_capitalised(place) and sentence[place] in origins.surnames()
+    return (is_listed or sentence.is_name(place)) and "\n" not in sentence.gap(place)
+
+
+def _may_be_first_name(sentence: Sentence, place: int, after: int) -> bool:
     """As in "John left" and "King John", but not "Elton John", "St. John" or "the John Day Dam"."""
-    word, after = sentence[place], stop or place + 1
+    word = sentence[place]
     before = place - 1 - (sentence[place - 1] == "." and len(sentence[place - 2]) < 5)
     if not sentence.is_capitalised(place) or sentence.is_hyphenated(place, after):
         return False
@@ -436,6 +489,8 @@ def _fits_a_title(sentence: Sentence, place: int) -> bool:
 
 def _is_shown_as_a_person(sentence: Sentence, place: int) -> bool:
     """Whether here or nearby the word has a surname, or a verb and then a pronoun."""
+    if sentence.recognizer:
+        return evidence.is_recognised(sentence, place)
     for other in range(max(0, place - 200), min(len(sentence), place + 200)):
         if sentence[other] != sentence[place] or not sentence.is_capitalised(other):
             continue

@@ -1,10 +1,18 @@
 """Employers and tools that bear a person's name, as in "at John Deere" and "Java, Cassandra"."""
 
-from functools import cache
+import re
 
-from st_subspace.augment.english import origins
+from st_subspace.augment.english import origins, places
+from st_subspace.augment.english.evidence import (
+    THING_LABELS,
+    field_label,
+    has_a_degree,
+    is_a_subject,
+    nouns_for_people,
+    opens_a_compound,
+    verbs_of,
+)
 from st_subspace.augment.english.sentence import HELPERS, Sentence
-from st_subspace.augment.text.lookup import builtin_lists
 from st_subspace.texts import word_set
 from st_subspace.words.vocabulary import lemmas
 
@@ -15,9 +23,13 @@ _AIMING = word_set("""
 """)
 _BEFORE_A_THING = word_set("""
     work_for works_for worked_for working_for employed_by acquired_by employer_: company_:
-    experience_with experienced_with proficient_with skilled_with
+    consulted_for consultant_for experience_with experienced_with proficient_with skilled_with
 """)
-_HEADINGS = word_set("skills languages tools technologies databases frameworks stack employers")
+_LEGAL_FORMS = word_set("inc llc llp ltd limited plc corp gmbh ag ® ™")
+_KINDS_OF_THING = word_set("""
+    company firm corporation bank retailer brand manufacturer chain brokerage insurer charity
+    database framework library tool platform language product app city town suburb
+""")
 # Never surnames, as "Farmer" is, so a name before one is a tool's.
 ROLES = word_set("developer engineer programmer administrator analyst architect consultant expert")
 _BEFORE_A_CLAUSE = word_set("let help see hear watch have say think know believe hope feel mean")
@@ -25,7 +37,7 @@ _GIVING = word_set("give show send tell offer hand bring buy pay teach owe lend 
 _TIMES = word_set("today yesterday tomorrow tonight everything something nothing anything")
 _BETWEEN_ITEMS = word_set(", ; / | • · * - & and or")
 _VERBS = ("VBZ", "VBD", "VBN", "VBP", "MD", "POS")
-_LONGEST_LIST = 40  # tokens
+_YEAR = re.compile(r"(19|20)\d\d")
 
 
 def is_a_namesake(sentence: Sentence, start: int, stop: int) -> bool:
@@ -33,41 +45,76 @@ def is_a_namesake(sentence: Sentence, start: int, stop: int) -> bool:
     if has_a_sign(sentence, start, stop) or _modifies_a_noun(sentence, start, stop):
         return True
     is_alone = not sentence.is_name(stop) or "\n" in sentence.gap(stop)
+    if not is_alone and places.is_part_of_a_longer_name(sentence, start, start + 1):
+        return True
     return is_alone and stop == start + 1 and _is_listed_with_things(sentence, start, stop)
 
 
 def has_a_sign(sentence: Sentence, start: int, stop: int) -> bool:
     """Of a firm or a tool: "at", "experience with", or as in "Welder, John Deere, 2019"."""
-    end = stop + sentence.is_name(stop)
+    end = stop
+    while end < stop + 2 and sentence.is_name(end) and "\n" not in sentence.gap(end):
+        end += 1
+    if is_in_a_field_of_things(sentence, start) and not is_a_subject(sentence, start, end):
+        return True
+    if _is_written_as_a_firm(sentence, start, end) or _is_called_a_thing(sentence, end):
+        return True
     is_dated = sentence[end] in (",", "|", "(") and sentence[end + 1].startswith(("19", "20"))
     if sentence.written(start - 1) == "Joined" or (is_dated and sentence[start - 1] in (",", "|")):
         return True
-    if sentence[end] in ("and", "&") and sentence.written(end + 1) in ("Company", "Co", "Sons"):
-        return True
     if sentence[start - 1] == "at" and sentence[stop] != "'s":
-        return all(_AIMING.isdisjoint(_verbs(sentence[n])) for n in range(start - 4, start - 1))
+        if end > start + 1 and has_a_degree(sentence, end):
+            return False
+        return all(_AIMING.isdisjoint(verbs_of(sentence[n])) for n in range(start - 4, start - 1))
     return f"{sentence[start - 2]} {sentence[start - 1]}" in _BEFORE_A_THING
 
 
-@cache
-def _nouns_for_people() -> frozenset[str]:
-    return word_set(builtin_lists("group_contexts")["people"])
+def is_in_a_field_of_things(sentence: Sentence, start: int) -> bool:
+    """Return whether an item starts here under a label or a heading like "Skills" or "Client"."""
+    return field_label(sentence, start) in THING_LABELS
 
 
-def _verbs(word: str) -> set[str]:
-    return {word, *lemmas(word).get("VERB", ())}
+def _is_written_as_a_firm(sentence: Sentence, start: int, end: int) -> bool:
+    """Return whether a legal form, a partner, an acronym or a job's years go with the name."""
+    after = end + (sentence[end] == ",")
+    if sentence[end - 1] in _LEGAL_FORMS or sentence[after] in _LEGAL_FORMS:
+        return not sentence.written(after).islower() or sentence[after] == "plc"
+    if sentence[end] in ("and", "&") and sentence.written(end + 1) in ("Company", "Co", "Sons"):
+        return True
+    if sentence[end] == "&" and sentence.is_name(end + 1):
+        return sentence[end + 1] not in origins.first_names()
+    acronym = sentence.written(end + 1)
+    if sentence[end] == "(" and sentence[end + 2] == ")" and acronym.isupper() and len(acronym) > 2:
+        initials = "".join(word[0] for word in sentence.words[start:end])
+        return end > start + 1 and acronym.startswith(initials)
+    if not start or end == start + 1 or "\n" not in sentence.gap(start):
+        return False
+    for place in range(end, min(len(sentence), end + 10)):  # "John Deere, Moline, 2019-2021"
+        if "\n" in sentence.gap(place) or sentence.written(place).islower():
+            break
+        if _YEAR.fullmatch(sentence[place]) and sentence[place + 1] in ("-", "–", "—", "to"):
+            return True
+    return False
+
+
+def _is_called_a_thing(sentence: Sentence, end: int) -> bool:
+    """Return whether words such as "is a large bank" or ", a database," follow the name."""
+    if sentence[end] not in ("is", "was", ",") or sentence[end + 1] not in ("a", "an", "the"):
+        return False
+    head = end + 2
+    while head < end + 7 and (sentence.usual(head + 1)[0] in "NJ" or sentence.joined(head + 1)):
+        head += 1 + sentence.joined(head + 1)
+    return sentence[head] in _KINDS_OF_THING
 
 
 def _is_of_people(word: str) -> bool:
-    return (
-        word in origins.first_names() or word in origins.surnames() or word in _nouns_for_people()
-    )
+    return word in origins.first_names() or word in origins.surnames() or word in nouns_for_people()
 
 
 def _modifies_a_noun(sentence: Sentence, start: int, stop: int) -> bool:
     """As in "Cassandra developer", but not "gave Cassandra tea" or "did Cassandra work"."""
     word, before = sentence[stop], sentence[start - 1]
-    if "\n" in sentence.gap(stop) or not _GIVING.isdisjoint(_verbs(before)):
+    if "\n" in sentence.gap(stop) or not _GIVING.isdisjoint(verbs_of(before)):
         return False
     if sentence.is_capitalised(stop):
         return word.removesuffix("s") in ROLES
@@ -76,14 +123,16 @@ def _modifies_a_noun(sentence: Sentence, start: int, stop: int) -> bool:
         return False
     if "VERB" not in classes:
         return True
-    may_act = before in HELPERS or before in ("and", "or") or _verbs(before) & _BEFORE_A_CLAUSE
+    may_act = before in HELPERS or before in ("and", "or") or verbs_of(before) & _BEFORE_A_CLAUSE
+    if opens_a_compound(sentence, start, stop):
+        return True
     if may_act or sentence.usual(stop + 1) in ("DT", "PRP$", "PRP"):
         return False
     return classes["VERB"] == (word,) or sentence.usual(start - 1)[0] == "V"
 
 
 def _is_listed_with_things(sentence: Sentence, start: int, stop: int) -> bool:
-    """Under a heading such as "Skills", or beside capitalised items of which none is a name."""
+    """Return whether the name is beside capitalised items of which none is a name."""
     if sentence.usual(stop) in _VERBS and "\n" not in sentence.gap(stop):
         return False
     sides = _item(sentence, start - 1, -1), _item(sentence, stop, 1)
@@ -91,14 +140,6 @@ def _is_listed_with_things(sentence: Sentence, start: int, stop: int) -> bool:
     items = [place for place in sides if place is not None]
     if not is_an_item or any(_is_of_people(sentence[place]) for place in items):
         return False
-    for place in range(start - 1, max(-1, start - _LONGEST_LIST), -1):
-        if sentence[place] == "." or "\n\n" in sentence.gap(place + 1):
-            break
-        is_heading = sentence[place + 1] == ":" or "\n" in sentence.gap(place + 1)
-        if sentence[place] in _HEADINGS and is_heading:
-            return True
-        if sentence[place + 1] == ":":
-            break
     left, right = sides
     if right is not None and sentence.usual(right + 1) in _VERBS:
         return False  # "Greg and Xochitl left"

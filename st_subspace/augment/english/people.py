@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import cache
 from typing import NamedTuple
 
-from st_subspace.augment.english import names, namesakes, origins
+from st_subspace.augment.english import evidence, names, namesakes, origins, places
 from st_subspace.augment.english.origins import Name, unaccented
 from st_subspace.augment.english.pronouns import MASCULINE
 from st_subspace.augment.english.sentence import Sentence
@@ -146,7 +146,7 @@ def listed_words() -> frozenset[str]:
 def _choices(origin: str, part: str) -> list[str]:
     """Without those that a later reading could take for a word, or that need accents."""
     listed = origins.in_listed_order(origin, part)
-    return [name for name in listed if name.isascii() and not _is_word(name.lower())] or listed
+    return [name for name in listed if name.isascii() and not is_word(name.lower())] or listed
 
 
 def _number(word: str) -> int:
@@ -199,7 +199,7 @@ def _surname(word: str) -> Name | None:
     return listed.get(plain) or listed.get(plain.rpartition("-")[2])
 
 
-def _is_word(word: str) -> bool:
+def is_word(word: str) -> bool:
     return bool(lemmas(word)) or not usual_tags().get(word, "NNP").startswith("NNP")
 
 
@@ -226,7 +226,10 @@ def _written_names(sentence: Sentence) -> Iterator[_Written]:
     for place, word in enumerate(sentence.words):
         if place >= done and word[0].isupper() and (name := _name_at(sentence, place)):
             is_whole = name.first and name.surname
-            is_thing = is_whole and namesakes.has_a_sign(sentence, place, name.stop)
+            is_thing = is_whole and (
+                namesakes.has_a_sign(sentence, place, name.stop)
+                or places.is_part_of_a_longer_name(sentence, place, place + 1)
+            )
             if not (is_thing or names.is_in_a_bare_title(sentence, place, name.stop)):
                 yield name
             done = name.stop
@@ -237,7 +240,7 @@ def _name_at(sentence: Sentence, place: int) -> _Written | None:
         return None
     if place and names.is_in_a_title(sentence, place):
         return None
-    words = _words_from(sentence, place)
+    words = words_from(sentence, place)
     word, before = _word(sentence, words[0]), _before(sentence, place)
     given, family = _first_name(word), _surname(word)
     has_title = sentence[before] in names.HONORIFICS and sentence.is_capitalised(before)
@@ -249,23 +252,23 @@ def _name_at(sentence: Sentence, place: int) -> _Written | None:
     )
     if len(words) > 1 and (is_reversed or _is_full_name(sentence, words, has_title, is_announced)):
         rest = words[1][0], words[-1][1]
-        if is_reversed or _is_reversed(word, _word(sentence, words[-1])):
+        if is_reversed or has_surname_first(word, _word(sentence, words[-1])):
             return _Written(rest, words[0], rest[1], is_reversed=True)
         return _Written(words[0], rest, rest[1])
     stop = words[0][1]
     if has_title and (family or not given):
-        return _Written(None, words[0], stop) if family or not _is_word(word) else None
+        return _Written(None, words[0], stop) if family or not is_word(word) else None
     is_filed = family and sentence[stop] == "," and _first_name(sentence[stop + 1])
     if is_filed and sentence.is_capitalised(stop + 1) and _is_announced(sentence, place, stop + 2):
         return _Written((stop + 1, stop + 2), words[0], stop + 2)  # "Baker, Greg"
     is_first_only = given and given.is_clear and (word not in names.OFTEN_SURNAMES or not place)
-    is_clear = is_first_only or (given and _is_labelled(sentence, place))
+    is_clear = is_first_only or (given and is_labelled(sentence, place))
     if is_clear and len(words) == 1 and (has_title or names.is_first_name(sentence, place, stop)):
         return _Written(words[0], None, stop)
     return None
 
 
-def _words_from(sentence: Sentence, place: int) -> list[_Span]:
+def words_from(sentence: Sentence, place: int) -> list[_Span]:
     """The capitalised words that could make one name. Initials are passed over."""
     words: list[_Span] = []
     while len(words) < _MOST_WORDS:
@@ -290,7 +293,7 @@ def _is_name_part(sentence: Sentence, place: int) -> bool:
     is_syllable = len(sentence[place]) < 6 and _first_name(
         _word(sentence, (place - 2, place + 1)).replace("-", "")
     )
-    return bool(is_syllable) or sentence.is_capitalised(place) or not _is_word(sentence[place])
+    return bool(is_syllable) or sentence.is_capitalised(place) or not is_word(sentence[place])
 
 
 def _goes_on(sentence: Sentence, place: int, after_particle: bool) -> bool:
@@ -309,7 +312,7 @@ def _may_go_on(sentence: Sentence, place: int, words: list[_Span]) -> bool:
         return False
     if sentence.written(place).isupper() != sentence.written(words[0][0]).isupper():
         return bool(_surname(word)) and len(words) == 1  # "Greg BAKER"
-    if not _is_word(word):
+    if not is_word(word):
         return True
     if word.removesuffix("s") in namesakes.ROLES:
         return False
@@ -320,7 +323,7 @@ def _may_go_on(sentence: Sentence, place: int, words: list[_Span]) -> bool:
     return bool(_surname(word) or _first_name(word)) or (is_prose and is_noun and len(words) == 1)
 
 
-def _is_labelled(sentence: Sentence, place: int) -> bool:
+def is_labelled(sentence: Sentence, place: int) -> bool:
     """As in "Name: Greg" and "My name is Greg", but not "Company name: Acme"."""
     label = place - 2
     if sentence[place - 1] not in (":", "is") or sentence[label] not in _LABELS:
@@ -332,15 +335,10 @@ def _is_labelled(sentence: Sentence, place: int) -> bool:
 
 def _is_announced(sentence: Sentence, start: int, stop: int) -> bool:
     """Whether the words follow a label, or are set apart at the head of the text, as on a CV."""
-    if _is_labelled(sentence, start):
-        return True
-    if start > 3 or any(word.isalnum() for word in sentence.lower[:start]):
-        return False
-    is_set_apart = sentence[stop] in ("", ",", "|", "-", "–", "—", "(", ":", ".", "•")
-    return is_set_apart or "\n" in sentence.gap(stop)
+    return is_labelled(sentence, start) or evidence.heads_the_text(sentence, start, stop)
 
 
-def _is_reversed(first: str, last: str) -> bool:
+def has_surname_first(first: str, last: str) -> bool:
     family, given = _surname(first), _first_name(last)
     if not (family and given) or _surname(last):
         return False
@@ -353,29 +351,48 @@ def _is_full_name(
     (start, after), stop = words[0], words[-1][1]
     first, last = _word(sentence, words[0]), _word(sentence, words[-1])
     given, family = _first_name(first), _surname(last)
-    if _is_reversed(first, last):
+    if has_surname_first(first, last):
         given, family = _first_name(last), _surname(first)
-    is_first, is_last = given or not _is_word(first), family or not _is_word(last)
+    is_first, is_last = given or not is_word(first), family or not is_word(last)
     if first in names.BEFORE_A_PLACE:
         return False
-    if has_title or _is_labelled(sentence, start):
+    if has_title or is_labelled(sentence, start):
         return bool(is_first or family)
     if is_announced and is_first and is_last and (given or family):
         return True
     if not (given or family):
         is_own_line = stop < len(sentence) and "\n" in sentence.gap(stop)
-        return bool(is_announced and is_own_line and is_first and is_last)
+        if not (is_first and is_last) or (is_announced and is_own_line):
+            return bool(is_first and is_last)
+        return _is_recognised_in_context(sentence, words)
     if given and family and given.origin == family.origin != origins.COMMON:
         after = stop  # "Minjun Park" is no park
     if given and given.is_clear and (family or first not in names.ALSO_WORDS):
         return names.is_first_name(sentence, start, after)
+    if names.is_in_another_name(sentence, start, after):
+        return False
+    if not given and sentence.recognizer:
+        return _is_recognised_in_context(sentence, words)
     if given:
-        is_sure = family or (is_last and first in names.ALSO_WORDS)
-    else:
-        is_subject = sentence.usual(stop) in ("VBZ", "VBD", "VBN", "MD")
-        is_adjective = usual_tags().get(first.title(), "NNP") != "NNP"
-        is_sure = is_first and not is_adjective and (is_subject or not _is_word(last))
-    return bool(is_sure) and not names.is_in_another_name(sentence, start, after)
+        is_plausible = family or (is_last and first in names.ALSO_WORDS)
+        if not is_plausible:
+            return bool(is_last) and _is_recognised_in_context(sentence, words)
+        return evidence.shows_a_full_name(sentence, start, stop)
+    is_adjective = usual_tags().get(first.title(), "NNP") != "NNP"
+    is_shown = evidence.is_a_subject(sentence, start, stop) or evidence.is_addressed(
+        sentence, start
+    )
+    return bool(is_first) and not is_adjective and is_shown
+
+
+def _is_recognised_in_context(sentence: Sentence, words: list[_Span]) -> bool:
+    """Return whether both the NER model and the context take these words for a person's name."""
+    (start, after), (last, stop) = words[0], words[-1]
+    if not sentence.recognizer or names.is_in_another_name(sentence, start, after):
+        return False
+    return evidence.shows_a_full_name(sentence, start, stop) and all(
+        evidence.is_recognised(sentence, place) for place in (start, last)
+    )
 
 
 def _stands_alone(sentence: Sentence, place: int) -> bool:
@@ -389,9 +406,13 @@ def _stands_alone(sentence: Sentence, place: int) -> bool:
         return True
     if namesakes.is_a_namesake(sentence, place, place + 1):
         return False
+    if evidence.is_ruled_out(sentence, place) and not evidence.is_a_subject(
+        sentence, place, place + 1
+    ):
+        return False
     if sentence.in_a_name(place, place + 1) and not sentence.starts_sentence(place):
         return False
-    if _is_word(sentence[place]) and (sentence.starts_sentence(place) or sentence.is_headline):
+    if is_word(sentence[place]) and (sentence.starts_sentence(place) or sentence.is_headline):
         is_subject = sentence.usual(place + 1) in ("VBZ", "VBD", "VBN", "MD", "POS", "RB")
         return is_subject and sentence[place] not in ("he", "her", "do", "my", "an")
     is_place = sentence[place - 1] == "," and sentence.is_name(place - 2)  # "Seattle, Washington"

@@ -33,6 +33,7 @@ _GIVEN = word_set("""
     pain trouble harm distress grief problems embarrassment praise fame recognition respect drugs
     water tips dollars pounds euros documents information acclaim awards nominations
 """)
+_CARRY = _inflected("bring carry take")
 _SHOW = _inflected("show")
 _SHOWN = word_set("""
     pictures photos photographs videos drawings examples things something proof evidence kindness
@@ -97,6 +98,8 @@ def _is_clear(sentence: Sentence, place: int) -> bool:
     if sentence[place] == "his":  # it stands alone mostly after a few words, and not before a noun
         may_stand_alone = sentence[place - 1] in BE or sentence[place - 1] in ("of", "than", "like")
         return not may_stand_alone or sentence.usual(following)[0] != "V"
+    if _precedes_what_is_carried(sentence, place, following):
+        return True
     if _is_given_or_wished(sentence, place, following) or _ends_a_subject(sentence, place):
         return True
     if sentence[place - 1] in _SELDOM_TWO_OBJECTS and sentence[following] in _GIVEN:
@@ -158,6 +161,8 @@ def owns_what_follows(sentence: Sentence, place: int) -> bool:
     word, tag = sentence[following], sentence.usual(following)
     if sentence[place] == "her" and _is_given_or_wished(sentence, place, following):
         return False
+    if sentence[place] == "her" and _precedes_what_is_carried(sentence, place, following):
+        return False
     if word == "own" or word[0] == HIDDEN or sentence.joined(following + 1):
         return True
     if sentence[place] == "his" and not stands_alone and _is_owned_despite_its_tag(sentence, found):
@@ -205,6 +210,26 @@ def _is_given_or_wished(sentence: Sentence, place: int, following: int) -> bool:
     return is_state and (verb in _TAKE_AN_ADJECTIVE or verb in _MOVE)
 
 
+def _precedes_what_is_carried(sentence: Sentence, place: int, following: int) -> bool:
+    """Return whether the verb's object comes after "with her", as in "brings with her skill"."""
+    verb = place - 2 - (sentence[place - 2] == "along")
+    if (
+        sentence[place - 1] != "with"
+        or sentence[verb] not in _CARRY
+        or sentence[following] == "own"
+    ):
+        return False
+    # In "the bag that she took with her sister" and "was taken with her work", no object is due.
+    earlier = sentence.lower[max(0, verb - 3) : verb]
+    is_passive = sentence[verb - 1] in BE and not sentence[verb].endswith("ing")
+    is_relative = sentence[verb - 1] in ("she", "he") and (
+        sentence.usual(verb - 2)[0] == "N" or "which" in earlier
+    )
+    head = _head(sentence, following)
+    is_companion = head is not None and sentence[head] in builtin_table("gender").entries
+    return not (is_passive or is_relative or is_companion)
+
+
 def _begins_a_predicate(sentence: Sentence, place: int) -> bool:
     """As "called" does in "a friend of his called", but not in "of his wounded men"."""
     tag, after = sentence.usual(place), sentence.usual(place + 1)
@@ -219,9 +244,8 @@ def _begins_a_predicate(sentence: Sentence, place: int) -> bool:
             "visited",
         )
         is_listed = after in ("CC", ".") and sentence.usual(place + 2) in ("JJ", "VBN")
-        return is_name or (
-            after[0] not in "NJ" and not is_listed and not sentence.joined(place + 1)
-        )
+        has_a_noun = after[0] in "NJ" or (after == "VBZ" and "NOUN" in lemmas(sentence[place + 1]))
+        return is_name or (not has_a_noun and not is_listed and not sentence.joined(place + 1))
     is_verb = tag in ("VBZ", "VBP", "VB") or (tag == "NNS" and "VERB" in lemmas(sentence[place]))
     has_subject = sentence[place - 2] == "of" and sentence[place - 3] in _ACQUAINTANCES
     return is_verb and has_subject and after[0] != "V" and sentence[place - 4] in ("a", "an", "old")

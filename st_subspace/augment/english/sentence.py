@@ -3,8 +3,10 @@
 import re
 from functools import cached_property
 
+from st_subspace.augment.english import origins
 from st_subspace.augment.text.edits import Change, Edit
 from st_subspace.augment.text.lookup import Entry
+from st_subspace.augment.text.recognition import Recognizer
 from st_subspace.augment.text.tokens import HIDDEN, Tokens
 from st_subspace.texts import word_set
 from st_subspace.words.vocabulary import lemmas, usual_tags
@@ -47,6 +49,7 @@ class Sentence(Tokens):
     """One text, which may hold several sentences."""
 
     can_ask = False  # whether a rule may answer with a doubt, because a model is there
+    recognizer: Recognizer | None = None  # without one, only the rules tell who is a person
 
     def usual(self, place: int) -> str:
         """The word's most frequent tag, whatever its context."""
@@ -238,6 +241,8 @@ class Sentence(Tokens):
         """The edit that an apostrophe here needs, once the word before it is `owner`."""
         mark, owner = self.written(place), owner.lower()
         if self[place] == "'s" and owner.endswith("s") and is_plural(owner):
+            if owner in origins.first_names() or owner in origins.surnames():
+                return []  # "Douglas" is one person
             is_verb = self.usual(place + 1) in ("DT", "VBG", "VBN", "IN", "PRP$")
             return [] if is_verb else [self.edit(place, place + 1, mark[0])]
         if self[place] != "'" or not self[place - 1].endswith("s") or owner.endswith("s"):
