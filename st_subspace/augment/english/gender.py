@@ -194,10 +194,9 @@ def _has_a_bearer(sentence: Sentence, title: int, name: int) -> bool:
     acts = evidence.is_a_subject(sentence, name, name + 1)
     if is_in_capitals:
         return not lemmas(word) and (sentence[title] == "mr" or (acts and sentence.text.isupper()))
-    if sentence.recognizer:
-        return not evidence.is_ruled_out(sentence, name)
     is_name = not lemmas(word) and not sentence.written(name).isupper()
-    return acts or (is_name and evidence.has_personal_context(sentence, title, name + 1))
+    has_context = acts or (is_name and evidence.has_personal_context(sentence, title, name + 1))
+    return has_context and not evidence.is_ruled_out(sentence, name)
 
 
 def _in_compound(sentence: Sentence, start: int, stop: int) -> bool:

@@ -77,7 +77,9 @@ def is_in_a_field_of_things(sentence: Sentence, start: int) -> bool:
 def _is_written_as_a_firm(sentence: Sentence, start: int, end: int) -> bool:
     """Return whether a legal form, a partner, an acronym or a job's years go with the name."""
     after = end + (sentence[end] == ",")
-    if sentence[end - 1] in _LEGAL_FORMS or sentence[after] in _LEGAL_FORMS:
+    if sentence[end - 1] in _LEGAL_FORMS:
+        return True
+    if sentence[after] in _LEGAL_FORMS:
         return not sentence.written(after).islower() or sentence[after] == "plc"
     if sentence[end] in ("and", "&") and sentence.written(end + 1) in ("Company", "Co", "Sons"):
         return True

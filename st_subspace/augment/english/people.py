@@ -320,7 +320,7 @@ def _may_go_on(sentence: Sentence, place: int, words: list[_Span]) -> bool:
         return False  # "Greg Baker Software Engineer"
     is_prose = not sentence.in_headline(place) and not sentence.written(place).isupper()
     is_noun = usual_tags().get(word, "NN")[0] in "NJV"
-    return bool(_surname(word) or _first_name(word)) or (is_prose and is_noun and len(words) == 1)
+    return bool(_surname(word) or _first_name(word)) or (is_prose and is_noun)
 
 
 def is_labelled(sentence: Sentence, place: int) -> bool:

@@ -91,7 +91,8 @@ def subject_changes(
     starts = [place for place in _name_starts(sentence) if place not in pronouns]
     if not any(_may_need_a_change(sentence, place, changed, is_male) for place in starts):
         return []  # most texts end here, which keeps rewriting fast
-    mentions = _subject(sentence, list(_mentions(sentence, starts)), alike, is_male)
+    named = list(_mentions(sentence, starts))
+    mentions = _subject(sentence, named + _lone_surnames(sentence, named), alike, is_male)
     first_name = _first_name(sentence, mentions, is_male) if mentions else None
     if first_name is None:
         return []
@@ -200,6 +201,18 @@ def _mentions(sentence: Sentence, starts: list[int]) -> Iterator[_Mention]:
         if len(word) > 1 and word.isalpha() and not is_inside and not sentence.joined(start - 1):
             words = tuple("".join(sentence.lower[first:end]) for first, end in spans)
             yield _Mention(start, stop, words, has_title)
+
+
+def _lone_surnames(sentence: Sentence, named: list[_Mention]) -> list[_Mention]:
+    """Return the further mentions by a surname that is also a word, as "Doe" is."""
+    surnames = {mention.words[-1] for mention in named if len(mention.words) > 1}
+    taken = {place for mention in named for place in range(mention.start, mention.stop)}
+    return [
+        _Mention(place, place + 1, (word,), False)
+        for place, word in enumerate(sentence.lower)
+        if word in surnames and place not in taken and sentence.is_capitalised(place)
+        if not sentence.in_a_name(place, place + 1)
+    ]
 
 
 @lru_cache(_REMEMBERED_WORDS)

@@ -80,7 +80,7 @@ def _load(name: str) -> tuple[Any, Any, list[int]]:
         tokenizer = AutoTokenizer.from_pretrained(
             name, add_prefix_space=True, trust_remote_code=False
         )
-    except OSError as error:
+    except (OSError, ValueError) as error:
         raise OSError(
             f"Could not load the NER model {name!r}, which finds people's names. Check the "
             "connection, or give the augmenter a folder as `ner=`, or False to use only the rules."
