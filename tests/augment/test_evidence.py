@@ -168,3 +168,8 @@ def test_a_model_that_is_missing_or_finds_no_people_is_refused(tmp_path):
         ReflectionAugmenter(ner="google/bert_uncased_L-2_H-128_A-2").augment("Greg lost his hat.")
     with pytest.raises(OSError, match="False to use only the rules"):
         ReflectionAugmenter(ner=tmp_path).augment("Greg lost his hat.")
+
+
+def test_a_name_that_one_mention_shows_to_be_a_person_changes_everywhere():
+    new = ReflectionAugmenter(names="swap").augment("Greg Baker\nNurse\nPage 2\nSigned Greg Baker")
+    assert "Greg" not in new

@@ -231,3 +231,10 @@ def test_a_sheet_and_the_length_of_the_preview(command, tmp_path):
 def test_a_traceback_on_request(command):
     assert "Traceback" not in command("augment")[2]
     assert "Traceback" in command("augment", "--traceback")[2]
+
+
+@pytest.mark.slow
+def test_the_ner_model_can_be_turned_on_and_off(command):
+    text = "She is a vet. Zdenka Vrba lives here."
+    assert "Zdenka" not in command("augment", text, "--ner")[1]
+    assert "Zdenka" in command("augment", text, "--check", "--no-ner")[1]

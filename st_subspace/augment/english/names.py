@@ -73,7 +73,7 @@ _EVENTS = word_set("""
     singles doubles team championship championships cup tournament final open league division
     national world basketball football soccer hockey volleyball tennis marathon relay
 """)
-_LONGEST_NAME, _NEARBY = 12, 1000  # tokens
+_LONGEST_NAME = 12  # tokens
 
 ALSO_WORDS = word_set("""
     mark frank victor derrick jack lance hunter chase dean drew mason bill ray don glen warren max
@@ -337,19 +337,20 @@ def is_first_name(sentence: Sentence, place: int, stop: int | None = None) -> bo
 
 
 def _has_evidence(sentence: Sentence, start: int, stop: int) -> bool:
-    """Return whether this mention, or another of the same name nearby, is shown to be a person."""
+    """Return whether this mention, or another of the same name, is shown to be a person."""
     if _is_shown_here(sentence, start, stop):
         return True
-    is_alone = not _has_name_at(sentence, stop)
-    for other in range(max(0, start - _NEARBY), min(len(sentence), start + _NEARBY)):
-        if other == start or sentence[other] != sentence[start]:
-            continue
-        after = other + stop - start
-        is_same = is_alone or sentence[after] == sentence[stop]
-        is_same = is_same and _may_be_first_name(sentence, other, after)
-        if is_same and _is_shown_here(sentence, other, after):
-            return True
-    return False
+    length = stop - start
+    name = tuple(sentence.lower[start : stop + _has_name_at(sentence, stop)])
+    if name not in sentence.shown_names:
+        places = (place for place, word in enumerate(sentence.lower) if word == name[0])
+        sentence.shown_names[name] = any(
+            tuple(sentence.lower[place : place + len(name)]) == name
+            and _may_be_first_name(sentence, place, place + length)
+            and _is_shown_here(sentence, place, place + length)
+            for place in places
+        )
+    return sentence.shown_names[name]
 
 
 def _is_shown_here(sentence: Sentence, start: int, stop: int) -> bool:

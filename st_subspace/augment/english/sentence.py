@@ -51,6 +51,11 @@ class Sentence(Tokens):
     can_ask = False  # whether a rule may answer with a doubt, because a model is there
     recognizer: Recognizer | None = None  # without one, only the rules tell who is a person
 
+    @cached_property
+    def shown_names(self) -> dict[tuple[str, ...], bool]:
+        """Whether any mention of a name shows a person. Rules fill this in, to search only once."""
+        return {}
+
     def usual(self, place: int) -> str:
         """The word's most frequent tag, whatever its context."""
         word, tags = self[place], usual_tags()

@@ -139,13 +139,12 @@ def _subject(
         listed = names.is_male_by_name().get(person[0].words[0])
         if listed is not None and listed != is_male and not person[0].has_title:
             continue
-        central = [one for one in person if _is_central(sentence, one)]
-        if not central:
+        if not any(_is_central(sentence, one) for one in person):
             continue
         own = [one for one in person if not is_someone_else(sentence, one.start, pronouns)]
-        central = [one for one in central if one in own]
+        is_central = any(_is_central(sentence, one) for one in own)
         is_other = any(_acts_on_a_pronoun(sentence, one, pronouns) for one in own)
-        if central and not is_other and any(_is_a_person(sentence, one) for one in person):
+        if is_central and not is_other and any(_is_a_person(sentence, one) for one in person):
             candidates.append((len(own), sorted(person)))
     candidates.sort(reverse=True)
     if len(candidates) > 1 and all(len(one.words) == 1 for one in candidates[0][1]):
