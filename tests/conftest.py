@@ -52,8 +52,8 @@ def own_cache(tmp_path_factory):
 
 @pytest.fixture(autouse=True)
 def no_ner_in_quick_tests(request, monkeypatch):
-    """The NER model takes seconds to load, so only slow tests use it. The others use the rules."""
-    if not request.node.get_closest_marker("slow"):
+    """The NER model takes seconds to load, so only slow tests and the docs' examples use it."""
+    if not request.node.get_closest_marker("slow") and request.path.name != "test_docs.py":
         from st_subspace.augment.english import English
 
         monkeypatch.setattr(English, "recognizer", None)

@@ -368,6 +368,7 @@ def _is_shown_here(sentence: Sentence, start: int, stop: int) -> bool:
     if evidence.heads_the_text(sentence, start, end) and end > stop:
         return True
     is_acronym = sentence.written(start).isupper() and not sentence.written(stop).isupper()
+    is_acronym &= sentence[start].isalpha()  # unlike the first token of "D'Andre"
     if is_acronym and not sentence.text.isupper() and sentence[start - 1] != ":":
         return sentence.starts_sentence(start) and evidence.is_a_subject(sentence, start, end)
     if end > stop:
