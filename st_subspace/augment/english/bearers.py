@@ -274,6 +274,8 @@ class _Text:
         has_someone, has_rival, actor = False, False, ""
         distance = 0  # in sentences
         for before in range(place - 1, max(-1, place - reach), -1):
+            if sentence.words[before].islower() and before not in self.words:
+                continue  # most words, which are no name and no end of a sentence
             if ends_sentence(self.sentence, before):
                 if has_someone:
                     break

@@ -558,10 +558,13 @@ def _is_rare(sentence: Sentence, place: int) -> bool:
 
 def _is_a_surname_too(sentence: Sentence, place: int) -> bool:
     """As the second "James" is in "Henry James wrote it. James was ill"."""
-    near = range(max(1, place - 200), min(len(sentence), place + 200))
-    for other in near if not sentence.is_name(place + 1) else ():
+    if sentence.is_name(place + 1):
+        return False
+    first, name = max(1, place - 200), sentence[place]
+    near = enumerate(sentence.lower[first : place + 200], first)
+    for other in [index for index, word in near if word == name]:
         before = other - 1 - (sentence[other - 1] == ".")
-        if sentence[other] == sentence[place] and sentence.is_capitalised(before):
+        if sentence.is_capitalised(before):
             is_first_name = before == other - 1 and sentence[before] in is_male_by_name()
             if is_first_name or sentence[before] in HONORIFICS:
                 return True

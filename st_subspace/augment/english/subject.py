@@ -3,6 +3,7 @@
 import zlib
 from collections.abc import Callable, Iterator, Mapping
 from functools import cache, lru_cache
+from itertools import compress
 from typing import NamedTuple
 
 from st_subspace.augment.english import evidence, names, namesakes, origins, people
@@ -79,7 +80,8 @@ def subject_changes(
     pronouns. The subject must be named before the first pronoun, unless nobody is, which
     `starts_unnamed` tells.
     """
-    if not any(change.key in PRONOUN_KEYS for change in changes):
+    has_pronoun = any(change.key in PRONOUN_KEYS for change in changes)
+    if not (has_pronoun and (starts := _name_starts(sentence))):
         return []
     changed = {sentence.place_of(change.edits[0]): change for change in changes}
     pronouns = {place: change for place, change in changed.items() if change.key in PRONOUN_KEYS}
@@ -88,7 +90,7 @@ def subject_changes(
     alike = {n: one for n, one in pronouns.items() if (sentence[n] in MASCULINE) == is_male}
     if len(alike) < 2 * (len(pronouns) - len(alike)):
         return []  # the text is about several people
-    starts = [place for place in _name_starts(sentence) if place not in pronouns]
+    starts = [place for place in starts if place not in pronouns]
     if not any(_may_need_a_change(sentence, place, changed, is_male) for place in starts):
         return []  # most texts end here, which keeps rewriting fast
     named = list(_mentions(sentence, starts))
@@ -159,11 +161,11 @@ def _subject(
 
 def _name_starts(sentence: Sentence) -> list[int]:
     """Return the places of the capitalised words that could begin a person's name."""
-    return [
-        place
-        for place, word in enumerate(sentence.words)
-        if word[0].isupper() and (_may_be_a_name(word) or (place and _has_title(sentence, place)))
-    ]
+    starts = list(compress(range(len(sentence)), map(_may_be_a_name, sentence.words)))
+    if names.HONORIFICS.isdisjoint(sentence.lower):
+        return starts
+    capitalised = (place for place, word in enumerate(sentence.words) if word[0].isupper())
+    return sorted({*starts, *(place for place in capitalised if _has_title(sentence, place))})
 
 
 def _has_title(sentence: Sentence, start: int) -> bool:
@@ -205,6 +207,8 @@ def _mentions(sentence: Sentence, starts: list[int]) -> Iterator[_Mention]:
 def _lone_surnames(sentence: Sentence, named: list[_Mention]) -> list[_Mention]:
     """Return the further mentions by a surname that is also a word, as "Doe" is."""
     surnames = {mention.words[-1] for mention in named if len(mention.words) > 1}
+    if not surnames:
+        return []
     taken = {place for mention in named for place in range(mention.start, mention.stop)}
     return [
         _Mention(place, place + 1, (word,), False)
@@ -217,6 +221,8 @@ def _lone_surnames(sentence: Sentence, named: list[_Mention]) -> list[_Mention]:
 @lru_cache(_REMEMBERED_WORDS)
 def _may_be_a_name(written: str) -> bool:
     word = written.lower()
+    if not written[0].isupper() or word in MASCULINE:  # "He" is also a surname
+        return False
     return word in origins.first_names() or word in origins.surnames() or not people.is_word(word)
 
 

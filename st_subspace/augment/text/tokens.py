@@ -109,7 +109,8 @@ class Tokens:
 
     def place_of(self, edit: Edit) -> int:
         """The token that an edit begins with."""
-        return bisect_left(range(len(self)), edit.start, key=self.start)
+        # The offsets alternate between starts and ends.
+        return min((bisect_left(self._offsets, edit.start) + 1) // 2, len(self))
 
     def edit(self, start: int, stop: int, new: str, source: str = "grammar") -> Edit:
         """Replace these tokens, in their letter case."""
