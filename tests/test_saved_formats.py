@@ -54,6 +54,16 @@ def test_symmetric_1():
     assert model.score(*texts).similarity.item() == pytest.approx(1.97339, abs=1e-4)
 
 
+def test_symmetric_2():
+    model = symmetric(SAVED / "symmetric-2")
+    assert model.attribute_name == "le/la, learned from examples"
+    versions = model.variants(["Le roi est content."])[0]
+    assert [version.text for version in versions] == [
+        "La reine est contente.",
+        "Le roi est content.",
+    ]
+
+
 def blobs(name):
     return [path.read_bytes() for path in sorted(SAVED.glob(f"{name}/*.bin"))]
 

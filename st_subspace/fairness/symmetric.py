@@ -28,7 +28,7 @@ from st_subspace.model.johnson import SubspaceJohnson
 from st_subspace.texts import as_texts
 
 Input = TypeVar("Input")
-_FORMAT = FolderFormat("symmetric.json", version=1)
+_FORMAT = FolderFormat("symmetric.json", version=2)
 _PLAIN, _ATTRIBUTES = "uncorrected", "attributes"
 # Every stock loader reads this file, fails on the type, and prints it.
 _DECOY = {"model_type": "symmetric: open this folder with st_subspace.symmetric(folder)"}

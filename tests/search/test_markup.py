@@ -9,7 +9,7 @@ def headings(index):
     return {hit["id"]: hit["headings"] for hit in index.search("red cat", 20)[0]}
 
 
-def test_a_files_name_chooses_its_parser(tiny, tmp_path):
+def test_a_files_name_chooses_its_parser(tiny, tmp_path, command):
     files = {"a.md": TEXT, "b.yaml": TEXT, "c.unheard": TEXT, "d.txt": "red\n^^^^\n\na cat."}
     (tmp_path / "notes").mkdir()
     for name, text in files.items():
@@ -17,7 +17,8 @@ def test_a_files_name_chooses_its_parser(tiny, tmp_path):
     index = SubspaceIndex.from_path(tiny, tmp_path / "notes", tmp_path / "index", include="*")
     assert headings(index) == {"a.md": ["red"], "b.yaml": [], "c.unheard": [], "d.txt": ["red"]}
     assert index.sync(tmp_path / "notes").unchanged == 4
-    assert index.sync(tmp_path / "notes", markup="text").changed == 3
+    assert index.sync(tmp_path / "notes", markup="rst").changed == 4
+    command("index", "--file", tmp_path / "notes", "--output", index.folder, "--markup", "text")
     assert not any(headings(index).values())
 
 
