@@ -188,7 +188,12 @@ class ReflectionAugmenter:
         reading = {name: options.pop(name) for name in _READING if name in options}
         if isinstance(pairs, str | os.PathLike):
             pairs = read_pairs(Path(pairs), **reading).pairs
-        rows = as_pairs(pairs)
+        if isinstance(pairs, Iterable) and not hasattr(pairs, "items"):  # rows may be dicts
+            pairs = [list(row.values()) if isinstance(row, Mapping) else row for row in pairs]
+        try:
+            rows = as_pairs(pairs)
+        except ValueError as error:
+            raise ValueError("Each pair must be two texts: a sentence and its rewrite.") from error
         cls([PairTable()], **options)  # checks the options before the long fit
         from st_subspace.augment.learned.table import DEFAULT_ENCODER, LearnedTable
 

@@ -81,7 +81,10 @@ def test_the_usual_options_apply(folder):
         return ReflectionAugmenter(folder, **options).augment(text)
 
     assert flipped([KING, QUEEN], direction="forward") == [QUEEN, QUEEN]
-    assert "roi" in flipped(KING, protected_words=["roi"])
+    assert flipped(KING, protected_words=["roi"]).startswith("Le roi ")
+    assert ReflectionAugmenter(folder).variants(KING, 5) == [QUEEN]
+    assert flipped("Le roi est content de « what you want to be with me ».").startswith("La reine")
+    assert flipped("Le roi est pre\u0302t.") == "La reine est prête."
     assert flipped("Le roi est dans `le roi`.") == "La reine est dans `le roi`."
     text = "Le nageur est fatigué sur la table."
     edits = ReflectionAugmenter(folder, min_confidence=0).rewrite(text).edits
@@ -130,7 +133,8 @@ def test_datasets_audits_and_symmetric_models_take_it(folder, plain, tmp_path):
 @pytest.mark.parametrize(
     ("pairs", "message"),
     [
-        (PAIRS[:5] * 9, "too few pairs: 5"),
+        ([{"a": a, "b": b} for a, b in PAIRS[:5]] * 9, "too few pairs: 5"),
+        (["Le roi.", "La reine."], "two texts"),
         ([(first, f"Phrase {n} sans rapport") for n, (first, _) in enumerate(PAIRS)], "line up"),
         ([("mot " * 2000, "mot")], "Split it"),
     ],

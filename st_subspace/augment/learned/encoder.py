@@ -1,5 +1,6 @@
 """A frozen encoder, which gives each word a vector that depends on its sentence."""
 
+import unicodedata
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 from itertools import pairwise
@@ -59,7 +60,7 @@ class WordEncoder:
         windows = [(number, words) for number, text in enumerate(texts) for words in _windows(text)]
         if not windows:
             return
-        parts = [texts[n].text[texts[n].start(w[0]) : texts[n].end(w[-1])] for n, w in windows]
+        parts, extents = zip(*(_spelled(texts[n], words) for n, words in windows), strict=True)
         limit = min(_MOST_TOKENS, self._tokenizer.model_max_length)
         with self._lock:  # a fast tokenizer cannot be configured by two threads at once
             tokenized = self._tokenizer(
@@ -74,7 +75,7 @@ class WordEncoder:
             states = self._states([ids[row] for row in rows])
             for slot, row in enumerate(rows):
                 number, words = windows[row]
-                ends = _end_tokens(texts[number], words, tokenized["offset_mapping"][row])
+                ends = _end_tokens(extents[row], tokenized["offset_mapping"][row])
                 vectors = [states[slot, tokens] for tokens in ends]
                 yield number, words, torch.cat(vectors, dim=1).cpu()
 
@@ -114,12 +115,25 @@ def _windows(text: Tokens) -> Iterator[range]:
     return (range(start, stop) for start, stop in pairwise([*starts, len(text)]) if start < stop)
 
 
-def _end_tokens(
-    text: Tokens, words: range, offsets: list[tuple[int, int]]
-) -> tuple[np.ndarray, np.ndarray]:
+def _spelled(text: Tokens, words: range) -> tuple[str, np.ndarray]:
+    """Spell a window as the encoder expects, and return it with each word's start and end."""
+    spelled, extents = "", []
+    is_in_capitals = text.text[text.start(words[0]) : text.end(words[-1])].isupper()
+    for word in words:
+        if spelled:
+            spelled += text.text[text.end(word - 1) : text.start(word)]
+        written = unicodedata.normalize("NFC", text.text[text.start(word) : text.end(word)])
+        if is_in_capitals:
+            written = written.lower() if spelled else written.capitalize()
+        extents.append((len(spelled), len(spelled) + len(written)))
+        spelled += written
+    return spelled, np.array(extents)
+
+
+def _end_tokens(words: np.ndarray, offsets: list[tuple[int, int]]) -> tuple[np.ndarray, np.ndarray]:
     """Return the position of each word's first token, and of its last."""
     real = [position for position, (start, end) in enumerate(offsets) if end > start] or [0]
-    starts, ends = np.array(offsets)[real].T + text.start(words[0])
-    firsts = ends.searchsorted([text.start(word) for word in words], side="right")
-    lasts = starts.searchsorted([text.end(word) for word in words]) - 1
+    starts, ends = np.array(offsets)[real].T
+    firsts = ends.searchsorted(words[:, 0], side="right")
+    lasts = starts.searchsorted(words[:, 1]) - 1
     return np.take(real, firsts, mode="clip"), np.take(real, lasts, mode="clip")

@@ -12,6 +12,7 @@ from st_subspace.augment.text.tokens import Tokens
 _COMMON_WORDS = 3000  # of each language
 _UNLISTED_ZIPF = 3.5  # stands in for the frequency of all other words
 _LEAST_COMMON_SHARE = 0.35  # of the examples' words, or else wordfreq lacks their language
+_QUOTATION_MARKS = frozenset('"„“”«»')
 _FOREIGN_LEAD = 4.0  # in Zipf units, which is about two words that only another language has
 
 
@@ -38,10 +39,14 @@ def zipf(word: str, language: str | None) -> float:
 
 
 def _telling_words(text: Tokens) -> list[str]:
-    """Leave out names, which say nothing of a sentence's language, unless all words look so."""
-    words = [
-        (word, lower) for word, lower in zip(text.words, text.lower, strict=True) if word.isalpha()
-    ]
+    """Leave out quotations and names, which may be foreign, unless the text has little else."""
+    words, unquoted, is_quoted = [], [], False
+    for word, lower in zip(text.words, text.lower, strict=True):
+        is_quoted ^= word in _QUOTATION_MARKS
+        if word.isalpha():
+            words.append((word, lower))
+            unquoted += [] if is_quoted else [(word, lower)]
+    words = unquoted if len(unquoted) > 1 else words
     plain = [lower for n, (word, lower) in enumerate(words) if not n or not word[0].isupper()]
     return plain if 3 * len(plain) > len(words) else [lower for _, lower in words]
 

@@ -75,19 +75,21 @@ class Lexicon:
         options = []
         for position, word in enumerate(text.lower):
             phrases = [word, f"{word} {text[position + 1]}"] if word[0].isalpha() else []
-            for replacement, rule, known in (one for old in phrases for one in self._possible(old)):
+            for replacement, rule, frequencies in (
+                one for old in phrases for one in self._possible(old)
+            ):
                 old, new, _ = replacement
                 made = self.counts.replacements[replacement] - left_out.replacements[replacement]
-                is_only_own = not made and replacement in left_out.replacements
-                if not (words := self._words_by_rule[rule] - is_only_own):
+                is_left_out = not made and replacement in left_out.replacements
+                if not (rule_uses := self._words_by_rule[rule] - is_left_out):
                     continue
                 stayed = self.counts.unchanged[old] - left_out.unchanged[old]
-                otherwise = self._changed[old] - changed[old] - made
+                made_differently = self._changed[old] - changed[old] - made
                 seen = self.counts.unchanged[new] + self._changed[new]
                 seen -= left_out.unchanged[new] + changed[new]
-                counted = map(math.log1p, (made, stayed, otherwise, seen, words))
+                counted = map(math.log1p, (made, stayed, made_differently, seen, rule_uses))
                 is_capitalised = bool(position) and text.words[position][0].isupper()
-                evidence = *counted, *known, float(is_capitalised)
+                evidence = *counted, *frequencies, float(is_capitalised)
                 options.append(Option(position, replacement, self.rules[rule], evidence))
         return options
 
@@ -103,8 +105,9 @@ class Lexicon:
             is_word = is_usual or new in self.counts.unchanged or new in self._changed
             is_productive = self._words_by_rule[rule] >= _PRODUCTIVE and before < _RARE
             if is_word or is_productive or replacement in self.counts.replacements:
-                known = before / 3, after / 3, float(after > 0), abs(after - before) / 3
-                possible.append((replacement, rule, known))
+                # Dividing by 3 gives them about the size of the other evidence.
+                frequencies = before / 3, after / 3, float(after > 0), abs(after - before) / 3
+                possible.append((replacement, rule, frequencies))
         return possible
 
     def _applied_rules(self, old: str) -> Iterator[tuple[Replacement, Replacement]]:

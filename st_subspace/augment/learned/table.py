@@ -17,7 +17,7 @@ from st_subspace.augment.learned.fitting import Report, fit, lined_up
 from st_subspace.augment.learned.head import Head
 from st_subspace.augment.learned.languages import is_foreign
 from st_subspace.augment.learned.lexicon import Counts, Lexicon
-from st_subspace.augment.learned.tagger import CONFIDENCE, Tagger
+from st_subspace.augment.learned.tagger import CONFIDENCE, Choice, Tagger
 from st_subspace.augment.text.lookup import (
     LEARNED_MANIFEST,
     Candidate,
@@ -35,7 +35,7 @@ DEFAULT_ENCODER = "google-bert/bert-base-multilingual-cased"
 FORMAT, _WEIGHTS = FolderFormat(LEARNED_MANIFEST, version=1), "head.safetensors"
 _SETTINGS = "encoder", "revision", "report", "replacements", "unchanged"
 _TEXTS_AT_ONCE, _CHARACTERS_AT_ONCE = 256, 200_000
-_Proposal = tuple[int, Entry]  # the character at which the old words start, and their entry
+_Phrase = list[tuple[int, Entry]]  # neighbouring edits, each with the character where it starts
 
 
 class LearnedTable(ContextTable):
@@ -47,7 +47,7 @@ class LearnedTable(ContextTable):
         super().__init__()
         self._settings, self._weights = {name: settings[name] for name in _SETTINGS}, weights
         self.report = Report(**settings["report"])
-        self._prepared: dict[str, list[_Proposal]] = {}
+        self._prepared: dict[str, list[_Phrase]] = {}
         forward = (row for row in settings["replacements"] if row[2])
         old, new, _, _ = max(forward, key=lambda row: row[3])
         self.sides = old, new
@@ -106,15 +106,21 @@ class LearnedTable(ContextTable):
         if proposals is None:  # another thread has prepared its own batch meanwhile
             proposals = self._propose([tokens.text])[tokens.text]
         starts = {tokens.start(position): position for position in range(len(tokens))}
-        for character, entry in proposals:
-            start = starts.get(character, -1)
-            stop = start + len(entry.word.split())
-            # A protected word is hidden among these tokens, and so does not match.
-            is_shown = start >= 0 and " ".join(tokens.lower[start:stop]) == entry.word
-            if is_shown and not any(tokens.gap(n).strip(" \xa0") for n in range(start + 1, stop)):
-                yield Candidate(start, stop, entry)
+        for phrase in proposals:
+            candidates = []
+            for character, entry in phrase:
+                start = starts.get(character, -1)
+                stop = start + len(entry.word.split())
+                # A protected word is hidden among these tokens, and so does not match.
+                is_shown = start >= 0 and " ".join(tokens.lower[start:stop]) == entry.word
+                if is_shown and not any(
+                    tokens.gap(n).strip(" \xa0") for n in range(start + 1, stop)
+                ):
+                    candidates.append(Candidate(start, stop, entry))
+            if len(candidates) == len(phrase):  # an article stays with its protected noun
+                yield from candidates
 
-    def _propose(self, texts: list[str]) -> dict[str, list[_Proposal]]:
+    def _propose(self, texts: list[str]) -> dict[str, list[_Phrase]]:
         proposals = {}
         for batch in in_batches(texts, _TEXTS_AT_ONCE, _CHARACTERS_AT_ONCE, len):
             guard_threads()
@@ -123,10 +129,7 @@ class LearnedTable(ContextTable):
             for tokens, choices in zip(
                 read, self._tagger.choose(read, encoder.features(read)), strict=True
             ):
-                proposals[tokens.text] = [
-                    (tokens.start(start), Entry(old, new, forward, "learned", confidence))
-                    for start, _, (old, new, forward), confidence in choices
-                ]
+                proposals[tokens.text] = _phrases(tokens, choices)
         return proposals
 
     @cached_property
@@ -135,6 +138,19 @@ class LearnedTable(ContextTable):
         replacements = Counter({Replacement(*row): count for *row, count in rows})
         lexicon = Lexicon(Counts(replacements, unchanged), self.report.language)
         return Tagger(lexicon, Head.of(safetensors.torch.load(self._weights)))
+
+
+def _phrases(tokens: Tokens, choices: list[Choice]) -> list[_Phrase]:
+    """Group the confident edits that touch each other, as those of an article and its noun do."""
+    phrases: list[_Phrase] = []
+    end_of_phrase = -1
+    for start, stop, (old, new, forward), confidence in choices:
+        is_confident = confidence >= CONFIDENCE
+        if start != end_of_phrase or not is_confident:
+            phrases.append([])
+        phrases[-1].append((tokens.start(start), Entry(old, new, forward, "learned", confidence)))
+        end_of_phrase = stop if is_confident else -1
+    return phrases
 
 
 def _restore(settings: str, weights: bytes) -> LearnedTable:

@@ -14,7 +14,8 @@ from st_subspace.augment.learned.head import STAYS, UNKNOWN, Head, Window, train
 from st_subspace.augment.learned.lexicon import Counts, Lexicon, Option
 from st_subspace.augment.text.tokens import Tokens
 
-CONFIDENCE, LEAST_CONFIDENCE = 0.5, 0.02  # that an edit needs by default, and in any case
+CONFIDENCE = 0.5  # the default of `min_confidence`
+LEAST_CONFIDENCE = 0.02  # a less likely edit is never offered
 
 
 class Example(NamedTuple):

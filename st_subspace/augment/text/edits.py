@@ -31,13 +31,16 @@ class Edit(NamedTuple):
 class ScoredEdit(Edit):
     """An edit of a learned attribute, which also has a `confidence` from 0 to 1."""
 
-    confidence: float
+    confidence = float("nan")  # in a copy that `_replace` made
 
     @classmethod
     def of(cls, edit: Edit, confidence: float) -> "ScoredEdit":
         scored = cls(*edit)
         scored.confidence = confidence
         return scored
+
+    def __repr__(self) -> str:
+        return f"{repr(Edit(*self))[:-1]}, confidence={self.confidence:.2f})"
 
 
 class Change(NamedTuple):

@@ -135,6 +135,8 @@ class WholeWords:
         edit = tokens.edit(start, stop, entry.partner, entry.source)
         if entry.source == "learned":
             edit = ScoredEdit.of(_with_elision(edit, tokens, stop), entry.confidence)
+            # Nothing says which words agree, so all edits in one direction are made together.
+            return Change(str(entry.forward), entry.forward, entry.confidence, (edit,))
         return Change(entry.word.lower(), entry.forward, entry.confidence, (edit,))
 
     def reconcile(self, row: Sequence[Tokens], changes: RowChanges, partly: bool) -> RowChanges:
