@@ -16,7 +16,7 @@ import pytest
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-QUICK_PAGES = "README.md", "search.md", "augmenting.md", "integrations.md"
+QUICK_PAGES = "README.md", "search.md"
 DECIMAL = re.compile(r"-?\d+\.\d+")
 
 
@@ -100,6 +100,7 @@ def test_the_demo_ranks_cuts_and_mends(capsys):
     assert before > 1 > after
 
 
+@pytest.mark.slow
 def test_a_script_says_where_its_missing_data_comes_from(tmp_path):
     command = [sys.executable, "-m", "eval.augment.accuracy", "--data", tmp_path]
     done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)

@@ -45,6 +45,7 @@ def value(loss, *columns, labels=LABELS):
     return loss(features, labels and torch.tensor(labels)).item()
 
 
+@pytest.mark.slow
 def test_labels_and_margins_are_on_half_the_score(model):
     a, b, c = (list(model.encode(texts)) for texts in TRIPLES)
     near, far = definition.pairwise(a, b) / 2, definition.pairwise(a, c) / 2
@@ -79,6 +80,7 @@ def test_a_stock_function_stands_for_ours(model):
         losses.ContrastiveLoss(model, losses.SiameseDistanceMetric.MANHATTAN)
 
 
+@pytest.mark.slow
 def test_the_cached_loss_has_the_gradients_of_the_plain_one():
     model = SubspaceJohnson.attach(pooled(transformer()), span_tokens=10).eval()
     cached, found = losses.CachedMultipleNegativesRankingLoss(model, mini_batch_size=2), []

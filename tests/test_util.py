@@ -152,6 +152,7 @@ def test_a_community_may_be_larger_than_the_first_shortlist(model):
 
 
 @pytest.mark.parametrize("form", FORMS)
+@pytest.mark.slow
 def test_pickles_and_copies_keep_their_options(calibrated, model, form):
     tokens = calibrated.encode(QUESTIONS, **form)
     expected = calibrated.similarity(tokens[:1], tokens[1:]).max().item()
@@ -173,6 +174,7 @@ def test_pickles_and_copies_keep_their_options(calibrated, model, form):
 
 
 @pytest.mark.parametrize("exhaustive", [False, True])
+@pytest.mark.slow
 def test_copies_reach_a_threshold_of_2(model, calibrated, exhaustive):
     texts = [*LEFT, *RIGHT, " ".join(LEFT + RIGHT)]
     for encoder in model, calibrated:
@@ -180,6 +182,7 @@ def test_copies_reach_a_threshold_of_2(model, calibrated, exhaustive):
         assert sorted(groups) == [[n, n + len(texts)] for n in range(len(texts))]
 
 
+@pytest.mark.slow
 def test_hard_negatives_are_the_stock_ones_whatever_is_cached(model, calibrated, tmp_path):
     pairs = Dataset.from_dict({"query": LEFT, "answer": RIGHT})
     options = {"corpus": QUESTIONS, "output_scores": True, "verbose": False, "max_score": 1.7}
@@ -190,6 +193,7 @@ def test_hard_negatives_are_the_stock_ones_whatever_is_cached(model, calibrated,
         assert_allclose(mined["scores"], expected["scores"], atol=1e-4)
 
 
+@pytest.mark.slow
 def test_cosine_limits_are_refused_unless_a_cross_encoder_scores(model):
     pairs = Dataset.from_dict({"query": LEFT, "answer": RIGHT})
     for name in "max_score", "min_score":

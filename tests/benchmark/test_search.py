@@ -196,6 +196,7 @@ def test_a_choice_must_hold_one_whole_set():
     assert metrics.of_orders(task, [[1, 0, 2], [0, 2, 1], [2, 3, 0]]) == [1, 0, 1]
 
 
+@pytest.mark.slow
 def test_each_kind_of_method_runs_on_each_kind_of_task(model, toy, reranker, tmp_path):
     methods = ["rank", "maxsim", "jaccard", "bm25", f"cross-encoder:{reranker}", "mmr", "select"]
     corpus = Search("ndcg_at_10", LEFT[:2], [*RIGHT[:2], ""], None, [{0: 1}, {1: 1}])

@@ -65,6 +65,7 @@ def test_definitions(model, method):
     assert_allclose(scores(model, method), list(map(DEFINITIONS[method], a, b)), atol=1e-4)
 
 
+@pytest.mark.slow
 def test_reference_implementations(model, plain):
     f1 = bert_score.score(LEFT, RIGHT, model_type=MINILM, num_layers=6)[2]
     assert_allclose(scores(model, "bertscore"), f1, atol=1e-4)

@@ -33,12 +33,14 @@ TOY = AttributeData(
         ("mean-diff-", 0.5),
     ],
 )
+@pytest.mark.slow
 def test_transfer_on_a_true_mirror(toy, method, accuracy):
     fitted = transfer.fit(toy, TOY, method, "test", Training(400, hidden=32, learning_rate=0.003))
     assert transfer.evaluate(toy, TOY, fitted, "test")["accuracy"] == accuracy
 
 
 @pytest.mark.parametrize("method", ["mlp", "transe"])
+@pytest.mark.slow
 def test_learned_baselines_fit_their_training_pairs(toy, method):
     fitted = transfer.fit(toy, TOY, method, "test", Training(600, hidden=64, learning_rate=0.003))
     assert transfer.evaluate(toy, TOY, fitted, "train")["accuracy"] > 0.7
@@ -81,6 +83,7 @@ def test_variants_are_fixed_and_follow_their_sets(shared):
             assert getattr(targets[tuple(first)], operation)(targets[tuple(second)]) >= set(words)
 
 
+@pytest.mark.slow
 def test_a_word_task_runs_in_mteb(shared, concept_glove):
     task = WordTask("ConceptSetsUnion", shared / "data")
     vectors = concept_glove
@@ -106,6 +109,7 @@ def host(shared, tmp_path, monkeypatch):
         server.shutdown()
 
 
+@pytest.mark.slow
 def test_downloads_give_the_same_data_and_are_checked(shared, host):
     with pytest.raises(ValueError, match="checksum"):
         word_data.fetch("capital-country", f"{host}/wrong")

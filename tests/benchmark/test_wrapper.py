@@ -111,6 +111,7 @@ def test_one_cache_never_mixes_settings(plain, tmp_path):
     assert len(set(cached)) == 4
 
 
+@pytest.mark.slow
 def test_pair_classification(model, expected):
     labels = [int(score > 2) for score in GOLD]
     task = local("TwitterURLCorpus", sentence1=FIRST, sentence2=SECOND, labels=labels)
@@ -118,6 +119,7 @@ def test_pair_classification(model, expected):
     assert figures(MtebModel(model), task)["main_score"] == pytest.approx(wanted, abs=1e-5)
 
 
+@pytest.mark.slow
 def test_summarisation(model, expected):
     columns = {
         "text": ["x"],
@@ -146,6 +148,7 @@ def test_retrieval_and_reranking(model, expected, name):
     )
 
 
+@pytest.mark.slow
 def test_tasks_that_would_measure_cosine(model):
     with pytest.raises(ValueError, match="never calls the model's similarity"):
         with_main_score(mteb.get_task("Banking77Classification"))
@@ -177,6 +180,7 @@ def test_limit_has_the_figures_of_rank(model, shared, shared_rows):
 
 
 @pytest.mark.filterwarnings("ignore:.*empty")
+@pytest.mark.slow
 def test_search_in_parts_gives_the_scores_of_rank(plain, monkeypatch):
     monkeypatch.setattr("st_subspace.benchmark.methods.corpus._DOCUMENTS_AT_ONCE", 3)
     prompts = {"query": "query: ", "document": "passage: "}
@@ -202,6 +206,7 @@ def test_search_on_spans_holds_no_tokens(model):
 
 
 @pytest.mark.parametrize("method", ["cosine", "maxsim"])
+@pytest.mark.slow
 def test_other_methods_search_as_plain_encoders(plain, method):
     wrapped = MtebModel(SubspaceJohnson.attach(plain, passage_tokens=24), method)
     corpus = numbered([*RIGHT, " ".join(LEFT + RIGHT)])
@@ -240,6 +245,7 @@ def test_encode_kwargs_that_would_be_ignored_are_refused(model, given):
         figures(MtebModel(model), task, **given)
 
 
+@pytest.mark.slow
 def test_a_search_gets_rank_and_the_tasks_prompts_by_default(plain):
     prompts = {"query": "unused: ", "Retrieval-query": "query: ", "passage": "passage: "}
     wrapped = MtebModel(SubspaceJohnson.attach(plain, prompts=prompts))
@@ -248,6 +254,7 @@ def test_a_search_gets_rank_and_the_tasks_prompts_by_default(plain):
     assert list(found.values()) == [by_id(model.rank(query, RIGHT)) for query in LEFT[:2]]
 
 
+@pytest.mark.slow
 def test_sts_gets_the_tasks_prompt(plain, model):
     wrapped = MtebModel(SubspaceJohnson.attach(plain, prompts={"STS": "On the beach: "}))
     found = figures(wrapped, local("STSBenchmark", sentence1=FIRST, sentence2=SECOND, score=GOLD))
@@ -261,6 +268,7 @@ def test_all_that_decides_spans_is_in_the_key_of_the_cache(plain):
     assert len({model.mteb_model_meta.experiment_kwargs["settings"] for model in models}) == 4
 
 
+@pytest.mark.slow
 def test_a_mixed_benchmark_runs_what_it_can(model):
     others = mteb.get_tasks(["Banking77Classification", "TwentyNewsgroupsClustering"])
     task = local("STSBenchmark", sentence1=LEFT, sentence2=RIGHT, score=GOLD[:6])
@@ -278,6 +286,7 @@ def test_a_bare_model_is_refused_with_the_name_of_the_wrapper(model):
         assert model.get_sentence_embedding_dimension() == model.get_embedding_dimension()
 
 
+@pytest.mark.slow
 def test_the_cache_notices_changed_pairs(model, tmp_path):
     wrapped, cache = MtebModel(model), ResultCache(tmp_path)
 
@@ -331,6 +340,7 @@ def test_an_aggregate_follows_its_tasks_local_rows():
     assert list(renamed.taskname_to_task) == [with_main_score(part)[0].metadata.name]
 
 
+@pytest.mark.slow
 def test_local_rows_get_the_prompt_that_is_named_for_their_task(plain):
     task = local("STSBenchmark", sentence1=LEFT, sentence2=RIGHT, score=GOLD[:6])
     by_name, by_type = (

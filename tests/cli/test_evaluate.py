@@ -68,6 +68,7 @@ def test_texts_are_encoded_once_and_a_run_resumes(evaluate, monkeypatch, tmp_pat
     )
 
 
+@pytest.mark.slow
 def test_constant_scores_are_reported(evaluate):
     records, out = evaluate("111111")
     assert records[0]["main_score"] is None
@@ -120,6 +121,7 @@ def test_a_column_named_like_a_score_is_found(tmp_path):
     assert read_pairs(tmp_path / "a.csv").gold == [5, 4, 3]
 
 
+@pytest.mark.slow
 def test_labels_of_0_and_1_get_a_threshold_and_keep_their_correlations(evaluate):
     (ours, cosine), out = evaluate("110100")
     assert ours["main_score"] == ours["average_precision"]
@@ -159,6 +161,7 @@ def test_calibration_is_on_the_tasks_own_texts(command, plain, shared_rows, tmp_
     assert found != pytest.approx(before, abs=1e-4)
 
 
+@pytest.mark.slow
 def test_flags_reach_the_runner_and_its_model(command, tmp_path, monkeypatch):
     seen = []
     monkeypatch.setattr(
@@ -189,6 +192,7 @@ def test_flags_of_word_tasks_reach_the_task_and_its_vectors(command, tmp_path, m
     assert (list(runner.store.model.words), task.training.steps) == (["a", "b"], 9)
 
 
+@pytest.mark.slow
 def test_flags_say_how_the_file_is_written(command, tmp_path):
     rows = ['1|"café|"café', "0|a dog|rain", '1|thé|"thé']
     (tmp_path / "a.dat").write_bytes("\n".join(["a title", *rows]).encode("cp1252"))
@@ -201,6 +205,7 @@ def test_flags_say_how_the_file_is_written(command, tmp_path):
     assert (result["pairs"], result["average_precision"]) == (3, 1)
 
 
+@pytest.mark.slow
 def test_a_sheet_is_chosen_by_name(command, tmp_path):
     book = openpyxl.Workbook()
     sheet = book.create_sheet("pairs")
@@ -224,6 +229,7 @@ def test_bm25_needs_its_extra_only_when_it_is_asked_for(command, tmp_path, monke
     assert "Leaving out bm25" in err
 
 
+@pytest.mark.slow
 def test_mistakes_are_reported_before_torch_is_imported(tmp_path):
     files = {
         "a.csv": "sentence1,sentence2,score\n" + "a b,c d,1\n" * 3,
@@ -272,6 +278,7 @@ def test_mistakes_are_reported_before_torch_is_imported(tmp_path):
         assert expected in line
 
 
+@pytest.mark.slow
 def test_a_tie_does_not_help_a_selection(command, tmp_path):
     file, output = tmp_path / "needs.jsonl", tmp_path / "results.json"
     file.write_text(json.dumps({"query": "zebra", "documents": RIGHT, "needed": [[0, 1]]}))
@@ -418,6 +425,7 @@ def test_a_retrieval_task_of_mteb_gets_intervals_and_peers(command, tmp_path, mo
     assert [(r["ndcg_at_10"], r["interval"]) for r in records] == [(1, [0, 0])] * 2
 
 
+@pytest.mark.slow
 def test_a_repeated_flag_adds_to_the_first_or_is_refused(evaluate, command):
     records, _ = evaluate("123450", "--methods", "bm25", "--methods", "cosine")
     assert [record["method"] for record in records] == ["bm25", "cosine"]

@@ -17,6 +17,7 @@ GENDER_ROWS = "".join(f"{first},{second}\n" for first, second in GENDER)
     "content",
     [ROWS, "Word 1,Word 2\n" + ROWS, "\ufeffMy pairs\r\n\r\n" + ROWS.replace(",", "; ")],
 )
+@pytest.mark.slow
 def test_fit_reports_and_saves(command, toy, tmp_path, content):
     toy.save_pretrained(tmp_path / "vectors")
     (tmp_path / "pairs.csv").write_text(content)
@@ -84,10 +85,12 @@ def test_a_reviewed_table_is_replaced_only_on_request(fit, command):
     ],
     ids=["header", "columns", "header-line", "separator"],
 )
+@pytest.mark.slow
 def test_flags_say_where_the_pairs_are(fit, flags, rows, expected):
     assert fit(flags, rows).pairs == expected
 
 
+@pytest.mark.slow
 def test_flags_say_how_the_file_is_written(fit):
     assert fit("--format csv", file="pairs.data").pairs == PAIRS
     assert fit("--encoding cp500", encoding="cp500").pairs == PAIRS

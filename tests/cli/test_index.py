@@ -44,6 +44,7 @@ def stored(field="text", folder="index"):
     return found
 
 
+@pytest.mark.slow
 def test_index_add_and_search(command):
     rows = "".join(f"00{n};{text}\r\n" for n, text in enumerate(RIGHT[:4]))
     write({"docs.csv": f"\ufeffMy documents;\r\n\r\nID;Body\r\n{rows};\r\n"})
@@ -398,6 +399,7 @@ def test_conditions(conditions, where):
     assert parse_where(conditions, ["a", "b", "c", "city"]) == where
 
 
+@pytest.mark.slow
 def test_mistakes_are_reported_before_anything_heavy_is_loaded():
     write({"empty.csv": "id,text\n", "blank.csv": "doc_id,text\n,a b\n", "notes/a.md": "a"})
     write({"two.csv": "title,body\na b,c d\n", "hollow.csv": "id,text\n1,\n2, \n"})
@@ -499,6 +501,7 @@ def test_the_models_flags_reach_the_index(command, monkeypatch):
         assert "cuda:99" in command(*call, "--device", "cuda:99")[2]
 
 
+@pytest.mark.slow
 def test_the_flags_of_a_search_reach_the_index(command, monkeypatch):
     from st_subspace.search.table import Snapshot
 

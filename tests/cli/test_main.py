@@ -71,6 +71,7 @@ for line in sys.argv[1:]:
 """
 
 
+@pytest.mark.slow
 def test_mistakes_are_reported_before_torch_is_imported(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for folder in ("empty", "fitted"):

@@ -56,6 +56,7 @@ def test_files_keep_their_columns(command, model, tmp_path, source, target):
     assert_allclose(result["subspace_johnson_2"], expected, atol=1e-4)
 
 
+@pytest.mark.slow
 def test_one_warning_for_a_whole_file(command, tmp_path):
     (tmp_path / "a.csv").write_text("sentence1,sentence2\n" + "x,\n" * 1100)
     _, out, err = command("score", "--file", tmp_path / "a.csv")
@@ -72,6 +73,7 @@ def test_a_failure_keeps_the_old_output(command, tmp_path):
     assert "Line 2" in err
 
 
+@pytest.mark.slow
 def test_parquet_types_stay(command, tmp_path):
     source, target = tmp_path / "a.parquet", tmp_path / "b.parquet"
     pq.write_table(awkward_table(), source)
@@ -82,6 +84,7 @@ def test_parquet_types_stay(command, tmp_path):
     assert_allclose(after["subspace_johnson"], 2, atol=1e-4)
 
 
+@pytest.mark.slow
 def test_files_are_scored_line_by_line(command, model, tmp_path):
     (tmp_path / "hyp").write_text("\n".join([LEFT[0], "", *LEFT[1:]]))
     (tmp_path / "ref").write_bytes("\r\n".join([RIGHT[0], "x", *RIGHT[1:], ""]).encode())
@@ -117,6 +120,7 @@ def test_the_names_of_files_are_not_scored_as_texts(command, tmp_path, monkeypat
     assert command(name, "hyp.txt", "unbelievable " * 30)[0] == 0
 
 
+@pytest.mark.slow
 def test_json_columns_stay_json_values(command, tmp_path):
     columns = {"sentence1": ["a cat"], "sentence2": pa.array(['"a cat"'], pa.json_())}
     columns["extra"] = pa.array(['{"n": 1.10}'], pa.json_())
@@ -173,6 +177,7 @@ def test_calibrating_on_the_files_texts(command, tmp_path, model):
     assert not np.allclose(found[:3], model.score(left[:3], right[:3]).similarity, atol=1e-3)
 
 
+@pytest.mark.slow
 def test_precision_recall_and_f1_of_two_texts(command, model):
     lines = command("score", LEFT[0], RIGHT[0], "--prf")[1].splitlines()
     names, values = zip(*map(str.split, lines), strict=True)
@@ -181,6 +186,7 @@ def test_precision_recall_and_f1_of_two_texts(command, model):
     assert_allclose(list(map(float, values)), expected, atol=1e-4)
 
 
+@pytest.mark.slow
 def test_the_encoder_runs_in_the_type_and_the_batches_asked_for(score_lines):
     seen = []
 
@@ -213,7 +219,7 @@ def test_another_model_is_loaded(command):
 @pytest.mark.parametrize(
     ("flags", "settings"),
     [
-        ("--directions 2", {"directions": 2}),
+        ("--layers 2", {"layers": 2}),
         ("--passage-tokens 12", {"passage_tokens": 12}),
         ("--query-prompt music:", {"prompts": {"query": "music:"}}),
     ],
@@ -227,6 +233,7 @@ def test_a_selection_is_explained_with_the_flags(command, model, tmp_path, flags
     assert page.read_text("utf-8") == expected != model.explain(query, [document]).to_html()
 
 
+@pytest.mark.slow
 def test_top_k_limits_the_passages_explained(command):
     out = command("explain", "a guitar and a cat", *LEFT[:2], "--top-k", 1)[1]
     assert ("plays" in out) != ("sleeps" in out)

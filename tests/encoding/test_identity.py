@@ -17,6 +17,7 @@ def test_a_digest_follows_every_change_of_the_weights():
         assert tensors_digest([weights]) == digest([sha256(weights.numpy().tobytes()).hexdigest()])
 
 
+@pytest.mark.slow
 def test_spans_are_refused_after_training_changes_a_few_rows_of_an_embedding_table():
     model = SubspaceJohnson.attach(SentenceTransformer(modules=[static_module()], device="cpu"))
     spans = model.encode_spans(["A violin was tuned."])

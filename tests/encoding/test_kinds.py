@@ -31,6 +31,7 @@ def scores(model, **options):
     return model.score(LEFT, RIGHT, **options).similarity
 
 
+@pytest.mark.slow
 def test_the_batch_changes_nothing(model):
     assert_allclose(scores(model, batch_size=1), scores(model), atol=1e-4)
 

@@ -72,6 +72,7 @@ def test_colbert_is_refused_on_every_route(tmp_path):
             load()
 
 
+@pytest.mark.slow
 def test_attaching_on_another_device_leaves_the_model_where_it_is():
     plain = pooled(transformer())
     for given in ([plain], [plain.transformers_model, plain.tokenizer]):

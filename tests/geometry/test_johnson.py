@@ -113,6 +113,7 @@ def test_half_precision_and_autocast_are_scored_in_float32(kernel, dtype):
 
 @pytest.mark.parametrize("kernel", KERNELS)
 @pytest.mark.parametrize("softness", [0, 0.01])
+@pytest.mark.slow
 def test_gradients_match_finite_differences(kernel, softness):
     a, b = (
         pad_sequence(random_texts(seed, 2, 6, 4), batch_first=True).double().requires_grad_()

@@ -23,6 +23,7 @@ def texts(lengths, dim, seed):
 
 @settings(max_examples=20)
 @given(LENGTHS, LENGTHS, st.sampled_from([4, 24]), st.integers(1, 12), st.sampled_from([0, 0.01]))
+@pytest.mark.slow
 def test_both_kernels_follow_the_definition(first, second, dim, size, softness):
     a, b = texts(first, dim, 0), texts(second, dim, 1)
     expected = definition.windowed_matrix(a, b, size=size, softness=softness)
@@ -41,6 +42,7 @@ def test_small_blocks_and_padding_change_nothing(monkeypatch):
 
 
 @pytest.mark.parametrize("pairwise", [True, False])
+@pytest.mark.slow
 def test_gradients(pairwise):
     generator = torch.Generator().manual_seed(0)
     sides = [torch.randn(2, n, 6, generator=generator).double().requires_grad_() for n in (3, 7)]

@@ -60,6 +60,7 @@ def test_a_passage_keeps_its_place_in_the_whole_through_two_steps(model):
         ({"mode": "select", "min_gain": 0.1}, 2),
     ],
 )
+@pytest.mark.slow
 def test_limits(model, documents, options, count):
     compressor = SubspaceCompressor(model=model, **options)
     assert len(compressor.compress_documents(documents, QUERY)) == count

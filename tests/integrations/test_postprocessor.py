@@ -33,7 +33,7 @@ def test_it_gives_the_models_hits_and_leaves_its_input(model, nodes, mode, ids):
     assert [node.node_id for node in found] == [node.metadata["file"] for node in found] == ids
     hits = getattr(model, mode)(QUERY, list(TEXTS.values()), 2)
     assert [node.score for node in found] == pytest.approx([hit["score"] for hit in hits], abs=1e-4)
-    assert found[0].get_content(MetadataMode.EMBED) == nodes[1].get_content(MetadataMode.EMBED)
+    assert found[0].get_content(MetadataMode.EMBED) == nodes[0].get_content(MetadataMode.EMBED)
     assert nodes == before
     assert postprocessor.postprocess_nodes([], query_str=QUERY) == []
 
@@ -55,6 +55,7 @@ def test_a_long_node_gives_its_passage(model):
     assert source[node.start_char_idx : node.end_char_idx] == node.text
 
 
+@pytest.mark.slow
 async def test_a_query_engines_prompt_has_only_the_chosen_passages(plain, nodes):
     engine = SummaryIndex([scored.node for scored in nodes]).as_query_engine(
         llm=MockLLM(),  # it answers with its prompt

@@ -54,6 +54,7 @@ class TestLangChainsStandard(RetrieversIntegrationTests):
         ("select", {"max_tokens": 25}),
     ],
 )
+@pytest.mark.slow
 async def test_options_give_the_indexs_hits_also_for_one_call(index, mode, options):
     (hits,) = getattr(index, mode)(QUERY, 3, **options)
     assert hits
@@ -102,6 +103,7 @@ def test_a_long_text_gives_its_passage_until_it_is_replaced(tmp_path):
     assert retriever.invoke("Who is Utzon?")[0].page_content == "Utzon was Danish."
 
 
+@pytest.mark.slow
 def test_documents_without_ids_get_distinct_ones(model, tmp_path):
     documents = [Document("A bridge."), Document("A ferry."), Document("A house.", id="0")]
     SubspaceRetriever.from_documents(documents, model, tmp_path)
@@ -141,6 +143,7 @@ def tenants(tmp_path_factory):
         ({"tenant": ["a", "b"]}, ["a3", "a4"]),
     ],
 )
+@pytest.mark.slow
 async def test_a_call_can_only_narrow(tenants, where, expected):
     own = {"tenant": "a"}
     narrow = SubspaceRetriever(index=tenants, k=9, where=own)

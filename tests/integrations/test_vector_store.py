@@ -48,6 +48,7 @@ def test_one_long_document_gives_several_passages(empty):
     for passages in store.similarity_search("ferry"), store.as_retriever().invoke("ferry"):
         assert len({passage.page_content for passage in passages}) == 4
     assert len(store.similarity_search("ferry", per_document=1)) == 1
+    store.delete(empty.ids())
 
 
 async def test_a_threshold_is_on_the_indexs_scores(store):

@@ -76,6 +76,7 @@ def test_stock_evaluators_that_would_give_nothing_name_the_import(plain, card):
     "name", ["CosineSimilarity", "Triplet", "Contrastive", "CoSENT", "MultipleNegativesRanking"]
 )
 @pytest.mark.parametrize("other", [LEFT[::-1], RIGHT], ids=["one width", "two widths"])
+@pytest.mark.slow
 def test_stock_losses_name_the_import(model, name, other):
     columns = [LEFT, other, LEFT[1:] + LEFT[:1]][: 3 if name == "Triplet" else 2]
     with pytest.raises(RuntimeError, match=r"st_subspace\.losses"):

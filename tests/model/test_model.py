@@ -89,6 +89,7 @@ def test_static_vectors_and_unknown_words(tmp_path):
     assert_allclose(found, [definition.johnson(table[[1, 1, 2]], table[[2, 3]]), 0], atol=1e-5)
 
 
+@pytest.mark.slow
 def test_a_simcse_folder_offline_with_no_declared_limit(tmp_path, monkeypatch):
     """SimCSE is a plain BERT with a pooler, saved by transformers."""
     AutoModel.from_pretrained(MINILM).save_pretrained(tmp_path)
@@ -106,6 +107,7 @@ def test_attach_shares_weights_and_changes_nothing(plain, model):
     assert plain.encode(LEFT).shape == (6, 384)
 
 
+@pytest.mark.slow
 def test_options_survive_saving(plain, tmp_path):
     model = SubspaceJohnson.attach(plain, layers=[1, -1])
     assert_allclose(scores(model), expected_scores(MINILM, layers=(1, -1)), atol=1e-4)
@@ -195,6 +197,7 @@ def test_a_score_does_not_depend_on_its_batch(model):
 
 @pytest.mark.filterwarnings("ignore:.* cut")
 @pytest.mark.parametrize("start", ["", " " * 20_000])
+@pytest.mark.slow
 def test_only_the_start_of_a_huge_text_is_tokenized(model, start, monkeypatch):
     text, lengths = start + " ".join(LEFT) * 50_000, []
     call = type(model.tokenizer).__call__
@@ -232,6 +235,7 @@ def test_containers_are_read_by_position(model):
     assert model.encode(LEFT[0]).shape == (1, 7, 384)
 
 
+@pytest.mark.slow
 def test_a_bfloat16_model_is_scored_in_float32(model):
     half = scores(SubspaceJohnson(MINILM, model_kwargs={"dtype": torch.bfloat16}))
     assert half.dtype == torch.float32

@@ -50,6 +50,7 @@ def test_a_collection_without_the_answer_gives_nothing(model, spans):
     assert (hits, hits.tokens, hits.uncovered, hits.to_prompt()) == ([], 0, ["tune", "violin"], "")
 
 
+@pytest.mark.slow
 def test_a_prompt_is_in_reading_order_with_sources(model, spans, tmp_path):
     query = QUERY + " When is the ferry?"
     hits = model.select(query, DOCUMENTS[1:3], max_tokens=100)
@@ -63,6 +64,7 @@ def test_a_prompt_is_in_reading_order_with_sources(model, spans, tmp_path):
         assert index.select(query, max_tokens=100, **options)[0].to_prompt() == prompt
 
 
+@pytest.mark.slow
 def test_other_limits_hold_under_a_budget(model, spans):
     def chosen(**limits):
         query = QUERY + " When is the ferry?"
@@ -80,6 +82,7 @@ def test_other_limits_hold_under_a_budget(model, spans):
     counter=st.sampled_from([None, len, str.split, "tokenizer"]),
 )
 @pytest.mark.filterwarnings("ignore")
+@pytest.mark.slow
 def test_hits_fit_and_neither_overlap_nor_touch(model, texts, budget, counter):
     texts, own = list(map(" ".join, texts)), model.tokenizer
     hits = model.select(
@@ -93,6 +96,7 @@ def test_hits_fit_and_neither_overlap_nor_touch(model, texts, budget, counter):
                 assert texts[a["corpus_id"]][a["end"] : b["start"]].strip()
 
 
+@pytest.mark.slow
 def test_stored_spans_spare_the_encoding_and_must_be_the_texts(model, spans, monkeypatch):
     expected = parts(model.select(QUERY, DOCUMENTS, max_tokens=50))
     blank = model.encode_spans([" "] * 4)

@@ -34,6 +34,7 @@ def test_the_citation_is_that_of_the_text_and_a_source_is_named_once(model):
         ("{}\t{}", ""),
     ],
 )
+@pytest.mark.slow
 def test_rows_come_with_their_header_once(model, row, rule):
     others = [(f"Add-on {n}", f"{n} cents") for n in range(60)]
     header, *rows = (row.format(*cells) for cells in [*PRICES[:2], *others, *PRICES[2:]])
@@ -115,6 +116,7 @@ BLOCKS = [
     counter=st.sampled_from([None, len, str.split]),
 )
 @pytest.mark.filterwarnings("ignore")
+@pytest.mark.slow
 def test_no_prompt_exceeds_its_budget(model, texts, budget, counter):
     texts = [" ".join([LEFT[0], *blocks]) for blocks in texts]
     hits = model.select(LEFT[0], texts, max_tokens=budget, count_tokens=counter)

@@ -190,6 +190,7 @@ def test_a_long_passage_takes_less_than_its_vector_and_keeps_its_mean(model):
     assert stored @ mean.numpy() > 0.97 * mean.norm()
 
 
+@pytest.mark.slow
 def test_the_cosine_is_that_of_the_models_own_pooling(model, plain):
     """Granite is trained for its first token, and a `Dense` layer may change the size."""
     first_token, narrow = modules.Pooling(384, "cls"), modules.Dense(384, 64, bias=False)
@@ -207,6 +208,7 @@ def test_the_cosine_is_that_of_the_models_own_pooling(model, plain):
         other.rank("rain", model.encode_spans(RIGHT))
 
 
+@pytest.mark.slow
 def test_cut_damaged_newer_and_foreign_blobs(model, spans):
     blob = spans.to_bytes()[0]
     for damaged in (b"", blob[:3], blob[:20], blob[:-1], blob[:99] + b"x" + blob[100:]):
@@ -236,6 +238,7 @@ def test_training_is_noticed(spans):
         trained.rank("rain", spans)
 
 
+@pytest.mark.slow
 def test_a_long_document_scores_as_its_best_passage(model, spans, recwarn):
     (hit,) = model.rank("violinist tuning", DOCUMENTS, 1, return_documents=True)
     passage = hit["text"][hit["start"] : hit["end"]]
@@ -266,6 +269,7 @@ def test_a_huge_query_is_refused(model, spans):
             call("rain " * 30_000, spans)
 
 
+@pytest.mark.slow
 def test_predict_stands_in_for_a_cross_encoder(model):
     expected = np.array([by_position(model.rank(query, RIGHT)) for query in LEFT])
     pairs = [(query, text) for query in LEFT for text in RIGHT]

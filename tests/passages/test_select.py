@@ -32,6 +32,7 @@ def test_passages_cover_both_parts_and_say_which_words(model):
 
 
 @given(query=st.sampled_from([QUERY, *LEFT]), kept=st.sets(st.integers(0, 14), min_size=3))
+@pytest.mark.slow
 def test_gains_are_those_of_the_union_and_near_the_best(model, spans, query, kept):
     spans, encoder = spans[sorted(kept)], model.span_encoder()
     (encoded,) = encoder.queries([query])

@@ -123,6 +123,7 @@ def test_joint_training_keeps_attributes_apart(toy):
     assert found["side"].transfer("l35") == "r35" != found["other"].transfer("l35")
 
 
+@pytest.mark.slow
 def test_pairs_in_both_orders_and_with_several_partners(toy):
     both = [pair for a, b in PAIRS for pair in ((a, [b]), (b, a))]
     mixed = [pair[::-1] if n % 2 else pair for n, pair in enumerate(PAIRS)]

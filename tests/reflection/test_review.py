@@ -86,6 +86,7 @@ def test_only_what_a_review_keeps_is_flipped(reflector, tmp_path):
 
 
 @pytest.mark.parametrize("suffix", ["csv", "tsv", "jsonl", "parquet"])
+@pytest.mark.slow
 def test_an_unedited_table_keeps_what_text_had(reflector, toy, tmp_path, suffix):
     before = rewritten(reflector, toy.words)
     reflector.proposals(tmp_path / f"table.{suffix}")

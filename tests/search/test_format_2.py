@@ -79,6 +79,7 @@ def formats_of_spans(index):
     return {one.is_of_format_1 for own in spans.values() for one in own.passages if one.tokens}
 
 
+@pytest.mark.slow
 def test_old_and_new_spans_mix_until_they_are_made_compact(folder, command):
     index = SubspaceIndex.load(folder)
     index.add({"new": "a blue sky"})

@@ -43,6 +43,7 @@ def passage(hit):
 
 @pytest.mark.parametrize("mode", MODES)
 @pytest.mark.parametrize("small_blocks", [False, True])
+@pytest.mark.slow
 def test_hits_are_ranks(built, model, spans, mode, small_blocks, monkeypatch):
     if small_blocks:
         monkeypatch.setattr(table, "_ROWS_AT_ONCE", 9)
@@ -95,6 +96,7 @@ def test_filters_apply_before_the_shortlist(built, hybrid):
 
 @pytest.mark.parametrize("mode", MODES)
 @pytest.mark.parametrize("limits", [{"top_k": 2}, {"max_tokens": 30}, {"given": RIGHT[1]}])
+@pytest.mark.slow
 def test_select_is_the_models(built, model, mode, limits):
     query = "Where does the cat nap, and what did share prices do?"
     (hits,) = built.select(query, ids=range(6), **limits, **mode)
@@ -142,6 +144,7 @@ def test_a_long_document_is_found_by_its_best_passage(model, tmp_path):
         {"directions": 2, "passage_tokens": 8, "prompts": {"query": "a ", "document": "sky "}},
     ],
 )
+@pytest.mark.slow
 def test_the_models_options_are_kept(tiny, options, tmp_path):
     model, corpus = SubspaceJohnson.attach(tiny, **options), ["a red dog", "blue sky", "cat runs"]
     corpus += ["a red cat runs. a blue dog. " * 4]
@@ -170,6 +173,7 @@ def test_ids_blanks_and_additions(model, tmp_path):
     assert moved.get(3) == [{"id": 3, "text": "", "metadata": {}}]
 
 
+@pytest.mark.slow
 def test_a_different_encoder_is_refused(built, model, plain, tiny, tmp_path):
     assert len(SubspaceIndex.load(built.folder, plain)) == len(CORPUS)
     with pytest.raises(ValueError, match="differ in layers"):
@@ -186,6 +190,7 @@ def test_a_different_encoder_is_refused(built, model, plain, tiny, tmp_path):
         SubspaceIndex.load(tmp_path, trained)
 
 
+@pytest.mark.slow
 def test_threads_get_the_same_hits_and_leave_warnings_alone(built, model):
     queries = [*LEFT, "word " * 400] * 2
     with pytest.warns(UserWarning, match="cut"):
@@ -203,6 +208,7 @@ def test_a_query_past_the_limit_is_refused(built):
 
 
 @pytest.mark.parametrize("mode", [{"exhaustive": True}, {"shortlist": 7}])
+@pytest.mark.slow
 def test_several_passages_of_a_document(tiny, tmp_path, mode):
     texts = [
         "a red cat runs. a red cat runs. " * 12,
@@ -218,6 +224,7 @@ def test_several_passages_of_a_document(tiny, tmp_path, mode):
         index.search("red cat", per_document=0)
 
 
+@pytest.mark.slow
 def test_rows_that_are_held_in_memory_give_the_same_hits(built, monkeypatch):
     found = []
     for size in 0, 2**28:

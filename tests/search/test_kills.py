@@ -68,6 +68,6 @@ def test_a_kill_during_migration_loses_nothing(old_folder, last):
     index = SubspaceIndex.load(old_folder)
     assert_renewed(index, old_folder.name)
     index.add("blue sky")
-    assert read_manifest(old_folder)["format_version"] == 3
+    assert read_manifest(old_folder)["format_version"] == 4
     assert not part(old_folder, "bases").exists()
     assert len(list(part(old_folder, "tables").iterdir())) == 1

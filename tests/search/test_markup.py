@@ -9,6 +9,7 @@ def headings(index):
     return {hit["id"]: hit["headings"] for hit in index.search("red cat", 20)[0]}
 
 
+@pytest.mark.slow
 def test_a_files_name_chooses_its_parser(tiny, tmp_path, command):
     files = {"a.md": TEXT, "b.yaml": TEXT, "c.unheard": TEXT, "d.txt": "red\n^^^^\n\na cat."}
     (tmp_path / "notes").mkdir()
@@ -22,6 +23,7 @@ def test_a_files_name_chooses_its_parser(tiny, tmp_path, command):
     assert not any(headings(index).values())
 
 
+@pytest.mark.slow
 def test_an_argument_an_id_or_metadata_chooses_it_and_it_lasts(tiny, tmp_path):
     index = SubspaceIndex.build(tiny, {"plain": TEXT, "a.toml": TEXT}, tmp_path)
     index.add({"given": TEXT}, markup="code")

@@ -61,6 +61,7 @@ def test_replace_asks_about_the_rest_of_a_folder_that_is_gone(tiny, notes, tmp_p
 
 
 @pytest.mark.parametrize("has_record", [True, False])
+@pytest.mark.slow
 def test_an_edited_row_without_an_id_makes_the_user_choose(tiny, tmp_path, has_record):
     (lines := tmp_path / "lines.txt").write_text("red cat\nblue sky\n")
     index = SubspaceIndex.from_path(tiny, lines, tmp_path / "index")

@@ -7,6 +7,7 @@ from st_subspace.search.folder import part, sole_writer
 from tests.search.small import SAVED, SOFT, assert_renewed, files
 
 
+@pytest.mark.slow
 def test_a_read_only_folder_opens_and_stays_as_it_is(old_folder):
     before, paths = files(old_folder), [old_folder, *old_folder.rglob("*")]
     for path in paths:
@@ -19,6 +20,7 @@ def test_a_read_only_folder_opens_and_stays_as_it_is(old_folder):
     assert files(old_folder) == before
 
 
+@pytest.mark.slow
 def test_the_texts_are_encoded_once_with_progress(old_folder, encoded, capsys):
     SubspaceIndex.load(old_folder)
     assert "3/3" in capsys.readouterr().err
@@ -30,6 +32,7 @@ def test_the_texts_are_encoded_once_with_progress(old_folder, encoded, capsys):
     assert index.ids()[-1] == {"index-1": 3, "index-2-soft": 5}[old_folder.name]
 
 
+@pytest.mark.slow
 def test_a_reader_goes_on_while_another_holds_the_lock(old_folder):
     with sole_writer(old_folder):
         reader = SubspaceIndex.load(old_folder)

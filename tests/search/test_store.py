@@ -28,6 +28,7 @@ def size(folder):
     return sum(map(len, files(part(folder, "tables")).values()))
 
 
+@pytest.mark.slow
 def test_the_vector_index_comes_with_size_and_new_documents_are_found(tiny, tmp_path, monkeypatch):
     def indexed():
         found = [one.name for one in table(tmp_path).list_indices() if one.columns == ["vector"]]
@@ -81,6 +82,7 @@ def test_a_second_writer_is_refused_while_readers_go_on(tiny, tmp_path):
     assert len(other) == len(other.search("cat")[0]) == 4
 
 
+@pytest.mark.slow
 def test_a_reader_sees_only_whole_writes_during_clean_ups(tiny, tmp_path):
     index = SubspaceIndex.build(tiny, TEXTS, tmp_path, metadata=[{"n": 0}] * 3)
     reader, seen = SubspaceIndex.load(tmp_path, tiny), []
@@ -98,6 +100,7 @@ def test_a_reader_sees_only_whole_writes_during_clean_ups(tiny, tmp_path):
 
 
 @pytest.mark.parametrize("call", ["add", "upsert"])
+@pytest.mark.slow
 def test_a_write_that_fails_leaves_the_last_state(tiny, tmp_path, call):
     resource = pytest.importorskip("resource")
     index = SubspaceIndex.build(tiny, TEXTS, tmp_path)

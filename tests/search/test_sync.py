@@ -39,6 +39,7 @@ def test_a_line_does_not_take_over_a_document_from_python(index, tmp_path):
     assert contents(index)[0] == (0, "red cat", {})
 
 
+@pytest.mark.slow
 def test_each_column_is_a_source(index, tmp_path):
     (faq := tmp_path / "faq.csv").write_text("id,question,answer\nk,a dog,blue sky\n")
     index.sync(faq, column="question")

@@ -75,6 +75,7 @@ def test_labels_choose_the_settings(model, scored):
     assert (chosen.softness, chosen.blend, chosen.calibration) == (0.05, 0.25, None)
 
 
+@pytest.mark.slow
 def test_a_calibration_is_saved_and_locks_the_layers(untuned, tmp_path):
     calibrated = SubspaceJohnson.attach(untuned).calibrate(LEFT[:1])
     expected = calibrated.score(LEFT, RIGHT).similarity

@@ -37,6 +37,7 @@ def test_prompts_windows_and_blank_texts(model):
     assert (blank.score, blank.a[0].coverage, blank.b) == (0, 0, [])
 
 
+@pytest.mark.slow
 def test_the_command_colours_words_and_defuses_control_codes(command, monkeypatch):
     monkeypatch.setenv("FORCE_COLOR", "1")
     code, out, _ = command("explain", "rain \x1b[2J", "sun")

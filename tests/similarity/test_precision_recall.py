@@ -75,6 +75,7 @@ def test_a_blend_mixes_in_the_cosine(model, plain):
     assert_allclose(blended.score(LEFT, RIGHT).similarity, expected.diagonal(), atol=1e-4)
 
 
+@pytest.mark.slow
 def test_long_texts_do_not_saturate(model, shared_rows):
     reviews = (row["text"].split() for row in shared_rows("data/reviews/validation.jsonl"))
     texts = [" ".join(words[:170]) for words in reviews if len(words) >= 170][:12]
@@ -85,6 +86,7 @@ def test_long_texts_do_not_saturate(model, shared_rows):
     assert model.score(texts[:6], texts[6:]).f1.mean() > 0.8
 
 
+@pytest.mark.slow
 def test_every_call_has_the_windows(model, tmp_path):
     texts = " ".join(LEFT + RIGHT[:2]), " ".join(RIGHT + LEFT[:4])
     a, b = model.encode(texts, convert_to_numpy=False)

@@ -91,6 +91,7 @@ def test_impossible_operations_are_explained(options, message):
 
 
 @pytest.mark.parametrize("operation", ["", "union", "intersection"])
+@pytest.mark.slow
 def test_the_default_beats_the_mean_on_validation_sets(shared, concept_glove, operation):
     data = concept_sets("validation", shared / "data")
     ours, mean = (concepts.evaluate(concept_glove, data, operation, m) for m in ("typical", "mean"))
@@ -125,6 +126,7 @@ def test_from_model_centres_each_part_and_is_cached(plain, tmp_path, monkeypatch
     assert_allclose(WordVectors.from_model(MINILM, words, **options).matrix, vectors.matrix)
 
 
+@pytest.mark.slow
 def test_a_changed_model_gets_new_vectors(tmp_path):
     from sentence_transformers import SentenceTransformer
 
@@ -161,6 +163,7 @@ def test_the_default_vocabulary_is_clean():
     assert "Straße".casefold() in common_words("de")
 
 
+@pytest.mark.slow
 def test_a_model_with_no_words_gets_the_whole_vocabulary():
     assert WordVectors.from_model(MINILM, kind="input").words == default_words("en", None)
 

@@ -112,7 +112,7 @@ class StaticSpanModel:
 
     def __init__(self, vectors: WordVectors) -> None:
         self._vectors = vectors
-        centre = Centre(torch.zeros(1), torch.zeros(1))
+        centre = Centre(*torch.zeros(2, vectors.matrix.shape[1]))
         self._ranker = Ranker(Options(), centre, centre, Rarity())
 
     def encode_spans(self, documents: Iterable[str], **_: object) -> Spans:
