@@ -74,3 +74,16 @@ class FirstBatch:
 
 def _texts(count: int) -> str:
     return "1 text is" if count == 1 else f"{count:,} texts are"
+
+
+@contextmanager
+def quiet_transformers() -> Iterator[None]:
+    """Let transformers log only errors, as while it loads a checkpoint with unused weights."""
+    from transformers.utils import logging
+
+    verbosity = logging.get_verbosity()
+    logging.set_verbosity_error()
+    try:
+        yield
+    finally:
+        logging.set_verbosity(verbosity)

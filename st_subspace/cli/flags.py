@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from st_subspace.augment.text.lookup import BUILTINS
+from st_subspace.augment.text.lookup import BUILTINS, LEARNED_MANIFEST
 from st_subspace.encoding.options import FLAGS, Options
 from st_subspace.files.formats import FORMATS
 
@@ -385,8 +385,8 @@ def _check_attributes(options: Namespace) -> None:
             continue
         if not Path(name).is_dir():
             as_source(name)  # raises, with the list of attributes
-        if not holds_any(Path(name), ["reflector.json", "learned_attribute.json"]):
+        if not holds_any(Path(name), ["reflector.json", LEARNED_MANIFEST]):
             raise FileNotFoundError(
-                f"{name} has no reflector.json or learned_attribute.json. Give a folder that "
+                f"{name} has no reflector.json or {LEARNED_MANIFEST}. Give a folder that "
                 "`st-subspace fit` saved."
             )

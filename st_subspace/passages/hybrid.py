@@ -11,10 +11,8 @@ from st_subspace.passages.score import Query
 
 COSINE_WEIGHT, BM25_WEIGHT = 0.4, 0.1  # coverage has the rest
 # In a script without spaces, most tokens are single characters, and only BM25 sees the words.
-UNSPACED_BM25_WEIGHT, _UNSPACED_SHARE = (
-    0.3,
-    0.25,
-)  # for a query with over that share of such letters
+UNSPACED_BM25_WEIGHT = 0.3
+_UNSPACED_SHARE = 0.25  # that weight is for a query with over this share of such letters
 FEEDBACK_WEIGHT = 0.3
 SOURCES, RESCORED = 3, 100  # how many of the best passages give feedback, and how many get it
 _ENOUGH_TO_CENTRE = 20  # with fewer candidates, their mean says little, and feedback fades out

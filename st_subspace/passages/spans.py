@@ -59,9 +59,9 @@ class Packed:
         part._rare = self._rare.tocsr()[numbers]  # by rows, so that a part of it is quick to take
         return part
 
-    def dense_vectors(self, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
+    def dense_vectors(self) -> np.ndarray:
         """Return the passages' centred pooled vectors or mean tokens, as (passages, dim)."""
-        return dequantised(self.vectors.records[rows], POOLED_BITS, self.vector_dim)
+        return dequantised(self.vectors.records, POOLED_BITS, self.vector_dim)
 
     def _mean_tokens(self, dim: int) -> Iterator[bytes]:
         """Yield the passages' mean tokens in batches, stored like pooled vectors."""

@@ -9,6 +9,7 @@ import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import asdict
+from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -19,6 +20,7 @@ from st_subspace.encoding.options import Options
 from st_subspace.extras import require
 from st_subspace.fairness.symmetric import Symmetric, is_symmetric_folder, symmetric
 from st_subspace.model.johnson import SubspaceJohnson
+from st_subspace.passages.blob import Pooling
 from st_subspace.passages.encoder import SpanEncoder
 from st_subspace.search import migration, writing
 from st_subspace.search.folder import (
@@ -213,7 +215,7 @@ class Store:
         return table
 
     def _new_table(self, folder: Path) -> tuple[Any, Manifest]:
-        pooling = self._encoder.pooling()
+        pooling = self._pooling
         name = f"passages-{secrets.token_hex(4)}"  # so that no cache takes it for an earlier one
         with self._naming_failure():
             table = self._connect(folder).create_table(name, schema=schema(pooling.dim))
@@ -237,6 +239,11 @@ class Store:
             files={},
         )
 
+    @cached_property
+    def _pooling(self) -> Pooling:
+        """The encoder's pooling, which takes a walk over all its modules to find."""
+        return self._encoder.pooling()
+
     def _manifest(self) -> Manifest:
         manifest = read_manifest(self._folder)
         saved = manifest["encoder"]
@@ -245,7 +252,7 @@ class Store:
         differences = [
             key for key in compared if self._description.get(key, saved[key]) != saved[key]
         ]
-        if not differences and manifest["pooling"] not in (None, list(self._encoder.pooling())):
+        if not differences and manifest["pooling"] not in (None, list(self._pooling)):
             differences = ["pooling"]
         if differences:
             raise ValueError(

@@ -8,6 +8,7 @@ GeoNames', in places.toml.
 import math
 import re
 import tomllib
+from collections.abc import Iterator
 from functools import cache, lru_cache
 from importlib.metadata import distribution, version
 from itertools import islice
@@ -156,3 +157,12 @@ def _places(frequent: frozenset[str]) -> tuple[dict[str, None], dict[str, None]]
         name for name in lists["cities"].splitlines() if frequent >= set(name.lower().split())
     ]
     return dict.fromkeys(lists["major"].splitlines()), dict.fromkeys(cities)
+
+
+def common_words_with_zipf(language: str) -> Iterator[tuple[str, float]]:
+    """Yield a language's common words with their Zipf frequencies, the commonest first."""
+    from wordfreq import get_frequency_list
+
+    # Bucket n of a list holds the words whose frequency is 10 to the power of -n / 100.
+    buckets = enumerate(get_frequency_list(language, "small"))
+    return ((word, 9 - n / 100) for n, bucket in buckets for word in bucket)

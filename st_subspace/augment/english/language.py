@@ -6,6 +6,7 @@ from itertools import islice
 import regex
 
 from st_subspace.augment.text.tokens import ascii_words, plain_word, visible
+from st_subspace.words.vocabulary import common_words_with_zipf
 
 # wordfreq's languages in Latin letters. Their neighbours, such as Afrikaans, look like one of them.
 _LANGUAGES = "ca cs da de es fi fil fr hu id is it lt lv nb nl pl pt ro sh sk sl sv tr vi".split()
@@ -68,9 +69,5 @@ def _leads(word: str) -> tuple[float, ...]:
 
 @cache
 def _zipf(language: str) -> dict[str, float]:
-    """Bucket n of a list holds the words whose frequency is 10 to the power of -n / 100."""
-    from wordfreq import get_frequency_list
-
-    buckets = enumerate(get_frequency_list(language, "small"))
-    words = ((word, 9 - n / 100) for n, bucket in buckets for word in bucket)
+    words = common_words_with_zipf(language)
     return dict(words if language == "en" else islice(words, _COMMON_WORDS))

@@ -11,10 +11,11 @@ import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import layer_norm
-from transformers import AutoConfig, AutoModel, AutoTokenizer, logging
+from transformers import AutoConfig, AutoModel, AutoTokenizer
 
 from st_subspace.augment.text.tokens import Tokens
 from st_subspace.encoding.revisions import revision_of
+from st_subspace.notices import quiet_transformers
 from st_subspace.texts import in_batches, without_broken_characters
 
 # A word's features are the vectors of its first and its last token in the middle layer, which knows
@@ -37,12 +38,8 @@ class WordEncoder:
                 f"{name} needs a fast tokenizer that can pad. Use an encoder like BERT."
             )
         config.num_hidden_layers = max(1, round(_DEPTH_SHARE * config.num_hidden_layers))
-        verbosity = logging.get_verbosity()
-        logging.set_verbosity_error()  # it would list the weights of the unused layers
-        try:
+        with quiet_transformers():  # it would list the weights of the unused layers
             self._model = AutoModel.from_pretrained(name, config=config, dtype="float32", **source)
-        finally:
-            logging.set_verbosity(verbosity)
         self._model.to("cuda" if torch.cuda.is_available() else "cpu").eval()
 
     def features(

@@ -8,6 +8,7 @@ import numpy as np
 import wordfreq
 
 from st_subspace.augment.text.tokens import Tokens
+from st_subspace.words.vocabulary import common_words_with_zipf
 
 _COMMON_WORDS = 3000  # of each language
 _UNLISTED_ZIPF = 3.5  # stands in for the frequency of all other words
@@ -63,14 +64,10 @@ def _by_language(word: str) -> np.ndarray:
 
 @cache
 def _common_words() -> dict[str, dict[str, float]]:
-    """Bucket n of a list holds the words whose frequency is 10 to the power of -n / 100."""
     lists = {}
     for language in sorted(wordfreq.available_languages("small")):
-        buckets = enumerate(wordfreq.get_frequency_list(language, "small"))
-        words = (
-            (word, max(9 - n / 100, _UNLISTED_ZIPF)) for n, bucket in buckets for word in bucket
-        )
-        lists[language] = dict(islice(words, _COMMON_WORDS))
+        words = islice(common_words_with_zipf(language), _COMMON_WORDS)
+        lists[language] = {word: max(frequency, _UNLISTED_ZIPF) for word, frequency in words}
     return lists
 
 

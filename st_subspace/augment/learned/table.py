@@ -113,9 +113,7 @@ class LearnedTable(ContextTable):
                 stop = start + len(entry.word.split())
                 # A protected word is hidden among these tokens, and so does not match.
                 is_shown = start >= 0 and " ".join(tokens.lower[start:stop]) == entry.word
-                if is_shown and not any(
-                    tokens.gap(n).strip(" \xa0") for n in range(start + 1, stop)
-                ):
+                if is_shown and tokens.is_phrase(start, stop):
                     candidates.append(Candidate(start, stop, entry))
             if len(candidates) == len(phrase):  # an article stays with its protected noun
                 yield from candidates

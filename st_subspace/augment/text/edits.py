@@ -7,12 +7,8 @@ from functools import cached_property
 from itertools import accumulate
 from typing import NamedTuple
 
-_SOURCES = (
-    "grammar",
-    "listed",
-    "mirror",
-    "learned",
-)  # merged edits take the last that any of them has
+# Merged edits take the last of these that any of them has.
+_SOURCES = ("grammar", "listed", "mirror", "learned")
 
 
 class Edit(NamedTuple):

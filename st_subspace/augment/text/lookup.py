@@ -291,7 +291,7 @@ def candidates(tokens: Tokens, table: PairTable) -> Iterator[Candidate]:
             continue
         for stop in range(min(start + table.longest[words[start]], len(words)), start, -1):
             entry = table.entries.get(" ".join(words[start:stop]))
-            if entry and not any(tokens.gap(n).strip(" \xa0") for n in range(start + 1, stop)):
+            if entry and tokens.is_phrase(start, stop):
                 yield Candidate(start, stop, entry)
                 done = stop
                 break

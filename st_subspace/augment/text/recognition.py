@@ -6,6 +6,7 @@ from typing import Any
 
 from st_subspace.augment.text.lookup import guard_threads
 from st_subspace.augment.text.tokens import Tokens
+from st_subspace.notices import quiet_transformers
 from st_subspace.texts import without_broken_characters
 
 DEFAULT_MODEL = "dslim/bert-base-NER"
@@ -71,22 +72,18 @@ def _person_probabilities(name: str, words: tuple[str, ...]) -> list[float]:
 def _load(name: str) -> tuple[Any, Any, list[int]]:
     """Return the model, its tokenizer, and the numbers of its labels for people."""
     from transformers import AutoModelForTokenClassification, AutoTokenizer
-    from transformers.utils import logging
 
-    verbosity = logging.get_verbosity()
-    logging.set_verbosity_error()  # the default model has an unused pooler, which is reported
     try:
-        model = AutoModelForTokenClassification.from_pretrained(name, trust_remote_code=False)
-        tokenizer = AutoTokenizer.from_pretrained(
-            name, add_prefix_space=True, trust_remote_code=False
-        )
+        with quiet_transformers():  # the default model has an unused pooler, which is reported
+            model = AutoModelForTokenClassification.from_pretrained(name, trust_remote_code=False)
+            tokenizer = AutoTokenizer.from_pretrained(
+                name, add_prefix_space=True, trust_remote_code=False
+            )
     except (OSError, ValueError) as error:
         raise OSError(
             f"Could not load the NER model {name!r}, which finds people's names. Check the "
             "connection, or give the augmenter a folder as `ner=`, or False to use only the rules."
         ) from error
-    finally:
-        logging.set_verbosity(verbosity)
     labels = model.config.id2label.items()
     person_labels = [n for n, label in labels if label.upper().endswith(("PER", "PERSON"))]
     if not person_labels:

@@ -107,6 +107,10 @@ class Tokens:
         """What lies between this token and the one before."""
         return self._gaps[place]
 
+    def is_phrase(self, start: int, stop: int) -> bool:
+        """Tell whether only spaces, and no line break or markup, lie between these tokens."""
+        return not any(gap.strip(" \xa0") for gap in self._gaps[start + 1 : stop])
+
     def place_of(self, edit: Edit) -> int:
         """The token that an edit begins with."""
         # The offsets alternate between starts and ends.
