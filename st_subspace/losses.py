@@ -27,6 +27,7 @@ from transformers import PreTrainedTokenizerBase, Trainer
 from st_subspace.augment.augmenter import as_augmenter
 from st_subspace.encoding.embeddings import unmarked
 from st_subspace.fairness import pairing
+from st_subspace.fairness.symmetric import Symmetric
 from st_subspace.model.johnson import SubspaceJohnson, require_johnson
 from st_subspace.similarity.score import BoundSimilarity
 from st_subspace.util import STOCK_SCORES
@@ -203,6 +204,11 @@ class CounterfactualLoss(nn.Module):
         is_cross = isinstance(pairing.unwrapped(model), CrossEncoder)
         if not isinstance(loss, nn.Module):
             raise TypeError("`loss` must be made for the model, as in CoSENTLoss(model).")
+        if isinstance(pairing.unwrapped(model), Symmetric):
+            raise TypeError(
+                "A symmetric model averages over counterfactuals already. Train it with the inner "
+                "loss alone, or give CounterfactualLoss the uncorrected `model.plain`."
+            )
         default = pairing.LOG_ODDS_WEIGHT if is_cross else pairing.EMBEDDING_WEIGHT
         self.model, self.loss, self.weight = model, loss, pairing.checked_weight(weight, default)
         self.augmenter = as_augmenter(attribute)

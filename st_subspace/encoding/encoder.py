@@ -17,6 +17,7 @@ from st_subspace.encoding.kinds import WITH_OFFSETS, Features, input_modules, ki
 from st_subspace.encoding.modules import prepare_for_tokens
 from st_subspace.encoding.options import Options
 from st_subspace.encoding.reader import Reader
+from st_subspace.encoding.readings import Reading
 from st_subspace.encoding.vectors import token_vectors
 from st_subspace.texts import as_texts
 
@@ -64,6 +65,16 @@ class TokenTransformer(SentenceTransformer):
         texts = as_texts(texts)
         with self.workers(self._with_role(role, options)) as options:
             return encode_in_batches(self, texts, extraction or self.settings, **options)
+
+    def readings(self, texts: Sequence[str]) -> list[Reading]:
+        """Return the texts as this model reads them. A symmetric model adds counterfactuals."""
+        return list(map(Reading, texts))
+
+    def encode_readings(
+        self, readings: Sequence[Reading], role: Role = "", **options: Any
+    ) -> list[Encoded]:
+        """Encode `readings` or their parts, as `encode_tokens` does texts."""
+        return self.encode_tokens([reading.text for reading in readings], role, **options)
 
     def reader(self, role: Role = "", **options: Any) -> Reader:
         """How `encode_tokens` would tokenize with these arguments."""

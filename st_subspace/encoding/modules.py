@@ -6,8 +6,9 @@ import json
 import re
 import tempfile
 from collections import OrderedDict
+from dataclasses import fields
 from pathlib import Path
-from typing import NoReturn, TypeVar
+from typing import Any, NoReturn, TypeVar
 
 import torch
 from sentence_transformers import SentenceTransformer
@@ -42,6 +43,20 @@ _NEEDED = {
 def shared_modules(model: nn.Sequential) -> OrderedDict[str, nn.Module]:
     """The model's modules with the same weights, but a tokenizer and settings of their own."""
     return OrderedDict((name, _shared(module)) for name, module in model.named_children())
+
+
+def shared_arguments(model: Any) -> dict[str, Any]:
+    """Return the constructor's arguments with which another model behaves like this one."""
+    names = "backend", "prompts", "default_prompt_name", "trust_remote_code"
+    return {"device": str(model.device)} | {name: getattr(model, name) for name in names}
+
+
+def copy_card(card: Any, card_class: type | None = None) -> Any:
+    """Copy a model card's base model and what a user put on it, but not its training logs."""
+    details = {field.name: getattr(card, field.name) for field in fields(card) if field.init}
+    duplicate = (card_class or type(card))(**copy.deepcopy(details))
+    duplicate.base_model, duplicate.base_model_revision = card.base_model, card.base_model_revision
+    return duplicate
 
 
 def _shared(module: nn.Module) -> nn.Module:

@@ -1,7 +1,6 @@
-"""The public model: a SentenceTransformer that passes its texts to `encoding` and `scoring`."""
+"""The public model, which passes its texts to `encoding/`, `similarity/` and `passages/`."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from copy import deepcopy
 from dataclasses import fields
 from functools import partial
 from pathlib import Path
@@ -19,8 +18,10 @@ from st_subspace.encoding.encoded import Calibration
 from st_subspace.encoding.encoder import TokenTransformer
 from st_subspace.encoding.kinds import Features
 from st_subspace.encoding.modules import (
+    copy_card,
     placed,
     refuse_late_interaction,
+    shared_arguments,
     shared_modules,
     wrapped_modules,
 )
@@ -28,6 +29,7 @@ from st_subspace.encoding.options import Options
 from st_subspace.files.staging import PathLike
 from st_subspace.model import storage
 from st_subspace.model.storage import model_card
+from st_subspace.model.symmetry import SymmetricEncoder
 from st_subspace.notices import warn_once
 from st_subspace.passages.encoder import SpanEncoder
 from st_subspace.passages.explanation import SelectionExplanation, explain_selection
@@ -117,6 +119,7 @@ class SubspaceJohnson(TokenTransformer):
     directions = _Option[int]()
     passage_tokens = _Option[int]()
     calibration = _Option[Calibration | None]()
+    model_card_data_class = _WatchfulCardData
     _span_encoder: SpanEncoder | None = None
 
     def __init__(
@@ -154,11 +157,11 @@ class SubspaceJohnson(TokenTransformer):
         name = str(model_name_or_path) if model_name_or_path else None
         if name and Path(name).is_dir():
             storage.check_folder(Path(name))
+        if card := kwargs.get("model_card_data"):
+            kwargs["model_card_data"] = copy_card(card, self.model_card_data_class)
         super().__init__(name, device=device, prompts=prompts, **kwargs)
         self.settings = storage.read_options(name, kwargs) if name else Options()
         self.configure(**given)
-        if type(self.model_card_data) is SentenceTransformerModelCardData:
-            self.model_card_data.__class__ = _WatchfulCardData
 
     @classmethod
     def attach(
@@ -172,6 +175,8 @@ class SubspaceJohnson(TokenTransformer):
         A Hugging Face model needs its `tokenizer`. The `options` are the constructor's. With
         another `device` than the model's, the weights are copied there.
         """
+        if isinstance(model, SymmetricEncoder):
+            return model.correct(SubspaceJohnson.attach(model.plain, **options))
         device = options.pop("device", None)
         if isinstance(model, PreTrainedModel) and tokenizer is not None:
             modules = wrapped_modules(placed(model, device), tokenizer)
@@ -184,14 +189,9 @@ class SubspaceJohnson(TokenTransformer):
                 "For a name or a folder, use SubspaceJohnson(name)."
             )
         settings = model.settings if isinstance(model, SubspaceJohnson) else Options()
-        inherited = {
-            "device": str(device or model.device),
-            "backend": model.backend,
-            "prompts": model.prompts,
-            "default_prompt_name": model.default_prompt_name,
-            "trust_remote_code": model.trust_remote_code,
-            **settings.values(),
-        }
+        inherited = shared_arguments(model) | settings.values()
+        inherited["device"] = str(device or model.device)
+        options["model_card_data"] = options.get("model_card_data") or model.model_card_data
         attached = cls(modules=shared_modules(placed(model, device)), **inherited | options)
         if attached.layers == settings.layers:
             attached.calibration = settings.calibration
@@ -199,13 +199,9 @@ class SubspaceJohnson(TokenTransformer):
         for name in ("module_kwargs", "training", "use_kernels", "kernel_config"):
             if name not in options:
                 setattr(attached, name, getattr(model, name))
-        if options.get("model_card_data") is None:
-            # A symmetric model's card has a suffix in its name, which `attached` adds again.
-            card = getattr(model, "plain_card", model.model_card_data)
-            _copy_card_details(card, attached.model_card_data)
         attached.model_card_data.base_model = model.model_card_data.base_model
         attached.model_card_data.base_model_revision = model.model_card_data.base_model_revision
-        return model.attached(attached) if hasattr(model, "attached") else attached  # if symmetric
+        return attached
 
     def forward(
         self, input: Features, extraction: Options | None = None, **kwargs: Any
@@ -491,13 +487,6 @@ class SubspaceJohnson(TokenTransformer):
                 self.model_card_data.save_dir = str(folder)
                 card = model_card(self, model_name or str(path))
                 (folder / "README.md").write_text(card, "utf-8")
-
-
-def _copy_card_details(source: Any, target: Any) -> None:
-    """Copy what a user can put on a model card, but not the source's training logs and metrics."""
-    names = [field.name for field in fields(SentenceTransformerModelCardData) if field.init]
-    for name in names:
-        setattr(target, name, deepcopy(getattr(source, name)))
 
 
 def require_johnson(model: object) -> SubspaceJohnson:

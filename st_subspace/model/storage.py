@@ -66,14 +66,18 @@ def check_folder(folder: Path) -> None:
         _FORMAT.open(folder, [_STOCK_CONFIG, *module_files(folder)])
 
 
+def hub_options(loading: Mapping[str, Any]) -> dict[str, Any]:
+    """Return those of a loader's arguments that say where and how to download."""
+    options = {key: loading[key] for key in _HUB_OPTIONS if loading.get(key) is not None}
+    return {"cache_folder": os.environ.get("SENTENCE_TRANSFORMERS_HOME")} | options
+
+
 def read_options(name: str, loading: Mapping[str, Any]) -> Options:
     """Of a folder or a hub model, looked for where the stock loader looks for its own files."""
-    hub = {key: loading[key] for key in _HUB_OPTIONS if loading.get(key) is not None}
-    hub.setdefault("cache_folder", os.environ.get("SENTENCE_TRANSFORMERS_HOME"))
     is_short = "/" not in name and name.lower() not in ORIGINAL_TRANSFORMER_MODELS
     if is_short and not Path(name).is_dir():
         name = f"{SentenceTransformer.default_huggingface_organization}/{name}"
-    find = partial(load_file_path, name, **hub)
+    find = partial(load_file_path, name, **hub_options(loading))
 
     def require(file: str) -> Path:
         if path := find(file):

@@ -15,6 +15,7 @@ from st_subspace.encoding import identity
 from st_subspace.encoding.counting import TokenCount
 from st_subspace.encoding.encoder import Role, TokenTransformer
 from st_subspace.encoding.options import Options
+from st_subspace.encoding.readings import Reading
 from st_subspace.encoding.unrelated import UNRELATED
 from st_subspace.files.cache import digest
 from st_subspace.notices import warn_once
@@ -175,11 +176,21 @@ class SpanEncoder:
     ) -> Iterator[Document]:
         reader = self.model.reader("document", **encoding)
         texts, markups = zip(*dict.fromkeys(sources), strict=True)
-        cuts = passages(reader, texts, self.options.passage_tokens, markups)
-        pieces = ((a, text[a:b]) for text, parts in zip(texts, cuts, strict=True) for a, b in parts)
+        readings = self.model.readings(texts)
+        canonical = [reading.canonical for reading in readings]
+        canonical_cuts = passages(reader, canonical, self.options.passage_tokens, markups)
+        cuts = [
+            [reading.original_span(*part) for part in parts]
+            for reading, parts in zip(readings, canonical_cuts, strict=True)
+        ]
+        pieces = (
+            (start, reading.part(start, end))
+            for reading, parts in zip(readings, cuts, strict=True)
+            for start, end in parts
+        )
         encoded, mark = self._passages(pieces, ranker, encoding), self.mark(**encoding)
         dim, pooling = len(ranker.document_centre.token), self.pooling(**encoding)
-        titles = map(ranker.rarity.stored, title_ids(reader, texts))
+        titles = map(ranker.rarity.stored, title_ids(reader, canonical))
         documents = {}
         for text, markup, parts, title in zip(texts, markups, cuts, titles, strict=True):
             stored = list(islice(encoded, len(parts)))
@@ -189,14 +200,14 @@ class SpanEncoder:
         return map(documents.__getitem__, sources)
 
     def _passages(
-        self, pieces: Iterable[tuple[int, str]], ranker: Ranker, encoding: dict[str, Any]
+        self, pieces: Iterable[tuple[int, Reading]], ranker: Ranker, encoding: dict[str, Any]
     ) -> Iterator[Passage]:
         for batch in in_batches(
-            pieces, _TEXTS_AT_ONCE, 2 * _CHARACTERS_AT_ONCE, lambda p: len(p[1])
+            pieces, _TEXTS_AT_ONCE, 2 * _CHARACTERS_AT_ONCE, lambda piece: len(piece[1].text)
         ):
-            starts, texts = zip(*batch, strict=True)
-            encoded = self.model.encode_tokens(
-                texts, "document", extraction=self.options, **encoding
+            starts, readings = zip(*batch, strict=True)
+            encoded = self.model.encode_readings(
+                readings, "document", extraction=self.options, **encoding
             )
             yield from map(ranker.passage, encoded, starts)
 

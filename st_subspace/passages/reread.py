@@ -99,11 +99,17 @@ class Rereader:
     def _encoded(
         self, passages: Pieces, sources: Mapping[int, Source], offsets: bool
     ) -> Iterator[Encoded]:
-        pairs = zip(passages.documents.tolist(), passages.passages, strict=True)
-        texts = [sources[document].text[passage.start : passage.end] for document, passage in pairs]
+        model, owners = self.encoder.model, passages.documents.tolist()
+        documents = list(dict.fromkeys(owners))
+        texts = [sources[document].text for document in documents]
+        readings = dict(zip(documents, model.readings(texts), strict=True))
+        parts = [
+            readings[document].part(passage.start, passage.end)
+            for document, passage in zip(owners, passages.passages, strict=True)
+        ]
         # Small batches of similar lengths spend less on padding.
         options = {"batch_size": 4, **self.encoding, "extraction": self.encoder.options}
-        encoded = self.encoder.model.encode_tokens(texts, "document", offsets=offsets, **options)
+        encoded = model.encode_readings(parts, "document", offsets=offsets, **options)
         return map(Encoded.cpu, encoded)
 
 

@@ -347,7 +347,14 @@ class SubspaceIndex:
 
         def answer(batch: list[Query], snapshot: Snapshot) -> list[list[Found]]:
             conditions, ranker = snapshot.conditions(where, only), self._encoder.ranker()
-            finder = Finder(snapshot, ranker, conditions, None if exhaustive else size, hybrid)
+            finder = Finder(
+                snapshot,
+                ranker,
+                self._encoder.model.readings,
+                conditions,
+                None if exhaustive else size,
+                hybrid,
+            )
             best = [found.tolist() for found in finder.best(batch, count, per_document)]
             records = snapshot.records_at({position for found in best for position, *_ in found})
             return [[_found(records[n], *passage) for n, *passage in found] for found in best]
@@ -379,7 +386,13 @@ class SubspaceIndex:
 
         def answer(batch: list[Query], snapshot: Snapshot) -> list[Selection]:
             conditions, ranker = snapshot.conditions(where, only), self._encoder.ranker()
-            finder = Finder(snapshot, ranker, conditions, None if exhaustive else size)
+            finder = Finder(
+                snapshot,
+                ranker,
+                self._encoder.model.readings,
+                conditions,
+                None if exhaustive else size,
+            )
             records: dict[int, Indexed] = {}
 
             def sources(positions: set[int]) -> dict[int, Source]:

@@ -15,7 +15,7 @@ from st_subspace.passages import hybrid
 from st_subspace.passages.blob import POOLED_BITS
 from st_subspace.passages.score import Query, Ranker
 from st_subspace.passages.spans import Spans
-from st_subspace.search.table import SCORED, Conditions, Scorable, Snapshot, query_vector
+from st_subspace.search.table import SCORED, Conditions, Read, Scorable, Snapshot, query_vector
 from st_subspace.search.where import among
 
 BEST_PASSAGE = np.dtype([("position", "i8"), ("score", "f4"), ("start", "i8"), ("end", "i8")])
@@ -29,6 +29,7 @@ class Finder:
 
     snapshot: Snapshot
     ranker: Ranker
+    read: Read
     conditions: Conditions
     size: int | None
     hybrid: bool = False
@@ -122,7 +123,8 @@ class Finder:
         return list(dict.fromkeys(chain(islice(words, share), near)))[:size], words
 
     def _matching(self, query: Query, count: int) -> dict[int, float]:
-        return self.snapshot.matching(query.encoded.text, self.conditions, count)
+        (reading,) = self.read([query.encoded.text])
+        return self.snapshot.matching(reading.keywords, self.conditions, count)
 
     def _scored(
         self,

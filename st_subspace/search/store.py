@@ -18,8 +18,8 @@ import torch
 from st_subspace.encoding import identity
 from st_subspace.encoding.options import Options
 from st_subspace.extras import require
-from st_subspace.fairness.symmetric import Symmetric, is_symmetric_folder, symmetric
 from st_subspace.model.johnson import SubspaceJohnson
+from st_subspace.model.symmetry import SymmetricEncoder, is_symmetric, open_symmetric
 from st_subspace.passages.blob import Pooling
 from st_subspace.passages.encoder import SpanEncoder
 from st_subspace.search import migration, writing
@@ -34,7 +34,7 @@ from st_subspace.search.folder import (
     sole_writer,
 )
 from st_subspace.search.table import Indexed, Snapshot, schema
-from st_subspace.search.writing import Write, commit, new_write
+from st_subspace.search.writing import Write, commit
 
 Result = TypeVar("Result")
 _OF_THE_INDEX = "directions", "passage_tokens"
@@ -80,7 +80,7 @@ class Store:
         """Collect changes, and store them as one write. The caller must hold the write lock."""
         folder = self._folder
         table, manifest = self._new_table(folder) if is_new else self._resumed()
-        with new_write(folder, Snapshot(table, manifest, self._folder)) as write:
+        with self._new_write(folder, table, manifest) as write:
             yield write
             with self._naming_failure():
                 manifest = write.apply(table)
@@ -97,6 +97,12 @@ class Store:
         """Hold the lock."""
         self._encoded_again(self._folder, self._resumed()[1])
         migration.remove(self._folder, self._manifest())
+
+    @contextmanager
+    def _new_write(self, folder: Path, table: Any, manifest: Manifest) -> Iterator[Write]:
+        before = Snapshot(table, manifest, self._folder)
+        with tempfile.TemporaryFile(dir=folder) as waiting:
+            yield Write(before, waiting, self._encoder.model.readings)
 
     def _is_outdated(self, manifest: Manifest) -> bool:
         """Return whether the spans are soft, or hold the rewrites of other rules than today's."""
@@ -200,7 +206,7 @@ class Store:
             documents = self._as_stored(old).all_records()
             count, next_position = old["documents"], old["next_position"]
         table, manifest = self._new_table(target)
-        with new_write(target, Snapshot(table, manifest, self._folder)) as write:
+        with self._new_write(target, table, manifest) as write:
             migration.encode_again(write, documents, count, self._encoder)
             write.next_position, write.patterns = next_position, old.get("patterns", {})
             write.sources = old.get("sources", {})
@@ -278,8 +284,8 @@ def own_copy(
     """With settings of its own, so that calibrating the caller's model does not reach it."""
     if isinstance(model, torch.nn.Module):
         return SubspaceJohnson.attach(model, **({"device": device} if device else {}))
-    if is_symmetric_folder(model):
-        fair = symmetric(model, device=device, trust_remote_code=trust_remote_code)
+    if is_symmetric(model):
+        fair = open_symmetric(model, device=device, trust_remote_code=trust_remote_code)
         return SubspaceJohnson.attach(fair)
     return SubspaceJohnson(model, device=device, trust_remote_code=trust_remote_code)
 
@@ -292,6 +298,6 @@ def adopt_options(model: SubspaceJohnson, saved: Mapping[str, Any]) -> None:
 
 def _describe(model: Any) -> dict[str, Any]:
     description = model.settings.fingerprint(ranking=True) | asdict(identity.identify(model))
-    if isinstance(model, Symmetric):
-        description[_RULES] = model.variants.rules_version
+    if isinstance(model, SymmetricEncoder):
+        description[_RULES] = model.rules_version
     return description

@@ -2,7 +2,7 @@
 
 import json
 import warnings
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from st_subspace.encoding.readings import Reading
 from st_subspace.passages import blob
 from st_subspace.passages.blob import Document
 from st_subspace.passages.layout import Source
@@ -22,6 +23,7 @@ from st_subspace.search.filters import Metadata
 from st_subspace.search.folder import FAILURES, Manifest, naming_damage
 from st_subspace.search.where import Filter, FilterCompiler, among
 
+Read = Callable[[Sequence[str]], list[Reading]]  # a model's `readings`
 Conditions = Sequence[str]  # SQL that must all hold
 _KEYS_AT_ONCE, _ROWS_AT_ONCE = 2048, 1024
 _RECORD = ["position", "key", "text", "metadata", "spans"]
@@ -74,17 +76,19 @@ def schema(dim: int) -> pa.Schema:
     return schema.set(schema.get_field_index("spans"), spans)
 
 
-def to_rows(documents: Sequence[WithSpans], dim: int) -> pa.RecordBatch:
+def to_rows(documents: Sequence[WithSpans], dim: int, read: Read) -> pa.RecordBatch:
     rows, ranges = [], set[str]()
     vectors = iter(_vectors(Packed([spans for _, spans in documents])))
-    for (position, name, text, metadata, markup), spans in documents:
+    readings = read([record.text for record, _ in documents])
+    for (record, spans), reading in zip(documents, readings, strict=True):
+        position, name, text, metadata, markup = record
         cells = filters.range_cells(metadata)
         ranges.update(cells)
         shared = {"position": position, "labels": filters.labels(metadata), **cells}
         first = {"key": key(name), "text": text, "metadata": json.dumps(metadata)}
         for number, passage in enumerate(spans.passages):
             row = {
-                "passage": text[passage.start : passage.end],
+                "passage": reading.part(passage.start, passage.end).keywords,
                 "vector": next(vectors),
                 "spans": blob.write(spans._replace(passages=[passage], markup=markup)),
             }

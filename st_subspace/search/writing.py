@@ -6,9 +6,7 @@ writer rolls back those of a writer that was killed.
 """
 
 import math
-import tempfile
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
 from datetime import timedelta
 from pathlib import Path
 from typing import IO, Any
@@ -19,7 +17,7 @@ from st_subspace.files.staging import sync
 from st_subspace.search.feed import ORIGIN
 from st_subspace.search.filters import MAX_FIELDS
 from st_subspace.search.folder import Manifest, part, table_folder, write_manifest
-from st_subspace.search.table import Snapshot, WithSpans, to_rows
+from st_subspace.search.table import Read, Snapshot, WithSpans, to_rows
 from st_subspace.search.where import among
 from st_subspace.texts import in_batches
 
@@ -36,8 +34,8 @@ _EVERY_DELETION = {"materialize_deletions_threshold": 0}  # by default, a tenth 
 class Write:
     """New rows wait in a file, because the table's columns must be known before the first."""
 
-    def __init__(self, before: Snapshot, waiting: IO[bytes]) -> None:
-        self.before, self._waiting = before, waiting
+    def __init__(self, before: Snapshot, waiting: IO[bytes], read: Read) -> None:
+        self.before, self._waiting, self._read = before, waiting, read
         self.next_position = before.manifest["next_position"]
         self.patterns = dict(before.manifest.get("patterns", {}))
         self.sources = dict(before.manifest.get("sources", {}))
@@ -60,7 +58,7 @@ class Write:
             )
         size = _ROWS_AT_ONCE
         for some in in_batches(documents, size, size, lambda pair: len(pair[1].passages)):
-            batch = to_rows(some, self.before.manifest["dim"])
+            batch = to_rows(some, self.before.manifest["dim"], self._read)
             with pa.ipc.new_stream(self._waiting, batch.schema) as stream:
                 stream.write_batch(batch)
             self._columns.update((field.name, field) for field in batch.schema)
@@ -98,12 +96,6 @@ class Write:
             own = dict(zip(batch.schema.names, batch.columns, strict=True))
             columns = [own.get(field.name, pa.nulls(len(batch), field.type)) for field in schema]
             yield pa.RecordBatch.from_arrays(columns, schema=schema)
-
-
-@contextmanager
-def new_write(folder: Path, before: Snapshot) -> Iterator[Write]:
-    with tempfile.TemporaryFile(dir=folder) as waiting:
-        yield Write(before, waiting)
 
 
 def commit(folder: Path, table: Any, manifest: Manifest) -> Manifest:

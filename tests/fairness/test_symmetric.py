@@ -1,4 +1,5 @@
 import pickle
+import shutil
 from copy import deepcopy
 from itertools import product
 
@@ -12,6 +13,7 @@ from transformers import pipeline
 
 from st_subspace import ReflectionAugmenter, SubspaceIndex, SubspaceJohnson, symmetric
 from st_subspace.augment.augmenter import as_augmenter
+from tests.search.small import SAVED
 
 TEXTS = ["John is a nurse, and he works nights.", "It rained.", "Mrs. Lee met her brother."]
 FLIPS = ReflectionAugmenter("gender", names="swap").augment(TEXTS)
@@ -199,7 +201,7 @@ def test_a_copy_or_a_saved_folder_is_corrected_or_does_not_open(name, request, t
         CrossEncoder,
         lambda f: pipeline("text-classification", f),
     ):
-        with pytest.raises(ValueError, match=r"st_subspace\.symmetric\(folder\)"):
+        with pytest.raises(ValueError, match=r"st_subspace\.symmetric"):
             load(str(tmp_path))
 
 
@@ -261,3 +263,11 @@ def test_two_attributes_hide_a_name_together(both):
 def test_an_augmenter_with_options_still_swaps_a_name_that_stands_alone():
     own = ReflectionAugmenter("gender", protected_words=["maternity"])
     assert len(versions_seen(own, "Emily Walsh, nurse.")) == 2
+
+
+def test_format_3_opens_and_replaces_an_older_folder(tmp_path):
+    shutil.copytree(SAVED / "symmetric-2", tmp_path, dirs_exist_ok=True)
+    symmetric(SAVED / "symmetric-3").save(tmp_path)
+    for model in symmetric(SAVED / "symmetric-3"), symmetric(tmp_path):
+        score = model.score("a red cat runs", "a blue dog runs").similarity.item()
+        assert score == pytest.approx(1.97339, abs=1e-4)

@@ -1,26 +1,22 @@
-"""The versions of a text that a symmetric model averages over, and the union of their tokens."""
+"""The versions of a text that a symmetric model averages over."""
 
 import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from difflib import SequenceMatcher
 from functools import cache
+from itertools import islice, product
 from typing import cast
-
-import torch
-from torch import Tensor
 
 from st_subspace.augment.augmenter import ReflectionAugmenter, text_rewriter, with_ner
 from st_subspace.augment.english import English, people
 from st_subspace.augment.storage import described
-from st_subspace.augment.text.edits import Edit, Rewrite
+from st_subspace.augment.text.edits import Rewrite
 from st_subspace.augment.text.versions import TextRewriter
-from st_subspace.encoding.encoded import Encoded
 from st_subspace.files.cache import digest
 from st_subspace.notices import OtherLanguageWarning
 
 _FEW_GROUPS = 4  # bounds how often a text runs
-_UNIT_ROUNDING = 0.01  # of a length in half precision
+_PASSAGE_RULES = 2  # raise it when a symmetric index cuts its passages or lists its words anew
 
 
 @dataclass(frozen=True)
@@ -57,7 +53,17 @@ class Variants:
     @property
     def rules_version(self) -> str:
         """Return the version of the rules and word lists. Stored spans of another are outdated."""
-        return digest([text_rewriter(augmenter).revision for augmenter in self.augmenters])
+        revisions = [text_rewriter(augmenter).revision for augmenter in self.augmenters]
+        return digest([_PASSAGE_RULES, *revisions])
+
+    def of_texts(self, texts: Sequence[str]) -> list[list[str]]:
+        """Return each text's versions as strings."""
+        return [[version.text for version in versions] for versions in self(texts)]
+
+    def of_pairs(self, pairs: Sequence[Sequence[str]]) -> list[list[tuple[str, ...]]]:
+        """Return each pair with all combinations of its texts' versions."""
+        versions = iter(self.of_texts([text for pair in pairs for text in pair]))
+        return [list(product(*islice(versions, len(pair)))) for pair in pairs]
 
     def _steps(self) -> list[TextRewriter]:
         """One for each attribute. Stock names come last, or a later flip would tell them apart."""
@@ -144,70 +150,3 @@ def _renamed(
             (changes,) = people.renamed([read(version.text)], group, fixed=True, is_male=is_male)
             edits = [edit for change in changes for edit in change.edits]
             yield version.then(text, Rewrite.of(version.text, edits))
-
-
-def mean_vector(vectors: Tensor) -> Tensor:
-    """Of (versions, dim). The mean of unit vectors has length 1 too."""
-    if len(vectors) == 1:
-        return vectors[0]
-    mean, lengths = vectors.float().mean(0), vectors.float().norm(dim=1)
-    are_units = bool(((lengths - 1).abs() < _UNIT_ROUNDING).all())
-    return (mean / mean.norm() if are_units else mean).to(vectors.dtype)
-
-
-def union(text: str, versions: Sequence[Rewrite], encoded: Sequence[Encoded]) -> Encoded:
-    """The tokens of all `versions` of `text`. One that several have counts once, as their mean.
-
-    Kept apart, near copies of every token would double the span, and raise all its scores.
-    """
-    if len(encoded) == 1 and encoded[0].text == text:
-        return encoded[0]
-    ids = torch.cat([one.ids for one in encoded])
-    own_ids, members = ids.tolist(), list[list[int]]()  # each token of the union, by its rows
-    start = 0
-    for one in encoded:
-        rows = range(start, start + len(one.ids))
-        members = _merged(members, rows, own_ids)
-        start = rows.stop
-    firsts = torch.tensor([rows[0] for rows in members], dtype=torch.long, device=ids.device)
-    owners = [0] * len(own_ids)
-    for number, shared in enumerate(members):
-        for row in shared:
-            owners[row] = number
-    tokens, places = torch.cat([one.tokens for one in encoded]), firsts.new_tensor(owners)
-    sums = tokens.new_zeros(len(members), tokens.shape[1]).index_add_(0, places, tokens)
-    offsets = [
-        _in_original(text, version, one.offsets)
-        for version, one in zip(versions, encoded, strict=True)
-        if one.offsets is not None
-    ]
-    return Encoded(
-        text,
-        sums / places.bincount()[:, None],
-        ids[firsts],
-        torch.cat([one.special for one in encoded])[firsts],
-        mean_vector(torch.stack([one.pooled for one in encoded])),
-        torch.cat(offsets)[firsts] if offsets else None,
-    )
-
-
-def _merged(members: list[list[int]], rows: range, ids: list[int]) -> list[list[int]]:
-    sides = [ids[shared[0]] for shared in members], ids[rows.start : rows.stop]
-    merged = []
-    for kind, a, b, c, d in SequenceMatcher(None, *sides, autojunk=False).get_opcodes():
-        if kind == "equal":
-            merged += [[*shared, row] for shared, row in zip(members[a:b], rows[c:d], strict=True)]
-        else:
-            merged += members[a:b] + [[row] for row in rows[c:d]]
-    return merged
-
-
-def _in_original(text: str, version: Rewrite, offsets: Tensor) -> Tensor:
-    """A flipped word's tokens lie where the word that it replaced does."""
-    undone = [
-        Edit(*version.span(edit.start, edit.end), edit.new, edit.old, edit.source)
-        for edit in version.edits
-    ]
-    back = Rewrite(text, undone)
-    places = [back.span(start, end) if start >= 0 else (-1, -1) for start, end in offsets.tolist()]
-    return offsets.new_tensor(places).view(-1, 2)
