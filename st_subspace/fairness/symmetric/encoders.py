@@ -6,7 +6,7 @@ them. So encoding, training, worker processes and exports all get the correction
 
 import copy
 from collections import OrderedDict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from itertools import islice
 from typing import Any, Self, cast
@@ -30,6 +30,8 @@ from st_subspace.files.staging import PathLike
 from st_subspace.model.johnson import SubspaceJohnson
 from st_subspace.model.symmetry import SymmetricEncoder
 from st_subspace.texts import as_texts
+
+_Step = Callable[[Any], Features]
 
 
 class _SymmetricModel(Symmetric):
@@ -60,7 +62,7 @@ class _SymmetricModel(Symmetric):
         return cls._convert(plain, partial(cls, variants=variants))
 
     @property
-    def plain(self) -> Any:  # type: ignore[override]
+    def plain(self) -> Any:
         """The uncorrected model, with the same weights and the current settings."""
         plain = self._convert(self, self.plain_class)
         plain.model_card_data.model_name, plain.model_card_data.base_model = self._plain_names
@@ -177,7 +179,7 @@ class SymmetricSubspaceJohnson(_SymmetricModel, SubspaceJohnson, SymmetricEncode
     def preprocess(
         self, inputs: Sequence[str], prompt: str | None = None, **options: Any
     ) -> Features:
-        preprocess = partial(super().preprocess, prompt=prompt, **options)
+        preprocess: _Step = partial(super().preprocess, prompt=prompt, **options)
         if "extraction" in options or not len(inputs):
             return preprocess(inputs)
         features = stack_versions(preprocess, self.variants.of_texts(as_texts(inputs, "inputs")))
@@ -186,7 +188,7 @@ class SymmetricSubspaceJohnson(_SymmetricModel, SubspaceJohnson, SymmetricEncode
     def forward(
         self, input: Features, extraction: Options | None = None, **options: Any
     ) -> Features:
-        forward = partial(super().forward, extraction=extraction or self.settings, **options)
+        forward: _Step = partial(super().forward, extraction=extraction or self.settings, **options)
         if extraction:
             return forward(input)
         versions = {name: value for name, value in input.items() if not name.startswith("union_")}

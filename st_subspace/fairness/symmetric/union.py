@@ -114,8 +114,8 @@ def plan_union(features: Features) -> Features:
         torch.nn.functional.pad(pad_sequence(rows, batch_first=True), (0, 1))
         for rows in (union_ids, union_special)
     )
-    positions = all_positions.where(is_scored, ids.shape[1] - 1)
-    return {"union_positions": positions, "union_ids": ids, "union_special": special}
+    all_positions[~is_scored] = ids.shape[1] - 1
+    return {"union_positions": all_positions, "union_ids": ids, "union_special": special}
 
 
 def batch_union(outputs: Features, features: Features) -> Features:
