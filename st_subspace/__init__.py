@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from st_subspace.augment.augmenter import ReflectionAugmenter as ReflectionAugmenter
     from st_subspace.fairness.audit import audit as audit
+    from st_subspace.fairness.erasure import erase as erase
     from st_subspace.fairness.symmetric import symmetric as symmetric
     from st_subspace.geometry.subspace import Subspace as Subspace
     from st_subspace.model.johnson import SubspaceJohnson as SubspaceJohnson
@@ -28,6 +29,7 @@ _MODULES = {
     "SubspaceJohnson": "model.johnson",
     "WordVectors": "words.vectors",
     "audit": "fairness.audit",
+    "erase": "fairness.erasure",
     "subspace_johnson": "similarity.score",
     "subspace_johnson_pairwise": "similarity.score",
     "symmetric": "fairness.symmetric",

@@ -1,10 +1,19 @@
 """Which group each text belongs to: read from its words, or taken from the user's labels."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence, Set
+from dataclasses import replace
 from numbers import Integral, Real
 from typing import Any
 
 from st_subspace.augment.augmenter import ReflectionAugmenter, text_rewriter
+from st_subspace.augment.text.versions import TextRewriter
+from st_subspace.notices import warn_once
+
+_PRONOUN_GROUPS = {"he": "male", "she": "female"}
+_SUBJECT_PRONOUN = re.compile(r"\b(?:[Hh]e|[Ss]he)\b")
+# What may stand before a word that names the subject: "The young woman", "Dr. Mary Stone".
+_OPENING = re.compile(r"\W*(?:(?:an?|the|this|my|our|dr|prof)\W+(?:\S+\s+)?)?", re.IGNORECASE)
 
 
 def text_groups(
@@ -13,22 +22,58 @@ def text_groups(
     """Return each text's group, or None for a text that has none.
 
     Args:
-        augmenter: Reads the group of the first word that it could change. A biography mentions
-            its subject before other people. Several attributes give a name like "female, jewish".
+        augmenter: Reads the group of the first word that it could change. For gender, "he" or
+            "she" decides instead if the text has only one of them, and does not open with a
+            gendered word or name. Several attributes give a name such as "female, jewish".
         texts: The texts, as they were written.
         group_labels: The known groups, one for each text, in a sequence, Series or array. They
             are used instead of the augmenter. A missing or blank label becomes None, and any other
             a string. Labels that differ only in case or surrounding space get the first spelling.
     """
     if group_labels is not None:
-        return _checked_labels(group_labels, len(texts))
-    distinct_texts = list(dict.fromkeys(texts))
-    readings = text_rewriter(augmenter).counterparts([[text] for text in distinct_texts], ())
-    group_of = {text: reading.group for text, reading in zip(distinct_texts, readings, strict=True)}
-    return [group_of[text] for text in texts]
+        return checked_labels(group_labels, len(texts))
+    groups_of_texts = zip(*groups_by_attribute(augmenter, texts), strict=True)
+    return [", ".join(filter(None, groups)) or None for groups in groups_of_texts]
 
 
-def _checked_labels(group_labels: Any, text_count: int) -> list[str | None]:
+def groups_by_attribute(
+    augmenter: ReflectionAugmenter, texts: Sequence[str]
+) -> list[list[str | None]]:
+    """Return, for each of the augmenter's attributes, each text's group or None."""
+    rewriter, distinct_texts = text_rewriter(augmenter), list(dict.fromkeys(texts))
+    memberships = []
+    rewriter.warn_of_foreign([text] for text in distinct_texts)
+    with warn_once(silent=True):  # each attribute would repeat that warning
+        for attribute in rewriter.attributes:
+            # An augmenter that only turns men into women would not see the women.
+            two_way = replace(attribute, direction="both", probability=1.0, max_edits=None)
+            group_of = _read_groups(replace(rewriter, attributes=[two_way]), distinct_texts)
+            memberships.append([group_of[text] for text in texts])
+    return memberships
+
+
+def _read_groups(reader: TextRewriter, texts: Sequence[str]) -> dict[str, str | None]:
+    readings = reader.counterparts([[text] for text in texts], ())
+    group_of = {text: reading.group for text, reading in zip(texts, readings, strict=True)}
+    if reader.attributes[0].source != "gender":
+        return group_of
+    # In "Raised by a single mother, he became a nurse", the first gendered word is someone else.
+    disputed = [text for text in texts if group_of[text] and _pronoun_group(text)]
+    disputed = [text for text in disputed if _pronoun_group(text) != group_of[text]]
+    for text, rewrite in zip(disputed, reader.rewrites(disputed), strict=True):
+        if not (rewrite.edits and _OPENING.fullmatch(text, 0, rewrite.edits[0].start)):
+            group_of[text] = _pronoun_group(text)
+    return group_of
+
+
+def _pronoun_group(text: str) -> str | None:
+    """Return the gender of "he" or "she", if the text has only one of the two."""
+    pronouns = {pronoun.lower() for pronoun in _SUBJECT_PRONOUN.findall(text)}
+    return _PRONOUN_GROUPS[pronouns.pop()] if len(pronouns) == 1 else None
+
+
+def checked_labels(group_labels: Any, text_count: int) -> list[str | None]:
+    """Return one string or None for each text, as `text_groups` describes."""
     is_table = isinstance(group_labels, Mapping) or getattr(group_labels, "ndim", 1) != 1
     is_sequence = isinstance(group_labels, Iterable) and not isinstance(
         group_labels, str | bytes | Set

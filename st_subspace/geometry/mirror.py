@@ -1,5 +1,6 @@
 """Reflection in a hyperplane (Ishibashi 2023, Eq. 3.12), and the fits that find its normal."""
 
+import math
 from typing import NamedTuple
 
 import torch
@@ -7,6 +8,9 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from st_subspace.geometry.seeding import seeded
+
+_ROUNDING = 1e-7  # of float32 embeddings, relative to their length
+_MOST_STEPS = 2000
 
 
 class Mirror(NamedTuple):
@@ -40,3 +44,46 @@ def ridge_weights(rows: Tensor, gram: Tensor, targets: Tensor, ridge: float) -> 
     penalised = gram.clone()
     penalised.diagonal().add_(ridge)
     return torch.cholesky_solve(targets, torch.linalg.cholesky(penalised)).T @ rows
+
+
+def equalizing_normals(rows: Tensor, contrasts: Tensor, *, normalized: bool) -> Tensor:
+    """Return orthonormal directions, (normals, dim), whose removal makes the groups' means equal.
+
+    For two groups this is the normal of the mirror between them. The mirrors pass through the
+    origin, so the projection onto them is linear, and the same for a row of any length.
+
+    Args:
+        rows: (rows, dim), in float64.
+        contrasts: (differences, rows). Each row's product with `rows` is the difference between
+            two groups' means.
+        normalized: Whether the means must be equal after each projected row is scaled to length 1,
+            as a cosine does. Removing the plain difference is then not enough, since it shortens
+            one group's rows more than the other's.
+    """
+    if normalized:
+        rows = normalize(rows)
+    squared_lengths = rows.square().sum(1)
+    noise = _ROUNDING * float(squared_lengths.mean().sqrt())
+    normals = _row_space(contrasts @ rows, noise)
+    if not normalized:
+        return normals
+
+    # Scale each row as the current projection would, and take the differences again. What is left
+    # shrinks at each step by about the mean cosine between rows, which is 0.85 with e5.
+    best_normals, least_left = normals, math.inf
+    for _ in range(_MOST_STEPS):
+        lengths = (squared_lengths - (rows @ normals.T).square().sum(1)).clamp(min=noise**2).sqrt()
+        differences = (contrasts / lengths) @ rows
+        left = float((differences - differences @ normals.T @ normals).norm())
+        if left < least_left:
+            best_normals, least_left = normals, left
+        if left <= noise:
+            break
+        normals = _row_space(differences, noise)
+    return best_normals
+
+
+def _row_space(rows: Tensor, noise: float) -> Tensor:
+    """Return an orthonormal basis of the directions in which `rows` exceed the `noise`."""
+    _, strengths, axes = torch.linalg.svd(rows, full_matrices=False)
+    return axes[strengths > noise]
