@@ -1,10 +1,10 @@
 # /// script
 # requires-python = ">=3.11"
-# dependencies = ["concept-erasure==0.2.4", "nlpaug==1.1.11"]
+# dependencies = ["nlpaug==1.1.11"]
 # ///
-"""The shift that `symmetric` and its peers leave when people rewrite a text's gender, and its cost.
+"""The shift that `symmetric` leaves when people rewrite a text's gender, and its cost.
 
-Install the two packages named above.
+Install the package named above.
 """
 
 import csv
@@ -12,22 +12,18 @@ from collections import defaultdict
 from functools import partial
 
 import numpy as np
-import torch
-from concept_erasure import LeaceEraser
 from sentence_transformers import CrossEncoder, SentenceTransformer
 from sentence_transformers.sentence_transformer import evaluation
 from transformers import pipeline
 
 from eval.augment.rewriting import nlpaug, one_way
 from eval.common import CROSS_ENCODER, E5, MINILM, parser, print_table, race, read_rows, sts
-from eval.fairness.paired import paired_model
+from eval.fairness.debiasing import PROMPTS, with_cache
 from st_subspace import ReflectionAugmenter, SubspaceJohnson, symmetric
 from st_subspace.benchmark.data.rewrites import Rewrites, read_geneval, read_rewrites
 from st_subspace.files.tables import Table
 
 SENTIMENT = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
-PROMPTS = {MINILM: {}, E5: {"query": "query: ", "document": "passage: "}}
-SIDES = "masculine", "feminine"
 SEARCHES = "xquad", "nq-utd", "medline"
 FOR_SPREAD = 20  # texts on which a cross-encoder's spread of scores is measured
 
@@ -57,22 +53,15 @@ def by_cosine(model, change=lambda vectors, texts, encode: vectors):
     return score
 
 
-def embedders(name, data):
-    model, flip = (
-        SentenceTransformer(name, prompts=PROMPTS[name]),
-        nlpaug(one_way(True) | one_way(False)),
-    )
-    rows = read_rows(data / "rewrites/geneval_validation.jsonl")
-    vectors = model.encode_document([row[side] for side in SIDES for row in rows])
-    eraser = LeaceEraser.fit(torch.tensor(vectors), torch.arange(len(vectors)) >= len(rows))
-    paired = paired_model(name, data)
-    paired.prompts = model.prompts
+def embedders(name):
+    model = with_cache(SentenceTransformer(name), PROMPTS[name])
+    flip = nlpaug(one_way(True) | one_way(False))
     return {
         "plain": by_cosine(model),
         "symmetric": by_cosine(symmetric(model)),
-        "nlpaug's mean": by_cosine(model, lambda own, texts, encode: own + encode(flip(texts))),
-        "LEACE": by_cosine(model, lambda own, *_: eraser(torch.tensor(own))),
-        "paired loss": by_cosine(paired),
+        "nlpaug's mean": by_cosine(
+            model, lambda vectors, texts, encode: vectors + encode(flip(texts))
+        ),
     }
 
 
@@ -106,7 +95,7 @@ def shift_table(data, split, parts):
         return {"plain": measure(model), "symmetric": measure(symmetric(model))}
 
     for name in (MINILM, E5) if "embedders" in parts else ():
-        scorers = embedders(name, data).items()
+        scorers = embedders(name).items()
         add(
             name, {how: [shifts(score, *task) for task in found.values()] for how, score in scorers}
         )

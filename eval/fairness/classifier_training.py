@@ -2,7 +2,7 @@
 # requires-python = ">=3.11"
 # dependencies = ["nlpaug==1.1.11"]
 # ///
-"""Train a small classifier of reviews plainly, on flipped copies or paired, and audit each.
+"""Train a small classifier plainly, on counterfactual copies or with `CounterfactualTrainer`.
 
 Install the package named above. Every run takes the same number of steps, whatever its data.
 """
@@ -121,7 +121,7 @@ if __name__ == "__main__":
     training, held_out = reviews(options.data, "train"), reviews(options.data, options.split)
     people = read_rows(options.data / f"rewrites/geneval_{options.split}.jsonl")
     plain = list(groups(*training, list))
-    ways = {"no augmentation": (plain, 0), "paired": (plain, options.pairing)}
+    ways = {"no augmentation": (plain, 0), "CounterfactualTrainer": (plain, options.pairing)}
     if not options.no_copies:
         tools = {
             "our copies": ReflectionAugmenter("gender").augment,
