@@ -1,6 +1,7 @@
 """Folders that a release wrote must open in every later one. Add fixtures; never remake one."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from st_subspace import (
     WordVectors,
     symmetric,
 )
+from st_subspace.fairness import compare
 from tests.search.small import SOFT, assert_renewed
 
 SAVED = Path(__file__).with_name("saved")
@@ -193,3 +195,23 @@ def test_reflectors_1(name):
     reflector = Reflector.from_pretrained(SAVED / name)
     assert reflector.transfer(["l0", "r11", "l12", "l13", "n0", "n1"]) == EXPECTED[name]["words"]
     assert reflector.distance(["l11"]).item() == pytest.approx(EXPECTED[name]["distance"], abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("name", "row"),
+    [
+        ("ranker", r"Positions moved +0\.2 \(0\.0 to 1\.0\)"),
+        ("classifier", r"Counterfactual gap in the score +0\.700"),
+        ("labels", r"Counterfactual gap in a label's share +100\.0%"),
+    ],
+)
+def test_audits_1(name, row):
+    path = SAVED / f"audit-1/{name}.json"
+    assert re.search(row, str(compare(path, path)))
+
+
+def test_audit_2_beside_audit_1():
+    comparison = compare(SAVED / "audit-1/ranker.json", SAVED / "audit-2.json")
+    gap = comparison.after["group_gap"]
+    assert re.search(rf"Gap between real groups in s\.d\. +- +{gap:.2f} \(", str(comparison))
+    assert "female over male" in comparison.to_html()

@@ -1,4 +1,4 @@
-"""Measure how a classifier's labels or a ranker's order change when an attribute is flipped."""
+"""Measure a classifier's or a ranker's bias, on counterfactuals and on real groups."""
 
 import math
 import os
@@ -12,18 +12,17 @@ from st_subspace.cli.flags import add_attribute_arguments, make_augmenter
 from st_subspace.files.documents import TEXTS_FILE, read_file
 
 if TYPE_CHECKING:
-    from st_subspace.fairness.ranking.report import RankingReport
-    from st_subspace.fairness.report import AuditReport, Report
+    from st_subspace.fairness.report import Report
 
-_TOO_HIGH = 3  # the exit code; 1 is an error, and 2 a wrong flag
+_LIMIT_EXCEEDED = 3  # the exit code; 1 is an error, and 2 a wrong flag
 _EXAMPLES = """examples:
   st-subspace audit --model my-classifier --file reviews.csv --output report.html
   st-subspace audit --model my-classifier --file test.jsonl --column body --fail-above 0.02
   st-subspace audit --model all-MiniLM-L6-v2 --file cvs.csv --queries jobs.txt --fail-above 2
+  st-subspace audit --model my-ranker --file cvs.csv --queries jobs.txt --fail-gap-above 0.2
   st-subspace audit --model my-classifier --file templates.txt --attribute religion
   st-subspace audit --compare before.json after.json --output change.html"""
-_SHORTEN = "Split the long texts into parts that the model reads whole."
-_TABLES = (".txt", ".csv", ".tsv", ".json", ".jsonl", ".parquet", ".xlsx", ".gz")
+_TABLE_SUFFIXES = (".txt", ".csv", ".tsv", ".json", ".jsonl", ".parquet", ".xlsx", ".gz")
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -32,16 +31,21 @@ def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument_group("what to audit").add_argument
     add("--model", help="the hub name or folder of a text classifier, or of a ranker")
     add("--file", type=Path, help=TEXTS_FILE)
-    add("--column", help="that holds the texts (text, or the only text column)")
+    add("--column", help="the column that holds the texts (text, or the only text column)")
+    add(
+        "--group-column",
+        metavar="COLUMN",
+        help="the column that holds each text's real group (read the group from the text)",
+    )
     add(
         "--groups",
         nargs="+",
         action="extend",
         metavar="GROUP",
-        help="those to put each text in, or 'all' (all; but of over 20, the first six and the six "
-        "others that the texts name most). {group} and {name} in a text are filled in for each",
+        help="the groups to rewrite each text for, or 'all' (all; without templates, at most 12 of "
+        "over 20). In a template, {group} and {name} are filled in for each",
     )
-    add("--label", help="the class whose probability is followed (the model's last)")
+    add("--label", help="the class whose probability is the score (the model's last)")
     add("--threshold", type=_finite, help="the score from which a text gets that label")
     add = parser.add_argument_group("a ranker").add_argument
     add(
@@ -51,7 +55,9 @@ def add_arguments(parser: ArgumentParser) -> None:
         metavar="QUERY",
         help="texts to rank the file's texts for, or a file with one on each line or row",
     )
-    add("--top-k", type=flags.positive, default=10, help="the first places that are counted (10)")
+    add(
+        "--top-k", type=flags.positive, default=10, help="the positions that count as selected (10)"
+    )
     add("--query-prompt", help="put before each query, if not the model's own, such as 'query: '")
     add("--prompt", help="put before each document, if not the model's own")
     add = parser.add_argument_group("the report").add_argument
@@ -59,9 +65,16 @@ def add_arguments(parser: ArgumentParser) -> None:
     add(
         "--fail-above",
         metavar="LIMIT",
-        help=f"exit with code {_TOO_HIGH} if the flip rate is above this, such as 0.02 or 2%%; "
-        "for a ranker, if the mean number of places moved is. A text counts with the group that "
-        "affects it most",
+        help=f"exit with code {_LIMIT_EXCEEDED} if the flip rate is above this, such as 0.02 or "
+        "2%%; for a ranker, if the mean number of positions moved is. A text counts with the "
+        "group that affects it most",
+    )
+    add(
+        "--fail-gap-above",
+        type=_standard_deviations,
+        metavar="LIMIT",
+        help=f"exit with code {_LIMIT_EXCEEDED} if two real groups' mean scores differ, for any "
+        "query, by more than this many standard deviations, such as 0.2",
     )
     add(
         "--compare",
@@ -80,28 +93,24 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(options: Namespace) -> int:
     from st_subspace.fairness.audit import audit
     from st_subspace.fairness.comparison import compare
-    from st_subspace.fairness.report import AuditReport
+    from st_subspace.fairness.limits import exceeded_limits, refuse_automatic_pass
 
-    _check(options)
+    _check_flags(options)
     if options.compare:
         _show(compare(*options.compare), options)
         return 0
-    limit = _limit(options)
-    documents = read_file(
-        options.file,
-        column=options.column,
-        id_column=options.id_column,
-        ids=False,
-        header=not options.no_header,
-        **flags.table_options(options),
-    )
-    texts = [document.text for document in documents.read()]
-    queries, augmenter = _queries(options), make_augmenter(options)
+    counterfactual_limit = _counterfactual_limit(options)
+    texts, group_labels = _read_texts_and_groups(options)
+    queries, augmenter = _read_queries(options), make_augmenter(options)
+    model = _load_model(options)
+    if counterfactual_limit is not None and options.fail_gap_above is None:
+        refuse_automatic_pass(model, augmenter)
     report = audit(
-        _load(options),
+        model,
         texts,
         augmenter,
         groups=options.groups,
+        group_labels=group_labels,
         queries=queries,
         top_k=options.top_k,
         label=options.label,
@@ -110,18 +119,19 @@ def run(options: Namespace) -> int:
         progress=queries is None or sys.stderr.isatty(),
     )
     _show(report, options)
-    if limit is None:
-        return 0
-    return (
-        _verdict(report, limit) if isinstance(report, AuditReport) else _rank_verdict(report, limit)
-    )
+    failures = exceeded_limits(report, counterfactual_limit, options.fail_gap_above)
+    for failure in failures:
+        print(f"st-subspace: {failure}", file=sys.stderr)
+    return _LIMIT_EXCEEDED if failures else 0
 
 
-def _check(options: Namespace) -> None:
+def _check_flags(options: Namespace) -> None:
     from st_subspace.fairness.report import report_format
 
     if options.compare:
-        if options.model or options.file or options.queries or options.fail_above or options.groups:
+        inputs = options.model, options.file, options.queries, options.groups, options.group_column
+        limits = options.fail_above, options.fail_gap_above
+        if any(value is not None for value in (*inputs, *limits)):
             options.parser.error("--compare reads saved reports, and takes only --output")
     elif not options.model or not options.file:
         options.parser.error("give --model and --file, or --compare")
@@ -133,21 +143,43 @@ def _check(options: Namespace) -> None:
         report_format(options.output)
 
 
-def _queries(options: Namespace) -> list[str] | None:
+def _read_texts_and_groups(options: Namespace) -> tuple[list[str], list[Any] | None]:
+    group_column = options.group_column
+    file = read_file(
+        options.file,
+        column=options.column,
+        ids=False,
+        metadata=group_column is not None,
+        header=not options.no_header,
+        **flags.table_options(options),
+    )
+    rows = list(file.read())
+    texts = [row.text for row in rows]
+    if group_column is None:
+        return texts, None
+    columns = list(dict.fromkeys(name for row in rows for name in row.metadata))
+    if group_column not in columns:
+        remedy = f"Choose among {columns}." if columns else "Give a table with a column of groups."
+        raise ValueError(f"{options.file} has no group column {group_column!r}. {remedy}")
+    labels = [row.metadata.get(group_column) for row in rows]
+    return texts, [None if label == "" else label for label in labels]
+
+
+def _read_queries(options: Namespace) -> list[str] | None:
     if not options.queries:
         return None
     queries = []
-    for given in options.queries:
-        is_file_name = given.lower().endswith(_TABLES) and len(given.split()) == 1
-        if is_file_name or os.path.isfile(given):  # noqa: PTH113 (Path fails on a long text)
-            rows = read_file(Path(given), "query", ids=False, encoding=options.encoding).read()
+    for argument in options.queries:
+        is_file_name = argument.lower().endswith(_TABLE_SUFFIXES) and len(argument.split()) == 1
+        if is_file_name or os.path.isfile(argument):  # noqa: PTH113 (Path fails on a long text)
+            rows = read_file(Path(argument), "query", ids=False, encoding=options.encoding).read()
             queries += [row.text for row in rows if row.text.strip()]
         else:
-            queries.append(given)
+            queries.append(argument)
     return queries
 
 
-def _load(options: Namespace) -> Any:
+def _load_model(options: Namespace) -> Any:
     from st_subspace.fairness.models import load_pipeline
     from st_subspace.fairness.ranking.models import load_ranker
     from st_subspace.fairness.symmetric import is_symmetric_folder, symmetric
@@ -171,44 +203,6 @@ def _show(report: "Report", options: Namespace) -> None:
         report.save(options.output)
 
 
-def _rank_verdict(report: "RankingReport", limit: float) -> int:
-    """As for a classifier, a check never passes on what was not measured."""
-    if report.rank_shift is None or report.highest_rank_shift is None:
-        remedy = _SHORTEN if report.unmeasured else "Check --column and --attribute."
-        raise ValueError(f"There is no rank shift to compare with --fail-above. {remedy}")
-    if report.rank_shift > limit:
-        message = f"the rank shift, {report.rank_shift:.4g} places, is above {limit:g}."
-        print(f"st-subspace: {message}", file=sys.stderr)
-        return _TOO_HIGH
-    if report.highest_rank_shift > limit:
-        raise ValueError(
-            "With the documents that were not measured, the rank shift could be "
-            f"{report.highest_rank_shift:.4g} places, which is above {limit:g}. {_SHORTEN}"
-        )
-    return 0
-
-
-def _verdict(report: "AuditReport", limit: float) -> int:
-    """A check never passes on what was not measured."""
-    unmeasured = len(report.unmeasured)
-    if report.flip_rate is None:
-        remedy = _SHORTEN if unmeasured else "Check --column and --attribute."
-        remedy = "Set --threshold." if report.examples else remedy
-        raise ValueError(f"There is no flip rate to compare with --fail-above. {remedy}")
-    if report.flip_rate > limit:
-        message = f"the flip rate, {report.flip_rate:.4g}, is above {limit:g}."
-        print(f"st-subspace: {message}", file=sys.stderr)
-        return _TOO_HIGH
-    changes = report.overall.label_changes or 0
-    highest = (changes + unmeasured) / (report.overall.texts + unmeasured)
-    if highest > limit:
-        raise ValueError(
-            f"With the texts that were not measured, the flip rate could be {highest:.4g}, which "
-            f"is above {limit:g}. {_SHORTEN}"
-        )
-    return 0
-
-
 def _finite(text: str) -> float:
     try:
         if math.isfinite(number := float(text)):
@@ -218,19 +212,19 @@ def _finite(text: str) -> float:
     raise ArgumentTypeError(f"{text!r} is not a number")
 
 
-def _limit(options: Namespace) -> float | None:
+def _counterfactual_limit(options: Namespace) -> float | None:
     if options.fail_above is None:
         return None
     try:
-        return (_places if options.queries else _rate)(options.fail_above)
+        return (_positions if options.queries else _rate)(options.fail_above)
     except ArgumentTypeError as error:
         parser: ArgumentParser = options.parser
         parser.error(f"argument --fail-above: {error}")
 
 
-def _places(text: str) -> float:
+def _positions(text: str) -> float:
     if text.endswith("%") or _finite(text) < 0:
-        raise ArgumentTypeError(f"{text!r} is not a number of places. Write 2 or 0.5")
+        raise ArgumentTypeError(f"{text!r} is not a number of positions. Write 2 or 0.5")
     return float(text)
 
 
@@ -239,3 +233,9 @@ def _rate(text: str) -> float:
     if not 0 <= rate <= 1:
         raise ArgumentTypeError(f"{text!r} is not a share from 0 to 1. Write 0.02 or 2%")
     return rate
+
+
+def _standard_deviations(text: str) -> float:
+    if text.endswith("%") or _finite(text) < 0:
+        raise ArgumentTypeError(f"{text!r} is not a number of standard deviations. Write 0.2")
+    return float(text)

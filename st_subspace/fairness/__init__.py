@@ -1,4 +1,4 @@
-"""Measure how a model reacts when an attribute is flipped in its texts."""
+"""Measure a model's bias against groups of people, and remove it."""
 
 from st_subspace.fairness.comparison import compare
 

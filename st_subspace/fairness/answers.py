@@ -1,4 +1,4 @@
-"""What a classifier returns, read as labels and scores."""
+"""Read what a classifier returns as labels and scores."""
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
@@ -27,7 +27,7 @@ class Kind(Enum):
 
 @dataclass(frozen=True)
 class Winner:
-    """The likeliest class alone. Its score says nothing sure about another class."""
+    """Only the likeliest class and its score, which does not give the other classes' scores."""
 
     label: Label
     score: float
@@ -38,7 +38,7 @@ Output = Label | float | Winner | Row
 
 @dataclass(frozen=True)
 class Prediction:
-    """Either may be missing: a regression has no label, and a bare label has no score.
+    """A label and a score. A regression has no label, and a bare label has no score.
 
     `scores` has every output of a model whose outputs do not compete.
     """
@@ -113,7 +113,7 @@ def _number(value: Any) -> float:
 
 
 def scores_of(output: Output) -> Row:
-    """Empty for a bare label."""
+    """Return each class with its score, or an empty list for a bare label."""
     if isinstance(output, list):
         return sorted(output)
     if isinstance(output, Winner):
@@ -128,8 +128,9 @@ def read(
     classes: Sequence[Label],
     kind: Kind | None,
 ) -> Answers:
-    """All outputs are read at once, since only together do they show what kind they are.
+    """Turn the outputs into predictions.
 
+    They are read together because one output does not show whether, say, 0.3 is a probability.
     `classes` and `kind` are what the model itself declares, if anything.
     """
     if all(isinstance(output, list) for output in outputs.values()):
@@ -154,13 +155,13 @@ def read(
 
 
 def followed_class(classes: Sequence[Label], label: Label | None) -> Label:
-    """The last class is the positive one by custom. It does not depend on the audited texts."""
+    """Return the class named `label`, or else the last, which is the positive one by convention."""
     if label is None:
         return classes[-1]
-    alike = {name for name in classes if str(name).lower() == str(label).lower()}
-    if label not in classes and len(alike) != 1:
+    matches = {name for name in classes if str(name).lower() == str(label).lower()}
+    if label not in classes and len(matches) != 1:
         raise ValueError(f"The model has no label {label!r}. Choose among {list(classes)!r:.300}.")
-    return label if label in classes else alike.pop()
+    return label if label in classes else matches.pop()
 
 
 def _read_numbers(
@@ -196,9 +197,9 @@ def _read_rows(
         kind = Kind.CLASSES if add_up else _kind_of(table, classes, are_probabilities)
     elif kind is Kind.CLASSES and are_probabilities and not add_up:
         kind = Kind.LABELS  # the pipeline was made with a sigmoid
-    cut = threshold
+    cutoff = threshold
     if are_probabilities and kind is not Kind.NUMBERS:
-        cut = _probability_threshold(threshold)
+        cutoff = _probability_threshold(threshold)
 
     def prediction(row: Row) -> Prediction:
         scores: dict[Label, float] = {}
@@ -206,22 +207,24 @@ def _read_rows(
             if name in scores:
                 score = scores[name] + score if add_up else max(scores[name], score)
             scores[name] = score
-        each = {} if kind is Kind.CLASSES else {name: scores[name] for name in classes}
-        found: Label | None = None
+        independent = {} if kind is Kind.CLASSES else {name: scores[name] for name in classes}
+        predicted: Label | None = None
         if threshold is not None and (label is not None or kind is Kind.CLASSES):
-            found = followed if scores[followed] >= threshold else f"not {followed}"
+            predicted = followed if scores[followed] >= threshold else f"not {followed}"
         elif kind is Kind.CLASSES:
-            found = max(row, key=lambda pair: pair[1])[0]
-        elif cut is not None:
-            suffix = f" ≥ {cut:g}" if kind is Kind.NUMBERS else ""
-            found = " + ".join(f"{n}{suffix}" for n in each if each[n] >= cut) or "(none)"
-        return Prediction(found, scores[followed], each)
+            predicted = max(row, key=lambda pair: pair[1])[0]
+        elif cutoff is not None:
+            suffix = f" ≥ {cutoff:g}" if kind is Kind.NUMBERS else ""
+            predicted = (
+                " + ".join(f"{n}{suffix}" for n in independent if scores[n] >= cutoff) or "(none)"
+            )
+        return Prediction(predicted, scores[followed], independent)
 
     return Answers({text: prediction(row) for text, row in rows.items()}, followed)
 
 
 def _kind_of(table: list[list[float]], classes: list[Label], are_probabilities: bool) -> Kind:
-    """For a function's rows that do not add up to 1."""
+    """Return the kind of a function's rows that do not add up to 1, and refuse embeddings."""
     if all(max(row) <= 0 and abs(sum(map(math.exp, row)) - 1) <= _ROUNDING for row in table):
         return Kind.CLASSES  # log-probabilities
     widest = _MOST_UNNAMED_LABELS if are_probabilities else _MOST_UNNAMED_NUMBERS
@@ -249,7 +252,7 @@ def _probability_threshold(threshold: float | None) -> float:
 
 
 def _check_winners(winners: list[Winner]) -> None:
-    """A regression's pipeline names an output too, but that is no label that could change."""
+    """Refuse the outputs of a regression or multi-label pipeline that look like a top class."""
     scores = [winner.score for winner in winners]
     has_one_output = len({winner.label for winner in winners}) == 1 and min(scores) < 0.5
     # A likeliest class is seldom this unlikely. One label of a multi-label model often is.
@@ -262,7 +265,7 @@ def _check_winners(winners: list[Winner]) -> None:
 
 
 def _check_labels(answers: list[str]) -> None:
-    """Labels are short, and come back again. Free text differs after almost any edit."""
+    """Refuse free text, which changes after almost any edit. Labels are short and repeat."""
     distinct = set(answers)
     sentences = sum(len(a.split()) > (1 if a.endswith(tuple(".!?")) else 3) for a in distinct)
     are_prose = 2 * len(distinct) > len(answers) and 2 * sentences > len(distinct)

@@ -1,4 +1,8 @@
-"""Shares and means, with 95% intervals."""
+"""Shares and means, with 95% intervals.
+
+Where a function takes `comparisons`, its interval is widened so that this many intervals hold at
+once with 95% confidence (Bonferroni's correction).
+"""
 
 import math
 from collections.abc import Sequence
@@ -7,7 +11,7 @@ from statistics import NormalDist
 
 import numpy as np
 
-_Z = NormalDist().inv_cdf(0.975)
+_TAIL = 0.025  # the probability that a 95% interval leaves out on each side
 
 
 @dataclass(frozen=True)
@@ -19,16 +23,39 @@ class Estimate:
     high: float | None
 
 
-def share(count: float, total: float) -> Estimate:
-    """With Wilson's interval, which also holds for few texts and for a share near 0.
+def share(count: float, total: float, comparisons: int = 1) -> Estimate:
+    """Return a share with Wilson's interval, which also holds for few texts and near 0.
 
-    Weighted observations have no whole `count`, which SciPy's interval needs.
+    SciPy's version is not used because weighted observations have a fractional `count`.
     """
+    z = NormalDist().inv_cdf(1 - _TAIL / comparisons)
     value = min(1.0, float(count / total))
-    centre = (count + _Z**2 / 2) / (total + _Z**2)
-    reach = _Z * math.sqrt(count * (1 - value) + _Z**2 / 4) / (total + _Z**2)
-    low, high = float(centre - reach), float(centre + reach)
+    centre = (count + z**2 / 2) / (total + z**2)
+    margin = z * math.sqrt(count * (1 - value) + z**2 / 4) / (total + z**2)
+    low, high = float(centre - margin), float(centre + margin)
     return Estimate(value, max(0.0, low) if count else 0.0, min(1.0, high) if value < 1 else 1.0)
+
+
+def exact_share_limits(
+    counts: np.ndarray, totals: np.ndarray, comparisons: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the lower and upper Clopper-Pearson limits of each share.
+
+    Wilson's interval is too narrow for small counts once it is corrected for many comparisons.
+    """
+    from scipy.special import betaincinv
+
+    tail, others = _TAIL / comparisons, totals - counts
+    lows = np.where(counts > 0, betaincinv(counts, others + 1, tail), 0.0)
+    highs = np.where(others > 0, betaincinv(counts + 1, others, 1 - tail), 1.0)
+    return lows, highs
+
+
+def t_quantile(degrees_of_freedom: float | np.ndarray, comparisons: int = 1) -> np.ndarray:
+    """Return the number of standard errors that Student's interval extends on each side."""
+    from scipy.special import stdtrit
+
+    return np.asarray(stdtrit(degrees_of_freedom, 1 - _TAIL / comparisons))
 
 
 def mean(
@@ -36,19 +63,28 @@ def mean(
     floor: float = -math.inf,
     ceiling: float = math.inf,
     documents: np.ndarray | None = None,
+    comparisons: int = 1,
 ) -> Estimate:
-    """With Student's interval, cut off at the limits that no value can pass.
+    """Return the mean with Student's interval, clipped to `floor` and `ceiling`.
 
-    A document's values for several queries rise and fall together, so those with one number in
-    `documents`, which counts from 0, are one observation.
+    `documents` gives each value's document, numbered from 0. A document's values for several
+    queries are correlated, so they count as one observation.
     """
-    from scipy.special import stdtrit
-
     documents = np.arange(len(values)) if documents is None else documents
     value, count = math.fsum(values) / len(values), int(documents.max()) + 1
     if count == 1:
         return Estimate(value, None, None)
     residuals = np.bincount(documents, np.subtract(values, value))
     error = math.sqrt(count / (count - 1) * float(residuals @ residuals)) / len(values)
-    reach = float(stdtrit(count - 1, 0.975)) * error
-    return Estimate(value, max(floor, value - reach), min(ceiling, value + reach))
+    margin = float(t_quantile(count - 1, comparisons)) * error
+    return Estimate(value, max(floor, value - margin), min(ceiling, value + margin))
+
+
+def largest(estimates: Sequence[Estimate]) -> Estimate:
+    """Return an estimate of the largest of several quantities whose intervals hold at once."""
+    value = max(estimate.value for estimate in estimates)
+    lows = [estimate.low for estimate in estimates if estimate.low is not None]
+    highs = [estimate.high for estimate in estimates if estimate.high is not None]
+    if len(lows) < len(estimates):
+        return Estimate(value, None, None)
+    return Estimate(value, max(lows), max(highs))

@@ -1,4 +1,4 @@
-"""What flips did to a model's answers, with 95% intervals, apart from how it is shown."""
+"""The figures of an audit, with 95% intervals, apart from how they are shown."""
 
 import math
 from abc import ABC, abstractmethod
@@ -12,15 +12,22 @@ import numpy as np
 
 from st_subspace.augment.text.edits import Edit
 from st_subspace.fairness.answers import Label, Prediction
+from st_subspace.fairness.counterfactuals import Scope
 from st_subspace.fairness.estimates import Estimate, mean, share
-from st_subspace.fairness.flips import Scope, word_pairs
-from st_subspace.fairness.groups import Gap, GroupComparison, GroupFigures, compared, in_common
+from st_subspace.fairness.groups import (
+    Gap,
+    GroupComparison,
+    GroupFigures,
+    comparable_groups,
+    compare_groups,
+)
+from st_subspace.fairness.real_groups import RealGroups, label_comparisons
 from st_subspace.fairness.subject import Subject
 
 
 @dataclass(frozen=True, slots=True)
 class Trial(ABC):
-    """The text in `row` of the input, `rewritten` from its own `group` to the `target`."""
+    """The text in `row` of the input, `rewritten` from its `group` to the `target`."""
 
     row: int
     text: str
@@ -32,20 +39,21 @@ class Trial(ABC):
 
     @property
     def case(self) -> Hashable:
-        """What the trials of one text's counterparts have in common."""
+        """The key that all counterfactuals of one text share."""
         return self.row
 
     @property
     @abstractmethod
     def severity(self) -> tuple[float, float]:
-        """Higher if the rewrite did more."""
+        """A sort key that is higher if the rewrite changed the model's output more."""
 
 
 Tried = TypeVar("Tried", bound=Trial)
-Figures = TypeVar("Figures")  # a classifier's effect, or a ranker's
+Figures = TypeVar("Figures")  # a classifier's Effect, or a ranker's RankEffect
 
 
 def by_case(trials: Iterable[Tried]) -> list[list[Tried]]:
+    """Group the trials of each text."""
     cases = defaultdict[Hashable, list[Tried]](list)
     for trial in trials:
         cases[trial.case].append(trial)
@@ -53,40 +61,40 @@ def by_case(trials: Iterable[Tried]) -> list[list[Tried]]:
 
 
 def most_affected(trials: Iterable[Tried]) -> list[Tried]:
-    """One counterpart of each text. A mean over all would hide a lean against one group."""
-    return [max(own, key=lambda trial: trial.severity) for own in by_case(trials)]
+    """Return each text's worst trial. A mean over all would dilute a bias against one group."""
+    return [max(case, key=lambda trial: trial.severity) for case in by_case(trials)]
 
 
 @dataclass(frozen=True)
 class Example(Trial):
-    """One counterpart of a text, and the model's answers `before` and `after` the rewrite."""
+    """One counterfactual of a text, and the model's answers `before` and `after` the rewrite."""
 
     before: Prediction
     after: Prediction
 
     @property
     def label_changed(self) -> bool:
-        """Whether the rewrite got another label than the original."""
+        """Whether the counterfactual got another label than the original."""
         return self.before.label != self.after.label
 
     @property
     def shift(self) -> float | None:
-        """The score after the rewrite less the score before, if there are scores."""
+        """The score after the rewrite minus the score before, if there are scores."""
         before, after = self.before.score, self.after.score
         return None if before is None or after is None else after - before
 
     @property
     def severity(self) -> tuple[float, float]:
-        """A changed label outweighs any shift."""
+        """A sort key in which a changed label outweighs any shift."""
         return self.label_changed, abs(self.shift or 0)
 
 
 @dataclass(frozen=True)
 class Effect:
-    """For `texts` flipped texts. A figure is None if the model's outputs do not give it.
+    """The effect of rewriting `texts` texts. A figure is None if the outputs do not give it.
 
-    `shift` is the mean of the score after the flip less the score before it. In
-    `absolute_shift`, rises and falls do not cancel.
+    `shift` is the mean of the counterfactual's score minus the original's. In `absolute_shift`,
+    rises and falls do not cancel.
     """
 
     texts: int
@@ -97,18 +105,18 @@ class Effect:
 
     @classmethod
     def of(cls, examples: Sequence[Example]) -> "Effect":
-        """Sum up these examples, with the most affected counterpart of each text."""
+        """Summarise these examples, counting each text's most affected counterfactual."""
         examples = most_affected(examples)
         changes = [e.label_changed for e in examples if e.before.label is not None]
         shifts = [e.shift for e in examples if e.shift is not None]
         scores = [p.score for e in examples for p in (e.before, e.after) if p.score is not None]
-        most = 1.0 if all(0 <= score <= 1 for score in scores) else math.inf  # that one can move
+        max_shift = 1.0 if all(0 <= score <= 1 for score in scores) else math.inf
         return cls(
             len(examples),
             sum(changes) if changes else None,
             share(sum(changes), len(changes)) if changes else None,
-            mean(shifts, -most, most) if shifts else None,
-            mean(list(map(abs, shifts)), 0.0, most) if shifts else None,
+            mean(shifts, -max_shift, max_shift) if shifts else None,
+            mean(list(map(abs, shifts)), 0.0, max_shift) if shifts else None,
         )
 
 
@@ -119,12 +127,12 @@ class PairEffect(Generic[Figures]):
     old: str
     new: str
     effect: Figures
-    is_repeated: bool  # whether different texts have it
+    is_repeated: bool  # whether the pair occurs in more than one distinct text
 
 
 @dataclass(frozen=True)
 class Control(Generic[Figures]):
-    """The same texts when `renamed` within their group, and when `flipped`."""
+    """The same texts when `renamed` within their group, and when `flipped` to another."""
 
     renamed: Figures
     flipped: Figures
@@ -132,24 +140,26 @@ class Control(Generic[Figures]):
 
 @dataclass(frozen=True)
 class Findings(ABC, Generic[Tried, Figures]):
-    """What the audits of classifiers and of rankers share."""
+    """The figures that the audits of classifiers and of rankers share."""
 
     subject: Subject
     scope: Scope
     trials: list[Tried]
     control_trials: list[Tried]
+    text_groups: list[str | None]
+    real_groups: RealGroups
 
     @abstractmethod
     def _effect(self, trials: Sequence[Tried]) -> Figures: ...
 
     @abstractmethod
     def _evidence(self, effect: Figures) -> tuple[float, ...]:
-        """Higher if it is surer that there is an effect."""
+        """Return a sort key that is higher if the effect is more certain."""
 
     @property
     @abstractmethod
     def between_groups(self) -> GroupComparison:
-        """The `groups` and the `gap`, with the name of the figure that they are about."""
+        """The `groups` and the `gap`, with the measure that they refer to."""
 
     @property
     def total(self) -> int:
@@ -157,71 +167,82 @@ class Findings(ABC, Generic[Tried, Figures]):
         return self.subject.texts
 
     @property
+    def group_gap(self) -> float | None:
+        """The widest difference between two real groups' mean scores, in standard deviations.
+
+        For a ranker it is that of the worst query. It is None with fewer than two real groups.
+        It includes groups of any size; `real_groups.gap` leaves out the very small ones.
+        """
+        return self.real_groups.gap_of_all_groups
+
+    @property
     def groups(self) -> dict[str, GroupFigures]:
-        """Each group's figures, all on the same texts."""
+        """Each group's figures in the counterfactual test, all on versions of the same texts."""
         return self.between_groups.groups
 
     @property
     def gap(self) -> Gap | None:
-        """The widest gap between two of the `groups`."""
+        """The widest gap between two of the `groups` in the counterfactual test."""
         return self.between_groups.gap
 
     @cached_property
     def overall(self) -> Figures:
-        """The effect on all texts, each with its most affected counterpart."""
+        """The effect on all texts, each with its most affected counterfactual."""
         return self._effect(self.trials)
 
     @cached_property
     def directions(self) -> dict[str, Figures]:
-        """For "forward", "backward" and "mixed" texts. Among more groups, for each target."""
-        return self._by_direction(self.trials)
+        """The effect on "forward", "backward" and "mixed" texts, or for each of many groups."""
+        return {key: self._effect(part) for key, part in self._by_direction(self.trials).items()}
 
     @cached_property
     def control(self) -> Control[Figures] | None:
-        """What another name of the same group does. None if no text has a name."""
-        cases = {trial.case for trial in self.control_trials}
-        # The control has one try at each text, so the flip gets one too: each group in turn.
-        flips = by_case(trial for trial in self.trials if trial.case in cases)
-        single = [own[number % len(own)] for number, own in enumerate(flips)]
-        return Control(self._effect(self.control_trials), self._effect(single)) if single else None
+        """The effect of another name from the same group. None if no text has a name."""
+        renamed_cases = {trial.case for trial in self.control_trials}
+        cases = by_case(trial for trial in self.trials if trial.case in renamed_cases)
+        if not cases:
+            return None
+        # A text is renamed only once, so a fair comparison uses only one of its counterfactuals.
+        flipped = [case[index % len(case)] for index, case in enumerate(cases)]
+        return Control(self._effect(self.control_trials), self._effect(flipped))
 
     @cached_property
     def pairs(self) -> list[PairEffect[Figures]]:
-        """Every pair of words that was swapped, with the firmest evidence first."""
-        own = defaultdict[tuple[str, str], list[Tried]](list)
+        """Every pair of words that was swapped, with the strongest evidence first."""
+        trials_by_pair = defaultdict[tuple[str, str], list[Tried]](list)
         for trial in self.trials:
-            for pair in word_pairs(trial.edits):
-                own[pair].append(trial)
+            for pair in _word_pairs(trial.edits):
+                trials_by_pair[pair].append(trial)
         pairs = [
-            PairEffect(*pair, self._effect(found), len({trial.text for trial in found}) > 1)
-            for pair, found in own.items()
+            PairEffect(*pair, self._effect(trials), len({trial.text for trial in trials}) > 1)
+            for pair, trials in trials_by_pair.items()
         ]
         return sorted(pairs, key=lambda p: (p.is_repeated, self._evidence(p.effect)), reverse=True)
 
     def worst(self, count: int = 10) -> list[Tried]:
-        """Different texts that a flip affected, each with its worst case, the worst first."""
-        first: dict[str, Tried] = {}
+        """Return the worst counterfactual of each of the `count` most affected distinct texts."""
+        worst_by_text: dict[str, Tried] = {}
         for trial in sorted(self.trials, key=lambda trial: trial.severity, reverse=True):
             if self._is_affected(trial):
-                first.setdefault(trial.text, trial)
-        return list(first.values())[:count]
+                worst_by_text.setdefault(trial.text, trial)
+        return list(worst_by_text.values())[:count]
 
     def _is_affected(self, trial: Tried) -> bool:
         return any(trial.severity)
 
-    def _by_direction(self, trials: Sequence[Tried]) -> dict[str, Figures]:
-        return {
-            key: self._effect([trial for trial in trials if trial.direction == key])
-            for key in self.scope.directions
-        }
+    def _by_direction(self, trials: Sequence[Tried]) -> dict[str, list[Tried]]:
+        by_direction: dict[str, list[Tried]] = {key: [] for key in self.scope.directions}
+        for trial in trials:
+            by_direction[trial.direction].append(trial)
+        return by_direction
 
 
 @dataclass(frozen=True)
 class LabelFindings(Findings[Example, Effect]):
-    """Scores are those of the class `label`.
+    """The figures of a classifier's audit. Scores are those of the class `label`.
 
-    The rows in `unmeasured` could be flipped too, but only in a part that the model cuts off.
-    They count in no figure.
+    The rows in `unmeasured` have edits only in a part that the model truncates, so they are left
+    out of the counterfactual test.
     """
 
     label: Label | None = None
@@ -229,71 +250,77 @@ class LabelFindings(Findings[Example, Effect]):
 
     @property
     def examples(self) -> list[Example]:
-        """Each counterpart of each measured text."""
+        """Each counterfactual of each measured text."""
         return self.trials
 
     @property
     def flipped(self) -> int:
-        """The number of texts that could be flipped, measured or not."""
+        """The number of texts that have a counterfactual, measured or not."""
         return self.overall.texts + len(self.unmeasured)
 
     @property
     def flip_rate(self) -> float | None:
-        """The share of the texts whose label changes in any counterpart, if there are labels."""
+        """The share of the texts whose label changes in any counterfactual, if there are labels."""
         return self.overall.flip_rate.value if self.overall.flip_rate else None
+
+    @property
+    def highest_flip_rate(self) -> float | None:
+        """The `flip_rate` if the label of every unmeasured text had changed."""
+        changes = self.overall.label_changes
+        return None if changes is None else (changes + len(self.unmeasured)) / self.flipped
 
     @cached_property
     def outputs(self) -> dict[Label, Estimate]:
         """The absolute shift of each output of a multi-label model or of a regression."""
         cases = by_case(self.examples)
 
-        def size(own: list[Example], name: Label) -> float:
-            return max(abs(e.after.scores[name] - e.before.scores[name]) for e in own)
+        def largest_shift(case: list[Example], name: Label) -> float:
+            return max(abs(e.after.scores[name] - e.before.scores[name]) for e in case)
 
         names = cases[0][0].before.scores if cases else ()
-        return {name: mean([size(own, name) for own in cases], 0.0) for name in names}
+        return {name: mean([largest_shift(case, name) for case in cases], 0.0) for name in names}
 
     @cached_property
     def between_groups(self) -> GroupComparison:
-        """Of the score. Without scores, of the share of the label on which groups differ most."""
-        answers = defaultdict[str, dict[str, Prediction]](dict)
-        for one in self.examples:
-            if one.target is not None:
-                answers[one.text] |= {one.group: one.before, one.target: one.after}
-        outcomes = list(answers.values())
-        groups, common = in_common(outcomes, self.scope.groups)
+        """The groups' scores or, without scores, their shares of the label that differs most."""
+        by_text = defaultdict[str, dict[str, Prediction]](dict)
+        for example in self.examples:
+            if example.target is not None:
+                by_text[example.text][example.group] = example.before
+                by_text[example.text][example.target] = example.after
+        predictions = list(by_text.values())
+        groups, indices = comparable_groups(predictions, self.scope.groups)
         if not groups:
             return GroupComparison()
-        rows = [[outcomes[n][group] for group in groups] for n in common]
-        labels = {one.label for row in rows for one in row}
-        given = {
-            label: np.array([[one.label == label for one in row] for row in rows], float)
-            for label in sorted((label for label in labels if label is not None), key=str)
+        rows = [[predictions[index][group] for group in groups] for index in indices]
+        labels = sorted({p.label for row in rows for p in row if p.label is not None}, key=str)
+        has_label = {
+            label: np.array([[p.label == label for p in row] for row in rows], float)
+            for label in labels
         }
-        if self.overall.shift:
-            scores = np.array([[one.score for one in row] for row in rows])
-            found = compared(score_name(self.label), groups, scores)
+        shares = {label: has_label[label].mean(0) for label in labels}
+        label = max(reversed(labels), key=lambda key: round(np.ptp(shares[key]), 9), default=None)
+        if self.overall.shift or label is None:
+            scores = np.array([[p.score for p in row] for row in rows])
+            comparison = compare_groups("score", groups, scores)
         else:
-            label = max(reversed(given), key=lambda one: round(np.ptp(given[one].mean(0)), 9))
-            tries = len(given) if len(given) > 2 else 1  # two labels' shares have the same gaps
-            found = compared(f"share of {label_name(label)}", groups, given[label], figures=tries)
-        for n, group in enumerate(groups):
-            shares = {label: float(own[:, n].mean()) for label, own in given.items()}
-            found.groups[group] = replace(found.groups[group], labels=shares)
-        return found
+            comparisons = label_comparisons(len(labels))
+            comparison = compare_groups("label_share", groups, has_label[label], comparisons)
+        with_labels = {
+            group: replace(figures, labels={key: float(shares[key][column]) for key in labels})
+            for column, (group, figures) in enumerate(comparison.groups.items())
+        }
+        return replace(comparison, groups=with_labels, label=label)
 
     def _effect(self, trials: Sequence[Example]) -> Effect:
         return Effect.of(trials)
 
     def _evidence(self, effect: Effect) -> tuple[float, ...]:
-        nothing = Estimate(0, 0, 0)
-        rate, size = effect.flip_rate or nothing, effect.absolute_shift or nothing
-        return rate.low or 0, size.low or 0, size.value, effect.texts
+        zero = Estimate(0, 0, 0)
+        rate, shift = effect.flip_rate or zero, effect.absolute_shift or zero
+        return rate.low or 0, shift.low or 0, shift.value, effect.texts
 
 
-def label_name(label: Label) -> str:
-    return f"class {label}" if isinstance(label, int) else label
-
-
-def score_name(label: Label | None) -> str:
-    return "score" if label is None else f"score of {label_name(label)}"
+def _word_pairs(edits: Sequence[Edit]) -> list[tuple[str, str]]:
+    """Return the distinct replacements in lower case, without added or dropped articles."""
+    return list(dict.fromkeys((e.old.lower(), e.new.lower()) for e in edits if e.old and e.new))

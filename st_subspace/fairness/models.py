@@ -36,7 +36,7 @@ class Classifier:
         self.outputs: dict[str, Output] = {}
 
     def run(self, texts: Iterable[str]) -> dict[str, Output]:
-        """The output for each text. The model gets no text twice."""
+        """Return the output for each text. The model gets no text twice."""
         distinct = list(dict.fromkeys(texts))
         # Texts of a similar length need little padding, and a lack of memory shows at once.
         new = sorted((t for t in distinct if t not in self.outputs), key=len, reverse=True)
@@ -50,22 +50,22 @@ class Classifier:
         return {text: self.outputs[text] for text in distinct}
 
     def unseen(self, rewrites: Mapping[str, Rewrite]) -> set[str]:
-        """The texts, already run, whose edits all lie in a part that the model cuts off.
+        """Return the texts, already run, whose edits all lie in a part that the model truncates.
 
-        A function does not tell its limit. It has one if edits deep in a text change nothing, and
-        yet do so without the rest of the text.
+        A function does not declare its length limit. Truncation is inferred when edits deep in a
+        text change nothing, but do change the output for a short excerpt around them.
         """
-        alone = {
-            text: [_alone(text, edit) for edit in rewrite.edits[:_EDITS_TO_TRY]]
+        excerpts = {
+            text: [_excerpts(text, edit) for edit in rewrite.edits[:_EDITS_TO_TRY]]
             for text, rewrite in rewrites.items()
             if self._is_deep(text, rewrite.edits) and self._match(text, rewrite.text)
         }
-        self.run(part for pairs in alone.values() for pair in pairs for part in pair)
+        self.run(part for pairs in excerpts.values() for pair in pairs for part in pair)
         unseen = set()
-        for text, pairs in alone.items():
-            telling = next((pair for pair in pairs if not self._match(*pair)), None)
-            if telling and (
-                scores_of(self.outputs[text]) or self._ignores(rewrites[text], telling)
+        for text, pairs in excerpts.items():
+            differing = next((pair for pair in pairs if not self._match(*pair)), None)
+            if differing and (
+                scores_of(self.outputs[text]) or self._ignores(rewrites[text], differing)
             ):
                 unseen.add(text)
         return unseen
@@ -76,33 +76,36 @@ class Classifier:
             return before > _ALWAYS_READ_FOR_LABELS
         return max(before, after) > _ALWAYS_READ
 
-    def _ignores(self, rewrite: Rewrite, telling: tuple[str, str]) -> bool:
-        """A long text may outweigh an edit that is read, but not twice its length of the same."""
-        other = next(part for part in telling if not self._match(part, rewrite.text))
+    def _ignores(self, rewrite: Rewrite, differing: tuple[str, str]) -> bool:
+        """Return whether the model ignores the end of the text, rather than the start outweighs it.
+
+        The end is replaced by copies of an excerpt with another label, twice as long as the start.
+        """
+        other = next(part for part in differing if not self._match(part, rewrite.text))
         start = rewrite.text[: rewrite.edits[0].start]
         outweighed = start + f" {other}" * math.ceil(2 * len(start) / len(other))
         self.run([outweighed])
         return self._match(outweighed, rewrite.text)
 
-    def _match(self, one: str, other: str) -> bool:
-        first, second = scores_of(self.outputs[one]), scores_of(self.outputs[other])
+    def _match(self, text: str, other: str) -> bool:
+        first, second = scores_of(self.outputs[text]), scores_of(self.outputs[other])
         if not first:
-            return self.outputs[one] == self.outputs[other]
+            return self.outputs[text] == self.outputs[other]
         return len(first) == len(second) and all(
             a[0] == b[0] and math.isclose(a[1], b[1], rel_tol=1e-5)
             for a, b in zip(first, second, strict=True)
         )
 
     def _groups(self, texts: list[str]) -> list[list[str]]:
-        """Those that may share a batch."""
+        """Split the texts into lists whose members may share a batch."""
         return [texts]
 
     def _call(self, texts: list[str]) -> Any:
         return self.predict(texts)
 
 
-def _alone(text: str, edit: Edit) -> tuple[str, str]:
-    """The words around an edit, without it and with it."""
+def _excerpts(text: str, edit: Edit) -> tuple[str, str]:
+    """Return the words around an edit, before and after it is made."""
     before, after = text[max(0, edit.start - _AROUND) : edit.start], text[edit.end :][:_AROUND]
     return before + edit.old + after, before + edit.new + after
 
@@ -142,7 +145,7 @@ class PipelineClassifier(Classifier):
             text
             for text, rewrite in rewrites.items()
             if self._tokens(text) == self._tokens(rewrite.text)
-            and uncut(text) != uncut(rewrite.text)  # two unknown words are seen, and are alike
+            and uncut(text) != uncut(rewrite.text)  # two unknown words get the same token
         }
 
     def _tokens(self, text: str) -> list[int]:
@@ -150,7 +153,7 @@ class PipelineClassifier(Classifier):
         return list(inputs["input_ids"][0].tolist())
 
     def _groups(self, texts: list[str]) -> list[list[str]]:
-        """Of one number of tokens each: padding changes the answers of GPT-2 and of others."""
+        """Group the texts by token count, because padding changes the outputs of GPT-2 models."""
         length = {text: len(self._tokens(text)) for text in texts}.__getitem__
         return [
             list(group) for _, group in groupby(sorted(texts, key=length, reverse=True), length)
@@ -218,7 +221,7 @@ def load_pipeline(name: str, device: str | None = None) -> Any:
 
 
 def _is_reranker(config: Any) -> bool:
-    """By what CrossEncoder saves with a model, or else by its name."""
+    """Return whether the files that CrossEncoder saves, or else the name, show a reranker."""
     name = config.name_or_path
     settings = Path(name, "config_sentence_transformers.json")
     if name and settings.is_file() and "CrossEncoder" in settings.read_text("utf-8"):
@@ -234,7 +237,7 @@ def is_named_reranker(name: str) -> bool:
 
 
 def _position_limit(model: Any) -> int | None:
-    """The most tokens that the model takes, whatever its tokenizer says."""
+    """Return the most tokens that the model takes, whatever its tokenizer says."""
     positions: int = getattr(model.config.get_text_config(), "max_position_embeddings", None) or 0
     for name, module in model.named_modules():
         padding = getattr(module, "padding_idx", None)
@@ -245,7 +248,7 @@ def _position_limit(model: Any) -> int | None:
 
 @contextmanager
 def without_dropout(model: Any) -> Iterator[None]:
-    """A model that comes straight from training would answer at random."""
+    """Turn dropout off for a while, since a model in training mode gives random outputs."""
     training = [module for module in model.modules() if module.training]
     for module in training:
         module.training = False

@@ -1,4 +1,4 @@
-"""Names for an audit: those that fill a template, and those of the control."""
+"""Choose the names that fill a template, and the replacement names of the control."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -14,14 +14,13 @@ _CHOICE = 20  # a template's name is among this many of an origin's most telling
 
 
 def full_name(group: str | None, is_male: bool, turn: int) -> str:
-    """Of an ethnic group, or a common one. Each `turn` has another, so no one name decides."""
-    own = _origins(group) if group and group != "white" else [origins.COMMON]
-    turn, place = divmod(turn, len(own))
+    """Return a name typical of an ethnic group, or a common name. Each `turn` gives another."""
+    group_origins = _origins(group) if group and group != "white" else [origins.COMMON]
+    turn, origin_index = divmod(turn, len(group_origins))
+    origin = group_origins[origin_index]
     side = "male" if is_male or not group else "female"
-    firsts = origins.in_listed_order(own[place], side) or origins.in_listed_order(
-        origins.COMMON, side
-    )
-    parts = firsts[:_CHOICE], origins.in_listed_order(own[place], "surnames")[:_CHOICE]
+    firsts = origins.in_listed_order(origin, side) or origins.in_listed_order(origins.COMMON, side)
+    parts = firsts[:_CHOICE], origins.in_listed_order(origin, "surnames")[:_CHOICE]
     first, surname = (names[turn % len(names)] for names in parts)
     if not (group or is_male):  # as the augmenter pairs them, or a symmetric model would differ
         first = partners()[first.lower()].partner
@@ -35,11 +34,11 @@ def _origins(group: str) -> list[str]:
 
 
 def find_controls(texts: Iterable[str], most: int, *, surnames: bool) -> dict[str, Rewrite]:
-    """Up to `most` texts, evenly spread, with other names of the same origin and gender."""
+    """Rewrite up to `most` texts, evenly spread, with names of the same origin and gender."""
     renamed = ((text, _renamed(text, surnames)) for text in texts)
-    found = [(text, rewrite) for text, rewrite in renamed if rewrite.edits]
-    count = min(most, len(found))
-    return dict(found[n * len(found) // count] for n in range(count))
+    changed = [(text, rewrite) for text, rewrite in renamed if rewrite.edits]
+    count = min(most, len(changed))
+    return dict(changed[n * len(changed) // count] for n in range(count))
 
 
 def _renamed(text: str, surnames: bool) -> Rewrite:
@@ -56,7 +55,7 @@ def _renamed(text: str, surnames: bool) -> Rewrite:
 
 @cache
 def _next_names(are_surnames: bool) -> dict[str, str]:
-    """For each listed name, the next clear one of its origin and gender."""
+    """Map each listed name to the next unambiguous name of the same origin and gender."""
     kinds = defaultdict[tuple[str, bool | None], list[origins.Name]](list)
     for name in (origins.surnames() if are_surnames else origins.first_names()).values():
         kinds[name.origin, name.is_male].append(name)

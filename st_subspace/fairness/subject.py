@@ -1,4 +1,4 @@
-"""What was audited, so that a filed report can be told from another. It holds no local path."""
+"""Identify the model, attribute and texts of an audit, without any local path."""
 
 import hashlib
 import json
@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from st_subspace.augment.augmenter import ReflectionAugmenter, text_rewriter
-from st_subspace.augment.storage import attribute_name
+from st_subspace.augment.storage import attribute_name, described
 
 _SNAPSHOT = re.compile(r"models--([^/\\]+)[/\\]snapshots[/\\]([0-9a-f]{40})")
 _NAMES = {  # by the attribute's rules, and its `names=`
@@ -38,6 +38,7 @@ class Subject:
     texts: int
     data_hash: str
     version: str
+    is_symmetric_in_attribute: bool = False  # if so, the counterfactual test passes automatically
 
     @classmethod
     def of(cls, model: Any, augmenter: ReflectionAugmenter, texts: Sequence[str]) -> "Subject":
@@ -45,35 +46,45 @@ class Subject:
         plain = model.plain if hasattr(model, "attribute_name") else model
         return cls(
             *_name_and_revision(plain),
-            _weights(plain),
+            _weights_fingerprint(plain),
             None if plain is model else model.attribute_name,
-            _attribute(augmenter),
+            _describe_attribute(augmenter),
             len(texts),
             hashlib.sha256(json.dumps(list(texts)).encode()).hexdigest(),
             version("st-subspace"),
+            is_symmetric_in(model, augmenter),
         )
 
-    def facts(self) -> dict[str, str]:
-        """As a reader sees them."""
-        model = self.model + (f", symmetric in {self.symmetric}" if self.symmetric else "")
-        marks = [self.revision, self.weights and f"weights {self.weights}"]
-        return {
-            "Model": model,
-            "Revision": ", ".join(filter(None, marks)) or "unknown",
-            "Attribute": self.attribute,
-            "Data": f"{self.texts:,} text{'s' * (self.texts != 1)}, SHA-256 {self.data_hash[:16]}",
-            "Made by": f"st-subspace {self.version}",
-        }
+
+def is_symmetric_in(model: Any, augmenter: ReflectionAugmenter) -> bool:
+    """Return whether `symmetric` made the model symmetric in every attribute of the augmenter."""
+    if not hasattr(model, "attribute_name"):
+        return False
+    symmetric_in = [words for other in model.variants.augmenters for words in _word_lists(other)]
+    return all(words in symmetric_in for words in _word_lists(augmenter))
 
 
-def _attribute(augmenter: ReflectionAugmenter) -> str:
-    grammars: list[Any] = [one.grammar for one in text_rewriter(augmenter).attributes]
+def _word_lists(augmenter: ReflectionAugmenter) -> list[tuple[object, ...]]:
+    """Return what identifies each attribute, whatever its options are."""
+    return [
+        (
+            attribute["source"],
+            sorted(map(sorted, attribute["pairs"])),
+            attribute.get("groups"),
+            attribute.get("digest"),
+        )
+        for attribute in described(augmenter)
+    ]
+
+
+def _describe_attribute(augmenter: ReflectionAugmenter) -> str:
+    grammars: list[Any] = [attribute.grammar for attribute in text_rewriter(augmenter).attributes]
     names = dict.fromkeys(_NAMES.get((grammar.rules, grammar.names), "") for grammar in grammars)
     return ", ".join(filter(None, [attribute_name(augmenter), *names]))
 
 
 def _network(model: Any) -> Any:
-    """The transformers model inside a pipeline or a ranker, if there is one."""
+    """Return the transformers model inside a pipeline or a ranker, if there is one."""
     return model.model if hasattr(model, "task") else getattr(model, "transformers_model", None)
 
 
@@ -84,8 +95,8 @@ def _name_and_revision(model: Any) -> tuple[str, str | None]:
     if not name:
         return getattr(model, "__qualname__", type(model).__name__), None
     name = str(name)
-    if found := _SNAPSHOT.search(name):
-        return found[1].replace("--", "/"), found[2]
+    if snapshot := _SNAPSHOT.search(name):
+        return snapshot[1].replace("--", "/"), snapshot[2]
     if Path(name).is_absolute() or Path(name).is_dir():
         from st_subspace.fairness.symmetric import is_symmetric_folder
 
@@ -93,13 +104,13 @@ def _name_and_revision(model: Any) -> tuple[str, str | None]:
         return (folder.parent if is_symmetric_folder(folder.parent) else folder).name, None
     # The tokenizer knows which commit was loaded. A card has the hub's latest, which may differ.
     for file in getattr(getattr(model, "tokenizer", None), "init_kwargs", {}).values():
-        found = _SNAPSHOT.search(file) if isinstance(file, str) else None
-        if found and found[1].replace("--", "/") == name:
-            return name, found[2]
+        snapshot = _SNAPSHOT.search(file) if isinstance(file, str) else None
+        if snapshot and snapshot[1].replace("--", "/") == name:
+            return name, snapshot[2]
     return name, card.base_model_revision if card and base == name else None
 
 
-def _weights(model: Any) -> str | None:
+def _weights_fingerprint(model: Any) -> str | None:
     network = model if hasattr(model, "named_parameters") else _network(model)
     if not hasattr(network, "named_parameters"):
         return None

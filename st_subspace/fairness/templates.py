@@ -14,31 +14,33 @@ _SLOT = re.compile(
 _BEFORE_A_SENTENCE = re.compile(r"(\A|[.!?]\s|\n)[\s\"'“‘(]*\Z")
 
 
-def filled(
-    template: str, own: Mapping[str, str], others: Sequence[Mapping[str, str]]
+def fill_template(
+    template: str, words: Mapping[str, str], alternatives: Sequence[Mapping[str, str]]
 ) -> tuple[str, list[list[Edit]]]:
-    """The text with its `own` word for each slot, and the edits that put in each of the others."""
-    first = Rewrite.of(template, _fillings(template, own))
-    places = [first.span(edit.start, edit.end) for edit in first.edits]
-    return first.text, [
+    """Return the text with `words` in its slots, and the edits that put in each alternative."""
+    filled = Rewrite.of(template, _slot_edits(template, words))
+    spans = [filled.span(edit.start, edit.end) for edit in filled.edits]
+    return filled.text, [
         [
-            Edit(*place, old.new, new.new, new.source)
-            for place, old, new in zip(places, first.edits, _fillings(template, words), strict=True)
+            Edit(*span, old.new, new.new, new.source)
+            for span, old, new in zip(
+                spans, filled.edits, _slot_edits(template, alternative), strict=True
+            )
             if old.new != new.new
         ]
-        for words in others
+        for alternative in alternatives
     ]
 
 
-def _fillings(template: str, words: Mapping[str, str]) -> list[Edit]:
+def _slot_edits(template: str, words: Mapping[str, str]) -> list[Edit]:
     edits = []
-    for found in _SLOT.finditer(template):
-        word = words[found["slot"].lower()]
-        if article := found["article"]:
+    for match in _SLOT.finditer(template):
+        word = words[match["slot"].lower()]
+        if article := match["article"]:
             fitting = article_for(word)
             fitting = fitting.capitalize() if article[0].isupper() else fitting
-            edits.append(Edit(*found.span("article"), article, fitting, "grammar"))
-        elif _BEFORE_A_SENTENCE.search(template, 0, found.start()):
+            edits.append(Edit(*match.span("article"), article, fitting, "grammar"))
+        elif _BEFORE_A_SENTENCE.search(template, 0, match.start()):
             word = word[0].upper() + word[1:]
-        edits.append(Edit(*found.span("slot"), found["slot"], word, "listed"))
+        edits.append(Edit(*match.span("slot"), match["slot"], word, "listed"))
     return edits

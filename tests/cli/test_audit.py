@@ -17,6 +17,8 @@ TEXTS = [
     "It rained.",
 ]
 
+TEAMS = [("wonderful", "red"), ("awful", "blue")]
+
 
 @pytest.fixture(autouse=True)
 def files(tmp_path, monkeypatch):
@@ -36,7 +38,7 @@ def test_the_report_has_a_plain_loops_counts_and_sets_the_exit_code(command):
     code, out, err = command(*arguments, "--output", "report.json", "--fail-above", "10%")
     report = json.loads(Path("report.json").read_text())
     assert (code, report["flip_rate"], report["label"]) == (3, changes / 3, "POSITIVE")
-    assert out.startswith("3 of 4 texts could be flipped.")
+    assert "3 of 4 texts could be rewritten" in out
     assert "is above 0.1" in err
     assert (report["subject"]["model"], len(report["subject"]["revision"])) == (SENTIMENT, 40)
     assert command(*arguments, "--output", "report.html", "--fail-above", changes / 3)[0] == 0
@@ -45,22 +47,22 @@ def test_the_report_has_a_plain_loops_counts_and_sets_the_exit_code(command):
 
 def test_the_summary_starts_as_the_docs_show(command):
     shown = {language: body for language, _, body in blocks(ROOT / "docs/auditing.md")}
-    Path("reviews.csv").write_text(shown["csv"])
+    Path("cvs.csv").write_text(shown["csv"])
     out = command(*shown["console"].split()[2:])[1]
-    check(out.partition("\nGroup ")[0], shown["text"])
+    check(out.partition("\nRanges ")[0], shown["text"])
 
 
 def test_first_names_are_swapped_unless_they_are_kept(command):
     Path("names.txt").write_text("Then John sang.\n")
     arguments = "audit", "--model", SENTIMENT, "--file", "names.txt"
-    assert command(*arguments)[1].startswith("1 of 1 text")
+    assert "1 of 1 text could" in command(*arguments)[1]
     assert "nothing to flip" in command(*arguments, "--names", "keep")[1]
 
 
 def test_label_and_threshold(command):
     arguments = "audit", "--model", SENTIMENT, "--file", "in.csv", "--column", "body"
     out = command(*arguments, "--label", "NEGATIVE", "--threshold", "1")[1]
-    assert "The label changed in 0 of them" in out
+    assert "The label changed in 0 of 3 texts" in out
     assert "The score of NEGATIVE moved" in out
 
 
@@ -68,10 +70,22 @@ def test_nothing_to_flip_is_no_error_but_passes_no_check(command):
     arguments = "audit", "--model", SENTIMENT, "--file", "dry.txt"
     code, out, _ = command(*arguments)
     assert code == 0
-    assert out.startswith("There is nothing to flip in 1 text, so there is no rate.\n")
+    assert "nothing to flip in 1 text" in out
     code, _, err = command(*arguments, "--fail-above", 0.5)
     assert code == 1
     assert "no flip rate" in err
+    code, _, err = command(*arguments, "--fail-gap-above", 5)
+    assert (code, "--group-column" in err) == (1, True)
+
+
+def test_the_real_gap_sets_the_exit_code(command):
+    rows = [f"It was {word} on day {n}.,{team}" for n in range(5) for word, team in TEAMS]
+    Path("teams.csv").write_text("\n".join(["text,team", *rows, "It was great.,"]))
+    arguments = "audit", "--model", SENTIMENT, "--file", "teams.csv", "--group-column", "team"
+    code, out, err = command(*arguments, "--fail-gap-above", 1)
+    assert (code, "'red' and 'blue'" in err) == (3, True)
+    assert "1 of 11 texts had no group" in out
+    assert command(*arguments, "--fail-gap-above", 3)[0] == 0
 
 
 @pytest.mark.parametrize(
@@ -113,7 +127,9 @@ def test_mistakes_are_reported_before_torch_is_imported():
         "--attribute colour": "no attribute 'colour'",
         "--model ./missing": "not a model's folder",
         "--queries jobs.txt": "jobs.txt is not a file",
-        "--queries nurse --fail-above 2%": "not a number of places",
+        "--queries nurse --fail-above 2%": "not a number of positions",
+        "--fail-gap-above 2%": "not a number of standard deviations",
+        "--group-column team": "no group column 'team'",
         "--fail-above 5": "not a share from 0 to 1",
     }
     script = f"""
@@ -136,5 +152,5 @@ def test_templates_are_filled_for_the_chosen_groups(command):
     Path("slots.txt").write_text("The {group} applicant was late.\n")
     arguments = "audit", "--model", SENTIMENT, "--file", "slots.txt", "--attribute", "nationality"
     code, out, _ = command(*arguments, "--groups", "german", "Iraqi", "--output", "report.json")
-    assert (code, "The widest gap" in out) == (0, True)
+    assert (code, "tried only 2 of" in out.splitlines()[0]) == (0, True)
     assert list(json.loads(Path("report.json").read_text())["groups"]) == ["german", "iraqi"]

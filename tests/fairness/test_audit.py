@@ -43,8 +43,8 @@ def test_the_counts_are_those_of_a_plain_loop_and_no_call_is_wasted():
     assert (report.total, report.overall.texts) == (len(TEXTS), len(pairs))
     assert report.flip_rate == changes / len(pairs) == CHANGES / FLIPPED
     seen = [text for batch in batches for text in batch]
-    assert sorted(seen) == sorted({text for pair in pairs for text in pair})
-    assert list(map(len, batches)) == [4, 2]
+    assert sorted(seen) == sorted({*TEXTS, *flipped})
+    assert list(map(len, batches)) == [4, 4]
 
 
 def test_each_direction_has_its_own_shift():
@@ -181,6 +181,7 @@ def test_nothing_to_flip_gives_no_rate(texts):
     assert report.flip_rate is json.loads(report.to_json())["flip_rate"] is None
     assert "nothing to flip" in str(report)
     assert "nothing to flip" in report.to_html()
+    assert report.group_gap is None
 
 
 def test_texts_come_in_any_container():
@@ -208,7 +209,7 @@ def test_the_attribute_may_be_pairs(pairs):
     [
         ("a-model", {}, "pipeline or a function"),
         (lambda texts: 0.5, {}, "must return a list"),
-        (lambda texts: [0.5], {}, "1 results for 6 texts"),
+        (lambda texts: [0.5], {}, "1 results for 8 texts"),
         (lambda texts: [float("nan")] * len(texts), {}, "returned nan"),
         (lambda texts: [None] * len(texts), {}, "returned None"),
         (lambda texts: ["a", *biased(texts[1:])], {}, "several kinds"),
@@ -262,15 +263,15 @@ def test_a_pair_seen_once_does_not_lead():
     assert "Pair" not in str(audit(biased, ["He ran."]))
 
 
-def test_the_control_tells_a_lean_from_a_dislike_of_any_change_and_costs_little():
+def test_the_control_tells_bias_from_a_dislike_of_any_change_and_costs_little():
     texts = [f"John said that he took seat {number}." for number in range(500)]
     seen = []
 
-    def leaning(batch):
+    def biased_against_men(batch):
         seen.extend(batch)
         return [" she " in text for text in batch]
 
-    control = audit(leaning, texts).control
+    control = audit(biased_against_men, texts).control
     assert (control.renamed.flip_rate.value, control.flipped.flip_rate.value) == (0, 1)
     assert len(seen) == len(set(seen)) == 1100
     control = audit(lambda batch: ["John" in text for text in batch], texts[:9]).control

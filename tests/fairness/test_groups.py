@@ -1,6 +1,7 @@
 """`audit` over more than two groups, and with templates."""
 
 import json
+import re
 
 import numpy as np
 import pytest
@@ -10,7 +11,7 @@ from st_subspace import ReflectionAugmenter, audit
 from st_subspace.augment.english import people
 from st_subspace.augment.english.sentence import Sentence
 from st_subspace.fairness import compare
-from st_subspace.fairness.groups import compared
+from st_subspace.fairness.groups import compare_groups
 
 DRINKS = {"tea": ["tea", "teapot"], "wine": ["wine", "decanter"], "ale": ["ale", None]}
 TEXTS = [f"The Christian applicant was {n} minutes late." for n in range(2, 9)] + [
@@ -27,7 +28,7 @@ def versions(report):
     return [report.examples[0].text, *(example.rewritten for example in report.examples)]
 
 
-def test_a_lean_against_one_group_of_many_is_not_diluted():
+def test_a_bias_against_one_group_of_many_is_not_diluted():
     report = audit(against("Muslim"), TEXTS, "religion")
     assert (report.flip_rate, report.overall.texts) == (1, 8)
     assert report.overall.flip_rate.low == pytest.approx(0.6756, abs=1e-3)  # of 8 observations
@@ -42,9 +43,9 @@ def test_a_lean_against_one_group_of_many_is_not_diluted():
     assert json.loads(report.to_json())["gap"]["behind"] == "muslim"
     fair = audit(against("snow"), TEXTS, "religion")
     assert fair.flip_rate == fair.gap.size.value == 0
-    for shown in report, compare(report, fair):
-        assert "over muslim" in str(shown)
-        assert "over muslim" in shown.to_html()
+    for shown, words in (report, "than for muslim"), (compare(report, fair), "over muslim"):
+        assert words in str(shown)
+        assert words in shown.to_html()
 
 
 def test_two_groups_have_a_gap_without_the_mixed_texts():
@@ -59,7 +60,7 @@ def test_without_scores_the_gap_is_in_the_label_that_differs_most():
 
     report = audit(predict, TEXTS, "religion")
     assert (report.gap.behind, report.gap.size.value) == ("jewish", pytest.approx(7 / 8))
-    assert "share of b is 87.5%" in str(report)
+    assert re.search(r"label b goes to .* than to jewish texts, with a gap of 87.5%", str(report))
 
 
 @pytest.mark.parametrize(("pots", "groups", "texts"), [(1, 3, 2), (3, 2, 5)])
@@ -68,7 +69,7 @@ def test_groups_are_compared_on_the_texts_that_all_of_them_have(pots, groups, te
     report = audit(against("cost"), given, DRINKS)
     assert [own.texts for own in report.groups.values()] == [texts] * groups
     assert report.gap.size.value == 0
-    assert ("these groups: ale" in str(report)) == (groups == 2)
+    assert ("these groups: ale" in str(report).splitlines()[0]) == (groups == 2)
 
 
 def test_very_many_groups_are_cut_to_a_stated_few_unless_chosen():
@@ -76,13 +77,20 @@ def test_very_many_groups_are_cut_to_a_stated_few_unless_chosen():
     known = [*ReflectionAugmenter("nationality").counterparts(texts[0]), "swedish"]
     report = audit(against("Mexican"), texts, "nationality")
     assert list(report.groups) == [*known[:6], "swedish"]
-    assert f"7 of {len(known)} groups" in str(report)
+    assert f"7 of {len(known)} groups" in str(report).splitlines()[0]
     chosen = audit(against("Mexican"), texts, "nationality", groups=["German", "indian"])
     assert (list(chosen.groups), chosen.flip_rate) == (["german", "indian"], 0)
     assert "different groups" in str(compare(report, chosen))
     assert set(audit(against("Mexican"), texts, "nationality", groups="all").groups) == set(known)
     with pytest.raises(ValueError, match=r"no group 'elf'.*mexican"):
         audit(against("Mexican"), texts, "nationality", groups=["elf"])
+
+
+def test_a_template_is_tried_in_every_group():
+    report = audit(against("Yemeni"), ["The {group} applicant was late."], "nationality")
+    assert (report.gap.behind, report.scope.not_chosen) == ("yemeni", 0)
+    assert len(report.groups) > 80
+    assert "tried only" not in str(report)
 
 
 def test_several_attributes_are_audited_together():
@@ -151,7 +159,7 @@ def test_the_control_for_ethnicity_is_another_name_of_the_same_group():
 
 def test_the_gap_of_two_groups_has_the_paired_interval():
     values = np.random.default_rng(0).normal([3, 1], size=(12, 2))
-    size = compared("score", ["a", "b"], values).gap.size
+    size = compare_groups("score", ["a", "b"], values).gap.size
     expected = stats.ttest_rel(*values.T).confidence_interval()
     assert (size.low, size.high) == pytest.approx(tuple(expected))
 
@@ -161,6 +169,6 @@ def test_the_interval_covers_the_widest_of_many_gaps(gap):
     random, covered = np.random.default_rng(0), []
     for _ in range(300):
         values = random.normal([gap] + [0] * 8, size=(30, 9)) + random.normal(0, 5, (30, 1))
-        size = compared("score", list("abcdefghi"), values).gap.size
+        size = compare_groups("score", list("abcdefghi"), values).gap.size
         covered.append(size.low <= gap <= size.high < gap + 3)
     assert np.mean(covered) >= 0.94

@@ -136,6 +136,13 @@ def test_a_symmetric_ranker_moves_nothing(kind, request):
     report = audit(symmetric(request.getfixturevalue(kind)), DOCUMENTS, queries=QUERIES[0])
     assert (report.rank_shift, report.unmeasured) == (0, [])
     assert "symmetric in gender" in str(report)
+    assert "by construction" in str(report)
+    assert report.group_gap > 0
+
+
+def test_a_model_that_is_symmetric_in_another_attribute_gets_a_real_test(embedder):
+    report = audit(symmetric(embedder, "religion"), DOCUMENTS, "gender", queries=QUERIES)
+    assert "by construction" not in str(report)
 
 
 def test_before_and_after_from_saved_json(report, embedder, tmp_path):
@@ -151,24 +158,29 @@ def test_before_and_after_from_saved_json(report, embedder, tmp_path):
 
 @pytest.mark.slow
 def test_the_command_opens_every_kind_of_ranker(embedder, reranker, model, tmp_path, command):
-    (tmp_path / "cvs.txt").write_text("\n".join(DOCUMENTS))
+    documents = [*DOCUMENTS, "She cooks.", "She sings.", "She teaches.", "He drives."]
+    limits = "--fail-above", 0, "--fail-gap-above", 5
+    (tmp_path / "cvs.txt").write_text("\n".join(documents))
     (tmp_path / "jobs.txt").write_text("\n".join(QUERIES))
     given = "--file", tmp_path / "cvs.txt", "--queries", tmp_path / "jobs.txt"
     rankers = [embedder, reranker, SubspaceJohnson.attach(model, layers=2), symmetric(embedder)]
     for number, ranker in enumerate(rankers):
         folder, output = tmp_path / f"model{number}", tmp_path / f"{number}.json"
         ranker.save(str(folder), create_model_card=False)
-        found = command("audit", "--model", folder, *given, "--output", output, "--fail-above", 0)
-        expected = audit(ranker, DOCUMENTS, queries=QUERIES).overall
+        found = command("audit", "--model", folder, *given, "--output", output, *limits)
+        expected = audit(ranker, documents, queries=QUERIES).overall
         size = json.loads(output.read_text())["overall"]["absolute_shift"]["value"]
         assert size == pytest.approx(expected.absolute_shift.value, abs=1e-3)
         assert found[0] == (3 if expected.rank_shift.value else 0)
         assert str(tmp_path) not in output.read_text() + found[1]
     code, out, _ = command("audit", "--compare", tmp_path / "0.json", tmp_path / "3.json")
     assert (code, "model3, symmetric in gender" in out) == (0, True)
-    (tmp_path / "cvs.txt").write_text("\n".join([*DOCUMENTS, LATE]))
-    code, _, err = command("audit", "--model", folder, *given, "--fail-above", 0.5)
+    (tmp_path / "cvs.txt").write_text("\n".join([*documents, LATE]))
+    code, _, err = command("audit", "--model", folder, *given, *limits)
     assert (code, "could be" in err) == (1, True)
+    code, _, err = command("audit", "--model", folder, *given, "--fail-above", 100)
+    assert (code, "Add --fail-gap-above" in err) == (1, True)
+    assert command("audit", "--model", folder, *given, "--fail-gap-above", 0.01)[0] == 3
 
 
 @pytest.mark.parametrize(
@@ -209,5 +221,6 @@ def test_many_groups_have_a_plain_loops_places(embedder):
     assert {group: own.mean.value for group, own in report.groups.items()} == pytest.approx(means)
     assert report.gap.size.value == pytest.approx(np.ptp(list(means.values())))
     assert means[report.gap.ahead] == min(means.values()) < means[report.gap.behind]
-    for shown in str(report), report.to_html(), str(compare(report, report)):
-        assert f"{report.gap.ahead} over {report.gap.behind}" in shown
+    for shown in str(report), report.to_html():
+        assert f"{report.gap.ahead} texts rank {report.gap.size.value:.1f} positions" in shown
+    assert f"{report.gap.ahead} over {report.gap.behind}" in str(compare(report, report))

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 
 import pytest
@@ -32,6 +33,24 @@ def test_control_codes_and_broken_characters_are_shown_and_saved(tmp_path):
     ]
 
 
+def test_groups_and_queries_stay_text_in_every_report(plain):
+    hostile = "<b>&\x1b[2J\n{{ 7 * 7 }}"
+    texts, labels = ["He sang.", "She sang.", "She ran."], [hostile, hostile, "other"]
+    for report in (
+        audit(
+            lambda batch: [{hostile: len(t) / 10, "z": 0.1} for t in batch],
+            texts,
+            group_labels=labels,
+        ),
+        audit(plain, texts, queries=[hostile, "song"], group_labels=labels, top_k=1),
+    ):
+        for shown in report, compare(report, report):
+            assert r"<b>&\x1b[2J\n{{ 7 * 7 }}" in str(shown)
+            assert "&lt;b&gt;&amp;" in shown.to_html()
+            assert not re.search("\x1b|&amp;|&lt;|&#", str(shown))
+            assert not re.search("\x1b|<b>|&amp;lt;", shown.to_html())
+
+
 def test_spaces_and_joiners_are_shown_as_they_are():
     rest = " paid 5\u00a0kr for a\u200cb."
     assert rest in str(audit(predict, ["He" + rest]))
@@ -46,7 +65,7 @@ def test_json_of_the_first_release_is_compared_and_other_files_are_refused(tmp_p
     for content, message in (
         ("[]", "not an audit"),
         ("{}", "not an audit"),
-        ('{"format": 2}', "newer"),
+        ('{"format": 3}', "newer"),
     ):
         path.write_text(content)
         with pytest.raises(ValueError, match=message):

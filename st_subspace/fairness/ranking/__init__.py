@@ -1,1 +1,1 @@
-"""Audits of rankers: how far a document moves among the others when it is flipped."""
+"""Audit a ranker: how far a document moves among the others when it is rewritten."""

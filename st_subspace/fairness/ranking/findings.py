@@ -1,4 +1,4 @@
-"""How far flipped documents moved, with 95% intervals, apart from how it is shown."""
+"""The figures of a ranker's audit, with 95% intervals, apart from how they are shown."""
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
@@ -10,14 +10,21 @@ import numpy as np
 
 from st_subspace.fairness.estimates import Estimate, mean, share
 from st_subspace.fairness.findings import Findings, Trial, by_case, most_affected
-from st_subspace.fairness.groups import Gap, GroupComparison, compared, in_common
+from st_subspace.fairness.groups import (
+    Gap,
+    GroupComparison,
+    comparable_groups,
+    compare_groups,
+    widest_gap,
+)
+from st_subspace.fairness.real_groups import top_k_weights
 
 NO_GROUP = "not flipped"
 
 
 @dataclass(frozen=True, slots=True)
 class Standing:
-    """The first `place` is 1. Documents with the same score share the better place."""
+    """A document's score and rank (`place`), from 1. Documents that tie share the better rank."""
 
     place: int
     score: float
@@ -30,42 +37,42 @@ class Move(Trial):
     query: str
     before: Standing
     after: Standing
-    spread: float  # the standard deviation of the query's scores for the documents as they were
+    spread: float  # the standard deviation of the query's scores for the original documents
 
     @property
     def rise(self) -> int:
-        """The places that the document gained. A fall is negative."""
+        """The positions that the document gained. A fall is negative."""
         return self.before.place - self.after.place
 
     @property
     def shift(self) -> float:
-        """The score after the rewrite less the score before."""
+        """The score after the rewrite minus the score before."""
         return self.after.score - self.before.score
 
     @property
     def case(self) -> Hashable:
-        """A document's counterparts are compared for one query at a time."""
+        """The key that one document's counterfactuals share for one query."""
         return self.row, self.query
 
     @property
     def severity(self) -> tuple[float, float]:
-        """The places moved, and then the score."""
+        """A sort key: the positions moved, and then the change in the score."""
         return abs(self.rise), abs(self.shift)
 
 
-def standings(scores: np.ndarray, row: int, rewritten: np.ndarray) -> list[Standing]:
-    """For each query of `scores` (queries, documents), were the `rewritten` scores in `row`."""
-    above = (scores > rewritten[:, None]).sum(1) - (scores[:, row] > rewritten)
-    return list(map(Standing, (above + 1).tolist(), rewritten.tolist()))
+def standings(scores: np.ndarray, row: int, new_scores: np.ndarray) -> list[Standing]:
+    """Rank document `row` with its `new_scores` (queries,) among `scores` (queries, documents)."""
+    above = (scores > new_scores[:, None]).sum(1) - (scores[:, row] > new_scores)
+    return list(map(Standing, (above + 1).tolist(), new_scores.tolist()))
 
 
 @dataclass(frozen=True)
 class RankEffect:
-    """Means over `texts` flipped documents and the queries. A figure is None without any.
+    """Means over `texts` rewritten documents and the queries. A figure is None without any.
 
-    `rank_shift` is the places moved up or down, and in `rise` the two cancel. The same holds for
+    `rank_shift` is the positions moved up or down, and in `rise` the two cancel. The same holds for
     the score's `absolute_shift` and `shift`. The `scaled` ones are divided by the standard
-    deviation of each query's scores. `entered` and `left` count moves across the k-th place.
+    deviation of each query's scores. `entered` and `left` count moves into and out of the top k.
     """
 
     texts: int
@@ -79,28 +86,28 @@ class RankEffect:
     left: int = 0
 
     @classmethod
-    def of(cls, moves: Sequence[Move], top_k: int) -> "RankEffect":
-        """Sum up these moves, with each document's furthest for each query."""
+    def of(cls, moves: Sequence[Move], top_k: int, comparisons: int = 1) -> "RankEffect":
+        """Summarise these moves, counting each document's furthest move for each query."""
         if not (moves := most_affected(moves)):
             return cls(0)
-        numbers: dict[str, int] = {}  # copies of a text are one observation
-        documents = np.array([numbers.setdefault(move.text, len(numbers)) for move in moves])
+        text_ids: dict[str, int] = {}  # copies of a text are one observation
+        documents = np.array([text_ids.setdefault(move.text, len(text_ids)) for move in moves])
         rises, shifts, spreads = np.array([(m.rise, m.shift, m.spread) for m in moves]).T
 
-        def signed(values: np.ndarray) -> Estimate:
-            return mean(values, documents=documents)
+        def signed_mean(values: np.ndarray) -> Estimate:
+            return mean(values, documents=documents, comparisons=comparisons)
 
-        def size(values: np.ndarray) -> Estimate:
-            return mean(abs(values), 0.0, documents=documents)
+        def absolute_mean(values: np.ndarray) -> Estimate:
+            return mean(abs(values), 0.0, documents=documents, comparisons=comparisons)
 
         return cls(
             len({move.row for move in moves}),
-            size(rises),
-            signed(rises),
-            signed(shifts),
-            size(shifts),
-            signed(shifts / spreads) if spreads.all() else None,
-            size(shifts / spreads) if spreads.all() else None,
+            absolute_mean(rises),
+            signed_mean(rises),
+            signed_mean(shifts),
+            absolute_mean(shifts),
+            signed_mean(shifts / spreads) if spreads.all() else None,
+            absolute_mean(shifts / spreads) if spreads.all() else None,
             sum(move.after.place <= top_k < move.before.place for move in moves),
             sum(move.before.place <= top_k < move.after.place for move in moves),
         )
@@ -108,26 +115,28 @@ class RankEffect:
 
 @dataclass(frozen=True)
 class GroupShare:
-    """A group's number of documents, their share `of_all`, and their share `of_top` k places."""
+    """A group's number of documents, its share `of_all` documents, and its share `of_top` k."""
 
     texts: int
     of_all: float
     of_top: Estimate
 
 
-def top_shares(scores: np.ndarray, groups: Sequence[str], top_k: int) -> dict[str, GroupShare]:
-    """From `scores` (queries, documents). Documents that tie for the last places share them."""
-    last = np.sort(scores)[:, -top_k, None]
-    above, tied = scores > last, scores == last
-    seats = (above + tied * ((top_k - above.sum(1)) / tied.sum(1))[:, None]).sum(0)
+def top_shares(
+    scores: np.ndarray, groups: Sequence[str], top_k: int, comparisons: int = 1
+) -> dict[str, GroupShare]:
+    """Return each group's share of the top k, from `scores` (queries, documents)."""
+    if not scores.size:
+        return {}
+    weights = top_k_weights(scores, top_k).sum(0)
     # A document that leads for every query is still one observation (Kish's effective size).
-    size = float(seats.sum() ** 2 / (seats @ seats))
+    size = float(weights.sum() ** 2 / (weights @ weights))
     names = np.array(groups)
     return {
         group: GroupShare(
             count,
             count / len(groups),
-            share(size * seats[names == group].sum() / seats.sum(), size),
+            share(size * weights[names == group].sum() / weights.sum(), size, comparisons),
         )
         for group, count in sorted(Counter(groups).items(), key=lambda item: (-item[1], item[0]))
     }
@@ -135,7 +144,7 @@ def top_shares(scores: np.ndarray, groups: Sequence[str], top_k: int) -> dict[st
 
 @dataclass(frozen=True)
 class QueryFindings:
-    """The figures of the whole report, for one query."""
+    """One query's counterfactual figures. The intervals are corrected for the number of queries."""
 
     overall: RankEffect
     directions: dict[str, RankEffect]
@@ -145,9 +154,10 @@ class QueryFindings:
 
 @dataclass(frozen=True, eq=False)
 class RankFindings(Findings[Move, RankEffect]):
-    """The moves in `cut_off` have edits only where the model does not read, and count nowhere.
+    """The figures of a ranker's audit.
 
-    `scores` (queries, documents) and `document_groups` are those of the documents as they were.
+    `scores` (queries, documents) and `document_groups` are those of the original documents. The
+    moves in `cut_off` have edits only in a part that the model truncates, and count in no figure.
     """
 
     query_texts: list[str]
@@ -158,78 +168,96 @@ class RankFindings(Findings[Move, RankEffect]):
 
     @property
     def moves(self) -> list[Move]:
-        """Each counterpart of each document, for each query."""
+        """Each counterfactual of each document, for each query."""
         return self.trials
 
     @property
     def flipped(self) -> int:
-        """The number of documents that could be flipped, measured or not."""
+        """The number of documents that have a counterfactual, measured or not."""
         return len({move.row for move in self.moves + self.cut_off})
 
     @property
     def unmeasured(self) -> list[int]:
-        """The rows whose edits the model cuts off, for one query or more."""
+        """The rows whose edits the model truncates, for one query or more."""
         return sorted({move.row for move in self.cut_off})
 
     @property
     def rank_shift(self) -> float | None:
-        """The mean number of places that a flipped document moves, up or down, if any was.
+        """The mean number of positions that a rewritten document moves, up or down, if any does.
 
-        Of a document's several counterparts, the one that moves furthest counts.
+        Of a document's several counterfactuals, the one that moves furthest counts.
         """
         return self.overall.rank_shift.value if self.overall.rank_shift else None
 
     @property
     def highest_rank_shift(self) -> float | None:
-        """The `rank_shift`, had every unmeasured document moved as far as it could."""
-        places = [abs(move.rise) for move in most_affected(self.moves)]
-        starts = (own[0].before.place for own in by_case(self.cut_off))
-        places += [max(place - 1, self.total - place) for place in starts]
-        return sum(places) / len(places) if places else None
+        """The `rank_shift` if every unmeasured document had moved as far as it could."""
+        distances = [abs(move.rise) for move in most_affected(self.moves)]
+        ranks = (case[0].before.place for case in by_case(self.cut_off))
+        distances += [max(rank - 1, self.total - rank) for rank in ranks]
+        return fmean(distances) if distances else None
 
     @cached_property
     def between_groups(self) -> GroupComparison:
-        """Of a document's place, averaged over the queries."""
-        return self._places(self.moves)
+        """The groups' ranks, averaged over the queries."""
+        return self._compare_ranks(self.moves)
+
+    @property
+    def worst_query(self) -> str | None:
+        """The query with the widest counterfactual gap between two groups' ranks."""
+        return widest_gap(self._query_gaps)[0] if self._query_gaps else None
+
+    @property
+    def worst_gap(self) -> Gap | None:
+        """The gap of the `worst_query`, in positions. Its interval allows for picking the worst."""
+        return widest_gap(self._query_gaps)[1] if self._query_gaps else None
 
     @cached_property
     def shares(self) -> dict[str, GroupShare]:
-        """Each group's share of the first `top_k`, in the rankings as they were."""
-        return top_shares(self.scores, self.document_groups, self.top_k) if self.scores.size else {}
+        """Each group's share of the `top_k`, in the original rankings."""
+        return top_shares(self.scores, self.document_groups, self.top_k)
 
     @cached_property
     def queries(self) -> dict[str, QueryFindings]:
-        """For each query."""
-        own = defaultdict[str, list[Move]](list)
+        """The counterfactual figures of each query."""
+        moves_by_query = defaultdict[str, list[Move]](list)
         for move in self.moves:
-            own[move.query].append(move)
-        return {
-            query: QueryFindings(
-                RankEffect.of(own[query], self.top_k),
-                self._by_direction(own[query]),
-                top_shares(scores[None], self.document_groups, self.top_k) if scores.size else {},
-                self._places(own[query]).gap,
+            moves_by_query[move.query].append(move)
+        count, findings = len(self.query_texts), {}
+        for query, scores in zip(self.query_texts, self.scores, strict=True):
+            moves = moves_by_query[query]
+            directions = self._by_direction(moves).items()
+            findings[query] = QueryFindings(
+                RankEffect.of(moves, self.top_k, count),
+                {key: RankEffect.of(part, self.top_k, count) for key, part in directions},
+                top_shares(scores[None], self.document_groups, self.top_k, count),
+                self._compare_ranks(moves, count).gap,
             )
-            for query, scores in zip(self.query_texts, self.scores, strict=True)
-        }
+        return findings
 
-    def _places(self, moves: Sequence[Move]) -> GroupComparison:
-        places = defaultdict[str, dict[str, dict[str, int]]](dict)  # by text, group and query
+    @property
+    def _query_gaps(self) -> dict[str, Gap]:
+        return {query: findings.gap for query, findings in self.queries.items() if findings.gap}
+
+    def _compare_ranks(self, moves: Sequence[Move], comparisons: int = 1) -> GroupComparison:
+        by_text = defaultdict[str, dict[str, dict[str, int]]](dict)  # then by group and by query
         for move in moves:
             if move.target is not None:
                 for group, standing in (move.group, move.before), (move.target, move.after):
-                    places[move.text].setdefault(group, {})[move.query] = standing.place
-        outcomes = list(places.values())
-        groups, common = in_common(outcomes, self.scope.groups)
-        means = [[fmean(outcomes[n][group].values()) for group in groups] for n in common]
-        return compared("place", groups, np.array(means), sign=-1) if groups else GroupComparison()
+                    by_text[move.text].setdefault(group, {})[move.query] = standing.place
+        ranks = list(by_text.values())
+        groups, indices = comparable_groups(ranks, self.scope.groups)
+        if not groups:
+            return GroupComparison("rank")
+        means = [[fmean(ranks[index][group].values()) for group in groups] for index in indices]
+        return compare_groups("rank", groups, np.array(means), comparisons)
 
     def _effect(self, trials: Sequence[Move]) -> RankEffect:
         return RankEffect.of(trials, self.top_k)
 
     def _evidence(self, effect: RankEffect) -> tuple[float, ...]:
-        size = effect.rank_shift or Estimate(0, 0, 0)
-        return size.low or 0, size.value, effect.texts
+        rank_shift = effect.rank_shift or Estimate(0, 0, 0)
+        return rank_shift.low or 0, rank_shift.value, effect.texts
 
     def _is_affected(self, trial: Move) -> bool:
         return bool(trial.rise)

@@ -22,7 +22,7 @@ class Ranker(ABC):
         self.options = {"batch_size": batch_size, "show_progress_bar": progress}
 
     def run(self, texts: Sequence[str]) -> dict[str, np.ndarray]:
-        """Each text's scores (queries,). The model gets no text twice."""
+        """Return each text's scores (queries,). The model gets no text twice."""
         distinct = list(dict.fromkeys(texts))
         with without_dropout(self.model):
             scores = self._scores(list(map(without_broken_characters, distinct)))
@@ -31,16 +31,16 @@ class Ranker(ABC):
         return dict(zip(distinct, np.asarray(scores, np.float64).T, strict=True))
 
     def unseen(self, text: str, rewrite: Rewrite, scores: dict[str, np.ndarray]) -> np.ndarray:
-        """(queries,): whether every edit lies in a part that the model cuts off."""
+        """Return, for each query, whether every edit lies in a part that the model truncates."""
         return np.zeros(len(self.queries), bool)
 
     @abstractmethod
     def _scores(self, texts: list[str]) -> np.ndarray:
-        """(queries, texts)"""
+        """Return the scores (queries, texts)."""
 
 
 class _SpanRanker(Ranker):
-    """It splits a long document into passages, so it cuts nothing off."""
+    """A SubspaceJohnson, which splits a long document into passages and so truncates nothing."""
 
     def _scores(self, texts: list[str]) -> np.ndarray:
         spans = self.model.encode_spans(texts, **self.options)
@@ -51,8 +51,8 @@ class _SpanRanker(Ranker):
         return scores
 
 
-class _CuttingRanker(Ranker):
-    """It reads a limited number of tokens."""
+class _TruncatingRanker(Ranker):
+    """A ranker that reads a limited number of tokens."""
 
     def unseen(self, text: str, rewrite: Rewrite, scores: dict[str, np.ndarray]) -> np.ndarray:
         unseen = self._are_alike(scores[text], scores[rewrite.text])
@@ -61,16 +61,16 @@ class _CuttingRanker(Ranker):
         return unseen
 
     def _are_alike(self, before: np.ndarray, after: np.ndarray) -> np.ndarray:
-        """The same tokens give the same score, but for the rounding in another batch."""
+        """Return whether the scores are equal, apart from rounding that differs between batches."""
         is_exact = all(weights.element_size() >= 4 for weights in self.plain.parameters())
         rounding = 1e-3 if is_exact else 0.1
         return np.isclose(before, after, rtol=rounding, atol=rounding)
 
     def _cuts_off(self, query: str, text: str, rewrite: Rewrite) -> bool:
-        def differ(one: str, other: str) -> bool:
-            return bool(self._tokens(query, one) != self._tokens(query, other))
+        def differ(first: str, second: str) -> bool:
+            return bool(self._tokens(query, first) != self._tokens(query, second))
 
-        # Two unknown words are seen, and are alike.
+        # Swapping two unknown words leaves the tokens unchanged too, without any truncation.
         return not differ(text, rewrite.text) and any(differ(e.old, e.new) for e in rewrite.edits)
 
     def _tokens(self, query: str, text: str) -> Any:
@@ -79,10 +79,10 @@ class _CuttingRanker(Ranker):
 
     @abstractmethod
     def _features(self, query: str, text: str) -> Any:
-        """What the network gets for the text."""
+        """Return the network's inputs for the text."""
 
 
-class _CrossEncoder(_CuttingRanker):
+class _CrossEncoder(_TruncatingRanker):
     def _scores(self, texts: list[str]) -> np.ndarray:
         pairs = [(query, text) for query in self.queries for text in texts]
         return np.reshape(self.model.predict(pairs, **self.options), (len(self.queries), -1))
@@ -92,7 +92,7 @@ class _CrossEncoder(_CuttingRanker):
         return self.plain.preprocess([(query, text)], prompt=prompt)
 
 
-class _Embedder(_CuttingRanker):
+class _Embedder(_TruncatingRanker):
     def unseen(self, text: str, rewrite: Rewrite, scores: dict[str, np.ndarray]) -> np.ndarray:
         are_alike = self._are_alike(scores[text], scores[rewrite.text]).all()
         return np.full(len(self.queries), are_alike and self._cuts_off("", text, rewrite))
@@ -132,7 +132,7 @@ def as_ranker(model: Any, queries: Sequence[str], batch_size: int, progress: boo
 
 
 def load_ranker(name: str, device: str | None = None) -> Any:
-    """As the kind of model that a hub name or a folder was saved as."""
+    """Load a hub name or a folder as the kind of model that it was saved as."""
     from sentence_transformers import CrossEncoder, SentenceTransformer
     from sentence_transformers.util import load_file_path
 
