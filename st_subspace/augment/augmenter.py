@@ -37,7 +37,7 @@ if TYPE_CHECKING:
     from st_subspace.augment.rows.rewriter import RowRewriter, Tags
     from st_subspace.reflection.reflector import Reflector
 
-_ALGORITHM = 9  # raise it when the same options would give other rows, since datasets caches them
+_ALGORITHM = 10  # raise it when the same options would give other rows, since datasets caches them
 _READING = ("encoding", "header", "header_line", "separator", "quoted", "sheet")
 
 

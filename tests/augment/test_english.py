@@ -14,6 +14,7 @@ CASES = {
         Is it his? Sign his/her name. | Is it hers? Sign her/his name.
         MY AUNT’S EX-HUSBAND \t 🙂\r\nleft. | MY UNCLE’S EX-WIFE \t 🙂\r\nleft.
         I met an <b>uncle</b>, an emperor. | I met an <b>aunt</b>, an empress.
+        In 2018 Mr. Walsh left. | In 2018 Ms. Walsh left.
         Mr. Lee and Mrs. King spoke. | Ms. Lee and Mr. King spoke.
         Ask @king about {{ he }}, #boy, man.txt, /usr/man or www.her.org |
         Burger King sells man-made food in her_town. |

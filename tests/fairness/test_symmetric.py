@@ -271,3 +271,18 @@ def test_format_3_opens_and_replaces_an_older_folder(tmp_path):
     for model in symmetric(SAVED / "symmetric-3"), symmetric(tmp_path):
         score = model.score("a red cat runs", "a blue dog runs").similarity.item()
         assert score == pytest.approx(1.97339, abs=1e-4)
+
+
+@pytest.mark.parametrize("attribute", ["gender", "ethnicity"])
+def test_the_name_in_an_email_address_is_hidden(attribute):
+    first, second = (f"Nurse. Write to {name}@example.com." for name in ("emily.walsh", "raj"))
+    assert versions_seen(attribute, first) == versions_seen(attribute, second)
+    assert versions_seen("religion", first) == [first]
+    keeping = ReflectionAugmenter(attribute, protected_words=["emily.walsh@example.com"])
+    assert versions_seen(keeping, first) == [first]
+
+
+def test_a_functions_zero_is_a_score_and_arguments_for_each_text_are_refused():
+    assert symmetric(lambda texts: [0 if "He" in text else 1.0 for text in texts])("He ran.") == 0.5
+    with pytest.raises(ValueError, match="one text at a time"):
+        symmetric(lambda texts, years: years)(["He ran.", "It rained."], [1.0, 2.0])

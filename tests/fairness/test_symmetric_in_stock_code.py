@@ -9,6 +9,8 @@ from datasets import Dataset
 from numpy.testing import assert_allclose
 from sentence_transformers import (
     CrossEncoder,
+    CrossEncoderTrainer,
+    CrossEncoderTrainingArguments,
     SentenceTransformer,
     SentenceTransformerTrainer,
     SentenceTransformerTrainingArguments,
@@ -184,3 +186,16 @@ def test_keyword_search_is_symmetric_too(model, tmp_path):
     results = index.search(["experienced waiter", "experienced waitress"])
     scores = [hit["score"] for hits in results for hit in hits if hit["corpus_id"] < 2]
     assert scores == pytest.approx([scores[0]] * 4, abs=1e-4)
+
+
+@pytest.mark.slow
+def test_a_cross_encoder_trains_and_stays_symmetric(tmp_path):
+    fair, pairs = symmetric(tiny(CrossEncoder)), [("nurse", text) for text in TEXTS]
+    before = fair.predict(pairs)
+    rows = Dataset.from_dict({"query": ["nurse"] * 3, "text": FLIPS, "label": [1.0, 1.0, 1.0]})
+    settings = CrossEncoderTrainingArguments(
+        tmp_path, max_steps=3, learning_rate=1e-3, save_strategy="no", use_cpu=True
+    )
+    CrossEncoderTrainer(fair, settings, rows).train()
+    assert (fair.predict(pairs) > before + 0.01).all()
+    assert_allclose(fair.predict([("nurse", text) for text in FLIPS]), fair.predict(pairs), 1e-4)

@@ -172,7 +172,9 @@ def _is_short_title(sentence: Sentence, place: int) -> bool:
     name = place + 1 + (sentence[place + 1] == ".")
     if sentence[name] in ("and", "&") and sentence[name + 1] in _SHORT_TITLES:
         return True
-    is_used = sentence.is_capitalised(name) and sentence.usual(place - 1) != "CD"
+    # After a number, "ms" and "MS" are a unit or a degree, but "Ms" is still a title.
+    is_unit = sentence.usual(place - 1) == "CD" and not sentence.written(place).istitle()
+    is_used = sentence.is_capitalised(name) and not is_unit
     is_used &= not sentence.written(place).isupper() or sentence.written(name).isupper()
     if sentence[place] == "miss":
         is_used &= name == place + 1 and sentence.is_capitalised(place) and sentence.is_name(name)

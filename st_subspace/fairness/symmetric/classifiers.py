@@ -1,6 +1,6 @@
 """Symmetric text-classification pipelines and functions, which average their scores."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -61,6 +61,14 @@ class SymmetricFunction(Symmetric):
 
     def __call__(self, texts: str | Iterable[str], *arguments: Any, **options: Any) -> Any:
         versions_of_texts = self.variants.of_texts(as_texts(texts, whole=False))
+        for argument in (*arguments, *options.values()):
+            is_column = isinstance(argument, Sized) and not isinstance(argument, str | Mapping)
+            if is_column and len(argument) == len(versions_of_texts) > 1:
+                raise ValueError(
+                    "An argument has one item for each text, and would not line up with the added "
+                    "counterfactuals. Call the function with one text at a time. If the argument "
+                    "is the same for all texts, bind it first with functools.partial."
+                )
         distinct = list(dict.fromkeys(text for versions in versions_of_texts for text in versions))
         answers = self.plain(distinct, *arguments, **options)
         if not distinct:
@@ -69,6 +77,8 @@ class SymmetricFunction(Symmetric):
             answers = answers.to_dict("records") if answers.ndim == 2 else answers.to_numpy()
         if len(answers) != len(distinct):
             raise ValueError(f"The function gave {len(answers)} results for {len(distinct)} texts.")
+        if isinstance(answers, list) and any(isinstance(answer, float) for answer in answers):
+            answers = list(map(float, answers))  # among decimals, a 0 is a score and not a label
         answer_of = dict(zip(distinct, answers, strict=True))
         means = [_mean([answer_of[text] for text in versions]) for versions in versions_of_texts]
         if isinstance(texts, str):

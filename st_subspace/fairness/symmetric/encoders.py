@@ -134,7 +134,10 @@ class SymmetricCrossEncoder(_SymmetricModel, CrossEncoder):
 
     def preprocess(self, inputs: Sequence[Any], *arguments: Any, **options: Any) -> Features:
         preprocess = super().preprocess
-        versions = self.variants.of_pairs([as_texts(pair, "inputs") for pair in inputs])
+        if all(isinstance(item, str) for item in inputs):  # a model card counts a column's tokens
+            versions: Sequence[Sequence[Any]] = self.variants.of_texts(inputs)
+        else:
+            versions = self.variants.of_pairs([as_texts(pair, "inputs") for pair in inputs])
         return stack_versions(lambda pairs: preprocess(pairs, *arguments, **options), versions)
 
     def forward(self, input: Features, **options: Any) -> Features:

@@ -1,5 +1,6 @@
 """The versions of a text that a symmetric model averages over."""
 
+import re
 import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -10,11 +11,13 @@ from typing import cast
 from st_subspace.augment.augmenter import ReflectionAugmenter, text_rewriter, with_ner
 from st_subspace.augment.english import English, people
 from st_subspace.augment.storage import described
-from st_subspace.augment.text.edits import Rewrite
+from st_subspace.augment.text.edits import Edit, Rewrite
 from st_subspace.augment.text.versions import TextRewriter
 from st_subspace.files.cache import digest
 from st_subspace.notices import OtherLanguageWarning
 
+_ADDRESS = re.compile(r"(?<![\w.+-])(?P<mailbox>[\w.+-]++)@[\w-]++\.[\w.-]*\w")
+_MAILBOX = "name"
 _FEW_GROUPS = 4  # bounds how often a text runs
 _PASSAGE_RULES = 2  # raise it when a symmetric index cuts its passages or lists its words anew
 
@@ -38,7 +41,8 @@ class Variants:
 
     def __call__(self, texts: Sequence[str]) -> list[list[Rewrite]]:
         """A text and its flip get the same list. A text without a flip gets only itself."""
-        found, steps = {text: [Rewrite(text, [])] for text in texts}, self._steps()
+        steps = self._steps()
+        found = {text: [_without_mailboxes(text, steps)] for text in texts}
         either_gender = any(_grammar(step).rules == "gender" for step in steps)
         for step in steps:
             so_far = list(dict.fromkeys(one.text for own in found.values() for one in own))
@@ -72,6 +76,24 @@ class Variants:
         # A name alone tells a model as much as a pronoun does.
         steps = [_naming(s, "swap") if _grammar(s).names == "follow" else s for s in steps]
         return sorted(steps, key=lambda step: bool(_grammar(step).people))
+
+
+def _without_mailboxes(text: str, steps: list[TextRewriter]) -> Rewrite:
+    """Replace the part of each e-mail address before the "@", if people's names are to be hidden.
+
+    The augmenter never rewrites an address, so the name in it would give the group away.
+    """
+    hiding = [
+        step.attributes[0]
+        for step in steps
+        if _grammar(step).names == "swap" and _grammar(step).rules in ("gender", "ethnicity")
+    ]
+    edits = (
+        Edit(*address.span("mailbox"), address["mailbox"], _MAILBOX, "grammar")
+        for address in (_ADDRESS.finditer(text) if hiding and "@" in text else ())
+        if not any(pattern.search(address[0]) for pattern in hiding[0].protected)
+    )
+    return Rewrite.of(text, (edit for edit in edits if edit.old != edit.new))
 
 
 def _grammar(step: TextRewriter) -> English:
