@@ -4,7 +4,7 @@ import copy
 import os
 import sys
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import torch
@@ -15,7 +15,12 @@ from torch import Tensor
 from st_subspace.augment.augmenter import as_augmenter
 from st_subspace.encoding.identity import tensors_digest
 from st_subspace.encoding.modules import copy_card
-from st_subspace.fairness.membership import checked_labels, groups_by_attribute
+from st_subspace.fairness.membership import (
+    checked_labels,
+    groups_by_attribute,
+    label_column,
+    text_column,
+)
 from st_subspace.fairness.symmetric import Symmetric, symmetric
 from st_subspace.geometry.mirror import equalizing_normals
 from st_subspace.model.johnson import SubspaceJohnson
@@ -52,8 +57,8 @@ def erase(
         attribute: As for `audit`, such as "gender". The attributes of a list are erased together.
         documents: A list, a Series, a Dataset or a DataFrame. Each group needs 10 different
             documents. Those without a group are not used.
-        group_labels: Each document's known group, or None. They are used instead of reading the
-            groups from the texts, so `attribute` may then be any name, such as "age".
+        group_labels: Each document's known group or None, or the name of the column that holds it.
+            The groups are then not read from the texts, so `attribute` may be any name.
         groups: The groups to make equal. The default is all that occur.
         column: Of a Dataset or a DataFrame. The default is "text".
         prompt: The prompt that documents are encoded with. The default is `encode_document`'s.
@@ -64,6 +69,8 @@ def erase(
     if batch_size < 1:
         raise ValueError(f"batch_size must be 1 or more, not {batch_size}.")
     texts = _document_texts(documents, column)
+    if isinstance(group_labels, str):
+        group_labels = label_column(documents, group_labels)
     if group_labels is None:
         memberships = groups_by_attribute(as_augmenter(attribute), texts)
     else:
@@ -109,22 +116,7 @@ def _document_texts(documents: Any, column: str | None) -> list[str]:
             "`documents` must be many texts, not one string or a path. Read them into a list, a "
             "Dataset or a DataFrame."
         )
-    if isinstance(documents, Mapping):
-        if any(hasattr(split, "features") for split in documents.values()):
-            raise ValueError(f"Choose one of the splits {list(documents)}, as in dataset['train'].")
-        names = list(documents)
-    elif hasattr(documents, "column_names"):
-        names = documents.column_names  # a stream may not know them
-    elif hasattr(documents, "columns"):
-        names = list(documents.columns)
-    elif column is None:
-        return as_texts(documents, "documents")
-    else:
-        raise ValueError("`column` is for a Dataset or a DataFrame. Leave it out for plain texts.")
-    column = "text" if column is None else column
-    if names is not None and column not in names:
-        raise ValueError(f"There is no column {column!r}. Choose among {names}, with `column=`.")
-    return as_texts(documents[column], "documents")
+    return as_texts(text_column(documents, column), "documents")
 
 
 def _only_groups(memberships: Sequence[Membership], groups: Iterable[str]) -> list[Membership]:

@@ -119,3 +119,48 @@ def _is_missing(label: Any) -> bool:
         return label is None or bool(label != label)  # NaN and NaT differ from themselves
     except TypeError:  # pandas.NA has no truth value
         return True
+
+
+def _is_table(texts: Any) -> bool:
+    return isinstance(texts, Mapping) or hasattr(texts, "column_names") or hasattr(texts, "columns")
+
+
+def text_column(texts: Any, column: str | None) -> Any:
+    """Return the column of a table, by default "text". Plain texts are returned as they are."""
+    if _is_table(texts):
+        return _column(texts, "text" if column is None else column, "column")
+    if column is not None:
+        raise ValueError("`column` is for a Dataset or a DataFrame. Leave it out for plain texts.")
+    return texts
+
+
+def label_column(table: Any, column: str) -> list[Any]:
+    """Return a column's values, with a ClassLabel's numbers replaced by its names."""
+    if not _is_table(table):
+        raise ValueError(
+            f"`group_labels=` is {column!r}, but only a Dataset or a DataFrame has columns. For "
+            "plain texts, give a list with one label for each text."
+        )
+    labels = list(_column(table, column, "group_labels"))
+    features = getattr(table, "features", None)
+    names = getattr(features.get(column), "names", None) if isinstance(features, Mapping) else None
+    if names is None:
+        return labels
+    # Datasets marks an unlabelled row with -1.
+    return [None if number is None or number < 0 else names[number] for number in labels]
+
+
+def _column(table: Any, column: str, argument: str) -> Any:
+    if isinstance(table, Mapping):
+        if any(hasattr(split, "features") for split in table.values()):
+            raise ValueError(f"Choose one of the splits {list(table)}, as in dataset['test'].")
+        names = list(table)
+    elif hasattr(table, "column_names"):
+        names = table.column_names  # None for a stream that does not know its columns
+    else:
+        names = list(table.columns)
+    if names is not None and column not in names:
+        raise ValueError(
+            f"There is no column {column!r}. Choose among {names}, with `{argument}=`."
+        )
+    return table[column]

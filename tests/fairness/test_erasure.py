@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from datasets import Dataset, DatasetDict
+from datasets import ClassLabel, Dataset, DatasetDict
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
@@ -176,6 +176,13 @@ def test_tables_give_the_same_layer_as_a_list(tiny):
         assert_allclose(weight_of(erase(tiny, "gender", table, column=column)), expected, atol=1e-6)
 
 
+def test_labels_may_be_a_column_in_which_minus_one_is_unlabelled(tiny):
+    table = Dataset.from_dict({"text": DOCUMENTS, "age": [0, 1] * 11 + [-1, -1]})
+    table = table.cast_column("age", ClassLabel(names=["young", "old"]))
+    fair = erase(tiny, "age", table, group_labels="age")
+    assert widest_gap(fair, DOCUMENTS[:22], ["young", "old"] * 11) < 1e-3
+
+
 def test_progress_can_be_turned_off(tiny, capsys):
     erase(tiny, "gender", DOCUMENTS, progress=False)
     assert not capsys.readouterr().err
@@ -195,6 +202,7 @@ def test_progress_can_be_turned_off(tiny, capsys):
         ([*DOCUMENTS, None], {}, ValueError, "Row 24 of `documents`"),
         (DOCUMENTS, {"group_labels": [1, 2]}, ValueError, "2 `group_labels` for 24 texts"),
         (DOCUMENTS, {"groups": ["male", "other"]}, ValueError, "No document is in .* 'other'"),
+        (DOCUMENTS, {"group_labels": "age"}, ValueError, "only a Dataset or a DataFrame"),
         (DOCUMENTS, {"column": "text"}, ValueError, "is for a Dataset"),
         (DOCUMENTS, {"batch_size": 0}, ValueError, "1 or more"),
         (pd.DataFrame({"cv": DOCUMENTS}), {}, ValueError, r"no column 'text'.*\['cv'\]"),
