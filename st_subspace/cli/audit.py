@@ -182,10 +182,11 @@ def _read_queries(options: Namespace) -> list[str] | None:
 def _load_model(options: Namespace) -> Any:
     from st_subspace.fairness.models import load_pipeline
     from st_subspace.fairness.ranking.models import load_ranker
-    from st_subspace.fairness.symmetric import is_symmetric_folder, symmetric
+    from st_subspace.fairness.symmetric import symmetric
+    from st_subspace.model.symmetry import is_symmetric
 
     device = flags.usable_device(options)
-    if is_symmetric_folder(options.model):
+    if is_symmetric(options.model):
         model = symmetric(options.model, device=device)
     else:
         model = (load_ranker if options.queries else load_pipeline)(options.model, device)

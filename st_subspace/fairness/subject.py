@@ -98,10 +98,10 @@ def _name_and_revision(model: Any) -> tuple[str, str | None]:
     if snapshot := _SNAPSHOT.search(name):
         return snapshot[1].replace("--", "/"), snapshot[2]
     if Path(name).is_absolute() or Path(name).is_dir():
-        from st_subspace.fairness.symmetric import is_symmetric_folder
+        from st_subspace.model.symmetry import is_symmetric
 
         folder = Path(name).resolve()  # a symmetric model keeps its weights in a subfolder
-        return (folder.parent if is_symmetric_folder(folder.parent) else folder).name, None
+        return (folder.parent if is_symmetric(folder.parent) else folder).name, None
     # The tokenizer knows which commit was loaded. A card has the hub's latest, which may differ.
     for file in getattr(getattr(model, "tokenizer", None), "init_kwargs", {}).values():
         snapshot = _SNAPSHOT.search(file) if isinstance(file, str) else None
