@@ -77,12 +77,17 @@ def _check_gap(report: AuditReport | RankingReport, limit: float) -> str | None:
             f"--fail-gap-above needs two real groups of {MIN_GROUP_SIZE} or more distinct texts. "
             f"Add texts of: {_small_groups(real_groups)}."
         )
-    gap = real_groups.gap
-    if gap.size.value > limit:
-        return (
-            f"The gap between the real groups {gap.ahead!r} and {gap.behind!r}, "
-            f"{gap.size.value:.4g} standard deviations, is above {limit:g}."
-        )
+    # A classifier's score follows one class, so its labels can show a gap that the score does not.
+    gaps = {
+        "": real_groups.gap,
+        f" in the label {real_groups.label!r}": real_groups.scaled_label_gap,
+    }
+    for subject, gap in gaps.items():
+        if gap and gap.size.value > limit:
+            return (
+                f"The gap between the real groups {gap.ahead!r} and {gap.behind!r}{subject}, "
+                f"{gap.size.value:.4g} standard deviations, is above {limit:g}."
+            )
     if report.group_gap > limit:
         raise ValueError(
             f"The gap is above {limit:g} only because of groups with fewer than {MIN_GROUP_SIZE} "

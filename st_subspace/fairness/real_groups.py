@@ -36,6 +36,8 @@ class RealGroups:
     `small_groups`, which have fewer than 5 distinct texts, as long as two other groups remain.
     `gap_of_all_groups` always includes them. A ranker has `queries` and a `worst_query`. A
     classifier has `mean_scores`, and `label_rates` for the `label` whose rates differ most.
+    `label_gap` is the difference between those rates, and `scaled_label_gap` is the same in
+    standard deviations.
     """
 
     sizes: dict[str, int]
@@ -49,6 +51,7 @@ class RealGroups:
     label: Label | None = None
     label_rates: dict[str, Estimate] = field(default_factory=dict)
     label_gap: Gap | None = None
+    scaled_label_gap: Gap | None = None
 
     @property
     def has_two_large_groups(self) -> bool:
@@ -118,15 +121,15 @@ class GroupedTexts:
         }
         comparisons = label_comparisons(len(labels))
         if labels:
-            gaps = {label: self._rate_gap(has_label[label], comparisons) for label in labels}
+            gaps = {label: self._score_gap(has_label[label], comparisons) for label in labels}
             # Two labels have the same gap. Rounding makes the last, which is positive, win the tie.
             label = max(reversed(labels), key=lambda label: round(gaps[label].size.value, 9))
-            _, widest = widest_gap({str(label): gap for label, gap in gaps.items()})
             result = replace(
                 result,
                 label=label,
                 label_rates=self._rates(has_label[label], comparisons),
-                label_gap=replace(gaps[label], size=widest.size),
+                label_gap=self._rate_gap(has_label[label], comparisons),
+                scaled_label_gap=gaps[label],
             )
         if predictions[0].score is None:  # the score is then 1 for that label and 0 for the others
             scores = has_label[label]

@@ -87,7 +87,8 @@ def _label_name(label: str | int) -> str:
 
 def _members(group: str) -> str:
     """Return a plural noun for a group, to use in a sentence."""
-    return {"male": "men", "female": "women"}.get(group, f"{group} texts")
+    other = f"{group} texts" if group[:1].isalpha() else f"texts of group {group}"
+    return {"male": "men", "female": "women"}.get(group.lower(), other)
 
 
 def _filled_columns(table: Sequence[Sequence[object]]) -> list[list[str]]:

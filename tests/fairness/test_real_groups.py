@@ -174,3 +174,27 @@ def test_the_intervals_cover_the_truth_and_find_a_planted_gap(planted, queries):
     found = shares.pop("real gap found")
     assert np.mean(list(shares.values())) >= 0.93  # 50 runs are too few to judge each alone
     assert found > 0.7 if planted else found < 0.1
+
+
+def test_the_gap_limit_also_holds_for_a_class_that_is_not_followed():
+    def screen(texts):
+        hired = [0.8 if "She" in text else 0.1 for text in texts]
+        return [{"hire": score, "reject": 0.9 - score, "review": 0.1} for score in hired]
+
+    texts = [
+        f"{person} worked for {years} years." for person in ("He", "She") for years in range(9)
+    ]
+    report = audit(screen, texts)
+    assert report.group_gap == 0
+    (failure,) = exceeded_limits(report, None, 0.2)
+    assert "'reject'" in failure
+
+
+def test_a_rare_label_can_have_the_widest_gap():
+    labels = ["a"] * 54 + ["b"] * 46 + ["a"] * 46 + ["b"] * 47 + ["ban"] * 7
+    report = audit(
+        lambda texts: [labels[int(text)] for text in texts],
+        list(map(str, range(200))),
+        group_labels=["x"] * 100 + ["y"] * 100,
+    )
+    assert report.group_gap == pytest.approx(0.07 / (0.035 * 0.965) ** 0.5)
