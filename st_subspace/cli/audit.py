@@ -85,7 +85,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     add_attribute_arguments(parser, names="swap")
     group = parser.add_argument_group("running the model")
-    flags.add_device_argument(group)
+    flags.add_runtime_arguments(group)
     group.add_argument("--batch-size", type=flags.positive, default=32, help="texts at once (32)")
     flags.add_file_arguments(parser)
 

@@ -236,7 +236,9 @@ def _encoder(runner: "Runner", options: Namespace) -> dict[str, object]:
         name, revision = str(options.vectors), runner.store.identity()["weights"]
     else:
         name, revision = revision_of(options.model or flags.DEFAULT_MODEL)
-    given = {key: getattr(options, key) for key in (*FLAGS, "prompt", "query_prompt", "dtype")}
+    given = {
+        key: getattr(options, key) for key in (*FLAGS, "prompt", "query_prompt", "dtype", "backend")
+    }
     given["calibrate"] = options.calibrate or None
     changed = {key: value for key, value in given.items() if value is not None}
     return {"model": name, "revision": revision, "options": changed}

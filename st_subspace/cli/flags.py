@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from st_subspace.augment.augmenter import ReflectionAugmenter
     from st_subspace.files.tables import Row, Table
     from st_subspace.model.johnson import SubspaceJohnson
+    from st_subspace.search.index import SubspaceIndex
     from st_subspace.words.vectors import WordVectors
 
 DEFAULT_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
@@ -138,8 +139,34 @@ def usable_device(options: Namespace) -> str | None:
     return options.device
 
 
-def add_device_argument(parser: Any) -> None:
-    parser.add_argument("--device", type=device, help="such as cpu or cuda (a GPU if there is one)")
+def add_runtime_arguments(parser: Any) -> None:
+    """Add the flags that say where and how a model runs, which do not change what it is."""
+    add = parser.add_argument
+    add("--device", type=device, help="such as cpu or cuda (a GPU if there is one)")
+    add(
+        "--backend", choices=["torch", "openvino", "onnx"], metavar="NAME", help="torch or openvino"
+    )
+    add("--dtype", choices=["float32", "bfloat16", "float16"], help="of the model's weights")
+
+
+def runtime(options: Namespace) -> dict[str, Any]:
+    """Return those flags as arguments for loading a sentence-transformers model."""
+    from st_subspace.encoding.backends import check_backend
+
+    backend = options.backend or "torch"
+    check_backend(backend, options.dtype)
+    model_kwargs = {"dtype": options.dtype} if options.dtype else None
+    return {"device": usable_device(options), "backend": backend, "model_kwargs": model_kwargs}
+
+
+def open_index(folder: Path, options: Namespace) -> "SubspaceIndex":
+    """Open an index with the model that the flags name, or else with its own."""
+    from st_subspace.search.index import SubspaceIndex
+
+    if names_a_model(options):
+        return SubspaceIndex.load(folder, load_model(options))
+    device = usable_device(options)
+    return SubspaceIndex.load(folder, device=device, backend=options.backend, dtype=options.dtype)
 
 
 def add_model_arguments(
@@ -155,14 +182,13 @@ def add_model_arguments(
             group.add_argument(f"--{name.replace('_', '-')}", default=None, help=flag.help, **value)
     add("--prompt", help="put before each text and not scored, such as 'query: '")
     add("--query-prompt", help="for queries, if theirs differs from --prompt")
-    group.add_argument("--dtype", choices=["float32", "bfloat16", "float16"], help="of the encoder")
-    add_device_argument(group)
+    add_runtime_arguments(group)
     group.add_argument("--batch-size", type=positive, default=32, help="texts encoded at once (32)")
 
 
 def names_a_model(options: Namespace) -> bool:
     """Whether any flag that decides the tokens or the score was given."""
-    names = "model", "prompt", "query_prompt", "dtype", *FLAGS
+    names = "model", "prompt", "query_prompt", *FLAGS
     return any(getattr(options, name, None) is not None for name in names)
 
 
@@ -176,8 +202,7 @@ def load_model(options: Namespace) -> "SubspaceJohnson":
             **{
                 name: value for name in FLAGS if (value := getattr(options, name, None)) is not None
             },
-            device=usable_device(options),
-            model_kwargs={"dtype": options.dtype} if options.dtype else None,
+            **runtime(options),
         )
     except OSError as error:
         raise OSError(

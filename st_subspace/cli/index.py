@@ -167,10 +167,7 @@ def _load(options: Namespace) -> "SubspaceIndex":
 
     read_manifest(options.output)  # a wrong folder is reported before the slow import
 
-    from st_subspace.search.index import SubspaceIndex
-
-    model = flags.load_model(options) if flags.names_a_model(options) else None
-    return SubspaceIndex.load(options.output, model, device=flags.usable_device(options))
+    return flags.open_index(options.output, options)
 
 
 def _report(summary: str, index: "SubspaceIndex", options: Namespace, note: str = "") -> None:

@@ -52,7 +52,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--hybrid", action=BooleanOptionalAction, help="blend in BM25 and the vectors' cosine (on)")
     add("--exhaustive", action="store_true", help="score every passage")
     add("--shortlist", type=flags.positive, help="passages to score for each query")
-    flags.add_device_argument(group)
+    flags.add_runtime_arguments(group)
     add = parser.add_argument_group("passages that together cover the query").add_argument
     add("--select", action="store_true", help="choose each passage for what it adds")
     add("--max-tokens", type=flags.positive, help="select sentences, of so many tokens in all")
@@ -73,9 +73,8 @@ def run(options: Namespace) -> None:
     has_ids, queries = _queries(options)
 
     from st_subspace.search.hits import write_hits
-    from st_subspace.search.index import SubspaceIndex
 
-    index = SubspaceIndex.load(options.index, device=flags.usable_device(options))
+    index = flags.open_index(options.index, options)
     check_ambiguous_values(options.where, fields, index)
     with warn_once():
         results = _results(index, queries, where, options)

@@ -10,6 +10,7 @@ from sentence_transformers import SentenceTransformer
 from torch.nn.functional import normalize
 from torch.nn.utils.rnn import pad_sequence
 
+from st_subspace.encoding.backends import check_backend
 from st_subspace.encoding.batching import encode_in_batches
 from st_subspace.encoding.embeddings import Origin, marked
 from st_subspace.encoding.encoded import Encoded
@@ -36,6 +37,9 @@ class TokenTransformer(SentenceTransformer):
 
     def __init__(self, model_name_or_path: str | None, **kwargs: Any) -> None:
         _refuse_lossy(kwargs.get("truncate_dim"), None)
+        check_backend(
+            kwargs.get("backend", "torch"), (kwargs.get("model_kwargs") or {}).get("dtype")
+        )
         super().__init__(model_name_or_path, **kwargs)
         self.pooled_dim, self.truncate_dim = self.truncate_dim, None  # a saved one is for those
         prepare_for_tokens(self)

@@ -1,8 +1,7 @@
 """What makes two loaded encoders the same. Indexes store these values, so keep them stable."""
 
-import hashlib
 from collections.abc import Iterable, Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from operator import attrgetter
 from typing import Any
 
@@ -11,6 +10,8 @@ from sentence_transformers import SentenceTransformer
 from sentence_transformers.sentence_transformer.modules import Pooling
 from torch import Tensor, nn
 
+from st_subspace.encoding.backends import is_openvino
+from st_subspace.encoding.checkpoint import Checkpoint, graph_constants, tensor_hash
 from st_subspace.encoding.kinds import TransformerKind, input_modules, kind_of
 from st_subspace.files.cache import digest
 
@@ -31,20 +32,51 @@ class Identity:
 
 
 def identify(model: SentenceTransformer) -> Identity:
-    """This reads every weight. `sample` is the quick way to notice a change."""
+    """Return the identity of the weights in their present type and backend.
+
+    This reads every weight. `sample` is the quick way to notice a change.
+    """
     first, *later = model
     kinds = list(map(kind_of, input_modules(model)))
     correction = getattr(model, "correction", "")  # a symmetric model reads other words
+    is_transformer = isinstance(kind_of(first), TransformerKind)
     return Identity(
-        parameters=tensors_digest(_parameters([first])),
+        parameters=_digest_of([first], {}),
         vocabulary=digest(kinds[0].vocabulary()) + correction,
-        later_parameters=tensors_digest(_parameters(later)),
+        later_parameters=_digest_of(later, {}),
         prompts={name: prompt for name, prompt in model.prompts.items() if prompt},
-        max_seq_length=model.max_seq_length
-        if isinstance(kind_of(first), TransformerKind)
-        else None,
+        max_seq_length=model.max_seq_length if is_transformer else None,
         tokenizing=digest(_tokenizing(model)),
     )
+
+
+def identities(model: SentenceTransformer) -> list[Identity]:
+    """Return the identity of the model's checkpoint, and then that of its weights if it differs.
+
+    New spans carry the first, which is the same in every dtype and backend. Spans that were made
+    where the checkpoint was unknown, or by release 0.3, carry the second.
+    """
+    exact, checkpoint, (first, *later) = identify(model), Checkpoint(model), model
+    digests = [exact.parameters, exact.later_parameters]
+    if dtypes := {tensor.dtype for *_, tensor in _named_parameters(model)} - {torch.float32}:
+        float32_hashes = checkpoint.float32_hashes(dtypes)
+        digests = [_digest_of(modules, float32_hashes) for modules in ([first], later)]
+    if is_openvino(first) and (hashes := checkpoint.hashes_in_graph(graph_constants(first))):
+        digests[0] = digest(sorted(hashes))
+    originals = checkpoint.original_digests()
+    parameters, later_parameters = (originals.get(value, value) for value in digests)
+    shared = replace(exact, parameters=parameters, later_parameters=later_parameters)
+    return [shared] if shared == exact else [shared, exact]
+
+
+def conversion_record(model: SentenceTransformer, shared: Identity) -> dict[str, str]:
+    """Map the digests that a saved copy of the model will have to those of its checkpoint."""
+    first, *later = model
+    record = {}
+    for modules, original in ([first], shared.parameters), (later, shared.later_parameters):
+        hashes = [tensor_hash(tensor.float()) for tensor in _parameters(modules)]
+        record[digest(sorted(hashes + _graph_hashes(modules)))] = original
+    return {saved: original for saved, original in record.items() if saved != original}
 
 
 def sample(model: SentenceTransformer) -> Tensor:
@@ -77,8 +109,20 @@ def pooling_modes(model: SentenceTransformer) -> list[object]:
 
 
 def tensors_digest(tensors: Iterable[Tensor]) -> str:
-    flat = (tensor.detach().cpu().contiguous().view(-1).view(torch.uint8) for tensor in tensors)
-    return digest(sorted(hashlib.sha256(values.numpy().data).hexdigest() for values in flat))
+    """Return one hash for several tensors, whatever their order."""
+    return digest(sorted(map(tensor_hash, tensors)))
+
+
+def _digest_of(modules: list[nn.Module], replacements: dict[str, str]) -> str:
+    """Return one hash for the modules' weights, after replacing some tensors' hashes."""
+    hashes = [replacements.get(value, value) for value in map(tensor_hash, _parameters(modules))]
+    return digest(sorted(hashes + _graph_hashes(modules)))
+
+
+def _graph_hashes(modules: list[nn.Module]) -> list[str]:
+    """An OpenVINO module has no torch parameters, so the constants of its graph stand for them."""
+    parts = (part for module in modules for part in module.modules())
+    return [value for part in parts if is_openvino(part) for value in graph_constants(part)]
 
 
 def _tokenizing(model: SentenceTransformer) -> list[object]:

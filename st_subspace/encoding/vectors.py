@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from torch.nn.functional import normalize
 from transformers import PreTrainedModel
 
+from st_subspace.encoding import backends
 from st_subspace.encoding.kinds import Features, kind_of, route
 from st_subspace.encoding.options import Options
 
@@ -35,9 +36,10 @@ def token_vectors(
     if kind.depth() and extraction.layers != (-1,):
         output, tokens = _from_layers(first, later, features, extraction.layers)
     else:
-        output = SentenceTransformer.forward(model, features, **settings)
+        with backends.taking_turns(first):
+            output = SentenceTransformer.forward(model, features, **settings)
         tokens = kind.tokens(output, ids)
-    tokens = _merge_ends(tokens.float(), mask, special, _precision(first, tokens.device))
+    tokens = _merge_ends(tokens.float(), mask, special, backends.precision(first, tokens.device))
     if extraction.calibration:
         tokens = extraction.calibration(tokens, ids)
     if "token_hashes" in given:
@@ -87,12 +89,6 @@ def _separate_unknown_words(tokens: Tensor, hashes: Tensor) -> Tensor:
     directions = normalize(tokens.new_tensor(np.stack(draws, dtype=np.float32)))[rows]
     lengths = tokens[is_unknown].detach().norm(dim=1, keepdim=True)
     return tokens.index_put((is_unknown,), directions * lengths)
-
-
-def _precision(module: nn.Module, device: torch.device) -> torch.dtype:
-    if torch.is_autocast_enabled(device.type):
-        return torch.get_autocast_dtype(device.type)
-    return next(module.parameters()).dtype
 
 
 def _merge_ends(tokens: Tensor, mask: Tensor, special: Tensor, precision: torch.dtype) -> Tensor:

@@ -52,8 +52,8 @@ class Chooser(Limited):
         own = self._model
         return {
             "name": own.tokenizer.name_or_path,
-            "options": own.settings.values() | {"prompts": own.prompts},
-            "dtype": str(own.dtype).removeprefix("torch."),
+            "options": own.settings.values() | {"prompts": own.prompts, "backend": own.backend},
+            "dtype": str(own.dtype or torch.float32).removeprefix("torch."),
             "mark": own.span_encoder().identity.hex(),
         }
 
@@ -88,10 +88,10 @@ def loaded(model: Any) -> SubspaceJohnson:
         return SubspaceJohnson.attach(model)
     if not isinstance(model, Mapping):
         return SubspaceJohnson(model)
-    opened = SubspaceJohnson(
-        model["name"], model_kwargs={"dtype": model["dtype"]}, **model["options"]
-    )
-    if opened.span_encoder().identity.hex() != model["mark"]:
+    is_torch = model["options"].get("backend", "torch") == "torch"
+    model_kwargs = {"dtype": model["dtype"]} if is_torch else None
+    opened = SubspaceJohnson(model["name"], model_kwargs=model_kwargs, **model["options"])
+    if bytes.fromhex(model["mark"]) not in opened.span_encoder().marks():
         raise ValueError(
             f"{model['name']} is not the model that was serialised, which may have been trained or "
             "calibrated. Save that one, and give its folder as the model."

@@ -13,6 +13,7 @@ from sentence_transformers.sentence_transformer import evaluation
 from torch import Tensor
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
+from st_subspace.encoding.backends import is_openvino
 from st_subspace.encoding.embeddings import Origin, origin_of
 from st_subspace.encoding.encoded import Calibration
 from st_subspace.encoding.encoder import TokenTransformer
@@ -107,7 +108,8 @@ class SubspaceJohnson(TokenTransformer):
         windows: Encode a text past the model's limit whole, in parts (False).
         directions: How many a passage's stored span keeps (10).
         passage_tokens: The most tokens in a passage of a document (256).
-        device, prompts, **kwargs: As for `SentenceTransformer`.
+        device, prompts, **kwargs: As for `SentenceTransformer`, such as `backend="openvino"` or
+            `model_kwargs={"dtype": "bfloat16"}`.
     """
 
     layers = _Option[Sequence[int]]()
@@ -248,6 +250,11 @@ class SubspaceJohnson(TokenTransformer):
             raise ValueError(
                 f"layers={list(settings.layers)} does not fit this model. Give whole numbers from "
                 f"0 (the embeddings) to {depth}, or count back from -1 (the last layer)."
+            )
+        if is_openvino(self) and settings.layers != (-1,):
+            raise ValueError(
+                "An OpenVINO model gives only its last layer, so it cannot use "
+                f"layers={list(settings.layers)}. Pass `layers=-1`, or `backend='torch'`."
             )
         self.settings = settings
 
@@ -463,7 +470,7 @@ class SubspaceJohnson(TokenTransformer):
         calibrator = Calibrator(
             lambda batch, trial: self.encode_tokens(batch, extraction=trial, **options),
             self.token_ids,
-            self.depth,
+            0 if is_openvino(self) else self.depth,
         )
         with warn_once(silent=True):
             if labels is None:
@@ -481,7 +488,7 @@ class SubspaceJohnson(TokenTransformer):
         safe_serialization: bool = True,
     ) -> None:
         """Save a folder that also opens as a plain SentenceTransformer, which scores by cosine."""
-        with storage.saving(path, self.settings) as folder:
+        with storage.saving(path, self) as folder:
             super().save(str(folder), None, False, train_datasets, safe_serialization)
             if create_model_card:
                 self.model_card_data.save_dir = str(folder)

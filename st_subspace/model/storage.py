@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
@@ -14,14 +15,18 @@ from sentence_transformers import SentenceTransformer
 from sentence_transformers.base.model_card import generate_model_card
 from sentence_transformers.util import ORIGINAL_TRANSFORMER_MODELS, load_file_path
 
+from st_subspace.encoding.backends import is_openvino, refuse_saving_quantised
+from st_subspace.encoding.checkpoint import MODEL_MANIFEST, Checkpoint
 from st_subspace.encoding.encoded import Calibration
+from st_subspace.encoding.encoder import TokenTransformer
+from st_subspace.encoding.identity import conversion_record, identities
 from st_subspace.encoding.modules import module_files, refuse_late_interaction, use_lasting_names
 from st_subspace.encoding.options import FLAGS, Options, without_old_defaults
 from st_subspace.files.folders import FolderFormat, check_file, read_tensors
 from st_subspace.files.staging import PathLike, finish_staging
 from st_subspace.notices import warn_once
 
-_FORMAT = FolderFormat("subspace_johnson.json", version=3)
+_FORMAT = FolderFormat(MODEL_MANIFEST, version=3)
 _TENSORS = "subspace_johnson.safetensors"
 _STOCK_CONFIG = "config_sentence_transformers.json"
 _HUB_OPTIONS = ("token", "cache_folder", "revision", "local_files_only")
@@ -43,11 +48,19 @@ print(model.similarity(tokens, tokens))
 
 
 @contextmanager
-def saving(folder: PathLike, options: Options) -> Iterator[Path]:
-    """Yield the folder in which to save the stock files."""
+def saving(folder: PathLike, model: TokenTransformer) -> Iterator[Path]:
+    """Yield the folder in which to save the stock files, and then add our own."""
+    refuse_saving_quantised(model)
+    options = model.settings
     content = options.values() | {"calibrated": bool(options.calibration)}
+    shared, *converted = identities(model)
+    if converted:  # so that the saved copy still accepts the spans of its checkpoint
+        content["converted_from"] = conversion_record(model, shared)
     with _FORMAT.saving(folder, content) as draft:
         yield draft
+        if converted and is_openvino(model):  # with these, the folder also opens in PyTorch
+            for file in Checkpoint(model).weight_files():
+                shutil.copyfile(file, draft / file.name)
         if options.calibration:
             save_file(options.calibration._asdict(), draft / _TENSORS)
         use_lasting_names(draft)

@@ -46,21 +46,34 @@ class SpanEncoder:
         return is_same and identity.sample(self.model).equal(self._sample)
 
     @cached_property
-    def identity(self) -> bytes:
-        """Of all that a query must share with stored spans. Blobs hold it, so keep it stable."""
-        model, options = identity.identify(self.model), self.options.fingerprint()
-        layers = sorted(layer % (self.model.depth + 1) for layer in self.options.layers)
-        parts = [model.parameters, model.vocabulary, model.later_parameters, layers]
-        parts += [sorted(model.prompts.items()), options["calibration"]]
-        return bytes.fromhex(digest(parts))[:ENCODER_BYTES]
+    def model_identities(self) -> list[identity.Identity]:
+        """The identities whose spans this model accepts. New spans carry the first."""
+        return identity.identities(self.model)
 
-    def mark(self, **encoding: Any) -> bytes:
-        """The `identity` of one call's spans. It may have a prompt or a task of its own."""
+    @property
+    def identity(self) -> bytes:
+        """The mark of new spans, unless a call has a prompt or a task of its own."""
+        return self._usual_marks[0]
+
+    def marks(self, **encoding: Any) -> list[bytes]:
+        """Return a hash of all that a query must share with stored spans, for each identity.
+
+        Blobs hold such a mark, so keep it stable.
+        """
         usual = self.model.reader("document").prompt, "document"
-        own = self.model.reader("document", **encoding).prompt, encoding.get("task", "document")
-        if own == usual:
-            return self.identity
-        return bytes.fromhex(digest([self.identity.hex(), *own]))[:ENCODER_BYTES]
+        given = self.model.reader("document", **encoding).prompt, encoding.get("task", "document")
+        if given == usual:
+            return self._usual_marks
+        return [_short_hash([mark.hex(), *given]) for mark in self._usual_marks]
+
+    @cached_property
+    def _usual_marks(self) -> list[bytes]:
+        layers = sorted(layer % (self.model.depth + 1) for layer in self.options.layers)
+        calibration, marks = self.options.fingerprint()["calibration"], []
+        for model in self.model_identities:
+            parts = [model.parameters, model.vocabulary, model.later_parameters, layers]
+            marks.append(_short_hash([*parts, sorted(model.prompts.items()), calibration]))
+        return marks
 
     def ranker(self, **encoding: Any) -> Ranker:
         """`encoding` is `encode`'s options, here and below."""
@@ -101,11 +114,10 @@ class SpanEncoder:
         """Encode texts, or check that `Spans` are this encoder's."""
         if not isinstance(documents, Spans):
             return Spans(self.stream(documents, markup=markup, **encoding))
-        is_usual = documents.encoder in (None, self.identity)
-        is_ours = is_usual or documents.encoder == self.mark(**encoding)
+        is_ours = documents.encoders <= {*self._usual_marks, *self.marks(**encoding)}
         if not is_ours or documents.poolings - {self.pooling(**encoding)}:
             raise ValueError(
-                "These spans were made by a different encoder: another model, adapter or dtype, or "
+                "These spans were made by a different encoder: another model or adapter, or "
                 "other layers, pooling, prompts or calibration. Use that one, or encode the "
                 "documents again. To give queries and documents different prompts, set the model's "
                 "`prompts`."
@@ -188,7 +200,7 @@ class SpanEncoder:
             for reading, parts in zip(readings, cuts, strict=True)
             for start, end in parts
         )
-        encoded, mark = self._passages(pieces, ranker, encoding), self.mark(**encoding)
+        encoded, mark = self._passages(pieces, ranker, encoding), self.marks(**encoding)[0]
         dim, pooling = len(ranker.document_centre.token), self.pooling(**encoding)
         titles = map(ranker.rarity.stored, title_ids(reader, canonical))
         documents = {}
@@ -229,3 +241,7 @@ class SpanEncoder:
 
     def _settings_now(self) -> tuple[object, ...]:
         return dict(self.model.prompts), self.model.default_prompt_name
+
+
+def _short_hash(parts: list[Any]) -> bytes:
+    return bytes.fromhex(digest(parts))[:ENCODER_BYTES]

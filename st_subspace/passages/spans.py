@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from numbers import Integral
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -94,15 +94,24 @@ class Spans:
         self.documents = list(documents)
         if self.documents and not isinstance(self.documents[0], Document):
             raise TypeError("Make Spans with model.encode_spans(texts) or Spans.from_bytes(blobs).")
-        encoders = [document.encoder for document in self.documents]
-        if len(set(encoders)) > 1:
-            row = next(n for n, encoder in enumerate(encoders) if encoder != encoders[0])
-            raise ValueError(
-                f"The spans of document {row} are from another encoder than those of document 0. "
-                "Encode all documents with one model and the same options."
-            )
-        self.encoder = encoders[0] if encoders else None
+        # A model in half precision has one mark in older blobs, which lack pooled vectors, and
+        # another in new ones. Only the model can tell whether those two belong together.
+        first_rows: dict[bool, int] = {}
+        for row, document in enumerate(self.documents):
+            first = first_rows.setdefault(bool(document.pooling.dim), row)
+            if document.encoder != self.documents[first].encoder:
+                self._refuse_mixing(row, first)
+            if document.dim != self.documents[0].dim:
+                self._refuse_mixing(row, 0)
+        self.encoders = {self.documents[row].encoder for row in first_rows.values()}
         self.poolings = {document.pooling for document in self.documents if document.pooling.dim}
+
+    @staticmethod
+    def _refuse_mixing(row: int, first: int) -> NoReturn:
+        raise ValueError(
+            f"The spans of document {row} are from another encoder than those of document {first}. "
+            "Encode all documents with one model and the same options."
+        )
 
     @classmethod
     def from_bytes(cls, stored: bytes | Iterable[bytes]) -> "Spans":

@@ -12,7 +12,6 @@ from tqdm.auto import tqdm
 from st_subspace.files.staging import PathLike
 from st_subspace.model.johnson import SubspaceJohnson
 from st_subspace.notices import warn_once
-from st_subspace.passages.encoder import SpanEncoder
 from st_subspace.passages.explanation import Place, covering_words
 from st_subspace.passages.layout import Source
 from st_subspace.passages.markup import Markups
@@ -28,7 +27,7 @@ from st_subspace.search.feed import Feed
 from st_subspace.search.filters import Metadata
 from st_subspace.search.folder import part, read_manifest, sole_writer, start_build
 from st_subspace.search.query import Finder
-from st_subspace.search.store import Store, adopt_options, database, own_copy
+from st_subspace.search.store import Store, database, encoder_for, own_copy
 from st_subspace.search.sync import Synced, synchronise
 from st_subspace.search.table import Indexed, Snapshot
 from st_subspace.search.where import Filter
@@ -67,10 +66,8 @@ class SubspaceIndex:
 
     def __init__(self, folder: PathLike, model: SubspaceJohnson) -> None:
         self.folder = Path(folder).resolve()
-        model = own_copy(model)
-        if part(self.folder, "json").exists():
-            adopt_options(model, read_manifest(self.folder)["encoder"])
-        self._encoder = SpanEncoder(model, model.settings)
+        saved = read_manifest(self.folder)["encoder"] if part(self.folder, "json").exists() else {}
+        self._encoder = encoder_for(own_copy(model), saved)
         self._store = Store(self.folder, self._encoder)
         self._loading: dict[str, Any] = {}
 
@@ -134,11 +131,15 @@ class SubspaceIndex:
         model: Any = None,
         *,
         device: str | None = None,
+        backend: str | None = None,
+        dtype: str | None = None,
         trust_remote_code: bool = False,
     ) -> Self:
         """Open an index with its own encoder, or with a loaded `model` that is the same.
 
         Args:
+            model: It must have the same checkpoint, but may have another dtype or backend.
+            backend, dtype: Such as "openvino" or "bfloat16", for a model that is not loaded yet.
             trust_remote_code: Let an encoder that has code of its own run it.
         """
         database()
@@ -146,9 +147,12 @@ class SubspaceIndex:
         read_manifest(Path(folder))
         if model is None and not own.is_dir():
             raise FileNotFoundError(f"{own} is missing. Restore it, or pass the index's model.")
-        loading: dict[str, Any] = {"device": device, "trust_remote_code": trust_remote_code}
-        index = cls(folder, own_copy(own if model is None else model, **loading))
-        index._loading = loading
+        loading = {"device": device, "backend": backend, "trust_remote_code": trust_remote_code}
+        model_kwargs = {"dtype": dtype} if dtype else None
+        index = cls(
+            folder, own_copy(own if model is None else model, model_kwargs=model_kwargs, **loading)
+        )
+        index._loading = loading | {"dtype": dtype}
         index._store.check()
         index._store.renew_outdated_spans()
         return index
@@ -461,6 +465,7 @@ class SubspaceIndex:
         for row, entry in enumerate(shown):
             if entry.spans:
                 self._encoder.check(entry.spans, entry.text, row)
+                entry = entry._replace(spans=entry.spans._replace(encoder=self._encoder.identity))
             yield entry
 
     def _require_untrained(self) -> None:

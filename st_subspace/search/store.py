@@ -15,7 +15,6 @@ from typing import Any, TypeVar
 
 import torch
 
-from st_subspace.encoding import identity
 from st_subspace.encoding.options import Options
 from st_subspace.extras import require
 from st_subspace.model.johnson import SubspaceJohnson
@@ -49,7 +48,7 @@ def database() -> Any:
 class Store:
     def __init__(self, folder: Path, encoder: SpanEncoder) -> None:
         self._folder, self._encoder = folder, encoder
-        self._description = _describe(encoder.model)
+        self._description = _describe(encoder)
         self._latest: tuple[Manifest, Snapshot] | None = None
         self._opening = threading.Lock()
         self._session, self._cleanups = database().Session.default(), 0
@@ -278,26 +277,42 @@ class Store:
         return database().connect(part(folder, "tables"), session=self._session)
 
 
-def own_copy(
-    model: Any, device: str | None = None, trust_remote_code: bool = False
-) -> SubspaceJohnson:
-    """With settings of its own, so that calibrating the caller's model does not reach it."""
+def own_copy(model: Any, **loading: Any) -> SubspaceJohnson:
+    """Load a model, or share a loaded one's weights, so that later changes to its settings do not
+    reach the index."""
     if isinstance(model, torch.nn.Module):
+        if loading.get("backend") or loading.get("model_kwargs"):
+            raise ValueError("A loaded model has its backend and dtype already. Leave them out.")
+        device = loading.get("device")
         return SubspaceJohnson.attach(model, **({"device": device} if device else {}))
+    if Path(model).is_dir() and not loading.get("backend"):
+        files = {path.name for path in Path(model).rglob("*model*")}
+        if "openvino_model.xml" in files and not any(name.startswith("model") for name in files):
+            loading["backend"] = "openvino"  # there are no weights for PyTorch
+    loading = {name: value for name, value in loading.items() if value is not None}
     if is_symmetric(model):
-        fair = open_symmetric(model, device=device, trust_remote_code=trust_remote_code)
-        return SubspaceJohnson.attach(fair)
-    return SubspaceJohnson(model, device=device, trust_remote_code=trust_remote_code)
+        return SubspaceJohnson.attach(open_symmetric(model, **loading))
+    return SubspaceJohnson(model, **loading)
 
 
-def adopt_options(model: SubspaceJohnson, saved: Mapping[str, Any]) -> None:
+def encoder_for(model: SubspaceJohnson, saved: Mapping[str, Any]) -> SpanEncoder:
+    """Return an encoder whose new spans match those of the index that `saved` describes."""
+    _adopt_options(model, saved)
+    encoder = SpanEncoder(model, model.settings)
+    # All rows of a table must carry one mark, so the identity that the index has comes first.
+    encoder.model_identities.sort(key=lambda known: known.parameters != saved.get("parameters"))
+    return encoder
+
+
+def _adopt_options(model: SubspaceJohnson, saved: Mapping[str, Any]) -> None:
     """How passages are stored is the index's choice, unless the caller has made another."""
     unset = (name for name in _OF_THE_INDEX if getattr(model, name) == getattr(Options(), name))
     model.configure(**{name: saved[name] for name in unset if name in saved})
 
 
-def _describe(model: Any) -> dict[str, Any]:
-    description = model.settings.fingerprint(ranking=True) | asdict(identity.identify(model))
+def _describe(encoder: SpanEncoder) -> dict[str, Any]:
+    model = encoder.model
+    description = model.settings.fingerprint(ranking=True) | asdict(encoder.model_identities[0])
     if isinstance(model, SymmetricEncoder):
         description[_RULES] = model.rules_version
     return description
