@@ -16,7 +16,7 @@ import torch
 from torch import Tensor
 
 from st_subspace.passages.layout import Source
-from st_subspace.passages.prompt import Excerpt
+from st_subspace.passages.prompt import Budget, Excerpt
 from st_subspace.passages.reread import Pieces, Rereader, Sentences, distinctive_shares
 from st_subspace.passages.score import Query
 from st_subspace.passages.selection import Choice, Given, Limits, Pool, gains
@@ -52,6 +52,7 @@ class Candidates(NamedTuple):
 class Filled(NamedTuple):
     hits: list[Choice]
     sentences: list[Excerpt]  # those that the hits consist of, the strongest first
+    budget: Budget | None = None  # with the counter that measured them, if they have texts
 
 
 def within_budget(
@@ -81,7 +82,8 @@ def within_budget(
         )
         sentences = rereader.sentences(query, passages, sources, max(1, int(room)))
         candidates = _for_all_questions(query, sentences, passages, size)
-    return _filled(query, candidates, covered, given, limits, _Packer(size, sources, count))
+    filled = _filled(query, candidates, covered, given, limits, _Packer(size, sources, count))
+    return filled._replace(budget=Budget(size, count))
 
 
 def _for_all_questions(
@@ -104,12 +106,12 @@ def _for_all_questions(
 
 def _weighed(query: Query, sentences: Sentences, passages: Pieces, budget: int) -> Candidates:
     """Compute each sentence's score and relevance."""
-    pieces, owners, directions = sentences
-    shares = distinctive_shares(query, pieces.memberships, SPREAD_POWER)
-    scores = (pieces.memberships * shares).sum(1).numpy()
+    pieces, memberships, owners, directions = sentences
+    shares = distinctive_shares(query, memberships, SPREAD_POWER)
+    scores = (memberships * shares).sum(1).numpy()
     relevance = scores + COSINE_WEIGHT * directions @ query.mean_direction().numpy()
 
-    sizes = np.array([piece.tokens for piece in pieces.passages])
+    sizes = np.array([piece.tokens for piece in pieces])
     likeness = (directions[1:] * directions[:-1]).sum(1) * (owners[1:] == owners[:-1])
     inherited = np.interp(likeness, CONTINUES, (0, INHERITED_SHARE)) * np.exp(-sizes[1:] / _SHORT)
     relevance[1:] += inherited * (relevance[:-1] - relevance[1:]).clip(0)
@@ -121,7 +123,8 @@ def _weighed(query: Query, sentences: Sentences, passages: Pieces, budget: int) 
     for owner in best:
         rows = owners == owner
         relevance[rows] = relevance[rows].clip(WHOLE_PASSAGE_SHARE * relevance[rows].max(initial=0))
-    return Candidates(replace(pieces, scores=scores), relevance, shares)
+    scored = Pieces(passages.documents[owners], pieces, memberships, scores)
+    return Candidates(scored, relevance, shares)
 
 
 @dataclass(frozen=True)

@@ -51,7 +51,8 @@ class Pieces:
 
 
 class Sentences(NamedTuple):
-    pieces: Pieces
+    pieces: list[Passage]  # without stored spans
+    memberships: Tensor  # (sentences, query tokens)
     owners: np.ndarray  # each sentence's row among the passages
     directions: np.ndarray  # (sentences, dim): each one's mean token, at unit length
 
@@ -88,10 +89,9 @@ class Rereader:
                 rare = ranker.rarity.stored(ids)
                 owners.append(owner)
                 pieces.append(Passage(start, end, len(ids), wording(ids), 0, rare, ()))
-        memberships = matcher.memberships(SENTENCE_DAMPING)
-        scores = (memberships * query.shares).sum(1).numpy()
         return Sentences(
-            Pieces(passages.documents[owners], pieces, memberships, scores),
+            pieces,
+            matcher.memberships(SENTENCE_DAMPING),
             np.array(owners, np.int64),
             np.reshape(matcher.directions, (len(pieces), query.units.shape[1])),
         )

@@ -19,7 +19,7 @@ from st_subspace.passages.blob import Document
 from st_subspace.passages.encoder import SpanEncoder
 from st_subspace.passages.layout import Source
 from st_subspace.passages.markup import Markups
-from st_subspace.passages.prompt import Budget, Excerpt
+from st_subspace.passages.prompt import Excerpt
 from st_subspace.passages.rank import locate, markups_of
 from st_subspace.passages.reread import Pieces, Rereader, distinctive_shares
 from st_subspace.passages.score import Query, Ranker
@@ -97,10 +97,9 @@ def choose(
             ]
         )
         covered = memberships[:known].amax(0) if known else torch.zeros(len(query.ids))
-        choices, sentences = excerpts.within_budget(
+        choices, sentences, budget = excerpts.within_budget(
             query, passages.only(list(rows)), covered, pool, given, limits, rereader
         )
-        budget = Budget(limits.max_tokens, limits.counter(rereader.encoder)) if rereader else None
 
     words = QueryWords(query)
     hits = [

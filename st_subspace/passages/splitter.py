@@ -30,18 +30,17 @@ def passages(
     if not reader.kind.has_offsets():
         return [[(0, len(text))] for text in texts]  # they are cut, with a warning
     limit = min(limit, reader.limit or limit)
-    counts = reader.count([text[:_CHARACTERS_AT_ONCE] for text in texts])
-    parts = []
-    for text, count, markup in zip_longest(texts, counts, markups):
-        layout = Layout(text, markup)
-        is_short = count <= limit and len(text) <= _CHARACTERS_AT_ONCE
-        if is_short and [(section.start, section.end) for section in layout.sections] == [
-            (0, len(text))
-        ]:
-            parts.append([(0, len(text))])
-        else:
-            parts.append(list(_split(reader, layout, limit)) or [(0, 0)])
-    return parts
+    layouts = [Layout(text, markup) for text, markup in zip_longest(texts, markups)]
+    # Any other text is split whatever its length, so counting it would tokenize it for nothing.
+    undivided = [layout for layout in layouts if _may_stay_whole(layout)]
+    counts = reader.count([layout.text for layout in undivided])
+    short = {layout for layout, count in zip(undivided, counts, strict=True) if count <= limit}
+    return [
+        [(0, len(layout.text))]
+        if layout in short
+        else list(_split(reader, layout, limit)) or [(0, 0)]
+        for layout in layouts
+    ]
 
 
 def sentences(layout: Layout, part: Part, token_starts: Sequence[int], room: int) -> list[Part]:
@@ -65,6 +64,12 @@ def title_ids(reader: Reader, texts: Sequence[str]) -> list[list[int]]:
         ids = [token for token in title.ids if token not in others]
         result[n] = ids if len(ids) <= _TITLE_TOKENS else []
     return result
+
+
+def _may_stay_whole(layout: Layout) -> bool:
+    """Tell whether a text is one section without front matter, and can be tokenized at once."""
+    extents = [(section.start, section.end) for section in layout.sections]
+    return len(layout.text) <= _CHARACTERS_AT_ONCE and extents == [(0, len(layout.text))]
 
 
 def _split(reader: Reader, layout: Layout, limit: int) -> Iterator[Part]:
