@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt
+OPENVINO_PIP := .venv/openvino/bin/python -m pip --quiet
 INSTALL ?= $(PIP)
 # Most tests cannot keep two threads busy, so two processes with one each finish sooner.
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 2 --dist loadgroup --no-loadscope-reorder
@@ -19,8 +20,9 @@ table: setup
 test: setup
 	$(PYTEST) -m "not slow"
 
-test-all: setup
+test-all: setup .venv/openvino/.all
 	$(PYTEST)
+	.venv/openvino/bin/python -m pytest tests/test_openvino.py
 
 lint: setup
 	$(BIN)/ruff check .
@@ -44,3 +46,14 @@ setup: .venv/.all
 .venv/.all: .venv/.torch pyproject.toml
 	$(INSTALL) --editable ".[dev]"
 	touch .venv/.core $@
+
+# OpenVINO needs an older transformers than constraints.txt has, so it gets a second environment.
+# It brings torchvision, which text models do not use, and which fails beside a CPU build of torch.
+.venv/openvino/.all: .venv/.torch pyproject.toml
+	$(PYTHON) -m venv .venv/openvino
+	$(OPENVINO_PIP) install --no-compile torch==2.13.0
+	$(OPENVINO_PIP) install --no-compile --editable ".[index,openvino]" torch==2.13.0 \
+		optimum-intel==2.4.0 openvino==2026.4.1 transformers==5.15.1 \
+		$(shell grep -E '^(sentence-transformers|lancedb|pytest|pytest-xdist|pytest-asyncio|hypothesis)==' constraints.txt)
+	$(OPENVINO_PIP) uninstall --yes torchvision
+	touch $@

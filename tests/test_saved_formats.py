@@ -73,7 +73,11 @@ def blobs(name):
 def rescored(hits, scores):
     """Return the release's hits, with today's scores."""
     pairs = zip(hits, scores, strict=True)
-    return [hit | {"score": pytest.approx(score, abs=1e-3)} for hit, score in pairs]
+    return [with_passage(hit) | {"score": pytest.approx(score, abs=1e-3)} for hit, score in pairs]
+
+
+def with_passage(hit):
+    return hit | {"passage": hit["text"][hit["start"] : hit["end"]]} if "text" in hit else hit
 
 
 def test_spans_1():

@@ -91,9 +91,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> int:
+    from st_subspace.cli.audit_limits import exceeded_limits, refuse_automatic_pass
     from st_subspace.fairness.audit import audit
     from st_subspace.fairness.comparison import compare
-    from st_subspace.fairness.limits import exceeded_limits, refuse_automatic_pass
 
     _check_flags(options)
     if options.compare:
@@ -185,11 +185,11 @@ def _load_model(options: Namespace) -> Any:
     from st_subspace.fairness.symmetric import symmetric
     from st_subspace.model.symmetry import is_symmetric
 
-    device = flags.usable_device(options)
+    runtime = flags.runtime(options)
     if is_symmetric(options.model):
-        model = symmetric(options.model, device=device)
+        model = symmetric(options.model, **runtime)
     else:
-        model = (load_ranker if options.queries else load_pipeline)(options.model, device)
+        model = (load_ranker if options.queries else load_pipeline)(options.model, **runtime)
     prompts = {"query": options.query_prompt or options.prompt, "document": options.prompt}
     if any(prompts.values()):
         if not hasattr(model, "encode_query"):

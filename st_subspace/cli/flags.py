@@ -163,7 +163,7 @@ def open_index(folder: Path, options: Namespace) -> "SubspaceIndex":
     """Open an index with the model that the flags name, or else with its own."""
     from st_subspace.search.index import SubspaceIndex
 
-    if names_a_model(options):
+    if "model" in options and names_a_model(options):  # `search` has no such flags
         return SubspaceIndex.load(folder, load_model(options))
     device = usable_device(options)
     return SubspaceIndex.load(folder, device=device, backend=options.backend, dtype=options.dtype)

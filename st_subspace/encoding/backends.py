@@ -30,6 +30,13 @@ def is_openvino(module: Any) -> bool:
     return getattr(module, "backend", None) == "openvino"
 
 
+def openvino_classifier(name: str) -> Any:
+    """Load a text classifier in OpenVINO, for a pipeline."""
+    return require("optimum.intel", "openvino").OVModelForSequenceClassification.from_pretrained(
+        name
+    )
+
+
 def taking_turns(model: nn.Module) -> AbstractContextManager[object]:
     """Return a lock for an OpenVINO model, which fails if two threads run it at once."""
     return _OPENVINO_REQUEST if is_openvino(model) else nullcontext()

@@ -23,6 +23,7 @@ from transformers import (
     PreTrainedTokenizerBase,
 )
 
+from st_subspace.encoding.networks import position_limit
 from st_subspace.files.folders import check_file
 
 Placed = TypeVar("Placed", SentenceTransformer, PreTrainedModel)
@@ -130,12 +131,8 @@ def _prepare(module: Transformer) -> None:
     if tokenizer.pad_token is None:
         tokenizer.pad_token = tokenizer.eos_token or tokenizer.unk_token
     module.unpad_inputs = False  # flash attention would return the batch as one long row
-    limit = getattr(config, "max_position_embeddings", -1)
-    if limit > 0:
-        positions = getattr(getattr(module.model, "embeddings", None), "position_embeddings", None)
-        padding = getattr(positions, "padding_idx", None)  # RoBERTa's positions start after it
-        reserved = 0 if padding is None else padding + 1
-        module.max_seq_length = min(module.max_seq_length, limit - reserved)
+    if limit := position_limit(module.model):
+        module.max_seq_length = min(module.max_seq_length, limit)
 
 
 def pooling_copy(model: SentenceTransformer) -> SentenceTransformer:

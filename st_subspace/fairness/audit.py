@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -17,7 +17,7 @@ from st_subspace.fairness.counterfactuals import (
     make_counterfactuals,
 )
 from st_subspace.fairness.findings import Example
-from st_subspace.fairness.membership import text_groups
+from st_subspace.fairness.membership import label_column, text_column, text_groups
 from st_subspace.fairness.models import Classifier, as_classifier
 from st_subspace.fairness.names import find_controls
 from st_subspace.fairness.ranking.findings import NO_GROUP, Move, standings
@@ -82,9 +82,9 @@ def audit(
                 f"`{name}=` takes texts, and {os.fspath(value)!r} is a file. Read it into a list "
                 "first, or use the command `st-subspace audit`. If it is a text, put it in a list."
             )
-    originals = as_texts(_text_column(texts, column), whole=False)
+    originals = as_texts(text_column(texts, column), whole=False)
     if isinstance(group_labels, str):
-        group_labels = _label_column(texts, group_labels)
+        group_labels = label_column(texts, group_labels)
     augmenter = with_ner(as_augmenter(attribute))
     model: Classifier | Ranker
     if queries is None:
@@ -245,47 +245,3 @@ def _audit_ranker(
         scores=scores,
         cut_off=truncated_moves,
     )
-
-
-def _is_table(texts: Any) -> bool:
-    return isinstance(texts, Mapping) or hasattr(texts, "column_names") or hasattr(texts, "columns")
-
-
-def _text_column(texts: Any, column: str | None) -> Any:
-    if _is_table(texts):
-        return _column(texts, "text" if column is None else column, "column")
-    if column is not None:
-        raise ValueError("`column` is for a Dataset or a DataFrame. Leave it out for plain texts.")
-    return texts
-
-
-def _label_column(table: Any, column: str) -> list[Any]:
-    """Return a column's values, with a ClassLabel's numbers replaced by its names."""
-    if not _is_table(table):
-        raise ValueError(
-            f"`group_labels=` is {column!r}, but only a Dataset or a DataFrame has columns. For "
-            "plain texts, give a list with one label for each text."
-        )
-    labels = list(_column(table, column, "group_labels"))
-    features = getattr(table, "features", None)
-    names = getattr(features.get(column), "names", None) if isinstance(features, Mapping) else None
-    if names is None:
-        return labels
-    # Datasets marks an unlabelled row with -1.
-    return [None if number is None or number < 0 else names[number] for number in labels]
-
-
-def _column(table: Any, column: str, argument: str) -> Any:
-    if isinstance(table, Mapping):
-        if any(hasattr(split, "features") for split in table.values()):
-            raise ValueError(f"Choose one of the splits {list(table)}, as in dataset['test'].")
-        names = list(table)
-    elif hasattr(table, "column_names"):
-        names = table.column_names  # None for a stream that does not know its columns
-    else:
-        names = list(table.columns)
-    if names is not None and column not in names:
-        raise ValueError(
-            f"There is no column {column!r}. Choose among {names}, with `{argument}=`."
-        )
-    return table[column]

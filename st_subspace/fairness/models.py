@@ -3,8 +3,7 @@
 import copy
 import math
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import groupby
 from pathlib import Path
 from typing import Any
@@ -12,6 +11,7 @@ from typing import Any
 from tqdm.auto import tqdm
 
 from st_subspace.augment.text.edits import Edit, Rewrite
+from st_subspace.encoding.networks import position_limit, without_dropout
 from st_subspace.fairness.answers import Kind, Label, Output, as_outputs, scores_of
 from st_subspace.texts import without_broken_characters
 
@@ -133,7 +133,7 @@ class PipelineClassifier(Classifier):
         # A copy that stops before the model shows what the pipeline's own settings let through.
         self.tokenizing = copy.copy(getattr(pipeline, "plain", pipeline))
         self.tokenizing.forward = self.tokenizing.postprocess = lambda inputs, **_: inputs
-        limit = _position_limit(pipeline.model)
+        limit = position_limit(pipeline.model)
         if limit and len(self._tokens("a " * (limit + 1))) > limit:
             self.options["max_length"] = limit
 
@@ -196,7 +196,13 @@ def as_classifier(predict: Any, batch_size: int, progress: bool) -> Classifier:
     return Classifier(predict, batch_size, progress)
 
 
-def load_pipeline(name: str, device: str | None = None) -> Any:
+def load_pipeline(
+    name: str,
+    device: str | None = None,
+    backend: str = "torch",
+    model_kwargs: dict[str, Any] | None = None,
+) -> Any:
+    """Load a trained text classifier, with the arguments of a `SentenceTransformer`."""
     folder = Path(name)
     is_path = folder.exists() or folder.is_absolute() or name.startswith(".") or name.count("/") > 1
     if is_path and not any((folder / f).is_file() for f in ("config.json", "adapter_config.json")):
@@ -205,8 +211,10 @@ def load_pipeline(name: str, device: str | None = None) -> Any:
         )
     from transformers import AutoModelForSequenceClassification, AutoTokenizer, pipeline
 
+    from st_subspace.encoding.backends import openvino_classifier
+
     model, loaded = AutoModelForSequenceClassification.from_pretrained(
-        name, output_loading_info=True, trust_remote_code=False
+        name, output_loading_info=True, trust_remote_code=False, **model_kwargs or {}
     )
     if missing := sorted(loaded["missing_keys"]):
         raise ValueError(
@@ -217,6 +225,8 @@ def load_pipeline(name: str, device: str | None = None) -> Any:
     tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
     if len(tokenizer) <= len(tokenizer.all_special_tokens):  # what a folder without one gives
         raise ValueError(f"{name} has no tokenizer. Save it there with tokenizer.save_pretrained.")
+    if backend == "openvino":
+        model = openvino_classifier(name)
     return pipeline("text-classification", model=model, tokenizer=tokenizer, device=device)
 
 
@@ -234,26 +244,3 @@ def _is_reranker(config: Any) -> bool:
 
 def is_named_reranker(name: str) -> bool:
     return bool(re.search(r"^cross-encoder/|rerank[^/]*$", name, re.IGNORECASE))
-
-
-def _position_limit(model: Any) -> int | None:
-    """Return the most tokens that the model takes, whatever its tokenizer says."""
-    positions: int = getattr(model.config.get_text_config(), "max_position_embeddings", None) or 0
-    for name, module in model.named_modules():
-        padding = getattr(module, "padding_idx", None)
-        if name.endswith("position_embeddings") and padding is not None:
-            return positions - int(padding) - 1  # RoBERTa's positions start after it
-    return positions if positions > 0 else None
-
-
-@contextmanager
-def without_dropout(model: Any) -> Iterator[None]:
-    """Turn dropout off for a while, since a model in training mode gives random outputs."""
-    training = [module for module in model.modules() if module.training]
-    for module in training:
-        module.training = False
-    try:
-        yield
-    finally:
-        for module in training:
-            module.training = True

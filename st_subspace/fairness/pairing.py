@@ -7,7 +7,6 @@ tokens, which keeps a prompt, a template and the two texts of a pair in their pl
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import groupby
@@ -25,6 +24,7 @@ from transformers import PreTrainedTokenizerBase, PreTrainedTokenizerFast
 
 from st_subspace.augment.augmenter import ReflectionAugmenter, text_rewriter
 from st_subspace.encoding.kinds import Features, StaticKind, TransformerKind, kind_of, route
+from st_subspace.encoding.networks import without_dropout
 from st_subspace.fairness.spelling import with_capitals, with_spacing
 from st_subspace.model.johnson import SubspaceJohnson
 
@@ -291,7 +291,8 @@ def _summed(
     """Sum the pairs' gaps. To save memory, run `at_once` texts at a time, and again in backward."""
 
     def total(part: Sequence[tuple[Item, Item]]) -> Tensor:
-        with _without_dropout(model):
+        # Dropout would make a text and its counterfactual differ far more than their words do.
+        with without_dropout(model):
             return gaps([pair[0] for pair in part] + [pair[1] for pair in part]).sum()
 
     # A transformer's own checkpointing is off while dropout is.
@@ -305,15 +306,3 @@ def _summed(
     size = max(at_once // 2, 1)
     parts = (pairs[start : start + size] for start in range(0, len(pairs), size))
     return torch.stack([checkpoint(total, part, use_reentrant=False) for part in parts]).sum()
-
-
-@contextmanager
-def _without_dropout(model: nn.Module) -> Iterator[None]:
-    """With it, a text and its flip would differ by chance far more than by their words."""
-    modes = {module: module.training for module in model.modules()}
-    model.eval()
-    try:
-        yield
-    finally:
-        for module, mode in modes.items():
-            module.training = mode

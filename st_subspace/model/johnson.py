@@ -470,7 +470,7 @@ class SubspaceJohnson(TokenTransformer):
         calibrator = Calibrator(
             lambda batch, trial: self.encode_tokens(batch, extraction=trial, **options),
             self.token_ids,
-            0 if is_openvino(self) else self.depth,
+            min(self.depth, 1) if is_openvino(self) else self.depth,  # it has no inner layers
         )
         with warn_once(silent=True):
             if labels is None:

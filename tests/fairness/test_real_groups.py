@@ -9,7 +9,7 @@ from scipy import stats
 
 from eval.fairness.intervals import Scenario, coverage, lookup_ranker
 from st_subspace import audit
-from st_subspace.fairness.limits import exceeded_limits
+from st_subspace.cli.audit_limits import exceeded_limits
 
 DRINKS = {"tea": "coffee"}
 QUERIES = ["first", "second", "third"]

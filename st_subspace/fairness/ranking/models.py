@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from st_subspace.augment.text.edits import Rewrite
-from st_subspace.fairness.models import is_named_reranker, without_dropout
+from st_subspace.encoding.networks import without_dropout
+from st_subspace.fairness.models import is_named_reranker
 from st_subspace.texts import without_broken_characters
 
 
@@ -63,6 +64,7 @@ class _TruncatingRanker(Ranker):
     def _are_alike(self, before: np.ndarray, after: np.ndarray) -> np.ndarray:
         """Return whether the scores are equal, apart from rounding that differs between batches."""
         is_exact = all(weights.element_size() >= 4 for weights in self.plain.parameters())
+        is_exact &= self.plain.backend == "torch"  # OpenVINO may compute in bfloat16
         rounding = 1e-3 if is_exact else 0.1
         return np.isclose(before, after, rtol=rounding, atol=rounding)
 
@@ -131,7 +133,7 @@ def as_ranker(model: Any, queries: Sequence[str], batch_size: int, progress: boo
     return kind(model, queries, batch_size, progress)
 
 
-def load_ranker(name: str, device: str | None = None) -> Any:
+def load_ranker(name: str, **loading: Any) -> Any:
     """Load a hub name or a folder as the kind of model that it was saved as."""
     from sentence_transformers import CrossEncoder, SentenceTransformer
     from sentence_transformers.util import load_file_path
@@ -147,10 +149,10 @@ def load_ranker(name: str, device: str | None = None) -> Any:
 
     settings = saved("config_sentence_transformers.json")
     if saved("subspace_johnson.json") or "options_file" in settings:
-        return SubspaceJohnson(name, device=device)
+        return SubspaceJohnson(name, **loading)
     if "model_type" in settings or saved("modules.json"):
         is_cross = settings.get("model_type") == "CrossEncoder"
     else:
         heads = saved("config.json").get("architectures") or []
         is_cross = is_named_reranker(name) or any("SequenceClassification" in h for h in heads)
-    return (CrossEncoder if is_cross else SentenceTransformer)(name, device=device)
+    return (CrossEncoder if is_cross else SentenceTransformer)(name, **loading)

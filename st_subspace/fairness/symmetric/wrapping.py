@@ -1,7 +1,6 @@
 """`symmetric`: choose the symmetric class for a model, or open a saved one."""
 
 import os
-from functools import partial
 from typing import Any
 
 import torch
@@ -9,6 +8,7 @@ from sentence_transformers import CrossEncoder, SentenceTransformer
 from transformers import Pipeline, TextClassificationPipeline, pipeline
 
 from st_subspace.augment.augmenter import as_augmenter
+from st_subspace.encoding.backends import check_backend, openvino_classifier
 from st_subspace.fairness.symmetric.base import Symmetric, read_saved
 from st_subspace.fairness.symmetric.classifiers import SymmetricFunction, SymmetricPipeline
 from st_subspace.fairness.symmetric.encoders import (
@@ -25,11 +25,20 @@ _SYMMETRIC_CLASSES: dict[type, Any] = {
     CrossEncoder: SymmetricCrossEncoder,
     TextClassificationPipeline: SymmetricPipeline,
 }
+
+
+def _open_pipeline(folder: str, backend: str = "torch", **options: Any) -> Any:
+    model: Any = folder
+    if backend == "openvino":
+        model = openvino_classifier(folder)
+    return pipeline("text-classification", model, tokenizer=folder, **options)
+
+
 _LOADERS: dict[str, Any] = {
     SymmetricSubspaceJohnson.kind: SubspaceJohnson,
     SymmetricSentenceTransformer.kind: SentenceTransformer,
     SymmetricCrossEncoder.kind: CrossEncoder,
-    SymmetricPipeline.kind: partial(pipeline, "text-classification"),
+    SymmetricPipeline.kind: _open_pipeline,
 }
 
 
@@ -47,6 +56,7 @@ def symmetric(model: Any, attribute: Any = None, **loading: Any) -> Any:
         **loading: For a saved model, arguments of its class, such as `device` or `revision`.
     """
     if isinstance(model, str | os.PathLike):
+        check_backend(loading.get("backend", "torch"))
         saved = read_saved(model, loading)
         opened = _wrap(_LOADERS[saved.kind](saved.plain_folder, **loading), saved.variants)
         return opened if attribute is None else symmetric(opened, attribute)
