@@ -22,7 +22,9 @@ from st_subspace.passages.score import Query
 from st_subspace.passages.selection import Choice, Given, Limits, Pool, gains
 from st_subspace.passages.words import COVERED, QueryWords
 
-PASSAGES, BUDGETS_READ = 10, 4  # read at least so many passages, with so many times the budget
+# Read at least so many passages, with so many times the budget. Encoding them takes most of the
+# time, and a single question gains little from more than six.
+PASSAGES, PASSAGES_FOR_ONE_QUESTION, BUDGETS_READ = 10, 6, 3
 PASSAGE_WEIGHT, COSINE_WEIGHT, GAIN_WEIGHT = 0.5, 0.5, 1.0
 SPREAD_POWER = 2  # a query token weighs less the more sentences hold it
 # A short sentence that continues the one before it, such as "The default is 500.", takes up to this
@@ -66,7 +68,8 @@ def within_budget(
 ) -> Filled:
     """`passages` has the best first, and `covered` has the memberships in the `given` ones."""
     size = limits.max_tokens or 0
-    passages = passages.only(_worth_reading(passages, given, size))
+    least = PASSAGES_FOR_ONE_QUESTION if len(query.questions()) == 1 else PASSAGES
+    passages = passages.only(_worth_reading(passages, given, least, size))
     if not size or not passages.passages:
         return Filled([], [])
     coverages = (passages.memberships * query.shares).sum(1).numpy()
@@ -213,11 +216,12 @@ def _best_first(
         yield best, float(added[best]), float(worth[best])
 
 
-def _worth_reading(passages: Pieces, given: Given, budget: int) -> list[int]:
+def _worth_reading(passages: Pieces, given: Given, least: int, budget: int) -> list[int]:
+    """Return the first new rows: the `least` number, or more if the budget calls for them."""
     rows: dict[int, int] = {}  # by the hash of their tokens, which leaves out copies
     tokens = 0
     for row, passage in enumerate(passages.passages):
-        if len(rows) >= PASSAGES and tokens >= BUDGETS_READ * budget:
+        if len(rows) >= least and tokens >= BUDGETS_READ * budget:
             break
         if passage.wording not in rows and not given.holds(passage):
             rows[passage.wording] = row

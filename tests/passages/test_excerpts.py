@@ -160,3 +160,24 @@ def test_a_shared_word_does_not_make_a_query_on_topic(model, spans):
 def test_a_large_budget_gives_the_best_passage_whole(model):
     text = f"{ANSWER} Support is open on weekdays."
     assert parts(model.select(QUERY, [text, FERRY], max_tokens=1000), [text]) == [text]
+
+
+@pytest.mark.parametrize(
+    ("query", "budget", "expected"),
+    [
+        ("Who locks a lost laptop?", 10, 6),
+        ("Who locks a lost laptop? What does the help desk do?", 10, 10),
+        ("Who locks a lost laptop?", 52, 12),  # three budgets of passages with 13 tokens each
+    ],
+)
+def test_only_the_best_passages_are_encoded_again(model, monkeypatch, query, budget, expected):
+    texts = [f"A lost laptop of type {n} is locked by the help desk." for n in range(20)]
+    stored, encode_readings, sizes = model.encode_spans(texts), type(model).encode_readings, []
+
+    def counting(self, readings, *arguments, **options):
+        sizes.append(len(readings))
+        return encode_readings(self, readings, *arguments, **options)
+
+    monkeypatch.setattr(type(model), "encode_readings", counting)
+    model.select(query, texts, spans=stored, max_tokens=budget)
+    assert sizes == [expected]
