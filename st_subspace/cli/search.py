@@ -48,6 +48,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--top-k", type=flags.positive, help=f"hits for each query ({_TOP_K}; 3 with --select)")
     add("--per-document", type=flags.positive, help="the most hits in one document (1)")
     add("--output", type=Path, help=f"a {OUTPUT_TITLES} file of hits to write")
+    add("--no-documents", action="store_true", help="leave each hit's whole text out of --output")
     add("--mark", action="store_true", help="mark the covering words in a pipe too")
     add("--hybrid", action=BooleanOptionalAction, help="blend in BM25 and the vectors' cosine (on)")
     add("--exhaustive", action="store_true", help="score every passage")
@@ -79,7 +80,13 @@ def run(options: Namespace) -> None:
     with warn_once():
         results = _results(index, queries, where, options)
         if options.output:
-            write_hits(results, options.output, has_ids=has_ids, selected=options.select)
+            write_hits(
+                results,
+                options.output,
+                has_ids=has_ids,
+                selected=options.select,
+                has_documents=not options.no_documents,
+            )
         else:
             _show(results, index, options)
 
@@ -142,8 +149,6 @@ def _results(
 
 def _show(results: "Results", index: "SubspaceIndex", options: Namespace) -> None:
     """Programs read a pipe's third field as text, so there it has marks only on request."""
-    from st_subspace.search.hits import passage_of
-
     has_marks = options.mark or options.select or sys.stdout.isatty()
     for query, hits in results:
         if not hits:
@@ -156,7 +161,7 @@ def _show(results: "Results", index: "SubspaceIndex", options: Namespace) -> Non
             lines = selection.to_prompt().replace("\r\n", "\n").split("\n")
             print(*("\t".join(map(printable, line.split("\t"))) for line in lines), sep="\n")
         else:
-            plain = (printable(passage_of(hit)) for hit in hits)
+            plain = (printable(hit["passage"]) for hit in hits)
             passages = _marked(index, query.text, hits) if has_marks else plain
             for hit, passage in zip(hits, passages, strict=True):
                 print(f"{hit['score']:.6f}", printable(str(hit["id"])), passage, sep="\t")
@@ -168,10 +173,9 @@ def _show(results: "Results", index: "SubspaceIndex", options: Namespace) -> Non
 
 def _marked(index: "SubspaceIndex", query: str, hits: Sequence["Found"]) -> Iterator[str]:
     from st_subspace.passages.explanation import pieces
-    from st_subspace.search.hits import passage_of
 
     for hit, marks in zip(hits, index.covering_words(query, hits), strict=True):
-        parts = pieces(passage_of(hit), marks)
+        parts = pieces(hit["passage"], marks)
         yield marked(((_one_line(text), mark) for text, mark in parts), sys.stdout).strip(" ")
 
 

@@ -347,7 +347,7 @@ def _hits(
 ) -> list[Found]:
     """There are `usual` hits if nothing limits them."""
     is_select = _selects(options)
-    unused = ("mode", "hybrid") if is_select else ("mode",)
+    unused = {"mode", "return_documents"} | ({"hybrid"} if is_select else set())
     options = {name: v for name, v in options.items() if v is not None and name not in unused}
     if k is None and not options.keys() & Limited.model_fields.keys():
         k = usual
@@ -382,16 +382,15 @@ def _id_as_text(name: Id) -> str:
 
 
 def _is_whole(hit: Found) -> bool:
-    return hit["text"][hit["start"] : hit["end"]].strip() == hit["text"].strip()
+    return hit["passage"].strip() == hit["text"].strip()
 
 
-def _document(stored: Stored) -> Document:
+def _document(stored: Stored | Found) -> Document:
     name = _id_as_text(stored["id"])
     # The constructor would make a plain string of it.
     return Document(stored["text"], metadata=stored["metadata"]).model_copy(update={"id": name})
 
 
 def _passage(document: Document, hit: Mapping[str, Any]) -> Document:
-    text = document.page_content[hit["start"] : hit["end"]]
     metadata = passage_metadata(document.page_content, document.metadata, hit, "relevance_score")
-    return document.model_copy(update={"page_content": text, "metadata": metadata})
+    return document.model_copy(update={"page_content": hit["passage"], "metadata": metadata})

@@ -18,8 +18,17 @@ from st_subspace.encoding.options import Options
 from st_subspace.encoding.readings import Reading
 from st_subspace.encoding.unrelated import UNRELATED
 from st_subspace.files.cache import digest
+from st_subspace.geometry.directions import row_type
 from st_subspace.notices import warn_once
-from st_subspace.passages.blob import ENCODER_BYTES, Document, Passage, Pooling, text_hash, wording
+from st_subspace.passages.blob import (
+    BITS,
+    ENCODER_BYTES,
+    Document,
+    Passage,
+    Pooling,
+    text_hash,
+    wording,
+)
 from st_subspace.passages.markup import Markup, Markups, with_markups
 from st_subspace.passages.rare import Rarity
 from st_subspace.passages.score import Centre, Query, Ranker
@@ -29,6 +38,8 @@ from st_subspace.texts import each_text, in_batches
 
 MAX_QUERY_CHARACTERS = 100_000
 _TEXTS_AT_ONCE, _CHARACTERS_AT_ONCE = 4096, 400_000
+# Takes the `text_hash`es of some passages, and yields texts that may have them, with their spans.
+Earlier = Callable[[set[int]], Iterable[tuple[str, Document]]]
 
 
 class SpanEncoder:
@@ -168,10 +179,14 @@ class SpanEncoder:
         *,
         markup: Markups = None,
         directions: int | None = None,
+        earlier: Earlier | None = None,
         show_progress_bar: bool | None = None,
         **encoding: Any,
     ) -> Iterator[Document]:
-        """Only a bounded number of token vectors is held at a time."""
+        """Yield each text's spans. Only a bounded number of token vectors is held at a time.
+
+        A passage is not encoded if `earlier` has one that the model read in exactly the same way.
+        """
         total = len(texts) if isinstance(texts, Sized) and not isinstance(texts, str) else None
         sources = with_markups(each_text(texts, "documents"), markup)
         batches = in_batches(sources, _TEXTS_AT_ONCE, _CHARACTERS_AT_ONCE, lambda s: len(s[0]))
@@ -180,11 +195,15 @@ class SpanEncoder:
         with progress, self.model.workers(encoding) as encoding:
             ranker = replace(self.ranker(**encoding), options=options)
             for batch in batches:
-                yield from self._documents(batch, ranker, encoding)
+                yield from self._documents(batch, ranker, earlier, encoding)
                 progress.update(len(batch))
 
     def _documents(
-        self, sources: list[tuple[str, Markup | None]], ranker: Ranker, encoding: dict[str, Any]
+        self,
+        sources: list[tuple[str, Markup | None]],
+        ranker: Ranker,
+        earlier: Earlier | None,
+        encoding: dict[str, Any],
     ) -> Iterator[Document]:
         reader = self.model.reader("document", **encoding)
         texts, markups = zip(*dict.fromkeys(sources), strict=True)
@@ -200,7 +219,8 @@ class SpanEncoder:
             for reading, parts in zip(readings, cuts, strict=True)
             for start, end in parts
         )
-        encoded, mark = self._passages(pieces, ranker, encoding), self.marks(**encoding)[0]
+        encoded = self._passages(pieces, ranker, earlier, encoding)
+        mark = self.marks(**encoding)[0]
         dim, pooling = len(ranker.document_centre.token), self.pooling(**encoding)
         titles = map(ranker.rarity.stored, title_ids(reader, canonical))
         documents = {}
@@ -212,16 +232,61 @@ class SpanEncoder:
         return map(documents.__getitem__, sources)
 
     def _passages(
-        self, pieces: Iterable[tuple[int, Reading]], ranker: Ranker, encoding: dict[str, Any]
+        self,
+        pieces: Iterable[tuple[int, Reading]],
+        ranker: Ranker,
+        earlier: Earlier | None,
+        encoding: dict[str, Any],
     ) -> Iterator[Passage]:
         for batch in in_batches(
             pieces, _TEXTS_AT_ONCE, 2 * _CHARACTERS_AT_ONCE, lambda piece: len(piece[1].text)
         ):
             starts, readings = zip(*batch, strict=True)
-            encoded = self.model.encode_readings(
-                readings, "document", extraction=self.options, **encoding
-            )
-            yield from map(ranker.passage, encoded, starts)
+            stored = self._reusable(readings, ranker, earlier, encoding) if earlier else {}
+            if new_rows := [row for row in range(len(batch)) if row not in stored]:
+                encoded = self.model.encode_readings(
+                    [readings[row] for row in new_rows],
+                    "document",
+                    extraction=self.options,
+                    **encoding,
+                )
+                stored.update(zip(new_rows, map(ranker.passage, encoded), strict=True))
+            for row, start in enumerate(starts):
+                passage = stored[row]
+                yield passage._replace(start=start, end=start + passage.end - passage.start)
+
+    def _reusable(
+        self,
+        readings: Sequence[Reading],
+        ranker: Ranker,
+        earlier: Earlier,
+        encoding: dict[str, Any],
+    ) -> dict[int, Passage]:
+        """Return, by row, the earlier passages that are what encoding these readings would give."""
+        rows_by_hash: dict[int, list[int]] = {}
+        for row, reading in enumerate(readings):
+            rows_by_hash.setdefault(text_hash(reading.text), []).append(row)
+        marks, pooling = self.marks(**encoding), self.pooling(**encoding)
+        reusable: dict[int, Passage] = {}
+        for text, document in earlier(set(rows_by_hash)):
+            if document.encoder not in marks or document.pooling != pooling:
+                continue
+            matches = [
+                passage
+                for passage in document.passages
+                if passage.text_hash in rows_by_hash
+                and _has_same_directions(passage, document.dim, ranker)
+            ]
+            if matches:
+                (whole,) = self.model.readings([text])
+            for passage in matches:
+                # Hashes can collide, and a symmetric model's rewrites depend on the whole text.
+                part = whole.part(passage.start, passage.end)
+                rows = rows_by_hash[passage.text_hash]
+                reusable.update((row, passage) for row in rows if readings[row] == part)
+            if len(reusable) == len(readings):
+                break
+        return reusable
 
     def _centre(self, role: Role, encoding: dict[str, Any]) -> Centre:
         key = role, self.model.reader(role, **encoding).prompt
@@ -241,6 +306,25 @@ class SpanEncoder:
 
     def _settings_now(self) -> tuple[object, ...]:
         return dict(self.model.prompts), self.model.default_prompt_name
+
+
+def _has_same_directions(passage: Passage, dim: int, ranker: Ranker) -> bool:
+    """Tell whether the ranker would keep the same rows. A passage does not record `directions`."""
+    _, fine, coarse = (
+        len(rows) // row_type(bits, dim).itemsize
+        for rows, bits in zip(passage.rows, BITS, strict=True)
+    )
+    most_fine, most_coarse = ranker._row_counts()
+    if (fine, coarse) == (most_fine, most_coarse):
+        return True
+    if fine != min(most_fine, fine + coarse) or coarse > most_coarse:
+        return False
+    # It has fewer rows, either because its tokens span no more or because of a lower limit.
+    lower_limits = (
+        replace(ranker, options=ranker.options.changed({"directions": count}))._row_counts()
+        for count in range(1, ranker.options.directions)
+    )
+    return fine + coarse == passage.tokens or (fine, coarse) not in lower_limits
 
 
 def _short_hash(parts: list[Any]) -> bytes:

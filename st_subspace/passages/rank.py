@@ -23,6 +23,7 @@ class Hit(TypedDict):
     start: int
     end: int
     text: NotRequired[str]
+    passage: NotRequired[str]
     headings: NotRequired[list[str]]
     lines: NotRequired[list[int]]
 
@@ -67,8 +68,11 @@ def markups_of(documents: list[str] | Spans, markup: Markups) -> list[Markup | N
 
 
 def locate(hit: Any, source: Source) -> None:
-    """Give a hit its document's `text`, and its `headings` and `lines` there."""
-    hit.update(text=source.text, **source.layout().locate(hit["start"], hit["end"]))
+    """Give a hit its document's `text`, and its `passage`, `headings` and `lines` there."""
+    start, end = hit["start"], hit["end"]
+    hit.update(
+        text=source.text, passage=source.text[start:end], **source.layout().locate(start, end)
+    )
 
 
 def predict(encoder: SpanEncoder, pairs: Sequence[Sequence[str]], **encoding: Any) -> np.ndarray:

@@ -2,16 +2,19 @@
 
 import warnings
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from typing import NamedTuple, cast
 
 from st_subspace.passages.blob import Document
+from st_subspace.passages.encoder import Earlier
 from st_subspace.passages.markup import Markup
 from st_subspace.search.entries import Entry, Id
+from st_subspace.search.reuse import Leaving
 from st_subspace.search.table import Indexed, WithSpans, key
 from st_subspace.search.writing import Write
 from st_subspace.texts import in_batches
 
-Encode = Callable[[list[str], list[Markup | None]], Iterable[Document]]
+Encode = Callable[[list[str], list[Markup | None], Earlier | None], Iterable[Document]]
 _DOCUMENTS_AT_ONCE, _CHARACTERS_AT_ONCE = 2048, 400_000
 
 
@@ -44,7 +47,11 @@ def add(write: Write, entries: Iterable[Entry], encode: Encode) -> None:
         )
 
 
-def upsert(write: Write, entries: Iterable[Entry], encode: Encode, delete: list[Id]) -> Changes:
+def upsert(
+    write: Write, entries: Iterable[Entry], encode: Encode, missing: list[Id], prune: bool = True
+) -> Changes:
+    """Stage the entries, and with `prune` delete the `missing` ids, which may have been renamed."""
+    leaving = Leaving(write.before, missing)
     first_new = write.next_position
     final: dict[Id, int] = {}  # each id's position after the write
     known: set[Id] = set()
@@ -54,7 +61,7 @@ def upsert(write: Write, entries: Iterable[Entry], encode: Encode, delete: list[
         stored = write.before.records(list(latest))
         known.update(stored)
         touched.update(record.position for copies in stored.values() for record in copies)
-        fresh, reusable = [], {}
+        fresh, reusable, replaced = [], {}, list[int]()
         for name, entry in latest.items():
             source = entry.text, entry.chosen_markup()
             same = next((old for old in stored.get(name, []) if old.source() == source), None)
@@ -64,15 +71,17 @@ def upsert(write: Write, entries: Iterable[Entry], encode: Encode, delete: list[
             fresh.append(entry)
             if same and not entry.spans:
                 reusable[name] = same.position
+            else:
+                replaced += (old.position for old in stored.get(name, []))
         spans = write.before.spans_at(reusable.values()) if reusable else {}
         for row, entry in enumerate(fresh):
             if entry.id in reusable:  # only its metadata has changed
                 fresh[row] = entry._replace(spans=spans[reusable[entry.id]])
-        documents = _encoded(write, fresh, encode)
+        documents = _encoded(write, fresh, encode, partial(leaving.documents, replaced))
         write.add(documents)
         final.update((record.id, record.position) for record, _ in documents)
     touched.update(range(first_new, write.next_position))
-    deleted = write.before.positions([name for name in delete if name not in final])
+    deleted = write.before.positions([name for name in missing if prune and name not in final])
     write.delete([*deleted, *touched.difference(final.values())])
     unchanged = sum(position < first_new for position in final.values())
     return Changes(len(final) - len(known), len(known) - unchanged, unchanged, len(deleted))
@@ -89,7 +98,9 @@ def _batches(entries: Iterable[Entry]) -> Iterator[list[Entry]]:
     return in_batches(entries, _DOCUMENTS_AT_ONCE, _CHARACTERS_AT_ONCE, lambda e: len(e.text))
 
 
-def _encoded(write: Write, entries: list[Entry], encode: Encode) -> list[WithSpans]:
+def _encoded(
+    write: Write, entries: list[Entry], encode: Encode, earlier: Earlier | None = None
+) -> list[WithSpans]:
     """Encode the entries that lack spans, or whose spans lack the index's pooled vectors."""
     has_pooled = write.before.manifest["pooling"] is not None
     records, new = [], []
@@ -100,9 +111,8 @@ def _encoded(write: Write, entries: list[Entry], encode: Encode) -> list[WithSpa
         if not entry.spans or (has_pooled and not entry.spans.pooling.dim):
             new.append(records[-1])
     texts, markups = [record.text for record in new], [record.markup for record in new]
-    encoded = dict(
-        zip((record.position for record in new), encode(texts, markups) if new else [], strict=True)
-    )
+    new_spans = encode(texts, markups, earlier) if new else []
+    encoded = dict(zip((record.position for record in new), new_spans, strict=True))
     documents = []
     for record, entry in zip(records, entries, strict=True):
         spans = encoded.get(record.position) or cast("Document", entry.spans)

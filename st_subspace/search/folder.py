@@ -2,10 +2,11 @@
 
 import os
 import shutil
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, NotRequired, TypedDict, cast
+from typing import Any, NotRequired, TypedDict, TypeVar, cast
 
 from filelock import FileLock, Timeout
 
@@ -18,6 +19,8 @@ FORMAT = FolderFormat(f"{NAME}.json", version=4)
 FAILURES = (OSError, RuntimeError, ValueError)  # LanceDB raises each of them for a missing file
 _KEYS_OF_FORMAT_1 = frozenset({"dim", "encoder", "sizes"})
 _WITH_DOCUMENTS = "tables", "records", "bases"  # the last two are of format 1
+WRITER_WAIT, _READER_WAIT, _PAUSE = 5.0, 0.5, 0.01  # seconds
+_Result = TypeVar("_Result")
 
 
 class Manifest(TypedDict):
@@ -54,7 +57,7 @@ def table_folder(folder: Path, manifest: Manifest) -> Path:
 def read_manifest(folder: Path) -> Manifest:
     """One of format 1 has only the first three keys, and `sizes`."""
     path = part(folder, "json")
-    found = FORMAT.read(path)
+    found = _when_free(lambda: FORMAT.read(path), _READER_WAIT)
     needed = _KEYS_OF_FORMAT_1 if found["format_version"] == 1 else Manifest.__required_keys__
     if found["format_version"] == 2:
         found |= {"cleanups": 0, "unerased_since": 0}
@@ -73,7 +76,19 @@ def write_manifest(folder: Path, manifest: Manifest) -> None:
     draft = part(folder, "json.partial")
     FORMAT.write(draft, manifest)
     sync(draft)
-    draft.replace(part(folder, "json"))
+    _when_free(lambda: draft.replace(part(folder, "json")), WRITER_WAIT)
+
+
+def _when_free(access: Callable[[], _Result], seconds: float) -> _Result:
+    """Retry, because Windows refuses to replace an open file, or to open one during that."""
+    deadline = time.monotonic() + seconds
+    while True:
+        try:
+            return access()
+        except PermissionError:
+            if time.monotonic() >= deadline:
+                raise
+            time.sleep(_PAUSE)
 
 
 def start_build(folder: Path) -> None:
@@ -109,9 +124,9 @@ def naming_damage(folder: Path) -> Iterator[None]:
 
 
 @contextmanager
-def sole_writer(folder: Path) -> Iterator[None]:
-    """The system frees the lock when its holder dies."""
-    lock = FileLock(part(folder, "lock"), blocking=False)
+def sole_writer(folder: Path, wait: bool = True) -> Iterator[None]:
+    """Hold the write lock, which the system frees when its holder dies."""
+    lock = FileLock(part(folder, "lock"), timeout=WRITER_WAIT if wait else 0)
     try:
         lock.acquire()
     except Timeout:

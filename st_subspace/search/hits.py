@@ -16,15 +16,14 @@ from st_subspace.texts import in_batches
 Results = Iterable[tuple[FileText, Sequence[Found]]]  # each query with its hits
 
 
-def passage_of(hit: Found) -> str:
-    return hit["text"][hit["start"] : hit["end"]]
-
-
-def write_hits(results: Results, target: Path, *, has_ids: bool, selected: bool) -> None:
+def write_hits(
+    results: Results, target: Path, *, has_ids: bool, selected: bool, has_documents: bool
+) -> None:
     """`has_ids` is said of the queries. Hits that were `selected` have `gain` and `covers` too."""
     text, whole, real = pa.string(), pa.int64(), pa.float64()
     columns = {"query_id": text} if has_ids else {}
-    columns |= {"query": text, "rank": whole, "score": real, "id": text, "text": text}
+    columns |= {"query": text, "rank": whole, "score": real, "id": text}
+    columns |= {"text": text} if has_documents else {}
     columns |= {"start": whole, "end": whole, "passage": text, "metadata": text}
     columns |= {"gain": real, "covers": pa.list_(text)} if selected else {}
     columns |= {"first_line": whole, "last_line": whole, "headings": pa.list_(text)}
@@ -37,7 +36,7 @@ def write_hits(results: Results, target: Path, *, has_ids: bool, selected: bool)
             "query": query.text,
             "rank": rank,
         }
-        cells |= {"id": str(hit["id"]), "passage": passage_of(hit)}
+        cells["id"] = str(hit["id"])
         cells["first_line"], cells["last_line"] = hit["lines"]
         cells |= {name: Decimal(f"{cells[name]:.6f}") for name in ("score", "gain") if name in hit}
         if is_parquet:  # whose columns have one type, unlike the documents' fields
@@ -45,5 +44,6 @@ def write_hits(results: Results, target: Path, *, has_ids: bool, selected: bool)
         return {name: cells[name] for name in columns}
 
     rows = (row(query, rank, hit) for query, hits in results for rank, hit in enumerate(hits, 1))
-    batches = in_batches(rows, 10_000, 10_000_000, lambda cells: len(cells["text"]))
+    longest_column = "text" if has_documents else "passage"
+    batches = in_batches(rows, 10_000, 10_000_000, lambda cells: len(cells[longest_column]))
     write_rows(batches, columns, target)

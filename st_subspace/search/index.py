@@ -1,11 +1,13 @@
 """Documents on disk, searched by the score of `SubspaceJohnson.rank`."""
 
+import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from contextlib import contextmanager
+from copy import deepcopy
 from functools import partial
 from numbers import Integral
 from pathlib import Path
-from typing import Any, Self, TypedDict, TypeVar, cast
+from typing import Any, NotRequired, Self, TypedDict, TypeVar, cast
 
 from tqdm.auto import tqdm
 
@@ -47,13 +49,17 @@ class Stored(TypedDict):
     metadata: Metadata
 
 
-class Found(Stored):
-    """`corpus_id` is the document's position, and `text[start:end]` the passage that was found."""
+class Found(TypedDict):
+    """A hit. `corpus_id` is the document's position, and `passage` is `text[start:end]`."""
 
     corpus_id: int
     score: float
     start: int
     end: int
+    passage: str
+    id: Id
+    text: NotRequired[str]  # unless `return_documents=False`
+    metadata: Metadata
     headings: list[str]
     lines: list[int]
 
@@ -62,6 +68,7 @@ class SubspaceIndex:
     """Documents in a folder, to search and to change. Make one with `build`, or `load` one.
 
     Each write happens whole or not at all, and each call sees the latest write of any process.
+    Threads that write through one object take turns.
     """
 
     def __init__(self, folder: PathLike, model: SubspaceJohnson) -> None:
@@ -70,6 +77,8 @@ class SubspaceIndex:
         self._encoder = encoder_for(own_copy(model), saved)
         self._store = Store(self.folder, self._encoder)
         self._loading: dict[str, Any] = {}
+        # Reentrant, so that a write inside a write gets the file lock's error and does not hang.
+        self._turn = threading.RLock()
 
     @classmethod
     def build(
@@ -186,7 +195,7 @@ class SubspaceIndex:
                 the metadata has one as `path` or `source`.
         """
         self._require_untrained()
-        with sole_writer(self.folder), warn_once(), self._store.writing() as write:
+        with self._turn, sole_writer(self.folder), warn_once(), self._store.writing() as write:
             found = self._entries(documents, ids, metadata, spans, markup, show_progress_bar)
             changes.add(write, found, self._encode(batch_size))
 
@@ -204,14 +213,14 @@ class SubspaceIndex:
     ) -> Changes:
         """Add documents, and replace the text and metadata of those whose ids are there.
 
-        The arguments are `add`'s. Only new texts are encoded, and of a repeated id the last counts.
-        Other ids to `delete` go in the same write.
+        The arguments are `add`'s. Only new passages are encoded, and of a repeated id the last
+        counts. Other ids to `delete` go in the same write.
         """
         if ids is None and not hasattr(documents, "items"):
             raise ValueError("upsert needs ids. Give a dict from ids to texts, or ids=[...].")
         self._require_untrained()
         ids = documents.keys() if ids is None and hasattr(documents, "iloc") else ids  # type: ignore[union-attr]
-        with sole_writer(self.folder), warn_once(), self._store.writing() as write:
+        with self._turn, sole_writer(self.folder), warn_once(), self._store.writing() as write:
             found = self._entries(documents, ids, metadata, spans, markup, show_progress_bar)
             return changes.upsert(write, found, self._encode(batch_size), as_ids(delete))
 
@@ -279,17 +288,18 @@ class SubspaceIndex:
             "quoted": quoted,
             "sheet": sheet,
         }
-        feed = _as_feed(path, self.folder, options)
-        self._require_untrained()
-        with sole_writer(self.folder), warn_once(), self._store.writing() as write:
-            return synchronise(feed, write, self._encode(batch_size), show_progress_bar)
+        with self._turn:  # a feed reads the patterns that an earlier thread may be changing
+            feed = _as_feed(path, self.folder, options)
+            self._require_untrained()
+            with sole_writer(self.folder), warn_once(), self._store.writing() as write:
+                return synchronise(feed, write, self._encode(batch_size), show_progress_bar)
 
     def delete(self, ids: Ids | None = None, *, where: Filter = None) -> int:
         """Remove the documents that have these ids and meet this filter, and count them.
 
         Give `ids`, `where` or both. An unknown id is no error.
         """
-        with sole_writer(self.folder), self._store.writing() as write:
+        with self._turn, sole_writer(self.folder), self._store.writing() as write:
             positions = write.before.positions_to_delete(
                 where, None if ids is None else as_ids(ids)
             )
@@ -298,13 +308,13 @@ class SubspaceIndex:
 
     def vacuum(self) -> None:
         """Erase deleted and replaced documents from the files now, and free their space."""
-        with sole_writer(self.folder):
+        with self._turn, sole_writer(self.folder):
             self._store.vacuum()
 
     def compact(self) -> None:
         """Encode all texts again, which gives an older index today's passages and vectors."""
         self._require_untrained()
-        with sole_writer(self.folder):
+        with self._turn, sole_writer(self.folder):
             self._store.encode_again()
 
     def get(self, ids: Ids, *, where: Filter = None) -> list[Stored]:
@@ -331,6 +341,7 @@ class SubspaceIndex:
         hybrid: bool = True,
         exhaustive: bool = False,
         shortlist: int | None = None,
+        return_documents: bool = True,
     ) -> list[list[Found]]:
         """For each query, its best passages, each with its document.
 
@@ -343,6 +354,7 @@ class SubspaceIndex:
                 False gives the scores of `rank`.
             exhaustive: Score every passage, and not only a shortlist.
             shortlist: The passages to score. The default is 20 for each hit, and at least 480.
+            return_documents: False leaves out `text`, the whole document. `passage` stays.
         """
         if not isinstance(per_document, Integral) or per_document < 1:
             raise ValueError(f"per_document must be 1 or more, not {per_document!r}.")
@@ -359,9 +371,10 @@ class SubspaceIndex:
                 None if exhaustive else size,
                 hybrid,
             )
-            best = [found.tolist() for found in finder.best(batch, count, per_document)]
-            records = snapshot.records_at({position for found in best for position, *_ in found})
-            return [[_found(records[n], *passage) for n, *passage in found] for found in best]
+            best = [hits.tolist() for hits in finder.best(batch, count, per_document)]
+            records = snapshot.records_at({position for hits in best for position, *_ in hits})
+            hit_in = partial(_hit, snapshot, return_documents)
+            return [[hit_in(records[n], *passage) for n, *passage in hits] for hits in best]
 
         return self._answers(queries, answer, list)
 
@@ -378,6 +391,7 @@ class SubspaceIndex:
         ids: Ids | None = None,
         exhaustive: bool = False,
         shortlist: int | None = None,
+        return_documents: bool = True,
     ) -> list[Selection]:
         """For each query, the parts that cover it together, as `SubspaceJohnson.select` does.
 
@@ -409,15 +423,15 @@ class SubspaceIndex:
                 for query, (positions, spans) in zip(batch, finder.pools(batch), strict=True)
             ]
             for hit in (hit for hits in chosen for hit in hits):
-                record = records[hit["corpus_id"]]
-                cast("Found", hit).update(_found(record, hit["score"], hit["start"], hit["end"]))
+                passage = records[hit["corpus_id"]], hit["score"], hit["start"], hit["end"]
+                cast("Found", hit).update(_hit(snapshot, return_documents, *passage))
             return chosen
 
         return self._answers(queries, answer, Selection, words=True)
 
     def covering_words(self, query: str, hits: Sequence[Found]) -> list[list[Place]]:
         """For each hit, where the words that cover the query lie in its passage."""
-        encoder, texts = self._encoder, [hit["text"][hit["start"] : hit["end"]] for hit in hits]
+        encoder, texts = self._encoder, [hit["passage"] for hit in hits]
         with warn_once(silent=True):
             (encoded,) = encoder.queries([query], words=True)
             if not encoder.model.reader("document").kind.has_offsets():
@@ -445,8 +459,8 @@ class SubspaceIndex:
         return answers
 
     def _encode(self, batch_size: int) -> changes.Encode:
-        return lambda texts, markups: self._encoder.stream(
-            texts, markup=markups, batch_size=batch_size
+        return lambda texts, markups, earlier: self._encoder.stream(
+            texts, markup=markups, earlier=earlier, batch_size=batch_size
         )
 
     def _entries(
@@ -494,15 +508,22 @@ def _stored(record: Indexed) -> Stored:
     return Stored(id=record.id, text=record.text, metadata=dict(record.metadata))
 
 
-def _found(record: Indexed, score: float, start: int, end: int) -> Found:
-    return Found(
+def _hit(
+    snapshot: Snapshot, with_text: bool, record: Indexed, score: float, start: int, end: int
+) -> Found:
+    hit = Found(
         corpus_id=record.position,
         score=score,
         start=start,
         end=end,
-        **_stored(record),
-        **record.source().layout().locate(start, end),
+        passage=record.text[start:end],
+        id=record.id,
+        metadata=deepcopy(record.metadata),  # the snapshot keeps the record for later hits
+        **snapshot.layout(record).locate(start, end),
     )
+    if with_text:
+        hit["text"] = record.text
+    return hit
 
 
 def _shortlist_size(top_k: int, shortlist: int | None) -> int:

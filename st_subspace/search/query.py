@@ -162,15 +162,15 @@ class Finder:
 def _contenders(passages: np.ndarray, top_k: int, per_document: int) -> np.ndarray:
     """Sort passages, and keep those that can be hits, with or without feedback."""
     passages = _best_first(passages)
-    keys = np.column_stack([passages["position"], passages["start"]])  # two shortlists may overlap
-    _, firsts = np.unique(keys, axis=0, return_index=True)
-    passages = passages[np.sort(firsts)]
+    # Two shortlists may overlap. A start has at most 32 bits, so this key is a passage's alone.
+    _, firsts = np.unique(passages["position"] << 32 | passages["start"], return_index=True)
+    passages = passages.take(np.sort(firsts))
     may_rise = np.arange(min(len(passages), hybrid.RESCORED))
     return passages[np.union1d(may_rise, _top(passages, top_k, per_document))]
 
 
 def _best_first(passages: np.ndarray) -> np.ndarray:
-    return passages[np.lexsort((passages["start"], passages["position"], -passages["score"]))]
+    return passages.take(np.lexsort((passages["start"], passages["position"], -passages["score"])))
 
 
 def _top(passages: np.ndarray, top_k: int, per_document: int) -> np.ndarray:

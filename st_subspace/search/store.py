@@ -68,7 +68,7 @@ class Store:
         """In the folder, so that it happens once. Where that cannot be, reading makes a copy."""
         is_read_only = not self._folder.stat().st_mode & 0o222
         if self._is_outdated(self._manifest()) and not is_read_only:
-            with suppress(OSError), sole_writer(self._folder):
+            with suppress(OSError), sole_writer(self._folder, wait=False):
                 self._resumed()
 
     def read(self, job: Callable[[Snapshot], Result]) -> Result:

@@ -65,7 +65,7 @@ def synchronise(feed: Feed, write: Write, encode: Encode, show_progress_bar: boo
         changes.add(write, entries, encode)
         done = changes.Changes(added=len(feed), changed=0, unchanged=0, deleted=0)
     else:
-        done = changes.upsert(write, entries, encode, plan.missing if feed.prune else [])
+        done = changes.upsert(write, entries, encode, plan.missing, feed.prune)
     kept = () if feed.prune else tuple(plan.missing)
     if kept:
         warnings.warn(

@@ -1,6 +1,7 @@
 """An index's table, with a row for each passage, and how one version of it is read."""
 
 import json
+import threading
 import warnings
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
@@ -10,11 +11,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import torch
 
 from st_subspace.encoding.readings import Reading
 from st_subspace.passages import blob
 from st_subspace.passages.blob import Document
-from st_subspace.passages.layout import Source
+from st_subspace.passages.layout import Layout, Source
 from st_subspace.passages.markup import Markup
 from st_subspace.passages.spans import Packed, Spans
 from st_subspace.search import filters
@@ -31,6 +33,8 @@ IS_FIRST = "key IS NOT NULL"  # only the row of its first passage holds a docume
 PROBES = 32
 SCORED = ["position", "spans"]
 _SCAN_GAIN, _MOST_HELD_BYTES = 4, 2**28  # a scan reads a row in a quarter of the time of a fetch
+_MOST_HELD_VALUES = 2**23  # of vectors. With more, LanceDB's index is about as quick as a product
+_MOST_CACHED_CHARACTERS, _RECORD_OVERHEAD = 2**22, 1000
 
 
 class Indexed(NamedTuple):
@@ -137,6 +141,9 @@ class Snapshot:
         self.table, self.manifest, self._folder = table, manifest, folder
         self._fetched = 0  # rows, so far
         self._lists: dict[str, dict[int, Any]] = {}
+        self._records: dict[int, Indexed] = {}
+        self._layouts: dict[int, Layout] = {}  # of some of those records
+        self._cached_characters, self._caching = 0, threading.Lock()
 
     @contextmanager
     def reading(self, conditions: Conditions = ()) -> Iterator[None]:
@@ -218,9 +225,23 @@ class Snapshot:
         return copies
 
     def records_at(self, positions: Collection[int]) -> dict[int, Indexed]:
-        with self.reading():
-            found = self._select([among(positions)], _RECORD).to_arrow().drop_null()
-            return {record.position: record for record in to_records(found)}
+        """Return the documents by position. Recent ones are cached, so do not change them."""
+        records = {n: record for n in positions if (record := self._records.get(n))}
+        if uncached := set(positions) - records.keys():
+            with self.reading():
+                rows = self._select([among(uncached), IS_FIRST], _RECORD).to_arrow()
+                for record in to_records(rows):
+                    records[record.position] = record
+                    self._cache(record)
+        return records
+
+    def layout(self, record: Indexed) -> Layout:
+        """Return a document's layout. Parsing it again can take longer than a whole search."""
+        layout = self._layouts.get(record.position) or record.source().layout()
+        with self._caching:
+            if record.position in self._records:
+                self._layouts[record.position] = layout
+        return layout
 
     def all_records(self) -> Iterator[Indexed]:
         for rows in self.scan([IS_FIRST], _RECORD):
@@ -252,6 +273,7 @@ class Snapshot:
                 yield pa.Table.from_batches([batch])
 
     def take(self, row_ids: list[int], columns: list[str]) -> pa.Table:
+        self._fetched += len(row_ids)
         with self.reading():
             return self.table.take_row_ids(row_ids, with_row_id=True).select(columns).to_arrow()
 
@@ -260,14 +282,19 @@ class Snapshot:
 
         So once that has cost as much as reading all rows, a table of modest size is held in memory.
         """
-        self._fetched += len(row_ids)
-        if self._fetched >= self._size / _SCAN_GAIN and (held := self._held):
+        if self._is_worth_holding(len(row_ids)) and (held := self._held):
             return held.only(held.row_ids.searchsorted(np.array(row_ids, np.uint64)))
         with self.reading():
             return Scorable.of(self.take(row_ids, SCORED))
 
     def nearest(self, vector: np.ndarray, conditions: Conditions, count: int) -> list[int]:
-        """Row ids, best first."""
+        """Return the row ids of the nearest vectors, best first."""
+        if not conditions and self._is_worth_holding(count) and self._held_vectors:
+            row_ids, vectors = self._held_vectors
+            # NumPy's own threads would compete with those of torch, which has just encoded.
+            products = (vectors @ torch.from_numpy(vector).float()).numpy()
+            rows = np.flatnonzero(products >= np.sort(products)[-count:][0])
+            return row_ids[rows[np.argsort(-products[rows], kind="stable")[:count]]].tolist()
         query = self.table.search(vector, "vector").distance_type("dot").nprobes(PROBES)
         found = self._best(query, conditions, count, "_distance")
         if len(found) < count:  # probing until there are enough is several times slower
@@ -282,6 +309,24 @@ class Snapshot:
         query = self.table.search(words, query_type="fts")
         found = self._best(query, conditions, count, "_score")
         return dict(zip(found["_rowid"].to_pylist(), found["_score"].to_pylist(), strict=True))
+
+    def _cache(self, record: Indexed) -> None:
+        size = len(record.text) + len(str(record.metadata)) + _RECORD_OVERHEAD
+        with self._caching:
+            if self._cached_characters + size > _MOST_CACHED_CHARACTERS:
+                self._records, self._layouts, self._cached_characters = {}, {}, 0
+            self._records[record.position] = record
+            self._cached_characters += size
+
+    def _is_worth_holding(self, wanted_rows: int) -> bool:
+        return self._fetched + wanted_rows >= self._size / _SCAN_GAIN
+
+    @cached_property
+    def _held_vectors(self) -> tuple[np.ndarray, torch.Tensor] | None:
+        """The row ids and the vectors, which the spans give without reading the vector column."""
+        if self._size * self.manifest["dim"] > _MOST_HELD_VALUES or not (held := self._held):
+            return None
+        return held.row_ids, torch.from_numpy(_vectors(held.spans)).float()
 
     @cached_property
     def _held(self) -> Scorable | None:

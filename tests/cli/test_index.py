@@ -234,6 +234,9 @@ def test_hits_stay_text_in_a_terminal_and_a_spreadsheet(command):
     (row,) = csv.DictReader(Path("hits.csv").read_text("utf-8-sig").splitlines())
     assert [row["query"], row["text"], row["passage"]] == ["'=hyperlink", *[f"'{formula}"] * 2]
     assert json.loads(Path("hits.jsonl").read_text())["text"] == formula
+    command(*search, "=hyperlink", "--output", "short.jsonl", "--no-documents")
+    hit = json.loads(Path("short.jsonl").read_text())
+    assert (hit["passage"], "text" in hit) == (formula, False)
 
 
 @pytest.mark.slow

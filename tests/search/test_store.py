@@ -7,14 +7,16 @@ import pickle
 import random
 import re
 import shutil
+import threading
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import lancedb
 import pytest
 
 from st_subspace import SubspaceIndex, SubspaceJohnson
 from st_subspace.search import writing
-from st_subspace.search.folder import part, read_manifest
+from st_subspace.search.folder import part, read_manifest, sole_writer
 from tests.search.small import SAVED, assert_holds, files, text
 
 TEXTS = ["red cat", "a dog", "blue sky"]
@@ -67,7 +69,8 @@ def test_the_folder_is_little_larger_than_its_content_and_shrinks(model, tmp_pat
     assert size(tmp_path) < 0.5 * content
 
 
-def test_a_second_writer_is_refused_while_readers_go_on(tiny, tmp_path):
+def test_a_second_writer_is_refused_while_readers_go_on(tiny, tmp_path, monkeypatch):
+    monkeypatch.setattr("st_subspace.search.folder.WRITER_WAIT", 0.01)
     index = SubspaceIndex.build(tiny, TEXTS, tmp_path)
     other = SubspaceIndex.load(tmp_path, tiny)
 
@@ -80,6 +83,52 @@ def test_a_second_writer_is_refused_while_readers_go_on(tiny, tmp_path):
 
     index.add(documents())
     assert len(other) == len(other.search("cat")[0]) == 4
+
+
+def test_threads_take_turns_however_long_a_write_takes(tiny, tmp_path, monkeypatch):
+    monkeypatch.setattr("st_subspace.search.folder.WRITER_WAIT", 0)
+    index, together = SubspaceIndex.build(tiny, [], tmp_path), threading.Barrier(3)
+
+    def write(number):
+        together.wait()
+        return index.upsert({number: TEXTS[number]}).added
+
+    with ThreadPoolExecutor(3) as pool:
+        assert list(pool.map(write, range(3))) == [1, 1, 1]
+    assert_holds(index, tiny, {n: (text, {}) for n, text in enumerate(TEXTS)})
+
+
+def test_a_writer_waits_for_the_lock_of_another(tiny, tmp_path):
+    index = SubspaceIndex.build(tiny, TEXTS, tmp_path)
+    with ThreadPoolExecutor(1) as pool:
+        with sole_writer(tmp_path):
+            deleted = pool.submit(index.delete, 0)
+            with pytest.raises(TimeoutError):
+                deleted.result(0.1)
+        assert deleted.result() == 1
+
+
+def test_a_manifest_that_windows_holds_open_is_tried_again(tiny, tmp_path, monkeypatch):
+    index, refusals = SubspaceIndex.build(tiny, TEXTS, tmp_path), {"replace": 3, "read_text": 3}
+
+    def refusing(name, method):
+        def call(path, *arguments, **options):
+            if path.name.startswith("subspace_index.json") and refusals[name]:
+                refusals[name] -= 1
+                raise PermissionError(errno.EACCES, "Access is denied")
+            return method(path, *arguments, **options)
+
+        return call
+
+    for name in refusals:
+        monkeypatch.setattr(Path, name, refusing(name, getattr(Path, name)))
+    assert index.delete(0) == 1
+    assert (index.ids(), refusals) == ([1, 2], {"replace": 0, "read_text": 0})
+    monkeypatch.setattr("st_subspace.search.folder.WRITER_WAIT", 0.02)
+    refusals["replace"] = 10**6
+    with pytest.raises(PermissionError):
+        index.delete(1)
+    assert index.ids() == [1, 2]
 
 
 @pytest.mark.slow

@@ -57,6 +57,7 @@ def test_each_column_is_a_source(index, tmp_path):
 def test_no_other_writer_comes_between_the_check_and_the_write(index, tmp_path, monkeypatch):
     (table := tmp_path / "a.csv").write_text("id,text\nk,a dog\n")
     plan, refusals = sync._plan, []
+    monkeypatch.setattr("st_subspace.search.folder.WRITER_WAIT", 0.01)
 
     def interrupted(*arguments):
         with pytest.raises(BlockingIOError) as refusal:
