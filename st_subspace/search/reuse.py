@@ -33,7 +33,7 @@ class Leaving:
     @cached_property
     def _positions_by_hash(self) -> dict[int, int]:
         """Two numbers for each passage, since a renamed folder's spans may not fit in memory."""
-        positions, snapshot = {}, self._snapshot
+        positions, snapshot = dict[int, int](), self._snapshot
         for batch in in_batches(
             snapshot.positions(self._missing), _POSITIONS_AT_ONCE, 1, lambda _: 0
         ):
