@@ -1,5 +1,6 @@
 """What makes two loaded encoders the same. Indexes store these values, so keep them stable."""
 
+import sys
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass, replace
 from operator import attrgetter
@@ -150,7 +151,7 @@ def _parameters(modules: Iterable[nn.Module]) -> Iterator[Tensor]:
 def _named_parameters(modules: Iterable[nn.Module]) -> Iterator[tuple[nn.Module, str, Tensor]]:
     """Those that tokens depend on. A pooler's are random if the checkpoint has none."""
     for module in modules:
-        idle = tuple(_idle_adapters(module))
+        idle = tuple(_idle_adapters(module)) if "peft" in sys.modules else ()  # a slow walk
         for name, tensor in module.named_parameters():
             if "pooler" not in name and not f"{name}.".startswith(idle):
                 yield module, name, tensor
