@@ -193,6 +193,7 @@ def test_a_long_passage_takes_less_than_its_vector_and_keeps_its_mean(model):
 @pytest.mark.slow
 def test_the_cosine_is_that_of_the_models_own_pooling(model, plain):
     """Granite is trained for its first token, and a `Dense` layer may change the size."""
+    torch.manual_seed(1)  # the error of 4-bit vectors depends on the random weights of `Dense`
     first_token, narrow = modules.Pooling(384, "cls"), modules.Dense(384, 64, bias=False)
     other = SubspaceJohnson(modules=[plain[0], first_token])
     for ours in other, SubspaceJohnson(modules=[plain[0], first_token, narrow]):
