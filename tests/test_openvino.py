@@ -119,7 +119,9 @@ def test_the_commands(command, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "pages.txt").write_text("\n".join([*PAGES, "She is hiking in the woods."]))
     backend = "--backend", "openvino"
-    assert command("index", "--file", "pages.txt", "--output", "index", "--dtype", "bfloat16")[0] == 0
+    assert (
+        command("index", "--file", "pages.txt", "--output", "index", "--dtype", "bfloat16")[0] == 0
+    )
     code, out, err = command("search", "--index", "index", QUERY, "--top-k", 1, *backend)
     assert (code, "Parking is free" in out) == (0, True), err
     code, _, err = command("score", "a cat", "a dog", "--layers=1", *backend)

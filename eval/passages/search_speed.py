@@ -5,7 +5,7 @@ Both sides encode each query. The manuals are repeated until they have about `--
 
 import tempfile
 from functools import partial
-from itertools import cycle
+from itertools import cycle, islice
 
 import numpy as np
 from sentence_transformers import SentenceTransformer
@@ -15,7 +15,7 @@ from eval.passages.manuals import MANUALS, QUESTIONS
 from st_subspace import Spans, SubspaceIndex, SubspaceJohnson
 from st_subspace.benchmark.methods.peers import Bm25, z_scores
 
-PEER = "bm25s + cosine"
+PEER, QUESTIONS_IN_A_ROW = "bm25s + cosine", 20
 
 
 def pages(data):
@@ -30,10 +30,12 @@ def pages(data):
 
 def peer_search(model, passages, copies):
     bm25 = Bm25(passages * copies)
-    vectors = np.tile(model.encode_document(passages, normalize_embeddings=True), (copies, 1))
+    # In torch, because NumPy's threads would compete with the encoder's and slow the peer.
+    as_units = {"normalize_embeddings": True, "convert_to_tensor": True}
+    vectors = model.encode_document(passages, **as_units).repeat(copies, 1)
 
     def search(question):
-        cosines = vectors @ model.encode_query(question, normalize_embeddings=True)
+        cosines = (vectors @ model.encode_query(question, **as_units)).numpy()
         scores = z_scores(cosines) + z_scores(bm25.scores(question))
         best = np.argpartition(-scores, 10)[:10]
         return best[np.argsort(-scores[best])]
@@ -42,7 +44,9 @@ def peer_search(model, passages, copies):
 
 
 def ask_next(search, questions):
-    search(next(questions))
+    """Threads keep spinning after a call, and would slow the next method if each took one turn."""
+    for question in islice(questions, QUESTIONS_IN_A_ROW):
+        search(question)
 
 
 if __name__ == "__main__":
@@ -75,7 +79,10 @@ if __name__ == "__main__":
         jobs = {name: partial(ask_next, call, cycle(questions)) for name, call in searches.items()}
         rows = []
         for turn in "first pass", "second pass":
-            seconds = race(jobs, len(questions), warm_up=False)
-            rows += [(turn, name, 1000 * t, t / seconds[PEER]) for name, t in seconds.items()]
+            seconds = race(jobs, len(questions) // QUESTIONS_IN_A_ROW, warm_up=False)
+            rows += [
+                (turn, name, 1000 * t / QUESTIONS_IN_A_ROW, t / seconds[PEER])
+                for name, t in seconds.items()
+            ]
     print(f"{len(passages) * copies:,} passages, {len(questions)} questions")
     print_table(["questions", "method", "median ms", "ratio"], rows)

@@ -1,6 +1,5 @@
 """What makes two loaded encoders the same. Indexes store these values, so keep them stable."""
 
-import sys
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass, replace
 from operator import attrgetter
@@ -8,7 +7,7 @@ from typing import Any
 
 import torch
 from sentence_transformers import SentenceTransformer
-from sentence_transformers.sentence_transformer.modules import Pooling
+from sentence_transformers.sentence_transformer.modules import Pooling, Transformer
 from torch import Tensor, nn
 
 from st_subspace.encoding.backends import is_openvino
@@ -86,15 +85,18 @@ def sample(model: SentenceTransformer) -> Tensor:
     Every row counts, because training an embedding table changes only the rows of its tokens.
     """
     by_device: dict[torch.device, list[Tensor]] = {}  # a `device_map` spreads them
-    for _, _, tensor in _named_parameters(model):
-        if not tensor.is_meta and tensor.numel():  # an offloaded weight cannot be trained
-            values = tensor.detach()
-            if values.ndim > 1:
-                parts = [values[0].flatten(), values.flatten(1)[:, 0]]
+    with torch.no_grad():
+        for _, _, tensor in _named_parameters(model):
+            if tensor.is_meta or not tensor.numel():  # an offloaded weight cannot be trained
+                continue
+            parts = by_device.setdefault(tensor.device, [])
+            if tensor.ndim < 2:
+                parts.append(tensor if tensor.ndim else tensor[None])
             else:
-                parts = [values.flatten()]
-            by_device.setdefault(tensor.device, []).extend(parts)
-    return torch.cat([torch.zeros(0), *(torch.cat(parts).cpu() for parts in by_device.values())])
+                matrix = tensor if tensor.ndim == 2 else tensor.flatten(1)
+                parts += matrix.select(0, 0), matrix.select(1, 0)
+        samples = [torch.cat(parts).cpu() for parts in by_device.values()]
+    return torch.cat([torch.zeros(0), *samples])
 
 
 def pooling_digest(model: SentenceTransformer) -> str:
@@ -151,7 +153,11 @@ def _parameters(modules: Iterable[nn.Module]) -> Iterator[Tensor]:
 def _named_parameters(modules: Iterable[nn.Module]) -> Iterator[tuple[nn.Module, str, Tensor]]:
     """Those that tokens depend on. A pooler's are random if the checkpoint has none."""
     for module in modules:
-        idle = tuple(_idle_adapters(module)) if "peft" in sys.modules else ()  # a slow walk
+        # Looking for adapters would add a twentieth to the time of each search.
+        is_without_adapters = isinstance(module, Transformer) and not hasattr(
+            module.model, "peft_config"
+        )
+        idle = () if is_without_adapters else tuple(_idle_adapters(module))
         for name, tensor in module.named_parameters():
             if "pooler" not in name and not f"{name}.".startswith(idle):
                 yield module, name, tensor

@@ -314,14 +314,14 @@ def _has_same_directions(passage: Passage, dim: int, ranker: Ranker) -> bool:
         len(rows) // row_type(bits, dim).itemsize
         for rows, bits in zip(passage.rows, BITS, strict=True)
     )
-    most_fine, most_coarse = ranker._row_counts()
+    most_fine, most_coarse = ranker.row_counts()
     if (fine, coarse) == (most_fine, most_coarse):
         return True
     if fine != min(most_fine, fine + coarse) or coarse > most_coarse:
         return False
     # It has fewer rows, either because its tokens span no more or because of a lower limit.
     lower_limits = (
-        replace(ranker, options=ranker.options.changed({"directions": count}))._row_counts()
+        replace(ranker, options=ranker.options.changed({"directions": count})).row_counts()
         for count in range(1, ranker.options.directions)
     )
     return fine + coarse == passage.tokens or (fine, coarse) not in lower_limits

@@ -108,7 +108,7 @@ class Rereader:
             for document, passage in zip(owners, passages.passages, strict=True)
         ]
         # Small batches of similar lengths spend less on padding.
-        options = {"batch_size": 4, **self.encoding, "extraction": self.encoder.options}
+        options = {"batch_size": 2, **self.encoding, "extraction": self.encoder.options}
         encoded = model.encode_readings(parts, "document", offsets=offsets, **options)
         return map(Encoded.cpu, encoded)
 

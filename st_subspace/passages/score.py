@@ -105,7 +105,7 @@ class Ranker:
 
     def passage(self, encoded: Encoded, start: int = 0) -> Passage:
         """`start` is where the encoded text lies in its document."""
-        encoded, (fine, coarse) = encoded.cpu(), self._row_counts()
+        encoded, (fine, coarse) = encoded.cpu(), self.row_counts()
         is_known = ~encoded.special & (encoded.ids != self.unknown_id)
         with torch.autocast("cpu", enabled=False):
             units = self.document_units(encoded.tokens[is_known])
@@ -126,7 +126,7 @@ class Ranker:
             pooled=quantised(pooled.numpy()[None], POOLED_BITS),
         )
 
-    def _row_counts(self) -> tuple[int, int]:
+    def row_counts(self) -> tuple[int, int]:
         """Return how many of a span's rows have 4 bits a value, and how many have 2."""
         fine = math.ceil(FINE_SHARE * self.options.directions)
         return fine, max(0, self.options.directions - fine - _ROWS_FOR_POOLED)
@@ -134,7 +134,7 @@ class Ranker:
     def memberships(self, units: Tensor, ids: np.ndarray, spans: Packed) -> Tensor:
         """(passages, tokens): how far each of a query's tokens belongs to each passage."""
         # Older passages have more rows, with which they would outscore any new one beside them.
-        fine, coarse = self._row_counts()
+        fine, coarse = self.row_counts()
         limits = (None, None, None) if spans.has_pooled else (fine + coarse, fine, coarse)
         squares = torch.zeros(len(spans.sizes), len(units))
         with torch.autocast("cpu", enabled=False):

@@ -32,6 +32,7 @@ class Selected(TypedDict):
     start: int
     end: int
     text: NotRequired[str]
+    passage: NotRequired[str]
     headings: NotRequired[list[str]]
     lines: NotRequired[list[int]]
 

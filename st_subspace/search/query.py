@@ -1,14 +1,13 @@
 """Find the passages for a query: among a shortlist by vectors and words, or among all."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain, islice
 
 import numpy as np
-import pyarrow as pa
 
 from st_subspace.geometry.directions import dequantised, row_type
 from st_subspace.passages import hybrid
@@ -20,7 +19,6 @@ from st_subspace.search.where import among
 
 BEST_PASSAGE = np.dtype([("position", "i8"), ("score", "f4"), ("start", "i8"), ("end", "i8")])
 WORD_SHARE = 0.6  # of a shortlist, at most
-_POOLED = ["position", "spans"]
 
 
 @dataclass(frozen=True)
@@ -42,19 +40,12 @@ class Finder:
 
     def pools(self, queries: Sequence[Query]) -> Iterator[tuple[list[int], Spans]]:
         """For each query, passages to select from: their documents' positions, and their spans."""
-
-        def pool(parts: Iterable[pa.Table]) -> tuple[list[int], Spans]:
-            rows = [row for part in parts for row in part.to_pylist()]
-            rows.sort(key=lambda row: row["position"])  # ties go to the older document
-            with self.snapshot.reading():
-                spans = Spans.from_bytes(row["spans"] for row in rows)
-            return [row["position"] for row in rows], spans
-
         if self._is_exhaustive:
-            whole = pool(self.snapshot.scan(self.conditions, _POOLED))
+            parts = self.snapshot.scan(self.conditions, ["position"])
+            row_ids = [row_id for rows in parts for row_id in rows["_rowid"].to_pylist()]
+            whole = self.snapshot.spans_of_rows(row_ids)
             return (whole for _ in queries)
-        shortlists = (self._shortlist(query)[0] for query in queries)
-        return (pool([self.snapshot.take(own, _POOLED)]) for own in shortlists)
+        return (self.snapshot.spans_of_rows(self._shortlist(query)[0]) for query in queries)
 
     @cached_property
     def _count(self) -> int:

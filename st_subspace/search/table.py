@@ -31,6 +31,7 @@ _KEYS_AT_ONCE, _ROWS_AT_ONCE = 2048, 1024
 _RECORD = ["position", "key", "text", "metadata", "spans"]
 IS_FIRST = "key IS NOT NULL"  # only the row of its first passage holds a document
 PROBES = 32
+_MOST_DECODED_ROWS = 20_000
 SCORED = ["position", "spans"]
 _SCAN_GAIN, _MOST_HELD_BYTES = 4, 2**28  # a scan reads a row in a quarter of the time of a fetch
 _MOST_HELD_VALUES = 2**23  # of vectors. With more, LanceDB's index is about as quick as a product
@@ -139,6 +140,7 @@ def to_records(rows: pa.Table) -> list[Indexed]:
 class Snapshot:
     def __init__(self, table: Any, manifest: Manifest, folder: Path) -> None:
         self.table, self.manifest, self._folder = table, manifest, folder
+        self._decoded: dict[int, tuple[int, Document]] = {}  # by row id, with its position
         self._fetched = 0  # rows, so far
         self._lists: dict[str, dict[int, Any]] = {}
         self._records: dict[int, Indexed] = {}
@@ -286,6 +288,24 @@ class Snapshot:
             return held.only(held.row_ids.searchsorted(np.array(row_ids, np.uint64)))
         with self.reading():
             return Scorable.of(self.take(row_ids, SCORED))
+
+    def spans_of_rows(self, row_ids: list[int]) -> tuple[list[int], Spans]:
+        """Return the rows' document positions and their spans, with the oldest document first.
+
+        Decoded rows are kept for later calls, since decoding takes a sixth of a selection's time.
+        """
+        if len(self._decoded) > _MOST_DECODED_ROWS:
+            self._decoded = {}
+        decoded = self._decoded
+        if missing := [row_id for row_id in row_ids if row_id not in decoded]:
+            rows = self.take(missing, SCORED)
+            with self.reading():
+                documents = Spans.from_bytes(rows["spans"]).documents
+            pairs = zip(rows["position"].to_pylist(), documents, strict=True)
+            decoded.update(zip(rows["_rowid"].to_pylist(), pairs, strict=True))
+        ordered = [decoded[row_id] for row_id in row_ids]
+        ordered.sort(key=lambda row: (row[0], row[1].passages[0].start))
+        return [position for position, _ in ordered], Spans(document for _, document in ordered)
 
     def nearest(self, vector: np.ndarray, conditions: Conditions, count: int) -> list[int]:
         """Return the row ids of the nearest vectors, best first."""

@@ -58,7 +58,7 @@ class Source:
         return self._filled(places, scores)
 
     def best_sentences(self, query: str) -> list[Place]:
-        """Those of as many of the best passages as `select` reads."""
+        """Return the sentences of the ten best passages."""
         best = {hit["corpus_id"] for hit in self._model.rank(query, self._each_passage, PASSAGES)}
         return [place for owner, place in zip(*self._sentences, strict=True) if owner in best]
 
