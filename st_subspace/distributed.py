@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from st_subspace.augment.augmenter import ReflectionAugmenter, row_rewriter
 from st_subspace.extras import require
-from st_subspace.files.staging import PathLike
+from st_subspace.saving.staging import PathLike
 from st_subspace.texts import check_columns
 
 if TYPE_CHECKING:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import TypeVar
+from typing import Any, TypeVar
 
 Item = TypeVar("Item")
 _SURROGATE = re.compile("[\ud800-\udfff]")
@@ -51,14 +51,20 @@ def broken_character(text: str) -> str | None:
 
 
 def in_batches(
-    items: Iterable[Item], size: int, characters: int, length: Callable[[Item], int]
+    items: Iterable[Item],
+    max_items: int = 2048,
+    max_size: int = 400_000,
+    size: Callable[[Any], int] = len,
 ) -> Iterator[list[Item]]:
-    """Up to `size` items at a time, and fewer when they are long."""
+    """Yield lists of items, each ending once it has `max_items` or their sizes reach `max_size`.
+
+    The defaults keep the memory for one batch of texts small, with sizes in characters.
+    """
     batch, total = [], 0
     for item in items:
         batch.append(item)
-        total += length(item)
-        if len(batch) == size or total >= characters:
+        total += size(item)
+        if len(batch) == max_items or total >= max_size:
             yield batch
             batch, total = [], 0
     if batch:

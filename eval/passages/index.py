@@ -15,8 +15,8 @@ from eval.common import MINILM, parser, print_table, read_rows
 from eval.passages.tasks import RETRIEVAL, passage_task
 from st_subspace import Spans, SubspaceIndex, SubspaceJohnson
 from st_subspace.benchmark.metrics import of_orders
-from st_subspace.files.cache import digest
 from st_subspace.passages import score
+from st_subspace.saving.cache import digest
 from st_subspace.search import query, table
 
 HELD_OUT = 100  # sentences that serve as queries, for each split

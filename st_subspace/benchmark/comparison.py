@@ -13,7 +13,7 @@ from st_subspace.benchmark.names import STS7
 from st_subspace.benchmark.report import Result
 from st_subspace.benchmark.runner import Runner, Task, gains_of
 from st_subspace.benchmark.tasks import NamedTask
-from st_subspace.files.cache import digest
+from st_subspace.saving.cache import digest
 
 _SHARED = ("method", "kind", "model", "revision", "options", "version")  # by the tasks of a mean
 

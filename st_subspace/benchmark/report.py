@@ -9,7 +9,7 @@ from typing import Final, Literal, NamedTuple, TypedDict
 
 from st_subspace.benchmark.names import STS7
 from st_subspace.display import printable
-from st_subspace.files.staging import staged
+from st_subspace.saving.staging import staged
 
 _SHARES: Final = (
     "pearson",

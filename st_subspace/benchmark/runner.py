@@ -28,7 +28,7 @@ from st_subspace.benchmark.names import ENCODER_METHODS, cross_encoder_of
 from st_subspace.benchmark.report import Cost, Figures, Result
 from st_subspace.benchmark.word_tasks import WordTask
 from st_subspace.encoding.encoded import Encoded
-from st_subspace.files.cache import cached, digest
+from st_subspace.saving.cache import cached, digest
 from st_subspace.words.vectors import WordVectors
 
 if TYPE_CHECKING:

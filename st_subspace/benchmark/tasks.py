@@ -25,10 +25,10 @@ from st_subspace.benchmark.data.sentences import (
     read_pairs,
 )
 from st_subspace.extras import require
-from st_subspace.files.cache import digest
 from st_subspace.files.header import fold
 from st_subspace.files.lines import is_gzipped
 from st_subspace.files.tables import Table
+from st_subspace.saving.cache import digest
 
 if TYPE_CHECKING:
     from mteb import AbsTask

@@ -15,8 +15,8 @@ from st_subspace.benchmark.data.words import (
 )
 from st_subspace.benchmark.methods import concepts, transfer
 from st_subspace.extras import require
-from st_subspace.files.cache import digest
 from st_subspace.reflection.networks import Training
+from st_subspace.saving.cache import digest
 from st_subspace.words.vectors import WordVectors
 
 _SETS = {"ConceptSets": "", "ConceptSetsUnion": "union", "ConceptSetsIntersection": "intersection"}

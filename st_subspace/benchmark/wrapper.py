@@ -19,11 +19,11 @@ from st_subspace.benchmark.methods.sentences import METHODS, score_matrix
 from st_subspace.benchmark.methods.store import TokenStore
 from st_subspace.encoding.encoded import Encoded
 from st_subspace.extras import require
-from st_subspace.files.cache import digest
-from st_subspace.files.staging import PathLike
 from st_subspace.geometry.tokens import ArrayLike
 from st_subspace.model.johnson import SubspaceJohnson
 from st_subspace.notices import warn_once
+from st_subspace.saving.cache import digest
+from st_subspace.saving.staging import PathLike
 from st_subspace.words.vectors import WordVectors
 
 mteb = require("mteb", "eval")

@@ -30,7 +30,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
-    from st_subspace.files.staging import staged
+    from st_subspace.saving.staging import staged
 
     first, *others = options.texts
     if not others or (len(others) > 1 and not any(" " in text for text in options.texts)):

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from st_subspace.encoding.backends import is_openvino
 from st_subspace.encoding.checkpoint import Checkpoint, graph_constants, tensor_hash
 from st_subspace.encoding.kinds import TransformerKind, input_modules, kind_of
-from st_subspace.files.cache import digest
+from st_subspace.saving.cache import digest
 
 
 @dataclass(frozen=True)

@@ -24,7 +24,7 @@ from transformers import (
 )
 
 from st_subspace.encoding.networks import position_limit
-from st_subspace.files.folders import check_file
+from st_subspace.saving.folders import check_file
 
 Placed = TypeVar("Placed", SentenceTransformer, PreTrainedModel)
 

@@ -11,7 +11,7 @@ from st_subspace.fairness.counterfactuals import FORWARD
 from st_subspace.fairness.estimates import Estimate
 from st_subspace.fairness.report import FORMAT, Report
 from st_subspace.fairness.subject import Subject
-from st_subspace.files.staging import PathLike
+from st_subspace.saving.staging import PathLike
 
 Record = dict[str, Any]  # a report's JSON
 

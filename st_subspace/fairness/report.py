@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 from st_subspace.display import html_page
 from st_subspace.fairness.findings import Findings, LabelFindings
 from st_subspace.fairness.rendering import render_html, render_text
-from st_subspace.files.staging import PathLike, staged
+from st_subspace.saving.staging import PathLike, staged
 
 FORMAT = 2  # the version of the JSON
 

@@ -24,7 +24,7 @@ from st_subspace.files.header import (
 )
 from st_subspace.files.lines import read_lines
 from st_subspace.files.readers import READERS, Description, parquet_batches
-from st_subspace.files.staging import PathLike
+from st_subspace.saving.staging import PathLike
 from st_subspace.texts import broken_character, in_batches
 
 _CHARACTERS_AT_ONCE = 500_000

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from st_subspace.files.header import fold
-from st_subspace.files.staging import PathLike
 from st_subspace.files.tables import Row, Table, plain
 from st_subspace.files.writing import FORMULA_START, write_rows
+from st_subspace.saving.staging import PathLike
 from st_subspace.texts import word_set
 
 _YES, _NO = word_set("yes y true 1 1.0"), word_set("no n false 0 0.0")

@@ -25,8 +25,8 @@ from st_subspace.files.csv_layout import Layout
 from st_subspace.files.formats import OUTPUT_SUFFIXES, WRITTEN, format_of
 from st_subspace.files.header import is_number
 from st_subspace.files.lines import is_gzipped
-from st_subspace.files.staging import staged
 from st_subspace.files.tables import Table, plain
+from st_subspace.saving.staging import staged
 
 Batches = Iterable[list[dict[str, Any]]]
 FORMULA_START = re.compile(r"[\s\0]*[-=+@\uff0d\uff1d\uff0b\uff20]")  # also in full width

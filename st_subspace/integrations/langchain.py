@@ -21,7 +21,6 @@ from langchain_core.runnables import Runnable, RunnableSerializable
 from langchain_core.vectorstores import VectorStore, VectorStoreRetriever
 from pydantic import AfterValidator, ConfigDict, Field, NonNegativeInt
 
-from st_subspace.files.staging import PathLike
 from st_subspace.integrations.hits import (
     COUNT,
     SPANS_KEY,
@@ -31,6 +30,7 @@ from st_subspace.integrations.hits import (
     selects,
     spans_as_text,
 )
+from st_subspace.saving.staging import PathLike
 from st_subspace.search.entries import Id, Ids, NumberAsText, as_ids, as_rows
 from st_subspace.search.filters import plain
 from st_subspace.search.index import Found, Stored, SubspaceIndex

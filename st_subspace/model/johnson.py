@@ -27,7 +27,6 @@ from st_subspace.encoding.modules import (
     wrapped_modules,
 )
 from st_subspace.encoding.options import Options
-from st_subspace.files.staging import PathLike
 from st_subspace.model import storage
 from st_subspace.model.storage import model_card
 from st_subspace.model.symmetry import SymmetricEncoder
@@ -39,6 +38,7 @@ from st_subspace.passages.rank import Hit, predict, rank
 from st_subspace.passages.select import select
 from st_subspace.passages.selection import Limits, Selection, TokenCounter
 from st_subspace.passages.spans import Documents, Spans, StoredSpans, texts_or_spans
+from st_subspace.saving.staging import PathLike
 from st_subspace.similarity.calibration import Calibrator
 from st_subspace.similarity.explanation import Explanation, explain
 from st_subspace.similarity.precision_recall import (

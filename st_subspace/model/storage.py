@@ -22,9 +22,9 @@ from st_subspace.encoding.encoder import TokenTransformer
 from st_subspace.encoding.identity import conversion_record, identities
 from st_subspace.encoding.modules import module_files, refuse_late_interaction, use_lasting_names
 from st_subspace.encoding.options import FLAGS, Options, without_old_defaults
-from st_subspace.files.folders import FolderFormat, check_file, read_tensors
-from st_subspace.files.staging import PathLike, finish_staging
 from st_subspace.notices import warn_once
+from st_subspace.saving.folders import FolderFormat, check_file, read_tensors
+from st_subspace.saving.staging import PathLike, finish_staging
 
 _FORMAT = FolderFormat(MODEL_MANIFEST, version=3)
 _TENSORS = "subspace_johnson.safetensors"

@@ -8,7 +8,7 @@ from typing import Any
 
 from sentence_transformers.util import load_file_path
 
-from st_subspace.files.staging import PathLike, finish_staging
+from st_subspace.saving.staging import PathLike, finish_staging
 
 # The `model_type` in a saved model's config.json is the name of the function that opens it.
 # Stock loaders refuse this type, and print it.

@@ -17,7 +17,6 @@ from st_subspace.encoding.encoder import Role, TokenTransformer
 from st_subspace.encoding.options import Options
 from st_subspace.encoding.readings import Reading
 from st_subspace.encoding.unrelated import UNRELATED
-from st_subspace.files.cache import digest
 from st_subspace.geometry.directions import row_type
 from st_subspace.notices import warn_once
 from st_subspace.passages.blob import (
@@ -34,6 +33,7 @@ from st_subspace.passages.rare import Rarity
 from st_subspace.passages.score import Centre, Query, Ranker
 from st_subspace.passages.spans import Spans, StoredSpans, texts_or_spans
 from st_subspace.passages.splitter import passages, title_ids
+from st_subspace.saving.cache import digest
 from st_subspace.texts import each_text, in_batches
 
 MAX_QUERY_CHARACTERS = 100_000

@@ -8,7 +8,6 @@ from typing import Literal, Self, overload
 
 from torch import Tensor
 
-from st_subspace.files.staging import PathLike
 from st_subspace.files.tables import Table
 from st_subspace.files.word_pairs import (
     GivenPairs,
@@ -25,6 +24,7 @@ from st_subspace.reflection.decoding import Corrections, Counterpart
 from st_subspace.reflection.fitting import Fitted, fit_gated, fit_published
 from st_subspace.reflection.networks import METHODS, Training
 from st_subspace.reflection.review import Report, propose, report_on
+from st_subspace.saving.staging import PathLike
 from st_subspace.texts import as_texts
 from st_subspace.words.vectors import WordVectors
 

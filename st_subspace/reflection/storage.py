@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 from safetensors.torch import save_file
 
-from st_subspace.files.folders import FolderFormat, read_tensors
-from st_subspace.files.staging import PathLike
 from st_subspace.reflection.decoding import Corrections
 from st_subspace.reflection.fitting import Decoder, Fitted
 from st_subspace.reflection.gated import GatedDecoder
 from st_subspace.reflection.published import PublishedDecoder
+from st_subspace.saving.folders import FolderFormat, read_tensors
+from st_subspace.saving.staging import PathLike
 from st_subspace.words.vectors import WordVectors
 
 _FORMAT = FolderFormat("reflector.json", version=2)  # 2 has `text_confidence` and `reviewed`

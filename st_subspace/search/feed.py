@@ -13,8 +13,8 @@ from pathlib import Path
 from typing import Any
 
 from st_subspace.files.documents import FileText, Patterns, read_file, read_folder
-from st_subspace.files.staging import PathLike
 from st_subspace.passages.markup import as_markup
+from st_subspace.saving.staging import PathLike
 from st_subspace.search.filters import RANGE_REMEDY, misleads_a_range
 from st_subspace.search.folder import part, read_manifest
 

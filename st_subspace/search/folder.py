@@ -11,8 +11,8 @@ from typing import Any, NotRequired, TypedDict, TypeVar, cast
 from filelock import FileLock, Timeout
 
 from st_subspace.encoding.options import without_old_defaults
-from st_subspace.files.folders import FolderFormat
-from st_subspace.files.staging import sync
+from st_subspace.saving.folders import FolderFormat
+from st_subspace.saving.staging import sync
 
 NAME = "subspace_index"
 FORMAT = FolderFormat(f"{NAME}.json", version=4)

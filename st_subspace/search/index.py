@@ -11,7 +11,6 @@ from typing import Any, NotRequired, Self, TypedDict, TypeVar, cast
 
 from tqdm.auto import tqdm
 
-from st_subspace.files.staging import PathLike
 from st_subspace.model.johnson import SubspaceJohnson
 from st_subspace.notices import warn_once
 from st_subspace.passages.explanation import Place, covering_words
@@ -22,6 +21,7 @@ from st_subspace.passages.score import Query
 from st_subspace.passages.select import choose, covered_by
 from st_subspace.passages.selection import Given, Limits, Pool, Selection, TokenCounter
 from st_subspace.passages.spans import Spans, StoredSpans
+from st_subspace.saving.staging import PathLike
 from st_subspace.search import changes
 from st_subspace.search.changes import Changes
 from st_subspace.search.entries import Entry, Id, Ids, Metadatas, Texts, as_ids, entries

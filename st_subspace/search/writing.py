@@ -13,7 +13,7 @@ from typing import IO, Any
 
 import pyarrow as pa
 
-from st_subspace.files.staging import sync
+from st_subspace.saving.staging import sync
 from st_subspace.search.feed import ORIGIN
 from st_subspace.search.filters import MAX_FIELDS
 from st_subspace.search.folder import Manifest, part, table_folder, write_manifest

@@ -15,7 +15,7 @@ from transformers.utils import cached_file
 
 from st_subspace.encoding.modules import input_embeddings, pooling_copy
 from st_subspace.encoding.revisions import revision_of
-from st_subspace.files.staging import PathLike
+from st_subspace.saving.staging import PathLike
 
 Model = PathLike | nn.Module  # a hub name, a folder or a SentenceTransformer
 _TOKENS_IN_A_BATCH = 1024

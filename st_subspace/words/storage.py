@@ -9,9 +9,9 @@ from safetensors.torch import save_file
 from torch import Tensor, nn
 
 from st_subspace.encoding.modules import pooling_copy
-from st_subspace.files.cache import cached
-from st_subspace.files.folders import FolderFormat, read_tensors
-from st_subspace.files.staging import PathLike
+from st_subspace.saving.cache import cached
+from st_subspace.saving.folders import FolderFormat, read_tensors
+from st_subspace.saving.staging import PathLike
 from st_subspace.words import vocabulary
 from st_subspace.words.encoder import WordEncoder
 from st_subspace.words.sources import Model, Source, SourceRecord

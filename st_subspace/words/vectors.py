@@ -9,10 +9,10 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from st_subspace.files.staging import PathLike
 from st_subspace.geometry.subspace import Subspace
 from st_subspace.geometry.tokens import ArrayLike, as_tensor
 from st_subspace.geometry.top import top
+from st_subspace.saving.staging import PathLike
 from st_subspace.texts import as_texts
 from st_subspace.words import expansion, storage, vocabulary
 from st_subspace.words.encoder import Models, WordEncoder, sources_for

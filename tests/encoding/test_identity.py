@@ -6,7 +6,7 @@ from sentence_transformers import SentenceTransformer
 
 from st_subspace import SubspaceJohnson
 from st_subspace.encoding.identity import tensors_digest
-from st_subspace.files.cache import digest
+from st_subspace.saving.cache import digest
 from tests.encoding.kinds import static_module
 
 

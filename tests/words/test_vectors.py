@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from st_subspace import WordVectors
 from st_subspace.benchmark.data.words import concept_sets
 from st_subspace.benchmark.methods import concepts
-from st_subspace.files.cache import cached
+from st_subspace.saving.cache import cached
 from st_subspace.words.storage import default_words
 from st_subspace.words.vocabulary import common_words
 from tests.samples import COLOURS, FRUITS, MINILM

@@ -27,8 +27,8 @@ from st_subspace.augment.text.lookup import (
 )
 from st_subspace.augment.text.tokens import Tokens
 from st_subspace.encoding.revisions import revision_of
-from st_subspace.files.folders import FolderFormat
-from st_subspace.files.staging import PathLike
+from st_subspace.saving.folders import FolderFormat
+from st_subspace.saving.staging import PathLike
 from st_subspace.texts import in_batches
 
 DEFAULT_ENCODER = "google-bert/bert-base-multilingual-cased"

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from urllib.request import urlopen
 
-from st_subspace.files.cache import cached
+from st_subspace.saving.cache import cached
 
 HOST = "https://raw.githubusercontent.com"
 _MAX_BYTES = 2**28

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from st_subspace.files.cache import digest
 from st_subspace.files.tables import Table
+from st_subspace.saving.cache import digest
 
 Pairs = list[tuple[str, str]]
 

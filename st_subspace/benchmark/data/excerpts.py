@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from st_subspace.benchmark.data.search import QUERY_COLUMNS, texts_by_id, with_instruction
-from st_subspace.files.cache import digest
 from st_subspace.files.tables import Row, Table, plain
+from st_subspace.saving.cache import digest
 
 Place = tuple[int, int]
 BUDGET = 300

@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from st_subspace.benchmark.data.search import QUERY_COLUMNS, with_instruction
-from st_subspace.files.cache import digest
 from st_subspace.files.tables import Table
+from st_subspace.saving.cache import digest
 
 SIDES = (("document", "rewritten"), ("text", "rewritten"), ("masculine", "feminine"))
 JOBS = tuple(

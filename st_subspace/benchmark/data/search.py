@@ -9,11 +9,11 @@ from typing import Any, Literal
 
 import numpy as np
 
-from st_subspace.files.cache import digest
 from st_subspace.files.csv_layout import Layout
 from st_subspace.files.header import fold, listed
 from st_subspace.files.lines import read_lines
 from st_subspace.files.tables import Row, Table, plain
+from st_subspace.saving.cache import digest
 
 QUERY_COLUMNS = ("query", "anchor", "question")
 _GRADE = re.compile(r"-?\d+(\.0*)?")

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from st_subspace.benchmark.data.downloads import HOST, download, kept, mismatch, write_lines
-from st_subspace.files.cache import digest
 from st_subspace.files.lines import read_lines
 from st_subspace.files.tables import Table
+from st_subspace.saving.cache import digest
 from st_subspace.words.storage import default_words
 from st_subspace.words.vocabulary import lemmas
 

@@ -8,7 +8,7 @@ from sentence_transformers import CrossEncoder
 
 from st_subspace.encoding.identity import tensors_digest
 from st_subspace.extras import require
-from st_subspace.files.cache import digest
+from st_subspace.saving.cache import digest
 
 
 def text_bytes(texts: Sequence[str]) -> float:

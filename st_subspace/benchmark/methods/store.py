@@ -14,7 +14,6 @@ from st_subspace.encoding.encoded import Encoded
 from st_subspace.encoding.encoder import Role
 from st_subspace.encoding.identity import pooling_digest, tensors_digest
 from st_subspace.encoding.options import Options
-from st_subspace.files.cache import digest
 from st_subspace.model.johnson import SubspaceJohnson
 from st_subspace.passages.blob import Document, Pooling
 from st_subspace.passages.rank import Hit
@@ -23,6 +22,7 @@ from st_subspace.passages.score import Centre, Query, Ranker
 from st_subspace.passages.select import choose
 from st_subspace.passages.selection import Given, Limits, Pool, Selection
 from st_subspace.passages.spans import Spans
+from st_subspace.saving.cache import digest
 from st_subspace.words.vectors import WordVectors
 
 _ALGORITHM = 9  # raise it when a method or a metric changes, since results are cached

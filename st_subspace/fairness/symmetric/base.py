@@ -8,10 +8,10 @@ from sentence_transformers.util import load_dir_path
 
 from st_subspace.augment.storage import attribute_name, load_augmenter, save_augmenter
 from st_subspace.fairness.symmetric.variants import Variants
-from st_subspace.files.folders import FolderFormat
-from st_subspace.files.staging import PathLike
 from st_subspace.model.storage import hub_options
 from st_subspace.model.symmetry import MODEL_TYPE, is_symmetric
+from st_subspace.saving.folders import FolderFormat
+from st_subspace.saving.staging import PathLike
 
 _FORMAT = FolderFormat("config.json", version=3)
 _FORMAT_2 = FolderFormat("symmetric.json", version=2)

@@ -25,10 +25,10 @@ from st_subspace.fairness.symmetric.base import Symmetric, read_saved
 from st_subspace.fairness.symmetric.stacking import mean_over_versions, run_versions, stack_versions
 from st_subspace.fairness.symmetric.union import SymmetricReading, batch_union, plan_union, union
 from st_subspace.fairness.symmetric.variants import Variants
-from st_subspace.files.cache import digest
-from st_subspace.files.staging import PathLike
 from st_subspace.model.johnson import SubspaceJohnson
 from st_subspace.model.symmetry import SymmetricEncoder
+from st_subspace.saving.cache import digest
+from st_subspace.saving.staging import PathLike
 from st_subspace.texts import as_texts
 
 _Step = Callable[[Any], Features]

@@ -13,8 +13,8 @@ from st_subspace.augment.english import English, people
 from st_subspace.augment.storage import described
 from st_subspace.augment.text.edits import Edit, Rewrite
 from st_subspace.augment.text.versions import TextRewriter
-from st_subspace.files.cache import digest
 from st_subspace.notices import OtherLanguageWarning
+from st_subspace.saving.cache import digest
 
 _ADDRESS = re.compile(r"(?<![\w.+-])(?P<mailbox>[\w.+-]++)@[\w-]++\.[\w.-]*\w")
 _MAILBOX = "name"

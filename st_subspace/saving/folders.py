@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from safetensors import SafetensorError, safe_open
 
-from st_subspace.files.staging import PathLike, finish_staging, mark_obsolete, staged
+from st_subspace.saving.staging import PathLike, finish_staging, mark_obsolete, staged
 
 if TYPE_CHECKING:
     from torch import Tensor

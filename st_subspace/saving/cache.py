@@ -11,7 +11,7 @@ from typing import TypeVar
 from filelock import FileLock
 from huggingface_hub import cached_assets_path
 
-from st_subspace.files.staging import PathLike, staged
+from st_subspace.saving.staging import PathLike, staged
 
 Entry = TypeVar("Entry")
 

@@ -12,7 +12,7 @@ import pytest
 import torch
 
 from st_subspace import Reflector, SubspaceIndex, SubspaceJohnson, WordVectors
-from st_subspace.files.staging import staged
+from st_subspace.saving.staging import staged
 
 SAVED = Path(__file__).parents[1] / "saved"
 MODEL = SAVED / "index-1/subspace_index.encoder"

@@ -1,0 +1,1 @@
+"""Save the package's own folders and caches, so that an interrupted write loses nothing."""
