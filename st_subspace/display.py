@@ -18,12 +18,12 @@ rt, small { color: #444 }
 
 
 def printable(text: str) -> str:
-    """With whatever a terminal would act on spelled out."""
-    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
+    """Escape control characters, so that a terminal shows them and does not act on them."""
+    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 def html_page(title: str, body: str) -> str:
-    """The arguments are HTML. The page's policy lets it load nothing and run no script."""
+    """Wrap an HTML `title` and `body` in a page that may load nothing and run no script."""
     return (
         f'<!doctype html><html lang="en"><meta charset="utf-8"><title>{title}</title>'
         '<meta name="viewport" content="width=device-width,initial-scale=1">'
@@ -32,5 +32,6 @@ def html_page(title: str, body: str) -> str:
 
 
 def explanation_page(title: str, heading: str, body: str, note: str) -> str:
+    """Return the styled page for `explain`. All arguments must be escaped HTML already."""
     style = f"<style>{_EXPLANATION_STYLE}</style>"
     return html_page(title, f"{style}<h1>{heading}</h1>{body}<small>{note}</small>")

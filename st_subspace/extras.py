@@ -5,6 +5,7 @@ from typing import Any
 
 
 def require(module: str, extra: str) -> Any:
+    """Import `module`, or raise an error with the command that installs its `extra`."""
     try:
         return import_module(module)
     except ModuleNotFoundError as error:

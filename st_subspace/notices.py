@@ -7,7 +7,7 @@ from contextvars import ContextVar
 
 
 class CountedWarning(UserWarning):
-    """`args` is the number of texts, followed by whatever the message needs."""
+    """A warning about several texts. Its `args` are their count, and then any details."""
 
 
 class BlankTextWarning(CountedWarning):
@@ -19,7 +19,7 @@ class CutTextWarning(CountedWarning):
     def __str__(self) -> str:
         return (
             f"{_texts(self.args[0])} cut to the model's limit of {self.args[1]} tokens. "
-            "The windows option reads texts whole."
+            "To read texts whole, pass `windows=True`."
         )
 
 
@@ -36,6 +36,7 @@ _TOTALS: ContextVar[dict[type[CountedWarning], tuple[int, ...]]] = ContextVar("t
 
 
 def notify(warning: CountedWarning) -> None:
+    """Give the warning now, or add it to the total if `warn_once` is collecting warnings."""
     if (totals := _TOTALS.get(None)) is None:
         warnings.warn(warning, stacklevel=5)
     else:
@@ -52,12 +53,13 @@ def warn_once(*, silent: bool = False) -> Iterator[None]:
         yield
     finally:
         _TOTALS.reset(token)
-    for kind, args in () if silent else totals.items():
-        notify(kind(*args))
+    if not silent:
+        for kind, args in totals.items():
+            notify(kind(*args))
 
 
 class FirstBatch:
-    """For a job whose end we never see: only the first batch that has warnings gives them."""
+    """Lets only the first batch with warnings give them, in a stream that may never end."""
 
     def __init__(self) -> None:
         self._has_warned = False
@@ -67,12 +69,14 @@ class FirstBatch:
 
     @contextmanager
     def warns(self) -> Iterator[None]:
+        """Collect one batch's warnings, and drop them if an earlier batch has warned."""
         with warn_once(silent=self._has_warned and _TOTALS.get(None) is None):
             yield
             self._has_warned |= bool(_TOTALS.get())
 
 
 def _texts(count: int) -> str:
+    """Return the subject of a warning, such as "3 texts are"."""
     return "1 text is" if count == 1 else f"{count:,} texts are"
 
 

@@ -9,15 +9,17 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 def as_texts(values: str | Iterable[str], name: str = "texts", *, whole: bool = True) -> list[str]:
-    """A string is one text. A Series, an array or a dataset column is read by position.
+    """Return `values` as a list of strings, or raise an error that names the argument `name`.
 
-    A tokenizer needs `whole` characters. A rewrite can pass half of one through.
+    A string is one text, and a Series, an array or a dataset column is read by position.
+
+    With `whole`, a text with half of a character is refused, since no tokenizer takes it.
     """
     return list(each_text(values, name, whole=whole))
 
 
 def each_text(values: str | Iterable[str], name: str, *, whole: bool = True) -> Iterator[str]:
-    """`as_texts` for a stream."""
+    """Yield the texts that `as_texts` would return, without holding them all in memory."""
     if hasattr(values, "to_pylist"):  # an Arrow array yields scalars, not strings
         values = values.to_pylist()
     is_table = isinstance(values, Mapping) or getattr(values, "ndim", 1) > 1
@@ -36,17 +38,20 @@ def each_text(values: str | Iterable[str], name: str, *, whole: bool = True) -> 
 
 
 def without_broken_characters(text: str) -> str:
-    """Of the same length, for a tokenizer."""
+    """Replace each lone surrogate with U+FFFD, so that a tokenizer accepts the text."""
     return _SURROGATE.sub("\ufffd", text)
 
 
 def broken_character(text: str) -> str | None:
-    """The end of a message about a lone surrogate, which no tokenizer or UTF-8 file can take."""
-    if text.isascii() or not (found := _SURROGATE.search(text)):
+    """Describe the first lone surrogate in `text` for an error message, or return None.
+
+    No tokenizer or UTF-8 file can take such a half of a character.
+    """
+    if text.isascii() or not (match := _SURROGATE.search(text)):
         return None
     return (
-        f"half of a character, the lone surrogate {found[0]!a}, at position {found.start()}. The "
-        "text was cut inside an emoji, or read in the wrong encoding. Remove it or mend the text."
+        f"half of a character, the lone surrogate {match[0]!a}, at position {match.start()}. The "
+        "text was cut inside an emoji, or read in the wrong encoding. Remove it or fix the text."
     )
 
 
@@ -72,6 +77,7 @@ def in_batches(
 
 
 def check_columns(present: list[str], needed: Iterable[str], added: str | None) -> None:
+    """Raise if a `needed` column is missing, or if the column to be `added` exists already."""
     for name in needed:
         if name not in present:
             raise ValueError(
@@ -82,7 +88,10 @@ def check_columns(present: list[str], needed: Iterable[str], added: str | None) 
 
 
 def copy_case(model: str, word: str) -> str:
-    """`word` in capitals, or with a first capital, if `model` is. A name keeps its own."""
+    """Return `word` in capitals, or with a first capital, if `model` is written that way.
+
+    A brand name such as "iPhone" keeps its small first letter.
+    """
     if model.isupper() and len(model) > 1:
         return word.upper()
     is_brand = word[:1].islower() and word[1:2].isupper()  # such as "iPhone"
@@ -90,5 +99,5 @@ def copy_case(model: str, word: str) -> str:
 
 
 def word_set(text: str) -> frozenset[str]:
-    """The words of `text`, in which `_` joins a phrase."""
+    """Split `text` at spaces into a set of words. An underscore joins the words of a phrase."""
     return frozenset(word.replace("_", " ") for word in text.split())

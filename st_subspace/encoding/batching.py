@@ -1,7 +1,5 @@
 """Encode each distinct text once, in batches of one length, whole or in windows."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from itertools import pairwise
 from typing import Any
 
@@ -12,6 +10,7 @@ from tqdm.auto import tqdm
 
 from st_subspace.encoding.encoded import Encoded
 from st_subspace.encoding.kinds import Features
+from st_subspace.encoding.networks import without_dropout
 from st_subspace.encoding.options import Options
 from st_subspace.encoding.reader import Reader
 from st_subspace.notices import BlankTextWarning, CutTextWarning, notify
@@ -24,7 +23,10 @@ _TEXTS_IN_FLIGHT = 512  # each tensor from a worker process holds a file descrip
 
 
 def readable_part(reader: Reader, text: str) -> Part:
-    """Enough of a long text to fill the model, since a tokenizer reads all before it cuts."""
+    """Return the part of a long text that is enough to fill the model's input.
+
+    A tokenizer reads a whole text before it truncates, which is slow for a huge one.
+    """
     if reader.limit is None:
         return 0, len(text)
     for growth in _GROWTH:
@@ -32,14 +34,14 @@ def readable_part(reader: Reader, text: str) -> Part:
         if size >= len(text):
             return 0, len(text)
         start = len(text) - size if reader.kind.keeps_the_end() else 0
-        # With tokens to spare, because those at the edge may differ from the whole text's.
+        # Take twice the limit, because tokens near the cut may differ from the whole text's.
         if reader.count([text[start : start + size]])[0] > 2 * reader.limit:
             break
     return start, start + size
 
 
 def windows(reader: Reader, text: str) -> list[Part]:
-    """Even parts that the model reads whole, cut between words where that is possible."""
+    """Cut a text into equal parts that fit the model, between words where that is possible."""
     if reader.limit is None:
         return [(0, len(text))]
     starts, room = reader.token_starts(text), reader.limit - len(reader.frame)
@@ -49,8 +51,13 @@ def windows(reader: Reader, text: str) -> list[Part]:
     count = -(-len(starts) // max(1, room - 2 * slack))
     cuts = [0]
     for even in (part * len(starts) // count for part in range(1, count)):
-        near = (starts[n] for n in range(even, max(0, even - slack), -1))
-        cuts.append(next((at for at in near if " " in text[at - 1 : at + 1]), starts[even]))
+        nearby_starts = (starts[token] for token in range(even, max(0, even - slack), -1))
+        cuts.append(
+            next(
+                (offset for offset in nearby_starts if " " in text[offset - 1 : offset + 1]),
+                starts[even],
+            )
+        )
     return list(pairwise([*sorted(set(cuts)), len(text)]))
 
 
@@ -67,7 +74,9 @@ def encode_in_batches(
     to_cpu: bool = False,
     **settings: Any,
 ) -> list[Encoded]:
-    """The arguments are the stock `encode`'s, and `settings` go to the model's modules.
+    """Encode texts, each distinct one once, and warn of blank or truncated ones.
+
+    The keyword arguments are those of the stock `encode`, and `settings` go to the model's modules.
 
     With `to_cpu`, each batch leaves the GPU before the next is encoded.
     """
@@ -78,16 +87,16 @@ def encode_in_batches(
         text: windows(reader, text) if extraction.windows else [readable_part(reader, text)]
         for text in dict.fromkeys(texts)
     }
-    pieces = list(dict.fromkeys(text[a:b] for text in parts for a, b in parts[text]))
+    pieces = list(dict.fromkeys(text[begin:end] for text in parts for begin, end in parts[text]))
     # Sorting by tokens, where the stock code sorts by characters, saves most of the padding.
     counts = dict(zip(pieces, reader.count(pieces), strict=True))
     pieces.sort(key=counts.__getitem__, reverse=True)
     # The options go with each call, since the workers of a pool hold an older copy of the model.
     settings |= {"extraction": extraction, "batch_size": batch_size, "chunk_size": chunk_size}
     settings |= {"pool": pool} if pool else {"device": device or None}
-    found: dict[str, Encoded] = {}
+    encoded_pieces: dict[str, Encoded] = {}
     progress = tqdm(total=len(pieces), unit="text", disable=not show_progress_bar)
-    with progress, _keeping_modes(model):
+    with progress, without_dropout(model):
         step = _TEXTS_IN_FLIGHT if pool else batch_size
         for start in range(0, len(pieces), step):
             batch = pieces[start : start + step]
@@ -95,9 +104,9 @@ def encode_in_batches(
                 model, batch, output_value=None, show_progress_bar=False, **settings
             )
             for encoded in map(_unpadded, batch, rows):
-                found[encoded.text] = encoded.cpu() if to_cpu else encoded
+                encoded_pieces[encoded.text] = encoded.cpu() if to_cpu else encoded
             progress.update(len(batch))
-    joined = {text: _joined(text, parts[text], found) for text in parts}
+    joined = {text: _joined(text, parts[text], encoded_pieces) for text in parts}
     if blank := sum(not len(joined[text].tokens) for text in texts):
         notify(BlankTextWarning(blank))
     if reader.limit and (cut := sum(_is_cut(t, parts[t], counts, reader.limit) for t in texts)):
@@ -105,19 +114,8 @@ def encode_in_batches(
     return [joined[text] for text in texts]
 
 
-@contextmanager
-def _keeping_modes(model: SentenceTransformer) -> Iterator[None]:
-    """The stock code ends training mode, also for a model that shares these modules."""
-    training = [module for module in model.modules() if module.training]
-    try:
-        yield
-    finally:
-        for module in training:
-            module.training = True
-
-
 def _unpadded(text: str, row: Features) -> Encoded:
-    """With copies, which free the batch."""
+    """Return one row of a batch without its padding, as a copy that lets the batch be freed."""
     kept = row["attention_mask"].nonzero()[:, 0]
     names = "token_embeddings", "input_ids", "token_special"
     tokens, ids, special = (row[name].index_select(0, kept) for name in names)
@@ -128,11 +126,11 @@ def _unpadded(text: str, row: Features) -> Encoded:
     return Encoded(text, tokens, ids, special, pooled, None if offsets is None else offsets[kept])
 
 
-def _joined(text: str, parts: list[Part], found: dict[str, Encoded]) -> Encoded:
-    """One text's windows as one. Pooled vectors are averaged, and keep their length."""
+def _joined(text: str, parts: list[Part], encoded_pieces: dict[str, Encoded]) -> Encoded:
+    """Join the encoded `parts` of a text. Their pooled vectors are averaged."""
     if parts == [(0, len(text))]:
-        return found[text]
-    rows = [found[text[start:end]] for start, end in parts]
+        return encoded_pieces[text]
+    rows = [encoded_pieces[text[start:end]] for start, end in parts]
     offsets = [
         row.offsets.where(row.offsets < 0, row.offsets + start)
         for row, (start, _) in zip(rows, parts, strict=True)
@@ -150,5 +148,6 @@ def _joined(text: str, parts: list[Part], found: dict[str, Encoded]) -> Encoded:
 
 
 def _is_cut(text: str, parts: list[Part], counts: dict[str, int], limit: int) -> bool:
+    """Tell whether the model missed any of the text, given the token `counts` of its parts."""
     is_whole = (parts[0][0], parts[-1][1]) == (0, len(text))
     return not is_whole or any(counts[text[start:end]] > limit for start, end in parts)

@@ -4,7 +4,7 @@ from typing import Any
 
 from tokenizers import Tokenizer
 
-_LONGEST_TOKEN = 16  # characters, on a text's average
+_LONGEST_TOKEN = 16  # the most characters that a text's tokens count for on average
 
 
 class TokenCount:
@@ -13,7 +13,7 @@ class TokenCount:
     def __init__(self, tokenizer: Any) -> None:
         self._tokenizer = getattr(tokenizer, "backend_tokenizer", tokenizer)
         if isinstance(self._tokenizer, Tokenizer):
-            # The model's own truncates, and must not be reconfigured while another thread uses it.
+            # Copy the tokenizer, since turning off its truncation would affect the model too.
             self._tokenizer = Tokenizer.from_str(self._tokenizer.to_str())
             self._tokenizer.no_truncation()
             self._tokenizer.no_padding()

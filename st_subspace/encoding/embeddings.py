@@ -40,7 +40,7 @@ _PICKLE_VERSION = 1
 
 
 class Origin:
-    """A model as it was when it encoded. Its encodings do not keep it in memory."""
+    """The options with which tokens were encoded, and a weak reference to their model."""
 
     is_for_loss = False  # whether the tokens come from `forward`, and not from `encode`
 
@@ -82,12 +82,14 @@ class Origin:
 
     @cached_property
     def as_json(self) -> str:
-        """All that `st_subspace.util` needs in order to score pickled encodings."""
+        """The JSON that `st_subspace.util` needs in order to score pickled encodings."""
         saved = {"fingerprint": self.fingerprint, "unrelated_score": self.unrelated_score}
         return json.dumps({"format_version": _PICKLE_VERSION, **saved})
 
 
 class TokenArray(np.ndarray):
+    """A NumPy array of token vectors that keeps its `origin` through slices and copies."""
+
     origin: Origin | None = None
 
     def __getitem__(self, key: Any) -> Any:
@@ -124,6 +126,8 @@ class TokenArray(np.ndarray):
 
 
 class TokenTensor(Tensor):
+    """A tensor of token vectors that keeps its `origin`, and refuses cosine between batches."""
+
     origin: Origin | None = None
 
     @classmethod
@@ -169,7 +173,7 @@ class TokenTensor(Tensor):
 
 
 def marked(tokens: Any, origin: Origin | None) -> Any:
-    """A view that knows its `origin`, if there is one and `tokens` has whole token vectors."""
+    """Return a view of `tokens` that remembers `origin`. A single vector is returned as it is."""
     if origin is None or getattr(tokens, "ndim", 0) < 2:
         return tokens
     view = (
@@ -180,14 +184,14 @@ def marked(tokens: Any, origin: Origin | None) -> Any:
 
 
 def unmarked(tokens: Any) -> Any:
-    """An ordinary tensor, or a list of them, which torch handles more quickly."""
+    """Return the tokens as ordinary tensors, which torch handles more quickly."""
     if isinstance(tokens, list | tuple):
         return [part.as_subclass(Tensor) if type(part) is TokenTensor else part for part in tokens]
     return tokens.as_subclass(Tensor) if type(tokens) is TokenTensor else tokens
 
 
 def origin_of(*encodings: Any) -> Origin | None:
-    """Of the first encoding that knows it."""
+    """Return the origin of the first of these encodings that has one, or None."""
     for tokens in encodings:
         first = tokens[0] if isinstance(tokens, list | tuple) and tokens else tokens
         if isinstance(first, TokenArray | TokenTensor) and first.origin:
@@ -205,6 +209,7 @@ torch.serialization.add_safe_globals([restored])
 
 
 def _reduced(tokens: Any, origin: Origin | None, protocol: Any) -> Any:
+    """Return what pickle stores: a plain array for default options, or else the origin too."""
     if origin is None or origin.fingerprint == Options().fingerprint():
         return tokens.__reduce_ex__(protocol)
     return restored, (tokens, origin.as_json)
@@ -212,6 +217,7 @@ def _reduced(tokens: Any, origin: Origin | None, protocol: Any) -> Any:
 
 @lru_cache(maxsize=16)  # the rows of a list share one origin
 def _read_origin(origin_json: str) -> Origin:
+    """Rebuild an `Origin` from the JSON in a pickle."""
     saved = json.loads(origin_json)
     if saved["format_version"] > _PICKLE_VERSION:
         raise ValueError("A newer st-subspace saved these encodings. Upgrade it to read them.")
@@ -222,7 +228,11 @@ def _read_origin(origin_json: str) -> Origin:
 
 
 def _has_whole_tokens(part: Any, whole: Any, key: Any) -> bool:
-    """Not so for `[:, 0]`, which has a vector for each text, or for some dimensions alone."""
+    """Tell whether `part`, which is `whole[key]`, still holds texts' token vectors.
+
+    That is false for `[:, 0]`, which has one vector for each text, and for a slice of the
+    dimensions.
+    """
     if not isinstance(key, tuple):
         return True
     part, whole = unmarked(part), unmarked(whole)
@@ -230,8 +240,9 @@ def _has_whole_tokens(part: Any, whole: Any, key: Any) -> bool:
 
 
 def _compares_as_vectors(name: str, args: Any) -> bool:
-    texts = [one for one in args[:2] if type(one) is TokenTensor]
-    batches = [one for one in texts if unmarked(one).ndim == 3]
+    """Tell whether the torch function `name` would treat these tokens as pooled vectors."""
+    texts = [argument for argument in args[:2] if type(argument) is TokenTensor]
+    batches = [argument for argument in texts if unmarked(argument).ndim == 3]
     if name in _FOR_ONE_VECTOR:
         return bool(batches) or (name == "mm" and len(texts) == 2)
     if len(batches) < 2 or batches[0] is batches[1]:

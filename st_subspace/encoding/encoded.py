@@ -17,23 +17,26 @@ UNSPACED = re.compile(
 
 
 class Calibration(NamedTuple):
+    """A fitted transform of token vectors: centring, whitening, and a weight for each id."""
+
     mean: Tensor  # (dim,)
     whitener: Tensor  # (dim, dim)
     weights: Tensor  # by token id; the last is for all higher ids
 
     def __call__(self, tokens: Tensor, ids: Tensor) -> Tensor:
-        """A token's weight goes into its length, which the score reads as its weight."""
+        """Apply it. Each token's weight scales its length, which the score uses as its weight."""
         mean, whitener, weights = (part.to(tokens.device) for part in self)
         with torch.autocast(tokens.device.type, enabled=False):
             return (tokens - mean) @ whitener * look_up(weights, ids)[..., None]
 
 
 def look_up(weights: Tensor, ids: Tensor) -> Tensor:
+    """Return the weight of each token id. Ids past the end of `weights` get the last one."""
     return weights[ids.clamp(max=len(weights) - 1).to(weights.device)].to(ids.device)
 
 
 class Encoded(NamedTuple):
-    """One text's scored tokens: neither padding nor the prompt."""
+    """The tokens of one text that are scored, without padding or the prompt."""
 
     text: str
     tokens: Tensor  # (tokens, dim)
@@ -48,20 +51,28 @@ class Encoded(NamedTuple):
 
 
 class WordTokens(NamedTuple):
+    """A word's offsets in its text, and its tokens."""
+
     start: int
     end: int
     tokens: list[int]  # rows of `Encoded.tokens`
 
 
 def words_of(encoded: Encoded) -> list[WordTokens]:
-    """In the text's order. `encoded` must have its offsets."""
+    """Group the tokens into words, in the text's order. `encoded` must have its offsets."""
     if encoded.offsets is None:
         raise ValueError("Encode the text with offsets=True.")
     text, offsets = encoded.text, encoded.offsets.tolist()
     starts = {row: start for row, (start, _) in enumerate(offsets) if start >= 0}
     if not starts:
         return []
-    cuts = sorted({at for at in starts.values() if UNSPACED.search(text, max(0, at - 1), at + 1)})
+    cuts = sorted(
+        {
+            offset
+            for offset in starts.values()
+            if UNSPACED.search(text, max(0, offset - 1), offset + 1)
+        }
+    )
     spans: list[tuple[int, int]] = []
     last = max(starts.values())
     for word in _WORD.finditer(text, min(starts.values())):
@@ -71,6 +82,6 @@ def words_of(encoded: Encoded) -> list[WordTokens]:
         spans += pairwise([word.start(), *inside, word.end()])
     rows: dict[int, list[int]] = {}
     for row, start in starts.items():  # a token may start at the space before its word
-        if (place := bisect_right(spans, start, key=lambda span: span[1])) < len(spans):
-            rows.setdefault(place, []).append(row)
-    return [WordTokens(*spans[place], tokens) for place, tokens in sorted(rows.items())]
+        if (word_number := bisect_right(spans, start, key=lambda span: span[1])) < len(spans):
+            rows.setdefault(word_number, []).append(row)
+    return [WordTokens(*spans[word_number], tokens) for word_number, tokens in sorted(rows.items())]

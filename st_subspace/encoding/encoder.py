@@ -30,7 +30,7 @@ _CHARACTERS_FOR_IDF = 200_000
 
 
 class TokenTransformer(SentenceTransformer):
-    """Stock modules inside, so that a saved folder is also a plain SentenceTransformer."""
+    """Encodes texts as token vectors. Its modules are stock ones, so it saves as a stock model."""
 
     settings: Options
     truncate_dim: int | None
@@ -41,7 +41,7 @@ class TokenTransformer(SentenceTransformer):
             kwargs.get("backend", "torch"), (kwargs.get("model_kwargs") or {}).get("dtype")
         )
         super().__init__(model_name_or_path, **kwargs)
-        self.pooled_dim, self.truncate_dim = self.truncate_dim, None  # a saved one is for those
+        self.pooled_dim, self.truncate_dim = self.truncate_dim, None  # it is for pooled vectors
         prepare_for_tokens(self)
 
     @property
@@ -58,7 +58,11 @@ class TokenTransformer(SentenceTransformer):
         offsets: bool = False,
         **options: Any,
     ) -> list[Encoded]:
-        """Each text's tokens, with their ids. `options` are `encode`'s."""
+        """Return each text's token vectors and ids. `options` are those of `encode`.
+
+        `role` chooses the prompt for queries or documents, and `extraction` replaces the model's
+        options for this call. With `offsets`, the result says where each token lies in its text.
+        """
         _refuse_lossy(
             options.pop("truncate_dim", None) or self.truncate_dim, options.get("precision")
         )
@@ -81,13 +85,13 @@ class TokenTransformer(SentenceTransformer):
         return self.encode_tokens([reading.text for reading in readings], role, **options)
 
     def reader(self, role: Role = "", **options: Any) -> Reader:
-        """How `encode_tokens` would tokenize with these arguments."""
+        """Return a `Reader` that tokenizes as `encode_tokens` would with these arguments."""
         options = self._with_role(role, options)
         return Reader(self, **{name: options[name] for name in _READING if name in options})
 
     @contextmanager
     def workers(self, options: dict[str, Any]) -> Iterator[dict[str, Any]]:
-        """`encode`'s options with a pool in place of a list of devices, to serve many calls."""
+        """Start a pool of processes if `device` is a list, and yield options that use the pool."""
         devices = options.get("device")
         if not isinstance(devices, list) or not devices or options.get("pool"):
             yield options
@@ -99,7 +103,7 @@ class TokenTransformer(SentenceTransformer):
             self.stop_multi_process_pool(pool)
 
     def token_ids(self, texts: Sequence[str]) -> Iterator[Sequence[int]]:
-        """Each text's tokens before the model's cut. A huge text is known by its start."""
+        """Yield each text's token ids without truncation, for its first 200,000 characters."""
         first, *others = map(kind_of, input_modules(self))
         if any(kind.vocabulary() != first.vocabulary() for kind in others):
             raise ValueError(
@@ -107,7 +111,7 @@ class TokenTransformer(SentenceTransformer):
                 "cannot serve them. Leave out idf and calibration."
             )
         starts = [text[:_CHARACTERS_FOR_IDF] for text in texts]
-        return (found.ids for found in Reader(self).uncut(starts))
+        return (tokenized.ids for tokenized in Reader(self).uncut(starts))
 
     def encode(
         self,
@@ -127,7 +131,7 @@ class TokenTransformer(SentenceTransformer):
         chunk_size: int | None = None,
         **kwargs: Any,
     ) -> Any:
-        """Token vectors, zero-padded to (n, tokens, dim); (1, tokens, dim) for one string.
+        """Return token vectors, zero-padded to (n, tokens, dim), or (1, tokens, dim) for a string.
 
         With `convert_to_numpy=False` the result is a list of (tokens, dim) tensors, which takes
         less memory and is scored the same. `normalize_embeddings` does not change tokens: the score
@@ -176,7 +180,7 @@ class TokenTransformer(SentenceTransformer):
         *arguments: Any,
         **options: Any,
     ) -> Any:
-        """`encode` with the model's prompt for a "document", a "passage" or a "corpus"."""
+        """Encode with the model's prompt for a "document", a "passage" or a "corpus"."""
         inputs, name = (
             options.pop("sentences", inputs),
             prompt_name or self._prompt_name("document"),
@@ -186,12 +190,14 @@ class TokenTransformer(SentenceTransformer):
     def preprocess(
         self, inputs: Sequence[str], prompt: str | None = None, **kwargs: Any
     ) -> Features:
+        """Tokenize a batch, and mark which tokens are scored."""
         kwargs.pop("extraction", None)
         return Reader(self, prompt=prompt, **kwargs).features(inputs) if len(inputs) else {}
 
     def forward(
         self, input: Features, extraction: Options | None = None, **kwargs: Any
     ) -> Features:
+        """Run a batch. `sentence_embedding` holds its token vectors, where losses look for them."""
         output = token_vectors(self, input, extraction or self.settings, **kwargs)
         if extraction is None:  # a loss is calling, which may be one for cosine
             origin = Origin(self.settings, self)
@@ -200,8 +206,8 @@ class TokenTransformer(SentenceTransformer):
 
     def get_sentence_embedding_dimension(self) -> int | None:
         """Return the size of a token vector, unless mteb is about to wrap this as a plain model."""
-        # mteb has no hook for a subclass of SentenceTransformer. This is the only method that it
-        # calls before it rejects the similarity's name, with an error that gives no remedy.
+        # mteb has no hook for a subclass of SentenceTransformer, so we look at the caller. This is
+        # the only method that mteb calls before it fails with an error that gives no remedy.
         frame = inspect.currentframe()
         caller = frame.f_back.f_globals.get("__name__", "") if frame and frame.f_back else ""
         if caller.startswith("mteb."):
@@ -216,7 +222,7 @@ class TokenTransformer(SentenceTransformer):
         return [*super().get_model_kwargs(), "extraction"]
 
     def _with_role(self, role: Role, options: dict[str, Any]) -> dict[str, Any]:
-        """With the prompt and the task that `encode_query` or `encode_document` would choose."""
+        """Add the prompt and the task that `encode_query` or `encode_document` would choose."""
         options = {"task": role} | options if role else dict(options)
         name = options.pop("prompt_name", None)
         if options.get("prompt") is not None:
@@ -227,12 +233,17 @@ class TokenTransformer(SentenceTransformer):
         return options | {"prompt": self.prompts.get(name) or ""}
 
     def _prompt_name(self, role: Role) -> str | None:
-        """Every model is given an empty "document" prompt, which must not hide its "passage"."""
+        """Return the name of the role's prompt, and prefer one that is not empty.
+
+        sentence-transformers gives every model an empty "document" prompt, which would hide a
+        "passage" prompt.
+        """
         names = [name for name in _PROMPT_NAMES[role] if name in self.prompts]
         return next(filter(self.prompts.get, names), names[0] if names else None)
 
 
 def _output(text: Encoded, name: str | None, pooled_dim: int | None, unit: bool) -> Any:
+    """Return what `encode` gives for one text and one `output_value`, or all values for None."""
     if name in ("sentence_embedding", "token_embeddings"):
         return text.tokens
     pooled = text.pooled[:pooled_dim]
@@ -247,6 +258,7 @@ def _output(text: Encoded, name: str | None, pooled_dim: int | None, unit: bool)
 
 
 def _refuse_lossy(truncate_dim: int | None, precision: str | None) -> None:
+    """Raise for options of the stock `encode` that would distort token vectors."""
     if truncate_dim is not None or precision not in (None, "float32"):
         raise ValueError(
             "truncate_dim and precision are made for pooled vectors, and would distort the spans "

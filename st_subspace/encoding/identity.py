@@ -18,7 +18,10 @@ from st_subspace.saving.cache import digest
 
 @dataclass(frozen=True)
 class Identity:
-    """Under names that a message can use. No digest depends on what a library calls a part."""
+    """Hashes and settings that tell one encoder from another. Errors show the fields' names.
+
+    No hash depends on what a library calls a part of the model.
+    """
 
     parameters: str
     vocabulary: str
@@ -100,7 +103,7 @@ def sample(model: SentenceTransformer) -> Tensor:
 
 
 def pooling_digest(model: SentenceTransformer) -> str:
-    """With the `Identity`, this decides the pooled vector."""
+    """Return a hash of everything that decides the model's pooled vectors."""
     return digest([identify(model).digest(), list(map(repr, model)), model.default_prompt_name])
 
 
@@ -123,12 +126,13 @@ def _digest_of(modules: list[nn.Module], replacements: dict[str, str]) -> str:
 
 
 def _graph_hashes(modules: list[nn.Module]) -> list[str]:
-    """An OpenVINO module has no torch parameters, so the constants of its graph stand for them."""
+    """Return the hashes of OpenVINO graphs' constants, which stand in for torch parameters."""
     parts = (part for module in modules for part in module.modules())
     return [value for part in parts if is_openvino(part) for value in graph_constants(part)]
 
 
 def _tokenizing(model: SentenceTransformer) -> list[object]:
+    """Return each route's length limits and chat template."""
     return [
         [
             [kind.limit({"task": task}) for task in ("query", "document")],
@@ -139,19 +143,22 @@ def _tokenizing(model: SentenceTransformer) -> list[object]:
 
 
 def _parameters(modules: Iterable[nn.Module]) -> Iterator[Tensor]:
-    """With their values, also where a `device_map` has offloaded them."""
+    """Yield the modules' weights, and load any that a `device_map` has offloaded."""
     for module, name, tensor in _named_parameters(modules):
         if tensor.is_meta:
             from accelerate.utils import align_module_device  # which every `device_map` needs
 
-            owner, _, own_name = name.rpartition(".")
+            owner, _, parameter_name = name.rpartition(".")
             with align_module_device(module.get_submodule(owner), torch.device("cpu")):
-                tensor = module.get_submodule(owner).get_parameter(own_name).detach().clone()
+                tensor = module.get_submodule(owner).get_parameter(parameter_name).detach().clone()
         yield tensor
 
 
 def _named_parameters(modules: Iterable[nn.Module]) -> Iterator[tuple[nn.Module, str, Tensor]]:
-    """Those that tokens depend on. A pooler's are random if the checkpoint has none."""
+    """Yield the weights that affect token vectors, each with its module and its name.
+
+    A pooler layer is skipped, since its weights are random if the checkpoint has none.
+    """
     for module in modules:
         # Looking for adapters would add a twentieth to the time of each search.
         is_without_adapters = isinstance(module, Transformer) and not hasattr(
@@ -164,7 +171,7 @@ def _named_parameters(modules: Iterable[nn.Module]) -> Iterator[tuple[nn.Module,
 
 
 def _idle_adapters(module: nn.Module) -> Iterator[str]:
-    """How the parameters' names start, for the PEFT adapters that are loaded but not in use."""
+    """Yield the name prefixes of the PEFT adapters that are loaded but not in use."""
     layer: Any
     for path, layer in module.named_modules():
         for holder in getattr(type(layer), "adapter_layer_names", ()):

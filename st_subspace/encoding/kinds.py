@@ -1,4 +1,4 @@
-"""The kinds of module that take a text in, and the route that it takes. A new kind is a class."""
+"""One class for each kind of input module, and the modules that a text passes through."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ WITH_OFFSETS = {"text": {"return_offsets_mapping": True}}
 
 
 class Tokenized(NamedTuple):
-    """A text with its prompt and template, before any cut. Offsets count in all of that."""
+    """The untruncated tokens of a text with its prompt. Offsets count the prompt too."""
 
     ids: Sequence[int]
     offsets: Sequence[tuple[int, int]] = ()
@@ -24,19 +24,20 @@ class Tokenized(NamedTuple):
 
 @dataclass(frozen=True)
 class Kind:
-    """Any module that pads its texts and gives `token_embeddings`, such as `WordEmbeddings`."""
+    """An input module that pads texts and gives token vectors, such as `WordEmbeddings`."""
 
     module: Any
 
     def depth(self) -> int:
-        """The number of layers after the embeddings."""
+        """Return the number of layers after the embeddings."""
         return 0
 
     def limit(self, settings: Settings) -> int | None:
-        """The most tokens that are read."""
+        """Return the most tokens that the module reads, or None if it has no limit."""
         return None
 
     def keeps_the_end(self) -> bool:
+        """Tell whether truncation drops the start of a long text, and not its end."""
         return False
 
     def has_offsets(self) -> bool:
@@ -57,7 +58,7 @@ class Kind:
         return {number: token for token, number in self.vocabulary()}
 
     def padded_ids(self, features: Features) -> tuple[Tensor, Tensor]:
-        """Token ids (batch, tokens), and which of them are not padding."""
+        """Return the token ids (batch, tokens), and a mask that is false for padding."""
         if "attention_mask" not in features:
             raise ValueError(
                 f"A {type(self.module).__name__} module gives no token vectors. Use a transformer "
@@ -66,19 +67,20 @@ class Kind:
         return features["input_ids"].long(), features["attention_mask"].bool()
 
     def padded_offsets(self, features: Features, texts: list[str], settings: Settings) -> Tensor:
-        """(batch, tokens, 2), for `features` that were made `WITH_OFFSETS`."""
+        """Return the tokens' offsets (batch, tokens, 2), for features made `WITH_OFFSETS`."""
         raise self._no_offsets()
 
     def uncut(
         self, preprocess: Preprocess, texts: list[str], settings: Settings, offsets: bool
     ) -> list[Tokenized]:
+        """Tokenize texts without truncation or padding, using the model's `preprocess`."""
         if offsets:
             raise self._no_offsets()
         ids, real = self.padded_ids(preprocess(texts, **settings))
         return [Tokenized(row[kept].tolist()) for row, kept in zip(ids, real, strict=True)]
 
     def tokens(self, output: Features, ids: Tensor) -> Tensor:
-        """(batch, tokens, dim) from the model's output."""
+        """Return the token vectors (batch, tokens, dim) from the model's output."""
         return output["token_embeddings"]
 
     def _no_offsets(self) -> ValueError:
@@ -89,6 +91,8 @@ class Kind:
 
 
 class TransformerKind(Kind):
+    """A `Transformer` module."""
+
     def depth(self) -> int:
         return self.module.model.config.get_text_config().num_hidden_layers
 
@@ -98,9 +102,9 @@ class TransformerKind(Kind):
         cuts = (processing.get(section, {}).get("truncation") for section in sections)
         if next((cut for cut in cuts if cut is not None), True) in (False, "do_not_truncate"):
             return None
-        given = (processing.get(section, {}).get("max_length") for section in sections)
+        lengths = (processing.get(section, {}).get("max_length") for section in sections)
         for_task = getattr(self.module, f"{settings.get('task')}_length", None)
-        return next(filter(None, given), None) or for_task or self.module.max_seq_length
+        return next(filter(None, lengths), None) or for_task or self.module.max_seq_length
 
     def keeps_the_end(self) -> bool:
         return self.module.tokenizer.truncation_side == "left"
@@ -134,13 +138,13 @@ class TransformerKind(Kind):
         text = {"truncation": False, "padding": False, "verbose": False}
         text |= {"return_offsets_mapping": offsets, "return_token_type_ids": False}
         processing = merged(processing, {"text": text, "common": {"return_tensors": None}})
-        found = preprocess(texts, **{**settings, "processing_kwargs": processing})
-        columns = [found["input_ids"], *([found["offset_mapping"]] if offsets else [])]
+        features = preprocess(texts, **{**settings, "processing_kwargs": processing})
+        columns = [features["input_ids"], *([features["offset_mapping"]] if offsets else [])]
         return list(map(Tokenized, *columns))
 
 
 class StaticKind(Kind):
-    """`StaticEmbedding` pools at once, and keeps neither its tokens' vectors nor their offsets."""
+    """A `StaticEmbedding`, whose output has neither token vectors nor offsets, so we add them."""
 
     def limit(self, settings: Settings) -> int | None:
         return (self.module.tokenizer.truncation or {}).get("max_length")
@@ -152,7 +156,7 @@ class StaticKind(Kind):
         tokenizer = self.module.tokenizer
         declared = getattr(tokenizer.model, "unk_token", None)  # Unigram models do not say
         ids = map(tokenizer.token_to_id, [declared] if declared else ["[UNK]", "<unk>"])
-        return next((found for found in ids if found is not None), None)
+        return next((token_id for token_id in ids if token_id is not None), None)
 
     def token_texts(self) -> dict[int, str]:
         decode = self.module.tokenizer.decode
@@ -177,7 +181,9 @@ class StaticKind(Kind):
                 [token for part in parts for token in part.ids],
                 [span for part in parts for span in part.offsets] if offsets else (),
             )
-            for parts in ([found, *found.overflowing] for found in self._encode(texts, settings))
+            for parts in (
+                [encoding, *encoding.overflowing] for encoding in self._encode(texts, settings)
+            )
         ]
 
     def tokens(self, output: Features, ids: Tensor) -> Tensor:
@@ -195,26 +201,27 @@ def kind_of(module: nn.Module) -> Kind:
 
 
 def merged(*processing: Mapping[str, Mapping[str, Any]] | None) -> dict[str, dict[str, Any]]:
-    """Several `processing_kwargs` as one. Later ones win."""
+    """Merge several `processing_kwargs`, section by section. Later values win."""
     result: dict[str, dict[str, Any]] = {}
-    for given in filter(None, processing):
-        for section, values in given.items():
+    for sections in filter(None, processing):
+        for section, values in sections.items():
             result[section] = {**result.get(section, {}), **values}
     return result
 
 
 def route(modules: Iterable[nn.Module], task: str | None) -> list[nn.Module]:
-    found = []
+    """Return the modules that a text passes through for `task`, following any `Router`."""
+    path = []
     for module in modules:
         if isinstance(module, Router):
-            found += route(module.sub_modules[_branch(module, task)], task)
+            path += route(module.sub_modules[_branch(module, task)], task)
         else:
-            found.append(module)
-    return found
+            path.append(module)
+    return path
 
 
 def input_modules(model: nn.Sequential) -> list[nn.Module]:
-    """Every module that may tokenize a text."""
+    """Return every module that may tokenize a text, which is one for each route."""
     first = model[0]
     if not isinstance(first, Router):
         return [first]
@@ -222,7 +229,7 @@ def input_modules(model: nn.Sequential) -> list[nn.Module]:
 
 
 def _branch(router: Router, task: str | None) -> str:
-    """In the order that `Router` documents."""
+    """Return the name of the route that a `Router` takes for `task`, by its documented rules."""
     keys = (task, "text"), (task, None), (None, "text"), (None, None)
     choices = [*map(router.route_mappings.get, keys), task, "text"]
     if task is None:

@@ -42,7 +42,7 @@ _NEEDED = {
 
 
 def shared_modules(model: nn.Sequential) -> OrderedDict[str, nn.Module]:
-    """The model's modules with the same weights, but a tokenizer and settings of their own."""
+    """Return copies of the model's modules that share its weights, but not its tokenizer."""
     return OrderedDict((name, _shared(module)) for name, module in model.named_children())
 
 
@@ -61,6 +61,7 @@ def copy_card(card: Any, card_class: type | None = None) -> Any:
 
 
 def _shared(module: nn.Module) -> nn.Module:
+    """Copy one module, so that its settings can change while its weights stay shared."""
     if isinstance(module, Router):
         branches = module.sub_modules.items()
         routes = {name: list(map(_shared, branch)) for name, branch in branches}
@@ -73,7 +74,7 @@ def _shared(module: nn.Module) -> nn.Module:
 
 
 def wrapped_modules(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase) -> list[nn.Module]:
-    """Stock modules around a loaded Hugging Face model, without its task head."""
+    """Return stock modules around a loaded Hugging Face model, without its task head."""
     encoder = model.base_model
     if "decoder_input_ids" in inspect.signature(encoder.forward).parameters:
         raise ValueError(
@@ -103,6 +104,7 @@ def prepare_for_tokens(model: SentenceTransformer) -> None:
 
 
 def refuse_late_interaction(name: str) -> NoReturn:
+    """Raise the error for a ColBERT model called `name`."""
     raise ValueError(
         f"{name} is a ColBERT model, whose tokens mean little without its head and its markers for "
         "queries and documents. Use it with sentence-transformers' MultiVectorEncoder, and give "
@@ -111,12 +113,13 @@ def refuse_late_interaction(name: str) -> NoReturn:
 
 
 def placed(model: Placed, device: str | torch.device | None) -> Placed:
-    """The model itself, or a copy if it is wanted elsewhere: shared weights have one place."""
+    """Return the model, or a copy if it is wanted on another device, so that it never moves."""
     is_there = device is None or torch.empty(0, device=device).device == model.device
     return model if is_there else copy.deepcopy(model)
 
 
 def _prepare(module: Transformer) -> None:
+    """Set right padding and a safe length limit, and refuse a model that cannot be used."""
     config = module.model.config
     if "HF_ColBERT" in (config.architectures or ()):
         refuse_late_interaction(config.name_or_path)
@@ -136,7 +139,7 @@ def _prepare(module: Transformer) -> None:
 
 
 def pooling_copy(model: SentenceTransformer) -> SentenceTransformer:
-    """A plain SentenceTransformer with the same weights, whatever class `model` is."""
+    """Return a plain SentenceTransformer that shares the weights of `model`."""
     if not isinstance(model, SentenceTransformer):
         raise TypeError(
             f"Expected a name, a folder or a SentenceTransformer, not {type(model).__name__}."
@@ -149,7 +152,7 @@ def pooling_copy(model: SentenceTransformer) -> SentenceTransformer:
 def input_embeddings(
     model: str | SentenceTransformer, options: dict[str, str]
 ) -> tuple[Tensor, PreTrainedTokenizerBase]:
-    """A model's table of token vectors, and its tokenizer."""
+    """Return a model's input embedding matrix and its tokenizer."""
     if isinstance(model, str):
         encoder = AutoModel.from_pretrained(model, trust_remote_code=False, **options)
         tokenizer = AutoTokenizer.from_pretrained(model, trust_remote_code=False, **options)
@@ -163,22 +166,30 @@ def input_embeddings(
 
 
 def use_lasting_names(folder: Path) -> None:
-    """Name stock modules as hub models do. Their real paths move from one release to the next."""
+    """Rewrite a saved folder to name stock modules as hub models do.
+
+    The modules' real import paths change from one release of sentence-transformers to the next.
+    """
     for path in [folder / "modules.json", *folder.rglob("router_config.json")]:
         path.write_text(_STOCK_CLASS.sub(r'"sentence_transformers.models.\1"', path.read_text()))
 
 
 def module_files(folder: Path) -> list[str]:
-    """What the modules need, for a folder that has no list of its files."""
+    """List the files that a saved model's modules need, for a folder that has no such list."""
     check_file(folder / "modules.json")
     files = []
     for module in json.loads((folder / "modules.json").read_bytes()):
-        home, kind = folder / module["path"], module["type"].rpartition(".")[2]
-        present = [path.name for path in (*home.glob("*.json"), *home.glob("*.safetensors"))]
+        module_folder, kind = folder / module["path"], module["type"].rpartition(".")[2]
+        present = [
+            path.name
+            for path in (*module_folder.glob("*.json"), *module_folder.glob("*.safetensors"))
+        ]
         names = [*_NEEDED.get(kind, ()), *present]
         if kind == "Transformer" and "adapter_config.json" not in present:
             names.append("config.json")
-        if kind == "Transformer" and not any([*home.glob("vocab.*"), *home.glob("*.model")]):
+        if kind == "Transformer" and not any(
+            [*module_folder.glob("vocab.*"), *module_folder.glob("*.model")]
+        ):
             names.append("tokenizer.json")
         files += [str(Path(module["path"], name)) for name in names]
     return files

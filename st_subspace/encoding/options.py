@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
 
 class Flag(NamedTuple):
+    """How an option appears on the command line, and which results depend on it."""
+
     help: str
     parse: Callable[[str], object] | None  # None for a switch
     compares: bool  # whether `similarity` reads it, after the texts are encoded
@@ -31,16 +33,18 @@ def _option(
     compares: bool = True,
     ranks: bool = True,
 ) -> Any:
+    """Declare a field of `Options` that is also a flag."""
     return field(default=default, metadata={"flag": Flag(help, parse, compares, ranks)})
 
 
 def whole_numbers(text: str) -> list[int]:
+    """Parse a list such as "-2,-1"."""
     return [int(number) for number in text.split(",")]
 
 
 @dataclass(frozen=True)
 class Options:
-    """The defaults give the published score, for texts of up to `span_tokens`."""
+    """A model's options. The defaults give the published score, up to `span_tokens` tokens."""
 
     layers: tuple[int, ...] = _option(
         (-1,),
@@ -48,8 +52,10 @@ class Options:
         whole_numbers,
         compares=False,
     )
-    weights: Literal["norm", "uniform"] = _option("norm", "of tokens: norm or uniform (norm)", str)
-    softness: float = _option(0.0, "of the spans, such as 0.003 (0)", float, ranks=False)
+    weights: Literal["norm", "uniform"] = _option(
+        "norm", "how to weigh tokens: norm or uniform (norm)", str
+    )
+    softness: float = _option(0.0, "how much a span's weak directions fade (0)", float, ranks=False)
     blend: float = _option(0.0, "the share of cosine in the score (0)", float, ranks=False)
     span_tokens: int | None = _option(
         48,
@@ -60,7 +66,7 @@ class Options:
     windows: bool = _option(
         False, "read a text past the model's limit whole, in parts", compares=False
     )
-    directions: int = _option(10, "that a passage's stored span keeps (10)", int, compares=False)
+    directions: int = _option(10, "the size of a passage's stored span (10)", int, compares=False)
     passage_tokens: int = _option(
         256, "the most tokens in a passage of a document (256)", int, compares=False
     )
@@ -92,7 +98,7 @@ class Options:
             raise ValueError(f"blend must be from 0 to 1, not {self.blend!r}.")
 
     def changed(self, changes: Mapping[str, Any]) -> Self:
-        """A copy with other values. A calibration holds only for the layers it was fitted on."""
+        """Return a copy with `changes`. Refuse other layers than a calibration was fitted on."""
         new = replace(self, **changes)
         if new.layers != self.layers and self.calibration and "calibration" not in changes:
             raise ValueError(
@@ -102,23 +108,29 @@ class Options:
         return new
 
     def values(self) -> dict[str, Any]:
-        """As JSON values, without the calibration."""
+        """Return the options as JSON values, without the calibration."""
         return {name: getattr(self, name) for name in FLAGS} | {"layers": list(self.layers)}
 
     def fingerprint(self, *, ranking: bool = False) -> dict[str, Any]:
-        """All that decides a score, or only what decides a `ranking`."""
+        """Return the options that decide a score, or with `ranking` those that decide `rank`.
+
+        The calibration is given as a hash.
+        """
         content = b"".join(part.numpy().tobytes() for part in self.calibration or ())
         values = {k: value for k, value in self.values().items() if FLAGS[k].ranks or not ranking}
         return values | {"calibration": hashlib.sha256(content).hexdigest()}
 
 
 def without_old_defaults(saved: Mapping[str, Any]) -> dict[str, Any]:
-    """Of a model or an index of format 1 or 2, whose 32 directions were seldom a choice."""
+    """Drop `directions=32` from a saved model or index of format 1 or 2.
+
+    That was the default then, and seldom a user's choice.
+    """
     return {name: value for name, value in saved.items() if (name, value) != ("directions", 32)}
 
 
 def _plain(name: str, value: Any, flag: Flag) -> object:
-    """NumPy's and torch's numbers as Python's, which can be saved."""
+    """Convert a NumPy or torch value to a Python one, which can be saved as JSON."""
     value = value.tolist() if hasattr(value, "tolist") else value
     if flag.parse is None and value not in (True, False):
         raise ValueError(f"{name} must be True or False, not {value!r}.")

@@ -16,11 +16,12 @@ from st_subspace.texts import in_batches
 
 # A fast tokenizer keeps its padding and truncation as state, and calls here differ in both.
 _TOKENIZING = threading.RLock()
-_TEXTS_AT_ONCE, _CHARACTERS_AT_ONCE = 256, 500_000
+_TEXTS_AT_ONCE = 256
+_CHARACTERS_AT_ONCE = 500_000
 
 
 class Reader:
-    """How `model` reads texts with these `settings`: a `prompt`, a `task`, `processing_kwargs`."""
+    """Tokenizes as `model` does, given a `prompt`, a `task` or `processing_kwargs`."""
 
     def __init__(self, model: SentenceTransformer, **settings: Any) -> None:
         self._model, self._settings = model, settings
@@ -34,7 +35,7 @@ class Reader:
         self._unknown_id = -1 if unknown_id is None else unknown_id
 
     def features(self, texts: Sequence[str]) -> Features:
-        """The stock features, and for each token (batch, tokens) what `vectors.py` needs.
+        """Return the stock features, and the (batch, tokens) tensors that `vectors.py` needs.
 
         `token_mask` marks those that are scored. Padding, the prompt and a template's words are
         not. Special tokens are, as published, unless the text is blank or has no known word: two
@@ -72,19 +73,24 @@ class Reader:
         return features
 
     def uncut(self, texts: Sequence[str], *, offsets: bool = False) -> Iterator[Tokenized]:
+        """Yield each text's token ids without truncation, and their offsets if asked."""
         for batch in in_batches(texts, _TEXTS_AT_ONCE, _CHARACTERS_AT_ONCE, len):
             yield from self.kind.uncut(self._preprocess, batch, self._settings, offsets)
 
     def count(self, texts: Sequence[str]) -> list[int]:
-        """Each text's tokens before any cut, with those of the `frame`."""
-        return [len(found.ids) for found in self.uncut(texts)]
+        """Count each text's tokens without truncation, including the prompt and special tokens."""
+        return [len(tokenized.ids) for tokenized in self.uncut(texts)]
 
     def token_starts(self, text: str) -> list[int]:
-        """Where each of the text's own tokens starts, before any cut."""
+        """Return the offset in `text` at which each of its tokens starts, without truncation."""
         ((_, offsets),) = self.uncut([text], offsets=True)
         shift = self._start_of(text)
         end_of_text = shift + len(text.rstrip())
-        return [max(0, a - shift) for a, b in offsets if b > max(shift, 0) and a < end_of_text]
+        return [
+            max(0, start - shift)
+            for start, end in offsets
+            if end > max(shift, 0) and start < end_of_text
+        ]
 
     @cached_property
     def frame(self) -> list[int]:
@@ -104,19 +110,22 @@ class Reader:
         ]
 
     def _start_of(self, text: str) -> int:
-        """Where `text` starts in the string that the tokenizer gets."""
+        """Return where `text` starts in the string that the tokenizer gets, after any prompt."""
         start, is_trimmed = self._placement
         return start - (len(text) - len(text.lstrip()) if is_trimmed else 0)
 
     @cached_property
     def _placement(self) -> tuple[int, bool]:
-        """A template does not say where it puts a text, or if it trims it. Probes find out."""
+        """The offset at which a prompt or template puts a text, and whether it trims spaces.
+
+        A template does not declare either, so two short texts are tokenized to find out.
+        """
         ends = []
         for ids, offsets in self.uncut(["a", "  a"], offsets=True):
             row = torch.tensor([ids], dtype=torch.long)
-            own = ~_frame_positions(row, torch.ones_like(row).bool(), self.frame)[0]
-            own_ends = (end for (_, end), kept in zip(offsets, own, strict=True) if kept)
-            ends.append(max(own_ends, default=None))
+            is_of_text = ~_frame_positions(row, torch.ones_like(row).bool(), self.frame)[0]
+            text_ends = (end for (_, end), kept in zip(offsets, is_of_text, strict=True) if kept)
+            ends.append(max(text_ends, default=None))
         if ends[0] is None:  # the tokenizer drops what it does not know
             return len(self.prompt), False
         return ends[0] - 1, ends[0] == ends[1]
@@ -131,9 +140,11 @@ class Reader:
 
 
 def _frame_positions(ids: Tensor, real: Tensor, frame_ids: list[int]) -> Tensor:
-    """Where each row starts and ends like the frame.
+    """Mark the tokens at each row's start and end that are the prompt's or special ones.
 
-    Counting the prompt's tokens would not do: its last space may merge with the first word.
+    `frame_ids` are the tokens of an empty text, and `real` is false for padding.
+
+    The tokens are compared and not counted, as a prompt's last space may merge with a word.
     """
     frame, positions = torch.tensor(frame_ids, dtype=torch.long), torch.arange(ids.shape[1])
     size = min(len(frame), ids.shape[1])

@@ -9,7 +9,7 @@ _MODEL_FILES = (".json", ".txt", ".model", ".safetensors", ".bin")
 
 
 def revision_of(name: str) -> tuple[str, str]:
-    """The model's full name, and its hub commit or a digest of its folder."""
+    """Return the model's full name, and its hub commit or a hash of its folder's files."""
     if not Path(name).is_dir():
         return _hub_revision(name)
     digest = hashlib.sha256()
@@ -21,6 +21,7 @@ def revision_of(name: str) -> tuple[str, str]:
 
 
 def _hub_revision(name: str) -> tuple[str, str]:
+    """Return a hub model's full name and latest commit, by fetching one small file."""
     names = [name] if "/" in name else [f"sentence-transformers/{name}", name]
     failure: Exception | None = None
     for full_name in names:

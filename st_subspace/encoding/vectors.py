@@ -22,16 +22,19 @@ _HALF_ROUNDING = 8  # of a half-precision token, in its type's epsilons
 
 
 def token_vectors(
-    model: SentenceTransformer, given: Features, extraction: Options, **settings: Any
+    model: SentenceTransformer, inputs: Features, extraction: Options, **settings: Any
 ) -> Features:
-    """`sentence_embedding` is the zero-padded tokens, and `pooled_embedding` the stock output."""
-    features = {name: value for name, value in given.items() if name not in _OURS}
-    first, *later = route(model, settings.get("task") or given.get("task"))
+    """Run a batch, and return its zero-padded token vectors as `sentence_embedding`.
+
+    The stock model's sentence embedding is returned as `pooled_embedding`.
+    """
+    features = {name: value for name, value in inputs.items() if name not in _OURS}
+    first, *later = route(model, settings.get("task") or inputs.get("task"))
     kind = kind_of(first)
-    if "token_ids" in given:
-        ids, mask, special = given["token_ids"], given["token_mask"], given["token_special"]
+    if "token_ids" in inputs:
+        ids, mask, special = inputs["token_ids"], inputs["token_mask"], inputs["token_special"]
     else:  # the caller has tokenized
-        ids, mask = kind.padded_ids(given)
+        ids, mask = kind.padded_ids(inputs)
         special = torch.isin(ids, ids.new_tensor(kind.special_ids()))
     if kind.depth() and extraction.layers != (-1,):
         output, tokens = _from_layers(first, later, features, extraction.layers)
@@ -42,8 +45,8 @@ def token_vectors(
     tokens = _merge_ends(tokens.float(), mask, special, backends.precision(first, tokens.device))
     if extraction.calibration:
         tokens = extraction.calibration(tokens, ids)
-    if "token_hashes" in given:
-        tokens = _separate_unknown_words(tokens, given["token_hashes"])
+    if "token_hashes" in inputs:
+        tokens = _separate_unknown_words(tokens, inputs["token_hashes"])
     tokens = tokens.where(mask[:, :, None], 0)
     return {
         "sentence_embedding": tokens,
@@ -52,14 +55,17 @@ def token_vectors(
         "input_ids": ids,
         "pooled_embedding": output.get("sentence_embedding"),
         "token_special": special,
-        "token_offsets": given.get("token_offsets"),
+        "token_offsets": inputs.get("token_offsets"),
     }
 
 
 def _from_layers(
     first: Any, later: list[nn.Module], features: Features, layers: tuple[int, ...]
 ) -> tuple[Features, Tensor]:
-    """The stock output, and the layers' mean after any module that projects the tokens."""
+    """Return the stock output, and the token vectors averaged over `layers`.
+
+    If a `later` module projects the tokens, it is applied to that average too.
+    """
 
     def finished(tokens: Tensor, **others: Any) -> Features:
         return nn.Sequential(*later)(features | {"token_embeddings": tokens} | others)
@@ -107,9 +113,9 @@ def _merge_ends(tokens: Tensor, mask: Tensor, special: Tensor, precision: torch.
 
 
 def hidden_states(model: PreTrainedModel, inputs: Mapping[str, Tensor]) -> list[Tensor]:
-    """The embeddings and each layer's output, as `output_hidden_states=True` gives them.
+    """Return the embeddings and each layer's output, as `output_hidden_states=True` does.
 
-    For most models, that argument installs hooks for good. They cannot be pickled, so a model that
+    For most models, that argument installs lasting hooks. They cannot be pickled, so a model that
     shares the encoder could no longer start its workers. The hooks here last for one call.
     """
     blocks = _blocks(model)
@@ -132,7 +138,7 @@ def hidden_states(model: PreTrainedModel, inputs: Mapping[str, Tensor]) -> list[
 
 
 def _blocks(model: PreTrainedModel) -> list[nn.Module]:
-    """The modules whose outputs the model declares to be its hidden states, if it declares any."""
+    """Return the modules whose outputs the model declares to be its hidden states."""
     for part in model.modules():
         if isinstance(part, PreTrainedModel) and "hidden_states" in part.can_record_outputs:
             declared = part.can_record_outputs["hidden_states"]

@@ -1,8 +1,8 @@
-"""How far a model's answer for each text of a training batch lies from that for its flip.
+"""The training term that compares a model's answers for a text and for its counterfactual.
 
 It is the counterfactual logit pairing of Garg et al. (2019), for vectors and spans too. A trainer
 mostly hands over token ids, so the words are decoded, flipped and put back between the special
-tokens, which keeps a prompt, a template and the two texts of a pair in their places.
+tokens, which keeps a prompt, a template and the two texts of a pair in position.
 """
 
 import math
@@ -29,7 +29,8 @@ from st_subspace.fairness.spelling import with_capitals, with_spacing
 from st_subspace.model.johnson import SubspaceJohnson
 
 # The default weights, which docs/benchmarks.md accounts for. The two gaps have different units.
-EMBEDDING_WEIGHT, LOG_ODDS_WEIGHT = 0.1, 2.0
+EMBEDDING_WEIGHT = 0.1
+LOG_ODDS_WEIGHT = 2.0
 _MARKS = "token_type_ids", "token_mask", "token_special"  # features with a value for each token
 _SETTINGS = "modality", "task", "prompt_length"  # and those that hold for a whole batch
 _LEAST_SQUARE = 1e-6  # a root has no finite gradient at 0
@@ -39,7 +40,7 @@ Item = TypeVar("Item")
 
 @dataclass(frozen=True)
 class _Run:
-    """Neighbouring tokens with the same `marks`. They are words of the text, or else stay."""
+    """Neighbouring tokens with the same `marks`. Only runs that are text get rewritten."""
 
     ids: list[int]
     marks: tuple[int, ...]
@@ -51,15 +52,16 @@ _Row = list[_Run]
 
 
 def checked_weight(weight: float | None, default: float) -> float:
+    """Return `weight`, or `default` for None. Raise if it is negative or not finite."""
     if weight is not None and not 0 <= weight < math.inf:
         raise ValueError(f"`weight=` must be a number from 0 up, such as {default}, not {weight}.")
     return default if weight is None else weight
 
 
 def unwrapped(model: nn.Module) -> SentenceTransformer | CrossEncoder:
-    """The model inside a trainer's distributed or compiled wrapper.
+    """Return the model inside a trainer's distributed or compiled wrapper.
 
-    A wrapper must be called equally often on all devices, and a batch may have no flip.
+    A wrapper must be called equally often on all devices, but a batch may have no counterfactual.
     """
     for module in model.modules() if isinstance(model, nn.Module) else ():
         if isinstance(module, SentenceTransformer | CrossEncoder):
@@ -76,7 +78,7 @@ def embedder_gap(
     augmenter: ReflectionAugmenter,
     at_once: int | None,
 ) -> Tensor:
-    """The mean distance between a text's unit vector, or span, and its flip's."""
+    """Return the mean distance between the embeddings of texts and of their counterfactuals."""
     sums, count = [], 0
     for features in columns:
         kind = kind_of(route(model, features.get("task"))[0])
@@ -109,7 +111,7 @@ def cross_encoder_gap(
     at_once: int | None,
     **settings: Any,
 ) -> Tensor:
-    """The mean change in the log-odds of a query and a document, when both are flipped."""
+    """Return the mean change in a pair's log-odds when its query and document are flipped."""
     rows = [
         [query, document]
         for column in columns[1:]
@@ -122,8 +124,8 @@ def cross_encoder_gap(
         features = batch_to_device(model.preprocess(texts, **settings), model.device)
         return _log_odds_gaps(model(features)["scores"].view(len(texts), -1), exclusive=True)
 
-    flips = zip(rows, _flipped(augmenter, rows), strict=True)
-    pairs = [(row, flip) for row, flip in flips if row != flip]
+    rewritten = zip(rows, _flipped(augmenter, rows), strict=True)
+    pairs = [(row, counterfactual) for row, counterfactual in rewritten if row != counterfactual]
     return _summed(model, gaps, pairs, at_once) / max(len(rows), 1)
 
 
@@ -133,7 +135,7 @@ def classifier_gap(
     tokenizer: PreTrainedTokenizerBase,
     augmenter: ReflectionAugmenter,
 ) -> Tensor:
-    """The mean change in a transformers classifier's log-odds."""
+    """Return the mean change in a transformers classifier's log-odds when texts are flipped."""
     ids = inputs["input_ids"]
     real = inputs.get("attention_mask", torch.ones_like(ids)).bool()
     batch = _TokenBatch(tokenizer, inputs, ids, real)
@@ -148,28 +150,32 @@ def classifier_gap(
 
 
 class _TokenBatch:
-    """Reads a batch of token ids as rows of runs, and makes a like batch of other rows."""
+    """Decodes a batch of token ids into text, and builds a similar batch from rewritten text."""
 
-    def __init__(self, tokenizer: Any, given: Mapping[str, Any], ids: Tensor, real: Tensor) -> None:
-        self._tokenizer, self._given = tokenizer, given
-        self._marks = [name for name in _MARKS if name in given]
+    def __init__(
+        self, tokenizer: Any, inputs: Mapping[str, Any], ids: Tensor, real: Tensor
+    ) -> None:
+        self._tokenizer, self._inputs = tokenizer, inputs
+        self._marks = [name for name in _MARKS if name in inputs]
         self._is_uncased = self._encode("A") == self._encode("a")
         self._loses_spaces = self._encode("a-a") == self._encode("a - a")
-        added = {n for n, token in tokenizer.added_tokens_decoder.items() if token.special}
+        added = {
+            token_id for token_id, token in tokenizer.added_tokens_decoder.items() if token.special
+        }
         # An unknown word is part of its sentence, and its token's name is read back as that token.
         special = (added | set(tokenizer.all_special_ids)) - {tokenizer.unk_token_id}
         # A prompt's last space counts as a token of its own, though it merges with the first word.
         merges = len(self._encode("a ")) > len(self._encode("a"))
-        prompt = int(given.get("prompt_length", 0)) - merges
-        hashes = given.get("token_hashes", torch.zeros_like(ids))
-        tokens = torch.stack([ids, hashes, *(given[name].long() for name in self._marks)], dim=-1)
+        prompt = int(inputs.get("prompt_length", 0)) - merges
+        hashes = inputs.get("token_hashes", torch.zeros_like(ids))
+        tokens = torch.stack([ids, hashes, *(inputs[name].long() for name in self._marks)], dim=-1)
         self._rows = [
             _runs(row[kept].tolist(), special, prompt)
             for row, kept in zip(tokens, real, strict=True)
         ]
 
     def pairs(self, augmenter: ReflectionAugmenter, limit: float | None) -> list[tuple[_Row, _Row]]:
-        """Each row that has a flip, and that flip, in at most `limit` tokens."""
+        """Return each row that can be flipped with its counterfactual, cut to `limit` tokens."""
         texts = [[self._decode(run.ids) for run in row if run.is_text] for row in self._rows]
         # Decoding can lose a little, so both sides are encoded anew and differ by the flip alone.
         return [
@@ -181,17 +187,18 @@ class _TokenBatch:
         ]
 
     def features(self, rows: list[_Row]) -> Features:
-        given, side = self._given, self._tokenizer.padding_side
-        device = given["input_ids"].device
+        """Pad `rows` into the features that the model takes."""
+        inputs, side = self._inputs, self._tokenizer.padding_side
+        device = inputs["input_ids"].device
         tokens = [torch.tensor(list(self._tokens(row)), device=device) for row in rows]
-        is_static = "offsets" in given
+        is_static = "offsets" in inputs
         padded = pad_sequence(tokens, batch_first=True, padding_side="right" if is_static else side)
         ids, real, hashes, *marks = padded.movedim(-1, 0).contiguous()
-        features = {name: given[name] for name in _SETTINGS if name in given}
+        features = {name: inputs[name] for name in _SETTINGS if name in inputs}
         for name, values in zip(self._marks, marks, strict=True):
-            features[name] = values.to(given[name].dtype)
+            features[name] = values.to(inputs[name].dtype)
         ids = ids.where(real.bool(), self._tokenizer.pad_token_id or 0)
-        if "token_ids" in given:
+        if "token_ids" in inputs:
             features["token_ids"], features["token_hashes"] = ids, hashes
         if is_static:
             lengths = real.sum(1)
@@ -208,6 +215,7 @@ class _TokenBatch:
                 yield token_id, 1, next(hashes, 0) if is_unknown else 0, *run.marks
 
     def _with_texts(self, row: _Row, texts: list[str]) -> _Row:
+        """Return the row with the ids of its text runs replaced by those of `texts`."""
         ids = map(self._encode, texts)
         return [replace(run, ids=next(ids)) if run.is_text else run for run in row]
 
@@ -215,6 +223,7 @@ class _TokenBatch:
         return self._tokenizer.encode(text, add_special_tokens=False, verbose=False)
 
     def _decode(self, ids: list[int]) -> str:
+        """Decode ids, and restore the spacing and capitals that the tokenizer dropped."""
         text = self._tokenizer.decode(ids, clean_up_tokenization_spaces=False)
         if self._loses_spaces:
             text = with_spacing(text)
@@ -222,7 +231,10 @@ class _TokenBatch:
 
 
 def _runs(tokens: list[list[int]], special: set[int], prompt: int) -> _Row:
-    """Group `tokens`, each an id, a hash and its marks. The first `prompt` are not the text's."""
+    """Group tokens into runs. The first `prompt` tokens and the special ones are not text.
+
+    Each token is a list of its id, its hash and its marks.
+    """
 
     def describe(position: int) -> tuple[tuple[int, ...], bool]:
         token_id, _, *marks = tokens[position]
@@ -235,17 +247,22 @@ def _runs(tokens: list[list[int]], special: set[int], prompt: int) -> _Row:
     return runs
 
 
-def _cut(row: _Row, flip: _Row, limit: float | None) -> tuple[_Row, _Row]:
-    """A flip can outgrow the model. Both sides then lose the same end of their longest text."""
-    excess = max(sum(len(run.ids) for run in side) for side in (row, flip)) - (limit or math.inf)
+def _cut(row: _Row, counterfactual: _Row, limit: float | None) -> tuple[_Row, _Row]:
+    """Shorten both rows by the same number of tokens if either is longer than `limit`."""
+    excess = max(sum(len(run.ids) for run in side) for side in (row, counterfactual)) - (
+        limit or math.inf
+    )
     if excess > 0:
-        longest = max(range(len(row)), key=lambda n: row[n].is_text * len(flip[n].ids))
-        for side in row, flip:
+        longest = max(
+            range(len(row)), key=lambda index: row[index].is_text * len(counterfactual[index].ids)
+        )
+        for side in row, counterfactual:
             side[longest] = replace(side[longest], ids=side[longest].ids[: -int(excess)])
-    return row, flip
+    return row, counterfactual
 
 
 def _unflattened(features: Features) -> Features:
+    """Split a batch that flash attention packed into one row back into padded rows."""
     lengths = features["cu_seq_lens_q"].diff().tolist()
     flat = {name: features[name] for name in features.keys() & {"input_ids", "token_type_ids"}}
     flat["attention_mask"] = torch.ones_like(features["input_ids"])
@@ -256,27 +273,32 @@ def _unflattened(features: Features) -> Features:
 
 
 def _flipped(augmenter: ReflectionAugmenter, rows: list[list[str]]) -> list[list[str]]:
-    """The texts of a row change together."""
+    """Return each row's counterfactual. The texts of one row are rewritten consistently."""
     return [default.texts for (default,) in text_rewriter(augmenter).versions(rows)]
 
 
 def _embedding_gaps(model: SentenceTransformer, batch: _TokenBatch, rows: list[_Row]) -> Tensor:
-    """The first half of `rows` are texts, and the second their flips."""
+    """Return the distance from each row in the first half to its partner in the second half."""
     embeddings = model(batch.features(rows))["sentence_embedding"].float()
     if not isinstance(model, SubspaceJohnson):
-        own, flip = normalize(embeddings, dim=-1).chunk(2)
-        return (own - flip).norm(dim=-1)
-    own, flip = embeddings.chunk(2)
-    # As between unit vectors whose cosine is half the score. A soft span's own score is below 2.
+        originals, counterfactuals = normalize(embeddings, dim=-1).chunk(2)
+        return (originals - counterfactuals).norm(dim=-1)
+    originals, counterfactuals = embeddings.chunk(2)
+    # This is the distance between unit vectors whose cosine is half the score. Each text's score
+    # with itself replaces the constant 2, because a soft span scores less than that.
     score = model.similarity_pairwise
-    squares = score(embeddings, embeddings).view(2, -1).mean(0) - score(own, flip)
+    squares = score(embeddings, embeddings).view(2, -1).mean(0) - score(originals, counterfactuals)
     return squares.clamp(min=_LEAST_SQUARE).sqrt()
 
 
 def _log_odds_gaps(logits: Tensor, exclusive: bool) -> Tensor:
-    """The largest change in the log-odds of one class to another, or else in any one output."""
-    own, flip = logits.float().chunk(2)
-    change = own - flip
+    """Return the largest change in log-odds between the two halves of a batch, for each pair.
+
+    With `exclusive` classes it is that between any two classes, and otherwise that of any one
+    output.
+    """
+    originals, counterfactuals = logits.float().chunk(2)
+    change = originals - counterfactuals
     if exclusive and change.shape[1] > 1:
         return change.amax(1) - change.amin(1)
     return change.abs().amax(1)
@@ -295,8 +317,10 @@ def _summed(
         with without_dropout(model):
             return gaps([pair[0] for pair in part] + [pair[1] for pair in part]).sum()
 
-    # A transformer's own checkpointing is off while dropout is.
-    if not at_once and any(getattr(m, "gradient_checkpointing", False) for m in model.modules()):
+    # Turning dropout off also turns off a transformer's gradient checkpointing, so we do our own.
+    if not at_once and any(
+        getattr(module, "gradient_checkpointing", False) for module in model.modules()
+    ):
         at_once = 2
     if not pairs:
         return torch.zeros((), device=model.device)

@@ -77,7 +77,11 @@ class _Option(Generic[Value]):
 
 
 class _WatchfulCardData(SentenceTransformerModelCardData):
-    """Every evaluator reports here, so this is where one that cannot use our score shows."""
+    """Model card data that raises if a stock evaluator has ignored our score.
+
+    Every evaluator reports its metrics to the card, and three stock ones would otherwise return
+    nothing, or cosines.
+    """
 
     def set_evaluation_metrics(
         self, evaluator: Any, metrics: dict[str, Any], *arguments: Any, **options: Any
@@ -106,7 +110,7 @@ class SubspaceJohnson(TokenTransformer):
         span_tokens: The most tokens in one span. A longer text covers another by its best window
             of up to this many. None gives the published score at any length (48).
         windows: Encode a text past the model's limit whole, in parts (False).
-        directions: How many a passage's stored span keeps (10).
+        directions: The number of directions in a passage's stored span (10).
         passage_tokens: The most tokens in a passage of a document (256).
         device, prompts, **kwargs: As for `SentenceTransformer`, such as `backend="openvino"` or
             `model_kwargs={"dtype": "bfloat16"}`.
@@ -154,8 +158,8 @@ class SubspaceJohnson(TokenTransformer):
             "directions": directions,
             "passage_tokens": passage_tokens,
         }
-        given = {name: value for name, value in options.items() if value is not None}
-        Options(**given)  # wrong values fail before a download
+        chosen = {name: value for name, value in options.items() if value is not None}
+        Options(**chosen)  # raises for a wrong value before anything is downloaded
         name = str(model_name_or_path) if model_name_or_path else None
         if name and Path(name).is_dir():
             storage.check_folder(Path(name))
@@ -163,7 +167,7 @@ class SubspaceJohnson(TokenTransformer):
             kwargs["model_card_data"] = copy_card(card, self.model_card_data_class)
         super().__init__(name, device=device, prompts=prompts, **kwargs)
         self.settings = storage.read_options(name, kwargs) if name else Options()
-        self.configure(**given)
+        self.configure(**chosen)
 
     @classmethod
     def attach(
@@ -172,7 +176,7 @@ class SubspaceJohnson(TokenTransformer):
         tokenizer: PreTrainedTokenizerBase | None = None,
         **options: Any,
     ) -> Self:
-        """Share the weights of a loaded model, and leave it and its tokenizer as they were.
+        """Return a SubspaceJohnson that shares a loaded model's weights, and leave that unchanged.
 
         A Hugging Face model needs its `tokenizer`. The `options` are the constructor's. With
         another `device` than the model's, the weights are copied there.
@@ -208,6 +212,7 @@ class SubspaceJohnson(TokenTransformer):
     def forward(
         self, input: Features, extraction: Options | None = None, **kwargs: Any
     ) -> Features:
+        """Run a batch, and return its token vectors as `sentence_embedding`, for a loss."""
         if self.training:
             self._check_reloadable()
         output = super().forward(input, extraction, **kwargs)
@@ -260,7 +265,7 @@ class SubspaceJohnson(TokenTransformer):
 
     @property
     def fingerprint(self) -> dict[str, Any]:
-        """Beside the weights and the prompts, all that decides a score."""
+        """The options that decide a score, besides the weights and the prompts."""
         return self.settings.fingerprint()
 
     @property
@@ -289,7 +294,7 @@ class SubspaceJohnson(TokenTransformer):
     _similarity_fn_name = SCORE_NAME
 
     def idf(self, texts: Iterable[str]) -> Tensor:
-        """Each token's rarity among `texts`, to pass to several calls of `score`."""
+        """Return each token's inverse document frequency in `texts`, to pass to `score`."""
         return inverse_frequencies(self.token_ids(as_texts(texts, "idf")))
 
     def score(
@@ -301,12 +306,13 @@ class SubspaceJohnson(TokenTransformer):
         rescale: bool | float = False,
         **options: Any,
     ) -> Scores:
-        """Each candidate's `similarity`, `precision`, `recall` and `f1`. `options` are `encode`'s.
+        """Return each candidate's `similarity`, `precision`, `recall` and `f1` as tensors.
 
         Args:
             references: A text, or a list of them, for each candidate. The best by F1 counts.
             idf: Also weigh tokens by their rarity among the references, or among these texts.
             rescale: Move the score of unrelated sentences, or this coverage, to 0.
+            **options: As for `encode`.
         """
         texts, groups = grouped(candidates, references)
         if idf is True:
@@ -316,7 +322,10 @@ class SubspaceJohnson(TokenTransformer):
         return score_groups(encode, texts, groups, self.settings, weights, rescale)
 
     def span_encoder(self) -> SpanEncoder:
-        """For the model as it is now. It is kept, since making one reads all the weights."""
+        """Return the `SpanEncoder` for the model's present weights and options.
+
+        It is cached, since making one reads all the weights.
+        """
         if self._span_encoder is None or not self._span_encoder.is_current(self.settings):
             self._span_encoder = SpanEncoder(self, self.settings)
         return self._span_encoder
@@ -333,8 +342,8 @@ class SubspaceJohnson(TokenTransformer):
 
         Args:
             documents: Texts, which may be a stream.
-            directions: How many a passage keeps, if not the model's `directions`. Each takes 2.4
-                bits for each dimension.
+            directions: The size of each passage's span, if not the model's `directions`. One
+                direction takes 2.4 bits for each dimension.
             markup: "markdown", "rst", "code", "text" or a file's name, for all documents or as a
                 list with one for each. By default, each text decides. The spans remember it.
             **options: As for `encode`, such as `batch_size` and `show_progress_bar`.
@@ -354,14 +363,14 @@ class SubspaceJohnson(TokenTransformer):
         markup: Markups = None,
         **options: Any,
     ) -> list[Hit]:
-        """Texts or `Spans` by how much of the query their best passage holds, from 0 to 1.
+        """Rank texts or `Spans` by how much of the query their best passage covers, from 0 to 1.
 
         A hit has the document's position as `corpus_id`, its `score`, and the `start` and `end` of
         that passage. The best comes first, and a blank document last.
 
         Args:
-            return_documents: Add the whole `text`, and the passage's `headings` and `lines`.
-            spans: The texts' `Spans` or blobs, which spare encoding them.
+            return_documents: Add the `passage`, its `headings` and `lines`, and the whole `text`.
+            spans: The texts' `Spans` or blobs, so that they need not be encoded again.
             markup: As for `encode_spans`.
         """
         with warn_once():
@@ -385,7 +394,7 @@ class SubspaceJohnson(TokenTransformer):
         markup: Markups = None,
         **options: Any,
     ) -> Selection:
-        """The parts of texts or `Spans` that together cover the query, each for what it adds.
+        """Choose the parts of texts or `Spans` that together cover the query best.
 
         A hit is like one of `rank`, with its `gain` and the query's words that it `covers`. Copies
         are left out.
@@ -414,7 +423,7 @@ class SubspaceJohnson(TokenTransformer):
         convert_to_tensor: bool = False,
         **options: Any,
     ) -> Any:
-        """`rank`'s score for each (query, document), or for one pair, like a `CrossEncoder`."""
+        """Return `rank`'s score for each (query, document) pair, as a `CrossEncoder` would."""
         if isinstance(inputs, str | Mapping):
             raise TypeError("predict takes a list of (query, document), or one such pair.")
         table: Any = inputs  # a DataFrame would yield its columns' names
@@ -434,10 +443,10 @@ class SubspaceJohnson(TokenTransformer):
     def explain(
         self, text_a: str, text_b: str | Iterable[str], prompt: str | None = None, **limits: Any
     ) -> Explanation | SelectionExplanation:
-        """For two texts, each word's coverage by the other, with its character offsets.
+        """Show which words of two texts the other text covers, and how well.
 
-        For a query and a list of documents, the passages that `select` chooses, with the words that
-        cover the query. `limits` are its arguments, and the default is one passage a document.
+        For a query and a list of documents, show the passages that `select` chooses, with the words
+        that cover the query. `limits` go to `select`, and by default allow one hit a document.
         """
         if not isinstance(text_a, str) or not isinstance(text_b, Iterable):
             raise TypeError("explain takes two strings, or a query and a list of documents.")
@@ -497,6 +506,7 @@ class SubspaceJohnson(TokenTransformer):
 
 
 def require_johnson(model: object) -> SubspaceJohnson:
+    """Return `model` if it is a SubspaceJohnson, and otherwise raise a TypeError."""
     if not isinstance(model, SubspaceJohnson):
         raise TypeError("This needs a SubspaceJohnson. Use SubspaceJohnson.attach(model).")
     return model

@@ -86,7 +86,7 @@ def hub_options(loading: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def read_options(name: str, loading: Mapping[str, Any]) -> Options:
-    """Of a folder or a hub model, looked for where the stock loader looks for its own files."""
+    """Read the options that a folder or a hub model was saved with, or return the defaults."""
     is_short = "/" not in name and name.lower() not in ORIGINAL_TRANSFORMER_MODELS
     if is_short and not Path(name).is_dir():
         name = f"{SentenceTransformer.default_huggingface_organization}/{name}"
@@ -114,6 +114,7 @@ def read_options(name: str, loading: Mapping[str, Any]) -> Options:
 
 
 def _expects_options(config: Path) -> bool:
+    """Tell whether the stock config says that the model was saved with our options."""
     saved = _read(config)
     return "options_file" in saved or saved.get("similarity_fn_name") == "subspace_johnson"
 
@@ -124,7 +125,7 @@ def _read(config: Path) -> dict[str, Any]:
 
 
 def model_card(model: SentenceTransformer, name: str) -> str:
-    """The stock card, which tells of any training, with our own section on usage."""
+    """Return the stock model card, with its usage section replaced by ours."""
     usage = _USAGE.format(name=model.model_card_data.model_id or name)
     stock_usage = re.compile(r"^## Usage\n.*?(?=^<!--|^## )", re.M | re.S)
     with warn_once(silent=True):  # the stock card encodes examples of its own

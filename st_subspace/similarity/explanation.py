@@ -16,7 +16,7 @@ from st_subspace.similarity.score import similarity
 
 
 class Word(NamedTuple):
-    """`text[start:end]`, how much of it the other text covers, and its share of the weight."""
+    """The word `text[start:end]`, its coverage by the other text, and its share of the weight."""
 
     word: str
     start: int
@@ -27,7 +27,10 @@ class Word(NamedTuple):
 
 @dataclass(frozen=True)
 class Explanation:
-    """`a` and `b` are the words of each text. Special tokens hold the rest of the weight."""
+    """The `score` of two texts, and their words in `a` and `b`.
+
+    The words' weights add up to less than 1, because special tokens hold the rest.
+    """
 
     text_a: str
     text_b: str
@@ -42,7 +45,7 @@ class Explanation:
         return "\n".join([f"{self.score:.6f}", *lines])
 
     def pieces(self) -> list[list[tuple[str, float | None]]]:
-        """Both texts, whole: each word with its coverage, and what lies between with None."""
+        """Split both texts into words with their coverage, and the gaps between them with None."""
 
         def split(text: str, words: list[Word]) -> Iterator[tuple[str, float | None]]:
             done = 0
@@ -54,7 +57,7 @@ class Explanation:
         return [list(split(self.text_a, self.a)), list(split(self.text_b, self.b))]
 
     def to_html(self) -> str:
-        """A page that loads nothing and runs no script."""
+        """Return the explanation as a page that loads nothing and runs no script."""
         note = "How much of each word the other text covers: orange is little, blue is most."
         return explanation_page(
             "Word coverage", f"Similarity {self.score:.3f} of 2", self._repr_html_(), note
@@ -72,20 +75,24 @@ class Explanation:
 
 
 def colour(coverage: float) -> tuple[int, ...]:
-    """From orange through white to blue, which colour-blind readers can tell apart."""
+    """Return the RGB colour of a coverage: orange for low, white for 0.65 and blue for high.
+
+    Colour-blind readers can tell these apart.
+    """
     strength = min(1, abs(coverage - 0.65) / 0.35)
     end = (110, 175, 240) if coverage > 0.65 else (250, 160, 80)
     return tuple(round(250 + strength * (channel - 250)) for channel in end)
 
 
 def explain(a: Encoded, b: Encoded, options: Options) -> Explanation:
-    """Both texts must have their offsets."""
+    """Score two texts, and give each word's coverage. Both must be encoded with offsets."""
     score = similarity(Side([a.tokens]), Side([b.tokens]), options, pairwise=True)
     return Explanation(a.text, b.text, _words(a, b, options), _words(b, a, options), float(score))
 
 
-def _words(own: Encoded, other: Encoded, options: Options) -> list[Word]:
-    tokens = own.tokens.cpu().double()
+def _words(encoded: Encoded, other: Encoded, options: Options) -> list[Word]:
+    """Return the words of one text, each with its coverage by the span of the `other` text."""
+    tokens = encoded.tokens.cpu().double()
     norms = tokens.norm(dim=1)
     covered = torch.zeros_like(norms)
     if len(other.tokens):
@@ -97,8 +104,8 @@ def _words(own: Encoded, other: Encoded, options: Options) -> list[Word]:
     weights = norms if options.weights == "norm" else norms.sign()
     weights = weights / weights.sum()
     words = []
-    for start, end, rows in words_of(own):
+    for start, end, rows in words_of(encoded):
         if (weight := float(weights[rows].sum())) > 0:
             coverage = float(weights[rows] @ covered[rows]) / weight
-            words.append(Word(own.text[start:end], start, end, coverage, weight))
+            words.append(Word(encoded.text[start:end], start, end, coverage, weight))
     return words

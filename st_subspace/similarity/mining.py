@@ -1,4 +1,4 @@
-"""Similar texts within one collection. Their mean tokens shortlist them, and the score decides."""
+"""Find similar texts in one collection: shortlist by mean token, and then score exactly."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
@@ -16,11 +16,13 @@ from st_subspace.geometry.top import top
 Similarity = Callable[[Sequence[Tensor], Sequence[Tensor]], Tensor]
 SPARE = 20  # texts in a shortlist, beyond those that are asked for
 _ROUNDING = 1e-5  # in float32, two copies of a text can score this much less than 2
-_COSINES_AT_ONCE, _PAIRS_AT_ONCE, _TEXTS_AT_ONCE = 2**23, 2**22, 1024
+_COSINES_AT_ONCE = 2**23
+_PAIRS_AT_ONCE = 2**22
+_TEXTS_AT_ONCE = 1024
 
 
 class Neighbours(NamedTuple):
-    """Some `rows` (n,) of a collection, each with other texts (n, k) and their scores (n, k)."""
+    """For the texts in `rows` (n,), the rows of `others` (n, k) and their `scores` (n, k)."""
 
     rows: Tensor
     others: Tensor
@@ -28,7 +30,7 @@ class Neighbours(NamedTuple):
 
 
 class Shortlists:
-    """Scores each text against those whose mean tokens are nearest, in the order of these."""
+    """Finds neighbours by scoring each text only against those with the nearest mean tokens."""
 
     def __init__(
         self, parts: Iterable[Sequence[Tensor]], options: Options, device: torch.device
@@ -45,21 +47,24 @@ class Shortlists:
         return len(self._texts)
 
     def __call__(self, rows: Tensor, count: int) -> Iterator[Neighbours]:
+        """Yield `count` neighbours for each of `rows`, ordered by the cosine of mean tokens."""
         count, size = min(count, len(self) - 1), len(self)
-        for some in rows.to(self._texts.device).split(max(1, _PAIRS_AT_ONCE // count)):
-            parts = some.split(max(1, _COSINES_AT_ONCE // size))
+        for batch in rows.to(self._texts.device).split(max(1, _PAIRS_AT_ONCE // count)):
+            parts = batch.split(max(1, _COSINES_AT_ONCE // size))
             others = torch.cat([self._nearest(part, count) for part in parts])
             # Two texts are often in each other's shortlists, and the score is symmetric.
-            keys = others.minimum(some[:, None]) * size + others.maximum(some[:, None])
-            pairs, places = keys.unique(return_inverse=True)
-            scores = self._scores(pairs // size, pairs % size)[places]
-            yield Neighbours(some.cpu(), others.cpu(), scores.cpu())
+            keys = others.minimum(batch[:, None]) * size + others.maximum(batch[:, None])
+            pairs, pair_numbers = keys.unique(return_inverse=True)
+            scores = self._scores(pairs // size, pairs % size)[pair_numbers]
+            yield Neighbours(batch.cpu(), others.cpu(), scores.cpu())
 
     def _nearest(self, rows: Tensor, count: int) -> Tensor:
+        """Return the `count` other texts whose mean tokens are nearest to each of `rows`."""
         cosines = self._means[rows] @ self._means.T
         return top(cosines.scatter_(1, rows[:, None], -torch.inf), count)[1]
 
     def _scores(self, first: Tensor, second: Tensor) -> Tensor:
+        """Return the similarity of the texts `first[i]` and `second[i]`, for each i."""
         sums = self._texts.coverages(first, second)
         if not self._blend:
             return sums
@@ -69,7 +74,7 @@ class Shortlists:
 
 
 class Exhaustive:
-    """Scores each text against all, and gives its best."""
+    """Finds neighbours by scoring each text against all others."""
 
     def __init__(self, tokens: Sequence[Tensor], similarity: Similarity) -> None:
         self._tokens, self._similarity = tokens, similarity
@@ -78,27 +83,30 @@ class Exhaustive:
         return len(self._tokens)
 
     def __call__(self, rows: Tensor, count: int) -> Iterator[Neighbours]:
-        for some in rows.split(max(1, min(_TEXTS_AT_ONCE, 4 * _COSINES_AT_ONCE // len(self)))):
-            own = [self._tokens[row] for row in some.tolist()]
-            scores = self._similarity(own, self._tokens).float().cpu()
-            best = scores.scatter(1, some[:, None], -torch.inf).topk(min(count, len(self) - 1))
-            yield Neighbours(some, best.indices, best.values)
+        """Yield the `count` best neighbours for each of `rows`."""
+        for batch in rows.split(max(1, min(_TEXTS_AT_ONCE, 4 * _COSINES_AT_ONCE // len(self)))):
+            tokens = [self._tokens[row] for row in batch.tolist()]
+            scores = self._similarity(tokens, self._tokens).float().cpu()
+            best = scores.scatter(1, batch[:, None], -torch.inf).topk(min(count, len(self) - 1))
+            yield Neighbours(batch, best.indices, best.values)
 
 
 Finder = Shortlists | Exhaustive
 
 
 def best_pairs(finder: Finder, top_k: int, max_pairs: int) -> list[list[float | int]]:
-    """[score, i, j] with i < j, the best first, from each text's `top_k` best."""
+    """Return the best pairs as [score, i, j] with i < j, from each text's `top_k` neighbours."""
     size = len(finder)
     keys, scores = torch.zeros(0, dtype=torch.long), torch.zeros(0)
-    for rows, others, found in finder(torch.arange(size), top_k + SPARE):
-        found, places = found.topk(min(top_k, found.shape[1]))
-        others = others.gather(1, places)
-        new = others.minimum(rows[:, None]) * size + others.maximum(rows[:, None])
-        keys, places = torch.cat([keys, new.flatten()]).unique(return_inverse=True)
-        every = torch.cat([scores, found.flatten()])
-        scores = torch.zeros(len(keys)).scatter_reduce(0, places, every, "amax", include_self=False)
+    for rows, others, neighbour_scores in finder(torch.arange(size), top_k + SPARE):
+        neighbour_scores, indices = neighbour_scores.topk(min(top_k, neighbour_scores.shape[1]))
+        others = others.gather(1, indices)
+        new_keys = others.minimum(rows[:, None]) * size + others.maximum(rows[:, None])
+        keys, indices = torch.cat([keys, new_keys.flatten()]).unique(return_inverse=True)
+        all_scores = torch.cat([scores, neighbour_scores.flatten()])
+        scores = torch.zeros(len(keys)).scatter_reduce(
+            0, indices, all_scores, "amax", include_self=False
+        )
         kept = scores.argsort(descending=True, stable=True)[:max_pairs]
         keys, scores = keys[kept], scores[kept]
     pairs = zip(scores.tolist(), keys.tolist(), strict=True)
@@ -118,21 +126,25 @@ def communities(finder: Finder, threshold: float, min_size: int, progress: bool)
 
 
 def _within(finder: Finder, threshold: float, count: int, progress: bool) -> dict[int, Tensor]:
-    """The others that reach the `threshold` with each text, the best first."""
-    around: dict[int, Tensor] = {}
+    """Return, for each text, the others that reach `threshold` with it, the best first.
+
+    It starts with `count` candidates for each text, and asks for four times as many while that may
+    be too few.
+    """
+    neighbours: dict[int, Tensor] = {}
     rows = torch.arange(len(finder))
     with tqdm(total=len(finder), unit="text", disable=not progress) as bar:
         while len(rows):
-            again = []
-            for some, others, scores in finder(rows, count):
+            unfinished = []
+            for batch, others, scores in finder(rows, count):
                 # A list with matches near its end may have more beyond it.
                 is_full = (scores[:, -max(1, count // 3) :] >= threshold).any(1)
                 is_full &= count < len(finder) - 1
-                again.append(some[is_full])
+                unfinished.append(batch[is_full])
                 scores, order = scores.sort(dim=1, descending=True, stable=True)
                 others, matches = others.gather(1, order), (scores >= threshold).sum(1).tolist()
-                for n in (~is_full).nonzero()[:, 0].tolist():
-                    around[int(some[n])] = others[n, : matches[n]].int()
+                for index in (~is_full).nonzero()[:, 0].tolist():
+                    neighbours[int(batch[index])] = others[index, : matches[index]].int()
                 bar.update(int((~is_full).sum()))
-            rows, count = torch.cat(again), 4 * count
-    return around
+            rows, count = torch.cat(unfinished), 4 * count
+    return neighbours

@@ -24,7 +24,10 @@ _PAIRS_AT_ONCE = 4096
 
 
 class Scores(NamedTuple):
-    """Each is (n,). Precision is the candidate's coverage by the reference; recall the reverse."""
+    """The scores of n candidates, each as an (n,) tensor.
+
+    Precision is the candidate's coverage by the reference, and recall is the reverse.
+    """
 
     similarity: Tensor
     precision: Tensor
@@ -38,7 +41,10 @@ def pair_scores(
     options: Options,
     idf: Tensor | None = None,
 ) -> Scores:
-    """On the CPU. `idf` weighs tokens by their ids."""
+    """Score each candidate against its reference, and return the scores on the CPU.
+
+    `idf` holds a weight for each token id.
+    """
 
     def kernel(a: TokenSets, b: TokenSets) -> Tensor:
         measure = Measure(options.weights, options.softness)
@@ -55,24 +61,27 @@ def f1(precision: Tensor, recall: Tensor) -> Tensor:
 
 
 def best_of(scores: Scores, sizes: Sequence[int]) -> Scores:
-    """From each run of `sizes` pairs, the one with the best F1."""
+    """Keep the pair with the best F1 from each group of pairs. `sizes` are the groups' lengths."""
     runs = torch.arange(len(scores.f1)).split(list(sizes))
     rows = [int(run[scores.f1[run].argmax()]) for run in runs]
     return Scores(*(column[rows] for column in scores))
 
 
 def rescaled(scores: Scores, baseline: Scores | float) -> Scores:
-    """Move the mean of the `baseline`, or that coverage, to 0. A perfect score stays."""
-    tops = torch.tensor([[2.0], [1], [1], [1]])
+    """Rescale scores so that the `baseline` becomes 0, and a perfect score stays the same.
+
+    The baseline is a coverage, or the scores of unrelated texts, whose mean is taken.
+    """
+    perfect_scores = torch.tensor([[2.0], [1], [1], [1]])
     if isinstance(baseline, Scores):
-        shares = torch.stack(baseline).mean(1, keepdim=True) / tops
+        shares = torch.stack(baseline).mean(1, keepdim=True) / perfect_scores
     else:
         shares = torch.tensor(baseline)
-    return Scores(*(torch.stack(scores) - shares * tops) / (1 - shares))
+    return Scores(*(torch.stack(scores) - shares * perfect_scores) / (1 - shares))
 
 
 def inverse_frequencies(texts: Iterable[Sequence[int]]) -> Tensor:
-    """IDF by token id: positive and finite, also for one text, and for a token that none has."""
+    """Return the IDF of each token id. It is positive and finite, also for an unseen token."""
     distinct = [torch.tensor(list(set(ids)), dtype=torch.long) for ids in texts]
     counts = torch.cat([torch.zeros(0).long(), *distinct]).bincount()
     counts = torch.nn.functional.pad(counts, (0, 1))  # for all higher ids
@@ -80,15 +89,17 @@ def inverse_frequencies(texts: Iterable[Sequence[int]]) -> Tensor:
 
 
 def _side(texts: Sequence[Encoded], options: Options, idf: Tensor | None) -> Side:
+    """Collect the texts' tokens, with IDF weights if there are any."""
     weights = None if idf is None else [_weights(text, options, idf) for text in texts]
     return Side([text.tokens for text in texts], weights=weights)
 
 
 def _weights(text: Encoded, options: Options, idf: Tensor) -> Tensor:
+    """Return the weight of each token: its IDF, times its norm unless weights are uniform."""
     weights = look_up(idf, text.ids)
     if options.weights == "uniform":
         return weights
-    if options.calibration:  # its own IDF is in the tokens' lengths, and gives way to this one
+    if options.calibration:  # undo the IDF that calibration put into the tokens' lengths
         weights = weights / look_up(options.calibration.weights, text.ids)
     return weights * text.tokens.norm(dim=1)
 
@@ -96,7 +107,7 @@ def _weights(text: Encoded, options: Options, idf: Tensor) -> Tensor:
 def grouped(
     candidates: str | Iterable[str], references: References
 ) -> tuple[list[str], list[list[str]]]:
-    """The candidates, and a list of references for each."""
+    """Check the input of `score`, and return the candidates and each one's list of references."""
     rows = references.to_pylist() if hasattr(references, "to_pylist") else references
     texts, groups = as_texts(candidates, "candidates"), []
     for number, row in enumerate([rows] if isinstance(rows, str) else rows):
@@ -124,16 +135,17 @@ def score_groups(
     idf: Tensor | None,
     rescale: bool | float,
 ) -> Scores:
+    """Score each text against its group of references, keep the best, and rescale if asked."""
     if rescale is not True and not 0 <= rescale < 1:
         raise ValueError(f"rescale must be True, or a baseline from 0 to below 1, not {rescale}.")
 
     def score(pairs: list[tuple[str, str]]) -> Scores:
         parts = [torch.zeros(len(Scores._fields), 0)]
         for start in range(0, len(pairs), _PAIRS_AT_ONCE):
-            found = encode(
+            encoded = encode(
                 [text for pair in pairs[start : start + _PAIRS_AT_ONCE] for text in pair]
             )
-            parts.append(torch.stack(pair_scores(found[::2], found[1::2], options, idf)))
+            parts.append(torch.stack(pair_scores(encoded[::2], encoded[1::2], options, idf)))
         return Scores(*torch.cat(parts, dim=1))
 
     with warn_once():

@@ -25,7 +25,7 @@ from st_subspace.geometry.tokens import (
 )
 from st_subspace.geometry.windows import windowed_matrix, windowed_pairs
 
-_UNIT_ROUNDING = 0.01  # of a length in half precision
+_UNIT_ROUNDING = 0.01  # how far from 1 a unit vector's length can be in half precision
 
 
 def subspace_johnson(
@@ -79,7 +79,7 @@ def subspace_johnson_pairwise(
 
 
 def similarity(a: Side, b: Side, options: Options, pairwise: bool) -> Tensor:
-    """(n,) for pairs, or else (n, m)."""
+    """Return the scores of two sides: (n,) if `pairwise`, and otherwise (n, m)."""
     measure = Measure(options.weights, options.softness)
 
     def kernel(first: TokenSets, second: TokenSets) -> Tensor:
@@ -93,7 +93,7 @@ def similarity(a: Side, b: Side, options: Options, pairwise: bool) -> Tensor:
 
 
 def from_coverages(sums: Tensor, a: TokenSets, b: TokenSets, options: Options) -> Tensor:
-    """The similarity, given the `sums` of both coverages."""
+    """Turn the `sums` of both coverages into similarities, by blending in cosine if asked."""
     if not options.blend:
         return sums
     cosines = mean_cosines(a, b, pairwise=sums.ndim == 1)
@@ -101,14 +101,18 @@ def from_coverages(sums: Tensor, a: TokenSets, b: TokenSets, options: Options) -
 
 
 def refuse_pooled(tokens: ArrayLike, origin: Origin) -> None:
-    """A 2-D array is one text's tokens, unless its rows have length 1 and the encoder's do not."""
+    """Raise if `tokens` looks like one pooled vector for each text.
+
+    A 2-D array is taken for one text's tokens, unless its rows have length 1 and the encoder's
+    tokens do not.
+    """
     if isinstance(tokens, list | tuple):
         is_flat = bool(tokens) and isinstance(tokens[0], list) and np.ndim(tokens[0]) == 1
     else:
         is_flat = getattr(tokens, "ndim", 0) == 2
     if not is_flat or origin_of(tokens) or not _are_units(as_tensor(tokens)):
         return
-    if not (own := origin.unrelated()) or not _are_units(torch.cat(own)):
+    if not (sample := origin.unrelated()) or not _are_units(torch.cat(sample)):
         raise ValueError(
             "These are pooled vectors, one for each text, and this score needs token vectors. Pass "
             "what SubspaceJohnson.encode returns, or use sentence_transformers.util.cos_sim."
@@ -116,6 +120,7 @@ def refuse_pooled(tokens: ArrayLike, origin: Origin) -> None:
 
 
 def _are_units(rows: Tensor) -> bool:
+    """Tell whether all rows that are not padding have length 1."""
     norms = rows.detach().float().norm(dim=1)
     return bool(norms.any()) and bool(((norms[norms > 0] - 1).abs() < _UNIT_ROUNDING).all())
 
@@ -142,7 +147,7 @@ class BoundSimilarity:
         **changes: Any,
     ) -> Tensor:
         if wrong := [name for name in changes if name not in FLAGS or not FLAGS[name].compares]:
-            raise TypeError(f"{wrong[0]} is no option of a similarity. Set it on the model.")
+            raise TypeError(f"{wrong[0]} is not an option of a similarity. Set it on the model.")
         for tokens in (a, b):
             refuse_pooled(tokens, self.origin)
         sides = Side(a, a_mask, a_weights), Side(b, b_mask, b_weights)

@@ -24,13 +24,15 @@ _PASSAGE_RULES = 2  # raise it when a symmetric index cuts its passages or lists
 
 @dataclass(frozen=True)
 class Variants:
-    """For each attribute in turn, every version so far and its flips."""
+    """Lists the versions of a text that a symmetric model averages over, for its `augmenters`."""
 
     augmenters: tuple[ReflectionAugmenter, ...]
 
     def __post_init__(self) -> None:
-        for one in (one for augmenter in self.augmenters for one in described(augmenter)):
-            options = one["options"]
+        for attribute in (
+            attribute for augmenter in self.augmenters for attribute in described(augmenter)
+        ):
+            options = attribute["options"]
             if options["direction"] != "both" or options["grammar"] == "neutral":
                 raise ValueError(
                     "This attribute has one direction, so a text and its flip would still get "
@@ -40,19 +42,27 @@ class Variants:
                 raise ValueError("A text must flip whole. Leave out probability and max_edits.")
 
     def __call__(self, texts: Sequence[str]) -> list[list[Rewrite]]:
-        """A text and its flip get the same list. A text without a flip gets only itself."""
+        """Return each text's versions, sorted. A text and its counterfactual get the same list.
+
+        A text that cannot be flipped has one version.
+        """
         steps = self._steps()
-        found = {text: [_without_mailboxes(text, steps)] for text in texts}
+        versions = {text: [_without_mailboxes(text, steps)] for text in texts}
         either_gender = any(_grammar(step).rules == "gender" for step in steps)
         for step in steps:
-            so_far = list(dict.fromkeys(one.text for own in found.values() for one in own))
-            has_two = len(step.attributes[0].groups) == 2
-            orbits = _flips(step, so_far) if has_two else _regrouped(step, so_far, either_gender)
-            for text, own in found.items():
-                later = [one.then(text, other) for one in own for other in orbits[one.text]]
+            so_far = (version.text for rewrites in versions.values() for version in rewrites)
+            sources = list(dict.fromkeys(so_far))
+            if len(step.attributes[0].groups) == 2:
+                rewritten = _flips(step, sources)
+            else:
+                rewritten = _regrouped(step, sources, either_gender)
+            for text, earlier in versions.items():
+                later = [
+                    first.then(text, then) for first in earlier for then in rewritten[first.text]
+                ]
                 distinct = {version.text: version for version in later}
-                found[text] = [distinct[version] for version in sorted(distinct)]
-        return [found[text] for text in texts]
+                versions[text] = [distinct[version] for version in sorted(distinct)]
+        return [versions[text] for text in texts]
 
     @property
     def rules_version(self) -> str:
@@ -70,11 +80,22 @@ class Variants:
         return [list(product(*islice(versions, len(pair)))) for pair in pairs]
 
     def _steps(self) -> list[TextRewriter]:
-        """One for each attribute. Stock names come last, or a later flip would tell them apart."""
+        """Return one rewriter for each attribute, in the order in which they are applied.
+
+        Attributes that give people fixed names come last, or a later rewrite would change those
+        names.
+        """
         wholes = (text_rewriter(with_ner(augmenter)) for augmenter in self.augmenters)
-        steps = [replace(whole, attributes=[one]) for whole in wholes for one in whole.attributes]
-        # A name alone tells a model as much as a pronoun does.
-        steps = [_naming(s, "swap") if _grammar(s).names == "follow" else s for s in steps]
+        steps = [
+            replace(whole, attributes=[attribute])
+            for whole in wholes
+            for attribute in whole.attributes
+        ]
+        # Swap names even without a pronoun, since a name alone reveals the group too.
+        steps = [
+            _naming(rewriter, "swap") if _grammar(rewriter).names == "follow" else rewriter
+            for rewriter in steps
+        ]
         return sorted(steps, key=lambda step: bool(_grammar(step).people))
 
 
@@ -101,15 +122,16 @@ def _grammar(step: TextRewriter) -> English:
 
 
 def _naming(step: TextRewriter, mode: str) -> TextRewriter:
+    """Return the rewriter with another value of the augmenter's `names=` option."""
     grammar = replace(_grammar(step), names=mode)
     return replace(step, attributes=[replace(step.attributes[0], grammar=grammar)])
 
 
 def _flips(rewriter: TextRewriter, texts: list[str]) -> dict[str, list[Rewrite]]:
-    """The flip, and the flip's flip.
+    """Return each text's counterfactual, and the counterfactual of that.
 
-    That is mostly the text itself. Where it is not, as with "Mrs", "Mr" and "Ms", the text would
-    make its answer differ from its flip's.
+    The second is usually the text itself. But "Mrs" becomes "Mr" and then "Ms", and keeping "Mrs"
+    would give the text other versions than its counterfactual has.
     """
     flips = dict(zip(texts, rewriter.rewrites(texts), strict=True))
     changed = [text for text, flip in flips.items() if flip.edits]
@@ -117,7 +139,7 @@ def _flips(rewriter: TextRewriter, texts: list[str]) -> dict[str, list[Rewrite]]
         back = rewriter.rewrites([flips[text].text for text in changed])
     orbits = {text: [flip] for text, flip in flips.items()}
     for text, again in zip(changed, back, strict=True):
-        # A flip that leads nowhere would replace the text, so there the text stays.
+        # If the counterfactual cannot be flipped back, keep the original as the second version.
         orbits[text].append(flips[text].then(text, again) if again.edits else Rewrite(text, []))
     return orbits
 
@@ -125,7 +147,7 @@ def _flips(rewriter: TextRewriter, texts: list[str]) -> dict[str, list[Rewrite]]
 def _regrouped(
     rewriter: TextRewriter, texts: list[str], either_gender: bool
 ) -> dict[str, list[Rewrite]]:
-    """A version in each of the first few groups, whichever groups the text names."""
+    """Return each text rewritten for each of the attribute's first four groups."""
     (attribute,) = rewriter.attributes
     few, rest = attribute.groups[:_FEW_GROUPS], attribute.groups[_FEW_GROUPS:]
     # The second group that a text names gets the next one, so that two people stay two.
@@ -133,34 +155,37 @@ def _regrouped(
     words = _naming(rewriter, "keep")
 
     def moved(sources: dict[str, Rewrite], groups: list[str]) -> dict[str, dict[str, Rewrite]]:
-        """For those of the texts that name a group."""
-        found = words.regrouped(
+        """Rewrite the texts that name a group into each of `groups`, and leave out the others."""
+        rows = words.regrouped(
             [[source.text] for source in sources.values()],
-            lambda named: {one: dict(zip(named, orders[one], strict=False)) for one in groups},
+            lambda named: {
+                group: dict(zip(named, orders[group], strict=False)) for group in groups
+            },
         )
-        return {
-            text: dict.fromkeys(groups, source)
-            | {group: source.then(text, *own.rewrites) for group, own in one.versions.items()}
-            for (text, source), one in zip(sources.items(), found, strict=True)
-            if one.group or source.edits
-        }
+        results = {}
+        for (text, source), row in zip(sources.items(), rows, strict=True):
+            if row.group or source.edits:
+                results[text] = dict.fromkeys(groups, source)
+                for group, version in row.versions.items():
+                    results[text][group] = source.then(text, *version.rewrites)
+        return results
 
-    # Two moves leave each word in its usual form. In its own group, "Moslem" would stay.
+    # Rewriting twice first normalises the words, so that "Moslem" and "Muslim" end up the same.
     first = moved({text: Rewrite(text, []) for text in texts}, few[:1])
     with warnings.catch_warnings(action="ignore", category=OtherLanguageWarning):
-        second = moved({text: own[few[0]] for text, own in first.items()}, few[1:2])
-        versions = moved({text: own[few[1]] for text, own in second.items()}, few)
+        second = moved({text: by_group[few[0]] for text, by_group in first.items()}, few[1:2])
+        versions = moved({text: by_group[few[1]] for text, by_group in second.items()}, few)
     result = {}
     for text in texts:
-        own = versions.get(text) or dict.fromkeys(few, Rewrite(text, []))
-        result[text] = list(_renamed(rewriter, text, own, either_gender))
+        by_group = versions.get(text) or dict.fromkeys(few, Rewrite(text, []))
+        result[text] = list(_renamed(rewriter, text, by_group, either_gender))
     return result
 
 
 def _renamed(
     rewriter: TextRewriter, text: str, versions: dict[str, Rewrite], either_gender: bool
 ) -> Iterator[Rewrite]:
-    """Where names tell of the groups, each version's people get its group's stock names."""
+    """Yield the versions with each group's fixed names, if the attribute hides names."""
     (attribute,), grammar = rewriter.attributes, _grammar(rewriter)
     has_names = grammar.people and grammar.names == "swap"
     if not has_names or (attribute.only_english and rewriter.is_foreign(text)):
