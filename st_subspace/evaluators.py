@@ -1,4 +1,4 @@
-"""The stock evaluators under their own names and arguments, for the model's similarity.
+"""sentence-transformers' ("stock") evaluators, with the same names and arguments, for our score.
 
 They report the stock metrics, and give a plain SentenceTransformer the stock figures. A stock
 similarity that is asked for, such as `main_similarity=SimilarityFunction.COSINE`, is computed from
@@ -20,9 +20,7 @@ import torch
 from scipy.stats import pearsonr, spearmanr
 from sentence_transformers import SentenceTransformer, SimilarityFunction
 from sentence_transformers.sentence_transformer import evaluation as stock
-from sentence_transformers.sentence_transformer.evaluation import (
-    SequentialEvaluator,
-)
+from sentence_transformers.sentence_transformer.evaluation import SequentialEvaluator
 from sklearn.metrics import (
     average_precision_score,
     matthews_corrcoef,
@@ -53,8 +51,11 @@ _TIE = 2e-6  # copies of a text in different batches can score this far apart
 _DISTANCES = "euclidean", "manhattan"
 
 
-class _OwnScore:
-    """Comes before a stock evaluator, which holds the data and serves other models."""
+class _JohnsonMixin:
+    """Makes a stock evaluator score a SubspaceJohnson with the subclass's `_measure`.
+
+    List it before the stock class, which holds the data and evaluates all other models.
+    """
 
     _primary: str
     name: str
@@ -68,6 +69,7 @@ class _OwnScore:
         epoch: int = -1,
         steps: int = -1,
     ) -> Metrics:
+        """Evaluate the model and return its metrics, also writing a CSV in `output_path`."""
         if isinstance(model, SubspaceJohnson):
             with warn_once():
                 metrics = {key: float(value) for key, value in self._measure(model).items()}
@@ -75,9 +77,9 @@ class _OwnScore:
             metrics = self.prefix_name_to_metrics(metrics, self.name)
             self.store_metrics_in_model_card_data(model, metrics, epoch, steps)
         else:
-            twin = _twin(self)
-            metrics = super(_OwnScore, twin).__call__(model, None, epoch, steps)  # type: ignore[misc]
-            self.primary_metric = twin.primary_metric
+            evaluator = _working_copy(self)
+            metrics = super(_JohnsonMixin, evaluator).__call__(model, None, epoch, steps)  # type: ignore[misc]
+            self.primary_metric = evaluator.primary_metric
         if output_path is not None and self.write_csv:
             prefix = f"{self.name}_" if self.name else ""
             row = {key.removeprefix(prefix): value for key, value in metrics.items()}
@@ -85,6 +87,7 @@ class _OwnScore:
         return metrics
 
     def _encoding(self: Any) -> dict[str, Any]:
+        """Return the evaluator's settings that are arguments of `encode`."""
         names = "batch_size", "show_progress_bar", "truncate_dim", "precision"
         return {name: getattr(self, name, None) for name in names}
 
@@ -95,21 +98,25 @@ class _OwnScore:
         *others: list[str],
         search: bool = False,
     ) -> dict[str, np.ndarray]:
-        """For each similarity, (len(others), n) scores of `first` against the other columns."""
+        """Score each text of `first` against the same row of every other column.
+
+        Return a (len(others), len(first)) array for each similarity's name. With `search`, `first`
+        is encoded as queries and the others as documents.
+        """
         names = dict.fromkeys([SCORE_NAME, *self.similarity_fn_names])
         scores = {name: np.empty((len(others), len(first))) for name in names}
         roles = ("query", "document") if search else ("", "")
         for start in range(0, len(first), _TEXTS_AT_ONCE):
             rows = slice(start, start + _TEXTS_AT_ONCE)
             left = model.encode_tokens(first[rows], roles[0], **self._encoding())  # type: ignore[arg-type]
-            for number, texts in enumerate(others):
+            for column, texts in enumerate(others):
                 right = model.encode_tokens(texts[rows], roles[1], **self._encoding())  # type: ignore[arg-type]
                 for name in names:
-                    scores[name][number, rows] = _compared(model, name, left, right).cpu()
+                    scores[name][column, rows] = _pairwise_scores(model, name, left, right).cpu()
         return scores
 
 
-class EmbeddingSimilarityEvaluator(_OwnScore, stock.EmbeddingSimilarityEvaluator):
+class EmbeddingSimilarityEvaluator(_JohnsonMixin, stock.EmbeddingSimilarityEvaluator):
     """Pearson and Spearman correlation between the model's scores and the given ones."""
 
     _primary = f"spearman_{SCORE_NAME}"
@@ -123,17 +130,19 @@ class EmbeddingSimilarityEvaluator(_OwnScore, stock.EmbeddingSimilarityEvaluator
         **options: Any,
     ) -> None:
         texts = as_texts(sentences1, "sentences1"), as_texts(sentences2, "sentences2")
-        super().__init__(*_even(*texts, list(scores)), *arguments, **options)
+        super().__init__(*_checked_lengths(*texts, list(scores)), *arguments, **options)
 
     def _measure(self, model: SubspaceJohnson) -> Metrics:
         metrics = {}
-        for name, (found,) in self._pair_scores(model, self.sentences1, self.sentences2).items():
-            metrics[f"pearson_{name}"] = pearsonr(self.scores, found).statistic
-            metrics[f"spearman_{name}"] = spearmanr(self.scores, found).statistic
+        for name, (predicted,) in self._pair_scores(
+            model, self.sentences1, self.sentences2
+        ).items():
+            metrics[f"pearson_{name}"] = pearsonr(self.scores, predicted).statistic
+            metrics[f"spearman_{name}"] = spearmanr(self.scores, predicted).statistic
         return metrics
 
 
-class TripletEvaluator(_OwnScore, stock.TripletEvaluator):
+class TripletEvaluator(_JohnsonMixin, stock.TripletEvaluator):
     """How often an anchor scores more than `margin` higher with its positive than its negative."""
 
     _primary = f"{SCORE_NAME}_accuracy"
@@ -148,7 +157,7 @@ class TripletEvaluator(_OwnScore, stock.TripletEvaluator):
     ) -> None:
         columns = {"anchors": anchors, "positives": positives, "negatives": negatives}
         texts = (as_texts(column, name) for name, column in columns.items())
-        super().__init__(*_even(*texts), *arguments, **options)
+        super().__init__(*_checked_lengths(*texts), *arguments, **options)
 
     def _measure(self, model: SubspaceJohnson) -> Metrics:
         scores = self._pair_scores(model, self.anchors, self.positives, self.negatives, search=True)
@@ -159,7 +168,7 @@ class TripletEvaluator(_OwnScore, stock.TripletEvaluator):
         return metrics
 
 
-class BinaryClassificationEvaluator(_OwnScore, stock.BinaryClassificationEvaluator):
+class BinaryClassificationEvaluator(_JohnsonMixin, stock.BinaryClassificationEvaluator):
     """Average precision, and accuracy and F1 at their best thresholds, for labels of 0 and 1."""
 
     _primary = f"{SCORE_NAME}_ap"
@@ -174,9 +183,9 @@ class BinaryClassificationEvaluator(_OwnScore, stock.BinaryClassificationEvaluat
     ) -> None:
         texts = as_texts(sentences1, "sentences1"), as_texts(sentences2, "sentences2")
         labels = list(labels)
-        if others := set(labels) - {0, 1}:
-            raise ValueError(f"Labels must be 0 or 1, but one is {others.pop()!r}.")
-        super().__init__(*_even(*texts, labels), *arguments, **options)
+        if invalid := set(labels) - {0, 1}:
+            raise ValueError(f"Labels must be 0 or 1, but include {invalid.pop()!r}.")
+        super().__init__(*_checked_lengths(*texts, labels), *arguments, **options)
 
     def _measure(self, model: SubspaceJohnson) -> Metrics:
         labels = np.asarray(self.labels)
@@ -218,7 +227,7 @@ class RerankingEvaluator(stock.RerankingEvaluator):
         }
 
     def _measure(self, model: SubspaceJohnson, samples: list[Any]) -> Iterator[Metrics]:
-        """Yield each sample's metrics."""
+        """Yield the MAP, MRR and nDCG of each sample."""
         is_stock = self.similarity_fct is None or self.similarity_fct in STOCK_SCORES
         similarity = model.similarity if is_stock else self.similarity_fct
         texts = [text for sample in samples for text in (*sample["positive"], *sample["negative"])]
@@ -240,32 +249,40 @@ class InformationRetrievalEvaluator(stock.InformationRetrievalEvaluator):
     """The stock metrics of a search. A stock score function stands for the model's similarity."""
 
     def __call__(self: Any, model: SentenceTransformer, *arguments: Any, **options: Any) -> Metrics:
-        twin, given = _twin(self), (self.score_functions or {}).values()
-        if isinstance(model, SubspaceJohnson) and all(score in STOCK_SCORES for score in given):
-            twin.main_score_function = None
-            if given:  # one set of the CSV file's columns gets our name
-                first = f"{self.score_function_names[0]}-"
-                headers = [name for name in self.csv_headers if name.startswith(first)]
-                twin.csv_headers[2:] = [name.replace(first, f"{SCORE_NAME}-") for name in headers]
-                twin.score_functions = {SCORE_NAME: model.similarity}
-                twin.score_function_names = [SCORE_NAME]
-        twin.primary_metric = None
-        metrics = stock.InformationRetrievalEvaluator.__call__(twin, model, *arguments, **options)
-        self.primary_metric = twin.primary_metric
+        evaluator = _working_copy(self)
+        score_functions = (self.score_functions or {}).values()
+        if isinstance(model, SubspaceJohnson) and all(
+            score in STOCK_SCORES for score in score_functions
+        ):
+            evaluator.main_score_function = None
+            if score_functions:  # keep the first function's CSV columns, renamed for our score
+                old_prefix = f"{self.score_function_names[0]}-"
+                headers = [name for name in self.csv_headers if name.startswith(old_prefix)]
+                evaluator.csv_headers[2:] = [
+                    name.replace(old_prefix, f"{SCORE_NAME}-") for name in headers
+                ]
+                evaluator.score_functions = {SCORE_NAME: model.similarity}
+                evaluator.score_function_names = [SCORE_NAME]
+        evaluator.primary_metric = None
+        metrics = stock.InformationRetrievalEvaluator.__call__(
+            evaluator, model, *arguments, **options
+        )
+        self.primary_metric = evaluator.primary_metric
         return metrics
 
     def compute_all_metrics(
         self: Any, model: SentenceTransformer, *arguments: Any, **options: Any
     ) -> Any:
-        twin = _twin(self)
+        """Run the stock search on at most 4,096 documents at a time, counting ties as losses."""
+        evaluator = _working_copy(self)
         if isinstance(model, SubspaceJohnson):
-            twin.corpus_chunk_size = min(self.corpus_chunk_size, _TEXTS_AT_ONCE)
-            twin.score_functions = {
-                name: twin._losing_ties(score) for name, score in self.score_functions.items()
+            evaluator.corpus_chunk_size = min(self.corpus_chunk_size, _TEXTS_AT_ONCE)
+            evaluator.score_functions = {
+                name: evaluator._losing_ties(score) for name, score in self.score_functions.items()
             }
         with warn_once():
             return stock.InformationRetrievalEvaluator.compute_all_metrics(
-                twin, model, *arguments, **options
+                evaluator, model, *arguments, **options
             )
 
     def embed_inputs(
@@ -301,8 +318,8 @@ class InformationRetrievalEvaluator(stock.InformationRetrievalEvaluator):
         return score_chunk
 
 
-class TranslationEvaluator(_OwnScore, stock.TranslationEvaluator):
-    """How often a sentence scores highest with its own translation, in each direction."""
+class TranslationEvaluator(_JohnsonMixin, stock.TranslationEvaluator):
+    """How often a sentence's best match is its translation, in each direction."""
 
     _primary = "mean_accuracy"
 
@@ -315,7 +332,7 @@ class TranslationEvaluator(_OwnScore, stock.TranslationEvaluator):
     ) -> None:
         sources = as_texts(source_sentences, "source_sentences")
         targets = as_texts(target_sentences, "target_sentences")
-        super().__init__(*_even(sources, targets), *arguments, **options)
+        super().__init__(*_checked_lengths(sources, targets), *arguments, **options)
 
     def _measure(self, model: SubspaceJohnson) -> Metrics:
         sources = _encode_unpadded(self, model, self.source_sentences, None)
@@ -326,6 +343,7 @@ class TranslationEvaluator(_OwnScore, stock.TranslationEvaluator):
         return metrics | {"mean_accuracy": (forward + backward) / 2}
 
     def _accuracy(self, queries: Any, corpus: Any, translations: list[str]) -> float:
+        """Return the share of queries whose translation is the best match, with no tie."""
         # A sentence that occurs twice must not tie with itself.
         tokens_by_text = dict(zip(translations, corpus, strict=True))
         texts, tokens = list(tokens_by_text), list(tokens_by_text.values())
@@ -341,7 +359,7 @@ class TranslationEvaluator(_OwnScore, stock.TranslationEvaluator):
         return 1 - errors / len(translations)
 
 
-class ParaphraseMiningEvaluator(_OwnScore, stock.ParaphraseMiningEvaluator):
+class ParaphraseMiningEvaluator(_JohnsonMixin, stock.ParaphraseMiningEvaluator):
     """How well `paraphrase_mining` finds the given duplicates."""
 
     _primary = "average_precision"
@@ -354,36 +372,50 @@ class ParaphraseMiningEvaluator(_OwnScore, stock.ParaphraseMiningEvaluator):
         labels = [self._are_duplicates(self.ids[i], self.ids[j]) for _, i, j in pairs]
         if not any(labels):
             return dict.fromkeys(("average_precision", "f1", "precision", "recall", "threshold"), 0)
-        found = sum(labels) / self.total_num_duplicates  # the others were in no text's top_k
-        precision, recall, cuts = precision_recall_curve(labels, scores)
-        precision, recall = precision[-2::-1], found * recall[-2::-1]
+        # Duplicates that are in no text's top_k were never mined, and count as missed.
+        mined_share = sum(labels) / self.total_num_duplicates
+        precision, recall, thresholds = precision_recall_curve(labels, scores)
+        # Order by falling threshold, without the last point, which has no threshold.
+        precision, recall = precision[-2::-1], mined_share * recall[-2::-1]
         f1 = 2 * precision * recall / (precision + recall).clip(1e-12)
         best = int(f1.argmax())
         return {
-            "average_precision": found * average_precision_score(labels, scores),
+            "average_precision": mined_share * average_precision_score(labels, scores),
             "f1": f1[best],
             "precision": precision[best],
             "recall": recall[best],
-            "threshold": cuts[::-1][best : best + 2].mean(),
+            "threshold": thresholds[::-1][best : best + 2].mean(),
         }
 
-    def _are_duplicates(self, one: str, other: str) -> bool:
-        known = self.duplicates
-        return bool(known.get(one, {}).get(other) or known.get(other, {}).get(one))
+    def _are_duplicates(self, first_id: str, second_id: str) -> bool:
+        duplicates = self.duplicates
+        return bool(
+            duplicates.get(first_id, {}).get(second_id)
+            or duplicates.get(second_id, {}).get(first_id)
+        )
 
 
-def _even(*columns: list[Any]) -> Sequence[list[Any]]:
+def _checked_lengths(*columns: list[Any]) -> Sequence[list[Any]]:
+    """Return the columns, or raise a ValueError if they are empty or differ in length."""
     lengths = [len(column) for column in columns]
     if len(set(lengths)) > 1 or not lengths[0]:
-        raise ValueError(f"The lists must have one length, above 0, but have {lengths}.")
+        raise ValueError(
+            f"The lists must be equally long and not empty, but have lengths {lengths}."
+        )
     return columns
 
 
-def _compared(model: SubspaceJohnson, name: str, *sides: list[Any]) -> torch.Tensor:
+def _pairwise_scores(
+    model: SubspaceJohnson, name: str, left: list[Any], right: list[Any]
+) -> torch.Tensor:
+    """Score pairs of encoded texts: by tokens for our score, and by pooled vectors for others."""
     if name == SCORE_NAME:
-        return model.similarity_pairwise(*([text.tokens for text in side] for side in sides))
-    pooled = (torch.stack([text.pooled[: model.pooled_dim] for text in side]) for side in sides)
-    return SimilarityFunction.to_similarity_pairwise_fn(name)(*pooled)
+        return model.similarity_pairwise(
+            [text.tokens for text in left], [text.tokens for text in right]
+        )
+    left_pooled = torch.stack([text.pooled[: model.pooled_dim] for text in left])
+    right_pooled = torch.stack([text.pooled[: model.pooled_dim] for text in right])
+    return SimilarityFunction.to_similarity_pairwise_fn(name)(left_pooled, right_pooled)
 
 
 def _encode_unpadded(
@@ -404,18 +436,20 @@ def _merge_ties(scores: np.ndarray) -> np.ndarray:
     return levels
 
 
-def _twin(evaluator: Any) -> Any:
-    """A stock evaluator adopts the similarity of the first model that it sees. A copy may."""
-    twin = copy.copy(evaluator)
-    twin.csv_headers = list(evaluator.csv_headers)
-    return twin
+def _working_copy(evaluator: Any) -> Any:
+    """Return a copy to run, since a stock evaluator keeps the similarity of its first model."""
+    duplicate = copy.copy(evaluator)
+    duplicate.csv_headers = list(evaluator.csv_headers)
+    return duplicate
 
 
 def _append_row(path: Path, row: Metrics) -> None:
-    """With a new header wherever the metrics change, as they do between kinds of model."""
+    """Append the metrics to a CSV file, with a new header if they differ from the last header."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("a+", newline="", encoding="utf-8") as file:
         file.seek(0)
         headers = [line for line in csv.reader(file) if line[:1] == ["epoch"]]
-        is_new = headers[-1:] != [list(row)]
-        csv.writer(file).writerows([row, row.values()] if is_new else [row.values()])
+        writer = csv.writer(file)
+        if not headers or headers[-1] != list(row):
+            writer.writerow(row)
+        writer.writerow(row.values())

@@ -1,8 +1,8 @@
 """sentence-transformers' search, mining and clustering, for what `SubspaceJohnson` encodes.
 
-The arguments and the results are the stock ones, and scores run from 0 to 2. Encodings remember
-their model's options, also in a pickle. Plain arrays, as from `np.load`, do not, so if the model is
-calibrated or has other options, pass `score_function=model.similarity`.
+The arguments and results are as in sentence-transformers ("stock"), but scores run from 0 to 2.
+Encodings remember their model's options, even when pickled. Plain arrays, as from `np.load`, do
+not: pass `score_function=model.similarity` with them if the model is calibrated or has options.
 """
 
 import inspect
@@ -45,17 +45,21 @@ def semantic_search(
     top_k: int = 10,
     score_function: ScoreFunction | None = None,
 ) -> list[list[dict[str, int | float]]]:
-    """For each query, the `corpus_id` and `score` of its best texts. All texts are scored."""
-    similarity = _similarity(score_function, query_embeddings, corpus_embeddings)
-    queries = _texts(query_embeddings, similarity)
-    corpus = _texts(corpus_embeddings, similarity, is_corpus=True)
+    """Score every query against the whole corpus, and return each query's `top_k` best hits.
+
+    A hit is a dict of `corpus_id` and `score`, and the best comes first. The embeddings are what
+    `SubspaceJohnson.encode` returns, and the chunk sizes limit how many are scored at once.
+    """
+    similarity = _score_function(score_function, query_embeddings, corpus_embeddings)
+    queries = _token_matrices(query_embeddings, similarity)
+    corpus = _token_matrices(corpus_embeddings, similarity, is_corpus=True)
 
     def scores(rows: Tensor, columns: Tensor) -> Tensor:
         return similarity(queries[rows[0] : rows[-1] + 1], corpus[columns[0] : columns[-1] + 1])
 
-    # The stock code needs one row for each text, so it gets the texts' numbers.
-    numbers = (torch.arange(len(texts))[:, None] for texts in (queries, corpus))
-    return stock.semantic_search(*numbers, query_chunk_size, corpus_chunk_size, top_k, scores)
+    # The stock code needs a single row for each text, so pass it row numbers to look up.
+    row_numbers = (torch.arange(len(texts))[:, None] for texts in (queries, corpus))
+    return stock.semantic_search(*row_numbers, query_chunk_size, corpus_chunk_size, top_k, scores)
 
 
 @torch.no_grad()
@@ -75,20 +79,26 @@ def paraphrase_mining(
     *,
     exhaustive: bool = False,
 ) -> list[list[float | int]]:
-    """[score, i, j] for the best pairs among each sentence's `top_k` best, the best first.
+    """Find the most similar pairs of sentences, and return them as [score, i, j], best first.
+
+    Each sentence contributes its `top_k` best pairs, and at most `max_pairs` are returned.
 
     Args:
         query_chunk_size, corpus_chunk_size: Not needed: memory is bounded without them.
         exhaustive: Score all pairs, and not only those whose mean tokens are near.
     """
     texts = as_texts(sentences, "sentences")
-    similarity = _similarity(score_function, default=require_johnson(model).similarity)
+    similarity = _score_function(score_function, default=require_johnson(model).similarity)
     if min(top_k, max_pairs) < 0:
         raise ValueError(f"top_k and max_pairs must be 0 or more, not {top_k} and {max_pairs}.")
     if len(texts) < 2:
         return []
-    encoding: dict[str, Any] = {"batch_size": batch_size, "truncate_dim": truncate_dim}
-    encoding |= {"prompt_name": prompt_name, "prompt": prompt}
+    encoding: dict[str, Any] = {
+        "batch_size": batch_size,
+        "truncate_dim": truncate_dim,
+        "prompt_name": prompt_name,
+        "prompt": prompt,
+    }
 
     def parts() -> Iterator[list[Tensor]]:
         starts = range(0, len(texts), _TEXTS_AT_ONCE)
@@ -98,7 +108,7 @@ def paraphrase_mining(
             yield [text.tokens for text in encoded]
 
     with warn_once():
-        finder = _finder(parts(), similarity, model.device, exhaustive)
+        finder = _pair_finder(parts(), similarity, model.device, exhaustive)
     return mining.best_pairs(finder, top_k, max_pairs)
 
 
@@ -113,54 +123,60 @@ def community_detection(
     score_function: ScoreFunction | None = None,
     exhaustive: bool = False,
 ) -> list[list[int]]:
-    """Groups of texts that are near one of them, which comes first. The largest group is first.
+    """Cluster similar texts, and return each cluster's indices, with the largest cluster first.
+
+    A cluster starts with its central text, to which all of its other texts are similar.
 
     Args:
-        threshold: The least score with that text. The default corresponds to a cosine of 0.75,
-            for this encoder. One that unrelated sentences would pass is refused.
+        threshold: The minimum score with the central text. The default corresponds to a cosine of
+            0.75 for this encoder. A threshold that unrelated sentences would pass is refused.
         batch_size: Not needed: memory is bounded without it.
         exhaustive: Score all pairs, and not only those whose mean tokens are near.
     """
-    similarity = _similarity(score_function, embeddings)
-    texts = _texts(embeddings, similarity, is_corpus=True)
+    similarity = _score_function(score_function, embeddings)
+    texts = _token_matrices(embeddings, similarity, is_corpus=True)
     if not isinstance(similarity, BoundSimilarity):
         if threshold is None:
             raise ValueError("The scale of your score_function is unknown. Pass a threshold.")
-    elif (unrelated := similarity.origin.unrelated_score) is not None:
-        threshold = thresholds.checked(threshold, unrelated)
+    elif similarity.origin.unrelated_score is not None:
+        threshold = thresholds.checked(threshold, similarity.origin.unrelated_score)
     else:
         threshold = thresholds.chosen(threshold, similarity, texts)
     if len(texts) < max(2, min_community_size):
-        return [[0]] if len(texts) == 1 >= min_community_size else []
+        return [[0]] if len(texts) == 1 and min_community_size <= 1 else []
     parts = (
         texts[start : start + _TEXTS_AT_ONCE] for start in range(0, len(texts), _TEXTS_AT_ONCE)
     )
-    finder = _finder(parts, similarity, device_of(texts), exhaustive)
+    finder = _pair_finder(parts, similarity, device_of(texts), exhaustive)
     return mining.communities(finder, threshold, min_community_size, show_progress_bar)
 
 
 def mine_hard_negatives(
     dataset: Any, model: SubspaceJohnson, *arguments: Any, **options: Any
 ) -> Any:
-    """Run the stock function, and refuse a `max_score` or `min_score` that was meant for cosine.
+    """Add hard negatives to a dataset of pairs, as sentence-transformers' function does.
 
-    With a `cross_encoder`, both limits apply to its scores, and are not checked. `cache_folder` is
-    not used, because the stock cache cannot tell a model from its trained or calibrated versions.
+    A `max_score` or `min_score` that looks meant for cosine is refused, unless it applies to a
+    `cross_encoder`. `cache_folder` is ignored, because the stock cache cannot tell a model from its
+    trained or calibrated versions.
     """
     if not isinstance(model, SubspaceJohnson):
         return stock.mine_hard_negatives(dataset, model, *arguments, **options)
     call = inspect.signature(stock.mine_hard_negatives).bind(dataset, model, *arguments, **options)
-    named = call.arguments
-    if named.get("use_faiss"):
+    keywords = call.arguments
+    if keywords.get("use_faiss"):
         raise ValueError("FAISS needs one vector for each text. Leave out `use_faiss=`.")
-    if named.get("cross_encoder") is None:
-        _check_score_limits(model, named.get("min_score"), named.get("max_score"))
-    return stock.mine_hard_negatives(**named | {"model": _Unpadded(model), "cache_folder": None})
+    if keywords.get("cross_encoder") is None:
+        _check_score_limits(model, keywords.get("min_score"), keywords.get("max_score"))
+    return stock.mine_hard_negatives(
+        **keywords | {"model": _RowNumberModel(model), "cache_folder": None}
+    )
 
 
 def _check_score_limits(
     model: SubspaceJohnson, min_score: float | None, max_score: float | None
 ) -> None:
+    """Raise a ValueError for a limit that is out of range, or looks like a cosine."""
     if min_score is None and max_score is None:
         return
     unrelated = model.similarity.origin.unrelated_score or 0
@@ -177,10 +193,10 @@ def _check_score_limits(
         )
 
 
-class _Unpadded:
-    """A model for stock code that needs arrays. It encodes each text as a row number.
+class _RowNumberModel:
+    """Wraps a model for stock code that needs arrays, by encoding each text as a row number.
 
-    The tokens stay here without padding, so one long text does not widen a whole corpus.
+    The token vectors stay here without padding, so a long text does not widen the whole corpus.
     """
 
     def __init__(self, model: SubspaceJohnson) -> None:
@@ -204,6 +220,7 @@ class _Unpadded:
     def _store(
         self, encode: Callable[..., Any], texts: list[str], options: dict[str, Any]
     ) -> np.ndarray:
+        """Encode the texts, keep their token vectors, and return their row numbers."""
         start = len(self._tokens)
         self._tokens += unmarked(encode(texts, **options, output_value="token_embeddings"))
         return np.arange(start, len(self._tokens))
@@ -213,6 +230,7 @@ class _Unpadded:
 
 
 def __getattr__(name: str) -> Any:
+    """Raise an AttributeError, with advice if the name exists in sentence-transformers' `util`."""
     advice = ""
     if name in stock.__all__:
         advice = (
@@ -222,20 +240,30 @@ def __getattr__(name: str) -> Any:
     raise AttributeError(f"st_subspace.util has no {name!r}.{advice}")
 
 
-def _similarity(
-    given: ScoreFunction | None, *encodings: ArrayLike, default: BoundSimilarity | None = None
+def _score_function(
+    requested: ScoreFunction | None, *encodings: ArrayLike, default: BoundSimilarity | None = None
 ) -> ScoreFunction:
-    """Choose the score function. A script's cosine or dot product stands for the model's score."""
-    if given is not None and given not in STOCK_SCORES:
-        return given
+    """Return a user's custom score function, or else the similarity of the encodings' model.
+
+    A stock cosine or dot product also stands for the model's similarity. Encodings that were made
+    with different options are refused.
+    """
+    if requested is not None and requested not in STOCK_SCORES:
+        return requested
     origins = list(filter(None, map(origin_of, encodings))) or [Origin(Options())]
     first, last = origins[0], origins[-1]
     if first.options is not last.options and first.fingerprint != last.fingerprint:
-        raise ValueError("The queries and the corpus were encoded with different options. Use one.")
+        raise ValueError(
+            "The queries and the corpus were encoded with different options. Encode both with the "
+            "same model and options."
+        )
     return default or BoundSimilarity(first, pairwise=False)
 
 
-def _texts(tokens: ArrayLike, similarity: ScoreFunction, is_corpus: bool = False) -> list[Tensor]:
+def _token_matrices(
+    tokens: ArrayLike, similarity: ScoreFunction, is_corpus: bool = False
+) -> list[Tensor]:
+    """Split encodings into a (tokens, dim) tensor for each text, refusing pooled vectors."""
     if is_corpus and getattr(tokens, "ndim", 3) == 2 and len(tokens) and not origin_of(tokens):
         raise ValueError(
             "The corpus has one vector for each text. Pass what SubspaceJohnson.encode returns, or "
@@ -246,9 +274,10 @@ def _texts(tokens: ArrayLike, similarity: ScoreFunction, is_corpus: bool = False
     return as_texts_tokens(unmarked(tokens))
 
 
-def _finder(
+def _pair_finder(
     parts: Iterable[list[Tensor]], similarity: ScoreFunction, device: torch.device, exhaustive: bool
 ) -> mining.Finder:
+    """Return the search for similar pairs: over all pairs, or over shortlists by mean token."""
     if exhaustive or not isinstance(similarity, BoundSimilarity):
         return mining.Exhaustive([text for part in parts for text in part], similarity)
     return mining.Shortlists(parts, similarity.origin.options, with_float64(device))

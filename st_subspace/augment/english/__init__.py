@@ -1,7 +1,12 @@
-"""English, as a `Grammar`. A rule takes a sentence and a listed word in it, and gives a choice.
+"""The English `Grammar`: rules that decide whether a listed word changes, and repair its sentence.
 
-The word lists in this folder are model-labelled. When a rule is in doubt, it asks the masked
-language model if there is one, and otherwise leaves the word.
+A rule takes a `Sentence`, the token indices `start` and `stop` of a listed word, and the word's
+table entry. It returns a `Change`, None to leave the word, or a `Doubt` for the masked language
+model to settle. Without such a model, a doubtful word stays.
+
+Word classes are Penn Treebank tags, often tested by their first letter: N noun, V verb, M modal,
+J adjective, R adverb, D determiner, P pronoun, I preposition, T "to", W wh-word, "." punctuation.
+The word lists in this folder are model-labelled.
 """
 
 from st_subspace.augment.english.annotations import revised

@@ -1,28 +1,33 @@
 """Keep a token's lemma and Penn tag true when the token becomes another word."""
 
 import re
+from itertools import chain
 from typing import Any
 
 from st_subspace.texts import word_set
 from st_subspace.words.vocabulary import lemmas
 
-_LEMMAS = re.compile(r"(?i)(.*_)?lemmas?(_.*)?")
+_LEMMA_COLUMN = re.compile(r"(?i)(.*_)?lemmas?(_.*)?")
 _OTHER_NUMBER = {"NN": "NNS", "NNS": "NN", "VBZ": "VBP", "VBP": "VBZ"}
-_SUBJECTS = (
+_SUBJECT_FORMS = (
     dict.fromkeys(word_set("he him his himself"), "he")
     | dict.fromkeys(word_set("she her hers herself"), "she")
     | dict.fromkeys(word_set("they them their theirs themself themselves"), "they")
 )
-_IRREGULAR = {"'s": "be", "'re": "be", "'ve": "have", "these": "this", "those": "that"}
+_IRREGULAR_LEMMAS = {"'s": "be", "'re": "be", "'ve": "have", "these": "this", "those": "that"}
 
 
 def revised(annotation: Any, column: str, old: str, new: str) -> Any:
-    """What `annotation`, which `column` gave the token `old`, should say of the token `new`."""
+    """Return a token's lemma or tag, updated for the token's change from `old` to `new`.
+
+    The name of the `column` tells whether `annotation` is a lemma. Morphological features, such as
+    "Gender=Masc", cannot be updated, and raise a ValueError if they would become wrong.
+    """
     if not isinstance(annotation, str) or old.lower() == new.lower():
         return annotation
-    if _LEMMAS.fullmatch(column):
-        return _lemma(annotation, old, new)
-    is_other_form = not _lemmas(old).isdisjoint(_lemmas(new))
+    if _LEMMA_COLUMN.fullmatch(column):
+        return _revised_lemma(annotation, old, new)
+    is_other_form = not _possible_lemmas(old).isdisjoint(_possible_lemmas(new))
     if re.search(r"\bGender\W+[A-Z]", annotation) or (
         re.search(r"\bNumber\W+[A-Z]", annotation) and is_other_form
     ):
@@ -33,19 +38,21 @@ def revised(annotation: Any, column: str, old: str, new: str) -> Any:
     return _OTHER_NUMBER.get(annotation, annotation) if is_other_form else annotation
 
 
-def _lemmas(word: str) -> set[str]:
+def _possible_lemmas(word: str) -> set[str]:
     word = word.lower().replace("’", "'")
-    return {_IRREGULAR.get(word, word), *(one for own in lemmas(word).values() for one in own)}
+    return {_IRREGULAR_LEMMAS.get(word, word), *chain.from_iterable(lemmas(word).values())}
 
 
-def _lemma(lemma: str, old: str, new: str) -> str:
-    """In the word class and the letter case of the old `lemma`."""
+def _revised_lemma(lemma: str, old: str, new: str) -> str:
+    """Return the lemma of `new`, in the word class and letter case that `lemma` had for `old`."""
     lower, word = lemma.lower(), new.lower()
-    if word in _SUBJECTS and lower in _SUBJECTS:
-        return word if lower == old.lower() != _SUBJECTS[lower] else _SUBJECTS[word]
-    if lower in _lemmas(new) or not any(map(str.isalpha, lemma)) or lemma == "-PRON-":
+    if word in _SUBJECT_FORMS and lower in _SUBJECT_FORMS:
+        # Some datasets give "him" the lemma "him", and others "he". Keep their convention.
+        keeps_case_form = lower == old.lower() and lower != _SUBJECT_FORMS[lower]
+        return word if keeps_case_form else _SUBJECT_FORMS[word]
+    if lower in _possible_lemmas(new) or not any(map(str.isalpha, lemma)) or lemma == "-PRON-":
         return lemma
     if lower == old.lower():
         return word if lemma.islower() else new
-    classes = [kind for kind, own in lemmas(old.lower()).items() if lower in own]
+    classes = [kind for kind, candidates in lemmas(old.lower()).items() if lower in candidates]
     return next((lemmas(word)[kind][0] for kind in classes if kind in lemmas(word)), word)

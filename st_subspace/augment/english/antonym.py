@@ -1,4 +1,4 @@
-"""Opposites, in the word class, the form and the sense that the text has."""
+"""Replace words by their opposites, keeping the word class, inflection and sense."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
@@ -18,14 +18,14 @@ from st_subspace.augment.text.tokens import Tokens
 from st_subspace.texts import word_set
 from st_subspace.words.vocabulary import forms, lemmas, usual_tags
 
-_OR = "|"  # between a word's several opposites
+_SEPARATOR = "|"  # between a word's several opposites
 _VERB_TAGS = ("VB", "VBP", "VBZ", "VBD", "VBN", "VBG")
 _BEFORE_A_NOUN = ("DT", "JJ", "PRP$")
 _PARTICLES = word_set("up down out off away back over apart about")
 # Their opposites take another preposition: one sells to someone, and buys from them.
 _DIRECTED = word_set("buy sell win lose agree disagree import export arrive depart")
 _BEFORE_OTHER_SENSES = word_set("from into on onto for asleep that above below behind as")
-_OF_PEOPLE = ("er", "or", "ist", "ian", "man", "men", "ent", "ant", "ess")
+_PERSON_ENDINGS = ("er", "or", "ist", "ian", "man", "men", "ent", "ant", "ess")
 _LIVING = word_set("""
     man woman men women people person boy girl child children lady gentleman guy couple adult
     folk male female brother sister son daughter dog cat horse animal bird tree age generation
@@ -45,37 +45,46 @@ _EXPRESSIONS = word_set("""
     her_late the_late not_impossible
 """)
 
-# All in nats.
-_SAFE_LIMIT, _LIMIT = 7.5, 6.0  # on the whole misfit: for a word with one main sense, and others
-_SLOT_LIMIT = 7.0  # on how much less likely the new word is than the old
-_NEIGHBOUR_LIMIT = 3.5  # on how much less likely it makes the word beside it
+# Limits on log-probabilities, in nats. `_best_fitting` explains the misfit.
+_MAX_MISFIT = 6.0
+_MAX_SINGLE_SENSE_MISFIT = 7.5
+_MAX_WORD_DROP = 7.0  # how much less likely the new word may be than the old
+_MAX_NEIGHBOUR_DROP = 3.5  # how much less likely it may make the word beside it
 
 
 def table(pairs: PairTable, can_ask: bool) -> PairTable:
-    """With a model to choose, a word has all its opposites, and words of several senses join."""
+    """Return the antonym table with inflected forms added.
+
+    If a masked language model can choose (`can_ask`), the built-in table also gets words that have
+    several senses, and each entry lists all of its word's opposites, joined by "|".
+    """
     entries = list(pairs.entries.values())
     if not can_ask or pairs is not builtin_table("antonym"):
-        return PairTable(_inflected(entries))
+        return PairTable(_with_inflections(entries))
     for word, _, partners in listed_pairs(builtin_lists("antonym")["checked"]):
-        entries += [Entry(word, one, word < one, "listed") for one in partners.split(",")]
+        entries += [
+            Entry(word, partner, word < partner, "listed") for partner in partners.split(",")
+        ]
     by_word: dict[str, dict[str, Entry]] = {}
-    for entry in _inflected(entries):
+    for entry in _with_inflections(entries):
         by_word.setdefault(entry.word, {}).setdefault(entry.partner, entry)
     return PairTable(
-        next(iter(own.values()))._replace(partner=_OR.join(own)) for own in by_word.values()
+        next(iter(opposites.values()))._replace(partner=_SEPARATOR.join(opposites))
+        for opposites in by_word.values()
     )
 
 
-def _inflected(entries: Iterable[Entry]) -> Iterator[Entry]:
-    """The entries, and their comparatives and verb forms where both words have them."""
+def _with_inflections(entries: Iterable[Entry]) -> Iterator[Entry]:
+    """Yield the entries, then the comparatives, plurals and verb forms that both words have."""
     derived = []
     for entry in entries:
         is_verb = entry.word.startswith("to ")
-        word, partner = (one.removeprefix("to ") for one in entry[:2])
+        word, partner = (text.removeprefix("to ") for text in entry[:2])
         if not is_verb:
             yield entry
         is_noun = usual_tags().get(word) == "NN" and usual_tags().get(partner) != "JJ"
-        for tag in _VERB_TAGS if is_verb else ("JJR", "JJS", "NNS" * is_noun):
+        other_tags = ("JJR", "JJS", "NNS") if is_noun else ("JJR", "JJS")
+        for tag in _VERB_TAGS if is_verb else other_tags:
             if tag in forms(word) and tag in forms(partner):
                 new = entry.partner if is_verb else forms(partner)[tag][0]
                 derived.append(entry._replace(word=forms(word)[tag][0], partner=new))
@@ -83,29 +92,35 @@ def _inflected(entries: Iterable[Entry]) -> Iterator[Entry]:
 
 
 def rule(sentence: Sentence, start: int, stop: int, entry: Entry) -> Choice:
+    """Replace the word by its opposite, unless it is in a name or seems to have another sense."""
     if _is_name(sentence, start, stop) or sentence.is_hyphenated(start, stop):
         return None
     if sentence.can_ask:
-        found = [_form(sentence, start, partner) for partner in entry.partner.split(_OR)]
+        opposites = [
+            _matching_form(sentence, start, partner) for partner in entry.partner.split(_SEPARATOR)
+        ]
     else:
-        found = [_by_rules(sentence, start, stop, entry.partner)]
-    words = list(dict.fromkeys(filter(None, found)))
+        opposites = [_opposite_by_rules(sentence, start, stop, entry.partner)]
+    words = list(dict.fromkeys(filter(None, opposites)))
     # "black and white" would only change its order.
     if not words or sentence[start - 2] in words or sentence[stop + 1] in words:
         return None
     changes = [sentence.change(start, stop, entry, new) for new in words]
     if not sentence.can_ask:
         return changes[0]
-    return fittest(sentence, start, stop, changes, is_safe=entry.word in _safe_words())
+    return _best_fitting(
+        sentence, start, stop, changes, has_single_sense=entry.word in _single_sense_words()
+    )
 
 
 @cache
-def _safe_words() -> frozenset[str]:
+def _single_sense_words() -> frozenset[str]:
+    """Return the built-in words that have one main sense, and so can change without a model."""
     return frozenset(table(builtin_table("antonym"), can_ask=False).entries)
 
 
 def _is_name(sentence: Sentence, start: int, stop: int) -> bool:
-    """A capitalised adjective that is the subject of a verb is a name too: "Young scored"."""
+    """Return whether the word is in a name, or is an adjective used as a name: "Young scored"."""
     if sentence.is_name(start) or sentence.in_a_name(start, stop):
         return True
     if not sentence.is_capitalised(start) or usual_tags().get(sentence[start]) != "JJ":
@@ -119,31 +134,34 @@ def _is_name(sentence: Sentence, start: int, stop: int) -> bool:
     return sentence.starts_sentence(start) and (is_subject or is_described)
 
 
-def _form(sentence: Sentence, place: int, partner: str) -> str | None:
-    """A verb in the form of the word that it replaces, if that can be a verb here."""
+def _matching_form(sentence: Sentence, index: int, partner: str) -> str | None:
+    """Return `partner`, inflected like the word at `index` if it is a verb (listed as "to win").
+
+    Return None if that word is no verb here, or its opposite would need another preposition.
+    """
     if not partner.startswith("to "):
         return partner
-    word, tag = sentence[place], sentence.tag(place)
+    word, tag = sentence[index], sentence.tag(index)
     tags = [
-        one
+        verb_tag
         for lemma in lemmas(word).get("VERB", ())
-        for one in _VERB_TAGS
-        if word in forms(lemma).get(one, ())
+        for verb_tag in _VERB_TAGS
+        if word in forms(lemma).get(verb_tag, ())
     ]
-    may_be_verb = word.endswith(("ed", "ing")) and sentence.tag(place - 1) not in _BEFORE_A_NOUN
-    if not tags or not (tag in _VERB_TAGS or may_be_verb) or _is_directed(sentence, place):
+    may_be_verb = word.endswith(("ed", "ing")) and sentence.tag(index - 1) not in _BEFORE_A_NOUN
+    if not tags or not (tag in _VERB_TAGS or may_be_verb) or _is_directed(sentence, index):
         return None
     tag = tag if tag in tags else tags[0]  # "rose" can only be a past tense
     return next(iter(forms(partner.removeprefix("to ")).get(tag, ())), None)
 
 
-def _by_rules(sentence: Sentence, start: int, stop: int, partner: str) -> str | None:
-    """With no model to ask, any sign of another sense leaves the word alone."""
+def _opposite_by_rules(sentence: Sentence, start: int, stop: int, partner: str) -> str | None:
+    """Return the opposite without asking a model, or None at any sign of another sense."""
     word, tag = sentence[start], sentence.tag(start)
     if not _EXPRESSIONS.isdisjoint((f"{sentence[start - 1]} {word}", f"{word} {sentence[stop]}")):
         return None
     if partner.startswith("to "):
-        return _form(sentence, start, partner) if _is_plain_verb(sentence, start) else None
+        return _matching_form(sentence, start, partner) if _is_plain_verb(sentence, start) else None
     usual = usual_tags().get(word, "JJ")
     is_noun_here = (
         usual[0] == "J" and sentence.tag(start - 1) == "DT" and sentence.tag(stop)[0] not in "NJV"
@@ -152,92 +170,108 @@ def _by_rules(sentence: Sentence, start: int, stop: int, partner: str) -> str | 
     if tag[0] != usual[0] or is_noun_here or sentence[stop] in _PARTICLES - {"about"}:
         return None
     if partner in ("young", "younger", "youngest"):
-        return _for_things(sentence, stop, partner)
+        return _young_or_new(sentence, stop, partner)
     return partner
 
 
-def _for_things(sentence: Sentence, place: int, young: str) -> str | None:
-    """Only the living are young. With no noun to follow, it is unknown which is meant."""
-    phrase = list(takewhile(lambda n: sentence.tag(n)[0] in "JN", range(place, place + 4)))
-    if any(sentence[n].removesuffix("s") in _LIVING for n in phrase) or sentence[place - 3] in (
-        "he",
-        "she",
-        "i",
-    ):
+def _young_or_new(sentence: Sentence, index: int, young: str) -> str | None:
+    """Choose the opposite of "old" by the noun phrase at `index`: "young man", but "new car".
+
+    `young` is "young", "younger" or "youngest". Return None if the phrase does not settle it.
+    """
+    phrase = list(takewhile(lambda other: sentence.tag(other)[0] in "JN", range(index, index + 4)))
+    singulars = [sentence[other].removesuffix("s") for other in phrase]
+    if not _LIVING.isdisjoint(singulars) or sentence[index - 3] in ("he", "she", "i"):
         return young
-    is_person = any(sentence[n].removesuffix("s").endswith(_OF_PEOPLE) for n in phrase)
+    is_person = any(word.endswith(_PERSON_ENDINGS) for word in singulars)
     is_thing = phrase and sentence.tag(phrase[-1]) in ("NN", "NNS") and not is_person
     return young.replace("young", "new") if is_thing else None
 
 
-def _is_plain_verb(sentence: Sentence, place: int) -> bool:
-    tag, after = sentence.tag(place), sentence[place + 1]
-    is_adjective = tag in ("VBN", "VBG") and sentence.tag(place - 1) in _BEFORE_A_NOUN
+def _is_plain_verb(sentence: Sentence, index: int) -> bool:
+    """Return whether the word is a verb here, with no sign of a phrasal verb or an idiom."""
+    tag, after = sentence.tag(index), sentence[index + 1]
+    is_adjective = tag in ("VBN", "VBG") and sentence.tag(index - 1) in _BEFORE_A_NOUN
     # "to" leads to a verb or an idiom ("rose to fame"), unless an amount follows.
-    takes_to = after == "to" and not any(sentence.tag(place + n) == "CD" for n in (2, 3))
-    has_particle = after in _PARTICLES or sentence[place + 2] in _PARTICLES - {"over", "about"}
+    takes_to = after == "to" and not any(sentence.tag(index + offset) == "CD" for offset in (2, 3))
+    has_particle = after in _PARTICLES or sentence[index + 2] in _PARTICLES - {"over", "about"}
     if tag not in _VERB_TAGS or is_adjective or takes_to or has_particle:
         return False
-    if after == "in" and sentence.tag(place + 2) == "NN" and sentence.tag(place + 3)[0] != "N":
+    if after == "in" and sentence.tag(index + 2) == "NN" and sentence.tag(index + 3)[0] != "N":
         return False  # a noun with no article: "fell in love"
-    if after in _BEFORE_OTHER_SENSES or (tag == "VB" and sentence[place - 1] in BE):
+    if after in _BEFORE_OTHER_SENSES or (tag == "VB" and sentence[index - 1] in BE):
         return False
-    ends_clause = sentence.tag(place + 1) == "." and sentence.tag(place - 1)[0] == "N"
-    return not (sentence[place] == "open" and ends_clause)  # "keep the shops open"
+    ends_clause = sentence.tag(index + 1) == "." and sentence.tag(index - 1)[0] == "N"
+    return not (sentence[index] == "open" and ends_clause)  # "keep the shops open"
 
 
-def _is_directed(sentence: Sentence, place: int) -> bool:
+def _is_directed(sentence: Sentence, index: int) -> bool:
+    """Return whether a verb such as "sell" has a "to" or "from" that its opposite cannot take."""
     clause = takewhile(
-        lambda n: sentence.tag(n) not in (".", "CC") or sentence[n] == "$",
-        range(place + 1, place + 8),
+        lambda other: sentence.tag(other) not in (".", "CC") or sentence[other] == "$",
+        range(index + 1, index + 8),
     )
-    lemma = lemmas(sentence[place]).get("VERB", ("",))[0]
-    return lemma in _DIRECTED and any(sentence[n] in ("to", "from") for n in clause)
+    lemma = lemmas(sentence[index]).get("VERB", ("",))[0]
+    return lemma in _DIRECTED and any(sentence[other] in ("to", "from") for other in clause)
 
 
-def fittest(
-    tokens: Tokens, start: int, stop: int, changes: Sequence[Change], is_safe: bool
+def _best_fitting(
+    tokens: Tokens, start: int, stop: int, changes: Sequence[Change], has_single_sense: bool
 ) -> Doubt:
-    """Three things count against an opposite.
+    """Ask the masked language model which opposite fits best, and drop it if it fits badly.
 
-    It is less likely than the old word in its place. It is unlikely in "hard or ___", said in
-    that place, which shows another sense. Or it makes a neighbour unlikely, which shows an idiom.
+    An opposite's misfit adds up how unlikely it is in "<old word> or ___", which shows another
+    sense, and how much less likely it is than the old word. It is also dropped if it makes a
+    neighbouring word unlikely, which shows an idiom.
     """
-    text, limit = tokens.text, _SAFE_LIMIT if is_safe else _LIMIT
+    text, limit = tokens.text, _MAX_SINGLE_SENSE_MISFIT if has_single_sense else _MAX_MISFIT
     first, last, old, _, _ = changes[0].edits[0]
     words = tuple(change.edits[0].new for change in changes)
-    slot = blank(text, first, last, [old])
-    contrast = Blank(f"{slot.before}{old} or ", slot.after, tuple(map(str.lower, words)))
-    slots = [blank(text, first, last, [c.edits[0].new], c.edits) for c in changes]
+    old_blank = blank(text, first, last, [old])
+    contrast = Blank(f"{old_blank.before}{old} or ", old_blank.after, tuple(map(str.lower, words)))
+    new_blanks = [
+        blank(text, first, last, [change.edits[0].new], change.edits) for change in changes
+    ]
 
     def choose(answers: list[Answer]) -> Choice:
-        contrasts, (before,), *after = answers
-        # Half weight, since the facts of a sentence count against a right opposite too.
-        misfits = {
-            n: max(before - new, 0) / 2 - contrasts[n]
-            for n, (new,) in enumerate(after)
-            if before - new <= _SLOT_LIMIT and -contrasts[n] <= limit
-        }
+        contrast_fits, (old_fit,), *new_answers = answers
+        new_fits = [answer[0] for answer in new_answers]
+        misfits = {}
+        for choice, new_fit in enumerate(new_fits):
+            drop = old_fit - new_fit
+            if drop <= _MAX_WORD_DROP and -contrast_fits[choice] <= limit:
+                # The drop counts half, because even a correct opposite is less likely than
+                # the word that the sentence was written for.
+                misfits[choice] = max(drop, 0) / 2 - contrast_fits[choice]
         if not misfits:
             return None
-        best = min(misfits, key=lambda n: misfits[n] - after[n][0])
-        room = min(limit - misfits[best], _NEIGHBOUR_LIMIT)
-        return _unless_idiom(tokens, (start - 1, stop), changes[best], room) if room > 0 else None
+        best = min(misfits, key=lambda choice: misfits[choice] - new_fits[choice])
+        max_drop = min(limit - misfits[best], _MAX_NEIGHBOUR_DROP)
+        if max_drop > 0:
+            return _unless_idiom(tokens, (start - 1, stop), changes[best], max_drop)
+        return None
 
-    return Doubt([contrast, slot, *slots], choose)
+    return Doubt([contrast, old_blank, *new_blanks], choose)
 
 
-def _unless_idiom(tokens: Tokens, neighbours: Sequence[int], change: Change, room: float) -> Choice:
+def _unless_idiom(
+    tokens: Tokens, neighbours: Sequence[int], change: Change, max_drop: float
+) -> Choice:
+    """Keep `change` unless it lowers a neighbour's log-probability by more than `max_drop`."""
     edited = {edit.start for edit in change.edits}
-    places = [n for n in neighbours if tokens[n].isalpha() and tokens.start(n) not in edited]
+    indices = [
+        index
+        for index in neighbours
+        if tokens[index].isalpha() and tokens.start(index) not in edited
+    ]
     blanks = [
-        blank(tokens.text, tokens.start(n), tokens.end(n), [tokens.written(n)], edits)
-        for n in places
+        blank(tokens.text, tokens.start(index), tokens.end(index), [tokens.written(index)], edits)
+        for index in indices
         for edits in ((), change.edits)
     ]
 
     def settle(answers: list[Answer]) -> Change | None:
         pairs = zip(answers[::2], answers[1::2], strict=True)
-        return change if all(old[0] - new[0] <= room for old, new in pairs) else None
+        return change if all(old[0] - new[0] <= max_drop for old, new in pairs) else None
 
     return Doubt(blanks, settle) if blanks else change

@@ -1,8 +1,9 @@
-"""The sets of rules by name, and the words that each adds to a table."""
+"""The `English` grammar, which picks an attribute's rule and extends its table of words."""
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from os.path import commonprefix
 
 from st_subspace.augment.english import antonym, capital, gender, names, neutral, number, referents
@@ -29,7 +30,7 @@ from st_subspace.words.vocabulary import forms, lemmas, usual_tags
 
 
 def _plain_rule(sentence: Sentence, start: int, stop: int, entry: Entry) -> Choice:
-    """For a user's own pairs: the whole word flips, unless it is part of a name."""
+    """Replace a word from a user's pairs, unless it is part of a name or its form does not fit."""
     has_capital, is_listed = entry.word[0].isupper(), entry.source == "listed"
     if has_capital and not sentence.is_capitalised(start):
         if not is_listed or entry.word.lower() in usual_tags():
@@ -48,17 +49,22 @@ def _plain_rule(sentence: Sentence, start: int, stop: int, entry: Entry) -> Choi
     is_as_listed = word.old == entry.word and not sentence.is_headline
     if is_listed and is_as_listed and not sentence.starts_sentence(start):
         change = change._replace(edits=(word._replace(new=entry.partner), *repairs))
-    fit = fitted(sentence, start, stop, entry, change)
-    return if_plausible(sentence.text, fit) if sentence.can_ask and isinstance(fit, Change) else fit
+    choice = fitted(sentence, start, stop, entry, change)
+    return (
+        if_plausible(sentence.text, choice)
+        if sentence.can_ask and isinstance(choice, Change)
+        else choice
+    )
 
 
-def with_plurals(entries: Iterable[Entry]) -> Iterator[Entry]:
-    """The entries, and then their plurals where both words can have one."""
+def _with_plurals(entries: Iterable[Entry]) -> Iterator[Entry]:
+    """Yield the entries, then their plurals where both words have one."""
     listed = list(entries)
     yield from listed
     taken = {entry.word.lower() for entry in listed}
-    rows = {entry.row for entry in listed}
-    plurals = {row: tuple((word and _plural(word)) or "" for word in row) for row in rows}
+    plurals = {}
+    for row in {entry.row for entry in listed}:
+        plurals[row] = tuple((_plural(word) or "") if word else "" for word in row)
     for entry in listed:
         word, partner = _plural(entry.word), _plural(entry.partner)
         if word and partner and word.lower() not in taken:
@@ -66,24 +72,28 @@ def with_plurals(entries: Iterable[Entry]) -> Iterator[Entry]:
 
 
 def _plural(phrase: str) -> str | None:
-    """Of its last word. One that the dictionary lacks gets the regular ending."""
+    """Return the phrase with its last word in the plural, or None if that is no singular noun.
+
+    A word that the dictionary lacks gets the regular ending.
+    """
     start, space, noun = phrase.rpartition(" ")
     lower = noun.lower()
-    if max(lower) > "ÿ" or not lower[-1].isalpha() or len(lower) < 2:
+    is_latin_1 = max(lower) <= "ÿ"
+    if not is_latin_1 or not lower[-1].isalpha() or len(lower) < 2:
         return None
     if classes := lemmas(lower):
-        if lower not in classes.get("NOUN", ()) or not (found := forms(lower).get("NNS")):
+        if lower not in classes.get("NOUN", ()) or not forms(lower).get("NNS"):
             return None
-        plural = found[0]
+        plural = forms(lower)["NNS"][0]
     elif usual_tags().get(lower, "NN") not in ("NN", "JJ") or re.search("[^su]s$", lower):
         return None
     else:
         stem = re.sub("(?<=[^aeiou])y$", "ie", lower)
         plural = stem + ("es" if re.search("(s|x|z|sh|ch)$", stem) else "s")
     if plural != lower and usual_tags().get(plural, "NNS") not in ("NNS", "NNPS", "VBZ"):
-        return None  # another word, as "news" is
-    same = len(commonprefix([lower, plural]))
-    return start + space + noun[:same] + plural[same:]
+        return None  # the regular plural is a different word: "new" and "news"
+    shared_letters = len(commonprefix([lower, plural]))
+    return start + space + noun[:shared_letters] + plural[shared_letters:]
 
 
 GRAMMARS: dict[str, Callable[[Sentence, int, int, Entry], Choice]] = {
@@ -96,7 +106,7 @@ GRAMMARS: dict[str, Callable[[Sentence, int, int, Entry], Choice]] = {
     **{name: GroupRule(name) for name in GROUP_BUILTINS},
 }
 NAME_MODES = ("follow", "keep", "skip", "swap")
-_TELLING_PAIRS = {
+_TYPICAL_PAIRS = {
     "gender": {"he": "she", "man": "woman", "boy": "girl"},
     "number": {"dog": "dogs", "car": "cars", "idea": "ideas"},
     "capital": {"paris": "france", "tokyo": "japan", "cairo": "egypt"},
@@ -105,13 +115,16 @@ _TELLING_PAIRS = {
 
 @dataclass(frozen=True)
 class English:
+    """The `Grammar` for English texts, configured for one attribute."""
+
     rules: str  # one of GRAMMARS
     names: str  # one of NAME_MODES
-    can_ask: bool  # whether a model will settle doubts
+    can_ask: bool  # whether a masked language model is available to settle doubts
     ner: bool | str | None = None  # as the augmenter's argument
 
     @property
     def recognizer(self) -> recognition.Recognizer | None:
+        """The named-entity recogniser, if any. By default it is used if the masked model is."""
         wanted = self.can_ask if self.ner is None else self.ner
         if not wanted:
             return None
@@ -119,11 +132,13 @@ class English:
 
     @property
     def people(self) -> EthnicNames | None:
+        """The rules that read a person's group from their name. Only ethnicity has them."""
         return EthnicNames(self.names) if self.rules == "ethnicity" else None
 
     def table(self, pairs: PairTable) -> PairTable:
+        """Return `pairs` with the inflections, pronouns and first names that these rules add."""
         if isinstance(pairs, ListedTable) and self.rules in ("plain", "gender"):
-            pairs = PairTable(with_plurals(with_third_persons(pairs)), keeps_all=True)
+            pairs = PairTable(_with_plurals(with_third_persons(pairs)), keeps_all=True)
         if self.rules == "antonym" and not isinstance(pairs, ReflectorTable):
             return antonym.table(pairs, self.can_ask)
         if self.rules == "neutral":
@@ -131,55 +146,69 @@ class English:
         if self.rules != "gender":
             return pairs
         pairs.prepare(["he man boy"])
-        male = [
-            pairs.entries[w].forward
-            for w in ("he", "man", "boy", "him", "his")
-            if w in pairs.entries
+        male_is_forward = [
+            pairs.entries[word].forward
+            for word in ("he", "man", "boy", "him", "his")
+            if word in pairs.entries
         ]
         swapped = names.partners() if self.names == "swap" else {}
         added = gender.PRONOUNS + [swapped[name] for name in swapped if name not in pairs.entries]
         added += gender.LETTERS if "male" in pairs.entries else []
-        if male and not male[0]:  # the user's pairs have the female word first
+        if (
+            male_is_forward and not male_is_forward[0]
+        ):  # the user's pairs have the female word first
             added = [entry._replace(forward=not entry.forward) for entry in added]
         return pairs.overlaid(added)
 
     def read(self, text: str, protected: Sequence[re.Pattern[str]]) -> Sentence:
+        """Split `text` into the tokens that the rules work on, hiding `protected` matches."""
         sentence = Sentence(text, protected)
         sentence.can_ask, sentence.recognizer = self.can_ask, self.recognizer
         return sentence
 
     def choose(self, tokens: Sentence, candidate: Candidate) -> Choice:
+        """Apply the attribute's rule to a listed word of the text."""
         return GRAMMARS[self.rules](tokens, *candidate)
 
     def reconcile(self, row: Sequence[Sentence], changes: RowChanges, partly: bool) -> RowChanges:
+        """Make the changes in a row's texts consistent with each other and with people's names.
+
+        `partly` says that only some changes will be made. Those that refer to the same person are
+        then tied together, so that all or none of them are made.
+        """
         referring: set[str] = set()
         if self.rules == "gender" and self.names == "follow":
             changes, referring = with_names(row, changes)
         if self.rules == "gender" and self.names in ("follow", "swap"):
-            before = {change for own in changes for change in own} if partly else set()
+            before = set(chain.from_iterable(changes)) if partly else set()
             changes = with_subjects(row, changes)
             if partly:
-                referring |= {one.key for own in changes for one in own if one not in before}
+                added = set(chain.from_iterable(changes)) - before
+                referring |= {change.key for change in added}
         if self.rules == "gender" and (partly or self.names == "skip"):
             return referents.tied(row, changes, referring, skips_names=self.names == "skip")
         if len(row) > 1 and self.rules in ("number", "antonym"):
-            return _agreed(row, changes)
+            return _consistent_across_texts(row, changes)
         return changes
 
 
 def rules_for(source: str | PairTable) -> str:
-    """A built-in's own, or for a user's pairs those that suit what they do to a few words."""
+    """Return the name of the rules for a built-in attribute or a user's pairs.
+
+    Pairs get the gender, number or capital rules if they include at least 2 of 3 typical pairs,
+    such as he/she and man/woman. Otherwise they get the plain rules.
+    """
     if isinstance(source, str):
         return source
     if isinstance(source, ContextTable) or (
         isinstance(source, ListedTable) and len(source.groups) > 2
     ):
         return "plain"
-    source.prepare(word for pairs in _TELLING_PAIRS.values() for word in pairs)
+    source.prepare(word for pairs in _TYPICAL_PAIRS.values() for word in pairs)
     her = source.entries.get("her") if isinstance(source, ListedTable) else None
     if her and her.partner.lower() in ("him", "his"):
-        return "gender"  # only its rules know which of the two is meant
-    for name, pairs in _TELLING_PAIRS.items():
+        return "gender"  # only these rules can tell whether "her" means "him" or "his"
+    for name, pairs in _TYPICAL_PAIRS.items():
         known = [word for word in pairs if word in source.entries]
         if sum(source.entries[word].partner.lower() == pairs[word] for word in known) >= 2:
             return name
@@ -187,22 +216,27 @@ def rules_for(source: str | PairTable) -> str:
 
 
 def flips_opposites(grammar: Grammar, source: str | PairTable) -> bool:
-    """Whether these are antonyms: the built-in, or a user's pairs that list one of its own."""
+    """Return whether the attribute is "antonym", or lists any of the built-in antonym pairs."""
     if isinstance(source, str):
         return source == "antonym"
     if isinstance(grammar, English) and grammar.rules == "antonym":
         return True
     for entry in builtin_table("antonym").entries.values():
         word, partner = entry.word.removeprefix("to "), entry.partner.removeprefix("to ")
-        own = source.entries.get(word)
-        if own and own.source != "mirror" and own.partner.lower() == partner:
+        listed = source.entries.get(word)
+        if listed and listed.source != "mirror" and listed.partner.lower() == partner:
             return True
     return False
 
 
-def _agreed(row: Sequence[Sentence], changes: RowChanges) -> RowChanges:
-    """Without the words that one of the texts has and cannot change."""
-    stuck: set[str] = set()
-    for sentence, found in zip(row, changes, strict=True):
-        stuck |= set(re.findall(r"\w+", sentence.text.lower())) - {one.key for one in found}
-    return [[change for change in found if change.key not in stuck] for found in changes]
+def _consistent_across_texts(row: Sequence[Sentence], changes: RowChanges) -> RowChanges:
+    """Drop the changes to any word that another text of the row contains but cannot change."""
+    unchangeable: set[str] = set()
+    for sentence, text_changes in zip(row, changes, strict=True):
+        unchangeable |= set(re.findall(r"\w+", sentence.text.lower())) - {
+            change.key for change in text_changes
+        }
+    return [
+        [change for change in text_changes if change.key not in unchangeable]
+        for text_changes in changes
+    ]

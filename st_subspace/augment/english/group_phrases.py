@@ -1,4 +1,4 @@
-"""The phrase around a word such as "French" or "black": what it describes, or is a part of."""
+"""Analyse the phrase around a group word such as "French" or "black", for `groups.GroupRule`."""
 
 import re
 from functools import cache
@@ -19,9 +19,11 @@ REGIONS = word_set("""
     contemporary postwar
 """)
 DEVOUT = word_set("practising practicing devout observant committed lapsed")
-_ONE = word_set("a an one another every each")
-_MANY = word_set("these those many most some few several all both two three other")
-_DETERMINERS = _ONE | _MANY | POSSESSIVES | word_set("the this that any no")
+_SINGULAR_DETERMINERS = word_set("a an one another every each")
+_PLURAL_DETERMINERS = word_set("these those many most some few several all both two three other")
+_DETERMINERS = (
+    _SINGULAR_DETERMINERS | _PLURAL_DETERMINERS | POSSESSIVES | word_set("the this that any no")
+)
 _PREFIXES = word_set("anti pro non half part ex")
 _SUFFIXES = word_set("born owned made led run based majority dominated backed controlled looking")
 _MODIFIERS = word_set("born owned based dominated backed controlled speaking")
@@ -33,47 +35,52 @@ _OFFICES = word_set("""
     president prime king queen emperor ambassador chancellor minister foreign senator government
     professor general
 """)
-_BODIES = word_set("bank university church republic union kingdom museum gulf sea voice battle")
-_STANDINGS = word_set("illegal legal undocumented recent new generation")
-_LINKS = BE | word_set("""
+_INSTITUTIONS = word_set(
+    "bank university church republic union kingdom museum gulf sea voice battle"
+)
+_LEGAL_STATUSES = word_set("illegal legal undocumented recent new generation")
+_LINKING_VERBS = BE | word_set("""
     's become becomes became look looks looked looking seem seems seemed born raised identify
     identifies identified
 """)
 _DEGREES = word_set("not n't half part both either neither all also so too very mostly as a")
-_PEOPLE = word_set("i you he she we they who someone somebody everyone anyone nobody")
+_PERSON_PRONOUNS = word_set("i you he she we they who someone somebody everyone anyone nobody")
 _BEFORE_A_LANGUAGE = word_set("""
     speak speaks spoke spoken speaking learn learns learned learnt learning teach teaches taught
     teaching study studies studied studying fluent broken
 """)
 _NAMING = word_set("name named called dear thanks gave give told tell asked showed sent handed")
 _GREETINGS = word_set("hi hello hey")
-_LABELS = word_set("religion faith nationality citizenship origin ethnicity race background")
-_MARKS = word_set(". , ; : ! ?") | {""}
+_FIELD_LABELS = word_set("religion faith nationality citizenship origin ethnicity race background")
+_PUNCTUATION = word_set(". , ; : ! ?") | {""}
 _NUMERAL = re.compile("[IVX]{2,}")  # as in "Christian IX"
 _LONGEST_PHRASE = 7  # tokens from an adjective to its noun
 
 
 @cache
-def _listed(name: str) -> frozenset[str]:
+def _context_words(name: str) -> frozenset[str]:
+    """Return a word list of the built-in file `group_contexts`, by its name."""
     return word_set(builtin_lists("group_contexts")[name])
 
 
 def _singulars(word: str) -> set[str]:
+    """Return the word itself and everything that may be its singular."""
     return {word, word.removesuffix("s"), *lemmas(word).get("NOUN", ())}
 
 
-def is_group_word(sentence: Sentence, place: int) -> bool:
-    entries = (builtin_table(name).entries.get(sentence[place]) for name in GROUP_BUILTINS)
+def is_group_word(sentence: Sentence, index: int) -> bool:
+    """Return whether the token is a built-in word for a group that is written with a capital."""
+    entries = (builtin_table(name).entries.get(sentence[index]) for name in GROUP_BUILTINS)
     return any(entry and entry.word[0].isupper() for entry in entries)
 
 
 def opens_sentences(word: str) -> bool:
-    """Whether a capital on this word shows the start of a sentence, and not a name."""
+    """Return whether a capital on this word marks a new sentence: it is no noun or adjective."""
     return usual_tags().get(word, "N")[0] not in "NJ"
 
 
 def is_in_a_name(sentence: Sentence, start: int, stop: int) -> bool:
-    """As in "the French Revolution", "New Mexico" and "Bank of America"."""
+    """Return whether the word is in a longer name: "the French Revolution", "Bank of America"."""
     if not sentence.is_capitalised(start):
         return False
     if places.is_part_of_a_longer_name(sentence, start, stop):
@@ -82,7 +89,8 @@ def is_in_a_name(sentence: Sentence, start: int, stop: int) -> bool:
         return True
     if names.is_in_a_title(sentence, start) or _NUMERAL.fullmatch(sentence.written(stop)):
         return True
-    before = start - 1 - (sentence[start - 1] == "." and len(sentence[start - 2]) < 4)
+    follows_abbreviation = sentence[start - 1] == "." and len(sentence[start - 2]) < 4
+    before = start - 2 if follows_abbreviation else start - 1
     if sentence.is_capitalised(before) and "\n" not in sentence.gap(start):
         if sentence[before] in _NAME_PARTS and not is_group_word(sentence, before):
             return True
@@ -101,7 +109,7 @@ def is_in_a_name(sentence: Sentence, start: int, stop: int) -> bool:
     if sentence[stop] == "'s" and sentence.is_name(stop + 1) and sentence.is_name(stop + 2):
         return sentence[stop + 1] not in _OFFICES
     owner = start - 2 - (sentence[start - 1] == "the")
-    is_body = sentence[owner] in _BODIES and sentence.is_capitalised(owner)
+    is_body = sentence[owner] in _INSTITUTIONS and sentence.is_capitalised(owner)
     if sentence[owner + 1] in ("of", "in") and (is_body or sentence.is_name(owner)):
         is_quoted = sentence[stop] in ('"', "”")
         return is_quoted or (sentence[owner + 1] == "of" and sentence[owner] not in _OFFICES)
@@ -121,18 +129,21 @@ def _wraps_into_a_name(sentence: Sentence, start: int, stop: int) -> bool:
 
 
 def is_a_thing(sentence: Sentence, stop: int) -> bool:
-    """As "French fries" are."""
+    """Return whether the word before `stop` is in a fixed expression, such as "French fries"."""
     word = sentence[stop - 1]
     if word == "dutch" and sentence[stop - 2] in ("go", "goes", "going", "went", "double"):
         return True
-    return any(f"{word} {noun}" in _listed("things") for noun in _singulars(sentence[stop]))
+    return any(f"{word} {noun}" in _context_words("things") for noun in _singulars(sentence[stop]))
 
 
 def is_in_a_compound(sentence: Sentence, start: int, stop: int) -> bool:
-    """As in "Franco-German" and "French-speaking", but not "anti-French" or "French-born"."""
+    """Return whether the word is in a compound that must stay, such as "Franco-German".
+
+    "French-speaking" stays too, but "anti-French" and "French-born" can change.
+    """
     if sentence.joined(start - 1) and sentence[start - 2] not in _PREFIXES:
         return True
-    if any(sentence[n] == "–" and not sentence.gap(n) for n in (start - 1, stop)):
+    if any(sentence[index] == "–" and not sentence.gap(index) for index in (start - 1, stop)):
         return True
     if sentence[stop] == "'s" and sentence.joined(stop + 1):
         return True
@@ -141,12 +152,12 @@ def is_in_a_compound(sentence: Sentence, start: int, stop: int) -> bool:
     )
 
 
-def is_someone(sentence: Sentence, place: int) -> bool:
-    """Whether the text uses this word as a person's name, here or elsewhere."""
-    if determiner(sentence, place) is not None or not sentence.is_capitalised(place):
+def is_someone(sentence: Sentence, index: int) -> bool:
+    """Return whether the text uses this word as a person's name, here or within 200 tokens."""
+    if determiner(sentence, index) is not None or not sentence.is_capitalised(index):
         return False
-    word = sentence[place]
-    for other in range(max(0, place - 200), min(len(sentence), place + 200)):
+    word = sentence[index]
+    for other in range(max(0, index - 200), min(len(sentence), index + 200)):
         if sentence[other] != word or determiner(sentence, other) is not None:
             continue
         before = sentence.lower[max(0, other - 2) : other]
@@ -155,18 +166,18 @@ def is_someone(sentence: Sentence, place: int) -> bool:
         is_subject = sentence.usual(other + 1) in ("VBD", "VBZ", "MD", "POS")
         has_surname = sentence.is_name(other + 1) and not is_group_word(sentence, other + 1)
         is_greeted = not _GREETINGS.isdisjoint(sentence.lower[max(0, other - 4) : other])
-        if word == "christian" and (is_subject or is_greeted or (has_surname and other < place)):
+        if word == "christian" and (is_subject or is_greeted or (has_surname and other < index)):
             return True
     return False
 
 
 def is_a_field(sentence: Sentence, start: int) -> bool:
-    """As in "Nationality: French"."""
-    return sentence[start - 1] in (":", "is", "-", "|") and sentence[start - 2] in _LABELS
+    """Return whether the word is the value of a form's field, as in "Nationality: French"."""
+    return sentence[start - 1] in (":", "is", "-", "|") and sentence[start - 2] in _FIELD_LABELS
 
 
 def is_an_address(sentence: Sentence, start: int) -> bool:
-    """As in "in Lyon, France", but not in a list of places."""
+    """Return whether the country ends an address ("Lyon, France"), and is not in a list."""
     if sentence[start - 1] != "," or not sentence.is_name(start - 2):
         return False
     after = start + 1 + (sentence[start + 1] == ",")
@@ -175,103 +186,110 @@ def is_an_address(sentence: Sentence, start: int) -> bool:
 
 
 def determiner(sentence: Sentence, start: int) -> int | None:
-    """The place of the word that opens this phrase, as "a" opens "a tall Italian"."""
-    place = start - 1
-    while start - place < 5:
-        if sentence.joined(place):
-            place -= 2
-        elif sentence[place] in _DETERMINERS or sentence.usual(place) == "CD":
-            is_clause = sentence[place] == "that" and sentence.usual(place - 1)[0] in "VNJ"
-            is_date = sentence[place][0].isdigit() and len(sentence[place]) > 3
-            return None if is_clause or is_date else place
-        elif sentence.usual(place) in ("JJ", "JJS") or sentence[place] in ("very", *DEVOUT):
-            place -= 1
-        elif sentence.usual(place) in ("VBN", "VBG") and sentence[place - 1] in ("a", "an", "the"):
-            return place - 1
+    """Return the index of the word's determiner or numeral ("a" in "a tall Italian"), or None."""
+    index = start - 1
+    while start - index < 5:
+        if sentence.joined(index):
+            index -= 2
+        elif sentence[index] in _DETERMINERS or sentence.usual(index) == "CD":
+            is_clause = sentence[index] == "that" and sentence.usual(index - 1)[0] in "VNJ"
+            is_date = sentence[index][0].isdigit() and len(sentence[index]) > 3
+            return None if is_clause or is_date else index
+        elif sentence.usual(index) in ("JJ", "JJS") or sentence[index] in ("very", *DEVOUT):
+            index -= 1
+        elif sentence.usual(index) in ("VBN", "VBG") and sentence[index - 1] in ("a", "an", "the"):
+            return index - 1
         else:
             break
     return None
 
 
 def described_noun(sentence: Sentence, start: int, stop: int) -> int | None:
-    """The place of the first noun that the word describes, as in "French and Dutch ships"."""
-    opener = determiner(sentence, start)
-    is_counted = opener is not None and (
-        sentence[opener] in _ONE or (sentence.starts_sentence(opener) and _is_verb(sentence, stop))
+    """Return the index of the noun that the word describes, or None: "French and Dutch ships"."""
+    determiner_index = determiner(sentence, start)
+    is_counted = determiner_index is not None and (
+        sentence[determiner_index] in _SINGULAR_DETERMINERS
+        or (sentence.starts_sentence(determiner_index) and _must_be_the_verb(sentence, stop))
     )
-    for place in range(stop, min(len(sentence), stop + _LONGEST_PHRASE)):
-        word, tag = sentence[place], sentence.tag(place)
-        if "\n" in sentence.gap(place) or word in BE or word == "i":
+    for index in range(stop, min(len(sentence), stop + _LONGEST_PHRASE)):
+        word, tag = sentence[index], sentence.tag(index)
+        if "\n" in sentence.gap(index) or word in BE or word == "i":
             break
         if word in (",", "and", "or", "/"):
-            later = place + 1 + (sentence[place + 1] in ("and", "or"))
+            later = index + 1 + (sentence[index + 1] in ("and", "or"))
             is_alike = is_group_word(sentence, later) or sentence[later] in ("black", "white")
             if not is_alike and sentence.usual(later) != "JJ":
                 break
-            if is_group_word(sentence, later) and not _is_an_adjective(sentence[later]):
+            if is_group_word(sentence, later) and not _is_group_adjective(sentence[later]):
                 break
-        elif _is_an_adjective(word) or sentence.joined(place) or sentence.joined(place + 1):
+        elif _is_group_adjective(word) or sentence.joined(index) or sentence.joined(index + 1):
             continue
-        elif _is_a_noun(sentence, place, is_counted):
-            return place
-        elif tag not in ("JJ", "VBG", "VBN", "CD") or sentence.usual(place + 1)[0] not in "NJ":
+        elif _is_a_noun(sentence, index, is_counted):
+            return index
+        elif tag not in ("JJ", "VBG", "VBN", "CD") or sentence.usual(index + 1)[0] not in "NJ":
             classes = lemmas(word)
             is_noun = tag == "JJ" and "NOUN" in classes and "VERB" not in classes  # "a classic"
-            return place if is_noun else None
+            return index if is_noun else None
     return None
 
 
-def _is_verb(sentence: Sentence, place: int) -> bool:
-    """Whether nothing later can be the clause's verb, as in "The Italian works hard"."""
-    for later in range(place + 1, place + 30):
-        if sentence[later] in _MARKS:
-            return later > place + 1 and sentence[later] != "," and sentence[place + 1] != "of"
+def _must_be_the_verb(sentence: Sentence, index: int) -> bool:
+    """Return whether no later word can be the clause's verb, as in "The Italian works hard"."""
+    for later in range(index + 1, index + 30):
+        if sentence[later] in _PUNCTUATION:
+            return later > index + 1 and sentence[later] != "," and sentence[index + 1] != "of"
         if sentence.tag(later)[0] in "VM" or sentence[later] in BE:
             break
     return False
 
 
-def _is_an_adjective(word: str) -> bool:
-    return word in _adjectives()
+def _is_group_adjective(word: str) -> bool:
+    return word in _group_adjectives()
 
 
 @cache
-def _adjectives() -> frozenset[str]:
+def _group_adjectives() -> frozenset[str]:
     groups = (forms for name in GROUP_BUILTINS for forms in builtin_groups(name).values())
     return frozenset(word.text.lower() for forms in groups for word in forms["adjective"])
 
 
-def _is_a_noun(sentence: Sentence, place: int, is_counted: bool) -> bool:
-    """The tagger takes a capitalised adjective for a subject, and so a noun after it for a verb."""
-    word, usual = sentence[place], sentence.usual(place)
+def _is_a_noun(sentence: Sentence, index: int, is_counted: bool) -> bool:
+    """Return whether the word after a group adjective is a noun, and not the clause's verb.
+
+    The tags cannot tell, because the tagger takes a capitalised adjective for a subject.
+    `is_counted` says that the phrase is singular, so that a word in -s must be a verb.
+    """
+    word, usual = sentence[index], sentence.usual(index)
     if word in ("today", "yesterday", "tomorrow", "tonight"):
         return False
     if word == "people":
         return True
     if usual == "NNS" and "VERB" in lemmas(word):
-        return not is_counted and sentence.usual(place + 1) not in ("DT", "PRP$", "PRP")
+        return not is_counted and sentence.usual(index + 1) not in ("DT", "PRP$", "PRP")
     is_also_verb = usual in ("VB", "VBP") and "NOUN" in lemmas(word)
-    is_collective = sentence[place - 2] == "the" and sentence[place - 1].endswith(("h", "ese"))
+    is_collective = sentence[index - 2] == "the" and sentence[index - 1].endswith(("h", "ese"))
     if is_collective and word in lemmas(word).get("VERB", ()):  # "the French love their wine"
-        return sentence.usual(place + 1) not in ("DT", "PRP$", "PRP") and usual[0] == "N"
+        return sentence.usual(index + 1) not in ("DT", "PRP$", "PRP") and usual[0] == "N"
     return usual[0] == "N" or (is_also_verb and word not in ("do", "have"))
 
 
 def is_of_language(sentence: Sentence, start: int, noun: int) -> bool:
-    is_in_another_script = sentence[noun][0] > "ɏ"
+    """Return whether the word at `start` names a language before this noun: "French verb"."""
+    is_in_another_script = sentence[noun][0] > "ɏ"  # the last of Latin Extended-B
     return (
         is_in_another_script
-        or sentence[noun] in _listed("of_language")
+        or sentence[noun] in _context_words("of_language")
         or (sentence[start - 1] in _BEFORE_A_LANGUAGE and not _is_a_person(sentence[noun]))
     )
 
 
 def is_a_private_person(sentence: Sentence, noun: int) -> bool:
-    return not _singulars(sentence[noun]).isdisjoint(_listed("private_people"))
+    """Return whether the noun is someone like a neighbour or friend, and not a public figure."""
+    return not _singulars(sentence[noun]).isdisjoint(_context_words("private_people"))
 
 
 def opens_a_modifier(sentence: Sentence, stop: int) -> bool:
-    """As in "an Italian owned firm" and "the Italian northwest", where it is no noun."""
+    """Return whether the word before `stop` starts a longer modifier: "an Italian owned firm"."""
     word = sentence[stop + (sentence[stop] == "-")]
     if word in ("and", "or"):  # "the Korean and Vietnam Wars"
         return sentence.is_name(stop + 1) and sentence.is_name(stop + 2)
@@ -281,89 +299,110 @@ def opens_a_modifier(sentence: Sentence, stop: int) -> bool:
 
 
 def has_an_origin(sentence: Sentence, start: int, stop: int) -> bool:
-    """Whether a word such as "immigrants" has its nation, or a legal standing, beside it."""
+    """Return whether a word such as "immigrants" has a nation or a legal status beside it."""
     is_described = sentence.is_capitalised(start - 1) and not sentence.starts_sentence(start - 1)
-    is_described |= is_group_word(sentence, start - 1) or sentence[start - 1] in _STANDINGS
+    is_described |= is_group_word(sentence, start - 1) or sentence[start - 1] in _LEGAL_STATUSES
     return is_described or sentence[stop] in ("from", "to")
 
 
-def is_a_source_language(sentence: Sentence, opener: int, stop: int) -> bool:
-    """As in "from the Greek" and "her German"."""
-    if sentence[opener] in POSSESSIVES or sentence[opener - 1] in _BEFORE_A_LANGUAGE:
+def is_a_source_language(sentence: Sentence, determiner_index: int, stop: int) -> bool:
+    """Return whether a word with a determiner names a language: "from the Greek", "her German"."""
+    if (
+        sentence[determiner_index] in POSSESSIVES
+        or sentence[determiner_index - 1] in _BEFORE_A_LANGUAGE
+    ):
         return True
     is_quoted = sentence[stop] in ("for", '"', "“", ":") or sentence[stop - 2] == "original"
     is_quoted |= sentence[stop] in ("'", "‘") and bool(sentence.gap(stop))
-    return sentence[opener] == "the" and (is_quoted or sentence[opener - 1] in ("from", "in"))
+    return sentence[determiner_index] == "the" and (
+        is_quoted or sentence[determiner_index - 1] in ("from", "in")
+    )
 
 
-def number_of_people(sentence: Sentence, opener: int, start: int, stop: int) -> str | None:
-    """The form of a word such as "Chinese" or "Dutch" that stands for people."""
-    if sentence[opener] in _ONE:
+def number_of_people(
+    sentence: Sentence, determiner_index: int, start: int, stop: int
+) -> str | None:
+    """Return "person" for "a Chinese", "people" for "the Dutch", and None if neither is meant."""
+    if sentence[determiner_index] in _SINGULAR_DETERMINERS:
         return "person" if sentence[start].endswith(("ese", "ss")) else None
-    is_many = sentence[opener] in _MANY - {"some", "all", "both"} or sentence[opener] == "the"
+    is_many = (
+        sentence[determiner_index] in _PLURAL_DETERMINERS - {"some", "all", "both"}
+        or sentence[determiner_index] == "the"
+    )
     return "people" if is_many and sentence[stop] not in ("is", "was", "has", "'s") else None
 
 
 def _is_a_person(word: str) -> bool:
+    """Return whether the noun denotes a person, by the word lists or an ending such as -ist."""
     singulars = _singulars(word)
-    if not singulars.isdisjoint(_listed("not_people")):
+    if not singulars.isdisjoint(_context_words("not_people")):
         return False
-    if not singulars.isdisjoint(_listed("people")) or word in builtin_table("gender").entries:
+    if (
+        not singulars.isdisjoint(_context_words("people"))
+        or word in builtin_table("gender").entries
+    ):
         return True
-    return any(one.endswith(("ist", "cian", "rian", "dian", "man")) for one in singulars)
+    return any(singular.endswith(("ist", "cian", "rian", "dian", "man")) for singular in singulars)
 
 
 def are_people(sentence: Sentence, stop: int, noun: int, is_colour: bool) -> bool:
-    """As in "a black police officer", but not "a black police car" or "a white baby grand"."""
-    last = noun
-    while sentence.tag(last + 1) in ("NN", "NNS") and last < noun + 2:
-        if sentence.tag(last) == "NNS" or not _is_a_noun(sentence, last + 1, is_counted=True):
+    """Return whether the noun phrase at `noun` denotes people.
+
+    "A black police officer" does, but "a black police car" and "a white baby grand" do not.
+    """
+    head = noun
+    while sentence.tag(head + 1) in ("NN", "NNS") and head < noun + 2:
+        if sentence.tag(head) == "NNS" or not _is_a_noun(sentence, head + 1, is_counted=True):
             break
-        last += 1
-    if is_colour and sentence[stop] in ("and", "or", ",", "/") and sentence.tag(last) != "NNS":
+        head += 1
+    if is_colour and sentence[stop] in ("and", "or", ",", "/") and sentence.tag(head) != "NNS":
         is_pair = sentence[stop + 1] in ("black", "white")
-        return not is_pair and _is_a_person(sentence[last])
-    if is_colour and last > noun and sentence[noun] in _listed("coloured"):
+        return not is_pair and _is_a_person(sentence[head])
+    if is_colour and head > noun and sentence[noun] in _context_words("coloured"):
         return False
-    if sentence.written(noun).isupper() and last > noun and not is_a_private_person(sentence, last):
+    if sentence.written(noun).isupper() and head > noun and not is_a_private_person(sentence, head):
         return False  # "Asian PC vendors" are firms
-    is_acting = "VERB" in lemmas(sentence[last])
-    is_acting &= sentence.usual(last + 1) in ("DT", "PRP$", "TO")
-    return _is_a_person(sentence[last]) or (is_acting and _is_a_person(sentence[last - 1]))
+    head_is_verb = "VERB" in lemmas(sentence[head])
+    head_is_verb &= sentence.usual(head + 1) in ("DT", "PRP$", "TO")
+    return _is_a_person(sentence[head]) or (head_is_verb and _is_a_person(sentence[head - 1]))
 
 
 def subject(sentence: Sentence, start: int) -> int | None:
-    """The place of what the word is said of, as "he" in "he is not French"."""
-    place = start - 1
-    while start - place < 6 and (
-        sentence[place] in _DEGREES
-        or sentence.usual(place) == "RB"
-        or sentence.joined(place)
-        or (sentence[place] in ("and", "or", ",") and sentence.usual(place - 1) in ("JJ", "NNP"))
-        or (sentence[place + 1] in ("and", "or", ",") and sentence[place] not in _LINKS)
+    """Return the index of the subject that the word is said of ("he" in "he is not French")."""
+    index = start - 1
+    while start - index < 6 and (
+        sentence[index] in _DEGREES
+        or sentence.usual(index) == "RB"
+        or sentence.joined(index)
+        or (sentence[index] in ("and", "or", ",") and sentence.usual(index - 1) in ("JJ", "NNP"))
+        or (sentence[index + 1] in ("and", "or", ",") and sentence[index] not in _LINKING_VERBS)
     ):
-        place -= 1
-    if sentence[place] not in _LINKS and sentence[place] not in _PEOPLE:
+        index -= 1
+    if sentence[index] not in _LINKING_VERBS and sentence[index] not in _PERSON_PRONOUNS:
         return None
-    if sentence[place] in _PEOPLE:  # "Is he French?"
-        return place if sentence[place - 1] in BE else None
-    while sentence[place - 1] in _LINKS or sentence.usual(place - 1) in ("RB", "MD"):
-        place -= 1
-    return place - 1
+    if sentence[index] in _PERSON_PRONOUNS:  # "Is he French?"
+        return index if sentence[index - 1] in BE else None
+    while sentence[index - 1] in _LINKING_VERBS or sentence.usual(index - 1) in ("RB", "MD"):
+        index -= 1
+    return index - 1
 
 
 def is_said_of_people(sentence: Sentence, start: int, stop: int) -> bool:
-    """As in "my neighbour is black", but not "my car is black" or "he was white with fear"."""
-    place = subject(sentence, start)
-    if place is None or sentence[stop] in ("with", "as", "for") or sentence[stop + 1] == "blue":
+    """Return whether the word is said of a person, as in "my neighbour is black".
+
+    It is not in "my car is black", or in an idiom such as "he was white with fear".
+    """
+    index = subject(sentence, start)
+    if index is None or sentence[stop] in ("with", "as", "for") or sentence[stop + 1] == "blue":
         return False
     around = sentence[start - 2], sentence[stop + 1]
     if "and" in (sentence[start - 1], sentence[stop]) and {"black", "white"} & set(around):
         return False
-    if sentence[place + 1] == "being" and sentence.usual(place)[0] != "N":
+    if sentence[index + 1] == "being" and sentence.usual(index)[0] != "N":
         return True
-    place -= sentence[place] == "who" and sentence.usual(place - 1)[0] == "N"
-    word = sentence[place]
-    is_listed = sentence.is_capitalised(place) and word in origins.first_names()
-    is_named = (is_listed or sentence.is_name(place)) and sentence[place - 1] != "the"
-    return word in _PEOPLE or is_named or _is_a_person(word)
+    if sentence[index] == "who" and sentence.usual(index - 1)[0] == "N":
+        index -= 1
+    word = sentence[index]
+    is_listed = sentence.is_capitalised(index) and word in origins.first_names()
+    is_named = (is_listed or sentence.is_name(index)) and sentence[index - 1] != "the"
+    return word in _PERSON_PRONOUNS or is_named or _is_a_person(word)

@@ -1,4 +1,8 @@
-"""Religions, nations and ethnic groups: whether a word is about its group, and in which form."""
+"""Swap words for religions, nations and ethnic groups, where they refer to the group.
+
+Each group lists its words by form: "adjective", "person", "people", "country" and so on. The rule
+works out which form the text uses, and writes the target group's word of that form.
+"""
 
 from dataclasses import dataclass
 from functools import cache, cached_property
@@ -12,7 +16,7 @@ from st_subspace.augment.text.tokens import phrase_key
 from st_subspace.texts import word_set
 
 _COLOURS = word_set("black white")
-_COLLECTIVE_ENDINGS = ("sh", "tch", "nch", "ese", "ss")  # as in "the Dutch", who are many
+_COLLECTIVE_ENDINGS = ("sh", "tch", "nch", "ese", "ss")  # "the Dutch" is a plural
 _NEED_A_CAPITAL = word_set("turkey china chile polish pole poles swede swedes scot afghan catholic")
 _LIKE_NAMES = word_set("christian dane finn israel india kenya")
 _LANGUAGES = word_set("""
@@ -21,11 +25,11 @@ _LANGUAGES = word_set("""
     portuguese romanian russian serbian somali spanish swedish thai turkish ukrainian vietnamese
     welsh
 """)
-_OF_THE_AMERICAS = word_set("""
+_NATIVE_AMERICAN_CUES = word_set("""
     cowboy cowboys tribe tribes tribal reservation reservations apache sioux cherokee comanche
     navajo iroquois cavalry frontier western westerns settlers native natives colonists
 """)
-_OF_COLOUR = word_set("""
+_COLOUR_CUES = word_set("""
     egg eggs deep inky crisp bright clean solid tennis laundry wash reds greys grays blues contrast
     colors colours shadows
 """)
@@ -33,13 +37,16 @@ _OF_COLOUR = word_set("""
 _SELDOM_NATIONS = word_set("africa asia europe middle_east latin_america south_america vietnam")
 _JOURNEYS = word_set("from to visit visits visited visiting")
 _NEWCOMERS = ("immigrant", "foreigner")
-_NEAR = 60  # tokens
-_CUSTOMS = ("place", "places", "cleric", "clerics", "book", "feast")
+_NEARBY_TOKENS = 60
+_RELIGIOUS_FORMS = ("place", "places", "cleric", "clerics", "book", "feast")
 
 
 @dataclass(frozen=True)
 class GroupRule:
-    """The rule of one built-in. Whether a word changes does not depend on what it would become."""
+    """The rule for the built-in attribute `name`: religion, nationality or ethnicity.
+
+    Whether a word changes does not depend on the target group, so all groups get the same edits.
+    """
 
     name: str
 
@@ -49,40 +56,44 @@ class GroupRule:
 
     @cached_property
     def _forms(self) -> dict[tuple[int, str], dict[str, GroupWord]]:
-        """The forms that a group's word is listed under."""
-        found: dict[tuple[int, str], dict[str, GroupWord]] = {}
-        for number, forms in enumerate(self._groups):
+        """For each group index and word, the forms that the word is listed under."""
+        by_word: dict[tuple[int, str], dict[str, GroupWord]] = {}
+        for group, forms in enumerate(self._groups):
             for form, words in forms.items():
                 for word in words:
-                    found.setdefault((number, word.text), {})[form] = word
-        return found
+                    by_word.setdefault((group, word.text), {})[form] = word
+        return by_word
 
     def __call__(self, sentence: Sentence, start: int, stop: int, entry: Entry) -> Change | None:
-        own, target = entry.columns
-        forms = self._forms[own, entry.word]
+        source, target = entry.columns
+        forms = self._forms[source, entry.word]
         listed = next(iter(forms.values()))
         if not _is_spelled_as_meant(sentence, start, stop, entry.word):
             return None
-        if listed.is_ambiguous and not self._is_named(sentence, own):
+        if listed.is_ambiguous and not self._is_named(sentence, source):
             return None
         if self.name == "ethnicity" and not _is_ethnic(sentence, start, stop):
             return None
         if entry.word.startswith(_NEWCOMERS) and phrases.has_an_origin(sentence, start, stop):
             return None
-        of_people = self.name == "ethnicity" or not entry.row[own]  # a group that is only read
-        form = self._form(sentence, start, stop, forms, of_people)
+        # A group with no word in the row is recognised in texts, but never written.
+        people_only = self.name == "ethnicity" or not entry.row[source]
+        form = self._form(sentence, start, stop, forms, people_only)
         if form is None:
             return None
-        new = _written(self._groups[target], form, after_the=sentence[start - 1] == "the")
+        new = _word_in_form(self._groups[target], form, after_the=sentence[start - 1] == "the")
         has_the = form == "country" and listed.has_the and sentence[start - 1] == "the"
         change = sentence.change(start, stop, entry, new.text)
         word, *repairs = change.edits
-        word = word._replace(new=_cased(sentence, start, stop, entry.word, word, new.text))
+        word = word._replace(
+            new=_with_right_case(sentence, start, stop, entry.word, word, new.text)
+        )
         if form == "country" and has_the != new.has_the:
-            repairs += _the(sentence, start, wanted=new.has_the)
+            repairs += _article_edits(sentence, start, wanted=new.has_the)
         return change._replace(edits=(word, *repairs)) if word.new != word.old else None
 
     def _is_named(self, sentence: Sentence, group: int) -> bool:
+        """Return whether the text has an unambiguous word of this group."""
         words = (word for words in self._groups[group].values() for word in words)
         return any(word.text.lower() in sentence.lower for word in words if not word.is_ambiguous)
 
@@ -92,32 +103,36 @@ class GroupRule:
         start: int,
         stop: int,
         forms: dict[str, GroupWord],
-        of_people: bool,
+        people_only: bool,
     ) -> str | None:
+        """Return which of its `forms` the word has here, or None if it is not about the group."""
         form, word = next(iter(forms)), sentence[start]
         if phrases.is_in_a_name(sentence, start, stop) or phrases.is_a_thing(sentence, stop):
             return None
         if phrases.is_in_a_compound(sentence, start, stop):
             return None
-        if word in ("indian", "indians") and not _OF_THE_AMERICAS.isdisjoint(sentence.lower):
+        if word in ("indian", "indians") and not _NATIVE_AMERICAN_CUES.isdisjoint(sentence.lower):
             return None
         if word in _LIKE_NAMES and phrases.is_someone(sentence, start):
             return None
         if form == "adjective":
-            return self._adjective_or_noun(sentence, start, stop, "person" in forms, of_people)
+            return self._adjective_or_noun(sentence, start, stop, "person" in forms, people_only)
         if form == "country":
-            return _country(sentence, start, stop, forms[form].has_the)
-        if form in _CUSTOMS:
-            return form if _is_a_custom(sentence, start, stop, form) else None
+            return _country_form(sentence, start, stop, forms[form].has_the)
+        if form in _RELIGIOUS_FORMS:
+            return form if _is_religious_use(sentence, start, stop, form) else None
         if word in ("blacks", "whites"):
             near = sentence.lower[max(0, start - 3) : stop + 3]
-            return form if sentence[stop] != "of" and _OF_COLOUR.isdisjoint(near) else None
+            return form if sentence[stop] != "of" and _COLOUR_CUES.isdisjoint(near) else None
         return form
 
     def _adjective_or_noun(
-        self, sentence: Sentence, start: int, stop: int, is_noun: bool, of_people: bool
+        self, sentence: Sentence, start: int, stop: int, can_be_noun: bool, people_only: bool
     ) -> str | None:
-        """A word that must be `of_people` stays in "a black cat" and "Asian elephants"."""
+        """Return "adjective", "person" or "people" for a word like "Italian", or None to keep it.
+
+        With `people_only`, it must describe people, unlike in "a black cat" or "Asian elephants".
+        """
         word = sentence[start]
         is_colour, is_language = word in _COLOURS, word in _LANGUAGES
         if phrases.is_a_field(sentence, start):
@@ -126,21 +141,21 @@ class GroupRule:
         if head is not None:
             if is_language and phrases.is_of_language(sentence, start, head):
                 return None
-            if not of_people:
+            if not people_only:
                 return "adjective"
             return "adjective" if phrases.are_people(sentence, stop, head, is_colour) else None
         if sentence.joined(stop):
-            return None if of_people else "adjective"
+            return None if people_only else "adjective"
         if phrases.opens_a_modifier(sentence, stop):
             return None
-        opener = phrases.determiner(sentence, start)
-        if opener is not None and not is_colour and sentence[opener] not in ("all", "both"):
-            if is_language and phrases.is_a_source_language(sentence, opener, stop):
+        determiner = phrases.determiner(sentence, start)
+        if determiner is not None and not is_colour and sentence[determiner] not in ("all", "both"):
+            if is_language and phrases.is_a_source_language(sentence, determiner, stop):
                 return None
-            if is_noun:
-                return None if sentence[opener] == "most" else "person"
+            if can_be_noun:
+                return None if sentence[determiner] == "most" else "person"
             if word.endswith(_COLLECTIVE_ENDINGS):
-                return phrases.number_of_people(sentence, opener, start, stop)
+                return phrases.number_of_people(sentence, determiner, start, stop)
             return None
         if word == "black" and sentence[start - 1] == "a" and sentence[stop] == "who":
             return "person"
@@ -148,13 +163,14 @@ class GroupRule:
             return "adjective"
         if word.endswith("ese") and sentence[stop] in ("are", "were", "have"):
             return "people"
-        if is_noun and sentence[start - 1] in phrases.DEVOUT:
+        if can_be_noun and sentence[start - 1] in phrases.DEVOUT:
             return "person"
         ends = sentence[stop] in (".", "") or "\n" in sentence.gap(stop)
         opens = sentence[start - 1] in (".", "") or "\n" in sentence.gap(start)
         if opens and ends:  # a cell of a table, or a line of a CV
             return None if is_colour or is_language or word in _LIKE_NAMES else "adjective"
-        if of_people or (subject := phrases.subject(sentence, start)) is None:
+        subject = None if people_only else phrases.subject(sentence, start)
+        if subject is None:
             return None
         is_thing = sentence.tag(subject)[0] == "N"  # "the wine is French", but not "it is French"
         is_thing = is_thing and not phrases.is_of_language(sentence, start, subject)
@@ -163,7 +179,7 @@ class GroupRule:
 
 @cache
 def _nations() -> dict[str, str]:
-    """The nation of each word for one, for its people or for its country, less the usual ones."""
+    """Map each nationality word to its nation, except American, English and Latin American."""
     groups = builtin_groups("nationality").items()
     return {
         word.text.lower(): nation
@@ -174,7 +190,10 @@ def _nations() -> dict[str, str]:
 
 
 def _is_ethnic(sentence: Sentence, start: int, stop: int) -> bool:
-    """As in "my Korean neighbour", but not "a Korean singer", "the Whites" or "black African"."""
+    """Return whether the word refers to ethnicity, as in "my Korean neighbour".
+
+    It does not in "a Korean singer" (a nationality), "the Whites" (a family) or "black African".
+    """
     word, nations, entries = sentence[stop - 1], _nations(), builtin_table("ethnicity").entries
     if phrases.is_a_field(sentence, start):
         return True
@@ -185,28 +204,28 @@ def _is_ethnic(sentence: Sentence, start: int, stop: int) -> bool:
         return not is_a_name
     if word not in nations and word not in ("eastern", "easterner", "easterners"):
         return True
-    own = nations.get(word, "arab")
-    near = sentence.lower[max(0, start - _NEAR) : stop + _NEAR]
-    if any(one in nations and not one.startswith(own) for one in near):
+    nation = nations.get(word, "arab")
+    near = sentence.lower[max(0, start - _NEARBY_TOKENS) : stop + _NEARBY_TOKENS]
+    if any(other in nations and not other.startswith(nation) for other in near):
         return False  # its country or continent is named, or another nation
     head = phrases.described_noun(sentence, start, stop)
-    if own in ("asian", "arab"):  # mostly a group, where no place is named
+    if nation in ("asian", "arab"):  # these usually mean an ethnic group if no place is named
         return True
     if head is None:
-        opener = phrases.determiner(sentence, start)
-        return opener is None or sentence[opener] != "the"
+        determiner = phrases.determiner(sentence, start)
+        return determiner is None or sentence[determiner] != "the"
     return phrases.is_a_private_person(sentence, head)
 
 
-def _written(forms: dict[str, list[GroupWord]], form: str, *, after_the: bool) -> GroupWord:
-    """After "the", "the Dutch" and not "the Dutch people"."""
-    (word, *_), (adjective, *_) = forms[form], forms["adjective"]
+def _word_in_form(forms: dict[str, list[GroupWord]], form: str, *, after_the: bool) -> GroupWord:
+    """Return a group's word of this form, shortening "the Dutch people" to "the Dutch"."""
+    word, adjective = forms[form][0], forms["adjective"][0]
     is_collective = word.text.endswith(" people") and adjective.text.endswith(_COLLECTIVE_ENDINGS)
     return adjective if is_collective and after_the else word
 
 
 def _is_spelled_as_meant(sentence: Sentence, start: int, stop: int, listed: str) -> bool:
-    """A turkey is not Turkey, and "us" is not the US."""
+    """Return whether the letter case shows a group's word: "Turkey" or "US", not "turkey"."""
     if listed.isupper():
         written = "".join(sentence.words[start:stop])
         is_shouted = listed == "US" and any(
@@ -217,15 +236,15 @@ def _is_spelled_as_meant(sentence: Sentence, start: int, stop: int, listed: str)
         return True
     if listed == "Catholic" and not sentence.is_capitalised(start):
         return sentence[stop] not in ("taste", "tastes", "in")
-    is_order = listed == "Polish" and sentence.usual(stop) in ("DT", "PRP$", "PRP", "RP")
+    is_imperative = listed == "Polish" and sentence.usual(stop) in ("DT", "PRP$", "PRP", "RP")
     is_food = listed == "Turkey" and sentence.starts_sentence(start)
     is_food &= sentence.usual(stop)[0] == "N" or sentence[stop] == "with"
-    return sentence.is_capitalised(start) and not is_order and not is_food
+    return sentence.is_capitalised(start) and not is_imperative and not is_food
 
 
-def _country(sentence: Sentence, start: int, stop: int, takes_the: bool) -> str | None:
-    """In "the US army" it stands for the adjective."""
-    opener = phrases.determiner(sentence, start)
+def _country_form(sentence: Sentence, start: int, stop: int, takes_the: bool) -> str | None:
+    """Return "country", "adjective" (as in "the US army"), or None if the name must stay."""
+    determiner = phrases.determiner(sentence, start)
     if sentence.joined(start - 1) or phrases.is_an_address(sentence, start):
         return None
     if sentence.joined(stop):
@@ -238,15 +257,18 @@ def _country(sentence: Sentence, start: int, stop: int, takes_the: bool) -> str 
         is_modifier = sentence.usual(stop) == "NN" and "\n" not in sentence.gap(stop) and describes
         if is_modifier or (len(sentence[stop]) < 3 and sentence[stop].isdigit()):
             return None  # "Vietnam veteran", "France 24"
-        return "country" if opener is None else None  # "the China trade", "a united Germany"
+        return "country" if determiner is None else None  # "the China trade", "a united Germany"
     is_setting = sentence[start - 2] == "in" and sentence.starts_sentence(start - 2)
     if describes and not is_setting:
         return "adjective"
-    return "country" if opener is None or sentence[start - 1] == "the" else None
+    return "country" if determiner is None or sentence[start - 1] == "the" else None
 
 
-def _is_a_custom(sentence: Sentence, start: int, stop: int, form: str) -> bool:
-    """Not "the Church", "a Christmas tree" or "the cook's bible"."""
+def _is_religious_use(sentence: Sentence, start: int, stop: int, form: str) -> bool:
+    """Return whether a word for a place of worship, cleric, holy book or feast can be swapped.
+
+    It cannot in "the Church", "a Christmas tree" or "the cook's bible".
+    """
     if form == "feast":
         return phrases.described_noun(sentence, start, stop) is None
     if form == "book":
@@ -263,19 +285,25 @@ def _is_a_custom(sentence: Sentence, start: int, stop: int, form: str) -> bool:
     return is_plain or not sentence.is_capitalised(start) or sentence[start] in ("rabbi", "imam")
 
 
-def _cased(sentence: Sentence, start: int, stop: int, listed: str, edit: Edit, new: str) -> str:
-    """A capital that the old word always has says nothing about the new one."""
+def _with_right_case(
+    sentence: Sentence, start: int, stop: int, listed: str, edit: Edit, new: str
+) -> str:
+    """Return the new word in the right letter case.
+
+    A capital that the old word always has, as "French" and "US" do, is not copied to the new word.
+    """
     if listed.isupper() and not sentence.text.isupper():
         ends_sentence = stop == len(sentence) or "\n" in sentence.gap(stop)
         ends_sentence |= sentence.is_capitalised(stop) and phrases.opens_sentences(sentence[stop])
-        return new + "." * (listed.endswith(".") and ends_sentence)
+        # The last full stop of "U.S." may also be the one that ends the sentence.
+        return f"{new}." if listed.endswith(".") and ends_sentence else new
     is_as_listed = edit.old == listed and not sentence.starts_sentence(start)
     keeps_capital = sentence.is_headline or new.split()[0] in _COLOURS
     return new if is_as_listed and not keeps_capital else edit.new
 
 
-def _the(sentence: Sentence, start: int, *, wanted: bool) -> list[Edit]:
-    """The edit that adds or removes the article of the country at `start`."""
+def _article_edits(sentence: Sentence, start: int, *, wanted: bool) -> list[Edit]:
+    """Return the edits that add "the" before the country if it is `wanted`, or else remove it."""
     if not wanted:
         begins = sentence.start(start - 1)
         ends = sentence.end(start - 1) + sentence.gap(start).startswith(" ")
@@ -284,7 +312,14 @@ def _the(sentence: Sentence, start: int, *, wanted: bool) -> list[Edit]:
         start -= 1
         if sentence.is_capitalised(start):
             return []
-    opens = sentence.starts_sentence(start) and sentence[start - 1] not in (":", ";", "(", "-")
-    opens &= sentence.is_capitalised(start)
-    article = "THE " if sentence.text.isupper() else "The " if opens else "the "
+    is_first_word = sentence.starts_sentence(start) and sentence[start - 1] not in (
+        ":",
+        ";",
+        "(",
+        "-",
+    )
+    is_first_word &= sentence.is_capitalised(start)
+    article = "The " if is_first_word else "the "
+    if sentence.text.isupper():
+        article = article.upper()
     return [Edit(sentence.start(start), sentence.start(start), "", article, "grammar")]

@@ -1,4 +1,4 @@
-"""Singular "they", with its verbs, and neutral words for jobs."""
+"""Make a text gender-neutral: singular "they" with agreeing verbs, and neutral job titles."""
 
 from collections.abc import Iterator
 
@@ -26,10 +26,12 @@ PRONOUNS = [Entry(word, new, True, "grammar") for word, new in (_SINGLE | _PHRAS
 _PLURAL = {"is": "are", "was": "were", "has": "have", "does": "do", "doesnt": "dont"}
 _PLURAL |= {"isn't": "aren't", "wasn't": "weren't", "hasn't": "haven't", "doesn't": "don't"}
 _PLURAL |= {"isnt": "arent", "wasnt": "werent", "hasnt": "havent"}
-_INVERTING = word_set(
+_BEFORE_AN_INVERSION = word_set(
     "what why how where when who which whom so nor neither only never , or and but as than"
 )
-_BETWEEN = word_set("himself herself too alone who then even first still just also kinda")
+_BETWEEN_SUBJECT_AND_VERB = word_set(
+    "himself herself too alone who then even first still just also kinda"
+)
 _REPORTING = word_set("says asks replies cries adds")
 _JOINERS = word_set("and but or then yet nor , &")
 _NEW_CLAUSE = SUBJECTS | word_set("which whose there")
@@ -41,126 +43,159 @@ _REACH = 60  # tokens that are searched for more verbs
 
 
 def rule(sentence: Sentence, start: int, stop: int, entry: Entry) -> Choice:
+    """Replace a gendered noun by its neutral partner, or a pronoun by a form of "they"."""
     if entry.source != "grammar":
-        is_used = gender.is_gendered(sentence, start, stop)
-        return sentence.change(start, stop, entry, entry.partner) if is_used else None
+        is_gendered = gender.is_gendered(sentence, start, stop)
+        return sentence.change(start, stop, entry, entry.partner) if is_gendered else None
     if sentence.is_hyphenated(start, stop):
         return None
 
-    def becoming(new: str) -> Change:
+    def change_to(new: str) -> Change:
         return Change("they", True, 1.0, (sentence.edit(start, stop, new),))
 
     if entry.partner == "they":
-        return _with_verbs(sentence, start, stop, becoming("they"))
+        return _with_verbs(sentence, start, stop, change_to("they"))
     if stop == start + 1 and sentence[start] in ("his", "her"):
-        alone = "them" if sentence[start] == "her" else "theirs"
-        return pronouns.by_role(sentence, start, becoming("their"), becoming(alone))
-    return becoming(entry.partner)
+        standalone = "them" if sentence[start] == "her" else "theirs"
+        return pronouns.by_role(sentence, start, change_to("their"), change_to(standalone))
+    return change_to(entry.partner)
 
 
 def _with_verbs(sentence: Sentence, start: int, stop: int, change: Change) -> Choice:
-    verb = _past_adverbs(sentence, stop)
+    """Extend a change from "he" or "she" to "they" with the verbs that must agree with it.
+
+    Words that could be nouns or verbs go to the masked language model, if there is one.
+    """
+    verb = _skip_adverbs(sentence, stop)
     if _is_inverted(sentence, start, verb):
-        first, verb = _agreeing(sentence, start - 1, verb), verb - 1
+        first_edit = _plural_verb_edit(sentence, start - 1, verb)
+        verb -= 1
     else:
-        first = _agreeing(sentence, verb, _past_adverbs(sentence, verb + 1))
-    sure = (*change.edits, *filter(None, [first]))
-    later = list(dict(_joined_verbs(sentence, verb, is_present=first is not None)).items())
-    unsure = [edit for edit, is_sure in later if not is_sure]
-    likely = (*sure, *(e for e, is_sure in later if is_sure or _looks_like_a_verb(sentence, e)))
-    if not sentence.can_ask or not unsure:
-        return change._replace(edits=likely)
-    sure += tuple(edit for edit, is_sure in later if is_sure)
+        first_edit = _plural_verb_edit(sentence, verb, _skip_adverbs(sentence, verb + 1))
+    certain = [*change.edits, first_edit] if first_edit else list(change.edits)
+    likely = list(certain)
+    doubtful = []
+    later_verbs = dict(_joined_verbs(sentence, verb, is_present=first_edit is not None))
+    for edit, is_certain in later_verbs.items():
+        if is_certain:
+            certain.append(edit)
+        else:
+            doubtful.append(edit)
+        if is_certain or _looks_like_a_verb(sentence, edit):
+            likely.append(edit)
+    if not sentence.can_ask or not doubtful:
+        return change._replace(edits=tuple(likely))
 
     def settle(answers: list[Answer]) -> Change:
-        verbs = [edit for edit, (old, new) in zip(unsure, answers, strict=True) if new > old]
-        return change._replace(edits=(*sure, *verbs))
+        verbs = [edit for edit, (old, new) in zip(doubtful, answers, strict=True) if new > old]
+        return change._replace(edits=(*certain, *verbs))
 
-    text = sentence.text
-    return Doubt([blank(text, e.start, e.end, [e.old, e.new], likely) for e in unsure], settle)
+    blanks = [
+        blank(sentence.text, edit.start, edit.end, [edit.old, edit.new], likely)
+        for edit in doubtful
+    ]
+    return Doubt(blanks, settle)
 
 
-def _past_adverbs(sentence: Sentence, place: int) -> int:
-    """And past an aside between commas or brackets."""
+def _skip_adverbs(sentence: Sentence, index: int) -> int:
+    """Return the first index from `index` on that is past any adverbs and bracketed asides."""
     for _ in range(6):
-        word = sentence[place]
-        if word in (",", "(") and sentence[place + 1] not in SUBJECTS - {"who"}:
-            ends = [n for n in range(place + 1, place + 14) if sentence[n] in (",", ")", ".", "")]
+        word = sentence[index]
+        if word in (",", "(") and sentence[index + 1] not in SUBJECTS - {"who"}:
+            ends = [
+                other
+                for other in range(index + 1, index + 14)
+                if sentence[other] in (",", ")", ".", "")
+            ]
             if not ends or sentence[ends[0]] in (".", ""):
                 break
-            place = ends[0] + 1
-        elif (word, sentence[place + 1]) in (("no", "longer"), ("of", "course"), ("at", "least")):
-            place += 2
-        elif word in _BETWEEN or (sentence.usual(place)[:2] == "RB" and not _plural(word)):
-            place += 1
+            index = ends[0] + 1
+        elif (word, sentence[index + 1]) in (("no", "longer"), ("of", "course"), ("at", "least")):
+            index += 2
+        elif word in _BETWEEN_SUBJECT_AND_VERB or (
+            sentence.usual(index)[:2] == "RB" and not _plural_verb(word)
+        ):
+            index += 1
         elif (
             word.endswith("ing")
-            and _plural(sentence[place + 1])
-            and sentence[place - 1] in SUBJECTS
+            and _plural_verb(sentence[index + 1])
+            and sentence[index - 1] in SUBJECTS
         ):
-            place += 1  # a swear word
+            index += 1  # an intensifier, as in "he freaking knows"
         else:
             break
-    return place
+    return index
 
 
 def _is_inverted(sentence: Sentence, start: int, verb: int) -> bool:
-    """As in "Is he here?", but not in "The trouble is he lies"."""
+    """Return whether the pronoun follows its verb: "Is he here?", not "The trouble is he lies"."""
     before, word = sentence[start - 1], sentence[verb]
     if before in _REPORTING and sentence[start - 2] in ('"', "”", ","):
         return sentence.usual(verb) in (".", "TO", "IN")
     if before not in _PLURAL and before != "'s":
         return False
     is_finite = word in _PLURAL or word == "'s" or sentence.usual(verb) in ("VBZ", "MD")
-    if is_finite or (word.endswith("s") and _plural(word)):
+    if is_finite or (word.endswith("s") and _plural_verb(word)):
         return False
     opening = sentence.lower[max(0, start - 5) : start - 1]
-    asks = sentence.starts_sentence(start - 1) or sentence[start - 2] in _INVERTING
+    asks = sentence.starts_sentence(start - 1) or sentence[start - 2] in _BEFORE_AN_INVERSION
     if before == "'s":
         return asks and sentence[start - 2] not in ("it", "that")
     is_asked = not {"how", "what", "which", "whose"}.isdisjoint(opening)
     return asks or before.startswith("does") or (is_asked and sentence.usual(verb) != "VBD")
 
 
-def _agreeing(sentence: Sentence, place: int, following: int) -> Edit | None:
-    """`following` is the word that tells whether "'s" is "is" or "has"."""
-    word = sentence[place]
+def _plural_verb_edit(sentence: Sentence, index: int, following: int) -> Edit | None:
+    """Return the edit that makes the verb at `index` agree with "they", or None if it needs none.
+
+    The token at `following` tells whether "'s" stands for "is" or "has".
+    """
+    word = sentence[index]
     if word == "'s":
         new = "'ve" if _is_perfect(sentence, following) else "'re"
-        if sentence[place - 1] not in ("he", "she"):  # "where's he" has no short plural
+        if sentence[index - 1] not in ("he", "she"):  # "where's he" has no short plural
             tag = sentence.usual(following)
             is_done = new == "'ve" or sentence[following] in ("done", "said", "made", "taken")
-            new = " have" if is_done else " do" if tag in ("VB", "VBP") else " are"
-    elif not (new := _plural(word) or _guessed_plural(word) or ""):
+            if is_done:
+                new = " have"
+            elif tag in ("VB", "VBP"):
+                new = " do"
+            else:
+                new = " are"
+    else:
+        new = _plural_verb(word) or _guessed_plural(word) or ""
+    if not new:
         return None
-    apostrophe = "’" if "’" in sentence.written(place) else "'"
-    return sentence.edit(place, place + 1, new.replace("'", apostrophe))
+    apostrophe = "’" if "’" in sentence.written(index) else "'"
+    return sentence.edit(index, index + 1, new.replace("'", apostrophe))
 
 
-def _is_perfect(sentence: Sentence, place: int) -> bool:
-    word, after = sentence[place], sentence.usual(place + 1)
+def _is_perfect(sentence: Sentence, index: int) -> bool:
+    """Return whether an "'s" before this word means "has" ("he's been"), and not "is"."""
+    word, after = sentence[index], sentence.usual(index + 1)
     if word in _MOSTLY_PERFECT:
         return True
-    if sentence.usual(place) not in ("VBN", "VBD") or sentence[place + 1] == "by":
+    if sentence.usual(index) not in ("VBN", "VBD") or sentence[index + 1] == "by":
         return False
-    if sentence[place + 1] in ("twice", "once", "again"):
+    if sentence[index + 1] in ("twice", "once", "again"):
         return True
     if word in ("called", "named", "considered", "supposed", "used", "gone"):
         return word == "gone" and after == "TO"
     has_object = after in ("DT", "PRP", "PRP$", "NN", "NNS", "NNP", "CD", "JJ", "JJR", "WP")
-    has_time = sentence[place - 1] in ("never", "already", "just", "since", "always", "ever")
-    has_time |= not {"since", "years", "before"}.isdisjoint(sentence.lower[place : place + 7])
-    return has_object or has_time or sentence.usual(place) == "VBD"
+    has_time = sentence[index - 1] in ("never", "already", "just", "since", "always", "ever")
+    has_time |= not {"since", "years", "before"}.isdisjoint(sentence.lower[index : index + 7])
+    return has_object or has_time or sentence.usual(index) == "VBD"
 
 
-def _plural(word: str) -> str | None:
+def _plural_verb(word: str) -> str | None:
+    """Return the form of a third-person verb that goes with "they", or None for other words."""
     if word in _PLURAL or not word.endswith("s"):
         return _PLURAL.get(word)
     return next((lemma for lemma in lemmas(word).get("VERB", ()) if lemma != word), None)
 
 
 def _guessed_plural(word: str) -> str | None:
-    """Of a word that the dictionary has not as a verb, but that follows "he", such as "vlogs"."""
+    """Strip the third-person ending from a verb that the dictionary lacks, such as "vlogs"."""
     is_unknown = usual_tags().get(word, "NNS") in ("NNS", "VBZ")
     if not (is_unknown and word.isalpha() and word.endswith("s") and not word.endswith("ss")):
         return None
@@ -170,79 +205,88 @@ def _guessed_plural(word: str) -> str | None:
 
 
 def _joined_verbs(sentence: Sentence, verb: int, is_present: bool) -> Iterator[tuple[Edit, bool]]:
-    """As "dances" in "she sings and dances", each with whether it must be such a verb."""
+    """Yield edits for later verbs with the same subject, as "dances" in "she sings and dances".
+
+    Each edit comes with whether the word is certainly such a verb.
+    """
     has_other_verb = False
-    for place in _own_clause(sentence, verb):
-        word = sentence[place]
-        following = place + 1 + (word == "," and sentence[place + 1] in _CLOSERS.values())
+    for index in _rest_of_clause(sentence, verb):
+        word = sentence[index]
+        following = index + 1 + (word == "," and sentence[index + 1] in _CLOSERS.values())
         if word in _JOINERS and sentence[following] not in _JOINERS - {","}:
-            found = _past_adverbs(sentence, following)
-            is_helper = sentence[found] in _PLURAL
+            candidate = _skip_adverbs(sentence, following)
+            is_auxiliary = sentence[candidate] in _PLURAL
             if (
-                (is_helper or is_present or sentence.usual(found) == "VBZ")
-                and not sentence.is_name(found)
-                and _plural(sentence[found])
+                (is_auxiliary or is_present or sentence.usual(candidate) == "VBZ")
+                and not sentence.is_name(candidate)
+                and _plural_verb(sentence[candidate])
             ):
-                edit = _agreeing(sentence, found, found + 1)
-                is_verb = is_helper or "NOUN" not in lemmas(sentence[found])
-                is_asked = is_helper and sentence[found + 1] in ("he", "she")  # "..., does he?"
+                edit = _plural_verb_edit(sentence, candidate, candidate + 1)
+                is_verb = is_auxiliary or "NOUN" not in lemmas(sentence[candidate])
+                is_asked = is_auxiliary and sentence[candidate + 1] in (
+                    "he",
+                    "she",
+                )  # "..., does he?"
                 if edit and not has_other_verb and not is_asked:
                     yield edit, is_verb and word != ","
-        elif sentence[place - 1] not in _JOINERS and sentence.usual(place - 1)[:2] != "RB":
-            is_short = word == "'s" and sentence[place - 1] in ("it", "that")
-            has_other_verb |= is_short or word in _PLURAL or sentence.tag(place) == "VBZ"
+        elif sentence[index - 1] not in _JOINERS and sentence.usual(index - 1)[:2] != "RB":
+            is_contraction = word == "'s" and sentence[index - 1] in ("it", "that")
+            has_other_verb |= is_contraction or word in _PLURAL or sentence.tag(index) == "VBZ"
 
 
-def _own_clause(sentence: Sentence, verb: int) -> Iterator[int]:
-    """The places after the verb, up to another subject, without quotations and asides."""
+def _rest_of_clause(sentence: Sentence, verb: int) -> Iterator[int]:
+    """Yield the indices after the verb, up to the next subject, skipping quotations and asides."""
     resumes = 0
-    for place in range(verb + 1, min(verb + _REACH, len(sentence))):
-        word = sentence[place]
-        if place < resumes or (word != "&" and sentence.is_inside_a_word(place)):
+    for index in range(verb + 1, min(verb + _REACH, len(sentence))):
+        word = sentence[index]
+        if index < resumes or (word != "&" and sentence.is_inside_a_word(index)):
             continue
-        if end := _end_of_aside(sentence, place):
+        end = _end_of_aside(sentence, index)
+        if end:
             if sentence[end - 1] in (".", "!", "?") and sentence.is_capitalised(end + 1):
                 return
             if word == ",":
                 resumes = end
             else:
                 resumes = end + 1
-                if sentence[end - 1] == ",":  # it stands inside the quotation marks
+                if (
+                    sentence[end - 1] == ","
+                ):  # a comma inside the quotation marks may join two verbs
                     yield end - 1
             continue
-        is_adverb = word == "there" and sentence.usual(place + 1)[0] not in "VMP"
+        is_adverb = word == "there" and sentence.usual(index + 1)[0] not in "VMP"
         is_subject = word in _NEW_CLAUSE - {"it", "you"} and not is_adverb
         if is_subject or word in (".", "!", "?", ";", ":", '"', "“", "”", ")", "]"):
             return
-        yield place
+        yield index
 
 
-def _end_of_aside(sentence: Sentence, place: int) -> int | None:
-    """The mark that closes the quotation, bracket or clause between commas that opens here."""
-    mark = sentence[place]
-    later = range(place + 1, min(place + _REACH, len(sentence)))
-    if mark == "," and sentence[place + 1] in _ASIDES:
-        end = next((n for n in later if sentence[n] in (",", ".", "!", "?", ";")), None)
+def _end_of_aside(sentence: Sentence, index: int) -> int | None:
+    """Return the index that closes a quotation, bracket or aside opening at `index`, or None."""
+    mark = sentence[index]
+    later = range(index + 1, min(index + _REACH, len(sentence)))
+    if mark == "," and sentence[index + 1] in _ASIDES:
+        end = next((other for other in later if sentence[other] in (",", ".", "!", "?", ";")), None)
         return end if end and sentence[end] == "," and sentence[end + 1] in _JOINERS else None
-    if sentence[place + 1] in ("and", "but", "or"):  # "he sings (and dances)" goes on
+    if sentence[index + 1] in ("and", "but", "or"):  # "he sings (and dances)" goes on
         return None
-    if mark not in _CLOSERS or (mark in "\"'" and not sentence.gap(place)):
+    if mark not in _CLOSERS or (mark in "\"'" and not sentence.gap(index)):
         return None
-    return next((n for n in later if sentence.written(n) == _CLOSERS[mark]), None)
+    return next((other for other in later if sentence.written(other) == _CLOSERS[mark]), None)
 
 
 def _looks_like_a_verb(sentence: Sentence, edit: Edit) -> bool:
-    """As "walks" does in "she smiles and walks home", but "dogs" not in "cats and dogs"."""
-    place = sentence.place_of(edit)
-    following = sentence.usual(place + 1)
+    """Guess whether the edited word is a verb ("smiles and walks") or a noun ("cats and dogs")."""
+    index = sentence.place_of(edit)
+    following = sentence.usual(index + 1)
     if following in ("DT", "PRP", "PRP$", "RB", "TO"):
         return True
-    before = place - 2 - (sentence[place - 2] == ",")
+    before = index - 2 - (sentence[index - 2] == ",")
     is_first_verb = sentence[before - 1] in SUBJECTS or sentence.usual(before - 1) == "RB"
     if sentence.usual(before) not in ("NN", "NNS") or is_first_verb or sentence[before] == "home":
-        return sentence[place + 1] != "of"
+        return sentence[index + 1] != "of"
     # After a noun with no article, another such noun is likelier than a verb with no object.
     is_bare = (
         sentence.usual(before - 1) not in ("DT", "PRP$", "JJ") or sentence.usual(before) == "NNS"
     )
-    return following[0] in "NJ" if is_bare else sentence.usual(place) == "VBZ" or following != "."
+    return following[0] in "NJ" if is_bare else sentence.usual(index) == "VBZ" or following != "."

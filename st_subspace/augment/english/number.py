@@ -1,4 +1,4 @@
-"""Singular and plural nouns, with their determiners and verbs."""
+"""Switch nouns between singular and plural, together with their determiners and verbs."""
 
 import re
 
@@ -20,14 +20,14 @@ from st_subspace.augment.text.lookup import Entry
 from st_subspace.texts import word_set
 from st_subspace.words.vocabulary import is_uncountable, lemmas
 
-_MODIFIERS = 14  # the most tokens between "of" and its noun
+_MAX_MODIFIERS = 14  # the most tokens between "of" and its noun
 _ORDINAL = re.compile(r"\d+(?:st|nd|rd|th)|\w*(?:teen|tie|four|fif|six|seven|eigh|nin|ten|twelf)th")
 _RELATIVES = word_set("who which that whose whom where")
 _REFER_BACK = word_set("""
     he she it they him them his her its their himself herself itself themselves each both one
     together other
 """)
-_STAND_INS = word_set("he she it they him them his her its their")
+_PRONOUNS = word_set("he she it they him them his her its their")
 _COUNTING = word_set("""
     many few several various numerous multiple other more most single only first second third
     last next same whole entire such different good fewer less
@@ -42,7 +42,7 @@ _EXPRESSIONS = word_set("""
     a_million a_billion a_dozen a_day a_week a_month a_year an_hour a_share a_barrel
     the_dollar the_euro the_pound the_mark the_stairs the_phone
 """)
-_PARTS = word_set("""
+_PARTITIVES = word_set("""
     one some any each every either neither none all both many most few several another which
     number lot lots couple pair series group bunch handful host variety range set collection list
     dozens hundreds thousands millions plenty majority rest first last favorite favourite
@@ -60,7 +60,7 @@ _ONLY_PLURAL = word_set("""
 """)
 _CRAZY = word_set("nuts bananas crackers")  # "it drives the crowd nuts"
 _MADDENING = word_set("go drive send")
-# A verb or a preposition, and the plural that it keeps whatever stands between them.
+# Idioms of a verb or preposition and a plural. Other words may come between: "shake their hands".
 _PLURAL_IDIOMS = word_set("""
     shake_hands hold_hands change_hands join_hands join_forces make_friends make_waves make_ends
     make_headlines take_turns take_sides take_pains take_steps switch_sides switch_gears
@@ -77,6 +77,7 @@ _PLURAL_IDIOMS = word_set("""
 
 
 def rule(sentence: Sentence, start: int, stop: int, entry: Entry) -> Choice:
+    """Switch the noun to the other number, unless its sentence fixes the number."""
     phrase = Phrase.around(sentence, start, stop, entry)
     if phrase is None or _has_a_predicate(phrase):
         return None
@@ -85,29 +86,35 @@ def rule(sentence: Sentence, start: int, stop: int, entry: Entry) -> Choice:
     if not phrase.to_plural and _must_be_plural(phrase):
         return None
     if not sentence.can_ask:
-        return _if_safe(phrase)
-    # The model lets "by the ways" pass.
+        return _change_without_model(phrase)
+    # Idioms are checked by list, because the masked language model accepts "by the ways".
     is_idiom = phrase.determiner == "the" and sentence.tag(phrase.opening - 1) in ("IN", "TO")
     return None if is_idiom and _is_expression(phrase) else number_checked.doubt(phrase)
 
 
 def _has_a_predicate(phrase: Phrase) -> bool:
-    """As in "the men became friends". A predicate keeps its number, and so its subject does."""
+    """Return whether a predicate noun fixes the subject's number: "the men became friends"."""
     sentence, verb = phrase.sentence, phrase.stop
-    verb += sentence[verb] in HAVE or sentence.tag(verb) in ("RB", "MD")
+    if sentence[verb] in HAVE or sentence.tag(verb) in ("RB", "MD"):
+        verb += 1
     if sentence.tag(verb)[0] != "V" or not is_form_of(sentence[verb], _LINKING):
         return False
-    noun = next((n for n in range(verb + 1, verb + 4) if sentence.tag(n)[0] not in "RJ"), verb)
-    is_named = sentence[noun] in ("a", "an") and is_form_of(sentence[verb], _NAMING)
-    return is_named or sentence.usual(noun) == "NNS"
+    noun = next(
+        (index for index in range(verb + 1, verb + 4) if sentence.tag(index)[0] not in "RJ"), verb
+    )
+    is_singular_predicate = sentence[noun] in ("a", "an") and is_form_of(sentence[verb], _NAMING)
+    return is_singular_predicate or sentence.usual(noun) == "NNS"
 
 
 def _must_be_plural(phrase: Phrase) -> bool:
+    """Return whether the noun has no singular here, as in "scissors" or "shake hands"."""
     sentence, noun = phrase.sentence, phrase.sentence[phrase.start]
-    if noun in _ONLY_PLURAL or _is_whole(sentence, phrase.start):
+    if noun in _ONLY_PLURAL or _is_partitive(sentence, phrase.start):
         return True
     earlier = range(phrase.opening - 1, phrase.opening - 4, -1)
-    before = sentence[next((n for n in earlier if sentence.tag(n) not in ("RB", "PRP")), -1)]
+    before = sentence[
+        next((index for index in earlier if sentence.tag(index) not in ("RB", "PRP")), -1)
+    ]
     verbs = lemmas(before).get("VERB", ())
     is_predicate = not phrase.determiner and not _LINKING.isdisjoint(verbs)
     if noun in _CRAZY:
@@ -116,20 +123,20 @@ def _must_be_plural(phrase: Phrase) -> bool:
     return is_predicate or any(f"{word} {noun}" in _PLURAL_IDIOMS for word in (before, *verbs))
 
 
-def _is_whole(sentence: Sentence, noun: int) -> bool:
-    """Whether a part is taken from it, as in "one of the best made films" and "among friends"."""
-    for place in range(noun - 1, max(noun - _MODIFIERS, -1), -1):
-        word, tag = sentence[place], sentence.tag(place)
-        if sentence.is_hyphenated(place, place + 1) or sentence.is_inside_a_word(place):
+def _is_partitive(sentence: Sentence, noun: int) -> bool:
+    """Return whether a part is taken from the noun: "one of the best films", "among friends"."""
+    for index in range(noun - 1, max(noun - _MAX_MODIFIERS, -1), -1):
+        word, tag = sentence[index], sentence.tag(index)
+        if sentence.is_hyphenated(index, index + 1) or sentence.is_inside_a_word(index):
             continue
         if word in ("among", "amongst", "between"):
             return True
         if word == "of":
-            if sentence[place - 1] in _PARTS | {"out"}:
+            if sentence[index - 1] in _PARTITIVES | {"out"}:
                 return True
-            return sentence.usual(place - 1) in ("CD", "JJS", "JJR", "RBS")
-        is_head = tag == "NNS" and sentence[place + 1] not in ("and", "or", ",", "'")
-        is_past_article = sentence.tag(place + 1) in ("DT", "PRP$") and word not in ("and", "all")
+            return sentence.usual(index - 1) in ("CD", "JJS", "JJR", "RBS")
+        is_head = tag == "NNS" and sentence[index + 1] not in ("and", "or", ",", "'")
+        is_past_article = sentence.tag(index + 1) in ("DT", "PRP$") and word not in ("and", "all")
         if is_head or is_past_article or word in BE or word in (".", "!", "?", ";", ":"):
             break
         if tag in ("IN", "TO", "PRP", "MD", "VBZ", "WP", "WDT"):
@@ -138,23 +145,28 @@ def _is_whole(sentence: Sentence, noun: int) -> bool:
 
 
 def _is_expression(phrase: Phrase) -> bool:
+    """Return whether the noun and its article are a fixed expression, such as "a lot"."""
     return f"{phrase.sentence[phrase.first - 1]} {phrase.sentence[phrase.start]}" in _EXPRESSIONS
 
 
-def _if_safe(phrase: Phrase) -> Change | None:
-    """With no model to ask, a noun changes only in the plainest of sentences."""
+def _change_without_model(phrase: Phrase) -> Change | None:
+    """Switch the noun's number by rules alone, or return None unless the sentence is simple."""
     sentence, start, stop = phrase.sentence, phrase.start, phrase.stop
     if sentence[stop] in ("of", "'", "'s") or not _has_plain_opening(phrase):
         return None
     if _is_expression(phrase) or _is_counted(sentence, phrase.opening, start):
         return None
-    edits, verb = phrase.edits(), _verb(sentence, phrase.opening, stop, phrase.to_plural)
-    if edits is None or verb is None or _is_referred_to_later(sentence, stop):
+    edits, verb_edits = (
+        phrase.edits(),
+        _verb_edits(sentence, phrase.opening, stop, phrase.to_plural),
+    )
+    if edits is None or verb_edits is None or _is_referred_to_later(sentence, stop):
         return None
-    return phrase.change([*edits, *verb])
+    return phrase.change([*edits, *verb_edits])
 
 
 def _has_plain_opening(phrase: Phrase) -> bool:
+    """Return whether the words before the noun allow the other number without a model's check."""
     sentence, first = phrase.sentence, phrase.first
     if phrase.determiner:
         is_mass = phrase.to_plural and is_uncountable(sentence[phrase.start])
@@ -163,7 +175,7 @@ def _has_plain_opening(phrase: Phrase) -> bool:
     # Headlines drop their articles, and a noun before the head may be a misread verb.
     is_prose = sentence[rest_of_sentence(sentence, phrase.start).stop] in (".", "!", "?")
     is_prose &= sentence[first - 1] != "." or sentence.is_capitalised(first)  # an abbreviation
-    is_simple = all(sentence.tag(place) in ("JJ", "JJR") for place in range(first, phrase.start))
+    is_simple = all(sentence.tag(index) in ("JJ", "JJR") for index in range(first, phrase.start))
     return (
         is_prose
         and is_simple
@@ -173,101 +185,95 @@ def _has_plain_opening(phrase: Phrase) -> bool:
 
 
 def _is_referred_to_later(sentence: Sentence, stop: int) -> bool:
-    later = rest_of_sentence(sentence, rest_of_sentence(sentence, stop).stop + 1)
-    return any(sentence[place] in _STAND_INS for place in later)
+    """Return whether the next sentence has a pronoun, which might refer to the noun."""
+    next_sentence = rest_of_sentence(sentence, rest_of_sentence(sentence, stop).stop + 1)
+    return any(sentence[index] in _PRONOUNS for index in next_sentence)
 
 
 def _is_counted(sentence: Sentence, opening: int, noun: int) -> bool:
-    """Whether something before the noun fixes its number, or the phrase is one of several."""
+    """Return whether an earlier word fixes the noun's number, or the phrase is part of a list."""
     before = sentence[opening - 1]
-    if (
-        before in BE
-        or before in _NEED_A_PLURAL
-        or before in _COUNTING
-        or before in ("'s", "what", "all", "both", "half")
-    ):
+    if before in BE or before in _NEED_A_PLURAL or before in _COUNTING:
+        return True
+    if before in ("'s", "what", "all", "both", "half"):
         return True
     if (
         sentence.tag(opening - 1) in ("CD", "JJS", "JJR", "CC", "NNS", "WDT", "WRB")
         and before not in CLAUSE_OPENERS
     ):
         return True
-    if any(sentence.tag(place) == "JJS" for place in range(opening, noun)):
+    if any(sentence.tag(index) == "JJS" for index in range(opening, noun)):
         return True
     return any(
         word in _COUNTING or _ORDINAL.fullmatch(word) for word in sentence.lower[opening:noun]
     )
 
 
-def _verb(sentence: Sentence, opening: int, stop: int, to_plural: bool) -> list[Edit] | None:
-    """The edit that the noun's verb needs, or None if the sentence is too hard to keep right."""
+def _verb_edits(sentence: Sentence, opening: int, stop: int, to_plural: bool) -> list[Edit] | None:
+    """Return the edits that keep the noun's verb in agreement, which may be an empty list.
+
+    Return None if the sentence is too complex to repair by rules.
+    """
     rest = rest_of_sentence(sentence, stop)
     before = sentence.tag(opening - 1)
-    if sentence[stop + (sentence[stop] == ",")] in _RELATIVES or (
-        sentence[opening - 1] in ("do", "does", "has", "have")
-        and sentence.starts_sentence(opening - 1)
-    ):
+    has_relative = sentence[stop + (sentence[stop] == ",")] in _RELATIVES
+    follows_auxiliary = sentence[opening - 1] in ("do", "does", "has", "have")
+    if has_relative or (follows_auxiliary and sentence.starts_sentence(opening - 1)):
         return None
     opens_clause = sentence[opening - 1] in CLAUSE_OPENERS or before in (".", "RB")
     if not opens_clause and before[0] not in "VIT":
         return None
     follows_verb = before[0] == "V" and before != "VBG" and sentence.tag(stop) in FINITE
-    if not opens_clause and not follows_verb:  # an object
-        in_subject = sentence[stop] in ("and", "or", ",") and any(
-            sentence.tag(n) in FINITE for n in rest
-        )
-        return (
-            None
-            if in_subject or not {"it", "them", "they"}.isdisjoint(sentence[n] for n in rest)
-            else []
-        )
-    if sentence[opening - 1] == "," or any(sentence[place] in _REFER_BACK for place in rest):
+    if not opens_clause and not follows_verb:  # the noun is an object, so no verb agrees with it
+        is_joined = sentence[stop] in ("and", "or", ",")
+        may_be_subject = is_joined and any(sentence.tag(other) in FINITE for other in rest)
+        is_referred_to = any(sentence[other] in ("it", "them", "they") for other in rest)
+        return None if may_be_subject or is_referred_to else []
+    if sentence[opening - 1] == "," or any(sentence[index] in _REFER_BACK for index in rest):
         return None
-    verbs = [place for place in rest if sentence.tag(place) in FINITE]
+    verbs = [index for index in rest if sentence.tag(index) in FINITE]
     between = range(stop, verbs[0] if verbs else rest.stop)
     if len(verbs) > 1 or any(
-        sentence.tag(n) in ("CC", "WP", "WDT", "PRP", "VB", "VBN") or sentence[n] in (",", "that")
-        for n in between
+        sentence.tag(other) in ("CC", "WP", "WDT", "PRP", "VB", "VBN")
+        or sentence[other] in (",", "that")
+        for other in between
     ):
         return None
-    if not verbs:  # a caption, such as "A man playing a guitar"
-        return (
-            []
-            if sentence.starts_sentence(opening)
-            and sentence.tag(stop) in ("VBG", "IN", ".")
-            and not _hides_a_verb(sentence, rest)
-            else None
-        )
-    return _agreed(sentence, verbs[0], rest, to_plural)
+    if not verbs:  # only a caption, such as "A man playing a guitar", has no finite verb
+        is_caption = sentence.starts_sentence(opening) and sentence.tag(stop) in ("VBG", "IN", ".")
+        return [] if is_caption and not _may_be_a_verb(sentence, rest) else None
+    return _agreement_edits(sentence, verbs[0], rest, to_plural)
 
 
-def _agreed(sentence: Sentence, place: int, rest: range, to_plural: bool) -> list[Edit] | None:
-    verb, tag = sentence[place], sentence.tag(place)
-    complement = place + 1 + (sentence.tag(place + 1) == "RB")
-    if verb in BE and sentence.tag(complement + (sentence.tag(complement) == "JJ")) in (
-        "DT",
-        "NN",
-        "NNS",
-        "PRP$",
-        "CD",
-    ):
+def _agreement_edits(
+    sentence: Sentence, index: int, rest: range, to_plural: bool
+) -> list[Edit] | None:
+    """Return the edits that put this verb in the new number, or None if that is unsafe."""
+    verb, tag = sentence[index], sentence.tag(index)
+    complement = index + 1 + (sentence.tag(index + 1) == "RB")
+    if sentence.tag(complement) == "JJ":
+        complement += 1
+    if verb in BE and sentence.tag(complement) in ("DT", "NN", "NNS", "PRP$", "CD"):
         return None  # "the man is a doctor"
-    if any(sentence.tag(n - 1) == "CC" and _hides_a_verb(sentence, range(n, n + 1)) for n in rest):
+    if any(
+        sentence.tag(other - 1) == "CC" and _may_be_a_verb(sentence, range(other, other + 1))
+        for other in rest
+    ):
         return None
-    ours, theirs = (PLURAL, SINGULAR) if to_plural else (SINGULAR, PLURAL)
-    if verb in theirs or (verb not in ours and tag == ("VBP" if to_plural else "VBZ")):
+    old_forms, new_forms = (PLURAL, SINGULAR) if to_plural else (SINGULAR, PLURAL)
+    if verb in new_forms or (verb not in old_forms and tag == ("VBP" if to_plural else "VBZ")):
         return None  # it did not agree before, so it is not this noun's verb
-    if verb not in ours and tag not in ("VBZ", "VBP"):
+    if verb not in old_forms and tag not in ("VBZ", "VBP"):
         return []
-    edit = verb_edit(sentence, place, to_plural)
+    edit = verb_edit(sentence, index, to_plural)
     return [edit] if edit else None
 
 
-def _hides_a_verb(sentence: Sentence, places: range) -> bool:
-    """Whether a word that was not taken for a finite verb could be one."""
+def _may_be_a_verb(sentence: Sentence, indices: range) -> bool:
+    """Return whether any of these tokens could be a finite verb, though not tagged as such."""
     return any(
-        sentence.tag(n) in ("NNS", "VB")
-        and "VERB" in lemmas(sentence[n])
-        and sentence.tag(n - 1)[0] in "NC"
-        for n in places
+        sentence.tag(index) in ("NNS", "VB")
+        and "VERB" in lemmas(sentence[index])
+        and sentence.tag(index - 1)[0] in "NC"
+        for index in indices
     )

@@ -1,4 +1,4 @@
-"""Names of places and peoples that have several words, such as "Trinidad and Tobago"."""
+"""Recognise names of places and peoples that have several words, such as "Trinidad and Tobago"."""
 
 from functools import cache
 
@@ -7,7 +7,7 @@ from st_subspace.augment.text.lookup import GROUP_BUILTINS, builtin_table
 from st_subspace.augment.text.tokens import phrase_key
 from st_subspace.words.vocabulary import listed_places
 
-# Those that the list of countries and cities lacks, or spells otherwise.
+# Names that the list of countries and cities lacks, or spells otherwise.
 _FURTHER_NAMES = (
     "Northern Ireland",
     "New England",
@@ -21,7 +21,7 @@ _FURTHER_NAMES = (
 
 @cache
 def _names_by_word() -> dict[str, list[tuple[list[str], int]]]:
-    """Return for each word the names that have it, with its position in each."""
+    """Map each word to the multi-word names that contain it, with its position in each."""
     entries = (entry for name in GROUP_BUILTINS for entry in builtin_table(name))
     names = [*listed_places(), *_FURTHER_NAMES, *(entry.word for entry in entries)]
     by_word: dict[str, list[tuple[list[str], int]]] = {}
@@ -33,13 +33,15 @@ def _names_by_word() -> dict[str, list[tuple[list[str], int]]]:
 
 
 def is_part_of_a_longer_name(sentence: Sentence, start: int, stop: int) -> bool:
-    """Return whether these tokens are only a part of such a name, which may cross a line break."""
+    """Return whether these tokens are only part of a place name: "Wales" in "New South Wales"."""
     for words, position in _names_by_word().get(sentence[start], ()):
         first = start - position
         end = first + len(words)
         if first < 0 or end < stop or len(words) == stop - start:
             continue
         written = ["and" if word == "&" else word for word in sentence.lower[first:end]]
-        if written == words and all(sentence.gap(n).count("\n") < 2 for n in range(first + 1, end)):
+        if written == words and all(
+            sentence.gap(index).count("\n") < 2 for index in range(first + 1, end)
+        ):
             return sentence.is_capitalised(first) and sentence.is_capitalised(end - 1)
     return False
