@@ -1,1 +1,1 @@
-"""Users' tables and the project's saved folders. Nothing here imports another layer."""
+"""Read and write users' tables, documents and word lists, in the forms that people save them."""

@@ -17,181 +17,214 @@ _WITHOUT_VIEWS = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.larg
 _TOO_LONG = f"longer than the limit of {MAX_ROW_CHARACTERS:,} characters or items. Split it up."
 
 
-def is_list(kind: pa.DataType) -> bool:
+def is_list(data_type: pa.DataType) -> bool:
     lists = pa.ListType | pa.LargeListType | pa.FixedSizeListType
-    return isinstance(kind, lists | pa.ListViewType | pa.LargeListViewType)
+    return isinstance(data_type, lists | pa.ListViewType | pa.LargeListViewType)
 
 
-def item_type(kind: pa.DataType) -> pa.DataType:
-    """The type of the values inside any lists and categories."""
-    while is_list(kind) or pa.types.is_dictionary(kind):
-        kind = kind.value_type
-    return kind
+def item_type(data_type: pa.DataType) -> pa.DataType:
+    """Return the type of the values inside any lists and dictionaries (categories)."""
+    while is_list(data_type) or pa.types.is_dictionary(data_type):
+        data_type = data_type.value_type
+    return data_type
 
 
-def is_text(kind: pa.DataType) -> bool:
-    return kind in (pa.string(), pa.large_string(), pa.string_view())
+def is_text(data_type: pa.DataType) -> bool:
+    return data_type in (pa.string(), pa.large_string(), pa.string_view())
 
 
 def take(column: pa.ChunkedArray, rows: Sequence[int]) -> pa.ChunkedArray:
+    """Return the cells at the indices `rows`, in the column's exact type."""
     indices = pa.array(rows, pa.int64())
-    kind = _replaced(column.type, _without_views)  # Arrow cannot take rows from a view
-    if kind == column.type:
+    # Arrow's `take` does not support string or binary views, so those are cast there and back.
+    data_type = _map_leaf_types(column.type, _without_views)
+    if data_type == column.type:
         return column.take(indices)
-    return column.cast(kind).take(indices).cast(column.type)
+    return column.cast(data_type).take(indices).cast(column.type)
 
 
 def values_of(column: pa.ChunkedArray) -> list[Any]:
-    """The cells as Python values, with JSON parsed."""
-    return _through_json(column.to_pylist(), column.type, json.loads)
+    """Return the cells as Python values. Values of Arrow's JSON type are parsed."""
+    return _convert_json_values(column.to_pylist(), column.type, json.loads)
 
 
-def parse_json(values: list[Any], kind: pa.DataType) -> list[Any]:
-    """Values of that type as a JSONL file would give them: JSON is parsed, and keeps its digits."""
+def parse_json(values: list[Any], data_type: pa.DataType) -> list[Any]:
+    """Parse the parts of `values` that `data_type` marks as JSON. Their floats become Decimals."""
 
     def parse(text: str) -> Any:
         try:
             return json.loads(text, parse_float=Decimal)
         except (ValueError, RecursionError) as error:
             raise ValueError(
-                f"A JSON column holds {text!r:.60}, which is not JSON ({error}). Mend the cell, or "
+                f"A JSON column holds {text!r:.60}, which is not JSON ({error}). Fix the cell, or "
                 "cast the column to strings."
             ) from None
 
-    return _through_json(values, kind, parse)
+    return _convert_json_values(values, data_type, parse)
 
 
 def with_cells(column: pa.ChunkedArray, cells: dict[int, Any], growth: int = 1) -> pa.Array:
-    """`column` with the `cells` put in by row.
+    """Return a copy of `column` with new values from `cells`, which maps row indices to values.
 
-    A category's index is widened if it could not count `growth` values for each that it has.
+    The type is kept, except that a dictionary's index is widened if it could not hold `growth`
+    times as many categories.
     """
-    kind, values = column.type, column.to_pylist()
-    stored = _through_json(list(cells.values()), kind, json.dumps)
-    is_whole = pa.types.is_integer(item_type(kind))
+    data_type, values = column.type, column.to_pylist()
+    stored = _convert_json_values(list(cells.values()), data_type, json.dumps)
+    holds_integers = pa.types.is_integer(item_type(data_type))
     for row, value in zip(cells, stored, strict=True):
-        if is_whole and isinstance(value, float) and not value.is_integer():
-            raise pa.ArrowInvalid(f"{value} is not a whole number")  # `pa.array` would cut it
+        if holds_integers and isinstance(value, float) and not value.is_integer():
+            # `pa.array` would silently truncate it.
+            raise pa.ArrowInvalid(f"{value} is not a whole number")
         values[row] = value
-    if pa.types.is_dictionary(kind):
-        return _categories(column, pa.array(values, kind.value_type), growth)
-    return pa.array(values, _replaced(kind, _without_json)).cast(kind)
+    if pa.types.is_dictionary(data_type):
+        return _encode_categories(column, pa.array(values, data_type.value_type), growth)
+    return pa.array(values, _map_leaf_types(data_type, _without_json)).cast(data_type)
 
 
 def class_names(schema: pa.Schema) -> dict[str, list[str]]:
-    """The names of each ClassLabel, which datasets records in a table's metadata."""
+    """Return the class names of each ClassLabel column, from the metadata that datasets saves."""
     stored = json.loads((schema.metadata or {}).get(b"huggingface", "{}"))
-    found = {}
+    names_by_column = {}
     for column, feature in stored.get("info", {}).get("features", {}).items():
         while isinstance(feature, list) or "feature" in feature:
             feature = feature[0] if isinstance(feature, list) else feature["feature"]
         if feature.get("_type") == "ClassLabel":
-            found[column] = feature["names"]
-    return found
+            names_by_column[column] = feature["names"]
+    return names_by_column
 
 
-def _categories(old: pa.ChunkedArray, values: pa.Array, growth: int) -> pa.DictionaryArray:
-    """New categories come after the old, whose order is kept."""
-    kind = old.type
-    known = pa.chunked_array([chunk.dictionary for chunk in old.chunks], kind.value_type).unique()
-    room = 2 ** (kind.index_type.bit_width - 1)
-    if kind.ordered:
+def _encode_categories(
+    original: pa.ChunkedArray, values: pa.Array, growth: int
+) -> pa.DictionaryArray:
+    """Dictionary-encode `values` with the `original` column's categories, followed by new ones.
+
+    The index type becomes int32 if it is too small for all the categories, or for `growth` times
+    the original number (`growth` + 1 times, if they are ordered).
+    """
+    data_type = original.type
+    dictionaries = [chunk.dictionary for chunk in original.chunks]
+    known = pa.chunked_array(dictionaries, data_type.value_type).unique()
+    capacity = 2 ** (data_type.index_type.bit_width - 1)
+    if data_type.ordered:
         growth += 1
     needed = len(known) * growth
-    if not kind.ordered and 2 * len(known) > room:
-        known = known[:0]  # unused categories give way before the type does
+    if not data_type.ordered and 2 * len(known) > capacity:
+        # The index is over half full, so unused categories are dropped to avoid widening it.
+        known = known[:0]
     categories = pa.concat_arrays([known, values.drop_null()]).unique()
-    index_type = kind.index_type if max(needed, len(categories)) <= room else pa.int32()
+    index_type = data_type.index_type if max(needed, len(categories)) <= capacity else pa.int32()
     indices = pc.index_in(values, categories).cast(index_type)
-    return pa.DictionaryArray.from_arrays(indices, categories, ordered=kind.ordered)
+    return pa.DictionaryArray.from_arrays(indices, categories, ordered=data_type.ordered)
 
 
-def _replaced(kind: pa.DataType, change: Callable[[pa.DataType], pa.DataType]) -> pa.DataType:
-    """`kind`, with the `change` made to each innermost type."""
-    if not kind.num_fields:
-        return change(kind)
-    fields = [kind.field(n) for n in range(kind.num_fields)]
-    changed = [field.with_type(_replaced(field.type, change)) for field in fields]
+def _map_leaf_types(
+    data_type: pa.DataType, change: Callable[[pa.DataType], pa.DataType]
+) -> pa.DataType:
+    """Return `data_type` with `change` applied to each type inside its lists, maps and structs."""
+    if not data_type.num_fields:
+        return change(data_type)
+    fields = [data_type.field(index) for index in range(data_type.num_fields)]
+    changed = [field.with_type(_map_leaf_types(field.type, change)) for field in fields]
     if changed == fields:
-        return kind
-    if pa.types.is_fixed_size_list(kind):
-        return pa.list_(changed[0], kind.list_size)
-    if pa.types.is_map(kind):
+        return data_type
+    if pa.types.is_fixed_size_list(data_type):
+        return pa.list_(changed[0], data_type.list_size)
+    if pa.types.is_map(data_type):
         return pa.map_(*changed[0].type)
-    return pa.large_list(changed[0]) if is_list(kind) else pa.struct(changed)
+    return pa.large_list(changed[0]) if is_list(data_type) else pa.struct(changed)
 
 
-def _without_views(kind: pa.DataType) -> pa.DataType:
-    if isinstance(kind, pa.BaseExtensionType):
-        storage = _replaced(kind.storage_type, _without_views)
-        return kind if storage == kind.storage_type else storage
-    return _WITHOUT_VIEWS.get(kind, kind)
+def _without_views(data_type: pa.DataType) -> pa.DataType:
+    """Return the ordinary type for a string or binary view, and any other type unchanged."""
+    if isinstance(data_type, pa.BaseExtensionType):
+        storage = _map_leaf_types(data_type.storage_type, _without_views)
+        return data_type if storage == data_type.storage_type else storage
+    return _WITHOUT_VIEWS.get(data_type, data_type)
 
 
-def _without_json(kind: pa.DataType) -> pa.DataType:
-    """`pa.array` cannot build the JSON extension inside another type."""
-    return kind.storage_type if isinstance(kind, pa.JsonType) else kind
+def _without_json(data_type: pa.DataType) -> pa.DataType:
+    """Return the string type that stores a JSON type, and any other type unchanged.
+
+    `pa.array` cannot build the JSON type inside a list or a struct, but can cast to it.
+    """
+    return data_type.storage_type if isinstance(data_type, pa.JsonType) else data_type
 
 
-def _through_json(values: list[Any], kind: pa.DataType, convert: Callable[[Any], Any]) -> list[Any]:
-    def walk(value: Any, kind: pa.DataType) -> Any:
+def _convert_json_values(
+    values: list[Any], data_type: pa.DataType, convert: Callable[[Any], Any]
+) -> list[Any]:
+    """Return `values` with `convert` applied to every nested part that has Arrow's JSON type."""
+
+    def walk(value: Any, data_type: pa.DataType) -> Any:
         if value is None:
             return None
-        if isinstance(kind, pa.JsonType):
+        if isinstance(data_type, pa.JsonType):
             return convert(value)
-        if pa.types.is_map(kind):
-            return [(key, walk(item, kind.item_type)) for key, item in value]
-        if pa.types.is_struct(kind):
-            return {field.name: walk(value[field.name], field.type) for field in kind}
-        return [walk(item, kind.value_type) for item in value] if is_list(kind) else value
+        if pa.types.is_map(data_type):
+            return [(key, walk(item, data_type.item_type)) for key, item in value]
+        if pa.types.is_struct(data_type):
+            return {field.name: walk(value[field.name], field.type) for field in data_type}
+        return [walk(item, data_type.value_type) for item in value] if is_list(data_type) else value
 
-    has_json = _replaced(kind, _without_json) != kind
-    return [walk(value, kind) for value in values] if has_json else values
+    has_json = _map_leaf_types(data_type, _without_json) != data_type
+    return [walk(value, data_type) for value in values] if has_json else values
 
 
 def check_cells(file: pq.ParquetFile, path: Path) -> None:
-    """A list counts its items and their characters. Bytes, such as a picture's, have no limit."""
-    first = 1
-    for number in range(file.num_row_groups):
-        group = file.metadata.row_group(number)
-        chunks = [group.column(n) for n in range(group.num_columns)]
-        room = MAX_ROW_CHARACTERS * max(group.num_rows, 1)
+    """Raise ValueError if a cell of the Parquet file is longer than `MAX_ROW_CHARACTERS`.
+
+    A list counts its items and their characters. Bytes, such as a picture's, have no limit.
+    """
+    first_row = 1
+    for group_index in range(file.num_row_groups):
+        group = file.metadata.row_group(group_index)
+        chunks = [group.column(index) for index in range(group.num_columns)]
+        group_limit = MAX_ROW_CHARACTERS * max(group.num_rows, 1)
         for chunk, column in zip(chunks, file.schema, strict=True):
+            # The file's metadata can prove a cell too long before it is loaded. A character or a
+            # list item takes at most 4 bytes, so 5 bytes for each allowed character is too many.
             holds_text = column.logical_type.type in ("STRING", "JSON")
-            # The footer may tell already. An item takes 4 bytes, and a character at most 4.
-            if chunk.num_values > room or holds_text * chunk.total_uncompressed_size > 5 * room:
+            has_too_many_bytes = holds_text and chunk.total_uncompressed_size > 5 * group_limit
+            if chunk.num_values > group_limit or has_too_many_bytes:
                 raise ValueError(f"A cell in {column.path!r} of {path} is {_TOO_LONG}")
         is_large = any(chunk.total_uncompressed_size > MAX_ROW_CHARACTERS for chunk in chunks)
-        has_many = any(chunk.num_values > MAX_ROW_CHARACTERS for chunk in chunks)
-        # A text that is stored once may fill every row, so long ones are read a few at a time.
-        for batch in file.iter_batches(16 if is_large else 1024, [number], use_threads=False):
-            if has_many or batch.get_total_buffer_size() > MAX_ROW_CHARACTERS:
+        has_many_items = any(chunk.num_values > MAX_ROW_CHARACTERS for chunk in chunks)
+        # Parquet stores a repeated text once, but loading copies it into every row. To bound
+        # memory, a group that may hold a very long text is read 16 rows at a time.
+        for batch in file.iter_batches(16 if is_large else 1024, [group_index], use_threads=False):
+            if has_many_items or batch.get_total_buffer_size() > MAX_ROW_CHARACTERS:
                 for name, cells in zip(batch.schema.names, batch.columns, strict=True):
-                    if (sizes := _sizes(cells)).max(initial=0) > MAX_ROW_CHARACTERS:
-                        row = first + sizes.argmax()
+                    sizes = _cell_sizes(cells)
+                    if sizes.max(initial=0) > MAX_ROW_CHARACTERS:
+                        row = first_row + sizes.argmax()
                         raise ValueError(f"In row {row} of {path}, {name!r} is {_TOO_LONG}")
-            first += len(batch)
+            first_row += len(batch)
 
 
-def _sizes(cells: pa.Array) -> np.ndarray:
-    kind, sizes = cells.type, np.zeros(len(cells), np.int64)
-    if isinstance(kind, pa.BaseExtensionType):
-        return _sizes(cells.storage)
-    if pa.types.is_dictionary(kind):
-        return _counts(pa.array(_sizes(cells.dictionary)).take(cells.indices))
-    if is_text(kind):
-        return _counts(pc.utf8_length(cells.cast(pa.large_string())))
-    if pa.types.is_struct(kind):
-        return sum(map(_sizes, cells.flatten()), sizes)
-    if pa.types.is_map(kind):
-        return _sizes(cells.cast(pa.list_(kind.field(0))))
-    if is_list(kind):
-        sizes = _counts(pc.list_value_length(cells))
+def _cell_sizes(cells: pa.Array) -> np.ndarray:
+    """Return each cell's number of characters plus its number of list items, at any depth."""
+    data_type, sizes = cells.type, np.zeros(len(cells), np.int64)
+    if isinstance(data_type, pa.BaseExtensionType):
+        return _cell_sizes(cells.storage)
+    if pa.types.is_dictionary(data_type):
+        return _nulls_as_zero(pa.array(_cell_sizes(cells.dictionary)).take(cells.indices))
+    if is_text(data_type):
+        return _nulls_as_zero(pc.utf8_length(cells.cast(pa.large_string())))
+    if pa.types.is_struct(data_type):
+        return sum(map(_cell_sizes, cells.flatten()), sizes)
+    if pa.types.is_map(data_type):
+        return _cell_sizes(cells.cast(pa.list_(data_type.field(0))))
+    if is_list(data_type):
+        sizes = _nulls_as_zero(pc.list_value_length(cells))
         if sizes.max(initial=0) <= MAX_ROW_CHARACTERS:
-            totals, ends = np.append(0, _sizes(cells.flatten()).cumsum()), sizes.cumsum()
-            return sizes + totals[ends] - totals[ends - sizes]
+            # Each list's items are a slice of the flattened array, summed through running totals.
+            running_totals = np.append(0, _cell_sizes(cells.flatten()).cumsum())
+            ends = sizes.cumsum()
+            starts = ends - sizes
+            return sizes + running_totals[ends] - running_totals[starts]
     return sizes
 
 
-def _counts(numbers: pa.Array) -> np.ndarray:
+def _nulls_as_zero(numbers: pa.Array) -> np.ndarray:
     return np.asarray(numbers.fill_null(0), np.int64)

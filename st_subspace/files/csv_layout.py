@@ -12,7 +12,8 @@ from st_subspace.files.lines import MAX_COLUMNS, MAX_ROW_CHARACTERS, read_lines,
 from st_subspace.texts import in_batches
 
 _SEPARATORS = ",;\t|"
-SAMPLE_ROWS = 200
+_SEPARATOR_LINE = re.compile(r'"?sep=(.)"?[,;\t|]*\r?\n?')  # Excel's first line, as in sep=;
+SAMPLE_ROWS = 200  # how many rows are read to find the separator, the header and the text columns
 
 
 @dataclass(frozen=True)
@@ -24,15 +25,19 @@ class Layout:
     spaced: bool = False  # typed with a space after each separator
 
     def rows(self, lines: Iterable[str], start: int, strict: bool = True) -> Iterator[RawRow]:
-        """The rows from line `start` on. A line with nothing on it is no row."""
+        """Parse the `lines` from number `start` on, and yield their rows. Empty lines are skipped.
+
+        With `strict`, a quotation mark that is not closed at the end of its cell raises ValueError.
+        """
         csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_CHARACTERS))
-        line, length = start, 0
+        line, row_length = start, 0
 
         def within_limit() -> Iterator[str]:
-            """Quoted line breaks let a row run over any number of lines."""
-            nonlocal length
+            """Yield the lines, and raise if a row with quoted line breaks grows past the limit."""
+            nonlocal row_length
             for text in islice(lines, start - 1, None):
-                if (length := length + len(text)) > MAX_ROW_CHARACTERS:
+                row_length += len(text)
+                if row_length > MAX_ROW_CHARACTERS:
                     raise ValueError(
                         f"The row on line {line} is longer than the limit of "
                         f"{MAX_ROW_CHARACTERS:,} characters. Split it, or close its quotation mark."
@@ -50,7 +55,7 @@ class Layout:
             for cells in reader:
                 if cells:
                     yield RawRow(line, cells)
-                line, length = start + reader.line_num, 0
+                line, row_length = start + reader.line_num, 0
         except csv.Error as error:
             raise ValueError(
                 f"The row on line {line} has a quotation mark that is not closed where its cell "
@@ -62,32 +67,49 @@ class Layout:
 def sample_rows(
     path: Path, encoding: str | None, start: int, names: Collection[str], separator: str | None
 ) -> tuple[str, list[RawRow]]:
-    """The separator that shows the column `names` or gives the most even rows, and those rows."""
+    """Return the file's separator, and its first rows from line `start` on.
+
+    Unless the caller or a `sep=` line gives the `separator`, the best candidate is taken: first by
+    how many expected column `names` it reveals, then by how many rows get the header's width.
+    `csv.Sniffer` cannot do this, since titles above the header and commas in prose mislead it.
+    """
     lines = islice(read_lines(path, encoding), start - 1, None)
-    sample = next(in_batches(lines, SAMPLE_ROWS, MAX_ROW_CHARACTERS, len), [])
-    if sample and (declared := re.fullmatch(r'"?sep=(.)"?[,;\t|]*\r?\n?', sample[0])):
-        separator, sample[0] = separator or declared[1], "\n"  # Excel's hint is no row
-    usual = "," if suffix_of(path) == ".csv" else "\t"
-    splits = {
-        mark: [
+    sample = next(in_batches(lines, SAMPLE_ROWS, MAX_ROW_CHARACTERS), [])
+    if sample and (declared := _SEPARATOR_LINE.fullmatch(sample[0])):
+        separator = separator or declared[1]
+        sample[0] = "\n"  # blanked and not removed, so that the line numbers stay right
+    default = "," if suffix_of(path) == ".csv" else "\t"
+    candidates = separator or default + _SEPARATORS  # the default comes first, and so wins a tie
+    rows_by_separator = {}
+    for candidate in dict.fromkeys(candidates):
+        rows_by_separator[candidate] = [
             RawRow(line + start - 1, cells[:MAX_COLUMNS])
-            for line, cells in Layout(mark).rows(sample, 1, strict=False)
+            for line, cells in Layout(candidate).rows(sample, 1, strict=False)
         ]
-        for mark in dict.fromkeys(separator or usual + _SEPARATORS)
-    }
+    best = max(
+        rows_by_separator,
+        key=lambda candidate: _rate_split(rows_by_separator[candidate], names, candidate, default),
+    )
+    return best, rows_by_separator[best]
 
-    def fit(mark: str) -> tuple[int, float]:
-        if not (rows := [row for row in splits[mark] if row.reach]):
-            return 0, 0
-        first, *below = rows[header_index(rows, names) :]
-        even = 1 + sum(len(row.cells) == len(first.cells) for row in below)
-        # In a file of one column, some texts have commas. That does not make it a table.
-        is_even = even == len(rows) if usual == "\t" else 2 * even > 1 + len(below)
-        is_table = len(first.cells) > 1 and (is_even or mark == usual)
-        return first.count_names(names), even / len(rows) if is_table else 0
 
-    best = max(splits, key=fit)
-    return best, splits[best]
+def _rate_split(
+    rows: list[RawRow], names: Collection[str], separator: str, default: str
+) -> tuple[int, float]:
+    """Rate how well `separator` split the `rows` of a file whose suffix implies `default`.
+
+    Returns how many expected `names` the header has, and the share of rows that have its width.
+    """
+    rows = [row for row in rows if row.used_width]
+    if not rows:
+        return 0, 0
+    header, *body = rows[header_index(rows, names) :]
+    same_width = 1 + sum(len(row.cells) == len(header.cells) for row in body)
+    # In a file of one column, some texts have commas by chance. So another separator than the
+    # default must give the header's width to all rows of a TSV file, or over half of a CSV file's.
+    is_regular = same_width == len(rows) if default == "\t" else 2 * same_width > 1 + len(body)
+    is_table = len(header.cells) > 1 and (is_regular or separator == default)
+    return header.count_names(names), same_width / len(rows) if is_table else 0
 
 
 def find_layout(
@@ -98,40 +120,53 @@ def find_layout(
     header: bool,
     quoted: bool | None,
 ) -> Layout:
-    """`first` is the header, or the first row of a file without one."""
-    rest = first.cells[1:]
-    layout = Layout(separator, spaced=bool(rest) and all(cell.startswith(" ") for cell in rest))
+    """Return the file's `Layout`: whether it quotes cells, and puts a space after the separator.
+
+    `first` is the header, or the first row of a file without a `header`. `quoted` overrides the
+    guess.
+    """
+    later_cells = first.cells[1:]
+    layout = Layout(
+        separator, spaced=bool(later_cells) and all(cell.startswith(" ") for cell in later_cells)
+    )
     if quoted is None:
-        quoted = separator != "\t" or _shows_quoting(path, encoding, layout, first.line, header)
+        quoted = separator != "\t" or _is_quoted_tsv(path, encoding, layout, first.line, header)
     return replace(layout, quoted=quoted)
 
 
-def _shows_quoting(
+def _is_quoted_tsv(
     path: Path, encoding: str | None, layout: Layout, start: int, header: bool
 ) -> bool:
-    """Most TSV files never quote. A writer that does leaves signs, and its quotes all parse."""
+    """Return whether a program put the quotation marks of a TSV file around its cells.
+
+    Most TSV files never quote, so their quotation marks are text. A file counts as quoted only if
+    all its quotes parse, and there is evidence such as a doubled quote or a quoted line break.
+    """
 
     def rows(quoted: bool) -> Iterator[list[str]]:
-        found = replace(layout, quoted=quoted).rows(read_lines(path, encoding), start)
-        return (row.cells for row in found)
+        for row in replace(layout, quoted=quoted).rows(read_lines(path, encoding), start):
+            yield row.cells
 
     if not any('"' in line for line in read_lines(path, encoding)):
         return False
-    first = next(rows(False), [])
-    escapes = uneven = False
-    for cells in rows(False):
-        opened = [cell for cell in cells if cell.startswith('"')]
-        escapes |= any(cell == '""' or '""' in cell[1:] for cell in opened)
-        uneven |= len(cells) != len(first)
-    tabs = breaks = False
+    first_row = next(rows(quoted=False), [])
+    has_doubled_quotes = has_uneven_rows = False
+    for cells in rows(quoted=False):
+        quoted_cells = [cell for cell in cells if cell.startswith('"')]
+        has_doubled_quotes |= any(cell == '""' or '""' in cell[1:] for cell in quoted_cells)
+        has_uneven_rows |= len(cells) != len(first_row)
+    has_quoted_tabs = has_quoted_breaks = False
     try:
-        for text in map("".join, rows(True)):
-            tabs |= "\t" in text
-            breaks |= "\n" in text or "\r" in text
+        for text in map("".join, rows(quoted=True)):
+            has_quoted_tabs |= "\t" in text
+            has_quoted_breaks |= "\n" in text or "\r" in text
     except ValueError:
         return False
-    if tabs:  # stray quotes also swallow tabs, of rows that are even without them
-        return uneven or escapes
-    # A text may be a quotation, but a title is not, and neither is every cell of a file.
-    telling = [first] if header else rows(False)
-    return escapes or breaks or all(cell[0] == '"' for row in telling for cell in row if cell)
+    if has_quoted_tabs:
+        # Two stray quotes can enclose tabs too, but then the rows are even when read unquoted.
+        return has_uneven_rows or has_doubled_quotes
+    if has_doubled_quotes or has_quoted_breaks:
+        return True
+    # A text may be a quotation, but only a program quotes the whole header, or every cell.
+    evidence = [first_row] if header else rows(quoted=False)
+    return all(cell.startswith('"') for cells in evidence for cell in cells if cell)

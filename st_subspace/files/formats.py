@@ -1,6 +1,7 @@
 """The formats of tables, by name. Help texts come from here, so this imports nothing slow.
 
-Each format has a reader in `readers.READERS`, and each that is written one in `writing.WRITERS`.
+Each format has a reader in `readers.READERS`, and if it can be written, a writer in
+`writing.WRITERS`.
 """
 
 from collections.abc import Iterable
@@ -11,7 +12,7 @@ from st_subspace.files.lines import UnknownFormatError, suffix_of
 
 
 class Format(NamedTuple):
-    """A file of a format ends in the format's name, or in one of its `other_suffixes`."""
+    """A table format. Its files end in its key in `FORMATS`, or in any of `other_suffixes`."""
 
     title: str
     is_written: bool
@@ -27,23 +28,24 @@ FORMATS = {
 }
 
 
-def _either(names: Iterable[str]) -> str:
+def _join_with_or(names: Iterable[str]) -> str:
     *others, last = names
     return f"{', '.join(others)} or {last}"
 
 
-WRITTEN = [name for name, one in FORMATS.items() if one.is_written]
-INPUT_TITLES = _either(one.title for one in FORMATS.values())
-OUTPUT_TITLES = _either(FORMATS[name].title for name in WRITTEN)
-OUTPUT_SUFFIXES = _either(f".{name}" for name in WRITTEN)
+WRITTEN = [name for name, file_format in FORMATS.items() if file_format.is_written]
+INPUT_TITLES = _join_with_or(file_format.title for file_format in FORMATS.values())
+OUTPUT_TITLES = _join_with_or(FORMATS[name].title for name in WRITTEN)
+OUTPUT_SUFFIXES = _join_with_or(f".{name}" for name in WRITTEN)
 
 
 def format_of(path: Path) -> str:
-    for name, one in FORMATS.items():
-        if suffix_of(path) in (f".{name}", *one.other_suffixes):
+    """Return the key in `FORMATS` that the file's suffix stands for, or raise if there is none."""
+    for name, file_format in FORMATS.items():
+        if suffix_of(path) in (f".{name}", *file_format.other_suffixes):
             return name
-    others = [f".{name}" for name in FORMATS if name not in WRITTEN]
+    input_only = [f".{name}" for name in FORMATS if name not in WRITTEN]
     raise UnknownFormatError(
         f"The name {path} must end in {OUTPUT_SUFFIXES}. An input may also be "
-        f"{_either([*others, 'gzipped'])}."
+        f"{_join_with_or([*input_only, 'gzipped'])}."
     )

@@ -1,4 +1,4 @@
-"""A user's labels, in the type in which a table stores them."""
+"""Convert the labels that a user typed to the types in which a table stores them."""
 
 from collections.abc import Mapping
 from decimal import Decimal
@@ -12,29 +12,29 @@ from st_subspace.files.tables import Table
 
 
 def label_map(table: Table, given: Mapping[str, Mapping[Any, Any]]) -> dict[str, dict[Any, Any]]:
-    """What each column's labels become, with the columns as the table spells them."""
-    result: dict[str, dict[Any, Any]] = {}
+    """Return `given`, {column: {old label: new label}}, in the table's column keys and types."""
+    changes_by_column: dict[str, dict[Any, Any]] = {}
     for name, pairs in given.items():
         column = table.require(name)
-        changes = result.setdefault(column, {})
+        changes = changes_by_column.setdefault(column, {})
         for old, new in pairs.items():
             if table.schema:
-                changes[_schema_label(old, table, column)] = _schema_label(new, table, column)
+                changes[_as_column_type(old, table, column)] = _as_column_type(new, table, column)
             elif not table.is_typed:
-                changes[_cell_label(old)] = _cell_label(new)
-            else:  # a row may hold either "1" or 1
+                changes[_as_cell_text(old)] = _as_cell_text(new)
+            else:  # JSONL has no schema, so the label 1 may be stored as "1" or as 1
                 if isinstance(old, str):
                     changes[old] = new
-                changes.setdefault(_json_label(old), _json_label(new))
-    return result
+                changes.setdefault(_as_json_value(old), _as_json_value(new))
+    return changes_by_column
 
 
-def _cell_label(label: Any) -> str:
+def _as_cell_text(label: Any) -> str:
     return "" if label is None else str(label)
 
 
-def _json_label(label: Any) -> Any:
-    """As a number or a truth value, if it spells one."""
+def _as_json_value(label: Any) -> Any:
+    """Return the number or boolean that the label spells, or else the label unchanged."""
     try:
         value = simplejson.loads(str(label).lower(), parse_float=Decimal)
     except ValueError:
@@ -42,11 +42,14 @@ def _json_label(label: Any) -> Any:
     return value if isinstance(value, int | Decimal) else label
 
 
-def _schema_label(label: Any, table: Table, column: str) -> Any:
+def _as_column_type(label: Any, table: Table, column: str) -> Any:
+    """Cast a label to the type of a Parquet column. A ClassLabel's labels stay unchanged."""
     if column in arrow.class_names(table.column_schema()):
         return label
-    kind = arrow.item_type(table.column_schema().field(column).type)
+    item_type = arrow.item_type(table.column_schema().field(column).type)
     try:
-        return pa.scalar(label).cast(kind).as_py()
+        return pa.scalar(label).cast(item_type).as_py()
     except pa.ArrowException:
-        raise ValueError(f"{column!r} holds {kind}, and {label!r} is not of that type.") from None
+        raise ValueError(
+            f"{column!r} holds {item_type}, and {label!r} is not of that type."
+        ) from None

@@ -1,4 +1,4 @@
-"""Pairs and groups of words as users give them, and the table for reviewing a mirror's pairs."""
+"""Read users' pairs and groups of words, and the table in which they review proposed pairs."""
 
 from collections.abc import Iterable, Mapping, Sequence, Set
 from pathlib import Path
@@ -12,22 +12,26 @@ from st_subspace.files.writing import FORMULA_START, write_rows
 from st_subspace.saving.staging import PathLike
 from st_subspace.texts import word_set
 
-_YES, _NO = word_set("yes y true 1 1.0"), word_set("no n false 0 0.0")
+_YES = word_set("yes y true 1 1.0")
+_NO = word_set("no n false 0 0.0")
 
 Pair = tuple[str, str]
 GivenPairs = Iterable[object]  # in any form that `as_pairs` reads
 GivenGroups = Mapping[str, Iterable[str | None]]
 
-# A first row is data, unless both cells are among these, with or without a number.
-_TITLES = word_set("""
+# The first row of a two-column file is a header only if both cells are among these words.
+# A number may follow them, as in word1.
+_PAIR_TITLES = word_set("""
     word target targets source partner counterpart from to first second left right a b singular
     plural capital country antonym opposite masculine feminine input output present past
     nationality original replacement
 """)
-_NOTES = word_set("note remark comment description")
+_NOTE_TITLES = word_set("note remark comment description")
 
 
 class Proposal(NamedTuple):
+    """A row of the review table: a pair of words, and whether it should be kept."""
+
     first: str
     second: str
     confidence: float
@@ -36,37 +40,45 @@ class Proposal(NamedTuple):
 
 
 class Verdicts(NamedTuple):
+    """The pairs that a user kept and rejected in a review table."""
+
     kept: list[Pair]
     rejected: list[Pair]
 
 
 def write_proposals(proposals: Iterable[Proposal], path: PathLike) -> None:
+    """Write a review table, in which a user marks each pair with yes or no under `keep`."""
     rows = [
-        one._asdict()
-        | {"confidence": round(one.confidence, 2), "keep": "yes" if one.keep else "no"}
-        for one in proposals
+        proposal._asdict()
+        | {"confidence": round(proposal.confidence, 2), "keep": "yes" if proposal.keep else "no"}
+        for proposal in proposals
     ]
     columns = dict.fromkeys(Proposal._fields, pa.string()) | {"confidence": pa.float64()}
     write_rows([rows], columns, Path(path))
 
 
 def is_review(table: Table) -> bool:
-    """Whether the columns are those of `write_proposals`, of which the user may have cut some."""
+    """Return whether the table has the essential columns of one that `write_proposals` wrote."""
     has_pairs = all(map(table.find, ("first", "second")))
     return has_pairs and table.find_first(("keep", "proposed_by")) is not None
 
 
 def read_verdicts(table: Table) -> Verdicts:
-    first, second, keep = table.require("first"), table.require("second"), table.find("keep")
+    """Return a review table's kept and rejected pairs. Without a `keep` column, all are kept."""
+    first, second = table.require("first"), table.require("second")
+    keep = table.find("keep")
     verdicts = Verdicts([], [])
     for row in table:
         pair = _word(row, first), _word(row, second)
-        (verdicts.kept if keep is None or _is_kept(row, keep) else verdicts.rejected).append(pair)
+        if keep is None or _is_kept(row, keep):
+            verdicts.kept.append(pair)
+        else:
+            verdicts.rejected.append(pair)
     return verdicts
 
 
 def _is_kept(row: Row, column: str) -> bool:
-    """An empty cell keeps its row, so that a new row needs only its two words."""
+    """Return whether the cell says yes. So does an empty cell, so a new row needs only words."""
     value = plain(row.cells.get(column))
     answer = "" if value is None else str(value).strip().lower()
     if answer and answer not in _YES | _NO:
@@ -75,6 +87,7 @@ def _is_kept(row: Row, column: str) -> bool:
 
 
 def _word(row: Row, column: str) -> str:
+    """Return the word in a cell, without the apostrophe that escaped a formula. Raise if blank."""
     word = row.text(column).strip()
     if not word:
         raise ValueError(f"{row.place} has no word in {column!r}. Fill it or drop the row.")
@@ -93,7 +106,7 @@ def read_pairs(
     table, guess = Table(path, columns or (), header=header is not False, **reading), None
     if (first := table.first_row) and header is None and not reading.get("header_line"):
         titles = {fold(title).rstrip("0123456789") for title in first.cells}
-        named = bool(columns) or len(table.titles) > 2 or titles <= _TITLES
+        named = bool(columns) or len(table.titles) > 2 or titles <= _PAIR_TITLES
         if not named:
             reading["header_line"] = first.line
             table = Table(path, header=False, **reading)
@@ -110,11 +123,12 @@ def read_pairs(
 
 
 def _usual_columns(table: Table) -> Pair:
+    """Return the titles to look for in a file of pairs: word, and target or partner."""
     return "word", "partner" if table.find("partner") and not table.find("target") else "target"
 
 
 def holds_groups(path: Path) -> bool:
-    """Whether over two columns hold words, and their titles are not those of pairs."""
+    """Return whether the table holds three or more groups of words, as opposed to pairs."""
     table = Table(path)
     if len(table.titles) <= 2 or is_review(table) or all(map(table.find, _usual_columns(table))):
         return False
@@ -122,17 +136,26 @@ def holds_groups(path: Path) -> bool:
 
 
 def _word_columns(table: Table) -> dict[str, list[str]]:
-    """An empty cell is "". A column without letters, such as one of row numbers, is left out."""
+    """Return the cells of each column that has letters, with "" for a missing cell."""
     columns: dict[str, list[str]] = {key: [] for key in table.titles}
     for row in table:
         for key, words in columns.items():
             value = plain(row.cells.get(key))
-            words.append("" if value is None or value != value else str(value))
+            words.append("" if _is_missing(value) else str(value))
     return {key: words for key, words in columns.items() if any(map(str.isalpha, "".join(words)))}
 
 
+def _is_missing(value: object) -> bool:
+    """Return whether the value is None or NaN, which pandas puts in empty cells."""
+    return value is None or value != value
+
+
 def read_groups(path: Path, **reading: Any) -> dict[str, list[str]]:
-    """The header names the groups. `reading` has more arguments for `Table`."""
+    """Return each group's words from a table whose header names the groups.
+
+    Raises ValueError if a column seems to hold notes. `reading` holds keyword arguments for
+    `Table`.
+    """
     table = Table(path, **reading)
     columns = _word_columns(table)
     names = [table.titles[key].strip() for key in columns]
@@ -142,11 +165,13 @@ def read_groups(path: Path, **reading: Any) -> dict[str, list[str]]:
             f"their words below it. Its first row has {list(table.titles.values())!r:.200}."
         )
     groups = dict(zip(names, columns.values(), strict=True))
+    # A column is taken for notes if its title says so. Among three or more columns, so is any with
+    # under half as many distinct words as the fullest.
     counts = {name: len(set(map(str.strip, words)) - {""}) for name, words in groups.items()}
-    most = max(counts.values())
+    largest_count = max(counts.values())
     for name, count in counts.items():
-        is_sparse = len(groups) > 2 and 2 * count < most
-        if is_sparse or fold(name).removesuffix("s") in _NOTES:
+        is_sparse = len(groups) > 2 and 2 * count < largest_count
+        if is_sparse or fold(name).removesuffix("s") in _NOTE_TITLES:
             cause = "its cells repeat or are mostly empty" if is_sparse else "its title says so"
             raise ValueError(
                 f"The column {name!r} of {path} seems to hold notes, and not a group's words: "
@@ -156,21 +181,24 @@ def read_groups(path: Path, **reading: Any) -> dict[str, list[str]]:
 
 
 def as_groups(given: GivenGroups) -> dict[str, list[str]]:
-    """From a mapping or a DataFrame. A missing word is ""."""
+    """Check a mapping or a DataFrame of groups, and return each group's list of words.
+
+    The lists must be of equal length. A missing word becomes "".
+    """
     if not hasattr(given, "items"):
         raise TypeError(
             "Give a dict from each group's name to its words, like {'tea': ['tea'], 'wine': "
             f"['wine']}}, or the path of a table, not {type(given).__name__}."
         )
     groups = {}
-    for name, listed in given.items():
+    for name, group_words in given.items():
         if not isinstance(name, str) or not name.strip():
             raise ValueError(f"A group's name must be a word, not {name!r}.")
-        if isinstance(listed, str | Set | Mapping) or not isinstance(listed, Iterable):
-            raise ValueError(f"Give the words of {name!r} as a list, not as {listed!r:.60}.")
-        words = ["" if word is None or word != word else word for word in listed]
-        if others := [word for word in words if not isinstance(word, str)]:
-            raise ValueError(f"{name!r} has {others[0]!r:.60}, which is not a word.")
+        if isinstance(group_words, str | Set | Mapping) or not isinstance(group_words, Iterable):
+            raise ValueError(f"Give the words of {name!r} as a list, not as {group_words!r:.60}.")
+        words = ["" if _is_missing(word) else word for word in group_words]
+        if non_words := [word for word in words if not isinstance(word, str)]:
+            raise ValueError(f"{name!r} has {non_words[0]!r:.60}, which is not a word.")
         groups[name] = [word.strip() for word in words]
     if len(set(map(len, groups.values()))) > 1:
         lengths = ", ".join(f"{name!r} has {len(words)}" for name, words in groups.items())
@@ -182,7 +210,11 @@ def as_groups(given: GivenGroups) -> dict[str, list[str]]:
 
 
 def as_pairs(values: GivenPairs) -> list[Pair]:
-    """From (word, partner) or (word, partners), a mapping of those, or a two-column DataFrame."""
+    """Return a flat list of (word, partner) pairs, or raise if an item is not a pair of words.
+
+    `values` may hold (word, partner) or (word, partners), be a mapping of those, or be a DataFrame
+    with two columns.
+    """
     if hasattr(values, "itertuples"):
         values = values.itertuples(index=False)
     pairs = []
@@ -192,7 +224,7 @@ def as_pairs(values: GivenPairs) -> list[Pair]:
             parts = list(value)
         word, partners = parts if len(parts) == 2 else (None, None)
         partners = list(partners) if isinstance(partners, list | tuple | set) else [partners]
-        if not all(isinstance(one, str) for one in (word, *partners)):
+        if not all(isinstance(item, str) for item in (word, *partners)):
             raise ValueError(f"Row {row} is {value!r:.80}. Give two words, like ('king', 'queen').")
         pairs += [(str(word).strip(), partner.strip()) for partner in sorted(partners)]
     return pairs

@@ -16,35 +16,42 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 Manifest = dict[str, Any]
-_CARD = "README.md"
+_MODEL_CARD = "README.md"
 _REMEDY = "Restore it, or save the folder again."
 
 
 @dataclass(frozen=True)
 class FolderFormat:
-    """The name of a kind's manifest, and the version that this release writes."""
+    """A kind of saved folder: its manifest's file name, and the current format version."""
 
     manifest: str
     version: int
 
     @contextmanager
     def saving(self, folder: PathLike, content: Mapping[str, Any]) -> Iterator[Path]:
-        """Yield an empty folder to fill. Its files and `content` replace an earlier save's."""
+        """Yield an empty draft folder to fill, which replaces the last save in `folder`.
+
+        The manifest gets `content` and the sizes of the draft's files. Files that the user put in
+        `folder` stay. If the block raises, nothing changes.
+        """
         finish_staging(Path(folder))
-        earlier = self._earlier(Path(folder))
+        previous = self._read_previous(Path(folder))
         with staged(folder, folder=True) as draft:
             yield draft
-            card = _keep_users_card(draft, Path(folder), earlier.get("card"))
+            card_digest = _keep_users_card(draft, Path(folder), previous.get("card"))
             files = {
                 path.relative_to(draft).as_posix(): path.stat().st_size
                 for path in sorted(draft.rglob("*"))
-                if path.is_file() and path.name != _CARD
+                if path.is_file() and path.name != _MODEL_CARD
             }
-            mark_obsolete(draft, set(earlier.get("files", ())) - set(files))
-            self.write(draft / self.manifest, {**content, "files": files, "card": card})
+            mark_obsolete(draft, set(previous.get("files", ())) - set(files))
+            self.write(draft / self.manifest, {**content, "files": files, "card": card_digest})
 
     def open(self, folder: PathLike, needed: Iterable[str] = ()) -> Manifest:
-        """The manifest, once all files are found whole. `needed` is for one that lists none."""
+        """Return the folder's manifest, after checking that none of its files is missing or cut.
+
+        Manifests of old formats list no files, so for those the `needed` files are checked.
+        """
         finish_staging(Path(folder))
         manifest = self.read(Path(folder, self.manifest))
         for name, size in manifest.get("files", dict.fromkeys(needed)).items():
@@ -52,11 +59,12 @@ class FolderFormat:
         return manifest
 
     def write(self, path: Path, content: Mapping[str, Any]) -> None:
+        """Write `content` and the current format version to the manifest file at `path`."""
         manifest = {**content, "format_version": self.version}
         path.write_text(json.dumps(manifest, indent=1, ensure_ascii=False) + "\n", encoding="utf-8")
 
     def read(self, path: Path) -> Manifest:
-        """A manifest alone, unless a later release wrote it."""
+        """Return the manifest at `path`. Raise if it is missing, damaged or of a newer format."""
         try:
             content = json.loads(path.read_text(encoding="utf-8"))
             too_new = content["format_version"] > self.version
@@ -74,7 +82,8 @@ class FolderFormat:
             )
         return content
 
-    def _earlier(self, folder: Path) -> Manifest:
+    def _read_previous(self, folder: Path) -> Manifest:
+        """Return the manifest of the last save in `folder`, or {} if none can be read."""
         try:
             return self.read(folder / self.manifest)
         except (OSError, ValueError):
@@ -82,7 +91,10 @@ class FolderFormat:
 
 
 def check_file(path: Path, saved_size: int | None = None) -> None:
-    """Raise if the file is missing or cut short. People edit JSON, so that only has to parse."""
+    """Raise if the file is missing or cut short, judging by its `saved_size` if that is known.
+
+    People edit JSON files, so a JSON or safetensors file of another size passes if it parses.
+    """
     if not path.is_file():
         raise FileNotFoundError(f"{path} is missing. {_REMEDY}")
     size = path.stat().st_size
@@ -100,9 +112,10 @@ def check_file(path: Path, saved_size: int | None = None) -> None:
 
 
 def read_tensors(path: Path, *, mapped: bool = False) -> dict[str, "Tensor"]:
-    """Large tensors can stay `mapped` to the file, which writing to them does not change.
+    """Return the tensors in a safetensors file, copied into memory unless `mapped` is set.
 
-    A mapped tensor is not aligned as a new one is, so products of it may round differently.
+    Writing to a memory-mapped tensor does not change the file. Its memory alignment differs from a
+    new tensor's, so matrix products with it may round differently.
     """
     from safetensors.torch import load_file
 
@@ -110,12 +123,16 @@ def read_tensors(path: Path, *, mapped: bool = False) -> dict[str, "Tensor"]:
     return {name: tensor if mapped else tensor.clone() for name, tensor in load_file(path).items()}
 
 
-def _keep_users_card(draft: Path, target: Path, written: str | None) -> str | None:
-    """Only a card that a save wrote is replaced. Returns the digest of the last such card."""
-    if (target / _CARD).exists() and _digest(target / _CARD) != written:
-        (draft / _CARD).unlink(missing_ok=True)
-    return _digest(draft / _CARD) if (draft / _CARD).exists() else written
+def _keep_users_card(draft: Path, target: Path, saved_digest: str | None) -> str | None:
+    """Delete the draft's README.md if the user wrote or edited the README.md in `target`.
+
+    `saved_digest` is the hash of the last generated README.md. Returns the hash for the new
+    manifest: that of the draft's README.md if it has one, or else `saved_digest`.
+    """
+    if (target / _MODEL_CARD).exists() and _file_digest(target / _MODEL_CARD) != saved_digest:
+        (draft / _MODEL_CARD).unlink(missing_ok=True)
+    return _file_digest(draft / _MODEL_CARD) if (draft / _MODEL_CARD).exists() else saved_digest
 
 
-def _digest(path: Path) -> str:
+def _file_digest(path: Path) -> str:
     return hashlib.sha256(path.read_bytes()).hexdigest()

@@ -1,4 +1,9 @@
-"""Write beside the target, then rename, so that a failure or a kill leaves what was there."""
+"""Write a draft and then rename it, so that a failure or a kill leaves the old version intact.
+
+An existing folder cannot be replaced in a single step. So its draft is first renamed to
+`.incoming` inside it, which commits the save, and the files then move into position. If the
+process dies in between, the next use of the folder moves the rest.
+"""
 
 import json
 import os
@@ -11,45 +16,48 @@ from pathlib import Path
 from filelock import FileLock
 
 PathLike = str | os.PathLike[str]
-_SCRATCH = ".partial-"
+_SCRATCH_PREFIX = ".partial-"
 _INCOMING = ".incoming"
-_OBSOLETE = ".obsolete"
+_OBSOLETE = ".obsolete"  # a JSON list, in a draft, of the old files to delete
 
 
 @contextmanager
 def staged(target: PathLike, *, folder: bool = False) -> Iterator[Path]:
-    """Yield a path to write to, which becomes `target` when the block ends without an error.
+    """Yield a draft path to write to, which becomes `target` if the block ends without an error.
 
-    A `folder` is created for the caller. If the target exists, its other files are kept.
+    With `folder`, the draft is an empty folder, and an existing target keeps its other files.
     """
     target = Path(target).resolve()
     if target.exists() and not (target.is_dir() if folder else target.is_file()):
         kind = "folder" if folder else "file"
         raise ValueError(f"{target} exists and is not a {kind}. Choose another path.")
     target.parent.mkdir(parents=True, exist_ok=True)
-    _sweep(target.parent)
-    _sweep(target)
-    # Inside an existing folder, since that may be a mount point or have a read-only parent.
-    with _scratch(target if target.is_dir() else target.parent) as scratch:
+    _remove_abandoned_drafts(target.parent)
+    _remove_abandoned_drafts(target)
+    # The draft of an existing folder goes inside it, since the folder may be a mount point, or
+    # have a read-only parent.
+    with _scratch_folder(target if target.is_dir() else target.parent) as scratch:
         draft = scratch / target.name
         if folder:
             draft.mkdir()
         yield draft
         for file in filter(Path.is_file, draft.rglob("*") if folder else [draft]):
             if folder:
-                file.chmod(draft.stat().st_mode & 0o666)  # safetensors lets only the owner read
+                # safetensors makes files that only their owner can read, so every file gets the
+                # read and write permissions of its folder.
+                file.chmod(draft.stat().st_mode & 0o666)
             sync(file)
         if target.is_dir():
             with _lock(target / _INCOMING):
-                _move_in(target)
-                draft.rename(target / _INCOMING)  # from here on, the new files count
-                _move_in(target)
+                _apply_incoming(target)  # finishes an earlier save that was interrupted
+                draft.rename(target / _INCOMING)  # commits this save
+                _apply_incoming(target)
         else:
             _move(draft, target)
 
 
 def mark_obsolete(draft: Path, names: Iterable[str]) -> None:
-    """Have these files of the target removed when the `draft` folder takes its place."""
+    """Record that the target's files `names` must be deleted when the `draft` is committed."""
     if listed := sorted(names):
         (draft / _OBSOLETE).write_text(json.dumps(listed))
 
@@ -60,7 +68,7 @@ def finish_staging(folder: Path) -> None:
         return
     try:
         with _lock(folder / _INCOMING):
-            _move_in(folder)
+            _apply_incoming(folder)
     except OSError as error:
         raise OSError(
             f"The last save of {folder} was interrupted, and {folder / _INCOMING} holds the rest "
@@ -69,12 +77,16 @@ def finish_staging(folder: Path) -> None:
 
 
 def sync(path: Path) -> None:
+    """Flush a file to the disk, so that it survives a power cut."""
     with path.open("rb+") as file:
         os.fsync(file.fileno())
 
 
-def _move_in(folder: Path) -> None:
-    """Every step can be repeated, so whoever comes next can finish the job."""
+def _apply_incoming(folder: Path) -> None:
+    """Move a committed save's files into `folder`, and delete the files that it made obsolete.
+
+    The caller must hold the lock. Every step is safe to repeat after an interruption.
+    """
     incoming = folder / _INCOMING
     if not incoming.is_dir():
         return
@@ -86,14 +98,16 @@ def _move_in(folder: Path) -> None:
 
 
 def _remove_inside(folder: Path, name: str) -> None:
+    """Delete the file `name` of `folder`, unless its path leads outside the folder."""
     path = folder / name
     if path.parent.resolve().is_relative_to(folder.resolve()) and path.is_file():
         path.unlink()
-        with suppress(OSError):  # the folders that this leaves empty
+        with suppress(OSError):  # removes parent folders only while they are empty
             os.removedirs(path.parent)
 
 
 def _move(source: Path, target: Path) -> None:
+    """Move a file or folder onto `target`. Folders are merged, and permissions are kept."""
     if source.is_dir() and target.is_dir():
         for child in sorted(source.iterdir()):
             _move(child, target / child.name)
@@ -106,7 +120,7 @@ def _move(source: Path, target: Path) -> None:
 
 @contextmanager
 def _lock(path: Path, *, blocking: bool = True) -> Iterator[None]:
-    """The system frees the lock when its holder dies."""
+    """Hold a lock on `path` across processes. The system releases it if the holder dies."""
     file = path.with_name(f"{path.name}.lock")
     with FileLock(file, blocking=blocking):
         try:
@@ -117,8 +131,9 @@ def _lock(path: Path, *, blocking: bool = True) -> Iterator[None]:
 
 
 @contextmanager
-def _scratch(parent: Path) -> Iterator[Path]:
-    path = parent / f"{_SCRATCH}{secrets.token_hex(4)}"
+def _scratch_folder(parent: Path) -> Iterator[Path]:
+    """Yield a temporary folder in `parent`, locked so that no other writer cleans it up."""
+    path = parent / f"{_SCRATCH_PREFIX}{secrets.token_hex(4)}"
     with _lock(path):
         path.mkdir()
         try:
@@ -127,9 +142,9 @@ def _scratch(parent: Path) -> Iterator[Path]:
             shutil.rmtree(path, ignore_errors=True)
 
 
-def _sweep(folder: Path) -> None:
-    """Remove what killed writers left. A writer that is alive holds its lock."""
-    pattern = _SCRATCH + "[0-9a-f]" * 8
+def _remove_abandoned_drafts(folder: Path) -> None:
+    """Delete the scratch folders that killed writers left. Those still locked are in use."""
+    pattern = _SCRATCH_PREFIX + "[0-9a-f]" * 8
     locked = {path.with_suffix("") for path in folder.glob(f"{pattern}.lock")}
     for path in locked.union(folder.glob(pattern)):
         with suppress(OSError), _lock(path, blocking=False):

@@ -1,4 +1,4 @@
-"""Join several sources into one vector for each word, and say what must be downloaded for it."""
+"""Concatenate several models' vectors for each word, and warn of the downloads that it needs."""
 
 import json
 import logging
@@ -19,7 +19,7 @@ from tqdm.auto import tqdm
 
 from st_subspace.words.sources import Model, Source
 
-# In the order in which transformers looks for them. It takes only the first that is there.
+# The files that may hold a model's weights. transformers downloads the first that exists.
 _WEIGHT_FILES = (
     "model.safetensors",
     "model.safetensors.index.json",
@@ -36,7 +36,7 @@ RECOMMENDED = (
     ("google-bert/bert-base-uncased", "input", 1.0),
     ("openai-community/gpt2", "input", 0.7),
 )
-# What `Reflector.fit` builds: chosen by `eval.words.first_fit`, among spaces of at most 600 MB.
+# The default of `Reflector.fit`. `eval.words.first_fit` chose it among downloads of up to 600 MB.
 QUICK = (
     ("sentence-transformers/all-MiniLM-L6-v2", "pooled", 0.7),
     ("distilbert/distilgpt2", "input", 1.0),
@@ -44,23 +44,30 @@ QUICK = (
 
 
 def sources_for(models: Models, kind: str, device: str | None) -> list[Source]:
-    """None is the recommended space. `kind` is for the models that come without one."""
+    """Return a `Source` for each of the `models`, or the recommended sources for None.
+
+    `kind` applies to models that are given without a kind. A "joined" model gives two sources.
+    """
     if models is None or isinstance(models, list | tuple):
         parts: Sequence[object] = models or RECOMMENDED
     else:
         parts = [models]
     sources = []
     for part in parts:
-        model, own_kind, *rest = part if isinstance(part, list | tuple) else (part, kind)
+        model, part_kind, *rest = part if isinstance(part, list | tuple) else (part, kind)
         weight = rest[0] if rest else 1.0
-        for one in ("pooled", "input") if own_kind == "joined" else (own_kind,):
-            sources.append(Source(model, one, weight, device=device))
+        source_kinds = ["pooled", "input"] if part_kind == "joined" else [part_kind]
+        sources += [Source(model, name, weight, device=device) for name in source_kinds]
     return sources
 
 
 @dataclass
 class WordEncoder:
-    """Each source's vectors are made unit, centred and made unit again, so that none dominates."""
+    """Encodes words by concatenating the weighted vectors of several sources.
+
+    Each source's vectors are normalised, centred on its entry in `means` and normalised again, so
+    that no source dominates.
+    """
 
     sources: list[Source]
     means: list[Tensor]
@@ -69,7 +76,7 @@ class WordEncoder:
     def fit(
         cls, sources: list[Source], words: Sequence[str], progress: bool
     ) -> tuple["WordEncoder", Tensor]:
-        """The encoder that is centred on `words`, and their vectors."""
+        """Return an encoder whose means are those of `words`, and their vectors (words, dim)."""
         _announce_downloads(sources)
         total = len(words) * sum(source.kind == "pooled" for source in sources)
         with tqdm(total=total, desc="Encoding words", unit="word", disable=not progress) as bar:
@@ -78,10 +85,12 @@ class WordEncoder:
         return encoder, encoder._join(parts)
 
     def encode(self, words: Sequence[str]) -> Tensor:
+        """Return the unit vectors (words, dim) of any words."""
         _announce_downloads(self.sources)
         return self._join([normalize(source.encode(words)) for source in self.sources])
 
     def _join(self, parts: list[Tensor]) -> Tensor:
+        """Centre and weight each source's unit vectors in place, and return them concatenated."""
         for part, mean, source in zip(parts, self.means, self.sources, strict=True):
             normalize(part.sub_(mean), out=part).mul_(source.weight)
         joined = torch.cat(parts, dim=1)
@@ -89,16 +98,17 @@ class WordEncoder:
 
 
 def _announce_downloads(sources: list[Source]) -> None:
+    """Log a warning about the sources that must be downloaded from the hub."""
     named = [(source.model, source.revision) for source in sources if isinstance(source.model, str)]
     announce((name, revision) for name, revision in named if not Path(name).is_absolute())
 
 
 def announce(models: Iterable[tuple[str, str]]) -> None:
-    """Log a warning about those of the hub's (name, revision) whose weights are not cached."""
+    """Log a warning with the download size of each (name, revision) that is not cached."""
     sizes = {
         name: size
         for name, revision in dict.fromkeys(models)
-        if not _is_cached(name, revision) and (size := _size(name, revision))
+        if not _is_cached(name, revision) and (size := _download_size(name, revision))
     }
     if sizes:
         listed = ", ".join(f"{name} ({size / 1e6:,.0f} MB)" for name, size in sizes.items())
@@ -108,17 +118,18 @@ def announce(models: Iterable[tuple[str, str]]) -> None:
 
 
 def _is_cached(name: str, revision: str) -> bool:
-    found = (try_to_load_from_cache(name, file, revision=revision) for file in _WEIGHT_FILES)
-    return any(isinstance(path, str) for path in found)
+    paths = (try_to_load_from_cache(name, file, revision=revision) for file in _WEIGHT_FILES)
+    return any(isinstance(path, str) for path in paths)
 
 
-def _size(name: str, revision: str) -> int | None:
+def _download_size(name: str, revision: str) -> int | None:
+    """Return the size of a hub model's weights in bytes, or None if the hub does not say."""
     for file in _WEIGHT_FILES:
         try:
             if file.endswith(".json"):
                 index = Path(hf_hub_download(name, file, revision=revision)).read_bytes()
                 return json.loads(index)["metadata"]["total_size"]
             return get_hf_file_metadata(hf_hub_url(name, file, revision=revision)).size
-        except Exception:  # a notice must not stop a build, and loading will name a real fault
+        except Exception:  # the size is only for a notice, and loading reports real errors
             continue
     return None

@@ -1,6 +1,7 @@
 """Read word2vec, GloVe and fastText files.
 
-Nothing marks where a key with spaces ends, and gensim's reader stops at the first space.
+A key is the word or phrase that starts a row. gensim ends a key at its first space, and so fails
+on files with phrases, such as GloVe 840B. It is therefore used only for fastText's binary models.
 """
 
 import gzip
@@ -17,19 +18,24 @@ from st_subspace.extras import require
 from st_subspace.files.lines import BOM, MAX_ROW_CHARACTERS, is_gzipped, unpacked
 from st_subspace.texts import broken_character
 
-_MAX_KEY_BYTES, _MAX_DIM = 10_000, 100_000
+_MAX_KEY_BYTES = 10_000
+_MAX_DIM = 100_000
+# Up to 200 printable bytes and a space, which may be the next word of a key.
 _ANOTHER_WORD = re.compile(rb"[^\x00-\x20\x7f]{0,200} ")
 _FASTTEXT_MAGIC = (793712314).to_bytes(4, "little")
-_PICKLED = (".pkl", ".pickle", ".kv", ".model", ".pt")
+_PICKLE_SUFFIXES = (".pkl", ".pickle", ".kv", ".model", ".pt")
 
 
 def read_vectors(
     path: Path, limit: int | None, binary: bool | None, encoding: str | None
 ) -> tuple[list[str], np.ndarray]:
-    """The first `limit` words and their rows."""
+    """Return the first `limit` words of a vector file, and their vectors (words, dim).
+
+    `binary` defaults to whether the name contains `.bin`, and `encoding` to UTF-8.
+    """
     if limit is not None and limit < 1:
         raise ValueError(f"`limit=` must be 1 or more, not {limit}.")
-    if path.suffix.lower() in _PICKLED:
+    if path.suffix.lower() in _PICKLE_SUFFIXES:
         raise ValueError(
             f"{path} is a pickle, which can run code when opened. If you trust it, load it "
             "yourself and call WordVectors(words, matrix)."
@@ -54,17 +60,21 @@ def read_vectors(
 def _without_broken_keys(
     words: list[str], matrix: np.ndarray, path: Path
 ) -> tuple[list[str], np.ndarray]:
-    """word2vec cuts long keys inside a character. Many broken keys mean another encoding."""
+    """Drop the rows whose keys could not be decoded, with a warning.
+
+    word2vec truncates long keys, sometimes inside a character, so a few broken keys are normal. If
+    all are broken, or more than one and over a quarter, the encoding is wrong: UnicodeError.
+    """
     broken = [row for row, word in enumerate(words) if broken_character(word)]
     if not broken:
         return words, matrix
-    found = (
+    problem = (
         f"{len(broken):,} of {len(words):,} keys cannot be decoded, first in row {broken[0] + 1}"
     )
     if len(broken) == len(words) or len(broken) > max(1, len(words) // 4):
-        raise UnicodeError(found)
+        raise UnicodeError(problem)
     warnings.warn(
-        f"In {path}, {found}. They are left out. If the file has another encoding, "
+        f"In {path}, {problem}. They are left out. If the file has another encoding, "
         "pass `encoding=`.",
         stacklevel=4,
     )
@@ -72,6 +82,7 @@ def _without_broken_keys(
 
 
 def _read_binary(path: Path, limit: int | None, encoding: str) -> tuple[list[str], np.ndarray]:
+    """Return the words and vectors of a binary word2vec file or a fastText model."""
     with (gzip.open if is_gzipped(path) else open)(path, "rb") as file:
         start = file.readline(64)
         if _is_header(start.decode("latin-1")):
@@ -84,70 +95,89 @@ def _read_binary(path: Path, limit: int | None, encoding: str) -> tuple[list[str
 
 def _read_fasttext(path: Path, limit: int | None, encoding: str) -> tuple[list[str], np.ndarray]:
     fasttext = require("gensim.models.fasttext", "fasttext")
-    with unpacked(path) as whole:
+    with unpacked(path) as unpacked_path:
         try:
-            found = fasttext.load_facebook_vectors(str(whole.resolve()), encoding)
-        except Exception as error:  # gensim raises several kinds, asserts among them
+            vectors = fasttext.load_facebook_vectors(str(unpacked_path.resolve()), encoding)
+        except Exception as error:  # gensim raises many types, including AssertionError
             raise ValueError(
                 f"{path} is a fastText model that cannot be read ({error!r}). Use its .vec file."
             ) from None
-    return found.index_to_key[:limit], found.vectors[:limit]
+    return vectors.index_to_key[:limit], vectors.vectors[:limit]
 
 
 def _read_word2vec(
     read: Callable[[int], bytes], count: int, dim: int, limit: int | None, encoding: str
 ) -> tuple[list[str], np.ndarray]:
-    """The rows that follow the header. Bytes of a key that do not decode become surrogates."""
+    """Return the words and vectors that `read` gives after a binary word2vec file's header.
+
+    The header declared `count` rows of `dim` numbers. Undecodable bytes in keys become surrogates.
+    """
     if not 0 < dim <= _MAX_DIM:
         raise EOFError(f"it declares {dim:,} dimensions, and the limit is {_MAX_DIM:,}")
-    words, numbers, size = [], bytearray(), 4 * dim
-    data, start = b"", 0
+    words = []
+    numbers = bytearray()
+    vector_bytes = 4 * dim  # float32
+    buffer, key_start = b"", 0
     for row in range(min(count, limit or count)):
-        if len(data) - start < _MAX_KEY_BYTES + size:
-            data, start = data[start:] + read(2**20), 0
-        end = data.find(b" ", start, start + _MAX_KEY_BYTES) + 1
-        if not end or end + size > len(data):
+        if len(buffer) - key_start < _MAX_KEY_BYTES + vector_bytes:
+            buffer, key_start = buffer[key_start:] + read(2**20), 0
+        vector_start = buffer.find(b" ", key_start, key_start + _MAX_KEY_BYTES) + 1
+        if not vector_start or vector_start + vector_bytes > len(buffer):
             raise EOFError(f"it declares {count} rows, and ends after {row}")
-        end = _end_of_key(data, end, dim, encoding)
-        words.append(data[start : end - 1].lstrip(b"\n").decode(encoding, "surrogateescape"))
-        numbers += data[end : end + size]
-        start = end + size
-    if len(words) == count and (data[start:] + read(64)).strip():
+        vector_start = _start_of_vector(buffer, vector_start, dim, encoding)
+        words.append(
+            buffer[key_start : vector_start - 1].lstrip(b"\n").decode(encoding, "surrogateescape")
+        )
+        numbers += buffer[vector_start : vector_start + vector_bytes]
+        key_start = vector_start + vector_bytes
+    if len(words) == count and (buffer[key_start:] + read(64)).strip():
         raise EOFError(f"more follows the {count} rows that it declares")
     return words, np.frombuffer(numbers, "<f4").reshape(-1, dim)
 
 
-def _end_of_key(data: bytes, first: int, dim: int, encoding: str) -> int:
-    """Of the spaces that could end the key, the one that the likeliest numbers follow."""
-    ends, last = [first], min(first + _MAX_KEY_BYTES, len(data) - 4 * dim)
-    while word := _ANOTHER_WORD.match(data, ends[-1], last):
+def _start_of_vector(buffer: bytes, after_first_space: int, dim: int, encoding: str) -> int:
+    """Return the offset in `buffer` at which a row's key ends and its numbers start.
+
+    A key may contain spaces, so each space that follows readable text is a candidate. The winner
+    is the candidate after which the bytes make the most plausible vector.
+    """
+    offsets = [after_first_space]
+    last_offset = min(after_first_space + _MAX_KEY_BYTES, len(buffer) - 4 * dim)
+    while word := _ANOTHER_WORD.match(buffer, offsets[-1], last_offset):
         if "\ufffd" in word[0].decode(encoding, "replace"):
             break
-        ends.append(word.end())
-    if len(ends) == 1:
-        return first
-    return min(ends, key=lambda end: _oddness(np.frombuffer(data, "<u4", dim, end)))
+        offsets.append(word.end())
+    if len(offsets) == 1:
+        return after_first_space
+    return min(offsets, key=lambda start: _implausibility(np.frombuffer(buffer, "<u4", dim, start)))
 
 
-def _oddness(bits: np.ndarray) -> int:
-    """Text, or numbers read from the wrong byte, give exponents far from those of real vectors."""
+def _implausibility(bits: np.ndarray) -> int:
+    """Return how unlike a word vector these float32 bit patterns are. 0 is fully plausible.
+
+    Text, or floats read from the wrong offset, have exponents far from those of real vectors.
+    """
     exponents = (bits[bits != 0] >> 23 & 0xFF).astype(int) - 127
+    # Real vectors have binary exponents from -9 to 3, which is within 6 of -3.
     return int(np.maximum(np.abs(exponents + 3) - 6, 0).sum())
 
 
 def _read_text(path: Path, limit: int | None, encoding: str) -> tuple[list[str], np.ndarray]:
-    """gensim's reader fails on keys with spaces, which GloVe 840B has, so NumPy parses the rows."""
+    """Return the words and vectors of a text file with a key and its numbers on each line."""
     opener = gzip.open if is_gzipped(path) else open
     with opener(path, "rt", encoding=encoding, errors="surrogateescape", newline="\n") as file:
-        start = file.read(2**17)
-    if "\0" in start and broken_character(start):
+        sample = file.read(2**17)
+    if "\0" in sample and broken_character(sample):
         raise UnicodeError("it has NUL bytes")
-    # A key may hold a carriage return, so that ends a line only where nothing else does.
-    end = "\r" if "\r" in start and "\n" not in start.rstrip() else "\n"
-    with opener(path, "rt", encoding=encoding, errors="surrogateescape", newline=end) as file:
-        file.read(start.startswith(BOM))
+    # A key may contain a carriage return, so it ends lines only in a file without line feeds.
+    newline = "\r" if "\r" in sample and "\n" not in sample.rstrip() else "\n"
+    with opener(path, "rt", encoding=encoding, errors="surrogateescape", newline=newline) as file:
+        if sample.startswith(BOM):
+            file.read(1)
         lines = enumerate(iter(lambda: file.readline(MAX_ROW_CHARACTERS), ""), 1)
-        rows = ((n, line.rstrip().replace("\t", " ")) for n, line in lines if line.strip())
+        rows = (
+            (number, line.rstrip().replace("\t", " ")) for number, line in lines if line.strip()
+        )
         head = list(islice(rows, 2))
         count = dim = 0  # a file without a header declares no count
         _, first_line = head[0] if head else (0, "")
@@ -159,11 +189,12 @@ def _read_text(path: Path, limit: int | None, encoding: str) -> tuple[list[str],
         if not head or not dim:
             raise ValueError(f"{path} must have a word and then its numbers on each line.")
         words: list[str] = []
-        place = 0
+        line_number = 0
 
         def values() -> Iterator[str]:
-            nonlocal place
-            for place, line in islice(chain(head, rows), limit):  # noqa: B007
+            nonlocal line_number
+            for line_number, line in islice(chain(head, rows), limit):  # noqa: B007
+                # The last `dim` fields are the numbers, and all fields before them are the key.
                 *key, numbers = line.split(" ", max(1, line.count(" ") + 1 - dim))
                 words.append(" ".join(key))
                 yield numbers
@@ -173,18 +204,19 @@ def _read_text(path: Path, limit: int | None, encoding: str) -> tuple[list[str],
         except UnicodeError:
             raise
         except ValueError:
-            raise EOFError(f"line {place} is not a word and {dim} numbers") from None
+            raise EOFError(f"line {line_number} is not a word and {dim} numbers") from None
     if len(words) < min(count, limit or count):
         raise EOFError(f"it declares {count} rows, and ends after {len(words)}")
     return words, matrix
 
 
 def _is_header(line: str) -> bool:
+    """Return whether the line is a word2vec header: the numbers of rows and of dimensions."""
     return len(line.split()) == 2 and all(map(str.isdecimal, line.split()))
 
 
 def _count_numbers(line: str) -> int:
-    """How many numbers end the line, after a key of at least one field."""
+    """Return how many numbers end the line. Its first field always belongs to the key."""
     _, *fields = line.split(" ")
     for count, value in enumerate(reversed(fields)):
         try:

@@ -22,31 +22,37 @@ _TOKENS_IN_A_BATCH = 1024
 
 
 def read_embeddings(name: str, options: dict[str, str]) -> tuple[Tensor, PreTrainedTokenizerBase]:
-    """The table and the tokenizer. Unusual checkpoints are left to transformers to load whole."""
-    table = _table(name, options.get("revision"))
+    """Return a model's input embeddings (vocabulary, dim) and its tokenizer.
+
+    The whole model is loaded only if the matrix cannot be read from `model.safetensors`. `options`
+    go to `from_pretrained`.
+    """
+    table = _read_embedding_matrix(name, options.get("revision"))
     if table is None:
         return input_embeddings(name, options)
     return table, AutoTokenizer.from_pretrained(name, trust_remote_code=False, **options)
 
 
-def _table(name: str, revision: str | None) -> Tensor | None:
-    """The input embeddings, read from the checkpoint without the rest of the weights."""
+def _read_embedding_matrix(name: str, revision: str | None) -> Tensor | None:
+    """Return the input embeddings from `model.safetensors` alone, or None if they are not there."""
     try:
         path = cached_file(name, "model.safetensors", revision=revision)
     except OSError:
         return None
     config = AutoConfig.from_pretrained(name, trust_remote_code=False, revision=revision)
-    with torch.device("meta"):  # only to learn what the table is called
+    with torch.device("meta"):  # an empty model, built only to learn the weight's name
         model = AutoModel.from_config(config, trust_remote_code=False)
-    wanted = model.get_input_embeddings().weight
-    own = next(key for key, weight in model.named_parameters() if weight is wanted)
+    embeddings = model.get_input_embeddings().weight
+    weight_name = next(key for key, weight in model.named_parameters() if weight is embeddings)
     with safe_open(path, "pt") as file:
-        keys = {own, f"{model.base_model_prefix}.{own}"}.intersection(file.keys())
-        # Through the model's own precision, as loading it would.
-        return file.get_tensor(keys.pop()).to(wanted.dtype).float() if keys else None
+        keys = {weight_name, f"{model.base_model_prefix}.{weight_name}"}.intersection(file.keys())
+        # The cast to the model's dtype rounds the values exactly as loading the model would.
+        return file.get_tensor(keys.pop()).to(embeddings.dtype).float() if keys else None
 
 
 class SourceRecord(TypedDict):
+    """A `Source` as it is stored in a manifest."""
+
     model: str | None
     kind: str
     weight: float
@@ -56,7 +62,7 @@ class SourceRecord(TypedDict):
 
 @dataclass
 class Source:
-    """One part of a word's vector: a model's pooled output, or its input embeddings."""
+    """A model that gives part of each word's vector: its pooled output or its input embeddings."""
 
     model: Model
     kind: str  # "pooled" or "input"
@@ -80,7 +86,7 @@ class Source:
             self.revision = pooling_digest(self._encoder)
 
     def record(self) -> SourceRecord:
-        """What is saved. A model that was passed in loaded has no name to be found by."""
+        """Return this source for a manifest. `model` is None if it was passed in already loaded."""
         name = self.model if isinstance(self.model, str) else None
         return {"model": name, "kind": self.kind, "weight": self.weight, "revision": self.revision}
 
@@ -88,18 +94,21 @@ class Source:
     def encode(
         self, words: Sequence[str], advance: Callable[[int], object] = lambda count: None
     ) -> Tensor:
-        """(words, dim). `advance` is told how many words each batch of a pooling model had."""
+        """Return the words' vectors (words, dim): pooled outputs, or means of input embeddings.
+
+        For a progress bar, a pooled source calls `advance` with the number of words in each batch.
+        """
         if self.kind == "pooled":
             return self._pooled(words, advance)
         table, tokenizer = self._input_embeddings
-        # The space makes a byte-level tokenizer read a whole word, not the end of one.
+        # Without a leading space, a byte-level tokenizer would treat the word as a suffix.
         ids = tokenizer([f" {word}" for word in words], add_special_tokens=False)["input_ids"]
         offsets = torch.tensor([0, *accumulate(map(len, ids[:-1]))])
         flat = torch.tensor(list(chain.from_iterable(ids)), dtype=torch.long)
         return nn.functional.embedding_bag(flat, table, offsets)
 
     def _pooled(self, words: Sequence[str], advance: Callable[[int], object]) -> Tensor:
-        """Batches hold words of one length, since padding would double the work on short ones."""
+        """Return the words' pooled vectors, batched by token count so that none is padded."""
         from st_subspace.encoding.reader import Reader
 
         lengths = Reader(self._encoder).count(words)
@@ -117,20 +126,26 @@ class Source:
 
     @cached_property
     def _encoder(self) -> Any:
+        """The model as a SentenceTransformer that outputs pooled vectors, loaded on first use."""
         from sentence_transformers import SentenceTransformer
 
         if isinstance(self.model, nn.Module):
             return pooling_copy(self.model)
-        return pooling_copy(SentenceTransformer(self.model, device=self.device, **self._pinned()))
+        return pooling_copy(
+            SentenceTransformer(self.model, device=self.device, **self._loading_options())
+        )
 
     @cached_property
     def _input_embeddings(self) -> tuple[Tensor, PreTrainedTokenizerBase]:
         if isinstance(self.model, str):
-            return read_embeddings(self.model, self._pinned())
+            return read_embeddings(self.model, self._loading_options())
         return input_embeddings(self.model, {})
 
-    def _pinned(self) -> dict[str, str]:
-        """The arguments that load the very weights that the vectors were made from."""
+    def _loading_options(self) -> dict[str, str]:
+        """Return the keyword arguments that load this source's exact revision.
+
+        Raises ValueError if the model is a local folder that has since moved or changed.
+        """
         if not isinstance(self.model, str):
             return {}
         if not Path(self.model).is_absolute():

@@ -16,15 +16,15 @@ from st_subspace.words import vocabulary
 from st_subspace.words.encoder import WordEncoder
 from st_subspace.words.sources import Model, Source, SourceRecord
 
-_ALGORITHM = 1  # raise it when the same models and words would give other vectors
-_WORDS_FOR_A_MEAN = 200
+_CACHE_VERSION = 1  # raise it when the same models and words would give other vectors
+_MIN_WORDS_FOR_MEAN = 200
 
-_FORMAT = FolderFormat("word_vectors.json", version=2)  # 2 may hold copies of its encoders
+_FORMAT = FolderFormat("word_vectors.json", version=2)  # version 2 added copies of encoders
 _TENSORS = "word_vectors.safetensors"
 
 
 class Space(NamedTuple):
-    """What `WordVectors` holds."""
+    """The data of a `WordVectors`: the words, their vectors and norms, and any encoder."""
 
     words: list[str]
     matrix: Tensor
@@ -34,6 +34,8 @@ class Space(NamedTuple):
 
 
 def default_words(language: str, cache: PathLike | None) -> list[str]:
+    """Return the default vocabulary of a language, which is built once and kept in the `cache`."""
+
     def write(folder: Path) -> None:
         (folder / "words.json").write_text(json.dumps(vocabulary.common_words(language)))
 
@@ -46,12 +48,13 @@ def default_words(language: str, cache: PathLike | None) -> list[str]:
 def build(
     sources: list[Source], words: list[str], language: str, cache: PathLike | None, progress: bool
 ) -> Space:
-    """Encode `words` into the cache if they are not there, and map their vectors from it."""
+    """Return the words' vectors, memory-mapped from the `cache`. Encode them first if needed."""
 
     def write(folder: Path) -> None:
-        # Centring a few words on themselves would remove what they have in common.
-        few = len(words) < _WORDS_FOR_A_MEAN
-        filler = vocabulary.frequent_words(language, 10_000)[::10] if few else []
+        # Centring a few words on their mean would remove what they have in common. So under 200
+        # words are joined by 1,000 common words while the mean is computed.
+        is_small = len(words) < _MIN_WORDS_FOR_MEAN
+        filler = vocabulary.frequent_words(language, 10_000)[::10] if is_small else []
         encoder, matrix = WordEncoder.fit(sources, words + filler, progress)
         matrix = matrix[: len(words)]
         tensors = {"matrix": matrix, "norms": matrix.norm(dim=1)} | _mean_tensors(encoder)
@@ -60,21 +63,33 @@ def build(
     def read(folder: Path) -> dict[str, Tensor]:
         return read_tensors(folder / "vectors.safetensors", mapped=True)
 
-    parts = [source.record() | {"model": None} for source in sources]  # the revision says it all
-    key = [_ALGORITHM, parts, words, language]
+    # The revision identifies a model, so the key omits its name, and survives a move or a rename.
+    records = [source.record() | {"model": None} for source in sources]
+    key = [_CACHE_VERSION, records, words, language]
     tensors = cached(cache, key, write, read)
-    return Space(words, tensors["matrix"], tensors["norms"], language, _encoder(sources, tensors))
+    return Space(
+        words,
+        tensors["matrix"],
+        tensors["norms"],
+        language,
+        _encoder_from_tensors(sources, tensors),
+    )
 
 
 def _mean_tensors(encoder: WordEncoder) -> dict[str, Tensor]:
+    """Return the mean vector of each of the encoder's sources, under its name in a saved file."""
     return {f"mean_{number}": mean for number, mean in enumerate(encoder.means)}
 
 
-def _encoder(sources: list[Source], tensors: dict[str, Tensor]) -> WordEncoder:
+def _encoder_from_tensors(sources: list[Source], tensors: dict[str, Tensor]) -> WordEncoder:
     return WordEncoder(sources, [tensors[f"mean_{number}"] for number in range(len(sources))])
 
 
 def write(folder: PathLike, space: Space, *, with_matrix: bool) -> None:
+    """Save word vectors to `folder`, with a copy of any model that was passed in already loaded.
+
+    Without `with_matrix`, the matrix is left out if it can be rebuilt from hub models.
+    """
     if space.encoder and not all(map(_can_be_saved, space.encoder.sources)):
         warnings.warn(
             "The encoder has code of its own, so it is not saved. Once loaded, these vectors know "
@@ -84,7 +99,7 @@ def write(folder: PathLike, space: Space, *, with_matrix: bool) -> None:
         space = space._replace(encoder=None)
     sources = space.encoder.sources if space.encoder else []
     records = [source.record() for source in sources]
-    copies: dict[Model, str] = {}  # by loaded model, which several sources may share
+    copies: dict[Model, str] = {}  # each loaded model's subfolder; sources may share a model
     for source, record in zip(sources, records, strict=True):
         if record["model"] is None:
             record["copy"] = copies.setdefault(source.model, f"word_vectors.encoder_{len(copies)}")
@@ -100,12 +115,13 @@ def write(folder: PathLike, space: Space, *, with_matrix: bool) -> None:
 
 
 def read(folder: Path) -> Space:
+    """Open a folder that `write` saved, and rebuild the matrix if it was left out."""
     saved = _FORMAT.open(folder)
     tensors = read_tensors(folder / _TENSORS, mapped=True)
     words, language = saved["words"], saved["language"]
-    sources = _sources(folder, saved["sources"])
-    encoder = _encoder(sources, tensors) if sources else None
-    if "matrix" not in tensors:  # only the recipe was saved
+    sources = _load_sources(folder, saved["sources"])
+    encoder = _encoder_from_tensors(sources, tensors) if sources else None
+    if "matrix" not in tensors:  # saved with `matrix=False`, so it is rebuilt from the models
         return build(sources, words, language, cache=None, progress=True)._replace(encoder=encoder)
     if len(tensors["matrix"]) != len(words):
         raise ValueError(f"The files in {folder} are from different saves. Save it again.")
@@ -113,7 +129,7 @@ def read(folder: Path) -> Space:
 
 
 def _can_be_saved(source: Source) -> bool:
-    """Opening a folder must never run code from it."""
+    """Return whether the source's model could be reloaded without running custom code."""
     if not isinstance(source.model, nn.Module):
         return True
     _, *modules = source.model.modules()
@@ -121,12 +137,13 @@ def _can_be_saved(source: Source) -> bool:
     return packages <= {"torch", "transformers", "sentence_transformers", "peft"}
 
 
-def _sources(folder: Path, records: list[SourceRecord]) -> list[Source]:
-    """Copies are loaded at once, so that the vectors outlive their folder."""
+def _load_sources(folder: Path, records: list[SourceRecord]) -> list[Source]:
+    """Return the sources that a manifest lists, loading any copies of models from `folder`."""
     models = {}
     for name in {record["copy"] for record in records if "copy" in record}:
         from sentence_transformers import SentenceTransformer
 
+        # Loaded now and not on first use, so that the folder may be deleted afterwards.
         models[name] = SentenceTransformer(str(folder / name), local_files_only=True)
     sources = []
     for record in records:

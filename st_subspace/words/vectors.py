@@ -23,10 +23,13 @@ Words = str | Iterable[str]
 
 
 class WordVectors:
-    """`words` and the rows of `matrix` (words, dim), as given. A repeated word keeps its first row.
+    """A vocabulary with a vector for each word, for lookups, nearest words and set expansion.
 
-    A word is looked up exactly, then in any letter case and with `_` for a space, and then it is
-    encoded, if the vectors came from a model. `language` says which words are common.
+    `matrix` (words, dim) has a row for each of the `words`, and a repeated word keeps its first
+    row. `language` decides which words count as common.
+
+    A word is looked up exactly, and then in any letter case and with `_` for a space. If it is
+    still missing and the vectors came from a model, it is encoded.
     """
 
     def __init__(self, words: Iterable[str], matrix: ArrayLike, *, language: str = "en") -> None:
@@ -42,11 +45,12 @@ class WordVectors:
         if len(first_rows) < len(words):
             words, rows = list(first_rows), rows[list(first_rows.values())]
         norms = torch.linalg.vector_norm(rows, dim=1)
-        if len(broken := (~norms.isfinite()).nonzero()):
+        broken = (~norms.isfinite()).nonzero()
+        if len(broken):
             raise ValueError(f"The vector of {words[broken[0]]!r} has NaN or infinity. Drop it.")
-        self._hold(storage.Space(words, rows, norms, language, encoder=None))
+        self._set_space(storage.Space(words, rows, norms, language, encoder=None))
 
-    def _hold(self, space: storage.Space) -> None:
+    def _set_space(self, space: storage.Space) -> None:
         self.words: list[str] = space.words
         self.matrix: Tensor = space.matrix
         self.norms: Tensor = space.norms
@@ -56,9 +60,9 @@ class WordVectors:
 
     @classmethod
     def _from_space(cls, space: storage.Space) -> Self:
-        """Without the constructor's checks, which would read all of a memory-mapped matrix."""
+        """Wrap `space` without the constructor's checks, which would read a whole mapped matrix."""
         vectors = cls.__new__(cls)
-        vectors._hold(space)
+        vectors._set_space(space)
         return vectors
 
     @classmethod
@@ -73,7 +77,7 @@ class WordVectors:
         device: str | None = None,
         show_progress_bar: bool = True,
     ) -> Self:
-        """Encode a vocabulary, or open it from the cache. The vectors are centred and unit.
+        """Encode a vocabulary, or open it from the cache. The vectors are centred and normalised.
 
         Args:
             name_or_model: A hub name, a folder or a SentenceTransformer; or a list of
@@ -118,9 +122,10 @@ class WordVectors:
         return cls._from_space(space)
 
     def save_pretrained(self, folder: PathLike, *, matrix: bool = True) -> None:
-        """With `matrix=False`, vectors from hub models are saved as the recipe that makes them.
+        """Save the vectors to `folder`, for `load`.
 
-        A model that was passed in loaded has no name to be found by, so the folder gets a copy.
+        With `matrix=False`, vectors from hub models are saved as their words and revisions, and are
+        rebuilt on loading. A model that was passed in already loaded is copied into the folder.
         """
         space = storage.Space(self.words, self.matrix, self.norms, self.language, self.encoder)
         storage.write(folder, space, with_matrix=matrix)
@@ -132,33 +137,34 @@ class WordVectors:
         return self.row(word) is not None
 
     def __getitem__(self, words: Words) -> Tensor:
-        """(dim,) for a word, and (n, dim) for a list."""
+        """Return the vector (dim,) of a word, or the vectors (words, dim) of a list of words."""
         texts = as_texts(words, "words")
         rows = [self.row(word) for word in texts]
-        result = self.matrix[[row or 0 for row in rows]]  # row 0 holds a missing word's place
-        if missing := [n for n, row in enumerate(rows) if row is None]:
-            unknown = [texts[n].replace("_", " ").strip() for n in missing]
+        # A missing word gets row 0 for now, which its encoded vector replaces below.
+        vectors = self.matrix[[row or 0 for row in rows]]
+        if missing := [index for index, row in enumerate(rows) if row is None]:
+            unknown = [texts[index].replace("_", " ").strip() for index in missing]
             if self.encoder is None or not all(unknown):
-                listed = ", ".join(repr(texts[n]) for n in missing[:10])
+                listed = ", ".join(repr(texts[index]) for index in missing[:10])
                 raise ValueError(f"Not in the vocabulary: {listed}. Check or drop these words.")
-            result[missing] = self.encoder.encode(unknown)
-        return result[0] if isinstance(words, str) else result
+            vectors[missing] = self.encoder.encode(unknown)
+        return vectors[0] if isinstance(words, str) else vectors
 
     def __repr__(self) -> str:
         return f"WordVectors({len(self)} words, dim={self.matrix.shape[1]})"
 
     def covers(self, word: str) -> bool:
-        """Whether the word has a vector, in the vocabulary or from the encoder."""
+        """Return whether the word has a vector, in the vocabulary or from the encoder."""
         return bool(word_key(word)) and (self.encoder is not None or word in self)
 
     def row(self, word: str) -> int | None:
-        """Where the word is in `words` and `matrix`, if it is there."""
+        """Return the word's index in `words` and `matrix`, or None. An exact spelling wins."""
         if word in self._rows:
             return self._rows[word]
         return next(iter(self.spellings(word)), None)
 
     def spellings(self, word: str) -> list[int]:
-        """The rows of this word in every letter case."""
+        """Return the rows that hold this word in any letter case."""
         return self._spellings.get(word_key(word), [])
 
     @cached_property
@@ -170,7 +176,7 @@ class WordVectors:
 
     @cached_property
     def commonness(self) -> Tensor:
-        """Each word's Zipf frequency in `language`, less that of a word used once in 100,000."""
+        """Each word's Zipf frequency minus 4, so a word used once in 100,000 words has 0."""
         return torch.tensor(vocabulary.zipf_frequencies(self.words, self.language)) - 4
 
     @cached_property
@@ -179,37 +185,38 @@ class WordVectors:
         return self.norms.reciprocal().nan_to_num(0, 0) @ self.matrix / len(self)
 
     def span(self, words: Words) -> Subspace:
-        """The subspace that the vectors of these words span."""
+        """Return the subspace that the vectors of these words span."""
         words = as_texts(words, "words")
         return Subspace.span(self[words], words)
 
     def cosines(self, vectors: Tensor) -> Tensor:
-        """(n, words): the cosine of each of `vectors` (n, dim) to the whole vocabulary."""
+        """Return the cosines (queries, words) of `vectors` (queries, dim) to every word."""
         return (normalize(vectors) @ self.matrix.T).div_(self.norms).nan_to_num_(0)
 
     def nearest(
         self, query: Subspace | str | ArrayLike, top_k: int = 10, *, exclude: Words = ()
     ) -> list[tuple[str, float]]:
-        """Words by soft membership in a subspace, or by cosine to a word or a vector.
+        """Return (word, score) for the `top_k` words nearest to `query`, best first.
 
-        The words that the query was made from are left out, and so are those in `exclude`.
+        The score is the soft membership in a subspace, or the cosine to a word or a vector. The
+        words that the query was made from are left out, and so are those in `exclude`.
         """
         if isinstance(query, list | tuple) and query and isinstance(query[0], str):
             raise TypeError("For several words, use expand(words) or nearest(span(words)).")
-        own: Iterable[str] = [query] if isinstance(query, str) else ()
+        query_words: Iterable[str] = [query] if isinstance(query, str) else ()
         if not isinstance(query, Subspace):
             query = self[query] if isinstance(query, str) else as_tensor(query).float().flatten()
         dim = query.dim if isinstance(query, Subspace) else len(query)
         if dim != self.matrix.shape[1]:
             raise ValueError(f"The query has {dim} dimensions, not {self.matrix.shape[1]}.")
         if isinstance(query, Subspace):
-            own = query.words
+            query_words = query.words
             if not query.rank:  # no word is in the empty span
                 top_k = min(top_k, 0)
             scores = query.membership(self.matrix, self.norms)
         else:
             scores = self.cosines(query[None])[0]
-        return self._best(scores, top_k, [*own, *as_texts(exclude, "exclude")])
+        return self._top_words(scores, top_k, [*query_words, *as_texts(exclude, "exclude")])
 
     def expand(
         self,
@@ -223,7 +230,9 @@ class WordVectors:
         without: expansion.Kinds = (),
         keep_inflections: bool | None = None,
     ) -> list[tuple[str, float]]:
-        """More words of the seeds' kind, best first, without the given words in any letter case.
+        """Return (word, score) for the `top_k` words that best fit the `seeds`, best first.
+
+        The given words and those in `exclude` are left out, in any letter case.
 
         Args:
             method: "typical", "mean", "soft-membership", "fuzzy-set" or "nearest-word".
@@ -237,19 +246,22 @@ class WordVectors:
         if not seeds:
             raise ValueError("Give at least one seed word.")
         operations = {"union": union, "intersection": intersection, "without": without}
-        given, kinds = list(seeds), {}
+        query_words, kinds = list(seeds), {}
         for operation, value in operations.items():
             lists = expansion.as_kinds(value, operation)
             kinds[operation] = [self[words] for words in lists]
-            given += [word for words in lists for word in words]
+            query_words += [word for words in lists for word in words]
         scores = expansion.score(self, self[seeds], method, **kinds)
         if keep_inflections is None:
             keep_inflections = method != "typical"
         if not keep_inflections and self.language == "en":
-            given += [form for word in given for form in expansion.inflections(word)]
-        return self._best(scores, top_k, given + as_texts(exclude, "exclude"))
+            query_words += [form for word in query_words for form in expansion.inflections(word)]
+        return self._top_words(scores, top_k, query_words + as_texts(exclude, "exclude"))
 
-    def _best(self, scores: Tensor, top_k: int, excluded: list[str]) -> list[tuple[str, float]]:
+    def _top_words(
+        self, scores: Tensor, top_k: int, excluded: list[str]
+    ) -> list[tuple[str, float]]:
+        """Return the `top_k` best (word, score) that are not `excluded`. Modifies `scores`."""
         if top_k < 0:
             raise ValueError(f"`top_k=` must be 0 or more, not {top_k}.")
         scores[[row for word in excluded for row in self.spellings(word)]] = -torch.inf

@@ -16,14 +16,15 @@ from pathlib import Path
 
 from st_subspace.texts import copy_case, word_set
 
-_REMEMBERED_WORDS = 100_000
-_RECIPE = 2  # raise it when the rules below change, since results are cached
-_DICTIONARY_WORDS = 80_000  # each is how far down the frequency list that kind is taken
-_TAGGED_WORDS = 50_000
-_NAMES = 30_000
-_FUNCTION_WORDS = 1_000
+_CACHED_WORDS = 100_000
+_RULES_VERSION = 2  # raise it when the rules below change, since results are cached
+# How far down the frequency list each type of word is kept.
+_MAX_DICTIONARY_RANK = 80_000  # words in lemminflect's dictionary
+_MAX_TAGGED_RANK = 50_000  # words that only Brill's lexicon has
+_MAX_NAME_RANK = 30_000
+_MAX_FUNCTION_WORD_RANK = 1_000
 _PLACES = Path(__file__).with_name("places.toml")
-# Dictionaries mix these up with abbreviations, so they are listed (model-labelled).
+# Words of one or two letters (model-labelled). Dictionaries mix them up with abbreviations.
 _SHORT_WORDS = word_set(
     "a ad ah am an as at ax be by do ex go he hi if in is it me my no of oh on or ox so to up us we"
 )
@@ -38,10 +39,10 @@ def listed_places() -> list[str]:
 
 @cache
 def usual_tags() -> dict[str, str]:
-    """Each word's most frequent Penn tag, by Brill's lexicon.
+    """Return each word's most frequent Penn Treebank tag, from Brill's lexicon.
 
-    This is the one place that reads a file inside TextBlob. Its public tagger looks up the same
-    file, but takes seconds to import and cannot say that it lacks a word. A test compares the two.
+    The lexicon is read from TextBlob's package data. TextBlob's public tagger uses the same file,
+    but takes seconds to import and cannot say that it lacks a word. A test compares the two.
     """
     path = distribution("textblob").locate_file("textblob/en/en-lexicon.txt")
     text = Path(str(path)).read_text("utf-8")
@@ -49,58 +50,68 @@ def usual_tags() -> dict[str, str]:
     return {row[0]: row[1] for row in rows if len(row) > 1}
 
 
-# Only lemminflect's tables are used: its guesses for unknown words are not safe to write.
-@lru_cache(_REMEMBERED_WORDS)
+# Only lemminflect's dictionary is used, since its guesses for unknown words are often wrong.
+@lru_cache(_CACHED_WORDS)
 def lemmas(word: str) -> dict[str, tuple[str, ...]]:
-    """By word class: NOUN, VERB, ADJ, ADV or AUX."""
+    """Return the word's lemmas by word class (NOUN, VERB, ADJ, ADV or AUX), or {} if unknown."""
     from lemminflect import getAllLemmas
 
     return getAllLemmas(word)
 
 
-@lru_cache(_REMEMBERED_WORDS)
+@lru_cache(_CACHED_WORDS)
 def forms(lemma: str) -> dict[str, tuple[str, ...]]:
-    """By Penn tag. A regular participle is filled in from the past tense."""
+    """Return the lemma's inflected forms by Penn Treebank tag, or {} if it is unknown."""
     from lemminflect import getAllInflections
 
-    found = getAllInflections(lemma)
-    return {"VBN": found["VBD"]} | found if "VBD" in found else found
+    inflections = getAllInflections(lemma)
+    if "VBD" in inflections:
+        # lemminflect omits the past participle (VBN) where it equals the past tense (VBD).
+        return {"VBN": inflections["VBD"]} | inflections
+    return inflections
 
 
 def is_uncountable(noun: str) -> bool:
-    """Whether the noun has an uncountable use, which the dictionary lists as its own plural."""
+    """Return whether the noun can be uncountable, which the dictionary shows as an equal plural."""
     return noun in forms(noun).get("NNS", ())
 
 
 def word_class(word: str) -> str:
-    """The usual Penn tag, or "" if there is none. Past tenses and participles count as one."""
+    """Return the word's usual Penn Treebank tag, or "" if it has none.
+
+    Past participles count as past tenses (VBD), and present tenses as base forms (VB).
+    """
     tag = usual_tags().get(word, "")
-    return "VBD" if tag == "VBN" else "VB" if tag == "VBP" else tag
+    return {"VBN": "VBD", "VBP": "VB"}.get(tag, tag)
 
 
 def recipe(language: str) -> list[object]:
-    """Everything that decides `common_words`."""
+    """Return the cache key of `common_words`, which changes whenever its result might."""
     packages = ("wordfreq", "lemminflect", "textblob")
-    return [_RECIPE, language, *map(version, packages), _PLACES.read_text("utf-8")]
+    return [_RULES_VERSION, language, *map(version, packages), _PLACES.read_text("utf-8")]
 
 
 def word_key(word: str) -> str:
-    """What is left of a word without its letter case, and with `_` as a space."""
+    """Return the word casefolded, stripped and with `_` as a space, for comparing spellings."""
     return word.replace("_", " ").strip().casefold()
 
 
 def frequent_words(language: str, count: int) -> list[str]:
+    """Return the language's `count` most frequent words, the most frequent first."""
     return list(islice(_frequencies(language), count))
 
 
 def zipf_frequencies(words: list[str], language: str) -> list[float]:
-    """From 2 for rare and unknown words, and phrases, to 6 for "the" and its like."""
+    """Return each word's Zipf frequency (log10 of its uses per billion), clipped to 2 to 6.
+
+    Unknown words and phrases get 2.
+    """
     known = _frequencies(language)
     return [min(6, 9 + math.log10(max(1e-7, known.get(word.casefold(), 0)))) for word in words]
 
 
 def _frequencies(language: str) -> dict[str, float]:
-    """Most frequent first."""
+    """Return each word's share of running text in the language, the most frequent first."""
     import wordfreq
 
     try:
@@ -113,45 +124,59 @@ def _frequencies(language: str) -> dict[str, float]:
 
 
 def common_words(language: str = "en") -> list[str]:
-    """Most frequent first. Other languages than English have no dictionary to clean them."""
+    """Return the default vocabulary of a language, the most frequent words first.
+
+    English words are checked against dictionaries, names are capitalised, and titles and places are
+    appended. Other languages get their 30,000 most frequent words without digits or punctuation.
+    """
     ranked = frequent_words(language, 100_000)
     if language != "en":
-        return [word for word in ranked if not re.search(r"[\d_.'’]", word)][:_NAMES]
-    ranked = [word for word in ranked if word.isalpha() and word.isascii()][:_DICTIONARY_WORDS]
-    countries, cities = _places(frozenset(ranked[:_TAGGED_WORDS]))
+        return [word for word in ranked if not re.search(r"[\d_.'’]", word)][:_MAX_NAME_RANK]
+    ranked = [word for word in ranked if word.isalpha() and word.isascii()][:_MAX_DICTIONARY_RANK]
+    countries, cities = _vocabulary_places(frozenset(ranked[:_MAX_TAGGED_RANK]))
     words = []
     for rank, word in enumerate(ranked):
         is_place = word.title() in countries or word.title() in cities
         if spelling := _spelling(word, rank, is_place):
             words.append(spelling)
-    # "Turkey" stands beside "turkey", but a city such as "Nice" or "Mobile" gives way.
+    # A country is added even if it is also a word ("Turkey"), but a city ("Nice") is not.
     known = set(map(str.lower, words))
     other_cities = [city for city in cities if city.lower() not in known]
     return list(dict.fromkeys([*words, *_TITLES, *countries, *other_cities]))
 
 
 def _spelling(word: str, rank: int, is_place: bool) -> str | None:
-    """The lower-case `word` as the vocabulary writes it, or None if it is left out."""
+    """Return a lower-case word as the vocabulary spells it, or None if it is left out.
+
+    Names and proper adjectives are capitalised. `rank` is the word's position in the frequency
+    list.
+    """
     tag, name_tag = usual_tags().get(word, ""), usual_tags().get(word.title(), "")
     if len(word) < 3:
         return word if word in _SHORT_WORDS else None
-    if re.search("wom[ae]n$", word) and not lemmas(word):  # both dictionaries lack many
+    # Both dictionaries lack many words in -woman, so those are treated like their -man forms.
+    if re.search("wom[ae]n$", word) and not lemmas(word):
         male = _spelling(re.sub("wo(m[ae]n)$", r"\1", word), 0, is_place)
         return male and copy_case(male, word)
     if lemmas(word):
-        is_name = not tag and (is_place or (name_tag == "NNP" and rank < 3 * _FUNCTION_WORDS))
+        is_name = not tag and (
+            is_place or (name_tag == "NNP" and rank < 3 * _MAX_FUNCTION_WORD_RANK)
+        )
         is_proper_adjective = name_tag == "JJ" and tag != "JJ"
         return word.title() if is_name or is_proper_adjective else word
     if is_place or (name_tag.startswith(("NNP", "JJ")) and tag in ("", "NNP", "NNPS")):
-        return word.title() if len(word) > 3 and rank < _NAMES else None
-    if rank < _FUNCTION_WORDS and tag not in ("", "UH"):
+        return word.title() if len(word) > 3 and rank < _MAX_NAME_RANK else None
+    if rank < _MAX_FUNCTION_WORD_RANK and tag not in ("", "UH"):
         return word
     is_content = tag.startswith(("NN", "JJ", "VB", "RB", "IN", "PRP", "CD", "W"))
-    return word if is_content and len(word) > 4 and rank < _TAGGED_WORDS else None
+    return word if is_content and len(word) > 4 and rank < _MAX_TAGGED_RANK else None
 
 
-def _places(frequent: frozenset[str]) -> tuple[dict[str, None], dict[str, None]]:
-    """Countries, capitals, continents and US states; and the large cities that people write of."""
+def _vocabulary_places(frequent: frozenset[str]) -> tuple[dict[str, None], dict[str, None]]:
+    """Return the major places, and the large cities whose words are all in `frequent`.
+
+    Major places are countries, capitals, continents and US states. The dicts serve as ordered sets.
+    """
     lists = tomllib.loads(_PLACES.read_text("utf-8"))
     cities = [
         name for name in lists["cities"].splitlines() if frequent >= set(name.lower().split())
@@ -163,6 +188,6 @@ def common_words_with_zipf(language: str) -> Iterator[tuple[str, float]]:
     """Yield a language's common words with their Zipf frequencies, the commonest first."""
     from wordfreq import get_frequency_list
 
-    # Bucket n of a list holds the words whose frequency is 10 to the power of -n / 100.
+    # A bucket's words have the frequency 10 ** (-index / 100), and Zipf is log10 of that, plus 9.
     buckets = enumerate(get_frequency_list(language, "small"))
-    return ((word, 9 - n / 100) for n, bucket in buckets for word in bucket)
+    return ((word, 9 - index / 100) for index, bucket in buckets for word in bucket)

@@ -246,9 +246,9 @@ def test_excel_cells_are_text(tmp_path):
     rows = [["id", "text"], [], *([n, value] for n, value in enumerate(values)), [8, None, "note"]]
     path = save_workbook(tmp_path / "a.xlsx", First=rows, Second=[["text"], ["b"]])
     with pytest.warns(UserWarning, match="'First', 'Second'.* `sheet=`"):
-        found = cells_of(path)
+        cells = cells_of(path)
     texts = "text|7|7|0.3|007|TRUE|#N/A|2024-03-01|2024-03-01 09:30:00|"
-    assert ("|".join(row[1] for row in found), found[-1]) == (texts, ["8", "", "note"])
+    assert ("|".join(row[1] for row in cells), cells[-1]) == (texts, ["8", "", "note"])
     assert cells_of(path, sheet="second") == [["text"], ["b"]]
     with pytest.raises(ValueError, match="It has 'First', 'Second'"):
         Table(path, sheet="Third")
@@ -259,8 +259,8 @@ def test_excel_codes_and_long_numbers(tmp_path):
     book.active.append(["First_x0020_Name", "a_x000D_b", "1.234567890123456E+15"])
     book.active["C1"].data_type = "n"
     book.save(tmp_path / "a.xlsx")
-    found = cells_of(tmp_path / "a.xlsx", header=False)[1]
-    assert found == ["First_x0020_Name", "a\rb", "1234567890123456"]
+    cells = cells_of(tmp_path / "a.xlsx", header=False)[1]
+    assert cells == ["First_x0020_Name", "a\rb", "1234567890123456"]
 
 
 @pytest.mark.parametrize("limit", ["MAX_UNPACKED_BYTES", "MAX_CELLS"])
@@ -325,13 +325,25 @@ def test_a_formula_gives_its_saved_value_even_an_empty_one(tmp_path):
     assert cells_of(path, header_line=2) == [["text"], ["a"]]
 
 
+def test_formulas_that_all_give_zero_are_read_if_they_were_calculated(tmp_path):
+    path = with_row(tmp_path / "a.xlsx", "<c><f>B1</f><v>0</v></c>")
+    assert cells_of(path, sheet="Rows") == [["text"], ["0"]]
+
+
+@pytest.mark.parametrize("header", [True, False])
+@pytest.mark.parametrize("rows", [[["text"], [" "], [], ["a"]], [["text"], [" "], ["a", "b"]]])
+def test_a_sheets_length_is_the_number_of_its_rows(tmp_path, rows, header):
+    table = Table(save_workbook(tmp_path / "a.xlsx", Rows=rows), ["text"], header=header)
+    assert table.length == len(list(table))
+
+
 def test_oversized_rows_of_a_sheet_or_a_csv_file_are_refused(tmp_path):
     def cell(length):
         return f'<c t="inlineStr"><is><t>{"x" * length}</t></is></c>'
 
     half = MAX_ROW_CHARACTERS // 2 + 1
     for cells, message in [
-        (cell(2 * half), "A cell .* limit of 10,000,000"),
+        (cell(2 * half), "Row 2 .* limit of 10,000,000"),
         (cell(half) * 2, "Row 2 .* limit of 10,000,000"),
         ("<c/>" * 20_001, "Row 2 .* limit of 20,000 columns"),
     ]:
