@@ -16,33 +16,40 @@ from st_subspace.passages import rare
 from st_subspace.passages.markup import MARKUPS, Markup
 
 ENCODER_BYTES = 12
-BITS = (8, 4, 2)  # of a value in each group of a passage's rows. Only format 1 made rows of 8
+# A passage has three groups of rows, with this many bits per value. Only format 1 wrote 8-bit rows.
+BITS = (8, 4, 2)
 POOLED_BITS = 4
-_MAGIC, _VERSION = b"STSP", 3
-_START = struct.Struct("<4sH")  # the magic and the version, which every later format keeps
-_HEADER = struct.Struct(f"<4sH{ENCODER_BYTES}sHIB")  # then the encoder, dim, passages, title's size
-_ADDED_IN_3 = struct.Struct("<BHH")  # the markup, and the `Pooling`
-_MARKUP_CODES = None, *MARKUPS
-_PASSAGE = struct.Struct("<6I3H")  # the numbers of `Passage`, its rare tokens' size, and its rows
-_PASSAGE_1 = struct.Struct("<IIHI")  # start, end, rows, tokens
+
+_MAGIC = b"STSP"
+_VERSION = 3
+_START = struct.Struct("<4sH")  # magic and version, which must stay first in every later format
+# Magic, version, encoder hash, dim, number of passages, and number of title entries.
+_HEADER = struct.Struct(f"<4sH{ENCODER_BYTES}sHIB")
+_ADDED_IN_3 = struct.Struct("<BHH")  # format 3 extends the header with the markup and `Pooling`
+_MARKUP_CODES = (None, *MARKUPS)
+# The five integers of `Passage`, its number of rare-token entries, and the rows in each group.
+_PASSAGE = struct.Struct("<6I3H")
+_PASSAGE_1 = struct.Struct("<IIHI")  # format 1: start, end, number of rows, number of tokens
 _CHECKSUM = struct.Struct("<I")
-_WHOLE = 0x2144DF1C  # the CRC-32 of any bytes that end in their own
+_INTACT_CRC = 0x2144DF1C  # any bytes that end with their correct CRC-32 have this CRC-32
 _READABLE = {(_MAGIC, version) for version in range(1, _VERSION + 1)}
 
 
 class Passage(NamedTuple):
-    start: int  # in its document's characters
+    """What is stored about one passage: its position, its hashes and its quantised vectors."""
+
+    start: int  # character offsets in the document
     end: int
-    tokens: int  # how many it has
-    wording: int  # a hash of its tokens, which its copies share
+    tokens: int  # the number of tokens
+    token_hash: int  # identifies duplicate passages
     text_hash: int
-    rare: bytes  # a set of tokens
-    rows: tuple[bytes, ...]  # for each of `BITS`, the strongest first
-    pooled: bytes = b""  # the model's sentence embedding, as one row. Formats 1 and 2 have none
+    rare: bytes  # its rare tokens, encoded by `rare.packed`
+    rows: tuple[bytes, ...]  # the directions of its span, strongest first, grouped as in `BITS`
+    pooled: bytes = b""  # the model's sentence embedding, which formats 1 and 2 lack
 
     @property
     def is_of_format_1(self) -> bool:
-        """It has no `text_hash`, and its tokens are the low 16 bits of all of its ids."""
+        """Whether it was stored in format 1, with no `text_hash` and only 16-bit token ids."""
         return bool(self.rows[0])
 
 
@@ -54,30 +61,39 @@ class Pooling(NamedTuple):
 
 
 class Document(NamedTuple):
+    """The content of a blob: a document's passages, and a hash of the encoder that made them."""
+
     encoder: bytes
     dim: int
-    title: bytes  # a set of tokens
-    passages: list[Passage]  # at least one, which has no rows if the document is blank
-    markup: Markup | None = None  # None leaves the choice to the text
+    title: bytes  # the rare tokens of its title, encoded by `rare.packed`
+    passages: list[Passage]  # never empty: a blank document has a passage without rows
+    markup: Markup | None = None  # None means that the markup is guessed from the text
     pooling: Pooling = Pooling()
 
     def without_pooled(self) -> "Document":
+        """Return a copy without the passages' pooled vectors, as formats 1 and 2 stored it."""
         passages = [passage._replace(pooled=b"") for passage in self.passages]
         return self._replace(passages=passages, pooling=Pooling())
 
     def is_of(self, text: str) -> bool:
-        """Passages of format 1 can only tell by their places."""
+        """Tell whether this document was encoded from `text`, by comparing hashes.
+
+        Format 1 stored no text hashes, so for it only the end offset is compared.
+        """
         last = self.passages[-1]
-        if not last.end:  # the encoder found no token
+        if not last.end:  # the document had no tokens when it was encoded
             return not text.strip() or last.text_hash == text_hash(text)
         if last.end > len(text) or text[last.end :].strip():
             return False
-        hashed = (one for one in self.passages if one.end > one.start and not one.is_of_format_1)
-        return all(one.text_hash == text_hash(text[one.start : one.end]) for one in hashed)
+        return all(
+            passage.text_hash == text_hash(text[passage.start : passage.end])
+            for passage in self.passages
+            if passage.end > passage.start and not passage.is_of_format_1
+        )
 
 
-def wording(ids: np.ndarray) -> int:
-    """By the low 16 bits, so that a passage of format 1 has the same."""
+def token_hash(ids: np.ndarray) -> int:
+    """Hash token ids. Only their low 16 bits are used, because format 1 stored no more."""
     return zlib.crc32(ids.astype("<u2").tobytes())
 
 
@@ -86,51 +102,56 @@ def text_hash(text: str) -> int:
 
 
 def write(document: Document) -> bytes:
+    """Serialise a document as a blob of the current format."""
     encoder, dim, title, passages, markup, pooling = document
     parts = [
         _HEADER.pack(_MAGIC, _VERSION, encoder, dim, len(passages), len(title) // 2),
         _ADDED_IN_3.pack(_MARKUP_CODES.index(markup), *pooling),
         title,
     ]
-    for *numbers, tokens, rows, pooled in passages:
+    for *numbers, rare_tokens, rows, pooled in passages:
         counts = (len(group) // size for group, size in zip(rows, _row_sizes(dim), strict=True))
-        parts += _PASSAGE.pack(*numbers, len(tokens) // 2, *counts), tokens, *rows, pooled
+        parts += _PASSAGE.pack(*numbers, len(rare_tokens) // 2, *counts), rare_tokens, *rows, pooled
     content = b"".join(parts)
     return content + _CHECKSUM.pack(zlib.crc32(content))
 
 
 def read(stored: object, row: int) -> Document:
-    """Decode a blob of any format. `row` is for error messages."""
+    """Parse a blob of any format, or raise a ValueError that calls it blob number `row`."""
     blob = bytes(stored) if isinstance(stored, (bytes, bytearray, memoryview)) else b""
-    is_whole = len(blob) >= _HEADER.size + _CHECKSUM.size and zlib.crc32(blob) == _WHOLE
-    if not is_whole or _START.unpack_from(blob) not in _READABLE:
-        raise ValueError(f"Blob {row} {_fault(stored)}")
-    _, version, encoder, dim, count, title_size = _HEADER.unpack_from(blob)
-    offset, pooling, passages = _HEADER.size, Pooling(), []
+    is_intact = len(blob) >= _HEADER.size + _CHECKSUM.size and zlib.crc32(blob) == _INTACT_CRC
+    if not is_intact or _START.unpack_from(blob) not in _READABLE:
+        raise ValueError(f"Blob {row} {_why_unreadable(stored)}")
+    _, version, encoder, dim, passage_count, title_entries = _HEADER.unpack_from(blob)
+    offset = _HEADER.size
+    pooling = Pooling()
     if version >= 3:
         pooling = Pooling(*_ADDED_IN_3.unpack_from(blob, offset)[1:])
         offset += _ADDED_IN_3.size
-    title = blob[offset : (offset := offset + 2 * title_size)]
+    title = blob[offset : offset + 2 * title_entries]
+    offset += len(title)
     if version == 1:
         title = rare.packed(np.frombuffer(title, "<u2"))
     pooled_size = row_type(POOLED_BITS, pooling.dim).itemsize if pooling.dim else 0
-    for _ in range(count):
+    passages = []
+    for _ in range(passage_count):
         if version == 1:
-            passage, offset = _passage_1(blob, offset, dim)
+            passage, offset = _read_format_1_passage(blob, offset, dim)
         else:
-            passage, offset = _passage(blob, offset, dim, pooled_size)
+            passage, offset = _read_passage(blob, offset, dim, pooled_size)
         passages.append(passage)
     return Document(encoder, dim, title, passages, stored_markup(blob), pooling)
 
 
 def stored_markup(blob: bytes) -> Markup | None:
-    """Read only the markup, which needs neither a checksum nor the passages."""
+    """Read a blob's markup from its header, without checking or parsing the rest."""
     if len(blob) <= _HEADER.size or _START.unpack_from(blob)[1] < 3:
         return None
     return dict(enumerate(_MARKUP_CODES)).get(blob[_HEADER.size])
 
 
-def _fault(stored: object) -> str:
+def _why_unreadable(stored: object) -> str:
+    """Return the end of an error message that says what is wrong with a blob."""
     if not isinstance(stored, (bytes, bytearray, memoryview)):
         return f"is {stored!r:.60}, not bytes. Give what to_bytes returned."
     blob = bytes(stored)
@@ -149,30 +170,44 @@ def _fault(stored: object) -> str:
 
 @cache
 def _row_sizes(dim: int) -> tuple[int, ...]:
+    """Return the size in bytes of a stored row, for each precision in `BITS`."""
     return tuple(row_type(bits, dim).itemsize for bits in BITS)
 
 
-def _passage(content: bytes, offset: int, dim: int, pooled_size: int) -> tuple[Passage, int]:
-    """Return the passage at `offset`, and the offset after it."""
-    start, end, tokens, words, text, entries, *counts = _PASSAGE.unpack_from(content, offset)
+def _read_passage(blob: bytes, offset: int, dim: int, pooled_size: int) -> tuple[Passage, int]:
+    """Parse the passage at `offset`, and return it with the offset that follows it."""
+    fields = _PASSAGE.unpack_from(blob, offset)
+    start, end, tokens, hash_of_tokens, hash_of_text, rare_entries, *row_counts = fields
     offset += _PASSAGE.size
-    stored, rows = content[offset : (offset := offset + 2 * entries)], []
-    for count, size in zip(counts, _row_sizes(dim), strict=True):
-        rows.append(content[offset : (offset := offset + count * size)])
-    pooled = content[offset : (offset := offset + pooled_size)]
-    return Passage(start, end, tokens, words, text, stored, tuple(rows), pooled), offset
-
-
-def _passage_1(content: bytes, place: int, dim: int) -> tuple[Passage, int]:
-    """It has every id in 16 bits, each row's largest value and mean, and signed bytes."""
-    start, end, count, tokens = _PASSAGE_1.unpack_from(content, place)
-    ids = np.frombuffer(content, "<u2", tokens, place + _PASSAGE_1.size)
-    place += _PASSAGE_1.size + ids.nbytes
-    halves = np.frombuffer(content, "<f2", 2 * count, place)
-    values = np.ndarray((count, dim), "u1", content, place + halves.nbytes)
-    rows = np.zeros(count, row_type(8, dim))
-    rows["step"], rows["mean"], rows["codes"] = halves[:count] / 127, halves[count:], values ^ 128
+    rare_tokens = blob[offset : offset + 2 * rare_entries]
+    offset += 2 * rare_entries
+    rows = []
+    for count, size in zip(row_counts, _row_sizes(dim), strict=True):
+        rows.append(blob[offset : offset + count * size])
+        offset += count * size
+    pooled = blob[offset : offset + pooled_size]
     passage = Passage(
-        start, end, tokens, wording(ids), 0, rare.packed(ids), (rows.tobytes(), b"", b"")
+        start, end, tokens, hash_of_tokens, hash_of_text, rare_tokens, tuple(rows), pooled
     )
-    return passage, place + halves.nbytes + values.nbytes
+    return passage, offset + pooled_size
+
+
+def _read_format_1_passage(blob: bytes, offset: int, dim: int) -> tuple[Passage, int]:
+    """Parse the format 1 passage at `offset`, and return it with the offset that follows it.
+
+    That format holds every token id in 16 bits, then each row's largest value and mean as float16,
+    and then the rows as signed bytes.
+    """
+    start, end, row_count, tokens = _PASSAGE_1.unpack_from(blob, offset)
+    ids = np.frombuffer(blob, "<u2", tokens, offset + _PASSAGE_1.size)
+    offset += _PASSAGE_1.size + ids.nbytes
+    halves = np.frombuffer(blob, "<f2", 2 * row_count, offset)
+    values = np.ndarray((row_count, dim), "u1", blob, offset + halves.nbytes)
+    rows = np.zeros(row_count, row_type(8, dim))
+    rows["step"] = halves[:row_count] / 127
+    rows["mean"] = halves[row_count:]
+    rows["codes"] = values ^ 128  # from signed bytes to unsigned codes
+    passage = Passage(
+        start, end, tokens, token_hash(ids), 0, rare.packed(ids), (rows.tobytes(), b"", b"")
+    )
+    return passage, offset + halves.nbytes + values.nbytes

@@ -1,4 +1,4 @@
-"""Turn documents into `Spans` and questions into queries, with one model as it is now."""
+"""Encode documents as `Spans`, and query texts as `Query` objects."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from dataclasses import replace
@@ -26,7 +26,7 @@ from st_subspace.passages.blob import (
     Passage,
     Pooling,
     text_hash,
-    wording,
+    token_hash,
 )
 from st_subspace.passages.markup import Markup, Markups, with_markups
 from st_subspace.passages.rare import Rarity
@@ -37,24 +37,31 @@ from st_subspace.saving.cache import digest
 from st_subspace.texts import each_text, in_batches
 
 MAX_QUERY_CHARACTERS = 100_000
-_TEXTS_AT_ONCE, _CHARACTERS_AT_ONCE = 4096, 400_000
-# Takes the `text_hash`es of some passages, and yields texts that may have them, with their spans.
+# Texts are sorted by length within batches of this size, so larger batches need less padding.
+_TEXTS_AT_ONCE = 4096
+_CHARACTERS_AT_ONCE = 400_000
+# Looks up documents that were encoded before. Given the text hashes of some passages, it yields
+# the text and the spans of each document that may contain such a passage.
 Earlier = Callable[[set[int]], Iterable[tuple[str, Document]]]
 
 
 class SpanEncoder:
-    """It holds for one state of the model: ask `is_current` before using it again."""
+    """Encodes documents and queries for ranking, and checks stored spans against the model.
+
+    It caches values that depend on the model's weights and prompts, so call `is_current` before
+    reusing it. In all methods, `encoding` holds keyword arguments of the model's `encode`.
+    """
 
     def __init__(self, model: TokenTransformer, options: Options) -> None:
         self.model, self.options = model, options
-        self._state = self._settings_now()
-        self._sample = identity.sample(model)
+        self._prompts = self._prompt_settings()
+        self._weight_sample = identity.sample(model)
         self._centres: dict[tuple[Role, str], Centre] = {}
 
     def is_current(self, options: Options) -> bool:
-        """False once the model has been trained, or has other options or prompts."""
-        is_same = options is self.options and self._state == self._settings_now()
-        return is_same and identity.sample(self.model).equal(self._sample)
+        """Tell whether the model's weights, prompts and options are still the same."""
+        is_same = options is self.options and self._prompts == self._prompt_settings()
+        return is_same and identity.sample(self.model).equal(self._weight_sample)
 
     @cached_property
     def model_identities(self) -> list[identity.Identity]:
@@ -63,51 +70,58 @@ class SpanEncoder:
 
     @property
     def identity(self) -> bytes:
-        """The mark of new spans, unless a call has a prompt or a task of its own."""
-        return self._usual_marks[0]
+        """The encoder hash that new spans get with the default prompt and task."""
+        return self._default_marks[0]
 
     def marks(self, **encoding: Any) -> list[bytes]:
-        """Return a hash of all that a query must share with stored spans, for each identity.
+        """Return the encoder hashes that stored spans may have. New spans get the first.
 
-        Blobs hold such a mark, so keep it stable.
+        A hash covers the weights, vocabulary, layers, prompts and calibration. Users' blobs contain
+        it, so the way it is computed must not change.
         """
-        usual = self.model.reader("document").prompt, "document"
-        given = self.model.reader("document", **encoding).prompt, encoding.get("task", "document")
-        if given == usual:
-            return self._usual_marks
-        return [_short_hash([mark.hex(), *given]) for mark in self._usual_marks]
+        default = self.model.reader("document").prompt, "document"
+        requested = (
+            self.model.reader("document", **encoding).prompt,
+            encoding.get("task", "document"),
+        )
+        if requested == default:
+            return self._default_marks
+        return [_short_hash([mark.hex(), *requested]) for mark in self._default_marks]
 
     @cached_property
-    def _usual_marks(self) -> list[bytes]:
+    def _default_marks(self) -> list[bytes]:
+        """The result of `marks` for the default prompt and task."""
         layers = sorted(layer % (self.model.depth + 1) for layer in self.options.layers)
-        calibration, marks = self.options.fingerprint()["calibration"], []
+        calibration = self.options.fingerprint()["calibration"]
+        marks = []
         for model in self.model_identities:
             parts = [model.parameters, model.vocabulary, model.later_parameters, layers]
             marks.append(_short_hash([*parts, sorted(model.prompts.items()), calibration]))
         return marks
 
     def ranker(self, **encoding: Any) -> Ranker:
-        """`encoding` is `encode`'s options, here and below."""
+        """Return a `Ranker` with this model's mean vectors and token rarities."""
         centres = self._centre("query", encoding), self._centre("document", encoding)
         unknown = self.model.reader("query").kind.unknown_id()
         return Ranker(self.options, *centres, self._rarity, unknown)
 
     def pooling(self, **encoding: Any) -> Pooling:
-        """Describe the pooled vectors, which the `identity` of older blobs did not cover."""
+        """Return a hash of the model's pooling mode, and the size of its pooled vectors."""
         mode = int(digest(identity.pooling_modes(self.model))[:4], 16)
         return Pooling(mode, len(self._centre("document", encoding).pooled))
 
     @cached_property
     def count_tokens(self) -> Callable[[str], int]:
-        """Count a text's tokens, without special ones and without the prompt."""
+        """A function that counts a text's tokens, without special tokens or the prompt."""
         return TokenCount(self.model.reader("document").kind.module.tokenizer)
 
     @cached_property
     def _rarity(self) -> Rarity:
+        """The estimated idf of each token in the model's vocabulary."""
         return Rarity.of(self.model.reader("document").kind.token_texts())
 
     def queries(self, texts: Sequence[str], *, words: bool = False, **encoding: Any) -> list[Query]:
-        """With `words`, a query knows where its tokens lie, if the tokenizer can tell."""
+        """Encode queries. `words` also keeps token offsets, if the tokenizer has them."""
         if (longest := max(map(len, texts), default=0)) > MAX_QUERY_CHARACTERS:
             raise ValueError(
                 f"A query has {longest:,} characters, and the limit is {MAX_QUERY_CHARACTERS:,}. "
@@ -122,11 +136,11 @@ class SpanEncoder:
     def spans(
         self, documents: Iterable[str] | Spans, markup: Markups = None, **encoding: Any
     ) -> Spans:
-        """Encode texts, or check that `Spans` are this encoder's."""
+        """Encode texts as `Spans`. Existing `Spans` are checked against this encoder."""
         if not isinstance(documents, Spans):
             return Spans(self.stream(documents, markup=markup, **encoding))
-        is_ours = documents.encoders <= {*self._usual_marks, *self.marks(**encoding)}
-        if not is_ours or documents.poolings - {self.pooling(**encoding)}:
+        is_compatible = documents.encoders <= {*self._default_marks, *self.marks(**encoding)}
+        if not is_compatible or documents.poolings - {self.pooling(**encoding)}:
             raise ValueError(
                 "These spans were made by a different encoder: another model or adapter, or "
                 "other layers, pooling, prompts or calibration. Use that one, or encode the "
@@ -146,32 +160,35 @@ class SpanEncoder:
         return spans
 
     def check(self, document: Document, text: str, row: int, **encoding: Any) -> None:
-        """Raise unless these are this encoder's spans of this text. `row` is for the message."""
+        """Raise unless this encoder made `document` from `text`. Errors name `row`."""
         self.spans(Spans([document]), **encoding)
         self._check_text(document, text, row, encoding)
 
     def _check_text(
         self, document: Document, text: str, row: int, encoding: dict[str, Any]
     ) -> None:
+        """Raise unless `document` was encoded from `text`. The error names `row`."""
         unhashed = [passage for passage in document.passages if passage.is_of_format_1]
-        if not document.is_of(text) or not all(self._spells(p, text, encoding) for p in unhashed):
+        if not document.is_of(text) or not all(
+            self._has_same_tokens(passage, text, encoding) for passage in unhashed
+        ):
             raise ValueError(
                 f"The spans of document {row} are those of another text. Give both in the same "
                 "order, and encode a text again after you change or split it."
             )
 
-    def _spells(self, passage: Passage, text: str, encoding: dict[str, Any]) -> bool:
-        """Whether the text there has the passage's tokens."""
+    def _has_same_tokens(self, passage: Passage, text: str, encoding: dict[str, Any]) -> bool:
+        """Tell whether tokenizing the passage's part of `text` gives its token hash."""
         reader = self.model.reader("document", **encoding)
         features = reader.features([text[passage.start : passage.end]])
         ids = features["token_ids"][features["token_mask"] & ~features["token_special"]]
-        # A text without a known word now has no tokens, so there is nothing to compare.
-        return not len(ids) or wording(ids.numpy()) == passage.wording
+        # A static model gives no tokens for unknown words, which leaves nothing to compare.
+        return not len(ids) or token_hash(ids.numpy()) == passage.token_hash
 
     def token_ids(self, texts: Sequence[str], **encoding: Any) -> list[np.ndarray]:
-        """Of whole documents, which are not encoded."""
-        found = self.model.reader("document", **encoding).uncut(texts)
-        return [np.array(one.ids, np.int64) for one in found]
+        """Return each text's token ids, without truncating it or running the model."""
+        tokenized = self.model.reader("document", **encoding).uncut(texts)
+        return [np.array(text.ids, np.int64) for text in tokenized]
 
     def stream(
         self,
@@ -183,13 +200,16 @@ class SpanEncoder:
         show_progress_bar: bool | None = None,
         **encoding: Any,
     ) -> Iterator[Document]:
-        """Yield each text's spans. Only a bounded number of token vectors is held at a time.
+        """Yield each text's spans, encoding in batches so that memory stays bounded.
 
-        A passage is not encoded if `earlier` has one that the model read in exactly the same way.
+        `directions` overrides the option of that name. With `earlier`, passages that were encoded
+        before are reused.
         """
         total = len(texts) if isinstance(texts, Sized) and not isinstance(texts, str) else None
         sources = with_markups(each_text(texts, "documents"), markup)
-        batches = in_batches(sources, _TEXTS_AT_ONCE, _CHARACTERS_AT_ONCE, lambda s: len(s[0]))
+        batches = in_batches(
+            sources, _TEXTS_AT_ONCE, _CHARACTERS_AT_ONCE, lambda source: len(source[0])
+        )
         progress = tqdm(total=total, unit="document", disable=not show_progress_bar)
         options = self.options.changed({} if directions is None else {"directions": directions})
         with progress, self.model.workers(encoding) as encoding:
@@ -205,9 +225,12 @@ class SpanEncoder:
         earlier: Earlier | None,
         encoding: dict[str, Any],
     ) -> Iterator[Document]:
+        """Split a batch of (text, markup) into passages, and encode each distinct text once."""
         reader = self.model.reader("document", **encoding)
         texts, markups = zip(*dict.fromkeys(sources), strict=True)
         readings = self.model.readings(texts)
+        # A symmetric model cuts the canonical version of a text, so that a text and its
+        # counterfactuals are split at the same points.
         canonical = [reading.canonical for reading in readings]
         canonical_cuts = passages(reader, canonical, self.options.passage_tokens, markups)
         cuts = [
@@ -226,7 +249,7 @@ class SpanEncoder:
         documents = {}
         for text, markup, parts, title in zip(texts, markups, cuts, titles, strict=True):
             stored = list(islice(encoded, len(parts)))
-            if not stored[-1].end:  # the text has nothing to search, such as only front matter
+            if not stored[-1].end:  # with no passage to hash, `is_of` needs the whole text's hash
                 stored[-1] = stored[-1]._replace(text_hash=text_hash(text))
             documents[text, markup] = Document(mark, dim, title, stored, markup, pooling)
         return map(documents.__getitem__, sources)
@@ -238,21 +261,22 @@ class SpanEncoder:
         earlier: Earlier | None,
         encoding: dict[str, Any],
     ) -> Iterator[Passage]:
+        """Yield a `Passage` for each (start offset, text), encoding those that are new."""
         for batch in in_batches(
             pieces, _TEXTS_AT_ONCE, 2 * _CHARACTERS_AT_ONCE, lambda piece: len(piece[1].text)
         ):
             starts, readings = zip(*batch, strict=True)
-            stored = self._reusable(readings, ranker, earlier, encoding) if earlier else {}
-            if new_rows := [row for row in range(len(batch)) if row not in stored]:
+            by_row = self._reusable(readings, ranker, earlier, encoding) if earlier else {}
+            if new_rows := [row for row in range(len(batch)) if row not in by_row]:
                 encoded = self.model.encode_readings(
                     [readings[row] for row in new_rows],
                     "document",
                     extraction=self.options,
                     **encoding,
                 )
-                stored.update(zip(new_rows, map(ranker.passage, encoded), strict=True))
+                by_row.update(zip(new_rows, map(ranker.passage, encoded), strict=True))
             for row, start in enumerate(starts):
-                passage = stored[row]
+                passage = by_row[row]
                 yield passage._replace(start=start, end=start + passage.end - passage.start)
 
     def _reusable(
@@ -262,7 +286,7 @@ class SpanEncoder:
         earlier: Earlier,
         encoding: dict[str, Any],
     ) -> dict[int, Passage]:
-        """Return, by row, the earlier passages that are what encoding these readings would give."""
+        """Return the earlier passages that need no new encoding, by index in `readings`."""
         rows_by_hash: dict[int, list[int]] = {}
         for row, reading in enumerate(readings):
             rows_by_hash.setdefault(text_hash(reading.text), []).append(row)
@@ -280,7 +304,8 @@ class SpanEncoder:
             if matches:
                 (whole,) = self.model.readings([text])
             for passage in matches:
-                # Hashes can collide, and a symmetric model's rewrites depend on the whole text.
+                # Equal hashes are not enough: they can collide, and a symmetric model's
+                # counterfactuals of a passage depend on the rest of its document.
                 part = whole.part(passage.start, passage.end)
                 rows = rows_by_hash[passage.text_hash]
                 reusable.update((row, passage) for row in rows if readings[row] == part)
@@ -289,27 +314,35 @@ class SpanEncoder:
         return reusable
 
     def _centre(self, role: Role, encoding: dict[str, Any]) -> Centre:
+        """Return the cached mean vectors of a fixed set of unrelated texts in this role."""
         key = role, self.model.reader(role, **encoding).prompt
         if key not in self._centres:
-            place = {name: encoding[name] for name in ("device", "pool") if name in encoding}
+            hardware = {name: encoding[name] for name in ("device", "pool") if name in encoding}
             with warn_once(silent=True):
                 encoded = self.model.encode_tokens(
-                    UNRELATED, role, extraction=self.options, prompt=key[1], **place
+                    UNRELATED, role, extraction=self.options, prompt=key[1], **hardware
                 )
             tokens = torch.cat([text.tokens[~text.special] for text in encoded]).cpu()
-            # A small static vocabulary may know few of these words, whose mean is their meaning.
-            is_usable = len(tokens) >= 4 * len(UNRELATED)
             pooled = normalize(torch.stack([text.pooled for text in encoded]).cpu())
-            means = (rows.mean(0) if is_usable else rows.sum(0) * 0 for rows in (tokens, pooled))
-            self._centres[key] = Centre(*means)
+            if len(tokens) >= 4 * len(UNRELATED):
+                centre = Centre(tokens.mean(0), pooled.mean(0))
+            else:
+                # With under 4 known tokens per text, as in a small static vocabulary, the mean
+                # would carry the meaning of those few words. So nothing is subtracted.
+                centre = Centre(tokens.new_zeros(tokens.shape[1]), torch.zeros_like(pooled[0]))
+            self._centres[key] = centre
         return self._centres[key]
 
-    def _settings_now(self) -> tuple[object, ...]:
+    def _prompt_settings(self) -> tuple[object, ...]:
+        """Return a snapshot of the model's prompts, to detect later changes."""
         return dict(self.model.prompts), self.model.default_prompt_name
 
 
 def _has_same_directions(passage: Passage, dim: int, ranker: Ranker) -> bool:
-    """Tell whether the ranker would keep the same rows. A passage does not record `directions`."""
+    """Tell whether `ranker` would store as many rows for this passage as it already has.
+
+    A passage does not record its `directions` setting, so that is inferred from its row counts.
+    """
     _, fine, coarse = (
         len(rows) // row_type(bits, dim).itemsize
         for rows, bits in zip(passage.rows, BITS, strict=True)
@@ -319,7 +352,8 @@ def _has_same_directions(passage: Passage, dim: int, ranker: Ranker) -> bool:
         return True
     if fine != min(most_fine, fine + coarse) or coarse > most_coarse:
         return False
-    # It has fewer rows, either because its tokens span no more or because of a lower limit.
+    # The passage has fewer rows than allowed. It can be reused if its tokens span no more
+    # directions, but not if a lower `directions` setting may have cut it.
     lower_limits = (
         replace(ranker, options=ranker.options.changed({"directions": count})).row_counts()
         for count in range(1, ranker.options.directions)
@@ -328,4 +362,5 @@ def _has_same_directions(passage: Passage, dim: int, ranker: Ranker) -> bool:
 
 
 def _short_hash(parts: list[Any]) -> bytes:
+    """Return a stable 12-byte hash of JSON-serialisable values."""
     return bytes.fromhex(digest(parts))[:ENCODER_BYTES]

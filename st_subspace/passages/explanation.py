@@ -1,4 +1,4 @@
-"""A query beside its selected passages: which words each covers, and with which of its own."""
+"""Show which words of a query each selected passage covers, and which words match them."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ from st_subspace.passages.score import Query
 from st_subspace.passages.selection import Selected, Selection
 from st_subspace.passages.words import query_words
 
-Place = tuple[int, int]
+Place = tuple[int, int]  # the start and end offsets of a word
 _COVERED = "color:#111;background:rgb(165,205,245)"
 _UNCOVERED = "color:#111;background:rgb(250,190,130);text-decoration:underline dotted"
 
@@ -22,12 +22,19 @@ _UNCOVERED = "color:#111;background:rgb(250,190,130);text-decoration:underline d
 class ExplainedPassage(NamedTuple):
     hit: Selected
     text: str  # of the passage alone
-    marks: list[Place]  # of its words that cover the query's
+    marks: list[Place]  # the words of `text` that match words of the query
 
 
 @dataclass(frozen=True)
 class SelectionExplanation:
-    """`words` are the places of the query's words, and no passage covers the `uncovered` ones."""
+    """A query and its selected passages with the matching words marked, as text or HTML.
+
+    Attributes:
+        query: The text of the query.
+        words: The offsets of the query's content words.
+        passages: Each hit, with its text and the offsets of the matching words.
+        uncovered: The query's words that no passage covers.
+    """
 
     query: str
     words: list[Place]
@@ -43,13 +50,13 @@ class SelectionExplanation:
         return "\n".join([*lines, self.ending()])
 
     def ending(self) -> str:
-        """A last line that says which words of the query are not covered."""
+        """Return the closing line, which lists the query words that are not covered."""
         if not self.words:
             return "The query has no words."
         return f"Not covered: {', '.join(self.uncovered)}" if self.uncovered else "All is covered."
 
     def to_html(self) -> str:
-        """A page that loads nothing and runs no script."""
+        """Return the explanation as a standalone HTML page without scripts."""
         note = "Blue words cover the query or are covered. Nothing covers the orange ones."
         return explanation_page("Selected passages", "Selected passages", self._repr_html_(), note)
 
@@ -76,44 +83,56 @@ def explain_selection(
     texts: Sequence[str],
     **encoding: Any,
 ) -> SelectionExplanation:
-    """`texts` are the documents of the `hits`, in their order."""
+    """Find the matching words in each hit. `texts` has the document of each hit, in order."""
     (encoded,) = encoder.queries([query], words=True, **encoding)
     parts = [text[hit["start"] : hit["end"]] for hit, text in zip(hits, texts, strict=True)]
-    read = encoder.model.encode_tokens(parts, "document", offsets=True, **encoding)
+    passages = encoder.model.encode_tokens(parts, "document", offsets=True, **encoding)
     explained = [
         ExplainedPassage(hit, passage.text, covering_words(encoded, hit["covers"], passage))
-        for hit, passage in zip(hits, read, strict=True)
+        for hit, passage in zip(hits, passages, strict=True)
     ]
     words = [(word.start, word.end) for word in query_words(encoded)]
     return SelectionExplanation(query, words, explained, hits.uncovered)
 
 
 def heading(number: int, hit: Selected) -> str:
+    """Return the line above a hit, which gives its document, gain and covered words."""
     covers = ", ".join(hit["covers"]) or "no word"
     return f"{number}. Document {hit['corpus_id']} adds {hit['gain']:.2f}, and covers: {covers}"
 
 
 def pieces(text: str, marks: Sequence[Place]) -> Iterator[tuple[str, bool]]:
-    """The whole text, and for each piece whether it is marked."""
-    done = 0
+    """Split `text` at the marked ranges, and yield each part with whether it is marked."""
+    offset = 0
     for start, end in marks:
-        yield from ((text[done:start], False), (text[start:end], True))
-        done = end
-    yield text[done:], False
+        yield from ((text[offset:start], False), (text[start:end], True))
+        offset = end
+    yield text[offset:], False
 
 
 def covering_words(query: Query, covers: Sequence[str], passage: Encoded) -> list[Place]:
-    """The passage's word that is nearest to each of the query's words that it `covers`."""
+    """Return the offsets of the passage's best match for each query word in `covers`.
+
+    A word with the same spelling is preferred. Otherwise it is the word with the highest cosine.
+    """
     passage = passage.cpu()
-    words = [w for w in words_of(passage) if any(map(str.isalnum, passage.text[w.start : w.end]))]
-    wanted = [word for word in query_words(query) if word.word in covers]
-    if not words or not wanted:
+    text = passage.text
+    words = [
+        word for word in words_of(passage) if any(map(str.isalnum, text[word.start : word.end]))
+    ]
+    covered_words = [word for word in query_words(query) if word.word in covers]
+    if not words or not covered_words:
         return []
-    own = query.encoded.tokens[~query.encoded.special]
-    cosines = normalize(own) @ normalize(passage.tokens).T
+    query_tokens = query.encoded.tokens[~query.encoded.special]
+    cosines = normalize(query_tokens) @ normalize(passage.tokens).T
     marks = set()
-    for word in wanted:
-        near = cosines[word.tokens].mean(0).numpy()
-        same = [w for w in words if passage.text[w.start : w.end].lower() == word.word.lower()]
-        marks.add(max((near[w.tokens].max(), w.start, w.end) for w in same or words)[1:])
+    for covered in covered_words:
+        similarity = cosines[covered.tokens].mean(0).numpy()
+        same = [
+            word for word in words if text[word.start : word.end].lower() == covered.word.lower()
+        ]
+        _, start, end = max(
+            (similarity[word.tokens].max(), word.start, word.end) for word in same or words
+        )
+        marks.add((start, end))
     return sorted(marks)

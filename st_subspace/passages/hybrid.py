@@ -9,20 +9,25 @@ from scipy.special import softmax
 from st_subspace.encoding.encoded import UNSPACED
 from st_subspace.passages.score import Query
 
-COSINE_WEIGHT, BM25_WEIGHT = 0.4, 0.1  # coverage has the rest
-# In a script without spaces, most tokens are single characters, and only BM25 sees the words.
+# The weights were chosen on the validation splits. Coverage has the remaining weight.
+COSINE_WEIGHT = 0.4
+BM25_WEIGHT = 0.1
+# In a script without spaces, most tokens are single characters, and only BM25 sees whole words.
+# So BM25 weighs more if over 25% of a query's letters are in such a script.
 UNSPACED_BM25_WEIGHT = 0.3
-_UNSPACED_SHARE = 0.25  # that weight is for a query with over this share of such letters
+_UNSPACED_SHARE = 0.25
+
 FEEDBACK_WEIGHT = 0.3
-SOURCES, RESCORED = 3, 100  # how many of the best passages give feedback, and how many get it
-_ENOUGH_TO_CENTRE = 20  # with fewer candidates, their mean says little, and feedback fades out
-_TEMPERATURE = 0.03  # a passage that scores this much less gives 1/e as much feedback
+SOURCES = 3  # the number of top passages that others are compared with
+RESCORED = 100  # the number of top passages whose scores feedback can raise
+_ENOUGH_TO_CENTRE = 20  # the mean of fewer candidates is unreliable, so feedback then fades out
+_TEMPERATURE = 0.03  # a source that scores this much lower gets 1/e of the weight
 
 
 def blended(
     query: Query, coverages: np.ndarray, cosines: np.ndarray, bm25: np.ndarray
 ) -> np.ndarray:
-    """Return the scores before feedback. `bm25` is a share of the query's best."""
+    """Return the weighted sum of the three scores. `bm25` is relative to the query's best."""
     letters = "".join(filter(str.isalpha, query.encoded.text))
     is_unspaced = len(UNSPACED.findall(letters)) > _UNSPACED_SHARE * len(letters)
     weight = UNSPACED_BM25_WEIGHT if is_unspaced else BM25_WEIGHT
@@ -34,11 +39,11 @@ def blended(
 
 
 def with_feedback(scores: np.ndarray, vectors: np.ndarray) -> np.ndarray:
-    """Raise the passages that resemble the very best ones, which is pseudo-relevance feedback.
+    """Return scores raised for passages that resemble the top 3 (pseudo-relevance feedback).
 
     Args:
         scores: All passages' scores, with the best first.
-        vectors: Those of the first `RESCORED` passages. The others gain nothing.
+        vectors: The embeddings of the first `RESCORED` passages. Later passages gain nothing.
     """
     if not scores.any():
         return scores
@@ -50,5 +55,5 @@ def with_feedback(scores: np.ndarray, vectors: np.ndarray) -> np.ndarray:
     share = FEEDBACK_WEIGHT * min(1, len(vectors) / _ENOUGH_TO_CENTRE) ** 2
     raised = (1 - share) * scores
     raised[: len(vectors)] += share * (weights @ scores[:SOURCES]) * likeness
-    # The best score stays what it was, so that it still tells how well the query is answered.
+    # Rescale to keep the top score unchanged, since it tells how well the query is answered.
     return raised * (scores[0] / raised.max())

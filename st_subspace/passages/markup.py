@@ -19,7 +19,7 @@ _SOURCE_SUFFIXES = """
     rs scala scss sh sql swift tf toml ts tsx vue xml yaml yml zsh
 """
 _LANGUAGES = frozenset("python shell javascript typescript ruby rust".split())
-# None stands for a suffix that leaves the choice to the text: Sphinx projects often use `.txt`.
+# None means that the markup is guessed from the text. Sphinx projects often use `.txt` for rst.
 _BY_SUFFIX: dict[str, Markup | None] = {
     **dict.fromkeys(["md", "markdown", "mdx", "qmd", "rmd"], "markdown"),
     **dict.fromkeys(["rst", "rest", "restructuredtext"], "rst"),
@@ -57,7 +57,7 @@ def markup_of_file(name: str | PurePath, unknown: Markup | None = None) -> Marku
 
 
 def markup_of_document(metadata: Mapping[str, Any], name: object = None) -> Markup | None:
-    """Return the markup that a file's name in the metadata, or else the document's id, implies."""
+    """Return the markup implied by a file name in the metadata, or else by the id `name`."""
     names = [*map(metadata.get, _NAME_FIELDS), name]
     # A web page's address says nothing about the text that was extracted from it.
     files = (name for name in names if isinstance(name, str) and "://" not in name)
@@ -65,7 +65,7 @@ def markup_of_document(metadata: Mapping[str, Any], name: object = None) -> Mark
 
 
 def with_markups(texts: Iterable[Text], markups: Markups) -> Iterator[tuple[Text, Markup | None]]:
-    """Pair each text with its part of a `markup=` argument, which has one name or one for each."""
+    """Pair each text with its markup. `markups` is a single name, or a name for each text."""
     if markups is None or isinstance(markups, str | PurePath):
         yield from zip(texts, repeat(as_markup(markups)))
         return
@@ -76,11 +76,13 @@ def with_markups(texts: Iterable[Text], markups: Markups) -> Iterator[tuple[Text
             break
         yield text, as_markup(names[count - 1])
     if count != len(names):
-        raise ValueError(f"`markup` has {len(names)} names. Give one, or one for each document.")
+        raise ValueError(
+            f"`markup` has {len(names)} names. Give a single name, or one for each document."
+        )
 
 
 def as_markup(name: str | PurePath | None) -> Markup | None:
-    """Read the name of a markup, a suffix or a file. None leaves the choice to the text."""
+    """Convert a markup name, language, suffix or file name to a markup, or None to guess it."""
     if name is None:
         return None
     word = str(name).lower()
@@ -99,6 +101,7 @@ def as_markup(name: str | PurePath | None) -> Markup | None:
 
 
 def _is_python(text: str) -> bool:
+    """Tell whether a text parses as Python, and has more than imports and annotations."""
     if not _PYTHON_SIGN.search(text):
         return False
     try:
@@ -106,5 +109,5 @@ def _is_python(text: str) -> bool:
             statements = ast.parse(text).body
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return False
-    # A heading above the words "import duties" is valid Python too.
+    # Prose such as "import duties" or "Note: important" happens to be valid Python too.
     return not all(isinstance(statement, ast.Import | ast.AnnAssign) for statement in statements)

@@ -54,6 +54,8 @@ class Table(NamedTuple):
 
 @dataclass
 class Outline:
+    """The line numbers of a text's headings, code blocks, tables and invisible parts."""
+
     headings: list[Heading] = field(default_factory=list)
     code: list[range] = field(default_factory=list)
     tables: list[Table] = field(default_factory=list)
@@ -64,6 +66,7 @@ class Outline:
 
 @lru_cache(maxsize=128)  # a search locates each of its hits, and docutils is slow
 def outline_of(text: str, markup: Markup) -> Outline:
+    """Parse Markdown or reStructuredText. Code and plain text get an empty outline."""
     lines = [line.rstrip("\r\n") for line in LINE.findall(text)]
     if markup in ("code", "text") or not lines:
         return Outline()
@@ -76,9 +79,11 @@ def outline_of(text: str, markup: Markup) -> Outline:
 
 
 def _front_matter(lines: list[str]) -> range:
-    """Find YAML between `---` lines or TOML between `+++` lines, which neither parser knows."""
-    ends = {"---": ("---", "..."), "+++": ("+++",)}.get(lines[0].rstrip())
-    stop = next((n for n in range(1, len(lines)) if lines[n].rstrip() in ends), 0) if ends else 0
+    """Return the lines of leading YAML between `---`, or TOML between `+++`, if there is any."""
+    closers = {"---": ("---", "..."), "+++": ("+++",)}.get(lines[0].rstrip())
+    if not closers:
+        return range(0)
+    stop = next((number for number in range(1, len(lines)) if lines[number].rstrip() in closers), 0)
     settings = (line for line in lines[1:stop] if line.strip() and not line.startswith("#"))
     # Text between two horizontal rules looks the same, but does not start with a key.
     return range(stop + 1) if _KEY.match(next(settings, "")) else range(0)
@@ -107,31 +112,34 @@ def _parse_markdown(lines: list[str]) -> Outline:
 
 
 def _visible_text(html: str) -> str:
+    """Return HTML without its tags and comments."""
     return _HTML_TAG.sub("", _HTML_COMMENT.sub("", html)).strip()
 
 
 def _plain_inliner() -> Inliner:
-    """Skip inline markup, which takes most of docutils' time and does not affect the outline."""
-    inliner: Any = Inliner()  # a subclass would not find the patterns in its own `vars`
+    """Return a docutils inliner that skips inline markup, which is slow and not needed."""
+    inliner: Any = Inliner()  # docutils reads `vars(type(self))`, which breaks subclasses
     inliner.parse = lambda text, *_: ([nodes.Text(text)], [])
     return inliner
 
 
 @cache
 def _rst_settings() -> Any:
+    """Return docutils settings that are silent, and that never read other files."""
     settings = frontend.get_default_settings(rst.Parser)
-    settings.report_level = settings.halt_level = 5  # neither print an error nor stop at one
+    settings.report_level = settings.halt_level = 5  # never print or raise parse errors
     settings.file_insertion_enabled = settings.raw_enabled = False
     settings.line_length_limit = float("inf")
     return settings
 
 
 def _parse_rst(lines: list[str]) -> Outline:
-    outline, levels = Outline(), dict[tuple[str, bool], int]()
+    outline = Outline()
+    levels: dict[tuple[str, bool], int] = {}  # by underline character and presence of an overline
     for first, stop in pairwise([*_rst_chunk_starts(lines), len(lines)]):
         for node in _rst_nodes(lines[first:stop]):
             line = first + (node.line or 1) - 1
-            if isinstance(node, nodes.title):  # whose line is that of its underline
+            if isinstance(node, nodes.title):  # docutils reports the line of its underline
                 has_overline = (
                     line - 2 >= first and lines[line - 2].rstrip() == lines[line].rstrip()
                 )
@@ -148,22 +156,24 @@ def _parse_rst(lines: list[str]) -> Outline:
 
 
 def _rst_chunk_starts(lines: list[str]) -> Iterator[int]:
-    """Yield the lines where parsing starts anew, which are before titles and in long sections.
+    """Yield the first line of each chunk to parse: at every title, and about every 1,000 lines.
 
-    docutils takes time with the square of a text's length, and drops a title that skips a level.
+    Given a whole text, docutils takes quadratic time and drops titles that skip a level.
     """
-    yield (start := 0)
+    start = 0
+    yield start
     for number in range(1, len(lines) - 1):
         if not lines[number - 1].strip() and lines[number][:1].strip():
             is_title = any(map(_RULE.fullmatch, lines[number + 1 : number + 3]))
             if is_title or number - start >= _LINES_AT_ONCE:
-                yield (start := number)
+                start = number
+                yield start
 
 
 def _rst_nodes(lines: list[str]) -> Iterator[nodes.Element]:
-    """Yield the elements that know their line."""
-    # No directive may run, and docutils would skip the bodies of Sphinx's. So each one becomes a
-    # footnote of the same width, whose body is parsed like any other text.
+    """Parse reStructuredText, and yield the elements that have a line number."""
+    # Directives must not be executed, and docutils would skip the bodies of Sphinx's directives.
+    # So each is replaced by a footnote marker of the same width, whose body is parsed as text.
     source = _DIRECTIVE.sub(lambda match: ".. [#]".ljust(len(match[0])), "\n".join(lines))
     document = utils.new_document("", _rst_settings())
     with suppress(RecursionError):  # hundreds of levels of indentation
@@ -181,7 +191,10 @@ def _rst_table(table: nodes.table, lines: list[str], offset: int) -> list[Table]
             starts.add(offset + min(cell_lines) - 1)
     if not starts:
         return []
-    stop = next((n for n in range(max(starts), len(lines)) if not lines[n].strip()), len(lines))
+    stop = next(
+        (number for number in range(max(starts), len(lines)) if not lines[number].strip()),
+        len(lines),
+    )
     has_header = any(True for _ in table.findall(nodes.thead))
     header = range(offset + (table.line or 1) - 1, min(starts)) if has_header else range(0)
     rows = []
@@ -192,22 +205,29 @@ def _rst_table(table: nodes.table, lines: list[str], offset: int) -> list[Table]
 
 
 def _add_explicit_markup(outline: Outline, lines: list[str]) -> None:
-    """Sort the blocks that start with `..` into code and hidden text. Others are prose."""
-    literal = {number for block in outline.code for number in block}
-    block = range(0)
+    """Add the rst blocks that start with `..` to the outline, as code or as hidden text.
+
+    Blocks that a reader sees as prose, such as notes, are not added.
+    """
+    literal = {number for last_block in outline.code for number in last_block}
+    last_block = range(0)
     for number, line in enumerate(lines):
         match = _EXPLICIT_MARKUP.match(line)
-        if not match or number in block or number in literal or _FOOTNOTE.match(line):
+        if not match or number in last_block or number in literal or _FOOTNOTE.match(line):
             continue
         extent, name = _indented_block(lines, number), match["directive"]
-        has_body = any(lines[n].strip() and not _OPTION.match(lines[n]) for n in extent[1:])
+        has_body = any(
+            lines[inner].strip() and not _OPTION.match(lines[inner]) for inner in extent[1:]
+        )
         argument = line.partition("::")[2]
         # A signature or a sentence after the name is shown too, as in ".. deprecated:: 2 Use x."
         is_shown = has_body or name in _ADMONITIONS or "(" in argument or len(argument.split()) > 2
         if name in _CODE_DIRECTIVES and has_body:
-            outline.code.append(block := extent)
+            outline.code.append(extent)
+            last_block = extent
         elif name in (None, *_NAVIGATION_DIRECTIVES) or not is_shown:
-            outline.hidden.append(block := extent)
+            outline.hidden.append(extent)
+            last_block = extent
 
 
 def _indented_block(lines: list[str], first: int) -> range:

@@ -10,10 +10,11 @@ from typing import NamedTuple
 from st_subspace.encoding.batching import Part
 from st_subspace.passages.layout import Layout, Section
 
-_HEADINGS_SHOWN, _LONGEST_HEADING = 2, 60  # the innermost headings, and their characters
-_LONGEST_REAL_HEADING = 200  # a longer one is probably a paragraph, and is also shown as text
+_HEADINGS_SHOWN = 2  # a citation shows this many of the innermost headings
+_LONGEST_HEADING = 60  # and cuts each to this many characters
+_LONGEST_REAL_HEADING = 200  # anything longer is probably a paragraph, so it stays in the text
 _LINK = re.compile(r"\[([^\[\]]*)\]\([^()\s]*\)")
-_REFILLS = 10  # weaker excerpts that are tried in the room that a long one has left
+_REFILLS = 10  # after the first excerpt that does not fit, this many weaker excerpts are tried
 _GAP = "\n…\n"  # between two excerpts of one section
 _TABLE_RULE = re.compile(r"^(?=.*(?:[|+]|= +=))[ \t|:+=-]+\r?$", re.MULTILINE)
 _LONG_RUN = re.compile(r"([=-])\1{3,}")
@@ -26,42 +27,50 @@ class Excerpt(NamedTuple):
 
 
 class Budget(NamedTuple):
+    """A token limit, and the function that counts tokens for it."""
+
     tokens: int
     count: Callable[[str], int]
 
     def holds(self, text: str) -> bool:
+        """Tell whether `text` fits within the limit."""
         return self.count(text) <= self.tokens
 
 
 @dataclass(frozen=True)
 class PromptWriter:
-    """Both mappings are by the document's number."""
+    """Formats excerpts with citations. Both mappings are keyed by document number."""
 
     layouts: Mapping[int, Layout]
     names: Mapping[int, str]
 
     def fitted(self, excerpts: Sequence[Excerpt], budget: Budget) -> str:
-        """Write as many of the `excerpts` as fit. They come with the strongest first."""
+        """Write as many excerpts as fit the budget. They must be sorted strongest first."""
         if not excerpts:
             return ""
-        count = _most(len(excerpts), lambda count: budget.holds(self.write(excerpts[:count])))
+        count = _largest_fitting(
+            len(excerpts), lambda count: budget.holds(self.write(excerpts[:count]))
+        )
         if count:
             kept = list(excerpts[:count])
             for excerpt in excerpts[count + 1 : count + 1 + _REFILLS]:
                 if budget.holds(self.write([*kept, excerpt])):
                     kept.append(excerpt)
             return self.write(kept)
-        # Not even the best one fits with its citation. It loses the citation, and then its end.
+        # Not even the best excerpt fits with its citation. Try it with only the source's name,
+        # and failing that, return as many of its words as fit.
         document, start, end = excerpts[0]
         layout = self.layouts[document]
         body = layout.sections_in(start, end)[0].body
-        words = re.findall(
-            r"\S{1,40}\s*", layout.text[max(start, body) if body < end else start : end]
-        )
+        if start < body < end:  # leave out the heading
+            start = body
+        words = re.findall(r"\S{1,40}\s*", layout.text[start:end])
         named = f"[{self.names[document]}]\n{''.join(words)}"
         if budget.holds(named):
             return named
-        count = _most(len(words), lambda count: budget.holds("".join(words[:count]).rstrip()))
+        count = _largest_fitting(
+            len(words), lambda count: budget.holds("".join(words[:count]).rstrip())
+        )
         return "".join(words[:count]).rstrip()
 
     def write(self, excerpts: Sequence[Excerpt]) -> str:
@@ -69,7 +78,8 @@ class PromptWriter:
         by_name: dict[str, list[str]] = {}
         for document, group in groupby(sorted(excerpts), lambda excerpt: excerpt.document):
             name, layout = self.names[document], self.layouts[document]
-            blocks, headings_above = by_name.setdefault(name, []), list[str]()
+            blocks = by_name.setdefault(name, [])
+            headings_above: list[str] = []
             for section, parts in _by_section(layout, [excerpt[1:] for excerpt in group]):
                 first, last = layout.locate(parts[0][0], parts[-1][1])["lines"]
                 lines = f"line {first}" if first == last else f"lines {first}-{last}"
@@ -82,13 +92,13 @@ class PromptWriter:
         return "\n\n".join(block for blocks in by_name.values() for block in blocks)
 
 
-def _most(limit: int, fits: Callable[[int], bool]) -> int:
-    """Find the largest count up to `limit` that fits. Unless it is 0, `fits` has confirmed it."""
+def _largest_fitting(limit: int, fits: Callable[[int], bool]) -> int:
+    """Return the largest count up to `limit` for which `fits` is true, or 0, by bisection."""
     return bisect_left(range(1, limit + 1), True, key=lambda count: not fits(count))
 
 
 def _by_section(layout: Layout, parts: list[Part]) -> Iterator[tuple[Section, list[Part]]]:
-    """Group one document's parts, add the headers of their tables, and join neighbours."""
+    """Group a document's parts by section, adding table headers and merging adjacent parts."""
     headers = filter(None, (layout.table_header(start) for start, _ in parts))
     pieces = [
         (section, max(start, section.start), min(end, section.end))
@@ -120,7 +130,10 @@ def _stripped(text: str, parts: list[Part]) -> list[Part]:
 
 
 def _short_headings(headings: list[str], above: list[str]) -> str:
-    """Join the innermost headings, without outer ones that the citation above already implies."""
+    """Format the two innermost headings as "A > B" for a citation.
+
+    An outer heading is left out if the previous citation, whose headings are `above`, shares it.
+    """
     first = max(0, len(headings) - _HEADINGS_SHOWN)
     while first < len(headings) - 1 and headings[: first + 1] == above[: first + 1]:
         first += 1
@@ -132,5 +145,5 @@ def _short_headings(headings: list[str], above: list[str]) -> str:
 
 
 def _with_short_rules(text: str) -> str:
-    """Shorten the lines that draw a table, in which some tokenizers count every dash."""
+    """Shorten runs of `-` and `=` in table borders, since some tokenizers count each dash."""
     return _TABLE_RULE.sub(lambda rule: _LONG_RUN.sub(r"\1\1\1", rule[0]), text)

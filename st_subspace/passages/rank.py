@@ -12,11 +12,18 @@ from st_subspace.passages.score import best_passages
 from st_subspace.passages.spans import Documents, Spans, StoredSpans, texts_or_spans
 from st_subspace.texts import as_texts, in_batches
 
-_DOCUMENTS_AT_ONCE, _CHARACTERS_AT_ONCE = 2048, 1_000_000
+_PASSAGES_AT_ONCE = 2048
+# `predict` encodes a repeated text once per batch of pairs, so its batches are large.
+_PAIRS_AT_ONCE = 2**16
+_CHARACTERS_AT_ONCE = 8_000_000
 
 
 class Hit(TypedDict):
-    """The document's best passage runs from `start` to `end`, under `headings` and on `lines`."""
+    """A ranked document, with the offsets of its best passage in `start` and `end`.
+
+    `return_documents=True` adds the document's `text`, and the `passage` with its `headings` and
+    its first and last line in `lines`.
+    """
 
     corpus_id: int
     score: float
@@ -38,6 +45,11 @@ def rank(
     markup: Markups,
     **encoding: Any,
 ) -> list[Hit]:
+    """Return the `top_k` best documents for a query. This implements `SubspaceJohnson.rank`.
+
+    `documents` are texts or spans. `stored` may hold the spans of the texts, to avoid encoding
+    them.
+    """
     if not isinstance(query, str) or (top_k or 0) < 0:
         raise ValueError("rank takes one query, as a string, and a top_k of 0 or more.")
     documents = texts_or_spans(documents, "documents", return_documents or stored is not None)
@@ -45,14 +57,15 @@ def rank(
     if stored is not None and isinstance(documents, list):
         scored = encoder.spans_of(documents, stored, **encoding)
     markups = markups_of(scored, markup)
-    scores, places = _scored(
-        encoder, query, _in_parts(encoder, scored, markups, encoding), encoding
-    )
-    order = np.lexsort((places[:, 0] == places[:, 1], -scores))[:top_k]  # blank documents last
-    columns = order.tolist(), scores[order].tolist(), *places[order].T.tolist()
+    batches = _span_batches(encoder, scored, markups, encoding)
+    scores, offsets = _score_documents(encoder, query, batches, encoding)
+    is_blank = offsets[:, 0] == offsets[:, 1]
+    order = np.lexsort((is_blank, -scores))[:top_k]  # among equal scores, blank documents go last
+    starts, ends = offsets[order].T.tolist()
+    columns = order.tolist(), scores[order].tolist(), starts, ends
     hits: list[Hit] = [
-        {"corpus_id": n, "score": score, "start": start, "end": end}
-        for n, score, start, end in zip(*columns, strict=True)
+        {"corpus_id": corpus_id, "score": score, "start": start, "end": end}
+        for corpus_id, score, start, end in zip(*columns, strict=True)
     ]
     if return_documents and isinstance(documents, list):
         for hit in hits:
@@ -61,14 +74,14 @@ def rank(
 
 
 def markups_of(documents: list[str] | Spans, markup: Markups) -> list[Markup | None]:
-    """Return each document's markup: the one that is given, or else the one that its spans have."""
+    """Return each document's markup, from `markup` or else from its stored spans."""
     if markup is None and isinstance(documents, Spans):
         return [document.markup for document in documents.documents]
-    return [given for _, given in with_markups(range(len(documents)), markup)]
+    return [name for _, name in with_markups(range(len(documents)), markup)]
 
 
 def locate(hit: Any, source: Source) -> None:
-    """Give a hit its document's `text`, and its `passage`, `headings` and `lines` there."""
+    """Add the keys `text`, `passage`, `headings` and `lines` to a hit, in place."""
     start, end = hit["start"], hit["end"]
     hit.update(
         text=source.text, passage=source.text[start:end], **source.layout().locate(start, end)
@@ -76,31 +89,35 @@ def locate(hit: Any, source: Source) -> None:
 
 
 def predict(encoder: SpanEncoder, pairs: Sequence[Sequence[str]], **encoding: Any) -> np.ndarray:
-    """Each query and each document is encoded once for each run of pairs."""
+    """Return the score of each (query, document) pair, encoding repeated texts only once."""
     for row, pair in enumerate(pairs):
         if isinstance(pair, str) or len(as_texts(pair, f"pair {row}")) != 2:
             raise ValueError(f"Row {row} is {pair!r:.60}. Give pairs of a query and a document.")
     scores = np.zeros(len(pairs), np.float32)
     by_document = sorted(range(len(pairs)), key=lambda row: pairs[row][1])
-    runs = in_batches(by_document, 2**16, 8 * _CHARACTERS_AT_ONCE, lambda row: len(pairs[row][1]))
-    for run in runs:
-        rows: dict[str, list[int]] = {}
-        for row in run:
-            rows.setdefault(pairs[row][0], []).append(row)
-        places = {text: n for n, text in enumerate(dict.fromkeys(pairs[row][1] for row in run))}
-        spans, ranker = encoder.spans(list(places), **encoding), encoder.ranker(**encoding)
-        for batch in in_batches(rows, _DOCUMENTS_AT_ONCE, _CHARACTERS_AT_ONCE, len):
-            for encoded in encoder.queries(batch, **encoding):
-                own = rows[encoded.encoded.text]
-                packed = spans[[places[pairs[row][1]] for row in own]].packed
-                scores[own] = best_passages(ranker.scores([encoded], packed)[0], packed)[0]
+    batches = in_batches(
+        by_document, _PAIRS_AT_ONCE, _CHARACTERS_AT_ONCE, lambda row: len(pairs[row][1])
+    )
+    for batch in batches:
+        rows_by_query: dict[str, list[int]] = {}
+        positions: dict[str, int] = {}  # of each distinct document in `spans`
+        for row in batch:
+            rows_by_query.setdefault(pairs[row][0], []).append(row)
+            positions.setdefault(pairs[row][1], len(positions))
+        spans = encoder.spans(list(positions), **encoding)
+        ranker = encoder.ranker(**encoding)
+        for texts in in_batches(rows_by_query):
+            for query in encoder.queries(texts, **encoding):
+                rows = rows_by_query[query.encoded.text]
+                packed = spans[[positions[pairs[row][1]] for row in rows]].packed
+                scores[rows] = best_passages(ranker.scores([query], packed)[0], packed)[0]
     return scores
 
 
-def _scored(
+def _score_documents(
     encoder: SpanEncoder, query: str, batches: Iterable[Spans], encoding: dict[str, Any]
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Each document's score (n,), and the place of its best passage (n, 2)."""
+    """Return each document's score (documents,) and its best passage's offsets (documents, 2)."""
     quiet = encoding | {"show_progress_bar": False}
     parts = [(np.zeros(0, np.float32), np.zeros((0, 2), np.int64))]
     queries, ranker = encoder.queries([query], **quiet), encoder.ranker(**quiet)
@@ -110,10 +127,14 @@ def _scored(
     return np.concatenate([part[0] for part in parts]), np.concatenate([part[1] for part in parts])
 
 
-def _in_parts(
+def _span_batches(
     encoder: SpanEncoder, documents: list[str] | Spans, markup: Markups, encoding: dict[str, Any]
 ) -> Iterable[Spans]:
+    """Return the documents' spans in batches, encoding texts lazily to bound memory."""
     if isinstance(documents, Spans):
         return [encoder.spans(documents, **encoding)]
-    stream, size = encoder.stream(documents, markup=markup, **encoding), _DOCUMENTS_AT_ONCE
-    return map(Spans, in_batches(stream, size, size, lambda document: len(document.passages)))
+    stream = encoder.stream(documents, markup=markup, **encoding)
+    batches = in_batches(
+        stream, max_size=_PASSAGES_AT_ONCE, size=lambda document: len(document.passages)
+    )
+    return map(Spans, batches)

@@ -1,7 +1,7 @@
-"""How rare a token is, and a passage's rare tokens as a set of ids with rough counts.
+"""Estimate how rare tokens are, and store a passage's rare tokens compactly with rough counts.
 
-A set is stored in order, with 16 bits for each id: its distance from the last one, times 4, plus
-its count up to 3. A count of 0 only bridges a distance that is too long.
+A set of tokens is stored in order of id, with 16 bits for each: 4 times the gap from the previous
+id, plus the count up to 3. An entry with a count of 0 only bridges a gap too long for 14 bits.
 """
 
 from collections.abc import Mapping, Sequence
@@ -14,7 +14,9 @@ from scipy.sparse import csc_array, csr_array
 from st_subspace.passages.common_words import commonest_words
 
 RARE_IDF = 2.0  # a token is stored if its idf is above this, which leaves out the 44 commonest
-_LEAST_IDF, _LETTER_IDF, _RANK_SCALE = 0.2, 4.0, 6
+_RANK_SCALE = 6  # idf = log(frequency rank / 6)
+_LEAST_IDF = 0.2
+_LETTER_IDF = 4.0  # for a single digit or non-ASCII letter, whose rank says nothing about frequency
 _LONGEST_GAP = 2**14 - 1
 _COUNTS = np.array([0, 1, 2, 4], np.uint8)  # a token that occurs 3 times or more counts as 4
 _PUNCTUATION = regex.compile(r"[\p{P}\p{Sm}\p{Sk}\s]*")
@@ -24,7 +26,7 @@ _KNOWN_SHARE = 0.9  # a vocabulary covers a language if it has this share of its
 class Rarity(NamedTuple):
     """An estimate of each token's inverse document frequency (idf) that needs no corpus."""
 
-    by_id: np.ndarray = np.zeros(0, np.float32)  # a later id is taken to be the token's rank
+    by_id: np.ndarray = np.zeros(0, np.float32)  # for ids beyond it, the id serves as the rank
 
     @classmethod
     def of(cls, token_texts: Mapping[int, str]) -> Self:
@@ -34,20 +36,20 @@ class Rarity(NamedTuple):
         comes before all words or after them. Punctuation may be anywhere. And word pieces, other
         cases and other languages push a common word such as "is" down the list.
         """
-        texts = {number: text.strip().casefold() for number, text in token_texts.items()}
-        words = [number for number, text in texts.items() if len(text) > 1 and text.isalpha()]
+        texts = {token_id: text.strip().casefold() for token_id, text in token_texts.items()}
+        words = [token_id for token_id, text in texts.items() if len(text) > 1 and text.isalpha()]
         first_word, last_word = min(words, default=0), max(words, default=0)
         ranks = np.arange(max(texts, default=-1) + 1) - first_word + 1
         language_ranks = _language_ranks(set(texts.values()))
         letters = []
-        for number, text in texts.items():
-            is_in_alphabet = len(text) == 1 and not first_word <= number <= last_word
+        for token_id, text in texts.items():
+            is_in_alphabet = len(text) == 1 and not first_word <= token_id <= last_word
             if _is_punctuation(text) or (is_in_alphabet and text.isascii() and text.isalpha()):
-                ranks[number] = 1
+                ranks[token_id] = 1
             elif is_in_alphabet and text.isalnum():
-                letters.append(number)  # a digit or a Chinese character is a word of its own
+                letters.append(token_id)  # a digit or a Chinese character can be a whole word
             elif text in language_ranks:
-                ranks[number] = min(ranks[number], language_ranks[text])
+                ranks[token_id] = min(ranks[token_id], language_ranks[text])
         by_id = _idf_of_ranks(ranks)
         by_id[letters] = _LETTER_IDF
         return cls(by_id)
@@ -58,7 +60,7 @@ class Rarity(NamedTuple):
         return idf
 
     def stored(self, ids: Sequence[int] | np.ndarray) -> bytes:
-        """Return the set of those tokens that are rare, as it is stored."""
+        """Return the rare tokens among `ids`, encoded by `packed`."""
         ids = np.asarray(ids, np.int64)
         return packed(ids[self.idf(ids) > RARE_IDF])
 
@@ -86,6 +88,7 @@ def _language_ranks(vocabulary: set[str]) -> dict[str, int]:
 
 
 def packed(ids: np.ndarray) -> bytes:
+    """Encode token ids and their counts, capped at 3, in about 2 bytes per distinct id."""
     distinct, counts = np.unique(ids, return_counts=True)
     bridges, gaps = np.divmod(np.diff(distinct.astype(np.int64), prepend=0), _LONGEST_GAP)
     entries = np.full(len(distinct) + bridges.sum(), 4 * _LONGEST_GAP, "<u2")
@@ -94,17 +97,24 @@ def packed(ids: np.ndarray) -> bytes:
 
 
 def unpacked(stored: bytes) -> np.ndarray:
+    """Return the sorted distinct token ids that `packed` encoded."""
     entries = np.frombuffer(stored, "<u2")
     return (entries >> 2).cumsum(dtype=np.int64)[entries & 3 > 0]
 
 
 def table(sets: Sequence[bytes]) -> csc_array:
-    """(sets, ids): the counts. Its last column is empty, and stands for all higher ids."""
+    """Decode many `packed` sets into a sparse matrix of token counts, (sets, ids).
+
+    The last column is empty, so that callers can clip higher ids to it.
+    """
     entries = np.frombuffer(b"".join(sets), "<u2")
     ends = np.cumsum([0, *map(len, sets)]) // 2
-    sums = np.zeros(len(entries) + 1, np.uint32)  # it may overflow, which differences undo
+    # Sum the gaps of all sets at once, and subtract the sum at which each set starts. The sums
+    # may overflow, but their differences are still right.
+    sums = np.zeros(len(entries) + 1, np.uint32)
     np.cumsum(entries >> 2, dtype=np.uint32, out=sums[1:])
     sums[1:] -= sums[ends[:-1]].repeat(np.diff(ends))
     ids, shape = sums[1:].view(np.int32), (len(sets), int(sums.max()) + 2)
-    ends = ends.astype(np.int32) if len(entries) < 2**31 else ends  # or SciPy would widen the ids
+    if len(entries) < 2**31:  # with int64 row ends, SciPy would copy the ids to int64 too
+        ends = ends.astype(np.int32)
     return csr_array((_COUNTS[entries & 3], ids, ends), shape).tocsc()

@@ -14,7 +14,7 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from st_subspace.encoding.encoded import Encoded
-from st_subspace.passages.blob import Passage, wording
+from st_subspace.passages.blob import Passage, token_hash
 from st_subspace.passages.encoder import SpanEncoder
 from st_subspace.passages.layout import Source
 from st_subspace.passages.score import Query, Ranker
@@ -22,8 +22,10 @@ from st_subspace.passages.selection import Choice
 from st_subspace.passages.splitter import sentences
 from st_subspace.passages.words import COVERED
 
-# These replace the `DAMPING` of `rank`, since a long text has a near token for almost anything.
-PASSAGE_DAMPING, SENTENCE_DAMPING = 0.12, 0.3
+# Length penalties that replace `score.DAMPING`. They are stronger, because a long text has a token
+# near to almost any query token.
+PASSAGE_DAMPING = 0.12
+SENTENCE_DAMPING = 0.3
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,7 @@ class Pieces:
     scores: np.ndarray
 
     def only(self, rows: Sequence[int]) -> Self:
+        """Return the pieces at these rows, in that order."""
         return replace(
             self,
             documents=self.documents[list(rows)],
@@ -45,30 +48,37 @@ class Pieces:
         )
 
     def choice(self, row: int, gain: float) -> Choice:
+        """Return the piece at `row` as a chosen hit with this gain."""
         start, end, tokens, *_ = self.passages[row]
         document, score = int(self.documents[row]), float(self.scores[row])
         return Choice(document, start, end, tokens, score, gain, self.memberships[row])
 
 
 class Sentences(NamedTuple):
+    """The sentences of some passages, and how well each matches the query's tokens."""
+
     pieces: list[Passage]  # without stored spans
     memberships: Tensor  # (sentences, query tokens)
     owners: np.ndarray  # each sentence's row among the passages
-    directions: np.ndarray  # (sentences, dim): each one's mean token, at unit length
+    directions: np.ndarray  # (sentences, dim): the mean token vectors, at unit length
 
 
 @dataclass(frozen=True)
 class Rereader:
-    """`encoding` has `encode`'s options."""
+    """Encodes passages again from their texts, to match a query against their actual tokens.
+
+    `encoding` holds keyword arguments of the model's `encode`.
+    """
 
     encoder: SpanEncoder
     encoding: Mapping[str, Any]
 
     def can_cut(self) -> bool:
+        """Tell whether the tokenizer gives the offsets needed to split into sentences."""
         return self.encoder.model.reader("document", **self.encoding).kind.has_offsets()
 
     def memberships(self, query: Query, passages: Pieces, sources: Mapping[int, Source]) -> Tensor:
-        """Return the memberships of the query's tokens in whole passages."""
+        """Return each query token's membership in each passage, as (passages, tokens)."""
         matcher = _Matcher(self.encoder.ranker(**self.encoding), query)
         for encoded in self._encoded(passages, sources, offsets=False):
             matcher.add(encoded, [np.flatnonzero(~encoded.special)])
@@ -77,18 +87,19 @@ class Rereader:
     def sentences(
         self, query: Query, passages: Pieces, sources: Mapping[int, Source], room: int
     ) -> Sentences:
-        """Return the sentences of the `passages`, which have up to `room` tokens each."""
+        """Split passages into sentences of up to `room` tokens, and match the query to each."""
         ranker = self.encoder.ranker(**self.encoding)
-        matcher, owners, pieces = _Matcher(ranker, query), [], []
+        matcher = _Matcher(ranker, query)
+        owners, pieces = [], []
         for owner, encoded in enumerate(self._encoded(passages, sources, offsets=True)):
             source = sources[int(passages.documents[owner])]
-            cuts = list(_cut(source, passages.passages[owner], encoded, room))
+            cuts = list(_sentence_rows(source, passages.passages[owner], encoded, room))
             matcher.add(encoded, [rows for _, _, rows in cuts])
             for start, end, rows in cuts:
                 ids = encoded.ids.numpy()[rows]
                 rare = ranker.rarity.stored(ids)
                 owners.append(owner)
-                pieces.append(Passage(start, end, len(ids), wording(ids), 0, rare, ()))
+                pieces.append(Passage(start, end, len(ids), token_hash(ids), 0, rare, ()))
         return Sentences(
             pieces,
             matcher.memberships(SENTENCE_DAMPING),
@@ -99,6 +110,7 @@ class Rereader:
     def _encoded(
         self, passages: Pieces, sources: Mapping[int, Source], offsets: bool
     ) -> Iterator[Encoded]:
+        """Encode the text of each passage, and return its token vectors on the CPU."""
         model, owners = self.encoder.model, passages.documents.tolist()
         documents = list(dict.fromkeys(owners))
         texts = [sources[document].text for document in documents]
@@ -114,7 +126,10 @@ class Rereader:
 
 
 def distinctive_shares(query: Query, memberships: Tensor, power: float) -> Tensor:
-    """Return the weights of the query's tokens, lowered for those that many pieces hold."""
+    """Return the query's token weights, lowered for tokens that many pieces contain.
+
+    This is like an idf over the rows of `memberships`, raised to `power`. The weights sum to 1.
+    """
     spread = torch.log1p(len(memberships) / (1 + (memberships > COVERED).sum(0)))
     return normalize(query.shares * spread**power, p=1, dim=0)
 
@@ -143,6 +158,7 @@ class _Matcher:
             self._sizes.append(len(rows))
 
     def memberships(self, damping: float) -> Tensor:
+        """Return the memberships (pieces, query tokens), with a length penalty of `damping`."""
         if not self._sizes:
             return torch.zeros(0, len(self._query.ids))
         nearest, counts = torch.from_numpy(np.stack(self._nearest)), np.stack(self._counts)
@@ -150,19 +166,20 @@ class _Matcher:
         return self._ranker.with_matches(nearest, self._query.ids, counts, sizes, damping)
 
 
-def _cut(
+def _sentence_rows(
     source: Source, passage: Passage, encoded: Encoded, room: int
 ) -> Iterator[tuple[int, int, np.ndarray]]:
-    """Yield each sentence's start and end, and its rows of `encoded`."""
+    """Split a passage into sentences, and yield the offsets and the token rows of each."""
     assert encoded.offsets is not None
     rows = np.flatnonzero(~encoded.special & (encoded.offsets[:, 0] >= 0))
     starts, ends = passage.start + encoded.offsets.numpy()[rows].T
     layout, extent = source.layout(), (passage.start, passage.end)
     for start, end in sentences(layout, extent, sorted(starts.tolist()), room):
         inside = rows[(start < ends) & (ends <= end)]
-        (section, *_) = layout.sections_in(start, end)
-        if layout.markup == "rst" and start < section.body and section.body < section.end:
-            # The title helps to find the sentence, but its underline would waste the budget.
+        section = layout.sections_in(start, end)[0]
+        if layout.markup == "rst" and start < section.body < section.end:
+            # Keep the title's tokens for matching, but start the excerpt below the title, whose
+            # underline would waste the budget.
             start = end - len(source.text[section.body : end].lstrip())
         if len(inside) and start < end:
             yield start, end, inside

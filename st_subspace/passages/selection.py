@@ -1,4 +1,4 @@
-"""What `select` is given and what it gives: its limits, the texts at hand, and the hits."""
+"""The inputs and results of `select`: its limits, its candidates and its hits."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
 from dataclasses import dataclass, field
@@ -12,18 +12,24 @@ from transformers import PreTrainedTokenizerBase
 
 from st_subspace.encoding.counting import TokenCount
 from st_subspace.passages import rare
-from st_subspace.passages.blob import Passage, wording
+from st_subspace.passages.blob import Passage, token_hash
 from st_subspace.passages.encoder import SpanEncoder
 from st_subspace.passages.layout import Source
 from st_subspace.passages.prompt import Budget, Excerpt, PromptWriter
 from st_subspace.passages.spans import Documents, Spans, texts_or_spans
 
 TokenCounter: TypeAlias = Callable[[str], int | Sized] | PreTrainedTokenizerBase
-ROUNDING = 0.005  # of a membership: a copy that was encoded elsewhere differs by less
+# A membership must rise by more than this to count as a gain. Two encodings of the same text can
+# differ by about this much through rounding.
+ROUNDING = 0.005
 
 
 class Selected(TypedDict):
-    """`score` is the hit's own, from 0 to 1, and `gain` what it adds to those before it."""
+    """A selected passage or excerpt, from offset `start` to `end` of document `corpus_id`.
+
+    `score` is its match with the query, from 0 to 1. `gain` is the coverage that it adds to the
+    earlier hits, and `covers` lists the query words that it covers.
+    """
 
     corpus_id: int
     score: float
@@ -42,7 +48,7 @@ class Selection(list[Selected]):
 
     Attributes:
         uncovered: The query's words that no hit covers.
-        tokens: How many the hits have in all.
+        tokens: The total number of tokens in the hits.
     """
 
     def __init__(
@@ -70,23 +76,28 @@ class Selection(list[Selected]):
             raise ValueError("Spans do not hold their texts. Call select(query, texts, spans=...).")
         if isinstance(sources, Iterable) and not isinstance(sources, Mapping):
             sources = dict(enumerate([sources] if isinstance(sources, str) else sources))
-        if sources is not None and (nameless := {h["corpus_id"] for h in self} - sources.keys()):
-            raise ValueError(f"`sources` has no name for document {min(nameless)}. Name each one.")
         names = {}
-        for hit in self:
+        for hit in sorted(self, key=lambda hit: hit["corpus_id"]):
             number = hit["corpus_id"]
-            name = hit.get("id", f"document {number}") if sources is None else sources[number]
+            if sources is None:
+                name = hit.get("id", f"document {number}")
+            elif number in sources:
+                name = sources[number]
+            else:
+                raise ValueError(f"`sources` has no name for document {number}. Name each one.")
             names[number] = " ".join(str(name).split())
-        writer = PromptWriter({n: (self._sources or {})[n].layout() for n in names}, names)
+        texts = self._sources or {}
+        writer = PromptWriter({number: texts[number].layout() for number in names}, names)
         hits = [Excerpt(hit["corpus_id"], hit["start"], hit["end"]) for hit in self]
         if self._budget is None:
             return writer.write(hits)
-        # The caller may have removed or shortened hits.
+        # The user may have removed or shortened hits, so keep only what is still inside a hit.
         kept = [part for sentence in self._sentences for part in _overlaps(sentence, hits)]
         return writer.fitted(kept, self._budget)
 
 
 def _overlaps(sentence: Excerpt, hits: list[Excerpt]) -> Iterator[Excerpt]:
+    """Yield the parts of a sentence that lie inside any of the hits."""
     for document, start, end in hits:
         if document == sentence.document and start < sentence.end and sentence.start < end:
             yield Excerpt(document, max(start, sentence.start), min(end, sentence.end))
@@ -94,7 +105,7 @@ def _overlaps(sentence: Excerpt, hits: list[Excerpt]) -> Iterator[Excerpt]:
 
 @dataclass(frozen=True)
 class Limits:
-    """When to stop. With none of the three given, that is after three passages."""
+    """When a selection stops. If no limit is set, it stops after three passages."""
 
     top_k: int | None = None
     max_tokens: int | None = None
@@ -103,9 +114,8 @@ class Limits:
 
     def __post_init__(self) -> None:
         for name in ("top_k", "max_tokens", "min_gain"):
-            if (value := getattr(self, name)) is not None and not (
-                isinstance(value, Real) and float(value) >= 0
-            ):
+            value = getattr(self, name)
+            if value is not None and not (isinstance(value, Real) and float(value) >= 0):
                 raise ValueError(f"{name} must be 0 or more, not {value!r}.")
         if self.count_tokens is None:
             return
@@ -120,34 +130,37 @@ class Limits:
             )
 
     def most_hits(self) -> float:
+        """Return the maximum number of hits, which is infinite if only other limits are set."""
         if self.top_k is not None:
             return self.top_k
         return 3 if self == Limits() else np.inf
 
     def counter(self, encoder: SpanEncoder) -> Callable[[str], int]:
         """Return the function that counts for `max_tokens`."""
-        given = self.count_tokens
-        if isinstance(given, Tokenizer) and (given.truncation or given.padding):
-            return TokenCount(given)  # which turns both off in a copy
-        return encoder.count_tokens if given is None else self._counted
+        tokenizer = self.count_tokens
+        if isinstance(tokenizer, Tokenizer) and (tokenizer.truncation or tokenizer.padding):
+            return TokenCount(tokenizer)  # counts with a copy that neither truncates nor pads
+        return encoder.count_tokens if tokenizer is None else self._count_with_custom_counter
 
-    def _counted(self, text: str) -> int:
+    def _count_with_custom_counter(self, text: str) -> int:
+        """Count a text's tokens with `count_tokens`, which is a tokenizer or a function."""
         counter: Any = self.count_tokens
         if isinstance(counter, PreTrainedTokenizerBase):
             return len(counter.encode(text, add_special_tokens=False, verbose=False))
-        found = getattr(counter, "encode", counter)(text)
-        return len(found) if isinstance(found, Sized) else found
+        result = getattr(counter, "encode", counter)(text)
+        return len(result) if isinstance(result, Sized) else result
 
 
 @dataclass(frozen=True)
 class Given:
-    """What counts as chosen already: its spans, and each text's tokens if texts were given."""
+    """Documents that count as already chosen: their spans, and token ids if they were texts."""
 
     spans: Spans = field(default_factory=Spans)
     ids: Sequence[np.ndarray] = ()
 
     @classmethod
     def of(cls, encoder: SpanEncoder, documents: Documents, **encoding: Any) -> Self:
+        """Build it from the `given=` argument of `select`, encoding any texts."""
         given = texts_or_spans(documents, "given")
         if not given:
             return cls()
@@ -155,27 +168,30 @@ class Given:
         return cls(encoder.spans(given, **encoding), ids)
 
     def holds(self, passage: Passage) -> bool:
-        """Whether it has an equal passage, or a run of a text's tokens has the passage's hash."""
-        if any(passage.wording == own.wording for own in self.spans.packed.passages):
+        """Tell whether the passage equals a given passage, or occurs inside a given text."""
+        if any(passage.token_hash == other.token_hash for other in self.spans.packed.passages):
             return True
-        own, size = rare.unpacked(passage.rare) % 2**16, passage.tokens
-        for ids in (ids for ids in self.ids if np.isin(own, ids % 2**16).all()):
-            runs = (ids[start : start + size] for start in range(len(ids) - size + 1))
-            if passage.wording in map(wording, runs):
-                return True
+        rare_ids = rare.unpacked(passage.rare) % 2**16  # format 1 kept only 16 bits of each id
+        for ids in self.ids:
+            # Hashing every window is slow, so first check that the rare tokens are all there.
+            if not np.isin(rare_ids, ids % 2**16).all():
+                continue
+            for start in range(len(ids) - passage.tokens + 1):
+                if token_hash(ids[start : start + passage.tokens]) == passage.token_hash:
+                    return True
         return False
 
 
 class Pool(NamedTuple):
-    """What to select from. An index has each passage as a document, so `numbers` may repeat."""
+    """The documents to select from. An index passes single passages, so `numbers` may repeat."""
 
     spans: Spans
     numbers: Sequence[int]  # the `corpus_id` of each document
-    sources: Callable[[set[int]], Mapping[int, Source]] | None = None  # by those numbers
+    sources: Callable[[set[int]], Mapping[int, Source]] | None = None  # loads texts by number
 
 
 class Choice(NamedTuple):
-    """A hit, before the query's words are looked at."""
+    """A chosen passage or excerpt of document `number`, before it becomes a `Selected` hit."""
 
     number: int
     start: int
@@ -186,7 +202,10 @@ class Choice(NamedTuple):
     memberships: Tensor  # of the query's tokens
 
 
-def gains(found: Tensor, have: Tensor, shares: Tensor) -> np.ndarray:
-    """What each row of memberships adds to those that the chosen ones `have`."""
-    added = found - have
-    return (added.where((added > ROUNDING) | (have == 0), 0) * shares).sum(1).numpy()
+def gains(memberships: Tensor, covered: Tensor, shares: Tensor) -> np.ndarray:
+    """Return the coverage that each row of `memberships` would add to `covered`.
+
+    `covered` has each query token's best membership so far, and `shares` has the tokens' weights.
+    """
+    added = memberships - covered
+    return (added.where((added > ROUNDING) | (covered == 0), 0) * shares).sum(1).numpy()

@@ -16,10 +16,10 @@ _PASSAGES_AT_ONCE = 1024
 
 
 class Packed:
-    """All passages in flat arrays, for scoring.
+    """The passages of many documents in flat arrays, for fast scoring.
 
-    If any passage lacks a pooled vector, all use their mean token in its place. That keeps old and
-    new passages on one scale.
+    If any passage lacks a pooled vector, all use their mean token instead, so that passages in old
+    and new formats get comparable scores.
     """
 
     def __init__(self, documents: Sequence[Document]) -> None:
@@ -27,7 +27,8 @@ class Packed:
         self.passage_ends = _ends(len(document.passages) for document in documents)
         numbers = [(passage.start, passage.end, passage.tokens) for passage in self.passages]
         table = np.array(numbers, np.int64).reshape(-1, 3)
-        self.places, self.sizes = table[:, :2], table[:, 2]
+        self.places = table[:, :2]  # start and end offsets
+        self.sizes = table[:, 2]  # token counts
         dim = documents[0].dim if documents else 1
         self.rows = [
             _rows([passage.rows[group] for passage in self.passages], bits, dim)
@@ -45,18 +46,18 @@ class Packed:
 
     @cached_property
     def owners(self) -> np.ndarray:
-        """Each passage's document."""
+        """The index of each passage's document."""
         return np.arange(len(self.passage_ends) - 1).repeat(np.diff(self.passage_ends))
 
     def only(self, numbers: np.ndarray) -> "Packed":
-        """Return the arrays of these passages, each as a document. It is only for scoring."""
+        """Return these passages for scoring, each as a document. `passages` is left empty."""
         part = Packed([])
         part.passage_ends = np.arange(len(numbers) + 1)
         part.places, part.sizes = self.places[numbers], self.sizes[numbers]
         part.rows = [rows.only(numbers) for rows in self.rows]
         part.has_pooled, part.vector_dim = self.has_pooled, self.vector_dim
         part.vectors = self.vectors.only(numbers)
-        part._rare = self._rare.tocsr()[numbers]  # by rows, so that a part of it is quick to take
+        part._rare = self._rare.tocsr()[numbers]  # CSR makes a further `only` fast
         return part
 
     def dense_vectors(self) -> np.ndarray:
@@ -72,13 +73,14 @@ class Packed:
             yield quantised(means / np.where(norms > 0, norms, 1), POOLED_BITS)
 
     def counts(self, ids: np.ndarray) -> np.ndarray:
-        """(passages, ids): about how often each passage has each token, if that is rare."""
+        """Return rough counts of these tokens, as (passages, ids). Common tokens count as 0."""
 
         def looked_up(ids: np.ndarray) -> np.ndarray:
             return self._rare[:, ids.clip(max=self._rare.shape[1] - 1)].toarray("C")
 
         if not len(self.rows[0].records):
             return looked_up(ids)
+        # Format 1 kept only the low 16 bits of each id.
         is_of_format_1 = np.diff(self.rows[0].ends)[:, None] > 0
         return np.where(is_of_format_1, looked_up(ids % 2**16), looked_up(ids))
 
@@ -94,8 +96,9 @@ class Spans:
         self.documents = list(documents)
         if self.documents and not isinstance(self.documents[0], Document):
             raise TypeError("Make Spans with model.encode_spans(texts) or Spans.from_bytes(blobs).")
-        # A model in half precision has one mark in older blobs, which lack pooled vectors, and
-        # another in new ones. Only the model can tell whether those two belong together.
+        # A half-precision model has different encoder hashes in older blobs, which lack pooled
+        # vectors, and in new blobs. So hashes are compared only within each of the two kinds, and
+        # `SpanEncoder.spans` later checks both against the model.
         first_rows: dict[bool, int] = {}
         for row, document in enumerate(self.documents):
             first = first_rows.setdefault(bool(document.pooling.dim), row)
@@ -108,6 +111,7 @@ class Spans:
 
     @staticmethod
     def _refuse_mixing(row: int, first: int) -> NoReturn:
+        """Raise the error for documents `row` and `first` having different encoders."""
         raise ValueError(
             f"The spans of document {row} are from another encoder than those of document {first}. "
             "Encode all documents with one model and the same options."
@@ -115,14 +119,14 @@ class Spans:
 
     @classmethod
     def from_bytes(cls, stored: bytes | Iterable[bytes]) -> "Spans":
-        """From the blobs that `to_bytes` gave, in any order and number."""
+        """Load `Spans` from one or more blobs that `to_bytes` returned, in any order."""
         if hasattr(stored, "to_pylist"):  # an Arrow column yields scalars, not bytes
             stored = stored.to_pylist()
         rows = [stored] if isinstance(stored, bytes | bytearray | memoryview | str) else stored
-        return cls(blob.read(one, row) for row, one in enumerate(rows))
+        return cls(blob.read(content, row) for row, content in enumerate(rows))
 
     def to_bytes(self) -> list[bytes]:
-        """One blob for each document, to keep in any database."""
+        """Return a blob for each document, which can be stored in any database."""
         return list(map(blob.write, self.documents))
 
     def __len__(self) -> int:
@@ -165,6 +169,10 @@ _STORED = Spans | bytes | bytearray | memoryview
 
 
 def texts_or_spans(documents: Documents, name: str, needs_texts: bool = False) -> list[str] | Spans:
+    """Convert a user's documents to a list of texts, or to `Spans` if they are spans or blobs.
+
+    `name` is the argument's name in errors. With `needs_texts`, spans are refused.
+    """
     rows: Any = documents.to_pylist() if hasattr(documents, "to_pylist") else documents
     is_column = isinstance(rows, Iterable) and getattr(rows, "ndim", 1) == 1
     if is_column and not isinstance(rows, str | Mapping | _STORED):
@@ -180,14 +188,16 @@ def texts_or_spans(documents: Documents, name: str, needs_texts: bool = False) -
         return first
     if not all(isinstance(part, Spans) for part in rows):
         raise ValueError(f"`{name}` mixes Spans with other things. Give only Spans, or only texts.")
-    return Spans(one for part in rows for one in part.documents)
+    return Spans(document for part in rows for document in part.documents)
 
 
 def _rows(parts: list[bytes], bits: int, dim: int) -> Rows:
+    """Join each passage's stored rows of one precision into a single array."""
     record = row_type(bits, dim)
     ends = _ends(map(len, parts)) // record.itemsize
     return Rows(bits, np.frombuffer(b"".join(parts), record), ends)
 
 
 def _ends(lengths: Iterable[int]) -> np.ndarray:
+    """Return the running totals of `lengths`, starting with 0."""
     return np.array([0, *lengths], dtype=np.int64).cumsum()

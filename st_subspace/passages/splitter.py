@@ -1,5 +1,6 @@
 """Cut a long document into passages, and a passage into sentences, along its `Layout`."""
 
+import math
 import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator, Sequence
@@ -12,8 +13,8 @@ from st_subspace.encoding.reader import Reader
 from st_subspace.passages.layout import Break, Layout
 from st_subspace.passages.markup import Markup
 
-_EDGE_TOKENS = 4  # a passage on its own may tokenize a little longer than it does in its document
-_SLACK = 1.25  # above an even share of the tokens, to leave room for reaching a sentence's end
+_EDGE_TOKENS = 4  # a passage may have this many more tokens alone than inside its document
+_SLACK = 1.25  # a piece may exceed an even split by 25%, to reach the end of a sentence
 _CHARACTERS_AT_ONCE = 100_000
 _TITLE_TOKENS = 12
 # As in "Paris: ...", "Paris (Texas): ..." or a first line such as "# Paris".
@@ -25,13 +26,13 @@ def passages(
 ) -> list[list[Part]]:
     """Return each text's passages, of up to `limit` tokens with the prompt and special tokens.
 
-    Each section is split on its own, so a passage has one heading, and an edit moves few cuts.
+    Each section is split separately, so no passage spans two sections and an edit moves few cuts.
     """
     if not reader.kind.has_offsets():
-        return [[(0, len(text))] for text in texts]  # they are cut, with a warning
+        return [[(0, len(text))] for text in texts]  # the encoder will truncate them, and warn
     limit = min(limit, reader.limit or limit)
     layouts = [Layout(text, markup) for text, markup in zip_longest(texts, markups)]
-    # Any other text is split whatever its length, so counting it would tokenize it for nothing.
+    # Only count the tokens of texts that could be a single passage. The rest are split anyway.
     undivided = [layout for layout in layouts if _may_stay_whole(layout)]
     counts = reader.count([layout.text for layout in undivided])
     short = {layout for layout, count in zip(undivided, counts, strict=True) if count <= limit}
@@ -56,13 +57,17 @@ def sentences(layout: Layout, part: Part, token_starts: Sequence[int], room: int
 
 
 def title_ids(reader: Reader, texts: Sequence[str]) -> list[list[int]]:
-    """The tokens by which another text would mention each one's title. Most texts have none."""
-    titles = {n: found[1] for n, text in enumerate(texts) if (found := _TITLE.match(text))}
+    """Return the token ids of each text's title, or none if it has no title of up to 12 tokens."""
+    # The leading space gives the tokens that the title has when another text mentions it.
+    titles = {
+        row: f" {match[1]}" for row, text in enumerate(texts) if (match := _TITLE.match(text))
+    }
     result: list[list[int]] = [[] for _ in texts]
-    others = {*reader.frame, reader.kind.unknown_id()}
-    for n, title in zip(titles, reader.uncut([f" {t}" for t in titles.values()]), strict=True):
-        ids = [token for token in title.ids if token not in others]
-        result[n] = ids if len(ids) <= _TITLE_TOKENS else []
+    ignored = {*reader.frame, reader.kind.unknown_id()}
+    for row, title in zip(titles, reader.uncut(list(titles.values())), strict=True):
+        ids = [token for token in title.ids if token not in ignored]
+        if len(ids) <= _TITLE_TOKENS:
+            result[row] = ids
     return result
 
 
@@ -73,8 +78,11 @@ def _may_stay_whole(layout: Layout) -> bool:
 
 
 def _split(reader: Reader, layout: Layout, limit: int) -> Iterator[Part]:
-    text, starts, offset = layout.text, list[int](), 0
-    while offset < len(text):  # in stretches, since a tokenizer takes 200 bytes for a character
+    """Yield the offsets of a text's passages of up to `limit` tokens, section by section."""
+    text = layout.text
+    starts: list[int] = []
+    offset = 0
+    while offset < len(text):  # in chunks, since tokenizing needs about 200 bytes per character
         stop = offset + _CHARACTERS_AT_ONCE
         if stop < len(text):
             stop = max(text.rfind(" ", offset + 1, stop), stop - 100)
@@ -109,68 +117,89 @@ class _Cutter:
         near = token_starts[
             bisect_left(token_starts, part[0] - 1) : bisect_left(token_starts, part[1])
         ]
-        moved = (at + (layout.text[at : at + 1] == " ") for at in near)
-        self._tokens = [at for at in moved if part[0] <= at < part[1]]
+        moved = (offset + 1 if layout.text.startswith(" ", offset) else offset for offset in near)
+        self._token_starts = [offset for offset in moved if part[0] <= offset < part[1]]
+        # The blocks that fit into a piece, and so are never cut: the end offset by first token.
         self._whole_ends: dict[int, int] = {}
-        depth = np.zeros(part[1] - part[0] + 1, np.int32)  # of the wholes around each place
+        depth = np.zeros(
+            part[1] - part[0] + 1, np.int32
+        )  # how many such blocks contain each offset
         for start, end in layout.wholes_in(*part):
-            excess = self._count(start, end) - room
+            excess = self._count_tokens(start, end) - room
             if excess <= 0 or (excess <= _EDGE_TOKENS and fits(self._text[start:end].strip())):
                 depth[start + 1 - part[0]] += 1
                 depth[end - part[0]] -= 1
-                first = bisect_left(self._tokens, start)
-                self._whole_ends[first] = max(end, self._whole_ends.get(first, 0))
+                first_token = bisect_left(self._token_starts, start)
+                self._whole_ends[first_token] = max(end, self._whole_ends.get(first_token, 0))
         is_inside = depth.cumsum(out=depth) > 0
         breaks = layout.breaks(*part).items()
-        self._breaks = {place: kind for place, kind in breaks if not is_inside[place - part[0]]}
-        self._places = list(self._breaks)
+        self._breaks = {offset: kind for offset, kind in breaks if not is_inside[offset - part[0]]}
+        self._break_offsets = list(self._breaks)
 
     def pieces(self, end_of: Callable[[int], int]) -> Iterator[Part]:
-        """Without the spaces around them. `end_of` takes the number of a piece's first token."""
+        """Yield the offsets of each piece, without surrounding whitespace.
+
+        `end_of` takes the index of a piece's first token, and returns the offset at which it ends.
+        """
         end, last = self._part
-        while (first := bisect_left(self._tokens, end)) < len(self._tokens):
-            start, end = end, max(end_of(first), self._whole_ends.get(first, 0))
-            if end > self._tokens[-1]:  # with whatever the tokenizer drops
+        while (first_token := bisect_left(self._token_starts, end)) < len(self._token_starts):
+            start, end = end, max(end_of(first_token), self._whole_ends.get(first_token, 0))
+            if end > self._token_starts[-1]:  # the last piece keeps any text after the last token
                 end = last
             if (piece := self._text[start:end]).strip():
                 yield end - len(piece.lstrip()), start + len(piece.rstrip())
 
-    def best_end(self, first: int) -> int:
-        """For pieces of about one size, so that the last is no stub."""
-        left = len(self._tokens) - first
-        if left <= self._room:
+    def best_end(self, first_token: int) -> int:
+        """Return the end offset of a passage, aiming at even sizes so that the last is not tiny."""
+        remaining = len(self._token_starts) - first_token
+        if remaining <= self._room:
             return self._part[1]
-        size = min(self._room, int(_SLACK * left / -(-left // self._room)))
-        least, most = self._tokens[first + size // 4], self._tokens[first + size]
-        good = [place for place in self._reach(first) if self._breaks[place] >= Break.SENTENCE]
-        if even := [place for place in good if least <= place <= most]:
-            return self._strongest(even)
-        return min(good, key=lambda place: abs(place - most)) if good else self._forced(first)
+        piece_count = math.ceil(remaining / self._room)
+        size = min(self._room, int(_SLACK * remaining / piece_count))
+        earliest = self._token_starts[first_token + size // 4]
+        latest = self._token_starts[first_token + size]
+        sentence_ends = list(self._sentence_ends(first_token))
+        if not sentence_ends:
+            return self._forced_end(first_token)
+        if in_range := [offset for offset in sentence_ends if earliest <= offset <= latest]:
+            return self._best_break(in_range)
+        return min(sentence_ends, key=lambda offset: abs(offset - latest))
 
-    def first_end(self, first: int) -> int:
-        good = (place for place in self._reach(first) if self._breaks[place] >= Break.SENTENCE)
-        if len(self._tokens) - first <= self._room:
-            return next(good, self._part[1])
-        return next(good, None) or self._forced(first)
+    def first_end(self, first_token: int) -> int:
+        """Return the offset of the next sentence end, or of a forced cut if that is too far."""
+        sentence_ends = self._sentence_ends(first_token)
+        if len(self._token_starts) - first_token <= self._room:
+            return next(sentence_ends, self._part[1])
+        return next(sentence_ends, None) or self._forced_end(first_token)
 
-    def _forced(self, first: int) -> int:
-        """Cut inside a sentence: before a block that fills a piece, at a clause, or at a word."""
-        if places := self._reach(first):
-            is_before_whole = bisect_left(self._tokens, places[-1]) in self._whole_ends
-            return places[-1] if is_before_whole else self._strongest(places)
-        starts = self._tokens[first + 1 : first + self._room + 1]
-        at_words = (at for at in reversed(starts) if self._text[at - 1].isspace())
-        return max(self._tokens[first] + 1, next(at_words, starts[-1]))
+    def _sentence_ends(self, first_token: int) -> Iterator[int]:
+        """Yield the reachable breaks that end a sentence, a line or a paragraph."""
+        breaks = self._reachable_breaks(first_token)
+        return (offset for offset in breaks if self._breaks[offset] >= Break.SENTENCE)
 
-    def _reach(self, first: int) -> list[int]:
-        """The breaks at which a piece that starts with this token may end."""
-        beyond = first + self._room
-        last = self._tokens[beyond] if beyond < len(self._tokens) else self._part[1]
-        low, high = (bisect_right(self._places, at) for at in (self._tokens[first], last))
-        return self._places[low:high]
+    def _forced_end(self, first_token: int) -> int:
+        """Return where to cut a sentence that is too long: at a block, a clause or a word."""
+        if offsets := self._reachable_breaks(first_token):
+            is_before_whole = bisect_left(self._token_starts, offsets[-1]) in self._whole_ends
+            return offsets[-1] if is_before_whole else self._best_break(offsets)
+        starts = self._token_starts[first_token + 1 : first_token + self._room + 1]
+        at_words = (offset for offset in reversed(starts) if self._text[offset - 1].isspace())
+        return max(self._token_starts[first_token] + 1, next(at_words, starts[-1]))
 
-    def _strongest(self, places: list[int]) -> int:
-        return max(places, key=lambda place: (self._breaks[place], place))
+    def _reachable_breaks(self, first_token: int) -> list[int]:
+        """Return the offsets of the breaks within `room` tokens after `first_token`."""
+        beyond = first_token + self._room
+        last = self._token_starts[beyond] if beyond < len(self._token_starts) else self._part[1]
+        low, high = (
+            bisect_right(self._break_offsets, offset)
+            for offset in (self._token_starts[first_token], last)
+        )
+        return self._break_offsets[low:high]
 
-    def _count(self, start: int, end: int) -> int:
-        return bisect_left(self._tokens, end) - bisect_left(self._tokens, start)
+    def _best_break(self, offsets: list[int]) -> int:
+        """Return the offset with the best kind of break, and the latest among equals."""
+        return max(offsets, key=lambda offset: (self._breaks[offset], offset))
+
+    def _count_tokens(self, start: int, end: int) -> int:
+        """Return the number of tokens that start between two offsets."""
+        return bisect_left(self._token_starts, end) - bisect_left(self._token_starts, start)

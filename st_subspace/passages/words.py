@@ -35,30 +35,30 @@ class QueryWord(NamedTuple):
 
 
 def query_words(query: Query) -> list[QueryWord]:
-    """Without punctuation and function words, unless the query has nothing else."""
+    """Return the query's words without punctuation, and without function words if others remain."""
     encoded = query.encoded
-    if encoded.offsets is None:  # the tokenizer cannot tell
+    if encoded.offsets is None:  # this tokenizer does not report where its tokens are
         return []
     rows = (~encoded.special).cumsum(0).sub(1).tolist()
     special = encoded.special.tolist()
-    words = [
-        QueryWord(encoded.text[start:end], start, end, [rows[n] for n in own if not special[n]])
-        for start, end, own in words_of(encoded)
-    ]
+    words = []
+    for start, end, positions in words_of(encoded):
+        tokens = [rows[position] for position in positions if not special[position]]
+        words.append(QueryWord(encoded.text[start:end], start, end, tokens))
     words = [word for word in words if word.tokens and any(map(str.isalnum, word.word))]
-    empty = _function_words({_plain(word.word) for word in words})
-    is_shouted = encoded.text.isupper()
+    function_words = _function_words({_plain(word.word) for word in words})
+    is_all_capitals = encoded.text.isupper()
     meaningful = [
         word
         for word in words
-        if _plain(word.word) not in empty
-        or (_CAPITALS.match(word.word) and not is_shouted)  # as "IT" or "WHO"
+        if _plain(word.word) not in function_words
+        or (_CAPITALS.match(word.word) and not is_all_capitals)  # an acronym, such as "IT"
     ]
     return meaningful or words
 
 
 class QueryWords:
-    """A query's words, and how its tokens' memberships add up to theirs."""
+    """A query's content words. It converts memberships of tokens into memberships of words."""
 
     def __init__(self, query: Query) -> None:
         self.words = query_words(query)
@@ -79,13 +79,17 @@ class QueryWords:
 
 
 def _plain(word: str) -> str:
-    """Without what follows an apostrophe, unless that is the word, as in "l'eau"."""
+    """Lower-case a word and drop a clitic: "it's" becomes "it", and "l'eau" becomes "eau"."""
     first, _, rest = word.casefold().replace("’", "'").partition("'")
     return rest if len(rest) > 2 else first
 
 
 def _function_words(words: set[str]) -> frozenset[str]:
-    """Of the query's language. One word proves none: "die" and "pain" are English too."""
+    """Return the function words of the language that `words` seem to be in.
+
+    English is the default. Another language needs at least 2 matches, because a single word such as
+    the German "die" may be English too.
+    """
     if len(words & _ENGLISH) >= max(1, len(words) / 4):
         return _ENGLISH
     other = max(_other_languages(), key=lambda common: len(words & common))

@@ -13,15 +13,18 @@ from st_subspace.texts import as_texts
 from st_subspace.words.vectors import WordVectors
 from st_subspace.words.vocabulary import word_key
 
-MIN_PAIRS, MAX_PAIRS = 5, 20_000
+MIN_PAIRS = 5
+MAX_PAIRS = 20_000
 
-_ENOUGH_INVARIANTS, _MAX_INVARIANTS = 200, 5000  # of those that a user gives
+_MAX_INVARIANTS = 5000
+# If a user gives under 200 invariant words, 1,500 are sampled from the 30,000 commonest words.
+_ENOUGH_INVARIANTS = 200
 _SAMPLED_INVARIANTS = 1500
-_COMMON_WORDS = 30_000  # from which they are sampled
+_COMMON_WORDS = 30_000
 
 
 def usable_pairs(values: GivenPairs, vectors: WordVectors) -> list[Pair]:
-    """Each pair once. Those that cannot be used are named in a warning."""
+    """Return the distinct pairs whose words have vectors, and warn about the others."""
     if isinstance(values, str):
         raise TypeError("Give a list of pairs. For a file, use the command `st-subspace fit`.")
     usable: dict[frozenset[str], Pair] = {}
@@ -49,34 +52,43 @@ def usable_pairs(values: GivenPairs, vectors: WordVectors) -> list[Pair]:
 
 
 def as_in_vocabulary(word: str, vectors: WordVectors) -> str:
-    """The word in the vocabulary's letter case, or as it is if the vocabulary lacks it."""
+    """Return the word in the vocabulary's letter case, or unchanged if it is not there."""
     row = vectors.row(word)
     return word if row is None else vectors.words[row]
 
 
 def oriented(pairs: list[Pair], vectors: WordVectors) -> list[Pair]:
-    """Turn the pairs that point against the rest. Most, or on a tie the first, keep their order."""
+    """Swap the words of any pair that points the opposite way from the rest.
+
+    The majority keeps its order. On a tie, the first pair does.
+    """
     first, second = (normalize(vectors[list(side)]) for side in zip(*pairs, strict=True))
     steps = normalize(second - first)
     signs = torch.ones(len(pairs))
     axis = main_axis(steps)
     along = (steps @ axis).sign()
-    # A list in one order is believed. Its mean step is then as good an axis as the best one.
+    # If the pairs are in a consistent order, their mean step is nearly as good an axis as the main
+    # axis. Reorder them by the main axis only if the mean explains under half as much.
     along_mean = steps @ normalize(steps.mean(0), dim=0)
     if along_mean.square().sum() < 0.5 * (steps @ axis).square().sum():
         majority = (along.sum() + along[0] / 2).sign()  # the first pair breaks a tie
         signs = along * majority
-    # Then turn each single pair that clearly points against the sum of the others.
+    # Then swap each pair whose cosine with the sum of the others is -0.1 or less.
     others = (signs @ steps) - signs[:, None] * steps
     agreement = signs * (normalize(others) * steps).sum(1)
     signs = signs.where(agreement > -0.1, -signs)
-    return [(a, b) if sign >= 0 else (b, a) for (a, b), sign in zip(pairs, signs, strict=True)]
+    return [
+        pair if sign >= 0 else (pair[1], pair[0]) for pair, sign in zip(pairs, signs, strict=True)
+    ]
 
 
 def choose_invariants(
     given: Iterable[str] | None, pairs: list[Pair], vectors: WordVectors, seed: int
 ) -> tuple[list[str], list[str]]:
-    """The usable `given` words, and a sample of common words if those are too few to measure on."""
+    """Return two lists of words that should not flip: the user's, and a random sample.
+
+    The sample of common words is empty if the user gave at least 200 usable words.
+    """
     generator = random.Random(seed)
     paired = {word_key(word) for pair in pairs for word in pair}
     texts = [] if given is None else as_texts(given, "invariant")

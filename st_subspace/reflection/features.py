@@ -24,15 +24,18 @@ from st_subspace.words.vectors import WordVectors
 from st_subspace.words.vocabulary import word_key
 
 CANDIDATES = 32
-_POOLED_EMPHASIS = 6.0  # input embeddings say little about a rare word, which they spell in pieces
-_PULL = 0.3  # of the search, towards words that are typical of the other side
-_RIVALS = 400  # typical words of each side, which compete for a candidate
-_PARTS = 4  # sources of a joined vector that have a feature of their own
-_RULED_OUT = -2  # below every cosine
-_UNKNOWN_COMMONNESS = -2.0  # that of the rarest words
-_WORDS_AT_ONCE = 512
+WORDS_AT_ONCE = 512  # each word needs a row of cosines with the whole vocabulary
+# In the search for candidates, pooled vectors weigh 6 times as much as input embeddings, which
+# say little about a rare word that is split into pieces.
+_POOLED_EMPHASIS = 6.0
+_PULL = 0.3  # how far the search moves towards words that are typical of the mirror's other side
+_RIVALS = 400  # this many typical words of each side compete with the input for a candidate
+_PARTS = 4  # the first 4 sources of a concatenated vector each get a separate feature
+_RULED_OUT = -2  # lower than any cosine
+_UNKNOWN_COMMONNESS = -2.0  # a word outside the vocabulary counts as being among the rarest
 
-# Saved judges hold a weight for each name. More of a `SUPPORTING` feature can only help.
+# Saved reflectors store their weights under these names, so the names must not change.
+# The weights of the `SUPPORTING` features are constrained to be 0 or more.
 SUPPORTING = (
     "reflected", "lead", "rank", "part_0", "part_1", "part_2", "part_3", "mutual", "unrivalled",
     "aligned", "step", "opposite", "balanced", "like_a_step", "like_steps", "like_a_pair",
@@ -46,12 +49,12 @@ FEATURES = SUPPORTING + EITHER_WAY
 class Likeness(NamedTuple):
     """The judge's features that come from the letters of a word and a candidate."""
 
-    known_edit: bool
-    common_edit: float
-    known_case: bool
-    same_start: float
-    same_end: float
-    extends: bool
+    known_edit: bool  # a fitted pair differs by the same prefix or suffix
+    common_edit: float  # log(1 + the number of such pairs)
+    known_case: bool  # a fitted pair has as many capitalised words
+    same_start: float  # the shared prefix, as a share of the shorter word
+    same_end: float  # the shared suffix, as a share of 3 letters
+    extends: bool  # either word starts with the other
     taken: bool  # the candidate is in a pair already
 
 
@@ -60,38 +63,49 @@ class Spelling:
 
     def __init__(self, pairs: list[Pair]) -> None:
         self._words = {word_key(word) for pair in pairs for word in pair}
-        self._capitals = {_capitals(first, second) for first, second in pairs}
+        self._capital_counts = {_capital_count(first, second) for first, second in pairs}
         self._edit_counts: Counter[tuple[str, ...]] = Counter()
         for first, second in pairs:
             _, _, ending, beginning = _edits(word_key(first), word_key(second))
             self._edit_counts.update([ending, beginning])
 
     def compare(self, word: str, partner: str) -> Likeness:
-        a, b = word_key(word), word_key(partner)
-        start, end, ending, beginning = _edits(a, b)
-        shorter = max(1, min(len(a), len(b)))
-        seen = self._edit_counts[ending] * (start > 1) + self._edit_counts[beginning] * (end > 2)
+        """Return the spelling features of a word and a candidate for its counterpart."""
+        word_letters, partner_letters = word_key(word), word_key(partner)
+        start, end, ending, beginning = _edits(word_letters, partner_letters)
+        shorter = max(1, min(len(word_letters), len(partner_letters)))
+        # An edit counts only if the words share a stem: 2 letters at the start, or 3 at the end.
+        seen = 0
+        if start > 1:
+            seen += self._edit_counts[ending]
+        if end > 2:
+            seen += self._edit_counts[beginning]
         return Likeness(
             known_edit=seen > 0,
             common_edit=math.log1p(seen),
-            known_case=_capitals(word, partner) in self._capitals,
+            known_case=_capital_count(word, partner) in self._capital_counts,
             same_start=start / shorter,
             same_end=min(end, 3) / 3,
             extends=start == shorter,
-            taken=b in self._words,
+            taken=partner_letters in self._words,
         )
 
 
-def _capitals(word: str, partner: str) -> int:
+def _capital_count(word: str, partner: str) -> int:
+    """Return how many of the two words start with a capital letter."""
     return word[:1].isupper() + partner[:1].isupper()
 
 
-def _edits(a: str, b: str) -> tuple[int, int, tuple[str, ...], tuple[str, ...]]:
-    """The lengths of the common start and end, and what is left of both words without each."""
-    start = len(commonprefix([a, b]))
-    end = len(commonprefix([a[::-1], b[::-1]]))
-    endings = sorted([a[start:], b[start:]])
-    beginnings = sorted([a[: len(a) - end], b[: len(b) - end]])
+def _edits(first: str, second: str) -> tuple[int, int, tuple[str, ...], tuple[str, ...]]:
+    """Return the lengths of two words' common prefix and suffix, and how the words differ.
+
+    The differences are the endings after the common prefix, and the beginnings before the common
+    suffix. For "actor" and "actress", the endings are ("ending", "or", "ress").
+    """
+    start = len(commonprefix([first, second]))
+    end = len(commonprefix([first[::-1], second[::-1]]))
+    endings = sorted([first[start:], second[start:]])
+    beginnings = sorted([first[: len(first) - end], second[: len(second) - end]])
     return start, end, ("ending", *endings), ("beginning", *beginnings)
 
 
@@ -107,13 +121,13 @@ class Proposed(NamedTuple):
         return cls(rows, torch.cat([part.features for part in parts]))
 
     def feature(self, name: str) -> Tensor:
-        """(words, candidates)"""
+        """Return the values of the named feature, as (words, candidates)."""
         return self.features[:, :, FEATURES.index(name)]
 
 
 @dataclass
 class Evidence:
-    """What was learned from the pairs, apart from the judge."""
+    """The mirror and the typical directions fitted on the pairs. It proposes candidates."""
 
     pairs: list[Pair]
     first: Tensor  # (pairs, dim), unit
@@ -126,45 +140,63 @@ class Evidence:
         return Mirror.between(self.first, self.second)
 
     def propose(self, vectors: WordVectors, words: Sequence[str], rows: Tensor) -> Proposed:
-        """The words nearest to the reflections of `rows`, which are the unit vectors of `words`."""
-        batches = [slice(n, n + _WORDS_AT_ONCE) for n in range(0, len(words), _WORDS_AT_ONCE)]
-        return Proposed.join([self._propose(vectors, words[part], rows[part]) for part in batches])
+        """Return the 32 words nearest to each word's reflection, with their features.
+
+        `rows` holds the unit vectors of `words`.
+        """
+        parts = []
+        for start in range(0, len(words), WORDS_AT_ONCE):
+            batch = slice(start, start + WORDS_AT_ONCE)
+            parts.append(self._propose(vectors, words[batch], rows[batch]))
+        return Proposed.join(parts)
 
     def _propose(self, vectors: WordVectors, words: Sequence[str], x: Tensor) -> Proposed:
+        """Do the work of `propose` for a batch of words with the unit vectors `x`."""
         emphasis, image = _emphasis(vectors), self.mirror.reflect(x)
         other_side = normalize(self.typical)[(self.mirror.distance(x) < 0).long()]
         cosines = vectors.cosines(normalize(image * emphasis) + _PULL * other_side)
-        own = [(n, row) for n, word in enumerate(words) for row in vectors.spellings(word)]
-        cosines[[n for n, _ in own], [row for _, row in own]] = _RULED_OUT
+        # No spelling of a word may be its counterpart.
+        word_numbers, spelling_rows = [], []
+        for number, word in enumerate(words):
+            for row in vectors.spellings(word):
+                word_numbers.append(number)
+                spelling_rows.append(row)
+        cosines[word_numbers, spelling_rows] = _RULED_OUT
         reflected, rows = top(cosines, CANDIDATES)
         y = vectors.matrix[rows].div_(vectors.norms[rows, None].clamp(min=1e-30))
 
-        features = self._geometry(x, y, reflected, self._best_rivals(vectors)[rows], emphasis)
+        features = self._geometry_features(
+            x, y, reflected, self._best_rivals(vectors)[rows], emphasis
+        )
         features |= _match_by_part(vectors, image, y)
-        features |= self._letters(vectors, words, rows)
-        features |= _commonness(vectors, words, rows)
+        features |= self._spelling_features(vectors, words, rows)
+        features |= _commonness_features(vectors, words, rows)
         stacked = torch.stack([features[name].expand_as(reflected) for name in FEATURES], dim=2)
         return Proposed(rows.where(reflected > _RULED_OUT, -1), stacked)
 
-    def _letters(
+    def _spelling_features(
         self, vectors: WordVectors, words: Sequence[str], rows: Tensor
     ) -> dict[str, Tensor]:
-        # A capital at the start of a sentence is no evidence.
+        """Return the `Likeness` features by name, each as (words, candidates)."""
+        # Use the vocabulary's case, since a word may be capitalised only to start a sentence.
         spelled = [as_in_vocabulary(word, vectors) for word in words]
         likenesses = [
-            [self._spelling.compare(word, vectors.words[row]) for row in found]
-            for word, found in zip(spelled, rows.tolist(), strict=True)
+            [self._spelling.compare(word, vectors.words[row]) for row in candidate_rows]
+            for word, candidate_rows in zip(spelled, rows.tolist(), strict=True)
         ]
         return dict(zip(Likeness._fields, torch.tensor(likenesses).unbind(2), strict=True))
 
     def _images(self, rows: Tensor, emphasis: Tensor) -> Tensor:
-        """The reflections of `rows`, weighed by `emphasis`."""
+        """Reflect `rows` in the mirror, and multiply each coordinate by `emphasis`."""
         normal = normalize(self.mirror.normal, dim=0)
         sides = rows @ normal - self.mirror.point @ normal
         return torch.addcmul(rows, sides[..., None], normal, value=-2).mul_(emphasis)
 
     def _best_rivals(self, vectors: WordVectors) -> Tensor:
-        """(words,): how well each typical word reflects onto its own best match among them."""
+        """Return, for each vocabulary word, its reflection's best match among typical words.
+
+        Only the 400 most typical words of each side are compared. All other words get -1.
+        """
         if self._rivals is None:
             _, typical_rows = top(vectors.cosines(self.typical), _RIVALS)
             rows = typical_rows.unique()
@@ -173,11 +205,17 @@ class Evidence:
             self._rivals = torch.full((len(vectors),), -1.0).index_put_((rows,), matches.amax(1))
         return self._rivals
 
-    def _geometry(
+    def _geometry_features(
         self, x: Tensor, y: Tensor, reflected: Tensor, best_rivals: Tensor, emphasis: Tensor
     ) -> dict[str, Tensor]:
+        """Return the features that compare words `x` and candidates `y` with the mirror.
+
+        `reflected` has each candidate's score in the search, and `best_rivals` its value from
+        `_best_rivals`. Each feature broadcasts to (words, candidates).
+        """
         normal = normalize(self.mirror.normal, dim=0)
-        x_side, y_side = self.mirror.distance(x)[:, None], y @ normal - self.mirror.point @ normal
+        x_side = self.mirror.distance(x)[:, None]
+        y_side = y @ normal - self.mirror.point @ normal
         similar = _dot(y, x)
         apart = (2 - 2 * similar).clamp(min=1e-4).sqrt()
         step = y_side - x_side
@@ -216,19 +254,25 @@ class Evidence:
 
 
 def _dot(y: Tensor, x: Tensor) -> Tensor:
-    """(words, candidates): each candidate's product with its own word's vector."""
+    """Return each candidate's dot product with its word's vector, as (words, candidates)."""
     return (y @ x.unsqueeze(2)).squeeze(2)
 
 
 def _match_by_part(vectors: WordVectors, image: Tensor, y: Tensor) -> dict[str, Tensor]:
-    """How near a candidate is to the reflection in each source's part. A missing part gives 0."""
+    """Return each candidate's product with the reflection `image`, separately for each source.
+
+    Word vectors may concatenate several sources. The features of absent sources are 0.
+    """
     sizes = _part_sizes(vectors)
     matches = list(map(_dot, y.split(sizes, -1), image.split(sizes, -1)))
     matches += [torch.zeros(1)] * _PARTS
     return {f"part_{number}": matches[number] for number in range(_PARTS)}
 
 
-def _commonness(vectors: WordVectors, words: Sequence[str], rows: Tensor) -> dict[str, Tensor]:
+def _commonness_features(
+    vectors: WordVectors, words: Sequence[str], rows: Tensor
+) -> dict[str, Tensor]:
+    """Return how common each candidate is, and how close that is to its word's commonness."""
     of_words = [
         _UNKNOWN_COMMONNESS if row is None else float(vectors.commonness[row])
         for row in map(vectors.row, words)
@@ -238,14 +282,14 @@ def _commonness(vectors: WordVectors, words: Sequence[str], rows: Tensor) -> dic
 
 
 def _part_sizes(vectors: WordVectors) -> list[int]:
-    """How many dimensions each source has in a joined vector."""
+    """Return the number of dimensions that each source has in the concatenated vectors."""
     if not vectors.encoder:
         return [vectors.matrix.shape[1]]
     return [len(mean) for mean in vectors.encoder.means]
 
 
 def _emphasis(vectors: WordVectors) -> Tensor:
-    """(dim,): how much each coordinate counts in the search for candidates."""
+    """Return the weight of each coordinate in the search for candidates, as (dim,)."""
     kinds = [source.kind for source in vectors.encoder.sources] if vectors.encoder else ["pooled"]
     weights = torch.tensor([1.0 if kind == "pooled" else 1 / _POOLED_EMPHASIS for kind in kinds])
     return weights.repeat_interleave(torch.tensor(_part_sizes(vectors)))

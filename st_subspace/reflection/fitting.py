@@ -32,12 +32,12 @@ class Fitted:
 
     @property
     def listed_pairs(self) -> list[Pair]:
-        """The published models answer from the mirror alone, also for their training words."""
+        """The pairs that flip by lookup. A published model has none, and always decodes."""
         return self.pairs if self.method == "gated" else []
 
     @cached_property
     def axis(self) -> Tensor:
-        """(dim,): the direction from the pairs' first words to their second."""
+        """The direction from the pairs' first words to their second words, as (dim,)."""
         if isinstance(self.decoder, GatedDecoder):
             return self.decoder.evidence.mirror.normal
         first, second = (self.vectors[side] for side in zip(*self.pairs, strict=True))
@@ -53,7 +53,7 @@ class Fitted:
         return all(first[0].isupper() == second[0].isupper() for first, second in self.pairs)
 
     def rows(self, words: Iterable[str]) -> Tensor:
-        """(words, dim): the vectors among which the mirror lies."""
+        """Return the words' vectors (words, dim), scaled as the mirror expects them."""
         return self.decoder.prepare(self.vectors[words])
 
 
@@ -64,12 +64,12 @@ def fit_gated(
     seed: int,
     progress: bool,
 ) -> tuple[Fitted, list[str]]:
-    """The result, and those of the `invariant` words that could be used."""
+    """Fit the default method, and return it with the usable words among `invariant`."""
     vectors = _vectors_or_default(vectors, "gated", progress)
     usable = oriented(usable_pairs(pairs, vectors), vectors)
-    given, sample = choose_invariants(invariant, usable, vectors, seed)
-    decoder = fit_decoder(vectors, usable, given, sample, seed)
-    return Fitted(vectors, decoder, usable), given
+    user_words, sample = choose_invariants(invariant, usable, vectors, seed)
+    decoder = fit_decoder(vectors, usable, user_words, sample, seed)
+    return Fitted(vectors, decoder, usable), user_words
 
 
 def fit_published(
@@ -82,20 +82,26 @@ def fit_published(
     seed: int,
     progress: bool,
 ) -> dict[str, Fitted]:
-    """A result for each attribute. They share one network."""
+    """Train one of the thesis's networks on all attributes, and return a result for each.
+
+    An attribute without `validation` pairs has a fifth of its pairs held out instead.
+    """
     if method not in METHODS:
         raise ValueError(f"`method=` must be 'gated' or one of {METHODS}, not {method!r}.")
     vectors = _vectors_or_default(vectors, method, progress)
     examples = []
     for name, values in pairs.items():
         usable = oriented(usable_pairs(values, vectors), vectors)
-        if (own := validation.get(name)) is not None:
-            held = usable_pairs(own, vectors)
+        validation_pairs = validation.get(name)
+        if validation_pairs is not None:
+            held_out = usable_pairs(validation_pairs, vectors)
         else:
-            held = random.Random(seed).sample(usable, len(usable) // 5)
-            usable = [pair for pair in usable if pair not in held]
-        given, sample = choose_invariants(invariant.get(name), usable + held, vectors, seed)
-        examples.append(Examples(usable, held, given + sample))
+            held_out = random.Random(seed).sample(usable, len(usable) // 5)
+            usable = [pair for pair in usable if pair not in held_out]
+        user_words, sample = choose_invariants(
+            invariant.get(name), usable + held_out, vectors, seed
+        )
+        examples.append(Examples(usable, held_out, user_words + sample))
 
     build = partial(MirrorNetwork, method, vectors.matrix.shape[1], len(pairs), training)
     network, scores = train(build, vectors, examples, training, seed, progress)
@@ -107,7 +113,11 @@ def fit_published(
 
 
 def default_models(method: str) -> Models:
-    """The published models have no judge to make up for a smaller space."""
+    """Return the `models` argument of `WordVectors.from_model` for a method's default vectors.
+
+    The gated method uses a small, quick space, because its judge makes up for weaker vectors. The
+    published methods have no judge, and get None, which means the recommended space.
+    """
     return QUICK if method == "gated" else None
 
 

@@ -35,6 +35,7 @@ class Training:
 
 _PLURAL = Training(layers=5, hidden=1500)
 _ANTONYM = Training(layers=5, hidden=3000, batch_size=4096)
+# The thesis's best method and settings for each kind of vectors and attribute.
 TABLE_3_2 = {
     ("word2vec", "male-female"): ("parameterized", Training()),
     ("word2vec", "singular-plural"): (
@@ -54,13 +55,18 @@ TABLE_3_2 = {
 
 
 def perceptron(inputs: int, outputs: int, training: Training) -> nn.Sequential:
+    """Build an MLP with ReLUs between its layers, with the depth and width in `training`."""
     sizes = [inputs, *[training.hidden] * (training.layers - 1), outputs]
     modules = [module for pair in pairwise(sizes) for module in (nn.Linear(*pair), nn.ReLU())]
     return nn.Sequential(*modules[:-1])
 
 
 class MirrorNetwork(nn.Module):
-    """A mirror for each attribute, or one "parameterized" by the word; "shared" ties weights."""
+    """Predicts a mirror from an attribute's embedding, and reflects word vectors in it.
+
+    "single" learns a mirror per attribute. "parameterized" also takes the word's vector as input.
+    "shared" does too, and predicts the mirror's normal and point from shared layers.
+    """
 
     def __init__(self, method: str, dim: int, attributes: int, training: Training) -> None:
         super().__init__()
@@ -80,6 +86,7 @@ class MirrorNetwork(nn.Module):
             self.point = perceptron(inputs, dim, training)
 
     def mirror(self, rows: Tensor, attributes: Tensor) -> Mirror:
+        """Return the mirror for each word vector in `rows`, given its attribute's index."""
         if self.method == "single":
             hidden = self.attributes.weight
             return Mirror(self.normal(hidden)[attributes], self.point(hidden)[attributes])

@@ -40,13 +40,15 @@ def check_direction(direction: str) -> None:
 
 
 class Reflector:
-    """Make one with `fit` or `from_pretrained`.
+    """Flips a learned attribute of words, such as "king" to "queen", and leaves other words alone.
 
-    `stability` is the share of words without the attribute that should stay. A
-    lower value flips more words, rightly and wrongly, and 0 flips every word.
+    Create it with `fit` or `from_pretrained`.
 
-    `text_confidence` is what a guess needs in running text. Above 0, the guess must also mirror
-    back and have the word classes of a given pair.
+    Attributes:
+        stability: The share of words without the attribute that should stay. A lower value flips
+            more words, rightly and wrongly, and 0 flips every word.
+        text_confidence: The confidence that a guess needs to be used in running text. Above 0, the
+            guess must also flip back, and have the word classes of a fitted pair.
     """
 
     def __init__(
@@ -71,13 +73,16 @@ class Reflector:
         validation: GivenPairs | None = None,
         show_progress_bar: bool = True,
     ) -> Self:
-        """Learn from pairs such as ("king", "queen").
+        """Learn an attribute from word pairs, and return a reflector that flips it.
 
         Args:
+            pairs: From 5 to 20,000 pairs, such as ("king", "queen").
             vectors: The default is a small space that is quick to build, and for a published model
                 the recommended one, `WordVectors.from_model()`.
             invariant: Words without the attribute. The default is a sample of the vocabulary.
             method: "gated", or a published model: "single", "parameterized" or "shared".
+            stability: The share of words without the attribute that the gated method should keep.
+            seed: Makes the sampling and the training repeatable.
             training: A published model's settings.
             validation: Pairs that choose when a published model stops. The default is a fifth
                 of `pairs`.
@@ -100,9 +105,9 @@ class Reflector:
                 f"`training=` and `validation=` are for the methods {', '.join(METHODS)}."
             )
         _check_stability(stability)
-        fitted, given = fit_gated(pairs, vectors, invariant, seed, show_progress_bar)
+        fitted, invariant_words = fit_gated(pairs, vectors, invariant, seed, show_progress_bar)
         reflector = cls(fitted, stability, decoding.TEXT_CONFIDENCE)
-        for word in given:
+        for word in invariant_words:
             reflector.block(word)
         return reflector
 
@@ -119,7 +124,11 @@ class Reflector:
         validation: Mapping[str, GivenPairs | None] | None = None,
         show_progress_bar: bool = True,
     ) -> dict[str, Self]:
-        """Train one published model on several attributes: `fit`'s arguments, by attribute."""
+        """Train a published network on several attributes, and return a reflector for each.
+
+        `pairs`, `invariant` and `validation` map each attribute's name to the value that `fit`
+        takes. The other arguments are those of `fit`.
+        """
         results = fit_published(
             pairs,
             vectors,
@@ -180,13 +189,22 @@ class Reflector:
     def transfer(
         self, words: str | Iterable[str], direction: Direction = "both"
     ) -> str | list[str]:
-        """Each word's counterpart, or the word itself if it lacks the attribute or a vector."""
+        """Return each word's counterpart, or the word itself if it has none.
+
+        Args:
+            words: A word, which gives a string, or several words, which give a list.
+            direction: "forward" flips only words like the pairs' first words, and "backward" only
+                words like their second words.
+        """
         check_direction(direction)
         texts = as_texts(words, "words")
         flipped = []
-        for word, found in zip(texts, self.counterparts(texts), strict=True):
-            if found and direction in ("both", "forward" if found.forward else "backward"):
-                flipped.append(found.word)
+        for word, counterpart in zip(texts, self.counterparts(texts), strict=True):
+            if counterpart and direction in (
+                "both",
+                "forward" if counterpart.forward else "backward",
+            ):
+                flipped.append(counterpart.word)
             else:
                 flipped.append(word)
         return flipped[0] if isinstance(words, str) else flipped
@@ -194,9 +212,12 @@ class Reflector:
     def counterparts(
         self, words: Iterable[str], *, listed: bool = True, in_text: bool = False
     ) -> list[Counterpart | None]:
-        """What `transfer` decides, with confidences. `listed=False` asks the mirror alone.
+        """Return each word's `Counterpart` with its confidence, or None if the word stays.
 
-        `in_text` gives a confidence of 0 to the guesses that fail the tests for running text.
+        Args:
+            words: The words to flip.
+            listed: If false, the fitted and pinned pairs are not looked up, and the mirror answers.
+            in_text: If true, a guess that fails the checks for running text gets a confidence of 0.
         """
         texts = as_texts(words, "words")
         if listed and self._corrections.reviewed:
@@ -207,47 +228,53 @@ class Reflector:
         return decoding.counterparts(self._fitted, self._corrections, texts, self.stability, listed)
 
     def alternatives(self, word: str, top_k: int = 5) -> list[Counterpart]:
-        """Candidates for one word, best first, also those that are too unsure to be used."""
-        found = decoding.candidates(self._fitted, self._corrections, [word], top_k, listed=True)
-        return found[word]
+        """Return up to `top_k` candidates for a word, best first, however unsure they are."""
+        by_word = decoding.candidates(self._fitted, self._corrections, [word], top_k, listed=True)
+        return by_word[word]
 
     @overload
     def side(self, words: str) -> int: ...  # type: ignore[overload-overlap]
     @overload
     def side(self, words: Iterable[str]) -> list[int]: ...
     def side(self, words: str | Iterable[str]) -> int | list[int]:
-        """-1 for a word like the pairs' first, 1 for one like their second, and 0 if it stays."""
-        sides = [(-1 if found.forward else 1) if found else 0 for found in self.counterparts(words)]
+        """Return -1 for a word like the pairs' first words, 1 for the second, or 0 if it stays."""
+        sides = []
+        for counterpart in self.counterparts(words):
+            if counterpart is None:
+                sides.append(0)
+            else:
+                sides.append(-1 if counterpart.forward else 1)
         return sides[0] if isinstance(words, str) else sides
 
     def reflect(self, rows: ArrayLike) -> Tensor:
-        """The mirror images of vectors. The default's mirror lies among unit vectors."""
+        """Return the mirror images of vectors. The gated method expects unit vectors."""
         vectors = as_tensor(rows).float()
         return self._fitted.decoder.mirror(vectors).reflect(vectors)
 
     def mirrors(self, words: Iterable[str]) -> Mirror:
-        """The `normal` and a `point` of the mirror, or of each word's if it is parameterized."""
+        """Return the mirror's `normal` and `point`, for each word if the method has several."""
         return self._fitted.decoder.mirror(self._fitted.rows(words))
 
     def distance(self, words: Iterable[str]) -> Tensor:
-        """The signed distance of each word to its mirror."""
+        """Return the signed distance from each word's vector to its mirror."""
         rows = self._fitted.rows(words)
         return self._fitted.decoder.mirror(rows).distance(rows)
 
     def pin(self, first: str, second: str) -> None:
-        """Always flip these two into each other."""
+        """Make these two words always flip into each other."""
         self._corrections.pin(first, second)
 
     def block(self, word: str, partner: str | None = None) -> None:
-        """Never flip these two into each other. With no partner, never change or give `word`."""
+        """Stop two words from flipping into each other, or a single word from any flip."""
         self._corrections.block([word, partner or word])
 
     def proposals(
         self, path: PathLike | None = None, top_k: int = 200, *, overwrite: bool = False
     ) -> list[Proposal]:
-        """The listed pairs and the mirror's `top_k` surest, also written to a table at `path`.
+        """Return the listed pairs and the mirror's `top_k` most confident pairs, for review.
 
-        A file that is already there may hold a review, so it is replaced only with `overwrite`.
+        With `path`, they are also written as a table that `review` reads. An existing file may hold
+        a review, so it is replaced only with `overwrite`.
         """
         if path is not None and not overwrite and Path(path).exists():
             raise FileExistsError(
@@ -260,18 +287,21 @@ class Reflector:
         return rows
 
     def review(self, kept: PathLike | GivenPairs) -> None:
-        """Flip only what is kept in an edited table of `proposals`, or only these pairs."""
+        """Restrict flips to `kept`: a list of pairs, or the path of edited `proposals`."""
         if isinstance(kept, str | os.PathLike):
             self._corrections.review(*read_verdicts(Table(kept, Proposal._fields)))
         else:
             self._corrections.review(as_pairs(kept), [])
 
     def report(self, top_k: int = 20) -> Report:
-        """Held-out accuracy and stability at the present setting, and the surest new pairs."""
+        """Return the held-out accuracy and stability, and the `top_k` best new pairs."""
         return report_on(self._fitted, self._corrections, self.stability, top_k)
 
     def save_pretrained(self, folder: PathLike) -> None:
-        """Vectors from hub models are saved as their recipe, and others whole."""
+        """Save the reflector and its corrections to a folder.
+
+        Vectors from hub models are rebuilt on loading, so only their recipe is saved.
+        """
         saved = storage.Saved(self._fitted, self._corrections, self.stability, self.text_confidence)
         storage.write(folder, saved)
 

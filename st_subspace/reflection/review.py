@@ -34,34 +34,46 @@ class Report:
             lines.append("new pairs:")
         else:
             lines.append("new pairs:  none. Give more pairs, or lower the stability.")
-        lines += [f"  {first} - {second} ({sure:.2f})" for first, second, sure in self.new_pairs]
+        lines += [
+            f"  {first} - {second} ({confidence:.2f})"
+            for first, second, confidence in self.new_pairs
+        ]
         return "\n".join(lines)
 
 
 def report_on(fitted: Fitted, corrections: Corrections, stability: float, top_k: int) -> Report:
+    """Build the `Report` for a `stability` setting, with up to `top_k` new pairs."""
     accuracy, measured_stability = fitted.decoder.quality(stability)
     accuracy_without_gate, _ = fitted.decoder.quality(0)
-    found = new_pairs(fitted, corrections, stability, top_k)
-    return Report(len(fitted.pairs), accuracy, measured_stability, accuracy_without_gate, found)
+    pairs = new_pairs(fitted, corrections, stability, top_k)
+    return Report(len(fitted.pairs), accuracy, measured_stability, accuracy_without_gate, pairs)
 
 
 def new_pairs(
     fitted: Fitted, corrections: Corrections, stability: float, top_k: int
 ) -> list[tuple[str, str, float]]:
-    """Only the most promising words are decoded, and no word is in two pairs."""
+    """Return the mirror's `top_k` most confident unlisted pairs, as (first, second, confidence).
+
+    For speed, only the words most likely to have the attribute are decoded. No word is in two
+    pairs.
+    """
     promising = fitted.decoder.promise(fitted.vectors).argsort(descending=True)
     words = [fitted.vectors.words[row] for row in promising[: 2 * len(fitted.pairs) + 20 * top_k]]
     answers = counterparts(fitted, corrections, words, stability, listed=True)
-    flips = [(word, found) for word, found in zip(words, answers, strict=True) if found]
+    flips = [
+        (word, counterpart) for word, counterpart in zip(words, answers, strict=True) if counterpart
+    ]
     flips.sort(key=lambda flip: -flip[1].confidence)
 
     taken = {word_key(word) for pair in corrections.pinned + fitted.pairs for word in pair}
     pairs = []
-    for word, found in flips:
-        first, second = (word, found.word) if found.forward else (found.word, word)
+    for word, counterpart in flips:
+        first, second = (
+            (word, counterpart.word) if counterpart.forward else (counterpart.word, word)
+        )
         keys = {word_key(first), word_key(second)}
         if taken.isdisjoint(keys):
-            pairs.append((first, second, found.confidence))
+            pairs.append((first, second, counterpart.confidence))
             taken |= keys
     return pairs[:top_k]
 
@@ -69,13 +81,16 @@ def new_pairs(
 def propose(
     fitted: Fitted, corrections: Corrections, stability: float, text_confidence: float, top_k: int
 ) -> list[Proposal]:
-    """`keep` says whether a pair flips in text as things stand, in at least one direction."""
+    """Return the rows of a review table: the listed pairs, and then up to `top_k` new pairs.
+
+    A row's `keep` says whether the pair currently flips in running text, in either direction.
+    """
     if top_k < 0:
         raise ValueError(f"`top_k=` must be 0 or more, not {top_k}.")
     listed = dict.fromkeys(corrections.pinned[::-1] + fitted.pairs)
     rows = [Proposal(*pair, 1.0, "user", corrections.allows(*pair)) for pair in listed]
-    found = new_pairs(fitted, corrections, stability, top_k)
-    words = [word for first, second, _ in found for word in (first, second)]
+    guesses = new_pairs(fitted, corrections, stability, top_k)
+    words = [word for first, second, _ in guesses for word in (first, second)]
     ask = partial(counterparts, fitted, corrections, stability=stability, listed=True)
     answers = checked_for_text(fitted, words, ask) if text_confidence else ask(words)
     flips = {
@@ -83,7 +98,7 @@ def propose(
         for word, answer in zip(words, answers, strict=True)
         if answer and answer.confidence >= text_confidence and not corrections.reviewed
     }
-    for first, second, confidence in found:
+    for first, second, confidence in guesses:
         keep = (first, second) in flips or (second, first) in flips
         rows.append(Proposal(first, second, confidence, "mirror", keep))
     return rows

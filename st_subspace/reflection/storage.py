@@ -13,7 +13,7 @@ from st_subspace.saving.folders import FolderFormat, read_tensors
 from st_subspace.saving.staging import PathLike
 from st_subspace.words.vectors import WordVectors
 
-_FORMAT = FolderFormat("reflector.json", version=2)  # 2 has `text_confidence` and `reviewed`
+_FORMAT = FolderFormat("reflector.json", version=2)  # 2 added `text_confidence`, `reviewed`
 _TENSORS = "reflector.safetensors"
 
 
@@ -25,6 +25,7 @@ class Saved(NamedTuple):
 
 
 def write(folder: PathLike, saved: Saved) -> None:
+    """Save a reflector's settings, corrections, tensors and word vectors to a folder."""
     fitted, corrections = saved.fitted, saved.corrections
     decoder, tensors = fitted.decoder.state()
     content = {
@@ -43,6 +44,7 @@ def write(folder: PathLike, saved: Saved) -> None:
 
 
 def read(folder: PathLike) -> Saved:
+    """Load a reflector's folder, in the current format or an older version."""
     saved = _FORMAT.open(folder)
     tensors = read_tensors(Path(folder, _TENSORS))
     decoder: Decoder

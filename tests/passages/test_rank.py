@@ -159,7 +159,7 @@ def test_a_blob_keeps_no_order_of_tokens_and_no_common_ones(model):
     texts = ["the dog bit the postman", "postman bit dog"]
     one, other = model.encode_spans(texts).packed.passages
     assert one.rare == other.rare
-    assert (one.tokens, one.wording == other.wording) == (6, False)
+    assert (one.tokens, one.token_hash == other.token_hash) == (6, False)
 
 
 def test_texts_spans_and_blobs_from_a_database_score_alike(model, spans):
