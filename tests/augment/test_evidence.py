@@ -141,8 +141,8 @@ def test_ner_is_the_default_of_check_audit_and_symmetric(monkeypatch):
     assert not uses_ner(lambda: ReflectionAugmenter().augment(texts))
     cases = ("gender", True), (ReflectionAugmenter(), True), (ReflectionAugmenter(ner=False), False)
     for attribute, expected in cases:
-        assert uses_ner(lambda own=attribute: audit(score, texts, own)) == expected
-        assert uses_ner(lambda own=attribute: symmetric(score, own)(texts)) == expected
+        assert uses_ner(lambda name=attribute: audit(score, texts, name)) == expected
+        assert uses_ner(lambda name=attribute: symmetric(score, name)(texts)) == expected
 
 
 @pytest.mark.slow
@@ -159,7 +159,7 @@ def test_ner_finds_unlisted_people_and_rules_out_firms():
 def test_ner_reads_capitals_line_breaks_and_the_end_of_a_long_text():
     tokens = Tokens("It rained. " * 500 + "\nGREG BAKER\nNurse \ud800")
     probability = Recognizer("dslim/bert-base-NER").person_probability
-    assert [probability(tokens, place) > 0.5 for place in (1500, 1501, 1502)] == [True, True, False]
+    assert [probability(tokens, index) > 0.5 for index in (1500, 1501, 1502)] == [True, True, False]
 
 
 @pytest.mark.slow

@@ -72,8 +72,10 @@ def test_a_name_and_its_words_change_together_or_not_at_all(text):
 
 def test_a_name_follows_across_a_row():
     rows = [["John left.", "He is gone."], ["Who is John?", "John lost his hat."]]
-    found = [version.texts for (version,) in text_rewriter(ReflectionAugmenter()).versions(rows)]
-    assert found == [
+    rewritten = [
+        version.texts for (version,) in text_rewriter(ReflectionAugmenter()).versions(rows)
+    ]
+    assert rewritten == [
         ["Kimberly left.", "She is gone."],
         ["Who is Kimberly?", "Kimberly lost her hat."],
     ]
@@ -115,7 +117,7 @@ def test_a_users_names_flip_inside_a_persons_name_only():
 
 def renamed(texts, group, **options):
     changes = people.renamed(list(map(Sentence, texts)), group, **options)
-    edits = ([edit for change in found for edit in change.edits] for found in changes)
+    edits = ([edit for change in text_changes for edit in change.edits] for text_changes in changes)
     return [rewrite.text for rewrite in map(Rewrite.of, texts, edits)]
 
 

@@ -132,8 +132,8 @@ def cases(lines):
 def test_real_text(attribute, check):
     lines = GENDER if attribute == "gender" else NEUTRAL
     texts, expected = zip(*cases(lines), strict=True)
-    found = ReflectionAugmenter(attribute, names="keep", check=check).augment(texts)
-    assert [new for new, right in zip(found, expected, strict=True) if new != right] == []
+    rewritten = ReflectionAugmenter(attribute, names="keep", check=check).augment(texts)
+    assert [new for new, right in zip(rewritten, expected, strict=True) if new != right] == []
 
 
 def test_the_model_settles_roles_alike_in_any_batch():
@@ -152,8 +152,8 @@ def share_missed(augmenter, rows, source, target):
     def words(text):
         return [same.get(word, word) for word in re.findall(r"\w+", text.lower())]
 
-    found = zip(augmenter.augment([row[source] for row in rows]), rows, strict=True)
-    return sum(words(text) != words(row[target]) for text, row in found) / len(rows)
+    rewritten = zip(augmenter.augment([row[source] for row in rows]), rows, strict=True)
+    return sum(words(text) != words(row[target]) for text, row in rewritten) / len(rows)
 
 
 def test_validation_sentences(shared_rows):

@@ -4,6 +4,7 @@ from functools import cache
 
 from st_subspace.augment.english import origins
 from st_subspace.augment.english.sentence import BE, HAVE, HELPERS, SUBJECTS, Sentence
+from st_subspace.augment.english.steps import skip, skip_back
 from st_subspace.augment.text.lookup import builtin_lists, builtin_table
 from st_subspace.augment.text.tokens import HIDDEN
 from st_subspace.texts import word_set
@@ -34,28 +35,33 @@ _CV_SECTIONS = THING_LABELS | word_set("experience employment history work educa
 _DEGREES = word_set("md phd dds dmd rn cpa esq mba jr")
 _BEFORE_AN_ITEM = word_set(", ; / | • · * - – & and or : (")
 _FINITE_TAGS = ("VBZ", "VBD", "VBP", "MD")
-_LONGEST_CLAUSE, _LONGEST_HEADER, _LONGEST_FIELD = 30, 40, 80  # tokens
-_LIKELY, _UNLIKELY = 0.5, 0.1  # probabilities of the NER model
+_LONGEST_CLAUSE = 30  # tokens
+_LONGEST_HEADER = 40  # tokens
+_LONGEST_FIELD = 80  # tokens
+_LIKELY = 0.5  # above this probability from the NER model, a word counts as a person's name
+_UNLIKELY = 0.1  # below this probability, it is ruled out
 
 
-def is_recognised(sentence: Sentence, place: int) -> bool:
+def is_recognised(sentence: Sentence, index: int) -> bool:
     """Return whether there is an NER model, and it takes this word for part of a person's name."""
     recognizer = sentence.recognizer
-    return recognizer is not None and recognizer.person_probability(sentence, place) > _LIKELY
+    return recognizer is not None and recognizer.person_probability(sentence, index) > _LIKELY
 
 
-def is_ruled_out(sentence: Sentence, place: int) -> bool:
+def is_ruled_out(sentence: Sentence, index: int) -> bool:
     """Return whether there is an NER model, and it is sure that this word names no person."""
     recognizer = sentence.recognizer
-    return recognizer is not None and recognizer.person_probability(sentence, place) < _UNLIKELY
+    return recognizer is not None and recognizer.person_probability(sentence, index) < _UNLIKELY
 
 
 @cache
 def nouns_for_people() -> frozenset[str]:
+    """Return the listed nouns that mean a person, such as "nurse"."""
     return word_set(builtin_lists("group_contexts")["people"])
 
 
 def is_noun_for_a_person(word: str) -> bool:
+    """Return whether the word means a person, with a gender ("king") or without ("nurse")."""
     return word in nouns_for_people() or word in builtin_table("gender").entries
 
 
@@ -64,14 +70,14 @@ def verbs_of(word: str) -> set[str]:
     return {word, *lemmas(word).get("VERB", ())}
 
 
-def shows_a_full_name(sentence: Sentence, start: int, stop: int) -> bool:
+def is_a_persons_full_name(sentence: Sentence, start: int, stop: int) -> bool:
     """Return whether these words, which look like a first name and a surname, are a person's.
 
     Neither the lists nor an NER model are enough, since many firms have a founder's name.
     """
     if has_personal_context(sentence, start, stop):
         is_certain = is_addressed(sentence, start) or _is_labelled_as_a_person(sentence, start)
-        return is_certain or not all(is_ruled_out(sentence, n) for n in (start, stop - 1))
+        return is_certain or not all(is_ruled_out(sentence, nearby) for nearby in (start, stop - 1))
     before = sentence[start - 1]
     is_in_a_record = not start or before[-1].isdigit() or before[0] == HIDDEN
     if is_in_a_record and not (start and "\n" in sentence.gap(start)):
@@ -80,9 +86,9 @@ def shows_a_full_name(sentence: Sentence, start: int, stop: int) -> bool:
 
 
 def has_personal_context(sentence: Sentence, start: int, stop: int) -> bool:
-    """Return whether the words around this name are those that stand around a person's.
+    """Return whether the words around this name suggest a person, as "spoke to" does.
 
-    This reads the context and not the name, so that a swapped name is judged as the old one was.
+    This reads the context and not the name, so that a swapped name is judged as the old name was.
     """
     if heads_the_text(sentence, start, stop) or is_addressed(sentence, start):
         return True
@@ -103,13 +109,13 @@ def has_personal_context(sentence: Sentence, start: int, stop: int) -> bool:
 
 def has_a_degree(sentence: Sentence, stop: int) -> bool:
     """Return whether letters such as "MD" or ", PhD" end the name or follow it."""
-    after = stop + (sentence[stop] == ",")
+    after = skip(sentence, stop, ",")
     return sentence[stop - 1] in _DEGREES or sentence[after] in _DEGREES
 
 
 def _is_described_as_a_person(sentence: Sentence, start: int, stop: int) -> bool:
-    """Return True for "the poet Tom" and "Tom, a nurse"."""
-    before = start - 1 - (sentence[start - 1] in (",", "("))
+    """Return whether a noun for a person goes with the name: "the poet Tom", "Tom, a nurse"."""
+    before = skip_back(sentence, start - 1, ",", "(")
     if is_noun_for_a_person(sentence[before]) and "\n" not in sentence.gap(start):
         return sentence[before] not in ("client", "customer") and not sentence[before].endswith("s")
     if sentence[stop] != "," or (start and "\n" in sentence.gap(start) and stop > start + 1):
@@ -119,6 +125,7 @@ def _is_described_as_a_person(sentence: Sentence, start: int, stop: int) -> bool
 
 
 def _is_labelled_as_a_person(sentence: Sentence, start: int) -> bool:
+    """Return whether the name is the value of a field such as "Contact:" or "Manager:"."""
     label = field_label(sentence, start)
     if label in THING_LABELS:
         return False
@@ -126,23 +133,26 @@ def _is_labelled_as_a_person(sentence: Sentence, start: int) -> bool:
 
 
 def field_label(sentence: Sentence, start: int) -> str:
-    """Return the last word of the label or heading under which an item starts here, or ""."""
+    """Return the last word of the label or heading above the list item that starts here.
+
+    In "Technical skills: Java, Julia", it is "skills" for both items. Without a label, it is "".
+    """
     if not start or not (sentence[start - 1] in _BEFORE_AN_ITEM or "\n" in sentence.gap(start)):
         return ""
     has_crossed_a_line = False
-    for place in range(start - 1, max(-1, start - _LONGEST_FIELD), -1):
-        word, ends_line = sentence[place], "\n" in sentence.gap(place + 1)
+    for index in range(start - 1, max(-1, start - _LONGEST_FIELD), -1):
+        word, ends_line = sentence[index], "\n" in sentence.gap(index + 1)
         if word == ":":  # a value that starts on its label's line ends with that line
-            is_qualified = sentence[place - 1] in ("used", "name")
-            label = place - 1 - (is_qualified and sentence[place - 2] in THING_LABELS)
+            is_qualified = sentence[index - 1] in ("used", "name")
+            label = index - 2 if is_qualified and sentence[index - 2] in THING_LABELS else index - 1
             return sentence[label] if ends_line or not has_crossed_a_line else ""
         is_heading = word in THING_LABELS or word in _PERSON_LABELS
-        if is_heading and (ends_line or sentence[place + 1] in ("-", "–")):
-            line = range(max(0, place - 2), place + 1)
-            if any(not n or "\n" in sentence.gap(n) for n in line):
+        if is_heading and (ends_line or sentence[index + 1] in ("-", "–")):
+            line = range(max(0, index - 2), index + 1)
+            if any(not first or "\n" in sentence.gap(first) for first in line):
                 return word
-        is_full_stop = word == "." and sentence.gap(place + 1)
-        if is_full_stop or "\n\n" in sentence.gap(place + 1):
+        is_full_stop = word == "." and sentence.gap(index + 1)
+        if is_full_stop or "\n\n" in sentence.gap(index + 1):
             break
         has_crossed_a_line |= ends_line
     return ""
@@ -156,28 +166,31 @@ def heads_the_text(sentence: Sentence, start: int, stop: int) -> bool:
     ends_line = not sentence[stop] or "\n" in sentence.gap(stop)
     if earlier <= _CV_TITLES and "of" not in sentence.lower[:1]:
         return ends_line or sentence[stop] in (",", "|", "-", "–", "—", "(", ":", ".", "•")
-    has_own_line = ends_line and "\n" in sentence.gap(start) and stop > start + 1
+    is_alone_on_line = ends_line and "\n" in sentence.gap(start) and stop > start + 1
     is_after_an_address = any(
         word[0].isdigit() or word[0] == HIDDEN for word in sentence.lower[:start]
     )
-    return has_own_line and is_after_an_address and earlier.isdisjoint(_CV_SECTIONS)
+    return is_alone_on_line and is_after_an_address and earlier.isdisjoint(_CV_SECTIONS)
 
 
 def is_addressed(sentence: Sentence, start: int) -> bool:
     """Return whether the name follows words such as "call", "spoke to" or "Dear"."""
-    verb = start - 1 - (sentence[start - 1] in ("to", "with", "at", ","))
+    verb = skip_back(sentence, start - 1, "to", "with", "at", ",")
     if _ADDRESSING.isdisjoint(verbs_of(sentence[verb])):
         return False
     return not _follows_a_verb_for_tools(sentence, start)  # "Migrated reports to Cassandra"
 
 
 def _follows_a_verb_for_tools(sentence: Sentence, start: int) -> bool:
-    return any(not _OPERATING.isdisjoint(verbs_of(sentence[n])) for n in range(start - 4, start))
+    """Return whether a verb such as "install" or "use" is among the 4 tokens before the name."""
+    return any(
+        not _OPERATING.isdisjoint(verbs_of(sentence[nearby])) for nearby in range(start - 4, start)
+    )
 
 
 def is_a_subject(sentence: Sentence, start: int, stop: int) -> bool:
-    """Return whether a verb follows, as in "Lily works hard" but not in "Lily pads float"."""
-    verb = stop + (usual_tags().get(sentence[stop]) == "RB")
+    """Return whether the name is a verb's subject: "Lily works hard", but not "Lily pads float"."""
+    verb = stop + 1 if usual_tags().get(sentence[stop]) == "RB" else stop  # skip an adverb
     if verb >= len(sentence) or "\n" in sentence.gap(stop):
         return False
     word = sentence[verb]
@@ -188,12 +201,12 @@ def is_a_subject(sentence: Sentence, start: int, stop: int) -> bool:
         return not sentence.joined(verb + 1)
     is_last_of_a_list = sentence[start - 1] == "and" and sentence.is_name(start - 2)
     if is_last_of_a_list:
-        return False  # several people would have a verb without an "s"
+        return False  # after "Greg and Lily" a verb has no "s", so this word is a noun
     return tag == "NNS" and "VERB" in lemmas(word) and not opens_a_compound(sentence, start, verb)
 
 
 def opens_a_compound(sentence: Sentence, start: int, noun: int) -> bool:
-    """Return whether the plural at `noun` has a verb of its own, as in "Lily pads float"."""
+    """Return whether the name and the plural at `noun` form a compound: "Lily pads float"."""
     verb = sentence[noun + 1]
     if sentence.usual(noun) != "NNS":
         return False
@@ -205,32 +218,38 @@ def opens_a_compound(sentence: Sentence, start: int, noun: int) -> bool:
     return is_base_form and is_common_noun
 
 
-def _is_in_a_full_sentence(sentence: Sentence, place: int) -> bool:
-    """Return False in a list, and in a CV's line without a subject, such as "Moved to Julia"."""
-    first = place
-    while first > max(0, place - _LONGEST_CLAUSE) and not _opens_a_sentence(sentence, first):
+def _is_in_a_full_sentence(sentence: Sentence, index: int) -> bool:
+    """Return whether the token is in a sentence with a subject, a command or a question.
+
+    It is not in a list, or in a CV's line such as "Moved to Julia".
+    """
+    first = index
+    while first > max(0, index - _LONGEST_CLAUSE) and not _opens_a_sentence(sentence, first):
         first -= 1
     opening = sentence[first]
     opening_tag = usual_tags().get(opening, "VBD" if opening.endswith("ed") else "")
     is_verb_first = opening_tag in ("VBD", "VBN", "VBG", "VBZ")
     lacks_subject = is_verb_first and opening not in BE and opening not in HELPERS
-    for index in range(first, min(len(sentence), place + _LONGEST_CLAUSE)):
-        if index > place and _opens_a_sentence(sentence, index):
+    for current in range(first, min(len(sentence), index + _LONGEST_CLAUSE)):
+        if current > index and _opens_a_sentence(sentence, current):
             break
-        word, tag = sentence[index], sentence.usual(index)
-        if word in SUBJECTS and (word == "i" or not sentence.written(index).isupper()):
+        word, tag = sentence[current], sentence.usual(current)
+        if word in SUBJECTS and (word == "i" or not sentence.written(current).isupper()):
             return True
-        is_past = tag == "VBN" and index > first and sentence.usual(first) in ("DT", "PRP$", "NNP")
+        is_past = (
+            tag == "VBN" and current > first and sentence.usual(first) in ("DT", "PRP$", "NNP")
+        )
         if not lacks_subject and (tag in _FINITE_TAGS or is_past):
             return True
     return not lacks_subject and sentence.usual(first) in ("DT", "PRP$", "VB", "WP", "WRB")
 
 
-def _opens_a_sentence(sentence: Sentence, place: int) -> bool:
-    is_new_line = "\n" in sentence.gap(place) and not sentence.written(place).islower()
-    is_after_a_bullet = sentence[place - 1] in ("-", "*") and "\n" in sentence.gap(place - 1)
-    is_after_a_stop = sentence[place - 1] in (".", "!", "?", ":", "•")
-    return is_new_line or is_after_a_bullet or (is_after_a_stop and sentence.starts_sentence(place))
+def _opens_a_sentence(sentence: Sentence, index: int) -> bool:
+    """Return whether the token starts a sentence, a bullet point or a line not in lower case."""
+    is_new_line = "\n" in sentence.gap(index) and not sentence.written(index).islower()
+    is_after_a_bullet = sentence[index - 1] in ("-", "*") and "\n" in sentence.gap(index - 1)
+    is_after_a_stop = sentence[index - 1] in (".", "!", "?", ":", "•")
+    return is_new_line or is_after_a_bullet or (is_after_a_stop and sentence.starts_sentence(index))
 
 
 def _is_beside_a_name(sentence: Sentence, start: int, stop: int) -> bool:

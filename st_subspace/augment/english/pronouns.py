@@ -3,6 +3,7 @@
 import unicodedata
 
 from st_subspace.augment.english.sentence import BE, HAVE, HELPERS, POSSESSIVES, Sentence
+from st_subspace.augment.english.steps import skip_back
 from st_subspace.augment.text.edits import Change
 from st_subspace.augment.text.grammar import Answer, Choice, Doubt, blank
 from st_subspace.augment.text.lookup import builtin_table
@@ -14,20 +15,22 @@ MASCULINE = word_set("he hes him his himself")
 
 
 def _inflected(verbs: str) -> frozenset[str]:
-    return frozenset(
-        form for verb in verbs.split() for found in forms(verb).values() for form in found
-    )
+    """Return every inflected form of the space-separated verbs."""
+    inflected: set[str] = set()
+    for verb in verbs.split():
+        inflected.update(*forms(verb).values())
+    return frozenset(inflected)
 
 
-# "let her go", "gave her money", "took her home", "made her queen"
+# Verbs after which "her" may be an object although a word follows: "let her go", "gave her money".
 _TAKE_A_VERB = _inflected("let make help see hear watch have feel bid")
 _TAKE_TWO_OBJECTS = _inflected("""
     give offer send tell ask teach owe lend bring hand buy wish promise grant award mail
 """)
-# These mostly take one object, as in "paid her bills", and two only with a few nouns.
+# These mostly take one object, as in "paid her bills", and two only with a noun in `_THINGS_GIVEN`.
 _SELDOM_TWO_OBJECTS = _inflected("pay charge sell deny serve feed cause spare bake cook earn cost")
 _SELDOM_TWO_OBJECTS |= _inflected("provide win gain garner secure")
-_GIVEN = word_set("""
+_THINGS_GIVEN = word_set("""
     money cash attention compliments tribute homage damages alimony access entry permission bail
     asylum custody admission citizenship justice treatment food dinner lunch breakfast tea coffee
     pain trouble harm distress grief problems embarrassment praise fame recognition respect drugs
@@ -35,13 +38,13 @@ _GIVEN = word_set("""
 """)
 _CARRY = _inflected("bring carry take")
 _SHOW = _inflected("show")
-_SHOWN = word_set("""
+_THINGS_SHOWN = word_set("""
     pictures photos photographs videos drawings examples things something proof evidence kindness
     mercy respect affection love
 """)
 _APPOINT = _inflected("name appoint elect crown dub nickname proclaim declare")
 _WISH = _inflected("wish bid")
-_WISHED = word_set("every happy good luck well success many all merry farewell")
+_THINGS_WISHED = word_set("every happy good luck well success many all merry farewell")
 _STATES = word_set("right wrong close")
 _MOVE = _inflected(
     "take bring drive walk send call pay follow welcome want win hold get invite kiss push "
@@ -50,17 +53,13 @@ _MOVE = _inflected(
 _TAKE_AN_ADJECTIVE = _inflected(
     "make keep find leave prove drive consider call treat get set think"
 )
-_NEVER_OWNED = (
-    BE
-    | HAVE
-    | HELPERS
-    | POSSESSIVES
-    | word_set("""
+# Words that cannot follow a possessive.
+_NEVER_OWNED = BE | HAVE | HELPERS | POSSESSIVES
+_NEVER_OWNED |= word_set("""
     yesterday today tomorrow tonight something anything nothing everything someone anyone everyone
     twice once again too enough alone goodbye goodnight not anymore such
 """)
-)
-_NEVER_OWNED -= {"will", "might", "can", "being", "having"}
+_NEVER_OWNED -= {"will", "might", "can", "being", "having"}  # these are also nouns: "her will"
 _TIMES = word_set("night week month year time day morning evening weekend summer winter spring")
 _DAYS = word_set("monday tuesday wednesday thursday friday saturday sunday")
 _PEOPLE = word_set("""
@@ -72,321 +71,358 @@ _BESIDE = word_set("around near behind beside below above opposite surrounding c
 _ANY_PEOPLE = word_set("those everyone everybody everything nobody someone")
 _CLAUSE_OPENERS = word_set("that as if because while until since")
 _CLAUSE_ENDS = word_set(". , ; : ! ? … ) ] - -- – — | / ” ’ & +")
-_RULES_LEAD = 1.0  # nats by which the model must prefer the other role
+_VERBS_BEFORE_A_NAME = word_set("called named told met visited")
+_PERSON_ENDINGS = ("eer", "ist", "mate", "ther", "ter", "ker", "mer", "yer", "tor", "cher", "ger")
+_OBJECT_OPENING_TAGS = ("DT", "PRP$", "POS", "PRP", "CD", "WP", "WRB")
+_RULES_LEAD = 1.0  # nats by which the model must prefer the other role to overrule the rules
 
 
-def by_role(sentence: Sentence, place: int, owning: Change, alone: Change) -> Choice:
-    """One of the two changes. Where the word could have either role, the model is asked."""
-    owns = owns_what_follows(sentence, place)
-    if not sentence.can_ask or _is_clear(sentence, place):
+def by_role(sentence: Sentence, index: int, owning: Change, alone: Change) -> Choice:
+    """Return `owning` if "her" or "his" is a possessive ("her car"), and otherwise `alone`.
+
+    If the role is unclear and there is a language model, return a `Doubt` for it to settle.
+    """
+    owns = owns_what_follows(sentence, index)
+    if not sentence.can_ask or _has_obvious_role(sentence, index):
         return owning if owns else alone
 
     def settle(answers: list[Answer]) -> Change:
         as_owner, as_other = answers[0]
-        return (
-            owning if as_owner - as_other + (_RULES_LEAD if owns else -_RULES_LEAD) > 0 else alone
-        )
+        lead = _RULES_LEAD if owns else -_RULES_LEAD
+        return owning if as_owner - as_other + lead > 0 else alone
 
-    words = ["his", "him"] if sentence[place] == "her" else ["her", "hers"]  # which differ by role
-    return Doubt([blank(sentence.text, sentence.start(place), sentence.end(place), words)], settle)
+    # The model scores the other gender's pronouns, since those have a form for each role.
+    words = ["his", "him"] if sentence[index] == "her" else ["her", "hers"]
+    return Doubt([blank(sentence.text, sentence.start(index), sentence.end(index), words)], settle)
 
 
-def _is_clear(sentence: Sentence, place: int) -> bool:
-    following = _next_word(sentence, place + 1)
+def _has_obvious_role(sentence: Sentence, index: int) -> bool:
+    """Return whether the rules can tell the role of "her" or "his" without the language model."""
+    following = _next_word(sentence, index + 1)
     if following is None or sentence[following] in ("own", "or", "and"):
         return True
-    if sentence[place] == "his":  # it stands alone mostly after a few words, and not before a noun
-        may_stand_alone = sentence[place - 1] in BE or sentence[place - 1] in ("of", "than", "like")
+    if sentence[index] == "his":  # in doubt only in phrases such as "a friend of his called"
+        may_stand_alone = sentence[index - 1] in BE or sentence[index - 1] in ("of", "than", "like")
         return not may_stand_alone or sentence.usual(following)[0] != "V"
-    if _precedes_what_is_carried(sentence, place, following):
+    if _precedes_what_is_carried(sentence, index, following):
         return True
-    if _is_given_or_wished(sentence, place, following) or _ends_a_subject(sentence, place):
+    if _is_given_or_wished(sentence, index, following) or _ends_a_subject(sentence, index):
         return True
-    if sentence[place - 1] in _SELDOM_TWO_OBJECTS and sentence[following] in _GIVEN:
+    if sentence[index - 1] in _SELDOM_TWO_OBJECTS and sentence[following] in _THINGS_GIVEN:
         return True
-    return sentence.usual(following) in ("DT", "TO") or sentence.starts_sentence(place)
+    return sentence.usual(following) in ("DT", "TO") or sentence.starts_sentence(index)
 
 
-def _next_word(sentence: Sentence, place: int) -> int | None:
-    """Past markup, opening quotes and symbols, but not past the end of a clause."""
-    place += sentence[place] == "]" and sentence[place - 2] == "["  # an editor's "[his]"
-    for here in range(place, min(place + 12, len(sentence))):
-        word, gap = sentence[here], sentence.gap(here)
-        if "\n" in gap and ("\n\n" in gap or sentence.is_capitalised(here)):
+def _next_word(sentence: Sentence, index: int) -> int | None:
+    """Return the index of the first word from `index` on, or None if the clause ends first.
+
+    Markup, opening quotes and symbols are passed over.
+    """
+    if sentence[index] == "]" and sentence[index - 2] == "[":  # an editor's insertion: "[his]"
+        index += 1
+    for current in range(index, min(index + 12, len(sentence))):
+        word, gap = sentence[current], sentence.gap(current)
+        if "\n" in gap and ("\n\n" in gap or sentence.is_capitalised(current)):
             return None
         if word[0].isalnum() or word[0] == HIDDEN:
-            is_new_sentence = here > place and sentence.gap(here) and sentence.is_capitalised(here)
-            return None if is_new_sentence else here
-        opens = (
-            word == "." and gap.strip(MARKUP) and not sentence.gap(here + 1).strip(MARKUP)
-        )  # as in ".NET"
-        closes = word in ('"', "'") and not gap and here == place
-        if (word in _CLAUSE_ENDS or closes) and not (opens and sentence[here + 1][:1].isalnum()):
+            is_new_sentence = (
+                current > index and sentence.gap(current) and sentence.is_capitalised(current)
+            )
+            return None if is_new_sentence else current
+        # A full stop may open a word, as in ".NET".
+        opens = word == "." and gap.strip(MARKUP) and not sentence.gap(current + 1).strip(MARKUP)
+        closes = word in ('"', "'") and not gap and current == index
+        if (word in _CLAUSE_ENDS or closes) and not (opens and sentence[current + 1][:1].isalnum()):
             return None
     return None
 
 
-def _after_quotation(sentence: Sentence, place: int) -> int | None:
-    """The place after a short quotation that opens here."""
-    closing = {'"': '"', "'": "'", "“": "”", "‘": "'"}.get(sentence[place])
-    if not closing or not sentence.gap(place) or sentence.gap(place + 1).strip(MARKUP):
+def _after_quotation(sentence: Sentence, index: int) -> int | None:
+    """Return the index after a quotation of up to 14 tokens that opens here, or else None."""
+    closing = {'"': '"', "'": "'", "“": "”", "‘": "'"}.get(sentence[index])
+    if not closing or not sentence.gap(index) or sentence.gap(index + 1).strip(MARKUP):
         return None
-    return next((n + 1 for n in range(place + 2, place + 16) if sentence[n] == closing), None)
+    return next(
+        (nearby + 1 for nearby in range(index + 2, index + 16) if sentence[nearby] == closing), None
+    )
 
 
-def _is_symbol(sentence: Sentence, place: int) -> bool:
-    return bool(sentence[place]) and unicodedata.category(sentence[place][0]) == "So"
+def _is_symbol(sentence: Sentence, index: int) -> bool:
+    """Return whether the token starts with a pictorial symbol, such as an emoji."""
+    return bool(sentence[index]) and unicodedata.category(sentence[index][0]) == "So"
 
 
-def owns_what_follows(sentence: Sentence, place: int) -> bool:
-    """True for "her car" and "his car"; false for "saw her" and "it is his"."""
-    following = place + 1
-    joiners = ("or", "/", "and") if sentence[place] == "his" else ("or", "/")  # "her and her dog"
+def owns_what_follows(sentence: Sentence, index: int) -> bool:
+    """Return whether "her" or "his" is a possessive before a noun phrase.
+
+    It is in "her car" and "his car", but not in "saw her" or "it is his".
+    """
+    following = index + 1
+    joiners = ("or", "/", "and") if sentence[index] == "his" else ("or", "/")  # "her and her dog"
     if sentence[following] in joiners and sentence[following + 1] in POSSESSIVES:
         following += 2
-    found = _next_word(sentence, following)
-    if (after := _after_quotation(sentence, following)) and sentence.usual(after) in ("NN", "NNS"):
+    next_word = _next_word(sentence, following)
+    after_quote = _after_quotation(sentence, following)
+    if after_quote and sentence.usual(after_quote) in ("NN", "NNS"):
         return True  # 'his "I have a dream" speech'
-    stands_alone = sentence[place - 1] in BE or sentence[place - 1] in ("of", "'s", "than")
-    if sentence[place] == "his":
-        if (after or _is_symbol(sentence, following)) and not stands_alone:
-            return True  # the quotation or the symbol is the thing
-        if found is not None and stands_alone and _begins_a_predicate(sentence, found):
+    stands_alone = sentence[index - 1] in BE or sentence[index - 1] in ("of", "'s", "than")
+    if sentence[index] == "his":
+        if (after_quote or _is_symbol(sentence, following)) and not stands_alone:
+            return True  # what he owns is the quoted title or the emoji itself
+        if next_word is not None and stands_alone and _begins_a_predicate(sentence, next_word):
             return False
-    if found is None:
+    if next_word is None:
         return False
-    if sentence[following] == "(" and sentence.usual(found)[0] not in "NJR":
+    if sentence[following] == "(" and sentence.usual(next_word)[0] not in "NJR":
         return False
-    following = found
+    following = next_word
     word, tag = sentence[following], sentence.usual(following)
-    if sentence[place] == "her" and _is_given_or_wished(sentence, place, following):
+    if sentence[index] == "her" and _is_given_or_wished(sentence, index, following):
         return False
-    if sentence[place] == "her" and _precedes_what_is_carried(sentence, place, following):
+    if sentence[index] == "her" and _precedes_what_is_carried(sentence, index, following):
         return False
     if word == "own" or word[0] == HIDDEN or sentence.joined(following + 1):
         return True
-    if sentence[place] == "his" and not stands_alone and _is_owned_despite_its_tag(sentence, found):
+    if (
+        sentence[index] == "his"
+        and not stands_alone
+        and _is_owned_despite_its_tag(sentence, next_word)
+    ):
         return True
     if word in ("every", "last", "next"):
         return (
-            sentence[place] == "his"
+            sentence[index] == "his"
             or sentence[following + 1] not in _TIMES
-            or _after_preposition(sentence, place)
+            or _after_preposition(sentence, index)
         )
-    if (
-        word in _NEVER_OWNED
-        or (tag[0] not in "NJVRCF" and word not in ("will", "might", "past", "can"))
-        or tag == "CC"
-    ):
+    may_open_a_noun_phrase = tag[0] in "NJVRCF" or word in ("will", "might", "past", "can")
+    if word in _NEVER_OWNED or not may_open_a_noun_phrase or tag == "CC":
         return False
-    head = _head(sentence, following)
-    if sentence[place] == "his":
+    head = _head_noun(sentence, following)
+    if sentence[index] == "his":
         return head is not None or tag[0] != "R" or "NOUN" in lemmas(word)
-    return _her_owns(sentence, place, following, head)
+    return _her_owns(sentence, index, following, head)
 
 
-def _is_owned_despite_its_tag(sentence: Sentence, place: int) -> bool:
-    """As in "his oppressively strict father", "his near miss" and "gave his all"."""
-    tag, after = sentence.usual(place), sentence.usual(place + 1)
-    if sentence[place] == "all":
-        return sentence[place - 2] in _TAKE_TWO_OBJECTS
-    is_degree = tag == "RB" and sentence[place] not in _NEVER_OWNED and after in ("JJ", "VBN")
-    return is_degree or (sentence[place] in ("near", "inside", "outside") and after[0] == "N")
+def _is_owned_despite_its_tag(sentence: Sentence, index: int) -> bool:
+    """Return whether an adverb or a preposition after "his" begins a noun phrase.
+
+    It does in "his oppressively strict father", "his near miss" and "gave his all".
+    """
+    tag, next_tag = sentence.usual(index), sentence.usual(index + 1)
+    if sentence[index] == "all":
+        return sentence[index - 2] in _TAKE_TWO_OBJECTS
+    is_degree = tag == "RB" and sentence[index] not in _NEVER_OWNED and next_tag in ("JJ", "VBN")
+    return is_degree or (sentence[index] in ("near", "inside", "outside") and next_tag[0] == "N")
 
 
-def _is_given_or_wished(sentence: Sentence, place: int, following: int) -> bool:
-    """Nobody's own thing is wished to them, and a count after a verb of giving is what is given."""
-    verb = sentence[place - 1]
+def _is_given_or_wished(sentence: Sentence, index: int, following: int) -> bool:
+    """Return whether "her" is an object, followed by a wish, an amount or a state.
+
+    Examples are "wished her luck", "gave her 5 dollars" and "proved her wrong". `following` is the
+    index of the word after "her".
+    """
+    verb = sentence[index - 1]
     if verb in _WISH:
-        return sentence[following] in _WISHED
+        return sentence[following] in _THINGS_WISHED
     is_counted = sentence.usual(following) == "CD" or sentence[following] in ("several", "many")
     is_counted |= sentence.text[sentence.start(following)] == "$"
     if is_counted and (verb in _TAKE_TWO_OBJECTS or verb in _SELDOM_TWO_OBJECTS):
-        head = _head(sentence, following)
+        head = _head_noun(sentence, following)
         if head is not None and sentence.text[sentence.start(following)] == "$":
             return head == following or sentence[head].endswith("illion")
-        return head is None or _is_second_object(sentence, place, head)
+        return head is None or _is_second_object(sentence, index, head)
     is_state = sentence[following] in _STATES and sentence.usual(following + 1)[0] != "N"
     return is_state and (verb in _TAKE_AN_ADJECTIVE or verb in _MOVE)
 
 
-def _precedes_what_is_carried(sentence: Sentence, place: int, following: int) -> bool:
+def _precedes_what_is_carried(sentence: Sentence, index: int, following: int) -> bool:
     """Return whether the verb's object comes after "with her", as in "brings with her skill"."""
-    verb = place - 2 - (sentence[place - 2] == "along")
-    if (
-        sentence[place - 1] != "with"
-        or sentence[verb] not in _CARRY
-        or sentence[following] == "own"
-    ):
+    verb = skip_back(sentence, index - 2, "along")
+    is_carrying = sentence[index - 1] == "with" and sentence[verb] in _CARRY
+    if not is_carrying or sentence[following] == "own":
         return False
-    # In "the bag that she took with her sister" and "was taken with her work", no object is due.
+    # The verb takes no later object in a relative clause ("the bag she took with her sister") or
+    # in the passive ("was taken with her work").
     earlier = sentence.lower[max(0, verb - 3) : verb]
     is_passive = sentence[verb - 1] in BE and not sentence[verb].endswith("ing")
     is_relative = sentence[verb - 1] in ("she", "he") and (
         sentence.usual(verb - 2)[0] == "N" or "which" in earlier
     )
-    head = _head(sentence, following)
+    head = _head_noun(sentence, following)
     is_companion = head is not None and sentence[head] in builtin_table("gender").entries
     return not (is_passive or is_relative or is_companion)
 
 
-def _begins_a_predicate(sentence: Sentence, place: int) -> bool:
-    """As "called" does in "a friend of his called", but not in "of his wounded men"."""
-    tag, after = sentence.usual(place), sentence.usual(place + 1)
-    if sentence[place] in ("also", "never", "always", "often"):
-        return sentence.usual(place + 2)[0] != "N" or after not in ("JJ", "VBN", "VBG")
+def _begins_a_predicate(sentence: Sentence, index: int) -> bool:
+    """Return whether the word after "his" starts a verb phrase, so that "his" stands alone.
+
+    "Called" does in "a friend of his called", but "wounded" does not in "of his wounded men".
+    """
+    tag, next_tag = sentence.usual(index), sentence.usual(index + 1)
+    if sentence[index] in ("also", "never", "always", "often"):
+        return sentence.usual(index + 2)[0] != "N" or next_tag not in ("JJ", "VBN", "VBG")
     if tag in ("VBD", "VBN"):
-        is_name = after == "NNP" and sentence[place] in (
-            "called",
-            "named",
-            "told",
-            "met",
-            "visited",
+        is_name = next_tag == "NNP" and sentence[index] in _VERBS_BEFORE_A_NAME
+        is_listed = next_tag in ("CC", ".") and sentence.usual(index + 2) in ("JJ", "VBN")
+        has_a_noun = next_tag[0] in "NJ" or (
+            next_tag == "VBZ" and "NOUN" in lemmas(sentence[index + 1])
         )
-        is_listed = after in ("CC", ".") and sentence.usual(place + 2) in ("JJ", "VBN")
-        has_a_noun = after[0] in "NJ" or (after == "VBZ" and "NOUN" in lemmas(sentence[place + 1]))
-        return is_name or (not has_a_noun and not is_listed and not sentence.joined(place + 1))
-    is_verb = tag in ("VBZ", "VBP", "VB") or (tag == "NNS" and "VERB" in lemmas(sentence[place]))
-    has_subject = sentence[place - 2] == "of" and sentence[place - 3] in _ACQUAINTANCES
-    return is_verb and has_subject and after[0] != "V" and sentence[place - 4] in ("a", "an", "old")
+        return is_name or (not has_a_noun and not is_listed and not sentence.joined(index + 1))
+    is_verb = tag in ("VBZ", "VBP", "VB") or (tag == "NNS" and "VERB" in lemmas(sentence[index]))
+    has_subject = sentence[index - 2] == "of" and sentence[index - 3] in _ACQUAINTANCES
+    return (
+        is_verb and has_subject and next_tag[0] != "V" and sentence[index - 4] in ("a", "an", "old")
+    )
 
 
-def _after_preposition(sentence: Sentence, place: int) -> bool:
-    return sentence.usual(place - 1) in ("IN", "TO", ".", "CC")
+def _after_preposition(sentence: Sentence, index: int) -> bool:
+    """Return whether the token follows a preposition, a conjunction or punctuation."""
+    return sentence.usual(index - 1) in ("IN", "TO", ".", "CC")
 
 
-def _head(sentence: Sentence, place: int) -> int | None:
-    """The last noun of the phrase that starts here, past its adjectives."""
+def _head_noun(sentence: Sentence, index: int) -> int | None:
+    """Return the index of the last noun of the phrase that starts here, or None if it has none."""
     head = None
-    for here in range(place, place + 8):
-        word, tag = sentence[here], sentence.usual(here)
+    for current in range(index, index + 8):
+        word, tag = sentence[current], sentence.usual(current)
         if word in _NEVER_OWNED:
             break
-        if tag[0] in "NF" or sentence.joined(here - 1):
-            head = here
-        elif sentence.joined(here):
+        if tag[0] in "NF" or sentence.joined(current - 1):
+            head = current
+        elif sentence.joined(current):
             continue
         elif head is not None:
             break
-        elif sentence.joined(here + 1) or _joins_modifiers(sentence, here):
+        elif sentence.joined(current + 1) or _joins_modifiers(sentence, current):
             continue
         elif tag[0] not in "JR" and tag not in ("VBN", "VBG", "VBD", "CD"):
-            return here if tag[0] == "V" and "NOUN" in lemmas(word) else None
+            return current if tag[0] == "V" and "NOUN" in lemmas(word) else None
     return head
 
 
-def _joins_modifiers(sentence: Sentence, place: int) -> bool:
-    """As "but" does in "her old but sound car"."""
-    tags = sentence.usual(place - 1), sentence.usual(place + 1)
+def _joins_modifiers(sentence: Sentence, index: int) -> bool:
+    """Return whether the token joins two adjectives, as "but" does in "her old but sound car"."""
+    tags = sentence.usual(index - 1), sentence.usual(index + 1)
     are_modifiers = all(tag[0] == "J" or tag in ("VBN", "VBD", "CD") for tag in tags)
-    return are_modifiers and sentence[place] in ("and", "but", "yet", ",")
+    return are_modifiers and sentence[index] in ("and", "but", "yet", ",")
 
 
-def _is_a_complement(sentence: Sentence, place: int, following: int) -> bool:
-    """Whether what follows "her" is a day, an office or a state, and so is not hers."""
-    verb, word = sentence[place - 1], sentence[following]
-    after = sentence.usual(following + 1)
+def _is_a_complement(sentence: Sentence, index: int, following: int) -> bool:
+    """Return whether "her" is an object followed by a day, an office or a state.
+
+    Examples are "saw her Monday", "elected her President" and "kept her feeling safe".
+    """
+    verb, word = sentence[index - 1], sentence[following]
+    next_tag = sentence.usual(following + 1)
     if word in _DAYS:
-        return after[0] not in "NJ" or sentence[following + 1] in _TIMES
+        return next_tag[0] not in "NJ" or sentence[following + 1] in _TIMES
     if verb in _APPOINT:
-        return sentence.usual(following) == "NNP" and not _she_acts(sentence, place)
-    is_state = word.endswith("ing") and after in ("JJ", "VBN") and "VERB" in lemmas(word)
+        return sentence.usual(following) == "NNP" and not _is_subject_she(sentence, index)
+    is_state = word.endswith("ing") and next_tag in ("JJ", "VBN") and "VERB" in lemmas(word)
     return is_state and verb in _TAKE_AN_ADJECTIVE
 
 
-def _ends_a_subject(sentence: Sentence, place: int) -> bool:
-    """As in "the people around her start to leave", where the next word is their verb."""
-    noun = place - 2 - (sentence[place - 1] == "to")
+def _ends_a_subject(sentence: Sentence, index: int) -> bool:
+    """Return whether "her" ends the clause's subject, so that the next word is a verb.
+
+    It does in "the people around her start to leave".
+    """
+    noun = index - 2 - (sentence[index - 1] == "to")
     if sentence[noun + 1] not in _BESIDE:
         return False
-    word, after = sentence[place + 1], sentence.usual(place + 2)
-    classes = lemmas(word)
-    if "VERB" not in classes or word == "age" or word.endswith("ing"):
+    word, next_tag = sentence[index + 1], sentence.usual(index + 2)
+    lemmas_by_class = lemmas(word)
+    if "VERB" not in lemmas_by_class or word == "age" or word.endswith("ing"):
         return False
     if sentence[noun] not in _ANY_PEOPLE and sentence.usual(noun) not in ("NN", "NNS"):
         return False
     is_plural = sentence[noun] in ("those", "people") or sentence.usual(noun) == "NNS"
-    if is_plural != (word in classes["VERB"]):  # the verb would not agree
+    if is_plural != (
+        word in lemmas_by_class["VERB"]
+    ):  # as a verb, it would not agree with the noun
         return False
-    for step, here in ((-1, noun - 1), (1, place + 2)):  # the clause must lack another verb
-        for other in range(here, here + 12 * step, step):
+    # If the clause has another finite verb within 12 tokens either way, this word is not its verb.
+    for step, first in ((-1, noun - 1), (1, index + 2)):
+        for other in range(first, first + 12 * step, step):
             if sentence.usual(other) in (".", "CC", "WRB") or sentence[other] in _CLAUSE_OPENERS:
                 break
             if sentence.tag(other) in ("VBZ", "VBP", "VBD", "MD"):
                 return False
-    is_verb = sentence.usual(place + 1)[0] == "V" and after[0] != "N"
-    return is_verb or after in ("TO", "DT", "PRP", "PRP$", "VBG", "JJ", "RB")
+    is_verb = sentence.usual(index + 1)[0] == "V" and next_tag[0] != "N"
+    return is_verb or next_tag in ("TO", "DT", "PRP", "PRP$", "VBG", "JJ", "RB")
 
 
-def _her_owns(sentence: Sentence, place: int, following: int, head: int | None) -> bool:
-    verb, word, tag = sentence[place - 1], sentence[following], sentence.usual(following)
-    classes, after = lemmas(word), sentence.usual(following + 1)
-    if _is_a_complement(sentence, place, following) or _ends_a_subject(sentence, place):
+def _her_owns(sentence: Sentence, index: int, following: int, head: int | None) -> bool:
+    """Return whether "her" is a possessive, judging by the verb before and the phrase after it.
+
+    `following` is the index of that phrase's first word, and `head` that of its noun, if any.
+    """
+    verb, word, tag = sentence[index - 1], sentence[following], sentence.usual(following)
+    lemmas_by_class, next_tag = lemmas(word), sentence.usual(following + 1)
+    if _is_a_complement(sentence, index, following) or _ends_a_subject(sentence, index):
         return False
-    if verb in _TAKE_AN_ADJECTIVE and sentence.is_capitalised(place) and after == ".":
-        return "NOUN" in classes and "ADJ" not in classes  # "What Makes Her Happy?"
+    if verb in _TAKE_AN_ADJECTIVE and sentence.is_capitalised(index) and next_tag == ".":
+        return "NOUN" in lemmas_by_class and "ADJ" not in lemmas_by_class  # "What Makes Her Happy?"
     if word == "right" and sentence[following + 1] in ("to", "of") and verb not in _MOVE:
         return sentence.usual(following + 2) not in ("DT", "PRP$", "PRP")  # "her right to vote"
-    if tag == "VBG" and after in ("CC", ".") and verb in ("including", "for", "in", "about"):
+    if tag == "VBG" and next_tag in ("CC", ".") and verb in ("including", "for", "in", "about"):
         return True  # "known for her blogging"
-    if word in ("back", "home") and after[0] != "N":
-        return verb not in _MOVE or _she_acts(sentence, place)
-    if verb in _TAKE_A_VERB and word in classes.get("VERB", ()):
-        only_takes_verbs = verb.startswith(("let", "help", "mak", "made")) and after not in (
-            "VB",
-            "NN",
-            "POS",
-        )
-        if tag in ("VB", "VBP") or (
-            only_takes_verbs and (after in ("DT", "PRP$", "PRP") or verb[0] == "l")
-        ):
+    if word in ("back", "home") and next_tag[0] != "N":
+        return verb not in _MOVE or _is_subject_she(sentence, index)
+    if verb in _TAKE_A_VERB and word in lemmas_by_class.get("VERB", ()):
+        is_causative = verb.startswith(("let", "help", "mak", "made"))
+        expects_verb = is_causative and next_tag not in ("VB", "NN", "POS")
+        has_object = next_tag in ("DT", "PRP$", "PRP")  # "helped her plan the trip"
+        if tag in ("VB", "VBP") or (expects_verb and (has_object or verb.startswith("let"))):
             return False
     if tag == "VBG" and verb in _TAKE_A_VERB | _TAKE_AN_ADJECTIVE:
         return False
-    if tag in ("VBD", "VBN") and head is not None and not _after_preposition(sentence, place):
-        return after[0] == "N" and tag == "VBN"
+    if tag in ("VBD", "VBN") and head is not None and not _after_preposition(sentence, index):
+        return next_tag[0] == "N" and tag == "VBN"
     if head is None:
-        if verb == "at" and not {"best", "worst"}.isdisjoint(sentence.lower[following : place + 8]):
+        if verb == "at" and not {"best", "worst"}.isdisjoint(sentence.lower[following : index + 8]):
             return True
-        is_modifier = tag == "CD" or (tag == "JJ" and after not in (".", "IN", "TO", "CC"))
-        if is_modifier and sentence.usual(place - 1) == "IN" and word != "one":
+        is_modifier = tag == "CD" or (tag == "JJ" and next_tag not in (".", "IN", "TO", "CC"))
+        if is_modifier and sentence.usual(index - 1) == "IN" and word != "one":
             return True  # "in her late 30s"
         if verb in _TAKE_AN_ADJECTIVE or tag[0] == "R":
-            return word in ("back", "past") and _after_preposition(sentence, place)
-        is_noun = "NOUN" in classes and (tag[0] != "V" or after not in ("DT", "PRP$"))
+            return word in ("back", "past") and _after_preposition(sentence, index)
+        is_noun = "NOUN" in lemmas_by_class and (tag[0] != "V" or next_tag not in ("DT", "PRP$"))
         return is_noun or tag in ("JJS", "MD") or word in ("first", "left", "utmost")
-    given = _SHOWN if verb in _SHOW else _GIVEN if verb in _SELDOM_TWO_OBJECTS else ()
-    if sentence[head] in given:
-        return not _is_second_object(sentence, place, head)
-    return verb not in _TAKE_TWO_OBJECTS or not _is_second_object(sentence, place, head)
+    may_have_two_objects = (
+        verb in _TAKE_TWO_OBJECTS
+        or (verb in _SHOW and sentence[head] in _THINGS_SHOWN)
+        or (verb in _SELDOM_TWO_OBJECTS and sentence[head] in _THINGS_GIVEN)
+    )
+    return not (may_have_two_objects and _is_second_object(sentence, index, head))
 
 
-def _is_second_object(sentence: Sentence, place: int, head: int) -> bool:
-    """As in "gave her money", but not "gave her brother a bike" or "gave her money to him"."""
+def _is_second_object(sentence: Sentence, index: int, head: int) -> bool:
+    """Return whether the noun at `head` is what "her" receives, as in "gave her money".
+
+    It is not in "gave her brother a bike" or "gave her money to him".
+    """
     noun, after = sentence[head], sentence[head + 1]
     lemma = lemmas(noun).get("NOUN", (noun,))[0]
-    is_person = lemma in _PEOPLE or (lemma != "flower" and lemma.endswith(("eer", "ist", "mate")))
-    is_person |= lemma.endswith(
-        ("ther", "ter", "ker", "mer", "yer", "tor", "cher", "ger")
-    ) and lemma not in ("water", "letter")
+    is_person = lemma in _PEOPLE or (
+        lemma.endswith(_PERSON_ENDINGS) and lemma not in ("water", "letter")
+    )
     is_person |= any(
         word in _PEOPLE or word in builtin_table("gender").entries
-        for word in sentence.lower[place + 1 : head + 1]
+        for word in sentence.lower[index + 1 : head + 1]
     )
-    has_another = sentence.usual(head + 1) in (
-        "DT",
-        "PRP$",
-        "POS",
-        "PRP",
-        "CD",
-        "WP",
-        "WRB",
-    ) or after in ("away", "back")
-    has_another |= after == "to" and sentence.usual(head + 2) != "VB"
+    has_later_object = sentence.usual(head + 1) in _OBJECT_OPENING_TAGS or after in ("away", "back")
+    has_later_object |= after == "to" and sentence.usual(head + 2) != "VB"
     needs_no_article = lemma != noun or is_uncountable(noun) or "NNS" not in forms(lemma)
-    return needs_no_article and not (is_person or has_another or _she_acts(sentence, place))
+    return needs_no_article and not (
+        is_person or has_later_object or _is_subject_she(sentence, index)
+    )
 
 
-def _she_acts(sentence: Sentence, place: int) -> bool:
-    """If "she" is the verb's subject, its object would be "herself"."""
-    return "she" in (sentence[place - 2], sentence[place - 3]) and sentence[place - 2] != "and"
+def _is_subject_she(sentence: Sentence, index: int) -> bool:
+    """Return whether "she" is the subject of the verb before "her".
+
+    "Her" is then a possessive, because an object would be "herself".
+    """
+    return "she" in (sentence[index - 2], sentence[index - 3]) and sentence[index - 2] != "and"

@@ -10,13 +10,16 @@ from st_subspace.augment.english import evidence, names, namesakes, origins, peo
 from st_subspace.augment.english.pronouns import MASCULINE
 from st_subspace.augment.english.referents import EQUATING, PRONOUN_KEYS
 from st_subspace.augment.english.sentence import Sentence
+from st_subspace.augment.english.steps import skip_back
 from st_subspace.augment.text.edits import Change
 from st_subspace.augment.text.lookup import Entry
 from st_subspace.texts import word_set
 
 _LONGEST_SENTENCE = 60  # tokens
-_REMEMBERED_WORDS = 100_000
-_CHOICE = 20  # an unlisted name becomes one of this many of an origin's most telling names
+_CACHED_WORDS = 100_000
+_NAME_POOL_SIZE = (
+    20  # an unlisted name is replaced from this many of an origin's most typical names
+)
 _FEMININE_ENDINGS = ("a", "ie", "ine", "elle", "ette", "lyn")
 _ABBREVIATIONS = word_set("mr mrs ms dr st jr sr prof lt col gen sgt capt rev vs")
 _NAMING = EQUATING - {"as", "'s"} | {"name"}
@@ -24,7 +27,7 @@ _ALL_TITLES = names.HONORIFICS | names.TITLES
 
 
 class _Mention(NamedTuple):
-    """A name in one place. Its `words` leave out titles and initials."""
+    """An occurrence of a name. Its `words` leave out titles and initials."""
 
     start: int
     stop: int
@@ -32,19 +35,31 @@ class _Mention(NamedTuple):
     has_title: bool
 
 
-def ends_sentence(sentence: Sentence, place: int) -> bool:
-    """Return False for the full stop of an initial or a title."""
-    if sentence[place] == ".":
-        is_initial = len(sentence[place - 1]) == 1 and sentence.is_capitalised(place - 1)
-        return not is_initial and sentence[place - 1] not in _ABBREVIATIONS
-    return sentence[place] in ("!", "?")
+class _Candidate(NamedTuple):
+    """A possible subject. `score` counts the mentions that the pronouns could refer to."""
+
+    score: int
+    mentions: list[_Mention]
+
+    @property
+    def has_only_single_names(self) -> bool:
+        return all(len(mention.words) == 1 for mention in self.mentions)
+
+
+def ends_sentence(sentence: Sentence, index: int) -> bool:
+    """Return whether the token is ".", "!" or "?", other than after an initial or abbreviation."""
+    if sentence[index] == ".":
+        is_initial = len(sentence[index - 1]) == 1 and sentence.is_capitalised(index - 1)
+        return not is_initial and sentence[index - 1] not in _ABBREVIATIONS
+    return sentence[index] in ("!", "?")
 
 
 def is_someone_else(sentence: Sentence, start: int, pronouns: Mapping[int, Change]) -> bool:
-    """Return whether the name at `start` is not that of an earlier pronoun of its sentence.
+    """Return whether the name at `start` cannot be the person of a pronoun before it.
 
     English does not name a person again in the clause that their pronoun opens, so Tom is someone
     else in "He met Tom" and "His talk with the poet Tom Doe", but not in "In his youth, Tom sang".
+    `pronouns` has the changes of the pronouns, by token index.
     """
     for before in range(start - 1, max(-1, start - _LONGEST_SENTENCE), -1):
         if ends_sentence(sentence, before) or _starts_a_line(sentence, before + 1):
@@ -63,47 +78,56 @@ def is_someone_else(sentence: Sentence, start: int, pronouns: Mapping[int, Chang
     return False
 
 
-def _starts_a_line(sentence: Sentence, place: int) -> bool:
-    return "\n" in sentence.gap(place) and sentence.is_capitalised(place)
+def _starts_a_line(sentence: Sentence, index: int) -> bool:
+    """Return whether the token is capitalised and follows a line break."""
+    return "\n" in sentence.gap(index) and sentence.is_capitalised(index)
 
 
-def _opens_the_sentence(sentence: Sentence, place: int) -> bool:
-    return sentence.starts_sentence(place) or sentence[place - 1] == ","
+def _opens_the_sentence(sentence: Sentence, index: int) -> bool:
+    """Return whether the token starts a sentence or follows a comma."""
+    return sentence.starts_sentence(index) or sentence[index - 1] == ","
 
 
 def subject_changes(
     sentence: Sentence, changes: list[Change], starts_unnamed: Callable[[], bool]
 ) -> list[Change]:
-    """Return the changes that the subject's first name still needs, wherever it stands.
+    """Return further changes that flip the first name of the text's subject at every mention.
 
-    The subject is the person who is named most, of those who could be meant by the text's
-    pronouns. The subject must be named before the first pronoun, unless nobody is, which
-    `starts_unnamed` tells.
+    The subject is the person who is named most, of those whom the flipped pronouns in `changes`
+    could mean. The subject must be named before the first pronoun, unless `starts_unnamed()` says
+    that this pronoun comes before anyone whom it could refer to.
     """
     has_pronoun = any(change.key in PRONOUN_KEYS for change in changes)
-    if not (has_pronoun and (starts := _name_starts(sentence))):
+    starts = _name_starts(sentence) if has_pronoun else []
+    if not starts:
         return []
     changed = {sentence.place_of(change.edits[0]): change for change in changes}
-    pronouns = {place: change for place, change in changed.items() if change.key in PRONOUN_KEYS}
+    pronouns = {index: change for index, change in changed.items() if change.key in PRONOUN_KEYS}
     first_pronoun = min(pronouns)
     is_male = sentence[first_pronoun] in MASCULINE
-    alike = {n: one for n, one in pronouns.items() if (sentence[n] in MASCULINE) == is_male}
-    if len(alike) < 2 * (len(pronouns) - len(alike)):
-        return []  # the text is about several people
-    starts = [place for place in starts if place not in pronouns]
-    if not any(_may_need_a_change(sentence, place, changed, is_male) for place in starts):
+    same_gender = {
+        index: change
+        for index, change in pronouns.items()
+        if (sentence[index] in MASCULINE) == is_male
+    }
+    if len(same_gender) < 2 * (len(pronouns) - len(same_gender)):
+        return []  # over a third of the pronouns have the other gender, so there is no one subject
+    starts = [index for index in starts if index not in pronouns]
+    if not any(_may_need_a_change(sentence, index, changed, is_male) for index in starts):
         return []  # most texts end here, which keeps rewriting fast
     named = list(_mentions(sentence, starts))
-    mentions = _subject(sentence, named + _lone_surnames(sentence, named), alike, is_male)
+    mentions = _subject_mentions(
+        sentence, named + _lone_surnames(sentence, named), same_gender, is_male
+    )
     first_name = _first_name(sentence, mentions, is_male) if mentions else None
     if first_name is None:
         return []
     surname = max((mention.words for mention in mentions), key=len)[-1]
     new = _partner(first_name, surname, is_male)
-    entry = Entry(first_name, new, alike[first_pronoun].forward, "listed")
+    entry = Entry(first_name, new, same_gender[first_pronoun].forward, "listed")
     added = []
     for start, stop, words, _ in mentions:
-        end = start + 1 + 2 * sentence.joined(start + 1)  # as in "Mei-Ling"
+        end = start + 3 if sentence.joined(start + 1) else start + 1  # as in "Mei-Ling"
         if words[0] != first_name or end > stop:
             continue
         is_a_thing = names.is_in_another_name(sentence, start, end) and len(words) == 1
@@ -111,9 +135,8 @@ def subject_changes(
             continue
         if start not in changed:
             added.append(sentence.change(start, end, entry, new))
-        has_middle = (
-            len(words) > 1 and sentence.is_name(end + 1) and "\n" not in sentence.gap(end + 1)
-        )
+        has_surname = sentence.is_name(end + 1) and "\n" not in sentence.gap(end + 1)
+        has_middle = len(words) > 1 and has_surname
         middle = origins.first_names().get(sentence[end]) if has_middle else None
         if middle and middle.is_male == is_male and end not in changed:
             new_middle = _partner(sentence[end], surname, is_male)
@@ -121,105 +144,117 @@ def subject_changes(
     return added if added and (mentions[0].start < first_pronoun or starts_unnamed()) else []
 
 
-def _subject(
+def _subject_mentions(
     sentence: Sentence, named: list[_Mention], pronouns: Mapping[int, Change], is_male: bool
 ) -> list[_Mention]:
-    """Return the mentions of the subject, or none if two people are as likely."""
+    """Return the mentions of the person whom the pronouns mean, or [] for nobody or a tie."""
     persons: list[list[_Mention]] = []
     by_word: dict[tuple[str, ...], list[_Mention]] = {}
-    for mention in sorted(named, key=lambda one: -len(one.words)):
+    for mention in sorted(named, key=lambda mention: -len(mention.words)):
         first, last = mention.words[0], mention.words[-1]
         person = by_word.get((first, last))
         if person is None:
-            persons.append(person := [])
+            person = []
+            persons.append(person)
             for key in ((first, last), (first, first), (last, last)):
                 by_word.setdefault(key, person)
         person.append(mention)
 
     candidates = []
     for person in persons:
-        listed = names.is_male_by_name().get(person[0].words[0])
-        if listed is not None and listed != is_male and not person[0].has_title:
+        is_listed_male = names.is_male_by_name().get(person[0].words[0])
+        if is_listed_male is not None and is_listed_male != is_male and not person[0].has_title:
             continue
-        if not any(_is_central(sentence, one) for one in person):
+        if not any(_is_central(sentence, mention) for mention in person):
             continue
-        own = [one for one in person if not is_someone_else(sentence, one.start, pronouns)]
-        is_central = any(_is_central(sentence, one) for one in own)
-        is_other = any(_acts_on_a_pronoun(sentence, one, pronouns) for one in own)
-        if is_central and not is_other and any(_is_a_person(sentence, one) for one in person):
-            candidates.append((len(own), sorted(person)))
+        eligible = [
+            mention for mention in person if not is_someone_else(sentence, mention.start, pronouns)
+        ]
+        is_central = any(_is_central(sentence, mention) for mention in eligible)
+        is_other = any(_has_pronoun_object(sentence, mention, pronouns) for mention in eligible)
+        if (
+            is_central
+            and not is_other
+            and any(_is_a_person(sentence, mention) for mention in person)
+        ):
+            candidates.append(_Candidate(len(eligible), sorted(person)))
     candidates.sort(reverse=True)
-    if len(candidates) > 1 and all(len(one.words) == 1 for one in candidates[0][1]):
-        # "Bruce" and "Doe" are one person, if the text never gives either's whole name.
-        firsts = [one for one in candidates if one[1][0].words[0] in names.partners()]
-        if len(firsts) == 1 and all(len(one.words) == 1 for one in firsts[0][1]):
-            return firsts[0][1]
-    if not candidates or (len(candidates) > 1 and candidates[0][0] == candidates[1][0]):
+    if len(candidates) > 1 and candidates[0].has_only_single_names:
+        # A lone "Bruce" and a lone "Doe" are taken for the same person, so the first name wins.
+        with_first_name = [
+            candidate
+            for candidate in candidates
+            if candidate.mentions[0].words[0] in names.partners()
+        ]
+        if len(with_first_name) == 1 and with_first_name[0].has_only_single_names:
+            return with_first_name[0].mentions
+    if not candidates or (len(candidates) > 1 and candidates[0].score == candidates[1].score):
         return []
-    return candidates[0][1]
+    return candidates[0].mentions
 
 
 def _name_starts(sentence: Sentence) -> list[int]:
-    """Return the places of the capitalised words that could begin a person's name."""
+    """Return the indices of the capitalised words that could begin a person's name."""
     starts = list(compress(range(len(sentence)), map(_may_be_a_name, sentence.words)))
     if names.HONORIFICS.isdisjoint(sentence.lower):
         return starts
-    capitalised = (place for place, word in enumerate(sentence.words) if word[0].isupper())
-    return sorted({*starts, *(place for place in capitalised if _has_title(sentence, place))})
+    capitalised = (index for index, word in enumerate(sentence.words) if word[0].isupper())
+    return sorted({*starts, *(index for index in capitalised if _has_title(sentence, index))})
 
 
 def _has_title(sentence: Sentence, start: int) -> bool:
-    return sentence[start - 1 - (sentence[start - 1] == ".")] in names.HONORIFICS
+    """Return whether an honorific such as "Dr." comes just before the token."""
+    return sentence[skip_back(sentence, start - 1, ".")] in names.HONORIFICS
 
 
 def _may_need_a_change(
-    sentence: Sentence, place: int, changed: Mapping[int, Change], is_male: bool
+    sentence: Sentence, index: int, changed: Mapping[int, Change], is_male: bool
 ) -> bool:
-    """Return False if this word cannot be a first name that is still to change."""
-    listed = origins.first_names().get(sentence[place])
-    if place in changed or listed:
-        return place not in changed and listed is not None and listed.is_male == is_male
-    if not sentence.is_capitalised(place + 1) and not sentence.joined(place + 1):
-        return bool(sentence.recognizer) and sentence[place].endswith(_FEMININE_ENDINGS)
-    if sentence.recognizer or _has_title(sentence, place):
+    """Check quickly whether the word could be a first name of this gender that is unchanged."""
+    listed = origins.first_names().get(sentence[index])
+    if index in changed or listed:
+        return index not in changed and listed is not None and listed.is_male == is_male
+    if not sentence.is_capitalised(index + 1) and not sentence.joined(index + 1):
+        return bool(sentence.recognizer) and sentence[index].endswith(_FEMININE_ENDINGS)
+    if sentence.recognizer or _has_title(sentence, index):
         return True
-    has_surname = not origins.surnames().keys().isdisjoint(sentence.lower[place + 1 : place + 4])
-    return has_surname or evidence.is_addressed(sentence, place)
+    has_surname = not origins.surnames().keys().isdisjoint(sentence.lower[index + 1 : index + 4])
+    return has_surname or evidence.is_addressed(sentence, index)
 
 
 def _mentions(sentence: Sentence, starts: list[int]) -> Iterator[_Mention]:
     """Yield the runs of capitalised words that could be names of people."""
-    done = 0
+    previous_stop = 0
     for start in starts:
         word, has_title = sentence[start], _has_title(sentence, start)
-        if start < done or word in _ALL_TITLES:
+        if start < previous_stop or word in _ALL_TITLES:
             continue
         spans = people.words_from(sentence, start)
-        done = stop = spans[-1][1]
-        is_inside = (
-            sentence.is_name(start - 1) and not has_title and "\n" not in sentence.gap(start)
-        )
+        previous_stop = stop = spans[-1][1]
+        follows_a_name = sentence.is_name(start - 1) and "\n" not in sentence.gap(start)
+        is_inside = follows_a_name and not has_title
         if len(word) > 1 and word.isalpha() and not is_inside and not sentence.joined(start - 1):
             words = tuple("".join(sentence.lower[first:end]) for first, end in spans)
             yield _Mention(start, stop, words, has_title)
 
 
 def _lone_surnames(sentence: Sentence, named: list[_Mention]) -> list[_Mention]:
-    """Return the further mentions by a surname that is also a word, as "Doe" is."""
+    """Return the further mentions that use only a surname which is also a word, such as "Doe"."""
     surnames = {mention.words[-1] for mention in named if len(mention.words) > 1}
     if not surnames:
         return []
-    taken = {place for mention in named for place in range(mention.start, mention.stop)}
+    taken = {index for mention in named for index in range(mention.start, mention.stop)}
     return [
-        _Mention(place, place + 1, (word,), False)
-        for place, word in enumerate(sentence.lower)
-        if word in surnames and place not in taken and sentence.is_capitalised(place)
-        if not sentence.in_a_name(place, place + 1)
+        _Mention(index, index + 1, (word,), False)
+        for index, word in enumerate(sentence.lower)
+        if word in surnames and index not in taken and sentence.is_capitalised(index)
+        if not sentence.in_a_name(index, index + 1)
     ]
 
 
-@lru_cache(_REMEMBERED_WORDS)
+@lru_cache(_CACHED_WORDS)
 def _may_be_a_name(written: str) -> bool:
+    """Return whether the word is capitalised, and is a listed name or no ordinary word."""
     word = written.lower()
     if not written[0].isupper() or word in MASCULINE:  # "He" is also a surname
         return False
@@ -227,15 +262,21 @@ def _may_be_a_name(written: str) -> bool:
 
 
 def _is_central(sentence: Sentence, mention: _Mention) -> bool:
-    """Return whether the name stands where a text's topic does: on top, acting, or to be called."""
+    """Return whether the name stands where the main person of a text is usually named.
+
+    That is at the head of the text, after a label, a title or a command such as "Contact", or as
+    the subject of a sentence.
+    """
     start, stop, _, has_title = mention
-    opening = start - (1 + (sentence[start - 1] == ".")) * has_title
+    opening = skip_back(sentence, start - 1, ".") if has_title else start
     if evidence.heads_the_text(sentence, start, stop) or people.is_labelled(sentence, start):
         return True
     if has_title and sentence[opening - 1] not in ("by", "under"):
         return True
-    is_an_order = sentence[opening - 1] in ("call", "contact", "email", "reach", "meet", "follow")
-    if is_an_order and (sentence.starts_sentence(opening - 1) or sentence[opening - 2] == "please"):
+    is_a_command = sentence[opening - 1] in ("call", "contact", "email", "reach", "meet", "follow")
+    if is_a_command and (
+        sentence.starts_sentence(opening - 1) or sentence[opening - 2] == "please"
+    ):
         return True
     is_governed = sentence.usual(opening - 1) in ("IN", "TO", "DT", "NN", "NNP")
     if is_governed and not sentence.starts_sentence(opening):
@@ -244,25 +285,28 @@ def _is_central(sentence: Sentence, mention: _Mention) -> bool:
     return is_owner or evidence.is_a_subject(sentence, start, stop)
 
 
-def _acts_on_a_pronoun(
+def _has_pronoun_object(
     sentence: Sentence, mention: _Mention, pronouns: Mapping[int, Change]
 ) -> bool:
     """Return whether the name is the subject and a pronoun its object, as in "John met him"."""
-    for place in range(mention.stop + 1, mention.stop + 4):
-        if change := pronouns.get(place):
-            is_object = "him" in (sentence[place], change.edits[0].new.lower())
-            return is_object and sentence[place - 1] != "with"
+    for index in range(mention.stop + 1, mention.stop + 4):
+        if change := pronouns.get(index):
+            is_object = "him" in (sentence[index], change.edits[0].new.lower())
+            return is_object and sentence[index - 1] != "with"
     return False
 
 
 def _is_in_a_things_name(sentence: Sentence, start: int, stop: int) -> bool:
-    """Return whether the name is that of a work, or of a firm such as the subject's own."""
-    if names.is_in_a_title(sentence, start) or namesakes.has_a_sign(sentence, start, stop):
+    """Return whether the name is part of the name of a work, a place or a firm."""
+    if names.is_in_a_title(sentence, start) or namesakes.has_firm_or_tool_context(
+        sentence, start, stop
+    ):
         return True
     return start > 0 and names.names_a_thing(sentence, start, start + 1)
 
 
 def _is_a_person(sentence: Sentence, mention: _Mention) -> bool:
+    """Return whether a title, the name lists, the context or the NER model shows a person."""
     start, stop, words, has_title = mention
     if _is_in_a_things_name(sentence, start, stop):
         return False
@@ -281,7 +325,10 @@ def _is_a_person(sentence: Sentence, mention: _Mention) -> bool:
 
 
 def _first_name(sentence: Sentence, mentions: list[_Mention], is_male: bool) -> str | None:
-    """Return the first name, unless the text may give only a surname or the name fits anyway."""
+    """Return the first name to flip, from a person's mentions and the gender of their pronouns.
+
+    Return None if the text may give only a surname, or if the name already has the other gender.
+    """
     fullest = max(mentions, key=lambda mention: len(mention.words))
     first = fullest.words[0]
     listed = origins.first_names().get(first)
@@ -302,21 +349,23 @@ def _first_name(sentence: Sentence, mentions: list[_Mention], is_male: bool) -> 
 
 
 def _partner(first_name: str, surname: str, is_male: bool) -> str:
-    """Return the name's partner. An unlisted name gets a common one of the surname's origin."""
+    """Return a first name of the other gender. An unlisted name gets a common name."""
     if entry := names.partners().get(first_name):
         return entry.partner
     known = origins.first_names().get(first_name) or origins.surnames().get(surname)
-    pairs = _common_pairs(known.origin if known else origins.COMMON) or _common_pairs(
-        origins.COMMON
-    )
+    origin = known.origin if known else origins.COMMON
+    pairs = _common_pairs(origin) or _common_pairs(origins.COMMON)
     male, female = pairs[zlib.crc32(first_name.encode(errors="replace")) % len(pairs)]
     return female if is_male else male
 
 
 @cache
 def _common_pairs(origin: str) -> list[tuple[str, str]]:
-    """Return male names with their partners, so that a second flip gives the other of the two."""
+    """Return up to 20 unambiguous pairs of a male and a female first name of this origin.
+
+    Each pair are partners, so a second flip turns the new name into the other of the two.
+    """
     entries = (names.partners()[name.lower()] for name in origins.in_listed_order(origin, "male"))
     pairs = [(entry.word, entry.partner) for entry in entries if entry.word.isascii()]
     unclear = names.ALSO_WORDS | names.OF_BOTH_GENDERS | names.OFTEN_SURNAMES
-    return [pair for pair in pairs if unclear.isdisjoint(map(str.lower, pair))][:_CHOICE]
+    return [pair for pair in pairs if unclear.isdisjoint(map(str.lower, pair))][:_NAME_POOL_SIZE]
