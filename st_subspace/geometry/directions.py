@@ -1,9 +1,11 @@
-"""A span as a few rows Q in a few bits, such that ‖Q a‖ is the length of a's projection onto it.
+"""Compressed spans: a few quantised rows Q, such that ‖Q a‖ is the length of a's projection.
 
-A row of `width` bytes keeps its value number `n` in byte `n % width`, in the `n // width`th lowest
-field. So one mask on all of its bytes gives a stretch of neighbouring values.
+Each value is stored as a code of 2, 4 or 8 bits. A row of `width` bytes keeps its value number `n`
+in byte `n % width`, in the `n // width`th lowest bit field. Applying the same bit mask to all of
+its bytes therefore extracts `width` consecutive values.
 """
 
+import math
 from functools import cache
 from typing import NamedTuple
 
@@ -17,21 +19,24 @@ from st_subspace.geometry.tokens import as_tensor
 
 _ZEROS = {8: 128.0, 4: 7.5, 2: 1.5}  # by the bits of a value: the code that would stand for 0
 _STEPS = {4: 0.335, 2: 0.996}  # the best even steps for a normal distribution (Max, 1960)
-_ROWS_IN_CACHE, _VALUES_AT_ONCE = 2048, 2**20
-# On this grid a unit token's products with codes add up exactly, so equal spans score the same.
+_ROWS_IN_CACHE = 2048  # rows that are converted to float32 at once
+_VALUES_AT_ONCE = 2**20  # products of rows and tokens that are held at once
+# Unit tokens are rounded to multiples of 1 / _GRID. Their products with codes then add up exactly
+# in any order, so equal spans get equal scores wherever they lie in a batch.
 _GRID = 2**15
 _TINY = 1e-30  # keeps a row of zeros from dividing by 0
 _NEGLIGIBLE = 1e-5  # of the largest eigenvalue, which float32 cannot tell from 0
 
 
 class Rows(NamedTuple):
-    """The rows of many spans that have the same `bits`. Span n has `ends[n]` to `ends[n + 1]`."""
+    """The quantised rows of many spans. Span n has the records from `ends[n]` to `ends[n + 1]`."""
 
     bits: int
     records: np.ndarray  # of `row_type`
     ends: np.ndarray
 
     def only(self, spans: np.ndarray) -> "Rows":
+        """Return the rows of the spans with these indices, in that order."""
         starts, counts = self.ends[spans], self.ends[spans + 1] - self.ends[spans]
         ends = np.append(0, counts.cumsum())
         rows = np.arange(ends[-1]) + (starts - ends[:-1]).repeat(counts)
@@ -40,12 +45,21 @@ class Rows(NamedTuple):
 
 @cache
 def row_type(bits: int, dim: int) -> np.dtype:
-    """A `step` lies between two codes, and `mean` is the row's part in the mean token."""
-    return np.dtype([("step", "<f2"), ("mean", "<f2"), ("codes", "u1", (-(-dim * bits // 8),))])
+    """Return the NumPy record type of a quantised row with `dim` values of `bits` bits each.
+
+    `step` is the distance between the values of two consecutive codes, and `mean` is the row's
+    coefficient in the span's mean token.
+    """
+    code_bytes = math.ceil(dim * bits / 8)
+    return np.dtype([("step", "<f2"), ("mean", "<f2"), ("codes", "u1", (code_bytes,))])
 
 
 def strongest_directions(tokens: Tensor, count: int, ridge: float) -> Tensor:
-    """The top `count` rows of (Λ + ridge)^(-1/2) Uᵀ D, where D Dᵀ = U Λ Uᵀ for the tokens D."""
+    """Return up to `count` principal directions of the tokens (tokens, dim), strongest first.
+
+    They are the top rows of (Λ + ridge)^(-1/2) Uᵀ D, where D Dᵀ = U Λ Uᵀ for the tokens D. So they
+    are orthogonal, and `ridge` shortens the weak directions.
+    """
     if not len(tokens):
         return tokens
     values, vectors = torch.linalg.eigh(tokens @ tokens.T)
@@ -55,12 +69,16 @@ def strongest_directions(tokens: Tensor, count: int, ridge: float) -> Tensor:
 
 
 def quantised(rows: np.ndarray, bits: int, mean: np.ndarray | None = None) -> bytes:
-    """Return the rows as records. A vector along a row keeps its product with it.
+    """Quantise the rows (rows, dim) to 2 or 4 bits a value, and return the records' bytes.
 
-    Orthogonal rows also record their parts in the `mean` token, if that is given.
+    Each step is chosen so that the product of the quantised row with the original is exact. If the
+    `mean` token is given, each row records its coefficient in it, for which the rows must be
+    orthogonal.
     """
-    (count, dim), zero = rows.shape, _ZEROS[bits]
-    records, squares = np.zeros(count, row_type(bits, dim)), np.square(rows).sum(1)
+    count, dim = rows.shape
+    zero = _ZEROS[bits]
+    records = np.zeros(count, row_type(bits, dim))
+    squares = np.square(rows).sum(1)
     steps = _STEPS[bits] * np.sqrt(squares / dim).clip(_TINY)
     codes = (rows / steps[:, None] + zero).round().clip(0, 2**bits - 1)
     records["step"] = squares / ((codes - zero) * rows).sum(1).clip(_TINY)
@@ -75,16 +93,19 @@ def quantised(rows: np.ndarray, bits: int, mean: np.ndarray | None = None) -> by
 
 def dequantised(records: np.ndarray, bits: int, dim: int) -> np.ndarray:
     """Return the rows (records, dim) that the records stand for."""
-    codes = records["codes"][:, None] >> _shifts(bits) & 2**bits - 1
+    codes = (records["codes"][:, None] >> _shifts(bits)) & (2**bits - 1)
     values = codes.reshape(len(records), codes.shape[1] * codes.shape[2])[:, :dim]
     return (values - np.float32(_ZEROS[bits])) * records["step"].astype(np.float32)[:, None]
 
 
 def mean_parts(rows: Rows, dim: int) -> np.ndarray:
-    """Return what each span's rows hold of its mean token, as (spans, dim)."""
+    """Return each span's mean token, as far as its rows can rebuild it, as (spans, dim)."""
     bits, records, ends = rows
-    shares = records["mean"].astype(np.float32), np.arange(len(records)), ends
-    return csr_array(shares, (len(ends) - 1, len(records))) @ dequantised(records, bits, dim)
+    coefficients = records["mean"].astype(np.float32)
+    by_span = csr_array(
+        (coefficients, np.arange(len(records)), ends), (len(ends) - 1, len(records))
+    )
+    return by_span @ dequantised(records, bits, dim)
 
 
 def products(vectors: Tensor, rows: Rows) -> Tensor:
@@ -98,7 +119,10 @@ def products(vectors: Tensor, rows: Rows) -> Tensor:
 
 
 def squared_lengths(tokens: Tensor, rows: Rows, most: int | None = None) -> Tensor:
-    """(spans, tokens): ‖Q a‖², by all of each span's rows or by the first `most`."""
+    """Return the squared length ‖Q a‖² of each token's projection on each span: (spans, tokens).
+
+    The tokens must have length 1. With `most`, only that many rows of each span are used.
+    """
     bits, records, ends = rows
     squares = torch.zeros(len(ends) - 1, len(tokens))
     if not len(tokens) or not len(records):
@@ -108,7 +132,8 @@ def squared_lengths(tokens: Tensor, rows: Rows, most: int | None = None) -> Tens
         limits = (ends[:-1] + most).repeat(np.diff(ends))
         weights *= torch.from_numpy(np.arange(len(records)) < limits)
     codes = _codes(records)
-    first, step = 0, max(_ROWS_IN_CACHE, _VALUES_AT_ONCE // len(tokens))
+    step = max(_ROWS_IN_CACHE, _VALUES_AT_ONCE // len(tokens))
+    first = 0
     while first < len(squares):
         last = max(first + 1, int(ends.searchsorted(ends[first] + step, side="right")) - 1)
         start, end = ends[first], ends[last]
@@ -124,19 +149,27 @@ def squared_lengths(tokens: Tensor, rows: Rows, most: int | None = None) -> Tens
 
 
 def _codes(records: np.ndarray) -> Tensor:
-    whole = as_tensor(records.view("u1").reshape(len(records), -1))  # a field alone would be copied
+    """Return the records' packed codes as a tensor (rows, bytes), without copying them."""
+    # Convert the whole records and then slice, since `as_tensor` would copy a strided field.
+    whole = as_tensor(records.view("u1").reshape(len(records), -1))
     return whole[:, -records["codes"].shape[1] :]
 
 
 def _products(codes: Tensor, bits: int, tokens: Tensor) -> Tensor:
-    """(rows, tokens), in steps. Fields are only masked: the tokens take their shifts and zero."""
-    shifts, width = torch.from_numpy(_shifts(bits)), codes.shape[1]
-    masks, size = (2**bits - 1) << shifts, len(shifts) * width
+    """Return the products (rows, tokens) of packed rows with unit tokens, in units of row steps.
+
+    For speed, the bit fields are masked but never shifted or centred. The tokens are scaled down to
+    make up for the shift, and the zero code's part is subtracted at the end.
+    """
+    shifts = torch.from_numpy(_shifts(bits))
+    masks = (2**bits - 1) << shifts
+    width = codes.shape[1]
+    size = len(shifts) * width
     tokens = (tokens * _GRID).round_() / _GRID
     fields = pad(tokens, (0, size - tokens.shape[1])).view(len(tokens), -1, width)
     columns = (fields / 2.0**shifts).flatten(1).T
     products = torch.empty(len(codes), len(tokens))
-    # Rows are widened a block at a time, which stays in the cache for its product.
+    # Convert the codes to float32 a block at a time, so that each is multiplied from the cache.
     widened = torch.empty(min(len(codes), _ROWS_IN_CACHE), size)
     for block, out in zip(codes.split(_ROWS_IN_CACHE), products.split(_ROWS_IN_CACHE), strict=True):
         torch.mm(widened[: len(block)].copy_((block[:, None] & masks).flatten(1)), columns, out=out)
@@ -144,4 +177,5 @@ def _products(codes: Tensor, bits: int, tokens: Tensor) -> Tensor:
 
 
 def _shifts(bits: int) -> np.ndarray:
+    """Return the bit offset of each code within a byte, as a column."""
     return np.arange(0, 8, bits, dtype=np.uint8)[:, None]

@@ -14,33 +14,37 @@ _MOST_STEPS = 2000
 
 
 class Mirror(NamedTuple):
-    """The hyperplane through `point` that is orthogonal to `normal`; or one for each row."""
+    """The hyperplane through `point` that is orthogonal to `normal`, or a batch of hyperplanes."""
 
     normal: Tensor
     point: Tensor
 
     @classmethod
     def between(cls, first: Tensor, second: Tensor) -> "Mirror":
-        """Halfway between paired rows, facing from `first` to `second`."""
+        """Return the mirror halfway between paired rows, whose normal points towards `second`."""
         return cls(normalize(second - first).mean(0), (first + second).mean(0) / 2)
 
     def distance(self, rows: Tensor) -> Tensor:
-        """Positive on the side that the normal points to."""
+        """Return each row's signed distance, positive on the side that the normal points to."""
         return torch.linalg.vecdot(rows - self.point, normalize(self.normal, dim=-1))
 
     def reflect(self, rows: Tensor) -> Tensor:
+        """Return the mirror image of each row."""
         return rows - 2 * self.distance(rows)[..., None] * normalize(self.normal, dim=-1)
 
 
 def main_axis(rows: Tensor) -> Tensor:
-    """(dim,): the first right singular vector, by a seeded randomised SVD."""
+    """Return the rows' first right singular vector (dim,), by a seeded randomised SVD."""
     with seeded(0):
         _, _, axes = torch.svd_lowrank(rows, q=min(6, *rows.shape), niter=4)
     return axes[:, 0]
 
 
 def ridge_weights(rows: Tensor, gram: Tensor, targets: Tensor, ridge: float) -> Tensor:
-    """(targets, dim), solved in the dual form from `gram`, which is `rows @ rows.T`."""
+    """Return the weights (targets, dim) of a ridge regression from `rows` to `targets`.
+
+    It is solved in the dual form from `gram`, which must be `rows @ rows.T`.
+    """
     penalised = gram.clone()
     penalised.diagonal().add_(ridge)
     return torch.cholesky_solve(targets, torch.linalg.cholesky(penalised)).T @ rows
@@ -68,16 +72,17 @@ def equalizing_normals(rows: Tensor, contrasts: Tensor, *, normalized: bool) -> 
     if not normalized:
         return normals
 
-    # Scale each row as the current projection would, and take the differences again. What is left
-    # shrinks at each step by about the mean cosine between rows, which is 0.85 with e5.
-    best_normals, least_left = normals, math.inf
+    # Iterate: normalise each row as it would be after the current projection, and recompute the
+    # differences between groups. Each step multiplies the remaining difference by about the mean
+    # cosine between rows, which is 0.85 for e5 models.
+    best_normals, least_residual = normals, math.inf
     for _ in range(_MOST_STEPS):
         lengths = (squared_lengths - (rows @ normals.T).square().sum(1)).clamp(min=noise**2).sqrt()
         differences = (contrasts / lengths) @ rows
-        left = float((differences - differences @ normals.T @ normals).norm())
-        if left < least_left:
-            best_normals, least_left = normals, left
-        if left <= noise:
+        residual = float((differences - differences @ normals.T @ normals).norm())
+        if residual < least_residual:
+            best_normals, least_residual = normals, residual
+        if residual <= noise:
             break
         normals = _row_space(differences, noise)
     return best_normals

@@ -41,7 +41,8 @@ def plan_blocks(
     widths = [math.ceil(lengths[row] / multiple) * multiple for row in order]
     blocks, start = [], 0
     while start < len(order):
-        # Take the texts of one width, and wider ones only while the block is too small to pay.
+        # Take texts of equal width. Add wider texts only up to half of the budget: a small block
+        # wastes more time on overhead than on padding.
         end = min(bisect_right(widths, widths[start]), start + max(1, budget // widths[start]))
         while end < len(order) and (end + 1 - start) * widths[end] <= budget // 2:
             end += 1
@@ -51,7 +52,10 @@ def plan_blocks(
 
 
 class Scratch:
-    """Buffers for `out=`. On a CPU, touching fresh pages costs as much as the arithmetic."""
+    """Reusable buffers for torch's `out=` arguments.
+
+    On a CPU, writing to newly allocated memory costs as much as the arithmetic itself.
+    """
 
     def __init__(self, device: torch.device, *, needs_gradient: bool) -> None:
         self._device = device
@@ -60,10 +64,14 @@ class Scratch:
         self._views: dict[tuple[str, torch.dtype, tuple[int, ...]], Tensor] = {}
 
     def take(self, name: str, dtype: torch.dtype, *shape: int) -> Tensor | None:
-        """The buffer `name`, overwritten by its next use; None when autograd must keep results."""
+        """Return the buffer called `name` in this shape. Its next use overwrites it.
+
+        Return None if gradients are needed, because autograd cannot work with `out=`.
+        """
         if self._needs_gradient:
             return None
-        if (view := self._views.get((name, dtype, shape))) is not None:
+        view = self._views.get((name, dtype, shape))
+        if view is not None:
             return view
         size, key = math.prod(shape), (name, dtype)
         if key not in self._buffers or self._buffers[key].numel() < size:
@@ -99,7 +107,7 @@ class TokenSets(ABC):
         self.dim = parts[0].shape[-1]
         self.device = parts[0].device
         self.dtype = parts[0].dtype
-        self.requires_grad = torch.is_grad_enabled() and any(p.requires_grad for p in parts)
+        self.requires_grad = torch.is_grad_enabled() and any(part.requires_grad for part in parts)
         self._lengths = torch.tensor(lengths, dtype=torch.long, device=self.device)
         self._weights: Tensor | None = None  # (n, tokens), real tokens first
 
@@ -107,19 +115,22 @@ class TokenSets(ABC):
         return len(self.lengths)
 
     def without(self, rows: Iterable[int]) -> "TokenSets":
-        """The same texts, of which these count as empty."""
-        rest, left_out = copy.copy(self), set(rows)
-        rest.lengths = [0 if row in left_out else n for row, n in enumerate(self.lengths)]
+        """Return a shallow copy in which the texts at `rows` count as empty."""
+        rest = copy.copy(self)
+        left_out = set(rows)
+        rest.lengths = [0 if row in left_out else length for row, length in enumerate(self.lengths)]
         return rest
 
     def read(self, block: Block, scratch: Scratch, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
-        """Tokens (batch, tokens, dim), padded with arbitrary vectors, and their mask."""
+        """Return a block's tokens (batch, tokens, dim), with arbitrary padding, and their mask."""
         return self.rows(block, scratch, dtype), self.mask(block)
 
     def mask(self, block: Block) -> Tensor:
+        """Return a block's mask (batch, tokens), which is True for real tokens."""
         return torch.arange(block.width, device=self.device) < self._lengths[block.ids, None]
 
     def rows(self, block: Block, scratch: Scratch, dtype: torch.dtype) -> Tensor:
+        """Return a block's tokens (batch, tokens, dim), in a buffer that the next call reuses."""
         count, width = len(block.rows), block.width
         shape = count * width, self.dim
         tokens = self._gather(block, scratch.take(self.name, self.dtype, *shape))
@@ -129,11 +140,11 @@ class TokenSets(ABC):
         return tokens.view(count, width, self.dim)
 
     def weights(self, block: Block) -> Tensor | None:
-        """The caller's weights (batch, tokens) for what `read` returned, if there are any."""
+        """Return the user's token weights for a block (batch, tokens), or None without any."""
         return None if self._weights is None else _columns(self._weights, block)
 
     def sums(self) -> Tensor:
-        """(n, dim): the sum of each text's tokens."""
+        """Return the sum of each text's token vectors, as (texts, dim)."""
         sums = torch.zeros(len(self), self.dim, device=self.device)
         scratch = Scratch(self.device, needs_gradient=self.requires_grad)
         for block in plan_blocks(self.lengths, range(len(self)), 8192, self.device):
@@ -142,6 +153,7 @@ class TokenSets(ABC):
         return sums
 
     def _set_weights(self, weights: Tensor) -> None:
+        """Check and store the weights (texts, tokens), where each text's real tokens come first."""
         real = torch.arange(weights.shape[1], device=self.device) < self._lengths[:, None]
         weights = weights.to(self.device).double().where(real, 0)
         invalid = (~weights.isfinite() | (weights < 0)).any(1).nonzero()
@@ -154,10 +166,12 @@ class TokenSets(ABC):
 
     @abstractmethod
     def _gather(self, block: Block, out: Tensor | None) -> Tensor:
-        """The block's rows as (batch * tokens, dim)."""
+        """Return the block's padded tokens as (batch * tokens, dim), written to `out` if given."""
 
 
 class _Padded(TokenSets):
+    """Texts in a single tensor (texts, tokens, dim). Without a mask, zero vectors are padding."""
+
     def __init__(
         self, name: str, tokens: Tensor, mask: ArrayLike | None, weights: ArrayLike | None
     ) -> None:
@@ -181,6 +195,8 @@ class _Padded(TokenSets):
 
 
 class _Ragged(TokenSets):
+    """Texts as a list of tensors (tokens, dim) of different lengths."""
+
     def __init__(
         self, name: str, texts: list[Tensor], mask: ArrayLike | None, weights: ArrayLike | None
     ) -> None:
@@ -188,9 +204,11 @@ class _Ragged(TokenSets):
         if mask is not None:
             real = [row != 0 for row in _per_text(mask, texts, f"{name}_mask")]
             texts = [text[keep] for text, keep in zip(texts, real, strict=True)]
-            values = values and [row[keep] for row, keep in zip(values, real, strict=True)]
+            if values:
+                values = [row[keep] for row, keep in zip(values, real, strict=True)]
         super().__init__(name, [text.shape[0] for text in texts], texts)
-        self._texts, self._padding = texts, dict[int, Tensor]()
+        self._texts = texts
+        self._padding: dict[int, Tensor] = {}  # zeros, by their number of rows
         if values:
             self._set_weights(pad_sequence([row.double() for row in values], batch_first=True))
 
@@ -213,7 +231,11 @@ def token_sets(
     name: str,
     device: torch.device,
 ) -> TokenSets:
-    """Wrap (n, tokens, dim), one text's (tokens, dim), or a list of texts. `name` is for errors."""
+    """Check token vectors, with their mask and weights, and wrap them as `TokenSets` on `device`.
+
+    `tokens` is (texts, tokens, dim), a single text's (tokens, dim), or a list of such texts. `name`
+    is what error messages call the argument.
+    """
     if isinstance(tokens, list | tuple) and not _is_one_text(tokens):
         texts = [text if isinstance(text, Tensor) else as_tensor(text) for text in tokens]
         if any(text.numel() for text in texts):
@@ -232,7 +254,7 @@ def token_sets(
 
 
 def as_texts_tokens(tokens: ArrayLike) -> list[Tensor]:
-    """Each text's (tokens, dim), without padding. Where that lies at the end, it is a view."""
+    """Return each text's token vectors (tokens, dim), from padded or ragged input, unpadded."""
     if not len(tokens):
         return []
     if isinstance(tokens, list | tuple) and not _is_one_text(tokens):
@@ -244,13 +266,14 @@ def as_texts_tokens(tokens: ArrayLike) -> list[Tensor]:
 
 
 def _unpadded(text: Tensor) -> Tensor:
+    """Return the text without its zero vectors, as a view if they are all at the end."""
     real = text.any(1)
     count = int(real.sum())
     return text[:count] if real[:count].all() else text[real]
 
 
 def device_of(*inputs: ArrayLike) -> torch.device:
-    """The first accelerator that holds one of the inputs, else the CPU."""
+    """Return the first accelerator that holds any of the inputs, or else the CPU."""
     for values in inputs:
         first = values[0] if isinstance(values, list | tuple) and values else values
         if isinstance(first, Tensor) and first.device.type != "cpu":
@@ -259,16 +282,20 @@ def device_of(*inputs: ArrayLike) -> torch.device:
 
 
 def _columns(table: Tensor, block: Block) -> Tensor:
+    """Return the block's rows of `table` (texts, tokens), cut or padded to the block's width."""
     rows = table[block.ids, : block.width]
     return torch.nn.functional.pad(rows, (0, block.width - rows.shape[1]))
 
 
 def _is_one_text(tokens: Sequence[Any]) -> bool:
-    return bool(tokens) and isinstance(tokens[0], list) and np.ndim(tokens[0][:1] or [[]]) == 1
+    """Return whether this is a single text as lists of numbers, rather than a list of texts."""
+    if not tokens or not isinstance(tokens[0], list) or not tokens[0]:
+        return False
+    return np.ndim(tokens[0][0]) == 0
 
 
 def _conform(texts: list[Tensor], name: str, device: torch.device) -> list[Tensor]:
-    """Give all texts one width, type and device."""
+    """Return the texts as (tokens, dim) with the same dtype and device. Raise if shapes clash."""
     layouts = {(text.ndim and text.shape[-1], text.ndim, text.dtype, text.device) for text in texts}
     first = next((text for text in texts if text.numel()), texts[0])
     dim = first.shape[-1] if first.ndim else 0
@@ -285,14 +312,15 @@ def _conform(texts: list[Tensor], name: str, device: torch.device) -> list[Tenso
                 f"Row {row} of `{name}` has {text.shape[-1]} dimensions, but earlier rows have "
                 f"{dim}. Encode all texts with one model."
             )
-    wide = any(text.dtype == torch.float64 and text.numel() for text in texts)
-    dtype = torch.float64 if wide else torch.float32
+    has_float64 = any(text.dtype == torch.float64 and text.numel() for text in texts)
+    dtype = torch.float64 if has_float64 else torch.float32
     # Apple's MPS has no float64, so a tensor must leave its device before it is converted.
-    device = with_float64(device) if wide else device
+    device = with_float64(device) if has_float64 else device
     return [text.reshape(text.numel() // dim, dim).to(device).to(dtype) for text in texts]
 
 
 def _per_token(values: ArrayLike, tokens: Tensor, name: str) -> Tensor:
+    """Return a mask or weights as a tensor. Raise unless it has a value for each of `tokens`."""
     tensor = torch.atleast_2d(as_tensor(values)).to(tokens.device)
     if tensor.shape != tokens.shape[:2]:
         raise ValueError(
@@ -303,6 +331,7 @@ def _per_token(values: ArrayLike, tokens: Tensor, name: str) -> Tensor:
 
 
 def _per_text(values: ArrayLike, texts: list[Tensor], name: str) -> list[Tensor]:
+    """Return a mask or weights as a tensor for each text, with a value for each of its tokens."""
     if len(values) != len(texts):
         raise ValueError(f"`{name}` has {len(values)} rows for {len(texts)} texts.")
     return [
@@ -312,6 +341,8 @@ def _per_text(values: ArrayLike, texts: list[Tensor], name: str) -> list[Tensor]
 
 
 class Side(NamedTuple):
+    """The texts on one side of a comparison: token vectors, with an optional mask and weights."""
+
     tokens: ArrayLike
     mask: ArrayLike | None = None
     weights: ArrayLike | None = None
@@ -330,12 +361,12 @@ def on_sides(kernel: Callable[[TokenSets, TokenSets], Tensor], a: Side, b: Side)
 
 
 def with_float64(device: torch.device) -> torch.device:
-    """Where to factor a matrix. Apple's MPS has no float64."""
+    """Return `device`, or the CPU in place of Apple's MPS, which has no float64."""
     return torch.device("cpu") if device.type == "mps" else device
 
 
 def mean_cosines(a: TokenSets, b: TokenSets, pairwise: bool) -> Tensor:
-    """The cosines of the texts' mean tokens: (n,) for pairs, or else (n, m)."""
+    """Return the cosines of the texts' mean tokens: (n,) if `pairwise`, and otherwise (n, m)."""
     if not any(a.lengths) or not any(b.lengths):
         return torch.zeros((len(a),) if pairwise else (len(a), len(b)), device=a.device)
     x, y = (normalize(side.sums()) for side in (a, b))

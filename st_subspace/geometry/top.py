@@ -7,14 +7,18 @@ _CHUNK = 64
 
 
 def top(scores: Tensor, count: int) -> tuple[Tensor, Tensor]:
-    """`topk` along the last dimension. Only the chunks with the largest maxima are searched."""
+    """Return the `count` largest scores along the last dimension and their indices, as `topk` does.
+
+    This is faster on long rows, as it searches only the chunks of 64 with the largest maxima.
+    """
     size = scores.shape[-1]
-    count, whole = min(count, size), size // _CHUNK * _CHUNK
-    if 4 * count * _CHUNK > size:
+    count = min(count, size)
+    chunked_size = size // _CHUNK * _CHUNK
+    if 4 * count * _CHUNK > size:  # the chunks would hold over a quarter of the scores anyway
         return scores.topk(count)
-    chunks = scores[..., :whole].unflatten(-1, (-1, _CHUNK)).amax(-1).topk(count).indices
+    chunks = scores[..., :chunked_size].unflatten(-1, (-1, _CHUNK)).amax(-1).topk(count).indices
     inside = chunks[..., None] * _CHUNK + torch.arange(_CHUNK, device=scores.device)
-    rest = torch.arange(whole, size, device=scores.device).expand(*scores.shape[:-1], -1)
-    places = torch.cat([inside.flatten(-2), rest], dim=-1)
-    values, order = scores.gather(-1, places).topk(count)
-    return values, places.gather(-1, order)
+    rest = torch.arange(chunked_size, size, device=scores.device).expand(*scores.shape[:-1], -1)
+    positions = torch.cat([inside.flatten(-2), rest], dim=-1)
+    values, order = scores.gather(-1, positions).topk(count)
+    return values, positions.gather(-1, order)

@@ -10,7 +10,11 @@ _TEXTS_AT_ONCE = 64
 
 
 def whitening(texts: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
-    """The mean (dim,) and the whitener (dim, dim), on the CPU, which always has float64."""
+    """Return the mean (dim,) and the matrix (dim, dim) that whiten the texts' token vectors.
+
+    Apply them as `(tokens - mean) @ matrix`. They are computed and returned on the CPU, since not
+    every device has float64.
+    """
     count = sum(map(len, texts))
     mean = torch.stack([tokens.sum(0) for tokens in texts]).cpu().double().sum(0) / count
     scatter = torch.zeros(len(mean), len(mean), dtype=torch.float64)
@@ -19,6 +23,7 @@ def whitening(texts: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
         scatter += centred.T @ centred
     variances, axes = torch.linalg.eigh(scatter / count)
     ridge = (_RIDGE + len(mean) / count) * variances.mean() + 1e-12
-    # The mean of a few tokens is mostly their meaning, so little of it is removed.
+    # The mean of a small sample reflects its topic rather than the encoder, so shrink it: with
+    # 100 tokens, only half of it is subtracted.
     mean *= count / (count + 100)
     return mean.float(), (axes * (variances + ridge).rsqrt()).float().contiguous()

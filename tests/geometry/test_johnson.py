@@ -86,11 +86,12 @@ def test_what_lies_under_a_mask_does_not_count(kernel):
 
 def test_uniform_and_own_weights():
     a, b = random_texts(0), random_texts(1)
-    own = [np.arange(1.0, len(x) + 1) for x in a]
+    token_weights = [np.arange(1.0, len(x) + 1) for x in a]
     expected = [
-        definition.johnson(x, y, w, np.ones(len(y))) for x, y, w in zip(a, b, own, strict=True)
+        definition.johnson(x, y, w, np.ones(len(y)))
+        for x, y, w in zip(a, b, token_weights, strict=True)
     ]
-    options = {"weights": "uniform", "a_weights": own}
+    options = {"weights": "uniform", "a_weights": token_weights}
     assert_allclose(subspace_johnson_pairwise(a, b, **options), expected, atol=1e-5)
     assert_allclose(subspace_johnson(a, b, **options).diagonal(), expected, atol=1e-5)
 

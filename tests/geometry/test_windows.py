@@ -37,8 +37,8 @@ def test_small_blocks_and_padding_change_nothing(monkeypatch):
     monkeypatch.setattr(windows, "_BLOCKS_AT_ONCE", 2)
     a = texts([3, 20, 9, 31, 5, 14], 16, 0)
     padded = Side(torch.nn.utils.rnn.pad_sequence(a, batch_first=True))
-    found = similarity(padded, Side(a), Options(span_tokens=6), False)
-    assert_allclose(found, definition.windowed_matrix(a, a, size=6), atol=1e-4)
+    scores = similarity(padded, Side(a), Options(span_tokens=6), False)
+    assert_allclose(scores, definition.windowed_matrix(a, a, size=6), atol=1e-4)
 
 
 @pytest.mark.parametrize("pairwise", [True, False])
