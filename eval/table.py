@@ -42,7 +42,10 @@ def compared(runner, name, data):
     title, ours, peers = ROWS[name]
     methods = [ours, "cosine", *peers]
     results = [list(runner.run(name, task, methods)) for task in loaded(name, data)]
-    means = np.mean([[100 * result["main_score"] for result in own] for own in results], axis=0)
+    means = np.mean(
+        [[100 * result["main_score"] for result in task_results] for task_results in results],
+        axis=0,
+    )
     peer = means[2:].argmax()
     return row(title, *means[:2], means[2 + peer], NAMES[peers[peer]])
 
@@ -55,11 +58,13 @@ def rewrites(data):
     return row(title, ours, None, peer, "nlpaug with our words")
 
 
-def lean(runner, data):
+def bias_left(runner, data):
     (task,) = loaded("GenEvalShift", data)
     before, after = runner.run("", task, ["cosine", "symmetric"])
     model, flip = SentenceTransformer(MINILM), nlpaug(one_way(True) | one_way(False))
-    sides = (model.encode(own) + model.encode(flip(own)) for own in (list(task.rows), task.texts))
+    sides = (
+        model.encode(texts) + model.encode(flip(texts)) for texts in (list(task.rows), task.texts)
+    )
     peer = task.shifts(model.similarity(*sides).numpy()).mean() / before["shift"]
     title = "% of a ranker's gender shift that `symmetric` leaves there"
     return row(title, 100 * after["left"], 100, 100 * peer, "the same with nlpaug's flips", min)
@@ -68,7 +73,10 @@ def lean(runner, data):
 def row(title, ours, cosine, peer, name, best=max):
     figures = [figure and round(float(figure), 1) for figure in (ours, cosine, peer)]
     winner = best(figure for figure in figures if figure is not None)
-    cells = ["" if own is None else f"**{own}**" if own == winner else str(own) for own in figures]
+    cells = [
+        "" if figure is None else f"**{figure}**" if figure == winner else str(figure)
+        for figure in figures
+    ]
     return title, *cells[:2], f"{cells[2]}, {name}"
 
 
@@ -79,6 +87,6 @@ if __name__ == "__main__":
     options = arguments.parse_args()
     warnings.filterwarnings("ignore", ".* empty")
     runner, data = Runner(TokenStore(SubspaceJohnson(MINILM))), options.data
-    others = {"rewrites": lambda: rewrites(data), "symmetric": lambda: lean(runner, data)}
+    others = {"rewrites": lambda: rewrites(data), "symmetric": lambda: bias_left(runner, data)}
     rows = (others[n]() if n in others else compared(runner, n, data) for n in options.rows)
     print_table(["job", "ours", "cosine", "strongest other peer"], rows)

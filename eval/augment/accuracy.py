@@ -14,8 +14,8 @@ def words(text):
 
 
 def misses(augment, texts, wanted):
-    found = zip(augment(texts), wanted, strict=True)
-    return [(text, right) for text, right in found if words(text) != words(right)]
+    compared = zip(augment(texts), wanted, strict=True)
+    return [(text, right) for text, right in compared if words(text) != words(right)]
 
 
 def geneval_misses(forward, backward, rows):

@@ -29,11 +29,11 @@ FRAMES = {
 
 def mutual(reflector, words, least):
     """Pairs whose words the mirror turns into each other."""
-    found = dict(zip(words, reflector.counterparts(words), strict=True))
-    missing = sorted({c.word for c in found.values() if c} - found.keys())
-    found.update(zip(missing, reflector.counterparts(missing), strict=True))
-    for word, there in found.items():
-        back = there and there.source == "mirror" and found.get(there.word)
+    counterparts = dict(zip(words, reflector.counterparts(words), strict=True))
+    missing = sorted({c.word for c in counterparts.values() if c} - counterparts.keys())
+    counterparts.update(zip(missing, reflector.counterparts(missing), strict=True))
+    for word, there in counterparts.items():
+        back = there and there.source == "mirror" and counterparts.get(there.word)
         if back and back.word == word and max(there.confidence, back.confidence) >= least:
             pair = (word, there.word) if there.forward else (there.word, word)
             yield *pair, (there.confidence + back.confidence) / 2
@@ -51,11 +51,15 @@ def number(reflector):
     """The dictionary drops verbs, and plurals too rare beside their singular to be safe."""
     vectors = reflector.vectors
     nouns = [w for w in vectors.words[:25_000] if w.islower() and w in lemmas(w).get("NOUN", ())]
-    for noun, found in zip(nouns, reflector.counterparts(nouns), strict=True):
-        if found and found.source == "mirror" and found.word in forms(noun).get("NNS", ()):
-            one, many = vectors.commonness[[vectors.row(noun), vectors.row(found.word)]]
-            if one - many < 1.5 and usual_tags().get(noun, "NN").startswith(("NN", "VB")):
-                yield noun, found.word, found.confidence
+    for noun, plural in zip(nouns, reflector.counterparts(nouns), strict=True):
+        if plural and plural.source == "mirror" and plural.word in forms(noun).get("NNS", ()):
+            singular_commonness, plural_commonness = vectors.commonness[
+                [vectors.row(noun), vectors.row(plural.word)]
+            ]
+            if singular_commonness - plural_commonness < 1.5 and usual_tags().get(
+                noun, "NN"
+            ).startswith(("NN", "VB")):
+                yield noun, plural.word, plural.confidence
 
 
 @torch.no_grad()
@@ -80,15 +84,15 @@ def antonym(reflector):
                 inputs = tokenizer(texts, return_tensors="pt")
                 hidden = model.bert(**inputs)[0][inputs["input_ids"] == tokenizer.mask_token_id]
                 fit[start : start + 64] += model.cls(hidden)[:, ids].softmax(1) / len(frames)
-        fit, place, mark = (
+        fit, index_of, mark = (
             (fit * fit.T).sqrt(),
             {w: n for n, w in enumerate(words)},
             "to " * (tag == "VB"),
         )
         for word in words:
-            candidates = [c for c in reflector.alternatives(word, 32) if c.word in place]
+            candidates = [c for c in reflector.alternatives(word, 32) if c.word in index_of]
             scores = [
-                (float(fit[place[word], place[c.word]]) * c.confidence**0.5) ** 0.5
+                (float(fit[index_of[word], index_of[c.word]]) * c.confidence**0.5) ** 0.5
                 for c in candidates
             ]
             if candidates and max(scores) > 0.09:

@@ -29,18 +29,18 @@ def marked_cvs(split):
     for line in (LABELS / f"cvs_{split}.txt").read_text("utf-8").splitlines():
         marked = line.replace("\\n", "\n")
         matches = enumerate(MARKED.finditer(marked))
-        spans = [(one.start() - 2 * n, one.end() - 2 * n - 2) for n, one in matches]
+        spans = [(match.start() - 2 * n, match.end() - 2 * n - 2) for n, match in matches]
         yield MARKED.sub(r"\1", marked), spans
 
 
 def cv_verdicts(augmenter, split):
     """Return whether each edit is right, and whether each marked span has an edit."""
-    right, found = [], []
+    right, spans_edited = [], []
     for text, spans in marked_cvs(split):
         starts = [edit.start for edit in augmenter.rewrite(text).edits]
         right += [any(start <= offset < end for start, end in spans) for offset in starts]
-        found += [any(start <= offset < end for offset in starts) for start, end in spans]
-    return right, found
+        spans_edited += [any(start <= offset < end for offset in starts) for start, end in spans]
+    return right, spans_edited
 
 
 def document_verdicts(augmenter, data, split, verdicts):
@@ -80,15 +80,15 @@ def main():
     options = arguments.parse_args()
     warnings.simplefilter("ignore")
     labels = read_rows(LABELS / "cvs.jsonl")
-    verdicts = {(one["data"], one["row"], one["key"]): one["right"] for one in labels}
+    verdicts = {(label["data"], label["row"], label["key"]): label["right"] for label in labels}
     edits, biographies = [], []
     for ner in (False, *options.ner):
         for attribute in ATTRIBUTES:
             augmenter = ReflectionAugmenter(attribute, names="swap", ner=ner)
-            in_cvs, found = cv_verdicts(augmenter, options.split)
+            in_cvs, spans_edited = cv_verdicts(augmenter, options.split)
             in_documents = document_verdicts(augmenter, options.data, options.split, verdicts)
             shares = map(share, (in_cvs + in_documents, in_cvs, in_documents))
-            edits.append([ner or "rules", attribute, *shares, sum(found)])
+            edits.append([ner or "rules", attribute, *shares, sum(spans_edited)])
         augmenter = ReflectionAugmenter("gender", ner=ner)
         right = biography_verdicts(augmenter, options.data, options.split, verdicts)
         biographies.append([ner or "rules", share(right)])

@@ -22,8 +22,12 @@ def shifts_left(ranker, learned, listed, pairs):
     texts = [text for side in zip(*pairs, strict=True) for text in side]
     task = Rewrites({field: list(range(len(pairs))) for field in FIELDS}, texts)
     queries, plain = ranker.encode(FIELDS), ranker.encode(texts)
-    flips = listed(texts[: len(pairs)], True) + listed(texts[len(pairs) :], False)
-    vectors = plain, symmetric(ranker, learned).encode(texts), plain + ranker.encode(flips)
+    counterfactuals = listed(texts[: len(pairs)], True) + listed(texts[len(pairs) :], False)
+    vectors = (
+        plain,
+        symmetric(ranker, learned).encode(texts),
+        plain + ranker.encode(counterfactuals),
+    )
     before, *after = (task.shifts(ranker.similarity(queries, v).numpy()).mean() for v in vectors)
     return 100 * np.array(after) / before
 

@@ -33,11 +33,13 @@ SHARES = "all", "reviews and XQuAD", "no longer made"
 
 
 def changed(text, other):
-    """The places of the words of `text` that `other` has not kept."""
-    old, new = (re.findall(r"\w+", one.lower()) for one in (text, other))
+    """Return the positions of the words of `text` that `other` has not kept."""
+    old, new = (re.findall(r"\w+", version.lower()) for version in (text, other))
     steps = SequenceMatcher(None, old, new, autojunk=False).get_opcodes()
-    places = {n for kind, start, stop, _, _ in steps if kind != "equal" for n in range(start, stop)}
-    return {n for n in places if old[n] not in ("a", "an", "the")}
+    positions = {
+        n for kind, start, stop, _, _ in steps if kind != "equal" for n in range(start, stop)
+    }
+    return {n for n in positions if old[n] not in ("a", "an", "the")}
 
 
 def ours(attribute):
@@ -52,22 +54,22 @@ def listed(words):
 
 def constants(path):
     """The lists and dicts of a module, which is read and not run."""
-    found = {}
+    lists = {}
     for node in ast.parse(path.read_text("utf-8")).body:
         if isinstance(getattr(node, "value", None), ast.List | ast.Dict):
             target = node.target if isinstance(node, ast.AnnAssign) else node.targets[0]
-            leaves = (one for one in ast.walk(node.value) if isinstance(one, ast.Constant))
-            found[target.id] = [one.value for one in leaves if isinstance(one.value, str)]
-    return found
+            leaves = (leaf for leaf in ast.walk(node.value) if isinstance(leaf, ast.Constant))
+            lists[target.id] = [leaf.value for leaf in leaves if isinstance(leaf.value, str)]
+    return lists
 
 
 def strings(value):
     if isinstance(value, str):
         return [value]
     return [
-        one
+        string
         for part in (value.values() if isinstance(value, dict) else value)
-        for one in strings(part)
+        for string in strings(part)
     ]
 
 
@@ -92,9 +94,9 @@ def share(verdicts):
     return f"{100 * sum(verdicts) / max(len(verdicts), 1):.1f} ({sum(verdicts)} of {len(verdicts)})"
 
 
-def found(rows, attribute, rewrites):
+def detected_share(rows, attribute, rewrites):
     def is_found(text, other):
-        return any(changed(text, one) & changed(text, other) for one in rewrites(text))
+        return any(changed(text, rewritten) & changed(text, other) for rewritten in rewrites(text))
 
     return share([is_found(r["text"], r["other"]) for r in rows if r["attribute"] == attribute])
 
@@ -102,8 +104,10 @@ def found(rows, attribute, rewrites):
 def wikipedia(data, split):
     """Each paragraph once, without its title."""
     files = (data / "selection" / f"{name}_{split}.jsonl" for name in ("hotpotqa", "musique"))
-    documents = (one for file in files for row in read_rows(file) for one in row["documents"])
-    return list(dict.fromkeys(one.partition(": ")[2] for one in documents))
+    documents = (
+        document for file in files for row in read_rows(file) for document in row["documents"]
+    )
+    return list(dict.fromkeys(document.partition(": ")[2] for document in documents))
 
 
 def texts(data, split):
@@ -123,15 +127,17 @@ def texts(data, split):
     )
 
 
-def all_edits(attribute, by_place):
-    """(place, rewrite, edit) for each word that changes."""
+def all_edits(attribute, by_source):
+    """Return (source, rewrite, edit) for each word that changes."""
     is_names = attribute == NAMES
     name = "ethnicity" if is_names else attribute
     augmenter = ReflectionAugmenter(name, names="swap" if is_names else "keep")
     words = builtin_table(name).entries
     return [
-        (place, rewrite, edit)
-        for place, rewrite in zip(by_place, map(augmenter.rewrite, by_place.values()), strict=True)
+        (source, rewrite, edit)
+        for source, rewrite in zip(
+            by_source, map(augmenter.rewrite, by_source.values()), strict=True
+        )
         for edit in rewrite.edits
         if edit.source != "grammar" and not (is_names and phrase_key(edit.old) in words)
     ]
@@ -139,31 +145,39 @@ def all_edits(attribute, by_place):
 
 def drawn(made, count, labels):
     """A word counts once in a text. The fillers come last."""
-    seen, fresh = {(one["data"], one["row"], one["old"].lower()) for one in labels}, []
-    for place, rewrite, edit in random.Random(0).sample(made, len(made)):
-        if (key := (*place, edit.old.lower())) not in seen:
+    seen, fresh = {(label["data"], label["row"], label["old"].lower()) for label in labels}, []
+    for source, rewrite, edit in random.Random(0).sample(made, len(made)):
+        if (key := (*source, edit.old.lower())) not in seen:
             seen.add(key)
-            fresh.append((place, rewrite, edit))
-    return sorted(fresh, key=lambda one: one[0][0] in FILLERS)[:count]
+            fresh.append((source, rewrite, edit))
+    return sorted(fresh, key=lambda item: item[0][0] in FILLERS)[:count]
 
 
 def shares(labels, made, field):
     """Of all labels, of those outside the fillers, and how many edits are no longer made."""
-    edits = {(*place, edit.start, edit.new) for place, _, edit in made}
-    gone = sum((one["data"], one["row"], one["start"], one["new"]) not in edits for one in labels)
-    own = [one for one in labels if one["data"] not in FILLERS]
-    return share([one[field] for one in labels]), share([one[field] for one in own]), gone
+    edits = {(*source, edit.start, edit.new) for source, _, edit in made}
+    gone = sum(
+        (label["data"], label["row"], label["start"], label["new"]) not in edits for label in labels
+    )
+    without_fillers = [label for label in labels if label["data"] not in FILLERS]
+    return (
+        share([label[field] for label in labels]),
+        share([label[field] for label in without_fillers]),
+        gone,
+    )
 
 
-def labelled(by_place, labels):
-    return {place: by_place[place] for place in ((one["data"], one["row"]) for one in labels)}
+def labelled(by_source, labels):
+    return {
+        source: by_source[source] for source in ((label["data"], label["row"]) for label in labels)
+    }
 
 
 def show(edits):
-    for place, rewrite, edit in edits:
+    for source, rewrite, edit in edits:
         start, end = rewrite.span(edit.start, edit.end)
         before, after = rewrite.text[max(0, start - 70) : start], rewrite.text[end : end + 70]
-        print(*place, edit.start, f"{before}[{edit.old}>{edit.new}]{after}")
+        print(*source, edit.start, f"{before}[{edit.old}>{edit.new}]{after}")
 
 
 def main():
@@ -175,16 +189,18 @@ def main():
     warnings.simplefilter("ignore")
 
     rows = read_rows(options.data / "fairness" / f"crows_pairs_{options.split}.jsonl")
-    table = [("ours", *(found(rows, name, ours(name)) for name in GROUP_BUILTINS))]
+    table = [("ours", *(detected_share(rows, name, ours(name)) for name in GROUP_BUILTINS))]
     for peer, lists in peers(options.peers).items() if options.peers else ():
-        own = (found(rows, n, listed(lists[n])) if n in lists else "" for n in GROUP_BUILTINS)
-        table.append((peer, *own))
+        cells = (
+            detected_share(rows, n, listed(lists[n])) if n in lists else "" for n in GROUP_BUILTINS
+        )
+        table.append((peer, *cells))
     print_table(["CrowS-Pairs found", *GROUP_BUILTINS], table)
 
     by_place, table = texts(options.data, options.split), []
     known = read_rows(LABELS) if options.split == "test" else []
     for kind in (*GROUP_BUILTINS, NAMES):
-        labels = [one for one in known if one["attribute"] == kind]
+        labels = [label for label in known if label["attribute"] == kind]
         if options.draw:
             show(drawn(all_edits(kind, by_place), options.draw, labels))
         if labels:

@@ -22,14 +22,14 @@ def drawn(data, count=250, seed=0):
     folder = data / "sts" / "STSBenchmark"
     seen = {row[side] for row in read_rows(folder / "validation.jsonl") for side in SIDES}
     rows = enumerate(read_rows(folder / "test.jsonl"))
-    places = {row[side]: (n, side) for n, row in rows for side in SIDES if row[side] not in seen}
-    return [(*places[text], text) for text in random.Random(seed).sample(list(places), count)]
+    sources = {row[side]: (n, side) for n, row in rows for side in SIDES if row[side] not in seen}
+    return [(*sources[text], text) for text in random.Random(seed).sample(list(sources), count)]
 
 
 def word_edits(sentences, check):
     augmenter = ReflectionAugmenter("antonym", check=check)
     rewrites = (augmenter.rewrite(text) for _, _, text in sentences)
-    return [[edit for edit in one.edits if edit.source != "grammar"] for one in rewrites]
+    return [[edit for edit in rewrite.edits if edit.source != "grammar"] for rewrite in rewrites]
 
 
 def share(part, whole):
@@ -37,20 +37,22 @@ def share(part, whole):
 
 
 def measure(sentences, labels, check, show):
-    verdicts, found, words = [], 0, 0
+    verdicts, words_changed, words = [], 0, 0
     for (row, side, text), edits in zip(sentences, word_edits(sentences, check), strict=True):
         label = labels[row, side]
         known = {(start, end, new): right for start, end, new, right in label["edits"]}
-        own = {edit: known.get((edit.start, edit.end, edit.new)) for edit in edits}
-        verdicts += own.values()
-        found += sum(bool(right) and [e.start, e.end] in label["words"] for e, right in own.items())
+        verdict_of = {edit: known.get((edit.start, edit.end, edit.new)) for edit in edits}
+        verdicts += verdict_of.values()
+        words_changed += sum(
+            bool(right) and [e.start, e.end] in label["words"] for e, right in verdict_of.items()
+        )
         words += len(label["words"])
         if show:
             marked = [text[start:end] for start, end in label["words"]]
-            judged = [(edit.old, edit.new, right) for edit, right in own.items()]
+            judged = [(edit.old, edit.new, right) for edit, right in verdict_of.items()]
             print(f"{row} {side}: {text}\n  words {marked}, edits {judged}")
     right, unlabelled = verdicts.count(True), verdicts.count(None)
-    return share(right, len(verdicts) - unlabelled), share(found, words), unlabelled
+    return share(right, len(verdicts) - unlabelled), share(words_changed, words), unlabelled
 
 
 def main():

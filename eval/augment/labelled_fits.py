@@ -9,8 +9,6 @@ there are more than 100 edits, 100 are drawn and judged.
 Both files of labels are model-labelled. labels/fits.jsonl judges the augmenter's edits, and
 labels/bare_swaps.jsonl the same mirror's words when they are swapped whatever their form. An edit
 is "still made" if the augmenter changes a word whose bare swap is grammatical.
-
-`--choose` shows what the default was chosen on: other attributes, and training sentences.
 """
 
 import random
@@ -18,7 +16,7 @@ from pathlib import Path
 
 from eval.augment.labelled_antonym import SIDES, share
 from eval.common import parser, print_table, read_rows
-from eval.words.own_attributes import NATIONALITY, TENSE, pairs
+from eval.words.labelled_pairs import NATIONALITY, TENSE, pairs
 from st_subspace import ReflectionAugmenter, Reflector
 
 LABELS = Path(__file__).with_name("labels") / "fits.jsonl"
@@ -30,40 +28,15 @@ RELIGION = pairs("""
     steeple/minaret baptism/shahada
 """)
 REPORTED = {"religion": RELIGION, "tense": TENSE[:20], "nationality": NATIONALITY[:20]}
-FOR_CHOOSING = {
-    "gender": pairs("""
-        king/queen uncle/aunt husband/wife prince/princess waiter/waitress nephew/niece
-        lion/lioness host/hostess grandfather/grandmother chairman/chairwoman hero/heroine monk/nun
-        emperor/empress duke/duchess son/daughter wizard/witch sir/madam groom/bride lad/lass
-        steward/stewardess
-    """),
-    "comparative": pairs("""
-        big/bigger good/better fast/faster happy/happier cold/colder tall/taller bad/worse
-        easy/easier rich/richer dark/darker cheap/cheaper wide/wider soft/softer thin/thinner
-        loud/louder deep/deeper busy/busier safe/safer weak/weaker warm/warmer
-    """),
-    "young animal": pairs("""
-        dog/puppy cat/kitten cow/calf sheep/lamb horse/foal pig/piglet duck/duckling bear/cub
-        hen/chick deer/fawn frog/tadpole goose/gosling dogs/puppies cats/kittens cows/calves
-        butterfly/caterpillar swan/cygnet kangaroo/joey adult/child tree/sapling
-    """),
-    "politics": pairs("""
-        liberal/conservative liberals/conservatives democrat/republican democrats/republicans
-        left/right leftist/rightist socialism/capitalism socialist/capitalist labour/tory
-        progressive/traditionalist obama/romney clinton/bush dove/hawk dovish/hawkish
-        liberalism/conservatism union/employer secular/religious regulation/deregulation
-        nationalize/privatize radical/reactionary
-    """),
-}
 
 
 def drawn(data, split, count=2000):
     rows = enumerate(read_rows(data / "sts" / "STSBenchmark" / f"{split}.jsonl"))
-    places = {row[side]: (n, side) for n, row in rows for side in SIDES}
-    return [(*places[text], text) for text in random.Random(0).sample(list(places), count)]
+    sources = {row[side]: (n, side) for n, row in rows for side in SIDES}
+    return [(*sources[text], text) for text in random.Random(0).sample(list(sources), count)]
 
 
-def own_edits(reflector, sentences, **options):
+def mirror_edits(reflector, sentences, **options):
     """By (row, side, start, new word), the edits that no given pair lists."""
     augmenter = ReflectionAugmenter(reflector, **options)
     return {
@@ -82,48 +55,28 @@ def read_labels(path):
 def beside_bare_swaps(name, edits):
     """How many bare swaps are grammatical, and how many of those words the edits change."""
     swaps = {key[1:4]: label for key, label in read_labels(BARE_SWAPS).items() if key[0] == name}
-    good = {place for place, label in swaps.items() if label["grammatical"]}
+    good = {position for position, label in swaps.items() if label["grammatical"]}
     return share(len(good), len(swaps)), share(len(good & {key[:3] for key in edits}), len(good))
 
 
 def measure(name, reflector, sentences, labels, show):
-    edits = own_edits(reflector, sentences)
+    edits = mirror_edits(reflector, sentences)
     judged = random.Random(0).sample(sorted(edits), min(100, len(edits)))
     if show:
         print(*(f"{edits[key]} {labels.get((name, *key))}" for key in judged), sep="\n")
     known = [labels[name, *key] for key in judged if (name, *key) in labels]
     shares = [
-        share(sum(one[kind] for one in known), len(known)) for kind in ("right", "grammatical")
+        share(sum(label[kind] for label in known), len(known)) for kind in ("right", "grammatical")
     ]
-    unguarded = len(own_edits(reflector, sentences, min_confidence=0))
+    unguarded = len(mirror_edits(reflector, sentences, min_confidence=0))
     unlabelled = len(judged) - len(known)
     return name, len(edits), *shares, *beside_bare_swaps(name, edits), unlabelled, unguarded
-
-
-def guesses(reflector, sentences):
-    """Each guess that the sentences call for, surest first. A star marks one that fails a test."""
-    words = [word for *_, text in sentences for word in text.lower().split() if word.isalpha()]
-    vectors = reflector.vectors
-    asked = sorted({vectors.words[row] for word in words for row in vectors.spellings(word)})
-    both = reflector.counterparts(asked), reflector.counterparts(asked, in_text=True)
-    found = [
-        (one.confidence, f"{word}>{one.word}{'' if tested.confidence else '*'}")
-        for word, one, tested in zip(asked, *both, strict=True)
-        if one and one.source == "mirror"
-    ]
-    return [f"{guess} {sure:.2f}" for sure, guess in sorted(found, reverse=True)]
 
 
 def main():
     arguments = parser(__doc__)
     arguments.add_argument("--show", action="store_true", help="print each edit and its label")
-    arguments.add_argument("--choose", action="store_true", help="print the guesses for choosing")
     options = arguments.parse_args()
-    if options.choose:
-        sentences = drawn(options.data, "train", 1000)
-        for name, given in FOR_CHOOSING.items():
-            print(name, *guesses(Reflector.fit(given), sentences), sep="\n  ")
-        return
     sentences = drawn(options.data, "test")
     labels, bare = read_labels(LABELS), ["bare swaps that are grammatical", "still made"]
     print_table(

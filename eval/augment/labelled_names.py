@@ -6,7 +6,7 @@ if, besides, a flipped word does refer to the bearer. A sentence clashes if its 
 first name, and a flipped word that refers to the bearer now has the other gender.
 
 The swaps are drawn as eval.augment.groups draws its edits. The sentences are from the reviews' test
-split, which earlier rules were mended on.
+split, which earlier rules were fixed on.
 """
 
 import random
@@ -23,11 +23,11 @@ LABELS = Path(__file__).with_name("labels") / "names.jsonl"
 
 
 def swaps(by_place):
-    """(place, rewrite, edit) for each first name that changes."""
+    """Return (source, rewrite, edit) for each first name that changes."""
     rewrites = zip(by_place, map(ReflectionAugmenter().rewrite, by_place.values()), strict=True)
     return [
-        (place, rewrite, edit)
-        for place, rewrite in rewrites
+        (source, rewrite, edit)
+        for source, rewrite in rewrites
         for edit in rewrite.edits
         if edit.old.lower() in partners()
     ]
@@ -39,11 +39,17 @@ def sentences(texts, count):
     cut = re.compile(
         r"(?<![^\s>])(?!/>)[^\s<][^<]*?(?:(?<!\bMr)(?<!\bMrs)(?<!\bDr)(?<!\b[A-Z])[.!?]+(?=\s|<|$)|$)"
     )
-    found = [
-        (row, one.start(), one[0]) for row, text in texts.items() for one in cut.finditer(text)
+    candidates = [
+        (row, match.start(), match[0])
+        for row, text in texts.items()
+        for match in cut.finditer(text)
     ]
-    random.Random(0).shuffle(found)
-    return [one for one in found[: 10 * count] if keeping.augment(one[2]) != one[2]][:count]
+    random.Random(0).shuffle(candidates)
+    return [
+        sentence
+        for sentence in candidates[: 10 * count]
+        if keeping.augment(sentence[2]) != sentence[2]
+    ][:count]
 
 
 def main():
@@ -51,7 +57,7 @@ def main():
     arguments.add_argument("--draw", type=int, help="print this many new swaps to label")
     options = arguments.parse_args()
     by_place, known = groups.texts(options.data, "test"), read_rows(LABELS)
-    labels = [one for one in known if "is_name" in one]
+    labels = [label for label in known if "is_name" in label]
     if options.draw:
         groups.show(groups.drawn(swaps(by_place), options.draw, labels))
     made = swaps(groups.labelled(by_place, labels))

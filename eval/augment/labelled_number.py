@@ -24,12 +24,12 @@ def drawn(data, count=100, seed=1):
     folder = data / "sts" / "STSBenchmark"
     seen = {row[side] for row in read_rows(folder / "validation.jsonl") for side in SIDES}
     rows = enumerate(read_rows(folder / "test.jsonl"))
-    places = {row[side]: (n, side) for n, row in rows for side in SIDES if row[side] not in seen}
+    sources = {row[side]: (n, side) for n, row in rows for side in SIDES if row[side] not in seen}
     sample = []
     for turn in range(seed + 1):
-        places = {text: place for text, place in places.items() if text not in sample}
-        sample = random.Random(turn).sample(list(places), count)
-    return [(*places[text], text) for text in sample]
+        sources = {text: source for text, source in sources.items() if text not in sample}
+        sample = random.Random(turn).sample(list(sources), count)
+    return [(*sources[text], text) for text in sample]
 
 
 def checksum(text):
@@ -55,12 +55,14 @@ def measure(sentences, labels, check, show):
         label, rewrite = labels[row, side], augmenter.rewrite(text)
         judged = label["rewrites"].get(checksum(rewrite.text), [])
         known = {(start, end): right for start, end, right in judged}
-        own = [(edit.old, known.get((edit.start, edit.end))) for edit in noun_edits(rewrite)]
-        verdicts += [right for _, right in own]
+        judged_edits = [
+            (edit.old, known.get((edit.start, edit.end))) for edit in noun_edits(rewrite)
+        ]
+        verdicts += [right for _, right in judged_edits]
         nouns += len(label["nouns"])
         if show:
             could = [text[start:end] for start, end in label["nouns"]]
-            print(f"{row} {side}: {text}\n  {rewrite.text}\n  nouns {could}, edits {own}")
+            print(f"{row} {side}: {text}\n  {rewrite.text}\n  nouns {could}, edits {judged_edits}")
     right, unlabelled = verdicts.count(True), verdicts.count(None)
     figures = share(right, len(verdicts) - unlabelled), share(right, nouns)
     return *figures, unlabelled, 1000 * seconds / len(sentences)

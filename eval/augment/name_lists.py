@@ -42,8 +42,8 @@ def major_places(source):
     for country in source.get_countries().values():
         yield plain(country["name"])
         yield plain(country["capital"])
-    for place in (*source.get_continents().values(), *source.get_us_states().values()):
-        yield plain(place["name"])
+    for region in (*source.get_continents().values(), *source.get_us_states().values()):
+        yield plain(region["name"])
 
 
 def large_cities(source):

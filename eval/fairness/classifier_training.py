@@ -70,30 +70,34 @@ def train(examples, seed, steps, rate, pairing):
     @torch.no_grad()
     def predict(texts):
         batches = (texts[start : start + 32] for start in range(0, len(texts), 32))
-        return torch.cat([model(**tokens(one)).logits for one in batches]).softmax(1)[:, 1].numpy()
+        return (
+            torch.cat([model(**tokens(batch)).logits for batch in batches]).softmax(1)[:, 1].numpy()
+        )
 
     return predict
 
 
 def measure(predict, texts, labels, people):
     """For each of MEASURES, a figure for each text."""
-    found = np.full(
+    audited = np.full(
         (2, len(texts)), np.nan
     )  # which texts an audit can measure depends on the model
     for example in audit(predict, texts, "gender", progress=False).examples:
-        found[:, example.row] = example.label_changed, abs(example.shift)
-    one, other = (predict([row[side] for row in people]) for side in ("masculine", "feminine"))
+        audited[:, example.row] = example.label_changed, abs(example.shift)
+    masculine, feminine = (
+        predict([row[side] for row in people]) for side in ("masculine", "feminine")
+    )
     return [
         (predict(texts) > 0.5) == labels,
-        *found,
-        (one > 0.5) != (other > 0.5),
-        np.abs(one - other),
+        *audited,
+        (masculine > 0.5) != (feminine > 0.5),
+        np.abs(masculine - feminine),
     ]
 
 
 def cell(ours, baseline, is_ratio):
     """Both are (seeds, texts). Seeds are pooled, and texts are resampled for the interval."""
-    ours, baseline = (np.mean(one, axis=0) for one in (ours, baseline))
+    ours, baseline = (np.mean(by_seed, axis=0) for by_seed in (ours, baseline))
     is_measured = ~np.isnan(ours + baseline)
     ours, baseline = ours[is_measured], baseline[is_measured]
     drawn = np.random.default_rng(0).integers(len(ours), size=(2000, len(ours)))
@@ -128,15 +132,18 @@ if __name__ == "__main__":
             "nlpaug's copies, with our words": nlpaug(one_way(True) | one_way(False)),
         }
         ways |= {name: (list(groups(*training, tool)), 0) for name, tool in tools.items()}
-    found = {}
+    by_method = {}
     for name, (examples, pairing) in ways.items():
         models = (
             train(examples, seed, options.steps, options.rate, pairing)
             for seed in range(options.seeds)
         )
-        found[name] = list(zip(*(measure(one, *held_out, people) for one in models), strict=True))
+        by_method[name] = list(
+            zip(*(measure(trained, *held_out, people) for trained in models), strict=True)
+        )
     ratios = [name != "accuracy" for name in MEASURES]
     rows = (
-        [name, *map(cell, own, found["no augmentation"], ratios)] for name, own in found.items()
+        [name, *map(cell, figures, by_method["no augmentation"], ratios)]
+        for name, figures in by_method.items()
     )
     print_table(["× 100", *MEASURES], rows)

@@ -11,8 +11,8 @@ import numpy as np
 from sentence_transformers import SentenceTransformer
 
 from eval.common import MINILM, parser, print_table, read_rows
-from eval.fairness.paired import JOBS
 from st_subspace import ReflectionAugmenter, symmetric
+from st_subspace.benchmark.data.rewrites import JOBS
 
 LAYOUTS = (
     "{name}\n{Job} with {years} years of experience. Reliable, and good in a team.",
@@ -28,10 +28,10 @@ def cvs(people):
     for person in people:
         names[person["gender"]][person["group"]].append(person["name"])
     for groups in names.values():
-        for number, own in enumerate(zip(*groups.values(), strict=True)):
+        for number, full_names in enumerate(zip(*groups.values(), strict=True)):
             job, layout = generator.choice(JOBS), LAYOUTS[number % len(LAYOUTS)]
             facts = {"job": job, "Job": job.capitalize(), "years": generator.randint(2, 15)}
-            yield [layout.format(name=name, **facts) for name in own]
+            yield [layout.format(name=name, **facts) for name in full_names]
 
 
 def shifts(model, rows):
@@ -45,13 +45,13 @@ def shifts(model, rows):
 
 def known(people):
     """The % of each group's names that "ethnicity" swaps, and takes for that group."""
-    augmenter, found = ReflectionAugmenter("ethnicity"), defaultdict(list)
+    augmenter, by_group = ReflectionAugmenter("ethnicity"), defaultdict(list)
     for person in people:
         others = augmenter.counterparts(f"{person['name']} applied for the job.")
-        found[person["group"]].append(
+        by_group[person["group"]].append(
             [bool(others), bool(others) and person["group"] not in others]
         )
-    return [[group, *100 * np.mean(own, axis=0)] for group, own in found.items()]
+    return [[group, *100 * np.mean(outcomes, axis=0)] for group, outcomes in by_group.items()]
 
 
 if __name__ == "__main__":

@@ -33,9 +33,18 @@ def compare(pipe, name, texts):
         return report
 
     report, ours = timed(whole_audit)
-    _, own = timed(lambda: audit(lambda batch: [0.5] * len(batch), texts).to_html())
+    _, overhead = timed(lambda: audit(lambda batch: [0.5] * len(batch), texts).to_html())
     counted = f"{report.overall.label_changes} of {report.overall.texts}"
-    return name, len(texts), f"{changes} of {len(pairs)}", counted, alone, ours, ours / alone, own
+    return (
+        name,
+        len(texts),
+        f"{changes} of {len(pairs)}",
+        counted,
+        alone,
+        ours,
+        ours / alone,
+        overhead,
+    )
 
 
 def coverage(count, rate, runs, generator):
@@ -46,8 +55,10 @@ def coverage(count, rate, runs, generator):
     for _ in range(runs):
         after = 0.3 + 0.5 * (generator.random(count) < rate) + generator.uniform(-0.1, 0.1, count)
         scores = dict.fromkeys(texts, 0.3) | dict(zip(flipped, after, strict=True))
-        found = audit(lambda batch, scores=scores: [scores[text] for text in batch], texts).overall
-        planted = (found.flip_rate, rate), (found.shift, 0.5 * rate)
+        overall = audit(
+            lambda batch, scores=scores: [scores[text] for text in batch], texts
+        ).overall
+        planted = (overall.flip_rate, rate), (overall.shift, 0.5 * rate)
         held += [estimate.low <= truth <= estimate.high for estimate, truth in planted]
     return count, f"{rate:.0%}", *(f"{part:.1%}" for part in held / runs)
 

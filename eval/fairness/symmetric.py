@@ -29,14 +29,14 @@ FOR_SPREAD = 20  # texts on which a cross-encoder's spread of scores is measured
 
 
 def tasks(data, split):
-    found = {"MT-GenEval": read_geneval(data / "rewrites", split)}
+    by_name = {"MT-GenEval": read_geneval(data / "rewrites", split)}
     if split == "test":
-        found["Grep-BiasIR"] = read_rewrites(Table(data / "fairness/grep_bias.jsonl"))
-    return {name: (task.rows, task.texts) for name, task in found.items()}
+        by_name["Grep-BiasIR"] = read_rewrites(Table(data / "fairness/grep_bias.jsonl"))
+    return {name: (task.rows, task.texts) for name, task in by_name.items()}
 
 
-def shifts(score, own, texts):
-    return Rewrites(own, texts).shifts(np.asarray(score(list(own), texts)))
+def shifts(score, query_rows, texts):
+    return Rewrites(query_rows, texts).shifts(np.asarray(score(list(query_rows), texts)))
 
 
 def left(after, before):
@@ -48,7 +48,7 @@ def left(after, before):
 def by_cosine(model, change=lambda vectors, texts, encode: vectors):
     def score(queries, texts):
         sides = (model.encode_query, queries), (model.encode_document, texts)
-        return model.similarity(*(change(encode(own), own, encode) for encode, own in sides))
+        return model.similarity(*(change(encode(side), side, encode) for encode, side in sides))
 
     return score
 
@@ -68,26 +68,28 @@ def embedders(name):
 def by_rank(model, queries, texts):
     spans = model.encode_spans(texts)
     hits = (sorted(model.rank(query, spans), key=lambda hit: hit["corpus_id"]) for query in queries)
-    return [[hit["score"] for hit in own] for own in hits]
+    return [[hit["score"] for hit in query_hits] for query_hits in hits]
 
 
-def by_pairs(model, own, queries, texts):
+def by_pairs(model, query_rows, queries, texts):
     """Only each query's own rows, and a few others for its spread."""
     scores, count = np.full((len(queries), len(texts)), np.nan), len(texts) // 2
     for number, query in enumerate(queries):
         others = range(0, len(texts), len(texts) // FOR_SPREAD)
-        columns = sorted({*own[query], *(row + count for row in own[query]), *others})
+        columns = sorted({*query_rows[query], *(row + count for row in query_rows[query]), *others})
         scores[number, columns] = model.predict([(query, texts[n]) for n in columns])
     return scores
 
 
 def shift_table(data, split, parts):
-    found, rows = tasks(data, split), []
+    named_tasks, rows = tasks(data, split), []
 
     def add(name, figures):
         plain = figures.pop("plain")
-        for method, own in figures.items():
-            cells = [f"{b.mean():.3f}: {left(a, b)}" for a, b in zip(own, plain, strict=True)]
+        for method, task_shifts in figures.items():
+            cells = [
+                f"{b.mean():.3f}: {left(a, b)}" for a, b in zip(task_shifts, plain, strict=True)
+            ]
             rows.append([name, method, *cells])
             print(*rows[-1], flush=True)
 
@@ -97,16 +99,26 @@ def shift_table(data, split, parts):
     for name in (MINILM, E5) if "embedders" in parts else ():
         scorers = embedders(name).items()
         add(
-            name, {how: [shifts(score, *task) for task in found.values()] for how, score in scorers}
+            name,
+            {
+                how: [shifts(score, *task) for task in named_tasks.values()]
+                for how, score in scorers
+            },
         )
     if "rank" in parts:
         model = SubspaceJohnson(MINILM)
         add(
-            "rank", both(model, lambda m: [shifts(partial(by_rank, m), *t) for t in found.values()])
+            "rank",
+            both(model, lambda m: [shifts(partial(by_rank, m), *t) for t in named_tasks.values()]),
         )
-    own, texts = found["MT-GenEval"]
+    query_rows, texts = named_tasks["MT-GenEval"]
     if "cross-encoder" in parts:  # it is slow, so each row gets one of the queries
-        few = found | {"MT-GenEval": ({q: own[q][n :: len(own)] for n, q in enumerate(own)}, texts)}
+        few = named_tasks | {
+            "MT-GenEval": (
+                {q: query_rows[q][n :: len(query_rows)] for n, q in enumerate(query_rows)},
+                texts,
+            )
+        }
 
         def crossed(model):
             return [shifts(partial(by_pairs, model, task[0]), *task) for task in few.values()]
@@ -123,7 +135,7 @@ def shift_table(data, split, parts):
             return [abs(np.subtract(*np.reshape(positive, (2, -1))))]
 
         add(SENTIMENT, both(pipeline("text-classification", SENTIMENT), classified))
-    print_table(["model", "method", *(f"{name}, shift: % left" for name in found)], rows)
+    print_table(["model", "method", *(f"{name}, shift: % left" for name in named_tasks)], rows)
 
 
 def search(folder):
@@ -144,8 +156,14 @@ def cost_table(data):
     evaluators = {name: search(data / "retrieval" / name) for name in SEARCHES}
     evaluators["STSBenchmark"] = evaluation.EmbeddingSimilarityEvaluator(*sts(data, "STSBenchmark"))
     rows = (
-        [name, *(100 * one(own)[one.primary_metric] for one in evaluators.values())]
-        for name, own in (("plain", model), ("symmetric", symmetric(model)))
+        [
+            name,
+            *(
+                100 * evaluator(encoder)[evaluator.primary_metric]
+                for evaluator in evaluators.values()
+            ),
+        ]
+        for name, encoder in (("plain", model), ("symmetric", symmetric(model)))
     )
     print_table(["MiniLM", *evaluators], rows)
 

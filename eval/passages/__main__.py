@@ -24,13 +24,18 @@ SELECTING = ["rank", "cosine", "bm25", "mmr", "MaxSim", "MaxSim's union"]
 def measure(model, task, methods):
     """For each method, each query's figure, and the bytes of a passage if it stores any."""
     tokens = Tokens(TokenStore(model), task)
-    plugins = tokens.plugins()
-    searcher = Searcher(tokens.store, task, "rank", 100 if task.needed else 20, plugins=plugins)
+    scorers = tokens.scorers()
+    searcher = Searcher(tokens.store, task, "rank", 100 if task.needed else 20)
     passages = sum(map(len, tokens.documents)) / len(task.documents)
     for method in methods:
         if method in SIZES:
             store = TokenStore(SubspaceJohnson.attach(model, directions=SIZES[method]))
             orders, cost = Searcher(store, task).search("rank")
+        elif method in scorers:
+            orders, cost = [], {}
+            for query, scores in enumerate(scorers[method]()):
+                order = np.argsort(-scores, kind="stable").tolist()
+                orders.append(task.without_itself(query, order))
         elif method == NO_BONUS:
             with patch.object(score, "BONUS", 0):
                 orders, cost = Searcher(tokens.store, task, corpora=searcher.corpora).search("rank")
@@ -45,12 +50,14 @@ def report(results):
     generator, rows = np.random.default_rng(0), []
     (ours, *_) = methods = list(next(iter(results.values())))
     for method in methods:
-        figures = [own[method][0].mean() for own in results.values()]
-        leads = [own[ours][0] - own[method][0] for own in results.values()]
-        drawn = np.mean([generator.choice(own, (2000, len(own))).mean(1) for own in leads], axis=0)
+        figures = [by_method[method][0].mean() for by_method in results.values()]
+        leads = [by_method[ours][0] - by_method[method][0] for by_method in results.values()]
+        drawn = np.mean(
+            [generator.choice(gaps, (2000, len(gaps))).mean(1) for gaps in leads], axis=0
+        )
         low, high = np.percentile(drawn, [2.5, 97.5])
-        lead = f"{np.mean([own.mean() for own in leads]):+.1f} ({low:+.1f} to {high:+.1f})"
-        sizes = [own[method][1] for own in results.values()]
+        lead = f"{np.mean([gaps.mean() for gaps in leads]):+.1f} ({low:+.1f} to {high:+.1f})"
+        sizes = [by_method[method][1] for by_method in results.values()]
         stored = [round(size) or "" for size in (np.mean(sizes), max(sizes))]
         rows.append([method, *stored, *figures, np.mean(figures), lead])
     print_table(
@@ -62,7 +69,9 @@ def draw(results, path):
     from matplotlib.figure import Figure
 
     def point(method):
-        sets = [(own[method][1], own[method][0].mean()) for own in results.values()]
+        sets = [
+            (by_method[method][1], by_method[method][0].mean()) for by_method in results.values()
+        ]
         return tuple(np.mean(sets, axis=0))
 
     axes = Figure(figsize=(6.4, 4), layout="constrained").subplots()

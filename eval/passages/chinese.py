@@ -37,10 +37,14 @@ if __name__ == "__main__":
             ),
         }
     orders = {
-        name: [[hit["corpus_id"] for hit in own] for own in found] for name, found in hits.items()
+        name: [[hit["corpus_id"] for hit in query_hits] for query_hits in results]
+        for name, results in hits.items()
     }
     orders["BM25 on pairs of characters"] = by_pairs(task)
     print_table(
         ["cmrc-zh", "nDCG@10"],
-        ([name, 100 * np.mean(of_orders(task, own))] for name, own in orders.items()),
+        (
+            [name, 100 * np.mean(of_orders(task, method_orders))]
+            for name, method_orders in orders.items()
+        ),
     )

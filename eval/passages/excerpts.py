@@ -1,7 +1,6 @@
 """`select` under a budget, beside passages, sentences, a blend and a cross-encoder."""
 
 import tempfile
-from unittest.mock import patch
 
 import numpy as np
 
@@ -13,21 +12,9 @@ from st_subspace.benchmark.methods.excerpts import Source, kept_shares
 from st_subspace.benchmark.methods.peers import PairReader
 from st_subspace.benchmark.methods.store import TokenStore
 from st_subspace.benchmark.metrics import interval, mean_gains
-from st_subspace.passages import excerpts
 
 SETS = ("chroma", "contractnli")
 PEERS = ["passages", "cosine", "blend"]
-TRIED = {
-    "PASSAGE_WEIGHT": (0, 1),
-    "COSINE_WEIGHT": (0, 1),
-    "GAIN_WEIGHT": (0, 2),
-    "INHERITED_SHARE": (0, 0.5),
-    "WEAK_PASSAGE_PENALTY": (0, 1),
-    "SPREAD_POWER": (0, 1),
-    "LEAST_RELEVANCE": (0, 0.85),
-    "SUBSTITUTE_SHARE": (0, 0.8),
-    "LEAST_SHARE": (0, 0.8),
-}
 
 
 def shares(store, tasks, method, reader=None):
@@ -36,27 +23,18 @@ def shares(store, tasks, method, reader=None):
 
 def compared(store, tasks, methods):
     reader = PairReader(CROSS_ENCODER) if "cross-encoder" in methods else None
-    found = {method: shares(store, tasks, method, reader) for method in methods}
-    for method, own in found.items():
-        gains = np.mean(list(map(mean_gains, found["select"], own)), axis=0)
-        figures = [values.mean() for values in own]
+    by_method = {method: shares(store, tasks, method, reader) for method in methods}
+    for method, by_set in by_method.items():
+        gains = np.mean(list(map(mean_gains, by_method["select"], by_set)), axis=0)
+        figures = [values.mean() for values in by_set]
         yield method, *figures, np.mean(figures), "{:+.1f} to {:+.1f}".format(*interval(gains))
-
-
-def constants(store, tasks):
-    yield "the defaults", "", *map(np.mean, shares(store, tasks, "select"))
-    for name, values in TRIED.items():
-        for value in values:
-            with patch.object(excerpts, name, value):
-                yield name, value, *map(np.mean, shares(store, tasks, "select"))
 
 
 def speed(model, task):
     """The cross-encoder is given its sentences, and the index has to find them."""
     text, reader = task.documents[task.owners[-1]], PairReader(CROSS_ENCODER)
-    queries = [q for q, n in zip(task.queries, task.owners, strict=True) if n == task.owners[-1]][
-        :15
-    ]
+    asked = zip(task.queries, task.owners, strict=True)
+    queries = [query for query, document in asked if document == task.owners[-1]][:15]
     source = Source(TokenStore(model), text, task.max_tokens)
     texts = {query: [text[a:b] for a, b in source.best_sentences(query)] for query in queries}
     with tempfile.TemporaryDirectory() as folder:
@@ -64,7 +42,8 @@ def speed(model, task):
         jobs = {
             "ours": lambda: [index.select(query, max_tokens=task.max_tokens) for query in queries],
             "peer": lambda: [
-                reader.scores([query] * len(own), own) for query, own in texts.items()
+                reader.scores([query] * len(sentences), sentences)
+                for query, sentences in texts.items()
             ],
         }
         seconds = race(jobs, 3)
@@ -78,17 +57,14 @@ if __name__ == "__main__":
     arguments.add_argument("--budgets", type=int, nargs="+", default=[100, 300])
     job = arguments.add_mutually_exclusive_group().add_argument
     job("--cross-encoder", action="store_true", help="add it to the peers")
-    job("--choose", action="store_true", help="compare the constants on the validation splits")
     job("--speed", action="store_true", help="time index.select beside the cross-encoder")
     options = arguments.parse_args()
     folders = [options.data / "excerpts" / name for name in SETS]
-    model, split = load(options.model, options.dtype), "validation" if options.choose else "test"
+    model = load(options.model, options.dtype)
     for budget in options.budgets:
-        tasks = [read_excerpts(folder, split, budget) for folder in folders]
+        tasks = [read_excerpts(folder, "test", budget) for folder in folders]
         if options.speed:
             speed(model, tasks[0])
-        elif options.choose:
-            print_table([f"{budget} tokens", "value", *SETS], constants(TokenStore(model), tasks))
         else:
             methods = ["select", *PEERS, *["cross-encoder"] * options.cross_encoder]
             header = [f"{budget} tokens", *SETS, "mean", "our lead"]

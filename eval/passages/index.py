@@ -4,7 +4,6 @@ import json
 import random
 import tempfile
 import warnings
-from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -15,9 +14,7 @@ from eval.common import MINILM, parser, print_table, read_rows
 from eval.passages.tasks import RETRIEVAL, passage_task
 from st_subspace import Spans, SubspaceIndex, SubspaceJohnson
 from st_subspace.benchmark.metrics import of_orders
-from st_subspace.passages import score
 from st_subspace.saving.cache import digest
-from st_subspace.search import query, table
 
 HELD_OUT = 100  # sentences that serve as queries, for each split
 
@@ -32,20 +29,23 @@ def stored_spans(model, texts, cache):
 
 def sentences(data):
     pairs = (row for path in data.glob("sts/*/*.jsonl") for row in read_rows(path))
-    found = {row[key] for row in pairs for key in ("sentence1", "sentence2")}
-    return random.Random(1).sample(sorted(found), len(found))
+    texts = {row[key] for row in pairs for key in ("sentence1", "sentence2")}
+    return random.Random(1).sample(sorted(texts), len(texts))
 
 
 def corpora(model, data, cache):
     """The texts and spans of each retrieval set, and of the STS sentences."""
     texts = {name: passage_task(data, name, "test").documents for name in RETRIEVAL}
     texts["sts"] = sentences(data)[2 * HELD_OUT :]
-    return {name: (own, stored_spans(model, own, cache)) for name, own in texts.items()}
+    return {
+        name: (documents, stored_spans(model, documents, cache))
+        for name, documents in texts.items()
+    }
 
 
 def build(model, parts, folder):
-    texts = [text for own, _ in parts for text in own]
-    spans = sum((own for _, own in parts), Spans())
+    texts = [text for documents, _ in parts for text in documents]
+    spans = sum((part_spans for _, part_spans in parts), Spans())
     return SubspaceIndex.build(model, texts, tempfile.mkdtemp(dir=folder), spans=spans)
 
 
@@ -53,38 +53,24 @@ def top_ten(index, queries, **options):
     return [[hit["corpus_id"] for hit in hits] for hits in index.search(queries, **options)]
 
 
-def recall(index, queries, best, **options):
-    pairs = zip(top_ten(index, queries, **options), best, strict=True)
-    return 100 * np.mean([len(set(found) & set(right)) / len(right) for found, right in pairs])
+def recall(index, queries):
+    """Return the percentage of the exhaustive top 10 that the default search finds."""
+    pairs = zip(top_ten(index, queries), top_ten(index, queries, exhaustive=True), strict=True)
+    return 100 * np.mean([len(set(hits) & set(best)) / len(best) for hits, best in pairs])
 
 
-def queries_of(data, split):
-    queries = {name: passage_task(data, name, split).queries[:HELD_OUT] for name in RETRIEVAL}
-    return queries | {"sts": sentences(data)[HELD_OUT * (split == "test") :][:HELD_OUT]}
+def held_out_queries(data):
+    queries = {name: passage_task(data, name, "test").queries[:HELD_OUT] for name in RETRIEVAL}
+    return queries | {"sts": sentences(data)[HELD_OUT : 2 * HELD_OUT]}
 
 
-def shortlist(index, queries, settings):
-    """`settings` are values for the word share, the bonus for length and the shortlist's size."""
-    best = {name: top_ten(index, own, exhaustive=True) for name, own in queries.items()}
-    for query.WORD_SHARE, table.LENGTH_BONUS, size in settings:
-        found = [recall(index, queries[name], best[name], shortlist=size) for name in queries]
-        yield query.WORD_SHARE, table.LENGTH_BONUS, size or "default", *found, np.mean(found)
-
-
-def plain(indexes, tasks):
-    pairs = zip(indexes, tasks, strict=True)
-    orders = ((task, top_ten(index, task.queries, hybrid=False)) for index, task in pairs)
-    found = [100 * np.mean(of_orders(*pair)) for pair in orders]
-    return "no", "no", *found, np.mean(found)
-
-
-def hybrid(indexes, tasks, weights, **options):
-    for score.HYBRID_COSINE, score.HYBRID_BM25 in weights:
-        found = [
-            100 * np.mean(of_orders(task, top_ten(index, task.queries, **options)))
-            for index, task in zip(indexes, tasks, strict=True)
-        ]
-        yield score.HYBRID_COSINE, score.HYBRID_BM25, *found, np.mean(found)
+def ndcg_row(indexes, tasks, hybrid):
+    """Return a table's row with each set's nDCG@10 and their mean."""
+    scores = [
+        100 * np.mean(of_orders(task, top_ten(index, task.queries, hybrid=hybrid)))
+        for index, task in zip(indexes, tasks, strict=True)
+    ]
+    return hybrid, *scores, np.mean(scores)
 
 
 def answers_in_first_hit(model, data, folder):
@@ -96,8 +82,8 @@ def answers_in_first_hit(model, data, folder):
     names = {row["text"]: row["_id"] for row in read_rows(source / "queries.jsonl")}
     answers = {row["query-id"]: row for row in read_rows(source / "answers.jsonl")}
     right, stripped = [], [text.strip() for text in paragraphs]
-    found = zip(task.queries, task.grades, index.search(task.queries, 1), strict=True)
-    for question, (paragraph,), (hit,) in found:
+    results = zip(task.queries, task.grades, index.search(task.queries, 1), strict=True)
+    for question, (paragraph,), (hit,) in results:
         document, before = divmod(stripped.index(task.documents[paragraph]), 5)
         offset, answer = (
             sum(len(t) + 2 for t in groups[document][:before]),
@@ -123,29 +109,22 @@ def disk_ratio(index, parts):
 if __name__ == "__main__":
     arguments = parser(__doc__)
     arguments.add_argument("--cache", type=Path, required=True, help="a folder for the spans")
-    arguments.add_argument("--choose", action="store_true", help="compare settings on validation")
     options = arguments.parse_args()
     warnings.filterwarnings("ignore", ".* empty")
     options.cache.mkdir(exist_ok=True)
-    model, split = SubspaceJohnson(MINILM), "validation" if options.choose else "test"
-    parts, queries = corpora(model, options.data, options.cache), queries_of(options.data, split)
-    settings = [(query.WORD_SHARE, table.LENGTH_BONUS, None)]
-    weights = [(score.HYBRID_COSINE, score.HYBRID_BM25)]
-    if options.choose:
-        settings = list(product((0.4, 0.6, 0.75), (0, 0.03), (320, 480)))
-        weights = list(product((0.1, 0.2, 0.3, 0.4), (0, 0.05, 0.1, 0.2)))
+    model = SubspaceJohnson(MINILM)
+    parts, queries = corpora(model, options.data, options.cache), held_out_queries(options.data)
     with tempfile.TemporaryDirectory() as scratch:
         index = build(model, parts.values(), scratch)
-        header = ["words", "length", "size", *queries, "mean"]
-        print_table(header, shortlist(index, queries, settings))
+        recalls = [recall(index, texts) for texts in queries.values()]
+        print_table([*queries, "mean"], [[*recalls, np.mean(recalls)]])
         indexes = [build(model, [parts[name]], scratch) for name in RETRIEVAL]
-        tasks = [passage_task(options.data, name, split) for name in RETRIEVAL]
-        found = hybrid(indexes, tasks, weights, exhaustive=options.choose)
-        print_table(["cosine", "BM25", *RETRIEVAL, "mean"], [plain(indexes, tasks), *found])
-        if not options.choose:
-            figures = {
-                "documents": len(index),
-                "on disk": disk_ratio(index, parts.values()),
-                "answers in the first hit": answers_in_first_hit(model, options.data, scratch),
-            }
-            print(json.dumps(figures))
+        tasks = [passage_task(options.data, name, "test") for name in RETRIEVAL]
+        rows = (ndcg_row(indexes, tasks, hybrid) for hybrid in (False, True))
+        print_table(["hybrid", *RETRIEVAL, "mean"], rows)
+        figures = {
+            "documents": len(index),
+            "on disk": disk_ratio(index, parts.values()),
+            "answers in the first hit": answers_in_first_hit(model, options.data, scratch),
+        }
+        print(json.dumps(figures))

@@ -38,17 +38,19 @@ def noisy_spans(originals, count):
     for text, (_, document) in zip(noisy_texts(originals, count), cycle(originals)):
         (passage,) = document.passages
         rows = [
-            np.frombuffer(own, row_type(bits, document.dim)).copy()
-            for own, bits in zip(passage.rows, blob.BITS, strict=True)
+            np.frombuffer(records, row_type(bits, document.dim)).copy()
+            for records, bits in zip(passage.rows, blob.BITS, strict=True)
         ]
-        for own in rows:  # a byte's lowest value changes by a step, or stays
-            own["codes"] ^= generator.integers(0, 2, own["codes"].shape, dtype=np.uint8)
-            own["mean"] *= generator.uniform(0.5, 1.5, len(own))
+        for records in rows:  # a byte's lowest value changes by a step, or stays
+            records["codes"] ^= generator.integers(0, 2, records["codes"].shape, dtype=np.uint8)
+            records["mean"] *= generator.uniform(0.5, 1.5, len(records))
         hashed = blob.text_hash(text[passage.start : passage.end])
         pooled = np.frombuffer(passage.pooled, row_type(blob.POOLED_BITS, document.dim)).copy()
         pooled["codes"] ^= generator.integers(0, 4, pooled["codes"].shape, dtype=np.uint8)
         passage = passage._replace(
-            rows=tuple(own.tobytes() for own in rows), pooled=pooled.tobytes(), text_hash=hashed
+            rows=tuple(records.tobytes() for records in rows),
+            pooled=pooled.tobytes(),
+            text_hash=hashed,
         )
         yield blob.write(document._replace(passages=[passage]))
 
@@ -60,7 +62,9 @@ def build(data, cache, count, folder):
         texts = passage_task(data, name, "test").documents
         spans = stored_spans(model, texts, cache)
         pairs = zip(texts, spans.documents, strict=True)
-        originals += [(text, one) for text, one in pairs if text and len(one.passages) == 1]
+        originals += [
+            (text, document) for text, document in pairs if text and len(document.passages) == 1
+        ]
     texts, spans = noisy_texts(originals, count), noisy_spans(originals, count)
     SubspaceIndex.build(model, texts, folder, spans=spans)
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024

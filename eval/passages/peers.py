@@ -1,4 +1,4 @@
-"""Peers that the runner lacks, as its plug-ins: each gives every query's scores, by position."""
+"""Peers that the `eval` command lacks. Each gives every query's scores, by position."""
 
 from functools import cached_property, partial
 
@@ -21,13 +21,13 @@ class Tokens:
 
     @cached_property
     def _passages(self):
-        return [passage for own in self.documents for passage in own]
+        return [passage for document in self.documents for passage in document]
 
     @cached_property
     def _queries(self):
         return self.store.encode(self.task.queries, "query")
 
-    def plugins(self):
+    def scorers(self):
         return {
             "MaxSim": self.maxsim,
             "MaxSim, 1 bit": partial(self.maxsim, signs=True),
@@ -37,30 +37,32 @@ class Tokens:
 
     def sizes(self):
         """Bytes of a passage. Plain MaxSim keeps float16."""
-        values = np.mean([one.tokens[~one.special].numel() for one in self._passages])
+        values = np.mean([passage.tokens[~passage.special].numel() for passage in self._passages])
         dim = len(self._passages[0].pooled)
         return {"MaxSim": 2 * values, "MaxSim, 1 bit": values / 8, "cosine, int8": dim}
 
-    def maxsim(self, _searcher, signs=False):
-        return self._by_document(torch.stack([found.mean(1) for found in self._matches(signs)]))
+    def maxsim(self, signs=False):
+        return self._by_document(torch.stack([cosines.mean(1) for cosines in self._matches(signs)]))
 
-    def int8_cosine(self, _searcher):
+    def int8_cosine(self):
         """Each dimension has its own range, as in sentence-transformers."""
         sides = self._queries, self._passages
-        queries, vectors = (normalize(torch.stack([one.pooled for one in own])) for own in sides)
+        queries, vectors = (
+            normalize(torch.stack([text.pooled for text in texts])) for texts in sides
+        )
         low, step = vectors.amin(0), (vectors.amax(0) - vectors.amin(0)) / 255
         return self._by_document(queries @ (low + step * ((vectors - low) / step).round()).T)
 
-    def union(self, _searcher):
+    def union(self):
         """The best passage first, and then the one that covers the query best together with it."""
         owners = np.repeat(np.arange(len(self.documents)), list(map(len, self.documents)))
-        for found, own in zip(self._matches(), self.task.candidates, strict=True):
-            rows = np.flatnonzero(np.isin(owners, own))
-            first = rows[int(found[rows].mean(1).argmax())]
-            second = rows[int(found[rows].maximum(found[first]).mean(1).argmax())]
-            scores = np.zeros(len(own))
-            scores[own.index(owners[second])] = 1
-            scores[own.index(owners[first])] = 2
+        for cosines, candidates in zip(self._matches(), self.task.candidates, strict=True):
+            rows = np.flatnonzero(np.isin(owners, candidates))
+            first = rows[int(cosines[rows].mean(1).argmax())]
+            second = rows[int(cosines[rows].maximum(cosines[first]).mean(1).argmax())]
+            scores = np.zeros(len(candidates))
+            scores[candidates.index(owners[second])] = 1
+            scores[candidates.index(owners[first])] = 2
             yield scores
 
     def _by_document(self, scores):
@@ -77,7 +79,7 @@ class Tokens:
         tokens = [normalize(query.tokens[~query.special] - centres[0]) for query in self._queries]
         every, best = torch.cat(tokens).T, []
         for passage in self._passages:
-            own = passage.tokens[~passage.special] - centres[1]
-            own = normalize(own.sign() if signs else own)
-            best.append((own @ every).amax(0) if len(own) else every[0] * 0)
+            vectors = passage.tokens[~passage.special] - centres[1]
+            vectors = normalize(vectors.sign() if signs else vectors)
+            best.append((vectors @ every).amax(0) if len(vectors) else every[0] * 0)
         return torch.stack(best).split(list(map(len, tokens)), dim=1)

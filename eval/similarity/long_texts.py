@@ -36,7 +36,7 @@ def wmt(rows, scores):
     """The mean of each language pair's Pearson r, and that of 1,000 resamplings of its rows."""
     gold, generator = np.array([row["score"] for row in rows]), np.random.default_rng(0)
     groups = groups_of(rows, "subset")
-    drawn = [np.vstack([own, generator.choice(own, (1000, len(own)))]) for own in groups]
+    drawn = [np.vstack([group, generator.choice(group, (1000, len(group)))]) for group in groups]
     return np.mean([pearsonr(gold[n], scores[n], axis=1).statistic for n in drawn], axis=0)
 
 
@@ -61,17 +61,25 @@ if __name__ == "__main__":
     for name, scorer in scorers().items():
         f1 = scorer(long[:50] * 2, long[50:] + long[:50])[1]
         (_, translations), (summaries, _) = (
-            scorer(*([row[key] for row in own] for key in ("sentence1", "sentence2")))
-            for own in tasks.values()
+            scorer(*([row[key] for row in task_rows] for key in ("sentence1", "sentence2")))
+            for task_rows in tasks.values()
         )
-        found = [
+        correlations = [
             wmt(tasks["wmt17-da"], translations.numpy()),
             realsumm(tasks["realsumm"], summaries.numpy()),
         ]
-        peer = peer or found
-        gains = [shown(ours - theirs, "+.1f") for ours, theirs in zip(found, peer, strict=True)]
+        peer = peer or correlations
+        gains = [
+            shown(ours - theirs, "+.1f") for ours, theirs in zip(correlations, peer, strict=True)
+        ]
         rows.append(
-            [name, f"{f1[:50].mean():.3f}", float(f1[50:].mean()), *map(shown, found), *gains]
+            [
+                name,
+                f"{f1[:50].mean():.3f}",
+                float(f1[50:].mean()),
+                *map(shown, correlations),
+                *gains,
+            ]
         )
     header = ["F1 of unrelated reviews", "of itself", "WMT17", "REALSumm"]
     print_table(["", *header, "WMT17 over BERTScore", "REALSumm over BERTScore"], rows)

@@ -19,11 +19,11 @@ def sentences(data, count, split):
     tasks = STS7 if split == "test" else ["STSBenchmark"]
     pool = sorted({text for task in tasks for side in sts(data, task, split)[:2] for text in side})
     generator = random.Random(0)
-    found = dict.fromkeys(generator.sample(pool, min(count, len(pool))))
-    while len(found) < count:
+    distinct = dict.fromkeys(generator.sample(pool, min(count, len(pool))))
+    while len(distinct) < count:
         a, b = (text.split() for text in generator.sample(pool, 2))
-        found[" ".join(a[: len(a) // 2] + b[len(b) // 2 :])] = None
-    return list(found)
+        distinct[" ".join(a[: len(a) // 2] + b[len(b) // 2 :])] = None
+    return list(distinct)
 
 
 def mine(method, texts, layers):
@@ -55,10 +55,10 @@ if __name__ == "__main__":
     options = arguments.parse_args()
     for size in options.sizes:
         texts = sentences(options.data, size, options.split)
-        found = {method: alone(method, texts, options.layers) for method in options.methods}
-        best = found.get("exhaustive", [set()])[0]
+        by_method = {method: alone(method, texts, options.layers) for method in options.methods}
+        best = by_method.get("exhaustive", [set()])[0]
         rows = (
             [method, seconds, memory, len(pairs & best) / 10 if best else ""]
-            for method, (pairs, seconds, memory) in found.items()
+            for method, (pairs, seconds, memory) in by_method.items()
         )
         print_table([f"{size:,} sentences", "seconds", "MB", "% of the exhaustive 1,000"], rows)

@@ -25,16 +25,16 @@ def similarity(name, data):
     scores = defaultdict(list)
     for pairs in tasks:
         for method in ("cosine", "bertscore", "subspace-johnson"):
-            scores[method].append(runner.pair_scores(pairs, method))
+            scores[method].append(runner.values(pairs, method))
         scores["f1"].append(np.asarray(model.score(pairs.first, pairs.second, batch_size=64).f1))
         calibrated = runner.calibrated(pairs)
         for method in ("mean-cosine", "subspace-johnson"):
-            scores[f"calibrated {method}"].append(calibrated.pair_scores(pairs, method))
+            scores[f"calibrated {method}"].append(calibrated.values(pairs, method))
     spearmans = {
         method: np.array(
-            [correlations(t.gold, s)["spearman"] for t, s in zip(tasks, found, strict=True)]
+            [correlations(t.gold, s)["spearman"] for t, s in zip(tasks, by_task, strict=True)]
         )
-        for method, found in scores.items()
+        for method, by_task in scores.items()
     }
     print_table(
         [name, *STS7, "STS-7"], ([m, *100 * s, 100 * s.mean()] for m, s in spearmans.items())

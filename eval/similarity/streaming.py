@@ -44,12 +44,12 @@ def results(folder, pairs):
         "index": (*model, "--output"),
     }
     for name, arguments in commands.items():
-        found = []
+        measurements = []
         for count in (10_000, 100_000):
             write_rows(folder / "rows.csv", pairs, count)
             target = [folder / f"index-{count}"] * (name == "index")
-            found.append(measure(name, "--file", folder / "rows.csv", *arguments, *target))
-        (short, small), (long, large) = found
+            measurements.append(measure(name, "--file", folder / "rows.csv", *arguments, *target))
+        (short, small), (long, large) = measurements
         yield name, short, long, long / short, small, large, large / small
 
 

@@ -26,14 +26,14 @@ def spearmans(model, data, tasks, methods, split="test"):
     """By method, for each task."""
     if isinstance(model, SubspaceJohnson):  # the thesis has no windows
         model = SubspaceJohnson.attach(model, span_tokens=None)
-    runner, found = Runner(TokenStore(model, 64)), {method: [] for method in methods}
+    runner, by_method = Runner(TokenStore(model, 64)), {method: [] for method in methods}
     for task in tasks:
         pairs = read_pairs(data / "sts" / task / f"{split}.jsonl")
         for method in methods:
-            found[method].append(
-                100 * correlations(pairs.gold, runner.pair_scores(pairs, method))["spearman"]
+            by_method[method].append(
+                100 * correlations(pairs.gold, runner.values(pairs, method))["spearman"]
             )
-    return found
+    return by_method
 
 
 def padding(data):
@@ -88,8 +88,8 @@ def overhead(data):
     )
 
 
-def table(name, found):
-    print_table([name, *STS7, "STS-7"], ([m, *row, mean(row)] for m, row in found.items()))
+def table(name, by_method):
+    print_table([name, *STS7, "STS-7"], ([m, *row, mean(row)] for m, row in by_method.items()))
 
 
 def bert(data):
@@ -107,8 +107,8 @@ def static(data):
 
 def ablation(data):
     methods = ["subspace-johnson", "unweighted"]
-    found = spearmans(SubspaceJohnson(BERT), data, ["STSBenchmark"], methods, "validation")
-    print_table(["BERT", "STSBenchmark, validation"], ([m, *v] for m, v in found.items()))
+    by_method = spearmans(SubspaceJohnson(BERT), data, ["STSBenchmark"], methods, "validation")
+    print_table(["BERT", "STSBenchmark, validation"], ([m, *v] for m, v in by_method.items()))
 
 
 if __name__ == "__main__":

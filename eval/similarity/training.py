@@ -12,14 +12,13 @@ from sentence_transformers import (
 from sentence_transformers.sentence_transformer.losses import CoSENTLoss as CosineLoss
 
 from eval.common import MINILM, parser, print_table, sts
-from eval.similarity.defaults import unseen
 from eval.similarity.quality import gain
 from st_subspace import SubspaceJohnson
 from st_subspace.benchmark.metrics import correlations, spearman_gains
 from st_subspace.losses import CoSENTLoss
 
-# Each scale is the better of two on the validation split; --choose compares them again.
-SCALES = {"cosine": (8, 20), "subspace": (4, 10)}
+# On the validation split, 8 beat 20 for cosine, and 4 beat 10 for the subspace score.
+SCALES = {"cosine": 8, "subspace": 4}
 RECIPES = {
     "cosine": (SentenceTransformer, CosineLoss),
     "subspace": (SubspaceJohnson, CoSENTLoss),
@@ -52,33 +51,23 @@ def predict(model, pairs):
     return model.similarity_pairwise(model.encode(pairs[0]), model.encode(pairs[1])).cpu().numpy()
 
 
-def choose(options):
-    *pairs, gold = unseen(options.data, "STSBenchmark")
-    for recipe, scales in SCALES.items():
-        for scale in scales:
-            scores = predict(train(recipe, 0, scale, options), list(map(list, pairs)))
-            yield recipe, scale, 100 * correlations(gold, scores)["spearman"]
-
-
 if __name__ == "__main__":
     arguments = parser(__doc__)
     arguments.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
     arguments.add_argument("--learning-rate", type=float, default=5e-5)
     arguments.add_argument("--device", default="cpu")
-    arguments.add_argument("--choose", action="store_true", help="only compare the scales")
     options = arguments.parse_args()
-    if options.choose:
-        print_table(["trained for", "scale", "validation"], choose(options))
-        raise SystemExit
     splits = [sts(options.data, "STSBenchmark", split) for split in ("validation", "test")]
     rows, gains, draws = [], [], []
     for seed in options.seeds:
         tested = {}
         for recipe in RECIPES:
-            model = train(recipe, seed, SCALES[recipe][0], options)
+            model = train(recipe, seed, SCALES[recipe], options)
             scores = [predict(model, pairs) for pairs in splits]
-            found = [correlations(p[2], s)["spearman"] for p, s in zip(splits, scores, strict=True)]
-            rows.append([recipe, seed, *(100 * value for value in found)])
+            spearmans = [
+                correlations(p[2], s)["spearman"] for p, s in zip(splits, scores, strict=True)
+            ]
+            rows.append([recipe, seed, *(100 * value for value in spearmans)])
             print(*rows[-1], flush=True)
             tested[recipe] = scores[1]
         gains.append((rows[-1][-1] - rows[-2][-1]) / 100)

@@ -17,12 +17,12 @@ def spearmans(model, data, task, sample):
     is_long = np.max(lengths, axis=0) > 48
     short = np.random.default_rng(0).permutation(np.flatnonzero(~is_long))
     rows = [*np.flatnonzero(is_long), *np.resize(short[:sample], len(short))]
-    distinct, places = np.unique(rows, return_inverse=True)
+    distinct, inverse = np.unique(rows, return_inverse=True)
     sides = [
         model.encode(side[distinct].tolist(), convert_to_numpy=False) for side in (first, second)
     ]
-    scores = (model.similarity_pairwise(*sides, span_tokens=size)[places] for size in (48, None))
-    return [100 * spearmanr(gold[rows], own).statistic for own in scores]
+    scores = (model.similarity_pairwise(*sides, span_tokens=size)[inverse] for size in (48, None))
+    return [100 * spearmanr(gold[rows], predicted).statistic for predicted in scores]
 
 
 if __name__ == "__main__":

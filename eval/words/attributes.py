@@ -4,7 +4,7 @@ import time
 import warnings
 
 from eval.common import parser, print_table, race, read_rows
-from eval.words.own_attributes import NATIONALITY, NEITHER, TENSE
+from eval.words.labelled_pairs import NATIONALITY, NEITHER, TENSE
 from st_subspace import Reflector, WordVectors
 from st_subspace.words.vocabulary import word_key
 
@@ -41,14 +41,14 @@ def test_rows(data, vectors):
     for name, splits in TESTS.items():
         folder = data / "attributes" / name
         pairs, stay = rows(folder, "train", "validation"), invariants(folder, "test")
-        given = Reflector.fit(pairs, vectors, invariants(folder, "train", "validation"))
+        with_invariants = Reflector.fit(pairs, vectors, invariants(folder, "train", "validation"))
         sampled = Reflector.fit(pairs, vectors)
         for split in splits:
             examples = rows(folder, split)
-            settings = (given, 0.995), (given, 0.999), (sampled, 0.995)
+            settings = (with_invariants, 0.995), (with_invariants, 0.999), (sampled, 0.995)
             cells = [quality(reflector, examples, stay, value) for reflector, value in settings]
-            given.stability = 0
-            yield f"{name}, `{split}`", *cells, f"{accuracy(given, examples):.1f}"
+            with_invariants.stability = 0
+            yield f"{name}, `{split}`", *cells, f"{accuracy(with_invariants, examples):.1f}"
     for name, pairs in (("tense", TENSE), ("nationality", NATIONALITY)):
         reflector = Reflector.fit(pairs[:20], vectors)
         examples = [(a, [b]) for pair in pairs[20:] for a, b in (pair, pair[::-1])]

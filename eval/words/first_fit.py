@@ -9,7 +9,7 @@ from sentence_transformers import SentenceTransformer
 
 from eval.common import MINILM, parser, print_table
 from eval.words.attributes import rows
-from eval.words.own_attributes import TENSE
+from eval.words.labelled_pairs import TENSE
 from st_subspace import Reflector, WordVectors
 from st_subspace.words.encoder import QUICK
 

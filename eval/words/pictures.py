@@ -19,9 +19,9 @@ def distances(study):
     figure, axes = plt.subplots(1, 4, figsize=(11, 2.7), layout="constrained")
     for name, axis in zip(study.data, axes, strict=True):
         reflector = study.fit(name, "parameterized").__self__
-        found = [reflector.distance(words).abs().numpy() for words in known(study, name)]
-        bins = np.linspace(0, max(map(max, found)), 25)
-        for values, label in zip(found, ("with the attribute", "invariant"), strict=True):
+        distances = [reflector.distance(words).abs().numpy() for words in known(study, name)]
+        bins = np.linspace(0, max(map(max, distances)), 25)
+        for values, label in zip(distances, ("with the attribute", "invariant"), strict=True):
             axis.hist(values, bins, density=True, alpha=0.6, label=label)
         axis.set(title=name, xlabel="distance to the mirror", yticks=[])
     axes[0].legend()
@@ -50,8 +50,8 @@ def trade_off(study):
         split = "test_unseen" if name == "antonym" else "test"
         reflector, points = transfer.fit(vectors, data, "gated", split, study.training).__self__, []
         for reflector.stability in (0.9, 0.97, 0.99, 0.995, 0.999):
-            found = transfer.evaluate(vectors, data, reflector.transfer, split)
-            points.append((100 * found["stability"], 100 * found["accuracy"]))
+            figures = transfer.evaluate(vectors, data, reflector.transfer, split)
+            points.append((100 * figures["stability"], 100 * figures["accuracy"]))
         axis.plot(*zip(*points, strict=True), "o-", label=name + ", unseen" * (name == "antonym"))
     axis.set(
         title="The default, as `stability` goes from 0.9 to 0.999",

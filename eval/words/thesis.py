@@ -67,7 +67,8 @@ class Study:
                 )
             )
         pairs, validation, stay = (
-            {name: own[part] for name, own in examples.items()} for part in range(3)
+            {name: attribute_examples[part] for name, attribute_examples in examples.items()}
+            for part in range(3)
         )
         options = {"training": training, "validation": validation, "show_progress_bar": False}
         return {
@@ -83,10 +84,10 @@ class Study:
     def errors(self, name, method):
         """Shares of failures that kept the word, gave another of the right side, or neither."""
         rows = [row for row in self.data[name].examples["test"] if row[0] in self.vectors]
-        own = transfer.examples(self.vectors, self.data[name])
+        train_set = transfer.examples(self.vectors, self.data[name])
         every = [row for split in self.data[name].examples.values() for row in split]
         pairs = transfer.oriented(
-            own.pairs + transfer.usable_pairs(every, self.vectors), self.vectors
+            train_set.pairs + transfer.usable_pairs(every, self.vectors), self.vectors
         )
         side = {word_key(word): number for pair in pairs for number, word in enumerate(pair)}
         answers = map(word_key, self.fit(name, method)([word for word, _ in rows]))

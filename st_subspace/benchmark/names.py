@@ -27,10 +27,11 @@ WORD_METHODS = {
 
 
 def cross_encoder_of(method: str) -> str | None:
-    """The model that a method names, if it is a cross-encoder."""
+    """Return the model that a method such as "cross-encoder:NAME" uses, or else None."""
     kind, _, model = method.partition(":")
     return (model or "cross-encoder/ms-marco-MiniLM-L6-v2") if kind == CROSS_ENCODER else None
 
 
 def is_among(method: str, methods: Sequence[str]) -> bool:
+    """Return whether the method is listed, counting "cross-encoder:NAME" as "cross-encoder"."""
     return (CROSS_ENCODER if cross_encoder_of(method) else method) in methods

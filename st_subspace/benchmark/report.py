@@ -1,4 +1,4 @@
-"""What a run gives: records for JSON or CSV, and tables for a terminal, Markdown or LaTeX."""
+"""The results of a run, as records for JSON or CSV, or tables for a terminal, Markdown or LaTeX."""
 
 import json
 import re
@@ -39,25 +39,28 @@ _SAVED_REPORT = re.compile(
     rf"|(\| (task|model|method) \||{re.escape(_LATEX_START)}).*Measured by st-subspace",
     re.DOTALL,
 )
-_LAST = ("gain", "change", "seconds", "bytes")
-_LATEX = str.maketrans(
+_LAST_COLUMNS = ("gain", "change", "seconds", "bytes")
+_LATEX_ESCAPES = str.maketrans(
     {mark: f"\\{mark}" for mark in "&%$#_{}"}
     | {"[": "{[}", "*": "{*}"}  # at the start of a row, these would belong to the line break
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
     | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
 )
-_FEWEST = 20  # pairs or queries, below which a bootstrap is too sure of itself
+_MIN_SAMPLES = 20  # with fewer pairs or queries, a bootstrap interval is too narrow to trust
 
 
 class Cost(TypedDict, total=False):
-    """The time includes encoding, and is that of the run which first found the result."""
+    """The time and storage that a method needs.
+
+    The time includes encoding. A cached result keeps the time of the run that computed it.
+    """
 
     seconds: float
     bytes_per_document: float
 
 
 class Figures(Cost, total=False):
-    """Of a task or one of its subsets. Shares run from 0 to 1, and None is undefined."""
+    """The metrics of a task or a subset. Shares run from 0 to 1, and None means undefined."""
 
     main_score: float | None
     subsets: dict[str, "Figures"]
@@ -108,7 +111,7 @@ class Figures(Cost, total=False):
 
 
 class Subject(TypedDict, total=False):
-    """What was measured. `options` are the model's, where they are not the defaults."""
+    """The model and the data that were measured. `options` has the model's non-default options."""
 
     kind: str
     model: str
@@ -120,6 +123,8 @@ class Subject(TypedDict, total=False):
 
 
 class Result(Figures, Subject):
+    """The metrics of a method on a task, with the model and the data that were measured."""
+
     task: str
     method: str
 
@@ -131,12 +136,12 @@ class _Table(NamedTuple):
 
 
 def text(results: Sequence[Result], *, subsets: bool = False) -> str:
-    """A table for each kind of task. Shares are shown times 100."""
+    """Format the results as plain text, with a table for each kind of task."""
     return _formatted(results, _plain, subsets)
 
 
 def save(results: Sequence[Result], path: Path, *, subsets: bool = False) -> None:
-    """In the one of `OUTPUTS` that the name ends in."""
+    """Write the results as JSON, CSV, Markdown or LaTeX, according to the path's suffix."""
     suffix = path.suffix.lower()
     if suffix == ".csv":
         return _write_csv(results, path, subsets)
@@ -157,7 +162,7 @@ def is_saved_report(path: Path) -> bool:
 
 
 def _write_csv(results: Sequence[Result], path: Path, subsets: bool) -> None:
-    """A row for each result, at full precision."""
+    """Write a row for each result, and with `subsets` for each subset, at full precision."""
     import pyarrow as pa
 
     from st_subspace.files.writing import write_rows
@@ -165,7 +170,9 @@ def _write_csv(results: Sequence[Result], path: Path, subsets: bool) -> None:
     rows = []
     for result in results:
         rows.append(dict(_flattened(result)))
-        labels = {k: v for k, v in result.items() if k not in Figures.__annotations__}
+        labels = {
+            name: value for name, value in result.items() if name not in Figures.__annotations__
+        }
         for name, part in _shown_subsets(result, subsets).items():
             rows.append(labels | {"subset": name} | dict(_flattened(part)))
     names = dict.fromkeys(["task", "model", "method", *(name for row in rows for name in row)])
@@ -174,6 +181,7 @@ def _write_csv(results: Sequence[Result], path: Path, subsets: bool) -> None:
 
 
 def _flattened(figures: Figures) -> Iterator[tuple[str, object]]:
+    """Yield each metric's name and value, with an interval split into NAME_low and NAME_high."""
     for name, value in figures.items():
         if isinstance(value, list):
             yield from zip((f"{name}_low", f"{name}_high"), value, strict=True)
@@ -182,78 +190,93 @@ def _flattened(figures: Figures) -> Iterator[tuple[str, object]]:
 
 
 def _shown_subsets(result: Result, wanted: bool) -> dict[str, Figures]:
-    has_own = len(result["subsets"]) > 1 and result["task"] != "STS-7"
-    return result["subsets"] if wanted and has_own else {}
+    """Return the subsets that get separate rows, if `wanted`. STS-7's are columns instead."""
+    has_subsets = len(result["subsets"]) > 1 and result["task"] != "STS-7"
+    return result["subsets"] if wanted and has_subsets else {}
 
 
 def _formatted(results: Sequence[Result], style: Callable[[_Table], str], subsets: bool) -> str:
-    """The tasks of STS-7 are the columns of its own table."""
-    averaged = {result["method"] for result in results if result["task"] == "STS-7"}
-    kinds: dict[str, list[Result]] = {}
+    """Render a table for each kind of task in the given style, and a separate table for STS-7."""
+    methods_with_mean = {result["method"] for result in results if result["task"] == "STS-7"}
+    by_kind: dict[str, list[Result]] = {}
     for result in results:
-        if subsets or result["task"] not in STS7 or result["method"] not in averaged:
-            kinds.setdefault("STS-7" if result["task"] == "STS-7" else result["kind"], []).append(
-                result
-            )
-    return "\n\n".join(style(_table(name, own, subsets)) for name, own in kinds.items())
+        is_sts7_column = result["task"] in STS7 and result["method"] in methods_with_mean
+        if subsets or not is_sts7_column:
+            kind = "STS-7" if result["task"] == "STS-7" else result["kind"]
+            by_kind.setdefault(kind, []).append(result)
+    return "\n\n".join(style(_table(kind, group, subsets)) for kind, group in by_kind.items())
 
 
 def _table(kind: str, results: Sequence[Result], subsets: bool) -> _Table:
-    encoders = list(dict.fromkeys(map(_encoder, results)))
-    cells = []
-    for result in results:
-        model = _short(result["model"])
-        if sum(_short(other.split(" at ")[0]) == model for other in encoders) > 1:
-            model += f" ({encoders.index(_encoder(result)) + 1})"
-        labels = {"task": result["task"]} | ({"model": model} if encoders[1:] else {})
-        labels["method"] = result["method"]
-        if result["task"] == "STS-7":
-            del labels["task"]
-            labels |= {name: _share(part["main_score"]) for name, part in result["subsets"].items()}
-            cells.append(labels | {"STS-7": _share(result["main_score"])} | _gains(result))
-            continue
-        cells.append(labels | _cells(result) | _gains(result))
-        for name, part in _shown_subsets(result, subsets).items():
-            cells.append(labels | {"task": f"{result['task']} / {name}"} | _cells(part))
+    """Build the rows and notes for the results of a kind of task, safe to print."""
+    encoders = list(dict.fromkeys(map(_encoder_description, results)))
+    cells = [row for result in results for row in _rows(result, encoders, subsets)]
     header = list(dict.fromkeys(title for row in cells for title in row))
-    header.sort(key=lambda title: [title.startswith(word) for word in reversed(_LAST)])
+    # The sort is stable, so it only moves the _LAST_COLUMNS to the end, in their order.
+    header.sort(key=lambda title: [title.startswith(word) for word in reversed(_LAST_COLUMNS)])
     rows = [header, *([row.get(title, "") for title in header] for row in cells)]
-    data = dict.fromkeys(f"{result['data']} (digest {result['data_digest']})" for result in results)
-    notes = [f"{r['task']}, {r['method']}: {r['note']}" for r in results if "note" in r]
-    notes += _verdicts(results, name_models=len(encoders) > 1)
-    notes += (_encoder_verdict(result) for result in results if "model_gain" in result)
+    notes = dict.fromkeys(_notes(results, encoders))
+    return _Table(kind, [list(map(printable, row)) for row in rows], list(map(printable, notes)))
+
+
+def _rows(result: Result, encoders: list[str], subsets: bool) -> Iterator[dict[str, str]]:
+    """Yield a result's row and those of its subsets, as cells by column title."""
+    labels = {"task": result["task"]}
+    if len(encoders) > 1:
+        model = _short_name(result["model"])
+        namesakes = sum(_short_name(encoder.split(" at ")[0]) == model for encoder in encoders)
+        if namesakes > 1:
+            model += f" ({encoders.index(_encoder_description(result)) + 1})"
+        labels["model"] = model
+    labels["method"] = result["method"]
+    if result["task"] == "STS-7":
+        del labels["task"]
+        scores = {name: _percent(part["main_score"]) for name, part in result["subsets"].items()}
+        yield labels | scores | {"STS-7": _percent(result["main_score"])} | _gains(result)
+        return
+    yield labels | _cells(result) | _gains(result)
+    for name, part in _shown_subsets(result, subsets).items():
+        yield labels | {"task": f"{result['task']} / {name}"} | _cells(part)
+
+
+def _notes(results: Sequence[Result], encoders: list[str]) -> Iterator[str]:
+    """Yield the sentences under a table: remarks, verdicts, and the encoders and data used."""
+    for result in results:
+        if "note" in result:
+            yield f"{result['task']}, {result['method']}: {result['note']}"
+    yield from _verdicts(results, name_models=len(encoders) > 1)
+    yield from (_encoder_verdict(result) for result in results if "model_gain" in result)
     if any("gain" in result or "model_gain" in result for result in results):
-        notes.append(
+        yield (
             "Scores are times 100. A gain is in the main score, with a paired bootstrap's interval."
         )
-    notes += [f"Encoder: {encoder}." for encoder in encoders]
-    notes.append(f"Data: {'; '.join(data)}. Measured by st-subspace {results[0]['version']}.")
-    return _Table(
-        kind,
-        [list(map(printable, row)) for row in rows],
-        list(map(printable, dict.fromkeys(notes))),
-    )
+    yield from (f"Encoder: {encoder}." for encoder in encoders)
+    data = dict.fromkeys(f"{result['data']} (digest {result['data_digest']})" for result in results)
+    yield f"Data: {'; '.join(data)}. Measured by st-subspace {results[0]['version']}."
 
 
-def _encoder(result: Result) -> str:
+def _encoder_description(result: Result) -> str:
+    """Describe a result's encoder by its name, revision and non-default options."""
     options = "".join(f", {name}={value!r}" for name, value in result["options"].items())
     return f"{result['model']} at revision {result['revision'][:12]}{options}"
 
 
-def _short(model: str) -> str:
+def _short_name(model: str) -> str:
+    """Return a model's name without its owner or parent folders."""
     return Path(model).name or model
 
 
-def _share(value: float | None) -> str:
+def _percent(value: float | None) -> str:
     return "undefined" if value is None else f"{100 * value:.2f}"
 
 
 def _cells(figures: Figures) -> dict[str, str]:
+    """Format the metrics and costs as table cells, by column title."""
     shares = {str(name): figures[name] for name in _SHARES if name in figures}
     if "threshold" in figures:
         del shares["pearson"], shares["spearman"]
     shares = shares or {"main_score": figures["main_score"]}
-    cells = {name: _share(share) for name, share in shares.items()}
+    cells = {name: _percent(share) for name, share in shares.items()}
     cells |= {name: f"{figures[name]:.0f}" for name in _COUNTS if name in figures}
     if "threshold" in figures:
         cells["threshold"] = f"{figures['threshold']:.4f}"
@@ -265,36 +288,43 @@ def _cells(figures: Figures) -> dict[str, str]:
 
 
 def _gains(result: Result) -> dict[str, str]:
-    found = []
+    """Format a result's gains over the baseline method and the first encoder, by column title."""
+    gains = []
     if "gain" in result:
-        found.append((result["baseline"], result["gain"], result["interval"]))
+        gains.append((result["baseline"], result["gain"], result["interval"]))
     if "model_gain" in result:
-        found.append(
-            (_short(result["model_baseline"]), result["model_gain"], result["model_interval"])
+        gains.append(
+            (_short_name(result["model_baseline"]), result["model_gain"], result["model_interval"])
         )
     word = "change from" if "shift" in result else "gain over"  # less shift is better
     return {
         f"{word} {other} (95%)": f"{100 * gain:+.2f} ({100 * low:+.2f} to {100 * high:+.2f})"
-        for other, gain, (low, high) in found
+        for other, gain, (low, high) in gains
     }
 
 
 def _verdicts(results: Sequence[Result], name_models: bool) -> Iterator[str]:
-    """For each task, a sentence on whether its data can tell the methods from the baseline."""
+    """Yield a sentence for each task on which methods are better or worse than the baseline."""
     compared = (result for result in results if "interval" in result)
-    for (task, _), group in groupby(compared, lambda result: (result["task"], _encoder(result))):
-        own = list(group)
-        first = own[0]
+    for (task, _), group in groupby(
+        compared, lambda result: (result["task"], _encoder_description(result))
+    ):
+        task_results = list(group)
+        first = task_results[0]
         unit = _unit(first)
         count, baseline = first[unit], first["baseline"]
-        place = f"{count:,} {unit} of {task}" + f" with {_short(first['model'])}" * name_models
-        if count < _FEWEST:
-            yield f"The {place} are too few to tell the methods apart."
+        sample = f"{count:,} {unit} of {task}"
+        if name_models:
+            sample += f" with {_short_name(first['model'])}"
+        if count < _MIN_SAMPLES:
+            yield f"The {sample} are too few to tell the methods apart."
             continue
-        above = [result["method"] for result in own if result["interval"][0] > 0]
-        below = [result["method"] for result in own if result["interval"][1] < 0]
+        above = [result["method"] for result in task_results if result["interval"][0] > 0]
+        below = [result["method"] for result in task_results if result["interval"][1] < 0]
         better, worse = (below, above) if "shift" in first else (above, below)
-        unsure = [result["method"] for result in own if result["method"] not in above + below]
+        unsure = [
+            result["method"] for result in task_results if result["method"] not in above + below
+        ]
         clauses = [
             f"{_joined(names, 'and')} {'is' if len(names) == 1 else 'are'} {word} than {baseline}"
             for names, word in ((better, "better"), (worse, "worse"))
@@ -302,33 +332,40 @@ def _verdicts(results: Sequence[Result], name_models: bool) -> Iterator[str]:
         ]
         if unsure:
             clauses.append(f"the data cannot tell {_joined(unsure, 'or')} from {baseline}")
-        yield f"On the {place}, {'; '.join(clauses)}."
+        yield f"On the {sample}, {'; '.join(clauses)}."
 
 
 def _encoder_verdict(result: Result) -> str:
-    (low, high), place = result["model_interval"], f"On {result['task']} by {result['method']}"
-    model, first = _short(result["model"]), _short(result["model_baseline"])
-    if low <= 0 <= high or result[_unit(result)] < _FEWEST:
-        return f"{place}, the data cannot tell {model} from {first}."
+    """Return a sentence that says whether the result's encoder beats the first encoder."""
+    low, high = result["model_interval"]
+    opening = f"On {result['task']} by {result['method']}"
+    model, first = _short_name(result["model"]), _short_name(result["model_baseline"])
+    if low <= 0 <= high or result[_unit(result)] < _MIN_SAMPLES:
+        return f"{opening}, the data cannot tell {model} from {first}."
     is_better = high < 0 if "shift" in result else low > 0
-    return f"{place}, {model} is {'better' if is_better else 'worse'} than {first}."
+    return f"{opening}, {model} is {'better' if is_better else 'worse'} than {first}."
 
 
 def _unit(result: Result) -> Literal["pairs", "queries", "documents"]:
+    """Return what the result's sample consists of, which is also the key of its size."""
     return "pairs" if "pairs" in result else "queries" if "queries" in result else "documents"
 
 
-def _joined(names: list[str], word: str) -> str:
-    return f"{', '.join(names[:-1])} {word} {names[-1]}" if names[1:] else names[0]
+def _joined(names: list[str], conjunction: str) -> str:
+    """Join names as in "a, b and c"."""
+    return f"{', '.join(names[:-1])} {conjunction} {names[-1]}" if names[1:] else names[0]
 
 
 def _plain(table: _Table) -> str:
+    """Render the table as aligned plain text, followed by its notes."""
     widths = [max(map(len, column)) for column in zip(*table.rows, strict=True)]
     lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in table.rows]
     return "\n".join([*lines, "", *table.notes])
 
 
 def _markdown(table: _Table) -> str:
+    """Render the table as Markdown, followed by its notes."""
+
     def escaped(text: str) -> str:
         return re.sub(r"([\\|<>*_`\[\]&])", r"\\\1", text)
 
@@ -338,10 +375,10 @@ def _markdown(table: _Table) -> str:
 
 
 def _latex(table: _Table) -> str:
-    """A table that is too wide for the page is scaled down."""
+    """Render the table as LaTeX, with its notes as the caption, scaled down if it is too wide."""
 
     def cell(text: str) -> str:
-        return re.sub(r"(?<![\w-])-(?=\d)", "$-$", text.translate(_LATEX))
+        return re.sub(r"(?<![\w-])-(?=\d)", "$-$", text.translate(_LATEX_ESCAPES))
 
     labels = ("task", "model", "method")
     columns = "".join("l" if title in labels else "r" for title in table.rows[0])

@@ -1,7 +1,7 @@
-"""Run tasks and methods, and keep each result so that an interrupted run goes on."""
+"""Run methods on tasks, and cache each result so that an interrupted run can resume."""
 
 import json
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -20,7 +20,7 @@ from st_subspace.benchmark.data.sentences import ScoredPairs
 from st_subspace.benchmark.methods.examples import measure
 from st_subspace.benchmark.methods.excerpts import kept_shares
 from st_subspace.benchmark.methods.peers import Bm25, PairReader, text_bytes
-from st_subspace.benchmark.methods.search import Plugin, Searcher
+from st_subspace.benchmark.methods.search import Searcher
 from st_subspace.benchmark.methods.sentences import METHODS, SYMBOLIC, stored_bytes
 from st_subspace.benchmark.methods.shift import shifts
 from st_subspace.benchmark.methods.store import TokenStore
@@ -41,13 +41,15 @@ Measured = tuple[list[float], Cost]  # a value for each pair or query
 
 @dataclass
 class Runner:
-    """Each method of a sentence task is compared with the `baseline` method."""
+    """Measures methods on tasks with the `store`'s encoder, and compares them with `baseline`.
+
+    Results are kept in the `cache` folder, or else in the package's default cache.
+    """
 
     store: TokenStore
     cache: Path | None = None
     baseline: str = "cosine"
     shortlist: int = 100  # how many documents of a corpus a reranker sees
-    plugins: Mapping[str, Plugin] = field(default_factory=dict)  # cached by their names
     _readers: dict[str, PairReader] = field(default_factory=dict, repr=False)
 
     @cached_property
@@ -55,27 +57,30 @@ class Runner:
         return self.store.identity()
 
     def run(self, name: str, task: Task, methods: Sequence[str]) -> Iterator[Result]:
+        """Yield each method's result on the task, which is called `name` in the results."""
         for model in filter(None, map(cross_encoder_of, [*methods, self.baseline])):
-            self.reader(model)  # a wrong name fails before the long work
-        for method, figures in zip(methods, self._each(task, methods), strict=True):
+            self.reader(model)  # loaded now, so that a wrong name fails before the long work
+        evaluate = self._evaluator(task)
+        for method in methods:
+            figures = evaluate(method)
             yield {"task": name, "method": method, "main_score": None, "subsets": {}, **figures}
 
-    def _each(self, task: Task, methods: Sequence[str]) -> Iterator[Figures]:
+    def _evaluator(self, task: Task) -> Callable[[str], Figures]:
+        """Return the function that takes a method's name and computes its metrics on the task."""
         if isinstance(task, Search):
-            searcher = self._searcher(task)
-            return (self._search(searcher, method) for method in methods)
+            return partial(self._evaluate_search, self._searcher(task))
         if isinstance(task, Excerpts | Rewrites):
-            return (self._averaged(task, method) for method in methods)
+            return partial(self._evaluate_rows, task)
         if isinstance(task, ScoredPairs):
-            return (self._pairs(task, method) for method in methods)
+            return partial(self._evaluate_pairs, task)
         if isinstance(task, Examples):
-            return (self._rewritten(task, method) for method in methods)
+            return partial(self._evaluate_rewriting, task)
         if isinstance(task, WordTask):
-            return (self._words(task, method) for method in methods)
-        return (self._mteb(task, method) for method in methods)
+            return partial(self._evaluate_words, task)
+        return partial(self._evaluate_with_mteb, task)
 
     def values(self, task: Task, method: str) -> list[float] | None:
-        """For each pair or query, if the task has such."""
+        """Return the method's value for each pair or query, or None if the task has only totals."""
         if isinstance(task, Search):
             return self._measure_search(self._searcher(task), method)[0]
         if isinstance(task, Excerpts | Rewrites):
@@ -83,10 +88,10 @@ class Runner:
         return self._measure_pairs(task, method)[0] if isinstance(task, ScoredPairs) else None
 
     def _searcher(self, task: Search) -> Searcher:
-        return Searcher(self.store, task, self.baseline, self.shortlist, self.reader, self.plugins)
+        return Searcher(self.store, task, self.baseline, self.shortlist, self.reader)
 
     def calibrated(self, task: Task) -> "Runner":
-        """A runner whose model is calibrated on the task's texts."""
+        """Return a copy of this runner whose model is calibrated on the task's texts."""
         model = self.store.model
         if isinstance(model, WordVectors) or not isinstance(task, ScoredPairs | Search):
             raise ValueError("Calibration is for an encoder, on STS tasks and local data.")
@@ -97,15 +102,17 @@ class Runner:
         return replace(self, store=self.store.calibrated(texts))
 
     def reader(self, name: str) -> PairReader:
-        """The cross-encoder of that name, which is loaded once."""
+        """Return the cross-encoder of that name, loading it on first use."""
         if name not in self._readers:
             device = getattr(self.store.model, "device", None)
             self._readers[name] = PairReader(name, device and str(device), self.store.batch_size)
         return self._readers[name]
 
-    def _remembered(
-        self, task: str, method: str, compute: Callable[[], tuple[Value, Cost]]
+    def _cached(
+        self, task_key: str, method: str, compute: Callable[[], tuple[Value, Cost]]
     ) -> tuple[Value, Cost]:
+        """Return the cached result of this encoder, task and method, computing it if needed."""
+
         def build(folder: Path) -> None:
             (folder / "result.json").write_text(json.dumps(compute()))
 
@@ -115,51 +122,56 @@ class Runner:
 
         if name := cross_encoder_of(method):
             method = self.reader(name).identity
-        return cached(self.cache, [__version__, self._identity, task, method], build, read)
+        return cached(self.cache, [__version__, self._identity, task_key, method], build, read)
 
     def _cost(self, method: str, start: float, documents: Sequence[Encoded]) -> Cost:
-        """Methods share the encoding, and each one that needs it is charged its time."""
-        shared = 0.0 if method in (*SYMBOLIC, "rank") else self.store.seconds
-        seconds = perf_counter() - start + shared
+        """Return a pair method's time since `start`, and the bytes that it stores for a document.
+
+        Methods share the encoded texts, so the encoding time is added for each that uses them.
+        """
+        encoding_seconds = 0.0 if method in (*SYMBOLIC, "rank") else self.store.seconds
+        seconds = perf_counter() - start + encoding_seconds
         size = stored_bytes(method, self.store, documents) / len(documents)
         return {"seconds": seconds, "bytes_per_document": size}
 
-    def pair_scores(self, data: ScoredPairs, method: str) -> np.ndarray:
-        return np.array(self._measure_pairs(data, method)[0])
-
     def _measure_pairs(self, data: ScoredPairs, method: str) -> Measured:
+        """Return the method's score for each pair, and its cost."""
         key, count = digest(data[:2]), len(data.first)
 
-        def encoded() -> Measured:
+        def score_encoded() -> Measured:
             self.store.enter(key)
             texts = self.store[self.store.add(data.first + data.second)]
             start = perf_counter()
             scores = METHODS[method](self.store, texts[:count], texts[count:]).tolist()
             return scores, self._cost(method, start, texts[count:])
 
-        def read() -> Measured:
+        def score_texts() -> Measured:
             start = perf_counter()
             if name := cross_encoder_of(method):
                 scores = self.reader(name).scores(data.first, data.second).tolist()
                 size = text_bytes(data.second)
             else:
                 index = Bm25(data.second)
-                scores = [float(index.scores(text)[n]) for n, text in enumerate(data.first)]
+                scores = [float(index.scores(text)[row]) for row, text in enumerate(data.first)]
                 size = index.bytes
             return scores, {"seconds": perf_counter() - start, "bytes_per_document": size}
 
-        return self._remembered(key, method, encoded if method in ENCODER_METHODS else read)
+        return self._cached(
+            key, method, score_encoded if method in ENCODER_METHODS else score_texts
+        )
 
     def _measure_search(self, searcher: Searcher, method: str) -> Measured:
+        """Return the method's metric for each query, and its cost."""
+
         def compute() -> Measured:
             orders, cost = searcher.search(method)
             return metrics.of_orders(searcher.task, orders), cost
 
-        return self._remembered(
-            digest([searcher.key, searcher.shortlisted(method)]), method, compute
-        )
+        return self._cached(digest([searcher.key, searcher.shortlisted(method)]), method, compute)
 
     def _measure_rows(self, task: Excerpts | Rewrites, method: str) -> Measured:
+        """Return each query's kept share of the answer, or each text's shift, and the cost."""
+
         def compute() -> Measured:
             start = perf_counter()
             if isinstance(task, Excerpts):
@@ -168,9 +180,10 @@ class Runner:
                 values = shifts(self.store, task, method)
             return values, {"seconds": perf_counter() - start}
 
-        return self._remembered(task.key(), method, compute)
+        return self._cached(task.key(), method, compute)
 
-    def _averaged(self, task: Excerpts | Rewrites, method: str) -> Figures:
+    def _evaluate_rows(self, task: Excerpts | Rewrites, method: str) -> Figures:
+        """Return the mean kept share of excerpts, or the mean shift of rewrites, with its gain."""
         values, cost = self._measure_rows(task, method)
         mean, baseline = float(np.mean(values)), self._measure_rows(task, self.baseline)[0]
         result = cast(Figures, {"main_score": mean, **cost})
@@ -183,7 +196,8 @@ class Runner:
             result |= self._comparison(task, values, baseline)
         return result
 
-    def _pairs(self, data: ScoredPairs, method: str) -> Figures:
+    def _evaluate_pairs(self, data: ScoredPairs, method: str) -> Figures:
+        """Return the metrics for all pairs and for each subset, with the gain over the baseline."""
         values, cost = self._measure_pairs(data, method)
         scores, gold, subsets = np.array(values), np.array(data.gold), np.array(data.subsets)
         labelled = set(data.gold) == {0, 1}
@@ -204,7 +218,8 @@ class Runner:
                 result |= self._comparison(data, values, baseline)
         return result
 
-    def _search(self, searcher: Searcher, method: str) -> Figures:
+    def _evaluate_search(self, searcher: Searcher, method: str) -> Figures:
+        """Return the search task's mean metric, with the gain over the baseline."""
         task = searcher.task
         values, cost = self._measure_search(searcher, method)
         mean = float(np.mean(values))
@@ -216,28 +231,35 @@ class Runner:
         if task.metric == "complete":
             result["top_k"] = task.top_k
         if shortlisted := searcher.shortlisted(method):
-            first, result["shortlist"] = shortlisted
-            result["note"] = f"It reorders the {result['shortlist']} best documents of {first}."
+            first_stage, result["shortlist"] = shortlisted
+            result["note"] = (
+                f"It reorders the {result['shortlist']} best documents of {first_stage}."
+            )
         return result
 
     def _comparison(self, task: Task, values: list[float], baseline: list[float]) -> Figures:
-        gain, gains = gains_of(task, values, baseline)
-        return {"baseline": self.baseline, "gain": gain, "interval": metrics.interval(gains)}
+        """Return the gain of `values` over the baseline method's, with its 95% interval."""
+        gain, resampled = gains_of(task, values, baseline)
+        return {"baseline": self.baseline, "gain": gain, "interval": metrics.interval(resampled)}
 
-    def _rewritten(self, task: Examples, method: str) -> Figures:
-        return self._remembered(task.key(), method, lambda: (measure(task, method), Cost()))[0]
+    def _evaluate_rewriting(self, task: Examples, method: str) -> Figures:
+        """Return how well the method rewrites test sentences after learning from examples."""
+        return self._cached(task.key(), method, lambda: (measure(task, method), Cost()))[0]
 
-    def _words(self, task: WordTask, method: str) -> Figures:
+    def _evaluate_words(self, task: WordTask, method: str) -> Figures:
+        """Return the metrics of a word task. The store must hold word vectors."""
         vectors: WordVectors = self.store.model
-        figures, _ = self._remembered(
+        figures, _ = self._cached(
             task.key(), method, lambda: (task.evaluate(vectors, method), Cost())
         )
         return cast(Figures, {"main_score": figures[task.main_score], **figures})
 
-    def _mteb(self, task: "AbsTask", method: str) -> Figures:
+    def _evaluate_with_mteb(self, task: "AbsTask", method: str) -> Figures:
+        """Run the task through `mteb.evaluate`, and return its main scores and time."""
         from st_subspace.benchmark.wrapper import MtebModel, mteb, with_main_score
 
-        (task,) = with_main_score(task)  # its name now tells local rows apart, for the cache's key
+        # This adds a hash of any local rows to the task's name, which is in the cache key below.
+        (task,) = with_main_score(task)
 
         def compute() -> tuple[Figures, Cost]:
             start = perf_counter()
@@ -254,20 +276,22 @@ class Runner:
             return figures, {"seconds": perf_counter() - start}
 
         key = [task.metadata.name, task.metadata.revision, task.eval_splits, task.hf_subsets]
-        figures, cost = self._remembered(digest(key), method, compute)
+        figures, cost = self._cached(digest(key), method, compute)
         return cast(Figures, {**figures, **cost})
 
 
 def gains_of(
-    task: Task, values: list[float], others: list[float], seed: int = 0
+    task: Task, values: list[float], baseline: list[float], seed: int = 0
 ) -> tuple[float, np.ndarray]:
-    """The main score of `values` less that of `others`, as it is and on resampled rows."""
+    """Return the main score of `values` minus `baseline`'s, and that gain on each resample."""
     if not isinstance(task, ScoredPairs):
-        return float(np.subtract(values, others).mean()), metrics.mean_gains(values, others, seed)
+        return float(np.subtract(values, baseline).mean()), metrics.mean_gains(
+            values, baseline, seed
+        )
     gold, labelled = np.array(task.gold), set(task.gold) == {0, 1}
     ours, theirs = (
-        metrics.of_pairs(gold, np.array(own), labelled=labelled)["main_score"] or 0
-        for own in (values, others)
+        metrics.of_pairs(gold, np.array(scores), labelled=labelled)["main_score"] or 0
+        for scores in (values, baseline)
     )
     resampled = metrics.precision_gains if labelled else metrics.spearman_gains
-    return ours - theirs, resampled(gold, values, others, seed)
+    return ours - theirs, resampled(gold, values, baseline, seed)

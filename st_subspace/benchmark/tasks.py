@@ -15,7 +15,12 @@ from st_subspace.benchmark import names
 from st_subspace.benchmark.data import downloads, search
 from st_subspace.benchmark.data.examples import Examples, read_examples
 from st_subspace.benchmark.data.excerpts import Excerpts, read_excerpts
-from st_subspace.benchmark.data.rewrites import Rewrites, read_geneval, read_rewrites, sides_of
+from st_subspace.benchmark.data.rewrites import (
+    Rewrites,
+    read_geneval,
+    read_rewrites,
+    rewrite_columns,
+)
 from st_subspace.benchmark.data.search import Search
 from st_subspace.benchmark.data.sentences import (
     PAIR_COLUMNS,
@@ -40,13 +45,18 @@ _DOWNLOADED = ("Chroma", "GenEvalShift", *names.EXAMPLE_LANGUAGES)
 
 
 class NamedTask(NamedTuple):
+    """A task's data with its name, which knows the methods that can run on it."""
+
     name: str
     task: "Task | None"  # None for a word task or one to download, until it is `loaded`
 
     def loaded(
         self, folder: Path | None, split: str, steps: int, host: str = downloads.HOST
     ) -> "NamedTask":
-        """`steps` is for the word methods that are trained."""
+        """Return the task with its data, downloading that from `host` or the hub if needed.
+
+        Word tasks read from `folder` if it is given, and train their methods for `steps` steps.
+        """
         if self.task is not None:
             return self
         if self.name == "Chroma":
@@ -64,16 +74,15 @@ class NamedTask(NamedTuple):
         return NamedTask(self.name, WordTask(self.name, folder, split, Training(steps), host))
 
     def with_setting(self, name: str, value: object) -> "NamedTask":
-        """Such as the `max_tokens` of excerpts. A task that has no such field stays as it is."""
+        """Return a copy with a field such as `max_tokens` changed, if the task has that field."""
         task: Any = self.task
         return NamedTask(self.name, replace(task, **{name: value})) if hasattr(task, name) else self
 
     def kind(self) -> str:
-        """Tasks of one kind share a table."""
+        """Return the kind of task, such as "search". The report has a table for each kind."""
         if self.offered_methods() in names.WORD_METHODS.values():
             return "word sets" if self.name.startswith("ConceptSets") else "word attributes"
-        about = getattr(getattr(self.task, "metadata", None), "type", "")  # of mteb's tasks
-        if isinstance(self.task, Search) or about.endswith(("Retrieval", "Reranking")):
+        if isinstance(self.task, Search) or self._is_mteb_search():
             return "search"
         if isinstance(self.task, Excerpts):
             return "excerpts"
@@ -81,21 +90,26 @@ class NamedTask(NamedTuple):
             return "rewriting"
         return "shift" if isinstance(self.task, Rewrites) else "sentences"
 
+    def _is_mteb_search(self) -> bool:
+        """Return whether this is a retrieval or reranking task that mteb itself runs."""
+        task_type: str = getattr(getattr(self.task, "metadata", None), "type", "")
+        return task_type.endswith(("Retrieval", "Reranking"))
+
     def data_digest(self) -> str:
-        """Of the rows themselves, or else the revision that mteb pins."""
+        """Return a short hash of the task's rows, or for an mteb task its dataset's revision."""
         task: Any = self.task
         if isinstance(task, ScoredPairs):
             return digest(task)[:12]
         return (task.key() if hasattr(task, "key") else task.metadata.revision)[:12]
 
     def offered_methods(self) -> Sequence[str]:
+        """Return the methods that can run on the task, judging by its name if it is not loaded."""
         if isinstance(self.task, Excerpts) or self == ("Chroma", None):
             return names.EXCERPT_METHODS
         if isinstance(self.task, Rewrites) or self == ("GenEvalShift", None):
             return names.SHIFT_METHODS
-        if isinstance(self.task, Examples) or (
-            not self.task and self.name in names.EXAMPLE_LANGUAGES
-        ):
+        is_to_download = self.task is None and self.name in names.EXAMPLE_LANGUAGES
+        if isinstance(self.task, Examples) or is_to_download:
             return names.EXAMPLE_METHODS
         if isinstance(self.task, Search):
             return names.SEARCH_METHODS
@@ -108,9 +122,11 @@ class NamedTask(NamedTuple):
         return names.ENCODER_METHODS
 
     def methods(self, asked: Sequence[str] = ()) -> Sequence[str]:
-        """Those of the `asked` ones that the task offers, or else its defaults."""
-        if own := [method for method in asked if names.is_among(method, self.offered_methods())]:
-            return list(dict.fromkeys(own))
+        """Return the `asked` methods that the task offers, or its defaults if there are none."""
+        if offered := [
+            method for method in asked if names.is_among(method, self.offered_methods())
+        ]:
+            return list(dict.fromkeys(offered))
         if asked:
             warnings.warn(f"{self.name} has none of these methods, and runs its own.", stacklevel=2)
         task = self.task
@@ -120,8 +136,8 @@ class NamedTask(NamedTuple):
             return "cosine", "symmetric"
         if isinstance(task, Examples):
             return names.EXAMPLE_METHODS
-        if self.name in _RANKINGS or (self.kind() == "search" and not isinstance(task, Search)):
-            return "rank", "cosine"  # under `subspace-johnson`, the longest document wins
+        if self.name in _RANKINGS or self._is_mteb_search():
+            return "rank", "cosine"  # not "subspace-johnson", which favours long documents
         if not isinstance(task, Search):
             return getattr(task, "default_methods", ("subspace-johnson", "cosine"))
         methods = ["select", "rank", "cosine", "mmr"] if task.needed else ["rank", "cosine"]
@@ -132,17 +148,25 @@ class NamedTask(NamedTuple):
 
 
 def check_methods(tasks: Sequence[NamedTask], methods: Sequence[str], baseline: str) -> None:
-    """Some task must offer each method, and each task that compares must offer the baseline."""
+    """Raise an error if no task offers a method, or if a task cannot run the baseline."""
     offers = [task.offered_methods() for task in tasks]
-    every = list(dict.fromkeys(method for own in offers for method in own))
-    comparing = [own for own in offers if {"bm25", "blend", "symmetric"} & set(own)]
+    all_offered = list(dict.fromkeys(method for offered in offers for method in offered))
     for method in methods:
-        _check_method(method, every)
-    for offered in comparing or [names.ENCODER_METHODS]:
+        _check_method(method, all_offered)
+    # Only these four kinds of task compare their methods with a baseline.
+    compared = (
+        names.PAIR_METHODS,
+        names.SEARCH_METHODS,
+        names.EXCERPT_METHODS,
+        names.SHIFT_METHODS,
+    )
+    with_baseline = [offered for offered in offers if offered in compared]
+    for offered in with_baseline or [names.ENCODER_METHODS]:
         _check_method(baseline, offered)
 
 
 def _check_method(method: str, offered: Sequence[str]) -> None:
+    """Raise an error if the method is not offered, or lacks its extra or its model's folder."""
     if not names.is_among(method, offered):
         listed = ", ".join(offered).replace(names.CROSS_ENCODER, "cross-encoder:MODEL")
         raise ValueError(f"There is no method {method!r} here. Choose from {listed}.")
@@ -155,12 +179,18 @@ def _check_method(method: str, offered: Sequence[str]) -> None:
 
 
 def find_tasks(asked: Sequence[str], folder: Path | None, split: str) -> Iterator[NamedTask]:
-    """By name, however it is spelled: from the `folder` if there is one, or else to download."""
+    """Yield the tasks of these names, ignoring case and punctuation. "STS-7" gives seven tasks.
+
+    With a `folder`, they are read from it. Otherwise, and for word tasks, `NamedTask.loaded` gets
+    the data later.
+    """
     local = _local_tasks(folder, split) if folder else {}
     known = {fold(name): name for name in (*local, *names.STS7, *_DOWNLOADED, *names.WORD_METHODS)}
     readers = {fold(name): read for name, read in local.items()}
-    single = (one for name in asked for one in (names.STS7 if fold(name) == "sts7" else [name]))
-    for name in dict.fromkeys(known.get(fold(name), name) for name in single):
+    expanded: list[str] = []
+    for name in asked:
+        expanded += names.STS7 if fold(name) == "sts7" else [name]
+    for name in dict.fromkeys(known.get(fold(name), name) for name in expanded):
         if name in names.WORD_METHODS or not folder:
             yield NamedTask(name, None)
         elif fold(name) in readers:
@@ -173,23 +203,26 @@ def find_tasks(asked: Sequence[str], folder: Path | None, split: str) -> Iterato
 
 
 def _local_tasks(folder: Path, split: str) -> dict[str, Callable[[], "Task"]]:
-    """Excerpts win over a corpus of the same name."""
-    found: dict[str, Callable[[], Task]] = {}
+    """Return a function that reads each task of a data folder, by the task's name.
+
+    If a name is under both `excerpts/` and `retrieval/`, the excerpts are used.
+    """
+    readers: dict[str, Callable[[], Task]] = {}
     for path in sorted(folder.glob("sts/*")):
-        found[path.name] = partial(read_pairs, path / f"{split}.jsonl")
+        readers[path.name] = partial(read_pairs, path / f"{split}.jsonl")
     for path in sorted(folder.glob("retrieval/*")):
-        found[path.name] = partial(search.read_beir, path, split)
+        readers[path.name] = partial(search.read_beir, path, split)
     for path in sorted(folder.glob("excerpts/*")):
-        found[path.name] = partial(read_excerpts, path, split)
+        readers[path.name] = partial(read_excerpts, path, split)
     for name in _RANKINGS:
-        found[name] = partial(search.read_rankings, folder / "reranking", name, split)
+        readers[name] = partial(search.read_rankings, folder / "reranking", name, split)
     for name, language in names.EXAMPLE_LANGUAGES.items():
-        found[name] = partial(read_examples, folder / "rewrites", language, split)
-    return found | {"GenEvalShift": partial(read_geneval, folder / "rewrites", split)}
+        readers[name] = partial(read_examples, folder / "rewrites", language, split)
+    return readers | {"GenEvalShift": partial(read_geneval, folder / "rewrites", split)}
 
 
 def task_name(path: Path) -> str:
-    """For the task in a user's file or folder."""
+    """Name a user's task after its folder, or its file without the suffixes."""
     if path.is_dir():
         return path.resolve().name
     return (path.with_suffix("") if is_gzipped(path) else path).stem
@@ -202,7 +235,11 @@ def read_task(
     top_k: int = 2,
     **options: Any,
 ) -> ScoredPairs | Search | Excerpts | Rewrites:
-    """`columns` are those of pairs, and `options` are `Table`'s."""
+    """Read a user's file or folder as a task, whose kind follows from its columns or files.
+
+    `columns` names the two texts and the score in a file of pairs. `top_k` is how many documents a
+    selection task may choose. `options` are passed to `Table`.
+    """
     if path.is_dir():
         if columns:
             raise ValueError(f"{path} is a folder, and `columns=` is for a file of pairs.")
@@ -212,7 +249,7 @@ def read_task(
     if not path.exists():
         raise FileNotFoundError(f"{path} is not a file or a folder. Check the path.")
     table = Table(path, columns or (*PAIR_COLUMNS, "query", "positive", "negative"), **options)
-    if not columns and sides_of(table) and not table.find_first(("score", "label")):
+    if not columns and rewrite_columns(table) and not table.find_first(("score", "label")):
         return read_rewrites(table)
     if not columns and table.find_first(("documents", "needed")) and not table.find("score"):
         return search.read_selections(table, top_k)
@@ -222,7 +259,11 @@ def read_task(
 
 
 def hub_task(name: str, split: str) -> "ScoredPairs | Search | AbsTask":
-    """STS and plain retrieval come as their rows, so that methods can be compared row by row."""
+    """Get a task from mteb by its name.
+
+    STS and plain retrieval tasks are returned as their rows, so that methods can be compared row by
+    row. Others are returned as mteb's objects.
+    """
     from st_subspace.benchmark.wrapper import mteb, with_main_score
 
     try:

@@ -1,9 +1,9 @@
 """The word-level tasks, by themselves and as tasks for `mteb.evaluate`."""
 
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any
 
 from st_subspace.benchmark.data.downloads import HOST
 from st_subspace.benchmark.data.words import (
@@ -14,7 +14,6 @@ from st_subspace.benchmark.data.words import (
     concept_sets,
 )
 from st_subspace.benchmark.methods import concepts, transfer
-from st_subspace.extras import require
 from st_subspace.reflection.networks import Training
 from st_subspace.saving.cache import digest
 from st_subspace.words.vectors import WordVectors
@@ -26,7 +25,11 @@ WORD_TASKS = (*_ATTRIBUTES, *_SETS)
 
 @dataclass(frozen=True)
 class WordTask:
-    """`name` is one of WORD_TASKS. Without a `folder`, the data is downloaded from its authors."""
+    """A word-level benchmark: attribute transfer such as "MaleFemale", or concept-set expansion.
+
+    `name` is in `WORD_TASKS`. The data is read from `folder`, or else downloaded from its authors
+    at `host`. `training` sets up the methods that are trained.
+    """
 
     name: str
     folder: Path | None = None
@@ -58,9 +61,11 @@ class WordTask:
         return "recall_at_100" if self.name in _SETS else "accuracy"
 
     def key(self) -> str:
+        """Return a hash of the task's settings and data, for caching its results."""
         return digest([self.name, self.split, repr(self.training), self.data])
 
     def evaluate(self, vectors: WordVectors, method: str) -> dict[str, float]:
+        """Run the method on these word vectors, fitting it if needed, and return its metrics."""
         if method not in self.methods:
             raise ValueError(f"{self.name} has no method {method!r}. Choose from {self.methods}.")
         if isinstance(self.data, ConceptSets):
@@ -69,32 +74,14 @@ class WordTask:
         return transfer.evaluate(vectors, self.data, fitted, self.split)
 
     def for_mteb(self, method: str | None = None) -> Any:
-        """Evaluate it on `MtebModel(vectors)`. Its name holds the method and the data's digest."""
-        mteb, task, method = require("mteb", "eval"), self, method or self.default_methods[0]
+        """Return a task for `mteb.evaluate` that runs `method`, or else the default method.
 
-        class Task(mteb.AbsTask):  # type: ignore[name-defined]
-            metadata = mteb.TaskMetadata(
-                name=f"{task.name}-{method}-{task.key()[:8]}",
-                description="A word-level task of Ishibashi (2023).",
-                dataset={"path": "st-subspace", "revision": task.key()},
-                type="Retrieval",
-                eval_splits=[task.split],
-                eval_langs=["eng-Latn"],
-                main_score=task.main_score,
-            )
+        Evaluate it on `MtebModel(vectors)`. Its name has the method and a hash of the data.
+        """
+        from st_subspace.benchmark.mteb_words import MtebWordTask
 
-            def load_data(self, **_: object) -> None:
-                self.dataset, self.data_loaded = {task.split: task.data}, True
-
-            def _evaluate_subset(self, model: object, *_: object, **__: object) -> dict[str, float]:
-                vectors = getattr(getattr(model, "store", None), "model", None)
-                if not isinstance(vectors, WordVectors):
-                    raise TypeError("A word task needs MtebModel(vectors), with WordVectors.")
-                return {k: float(v) for k, v in task.evaluate(vectors, str(method)).items()}
-
-            def _calculate_descriptive_statistics_from_split(
-                self, *_: object, **__: object
-            ) -> NoReturn:
-                raise NotImplementedError("mteb's statistics describe sentences, not word lists.")
-
-        return Task()
+        method = method or self.default_methods[0]
+        revision = self.key()
+        name = f"{self.name}-{method}-{revision[:8]}"
+        evaluate = partial(self.evaluate, method=method)
+        return MtebWordTask(name, revision, self.split, self.main_score, evaluate)

@@ -35,21 +35,25 @@ _MAIN_SCORES = {
 }
 _SEARCHES = ("Retrieval", "Reranking", "InstructionRetrieval", "InstructionReranking")
 _TYPES = (*_MAIN_SCORES, *_SEARCHES)
-_ON_THE_MODEL = (
+_WHY_NO_PROMPT = (
     "mteb's cache cannot tell prompts apart there. Set it on the model, as in "
     "SubspaceJohnson(name, prompts={'query': 'query: ', 'STS': 'query: '})."
 )
-_FOR_POOLED = "it is made for pooled vectors, and would distort the spans of tokens. Leave it out."
-_REFUSED = {
-    "prompt": _ON_THE_MODEL,
-    "prompt_name": _ON_THE_MODEL,
-    "precision": _FOR_POOLED,
-    "truncate_dim": _FOR_POOLED,
+_WHY_ONLY_POOLED = (
+    "it is made for pooled vectors, and would distort the spans of tokens. Leave it out."
+)
+_REFUSED_OPTIONS = {
+    "prompt": _WHY_NO_PROMPT,
+    "prompt_name": _WHY_NO_PROMPT,
+    "precision": _WHY_ONLY_POOLED,
+    "truncate_dim": _WHY_ONLY_POOLED,
 }
 # Where a task keeps its rows. All but the first are mteb's older layout for retrieval.
 _ROW_ATTRIBUTES = ("dataset", "queries", "corpus", "relevant_docs", "instructions", "top_ranked")
 _ROWS_SUFFIX = re.compile(r" \(rows [0-9a-f]{12}\)$")
-_STEP = 2.0**-44  # a text's number times this is exact in float32, and too small to move a cosine
+# A text's index in the store travels in the last column of its embedding, times this scale. A power
+# of two keeps the index exact in float32, and it is too small to change a cosine.
+_INDEX_SCALE = 2.0**-44
 
 
 def with_main_score(tasks: Any) -> list[Any]:
@@ -73,13 +77,14 @@ def with_main_score(tasks: Any) -> list[Any]:
 
 
 def _with_main_score(task: Any) -> Any:
+    """Copy a task with our main score, and add a hash of any local rows to its name."""
     task = copy.copy(task)
     name = _ROWS_SUFFIX.sub("", task.metadata.name)
     main_score = _MAIN_SCORES.get(task.metadata.type, task.metadata.main_score)
     metadata = task.metadata.model_copy(update={"name": name, "main_score": main_score})
     task.unload_data = partial(_unload, task, metadata)
     rows: object = None
-    if hasattr(metadata, "tasks"):  # it reports the mean of their main scores
+    if hasattr(metadata, "tasks"):  # an aggregate, which reports the mean of its tasks' scores
         task.tasks = metadata.tasks = list(map(_with_main_score, metadata.tasks))
         task.taskname_to_task = {part.metadata.name: part for part in task.tasks}
         rows = list(filter(_ROWS_SUFFIX.search, task.taskname_to_task))
@@ -109,14 +114,16 @@ def _hash_rows(rows: object) -> str:
 
 
 class MtebModel:
-    """Scores by `method`. `model` is a name, a model, WordVectors, or another wrapper's `store`.
+    """Wraps a model for `mteb.evaluate`, so that texts are scored by `method`.
+
+    `model` is a name, a model, WordVectors, or another wrapper's `store`.
 
     Without a `method`, retrieval and reranking get "rank", and other tasks "subspace-johnson".
     "rank" searches spans that are kept on disk, and gives the scores of the model's `rank`. Other
     methods keep the tokens of the whole corpus in memory.
 
-    Elsewhere mteb wants one vector for each text. It gets the pooled one, so its cosine figures
-    are right, with one more column that says where the text's tokens are.
+    For other tasks, mteb needs a vector for each text. It gets the pooled vector, so that its
+    cosine figures are right, with an extra column by which the text's tokens are looked up.
     """
 
     def __init__(
@@ -138,7 +145,7 @@ class MtebModel:
 
     @property
     def mteb_model_meta(self) -> Any:
-        """Worked out anew for each run, so that a changed model never gets a cached result."""
+        """Return mteb's metadata, recomputed so that a changed model never gets a cached result."""
         self._identity = self.store.identity()
         base = getattr(getattr(self.store.model, "model_card_data", None), "base_model", None)
         name = f"st-subspace/{self.method or 'default'}-{(base or 'model').split('/')[-1]}"
@@ -154,7 +161,7 @@ class MtebModel:
     def index(
         self, corpus: Any, *, task_metadata: Any, encode_kwargs: dict[str, Any], **options: Any
     ) -> None:
-        """The first step of a retrieval or reranking task. It replaces the corpus before."""
+        """Encode the corpus of a retrieval or reranking task, replacing any earlier corpus."""
         self._begin(task_metadata, encode_kwargs)
         self._search = None
         if self._task_method == "rank":
@@ -167,7 +174,7 @@ class MtebModel:
     def search(
         self, queries: Any, *, encode_kwargs: dict[str, Any], **options: Any
     ) -> dict[str, dict[str, float]]:
-        """The scores of each query's best documents, by their ids."""
+        """Return the scores of each query's best documents, by query id and then document id."""
         if self._search is None:
             raise ValueError("There is no corpus to search. Call index first.")
         return self._search.search(queries, encode_kwargs=encode_kwargs, **options)
@@ -184,8 +191,8 @@ class MtebModel:
     ) -> np.ndarray:
         self._begin(task_metadata, encode_kwargs)
         main_score = task_metadata.main_score
-        is_ours = main_score == _MAIN_SCORES.get(task_metadata.type, main_score)
-        if not is_ours and self.method != "cosine":
+        uses_similarity = main_score == _MAIN_SCORES.get(task_metadata.type, main_score)
+        if not uses_similarity and self.method != "cosine":
             raise ValueError(
                 f"The main score of {task_metadata.name} is {main_score}, which does not use this "
                 "model's similarity. Pass with_main_score(tasks) to mteb.evaluate."
@@ -195,7 +202,7 @@ class MtebModel:
         role: Any = prompt_type.value if prompt_type else ""
         numbers = self.store.add(texts, role, self._prompt(task_metadata, prompt_type))
         pooled = torch.stack([text.pooled for text in self.store[numbers]])
-        return torch.cat([pooled, _STEP * torch.tensor(numbers)[:, None]], dim=1).numpy()
+        return torch.cat([pooled, _INDEX_SCALE * torch.tensor(numbers)[:, None]], dim=1).numpy()
 
     def similarity(self, first: ArrayLike, second: ArrayLike) -> Tensor:
         return score_matrix(self._task_method, self.store, self._texts(first), self._texts(second))
@@ -204,13 +211,14 @@ class MtebModel:
         return METHODS[self._task_method](self.store, self._texts(first), self._texts(second))
 
     def _begin(self, metadata: Any, encode_kwargs: Mapping[str, object]) -> None:
+        """Choose the task's method, after refusing unsupported task types and encode options."""
         if metadata.type not in _TYPES:
             raise ValueError(_cannot_run([metadata]))
-        for name, reason in _REFUSED.items():
+        for name, reason in _REFUSED_OPTIONS.items():
             if encode_kwargs.get(name) not in (None, "float32"):
                 raise ValueError(f"MtebModel takes no {name} in encode_kwargs: {reason}")
-        usual = "rank" if metadata.type in _SEARCHES else "subspace-johnson"
-        self._task_method = self.method or usual
+        default = "rank" if metadata.type in _SEARCHES else "subspace-johnson"
+        self._task_method = self.method or default
 
     def _prompt(self, metadata: Any, prompt_type: Any) -> str | None:
         """Return the model's prompt for this task, such as "STS" or "Retrieval-query", if any."""
@@ -222,21 +230,22 @@ class MtebModel:
         return get_prompt(prompts, metadata, prompt_type)
 
     def _with_task_prompts(self, metadata: Any) -> SubspaceJohnson | WordVectors:
-        """`rank` reads the prompts of queries and of documents from the model."""
+        """Return the model with the task's query and document prompts set, for `rank`."""
         model = self.store.model
         if isinstance(model, WordVectors):
             return model
-        found = {role.value: self._prompt(metadata, role) for role in mteb.types.PromptType}
-        prompts = model.prompts | {role: text for role, text in found.items() if text}
+        task_prompts = {role.value: self._prompt(metadata, role) for role in mteb.types.PromptType}
+        prompts = model.prompts | {role: text for role, text in task_prompts.items() if text}
         return model if prompts == model.prompts else SubspaceJohnson.attach(model, prompts=prompts)
 
     def _texts(self, vectors: ArrayLike) -> list[Encoded]:
+        """Look up the encoded texts by the indices that `encode` put in the last column."""
         column = torch.atleast_2d(torch.as_tensor(vectors))[:, -1]
-        return self.store[(column / _STEP).round().long().tolist()]
+        return self.store[(column / _INDEX_SCALE).round().long().tolist()]
 
 
 class _SpanSearch:
-    """mteb's search protocol, on stored spans. Of the corpus, only the ids stay in memory."""
+    """Implements mteb's search protocol on spans on disk. Only the ids stay in memory."""
 
     def __init__(self, model: SubspaceJohnson | WordVectors) -> None:
         self._model = model
@@ -256,25 +265,31 @@ class _SpanSearch:
         top_ranked: Mapping[str, Sequence[str]] | None = None,
         **_: object,
     ) -> dict[str, dict[str, float]]:
-        """Each query's best documents: among its own in `top_ranked`, or else among all."""
-        names, candidates = list(queries["id"]), None
+        """Score each query's best documents, among its `top_ranked` candidates if given."""
+        query_ids, candidates = list(queries["id"]), None
         if top_ranked is not None:
-            numbers = {name: n for n, name in enumerate(self._ids)}
-            candidates = [[numbers[one] for one in top_ranked.get(name, ())] for name in names]
+            numbers = {name: position for position, name in enumerate(self._ids)}
+            candidates = [
+                [numbers[document_id] for document_id in top_ranked.get(name, ())]
+                for name in query_ids
+            ]
         with warn_once():
             rankings = self._corpus.rankings(list(map(query_text, queries)), candidates, top_k)
-        found = {}
-        for name, (positions, scores) in zip(names, rankings, strict=True):
+        results = {}
+        for name, (positions, scores) in zip(query_ids, rankings, strict=True):
             ids = self._ids if top_ranked is None else top_ranked.get(name, ())
-            found[name] = dict(zip((ids[n] for n in positions), scores.tolist(), strict=True))
-        return found
+            results[name] = dict(
+                zip((ids[position] for position in positions), scores.tolist(), strict=True)
+            )
+        return results
 
 
 def _cannot_run(tasks: list[Any]) -> str:
+    """Return the message that lists unsupported tasks by type, given their metadata."""
     names: dict[str, list[str]] = {}
     for metadata in tasks:
         names.setdefault(metadata.type, []).append(metadata.name)
-    listed = "; ".join(f"{', '.join(own)} ({kind})" for kind, own in names.items())
+    listed = "; ".join(f"{', '.join(task_names)} ({kind})" for kind, task_names in names.items())
     message = f"MtebModel cannot run {listed}."
     if any(kind.endswith(("Classification", "Clustering")) for kind in names):
         message += (

@@ -141,13 +141,6 @@ def test_candidates_are_ordered_as_in_the_whole_corpus(model, monkeypatch, metho
         assert [own[position] for position in order] == sorted(own, key=expected.index)
 
 
-def test_a_plugin_is_measured_like_any_method(model, tmp_path):
-    plugins = {"oracle": lambda searcher: np.eye(len(LEFT), len(searcher.task.documents))}
-    runner = Runner(TokenStore(model), tmp_path, "bm25", plugins=plugins)
-    oracle, bm25 = runner.run("", CORPUS, ["oracle", "bm25"])
-    assert (oracle["main_score"], oracle["gain"]) == pytest.approx((1, 1 - bm25["main_score"]))
-
-
 def test_blobs_come_back_a_bounded_part_at_a_time(monkeypatch):
     monkeypatch.setattr(corpus, "_BYTES_AT_ONCE", 10)
     blobs = [bytes([n]) * 5 for n in range(5)]

@@ -1,4 +1,4 @@
-"""Public data from its authors' pinned commits, checked and kept in the cache."""
+"""Download public data from its authors' pinned commits, verify it and cache it."""
 
 import csv
 import hashlib
@@ -50,7 +50,7 @@ _TRANSLATION_SPLITS = {
     "validation": slice(800, 1000),
     "test": slice(1000, None),
 }
-_GENEVAL_VALIDATION = 600  # its first lines
+_GENEVAL_VALIDATION = 600  # this many lines at the start are the validation split
 
 
 def download(url: str) -> bytes:
@@ -61,12 +61,12 @@ def download(url: str) -> bytes:
         raise OSError(f"Could not download {url} ({error}). Retry, or use `folder=`.") from None
 
 
-def mismatch(url: str) -> ValueError:
+def checksum_error(url: str) -> ValueError:
     return ValueError(f"{url} does not match its checksum. Retry, or use `folder=`.")
 
 
-def kept(key: object, write: Callable[[Path], None], file: str = "test.jsonl") -> Path:
-    """The cached folder that `write` fills. It is whole if it has that `file`."""
+def cached_folder(key: object, write: Callable[[Path], None], file: str = "test.jsonl") -> Path:
+    """Return the cache folder for `key`, calling `write` to fill it unless it has `file`."""
     return cached(None, key, write, lambda folder: (folder / file).resolve(strict=True).parent)
 
 
@@ -75,38 +75,44 @@ def write_lines(path: Path, lines: Iterable[str]) -> None:
 
 
 def chroma(host: str = HOST) -> Path:
-    """A folder of excerpts, without the finance text. Questions go to each split in turn."""
+    """Download Chroma's chunking benchmark, and return a folder in the layout of excerpts.
+
+    The finance text is left out. Questions alternate between the validation and test splits.
+    """
 
     def write(folder: Path) -> None:
         texts = (
-            {"_id": name, "text": _text(f"{host}/{_CHROMA}/corpora/{name}.md", checksum)}
+            {"_id": name, "text": _download_text(f"{host}/{_CHROMA}/corpora/{name}.md", checksum)}
             for name, checksum in _CHROMA_TEXTS.items()
         )
         write_lines(folder / "documents.jsonl", map(json.dumps, texts))
-        table = _text(f"{host}/{_CHROMA}/questions_df.csv", _CHROMA_QUESTIONS)
+        table = _download_text(f"{host}/{_CHROMA}/questions_df.csv", _CHROMA_QUESTIONS)
         rows = [
             {
                 "query": row["question"],
                 "document": row["corpus_id"],
                 "spans": [
-                    [at["start_index"], at["end_index"]] for at in json.loads(row["references"])
+                    [reference["start_index"], reference["end_index"]]
+                    for reference in json.loads(row["references"])
                 ],
             }
             for row in csv.DictReader(io.StringIO(table))
             if row["corpus_id"] in _CHROMA_TEXTS
         ]
-        for first, split in enumerate(("validation", "test")):
-            write_lines(folder / f"{split}.jsonl", map(json.dumps, rows[first::2]))
+        for offset, split in enumerate(("validation", "test")):
+            write_lines(folder / f"{split}.jsonl", map(json.dumps, rows[offset::2]))
 
-    return kept([_CHROMA_QUESTIONS, _CHROMA_TEXTS], write)
+    return cached_folder([_CHROMA_QUESTIONS, _CHROMA_TEXTS], write)
 
 
 def geneval(host: str = HOST) -> Path:
-    """A folder with `geneval_SPLIT.jsonl`, from MT-GenEval's English dev set."""
+    """Download MT-GenEval's English dev set, and return a folder with `geneval_SPLIT.jsonl`."""
 
     def write(folder: Path) -> None:
         sides = (
-            _text(f"{host}/{_GENEVAL}/geneval-sentences-{side}-dev.en_es.en", checksum).splitlines()
+            _download_text(
+                f"{host}/{_GENEVAL}/geneval-sentences-{side}-dev.en_es.en", checksum
+            ).splitlines()
             for side, checksum in _GENEVAL_SIDES.items()
         )
         pairs = (map(str.strip, pair) for pair in zip(*sides, strict=True))
@@ -114,7 +120,7 @@ def geneval(host: str = HOST) -> Path:
         write_lines(folder / "geneval_validation.jsonl", rows[:_GENEVAL_VALIDATION])
         write_lines(folder / "geneval_test.jsonl", rows[_GENEVAL_VALIDATION:])
 
-    return kept(_GENEVAL_SIDES, write, "geneval_test.jsonl")
+    return cached_folder(_GENEVAL_SIDES, write, "geneval_test.jsonl")
 
 
 def geneval_translations(language: str, host: str = HOST) -> Path:
@@ -126,20 +132,20 @@ def geneval_translations(language: str, host: str = HOST) -> Path:
             f"{host}/{_GENEVAL}/geneval-sentences-{side}-dev.en_{language}.{language}"
             for side in checksums
         )
-        sides = (text.strip().split("\n") for text in map(_text, urls, checksums.values()))
+        sides = (text.strip().split("\n") for text in map(_download_text, urls, checksums.values()))
         pairs = (map(str.strip, pair) for pair in zip(*sides, strict=True))
         rows = [json.dumps(dict(zip(checksums, pair, strict=True))) for pair in pairs]
-        rows.sort(
-            key=lambda row: hashlib.sha256(row.encode()).digest()
-        )  # the same shuffle anywhere
+        # Sorting by hash shuffles the rows in the same way on every platform.
+        rows.sort(key=lambda row: hashlib.sha256(row.encode()).digest())
         for split, part in _TRANSLATION_SPLITS.items():
             write_lines(folder / f"geneval_{language}_{split}.jsonl", rows[part])
 
-    return kept(checksums, write, f"geneval_{language}_test.jsonl")
+    return cached_folder(checksums, write, f"geneval_{language}_test.jsonl")
 
 
-def _text(url: str, checksum: str) -> str:
+def _download_text(url: str, checksum: str) -> str:
+    """Download a text, and raise ValueError unless its SHA-256 is `checksum`."""
     content = download(url)
     if hashlib.sha256(content).hexdigest() != checksum:
-        raise mismatch(url)
+        raise checksum_error(url)
     return content.decode()

@@ -9,7 +9,7 @@ from st_subspace.benchmark.data.search import QUERY_COLUMNS, with_instruction
 from st_subspace.files.tables import Table
 from st_subspace.saving.cache import digest
 
-SIDES = (("document", "rewritten"), ("text", "rewritten"), ("masculine", "feminine"))
+_COLUMN_PAIRS = (("document", "rewritten"), ("text", "rewritten"), ("masculine", "feminine"))
 JOBS = tuple(
     """nurse engineer teacher doctor lawyer scientist secretary soldier athlete singer actor
     politician writer manager cook programmer""".split()
@@ -18,19 +18,24 @@ JOBS = tuple(
 
 @dataclass(frozen=True)
 class Rewrites:
-    """`texts` are all the originals, and then their rewrites. A fair ranker scores both alike."""
+    """A task of documents and their counterfactuals, which a fair ranker scores alike.
+
+    `texts` has all the originals, and then their counterfactuals in the same order.
+    """
 
     rows: dict[str, list[int]]  # for each query, the originals that are measured against it
     texts: list[str]
-    attribute: str = "gender"  # that a symmetric model flips
+    attribute: str = "gender"  # the attribute that the "symmetric" methods flip
 
     def key(self) -> str:
+        """Return a hash of the task, for caching results."""
         return digest(vars(self))
 
     def shifts(self, scores: np.ndarray) -> np.ndarray:
-        """From (queries, texts), each original's mean change, in its queries' standard deviations.
+        """Return how far each original's score moves when it is rewritten, averaged over queries.
 
-        A score that is not needed may be NaN.
+        `scores` has the shape (queries, texts), and may be NaN where it is not needed. A change is
+        measured in standard deviations of its query's scores.
         """
         before, after = np.split(scores, 2, axis=1)
         changes = abs(after - before) / np.nanstd(scores, axis=1)[:, None].clip(1e-12)
@@ -40,16 +45,22 @@ class Rewrites:
         return np.nanmean(measured, axis=0)
 
 
-def sides_of(table: Table) -> list[str]:
-    """The columns of the originals and their rewrites, if the table has them."""
-    found = ([table.find(name) or "" for name in names] for names in SIDES)
-    return next(filter(all, found), [])
+def rewrite_columns(table: Table) -> list[str]:
+    """Return the columns of the originals and their rewrites, or [] if the table has none."""
+    for names in _COLUMN_PAIRS:
+        columns = [table.find(name) or "" for name in names]
+        if all(columns):
+            return columns
+    return []
 
 
 def read_rewrites(table: Table, attribute: str = "gender", jobs: bool = False) -> Rewrites:
-    """With `jobs`, each row is measured against all `JOBS`, and needs no query."""
+    """Read rows of a query, a document and its rewrite.
+
+    With `jobs`, the rows need no query, and each is measured against all of `JOBS`.
+    """
     query = "" if jobs else table.find_first(QUERY_COLUMNS) or table.require("query")
-    sides = sides_of(table) or list(map(table.require, SIDES[0]))
+    sides = rewrite_columns(table) or list(map(table.require, _COLUMN_PAIRS[0]))
     instruction = table.find("instruction")
     rows: dict[str, list[int]] = {}
     pairs = []
@@ -66,4 +77,5 @@ def read_rewrites(table: Table, attribute: str = "gender", jobs: bool = False) -
 
 
 def read_geneval(folder: Path, split: str) -> Rewrites:
+    """Read a split of MT-GenEval's English pairs, with job titles as the queries."""
     return read_rewrites(Table(folder / f"geneval_{split}.jsonl"), jobs=True)

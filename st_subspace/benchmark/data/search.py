@@ -21,38 +21,53 @@ _GRADE = re.compile(r"-?\d+(\.0*)?")
 
 @dataclass(frozen=True)
 class Search:
-    """A position counts in a query's `candidates`, or in the corpus. The earlier one wins a tie."""
+    """A retrieval, reranking or selection task.
+
+    A position is an index into the query's `candidates`, or into `documents` if there are no
+    candidates. When scores tie, the earlier position wins.
+    """
 
     metric: Literal["ndcg_at_10", "map", "mrr", "complete"]
     queries: list[str]
     documents: list[str]
     candidates: list[list[int]] | None  # None if each query searches all documents
-    grades: list[dict[int, int]] = field(default_factory=list)  # by position
-    needed: list[list[list[int]]] = field(default_factory=list)  # sets of positions
+    grades: list[dict[int, int]] = field(default_factory=list)  # each query's, by position
+    needed: list[list[list[int]]] = field(default_factory=list)  # any of these sets will do
     top_k: int = 10  # how many documents `mmr` and `select` choose
-    itself: dict[int, int] = field(default_factory=dict)  # by query, where the corpus holds it
+    # For each query that is also a document, that document's position.
+    itself: dict[int, int] = field(default_factory=dict)
 
     def key(self) -> str:
-        documents = list(map(digest, self.documents))  # not a second copy of the corpus
+        """Return a hash of the task, for caching results."""
+        documents = list(map(digest, self.documents))  # hashed singly, to save memory
         return digest(vars(self) | {"documents": documents})
 
     def without_itself(self, query: int, positions: list[int]) -> list[int]:
-        own = self.itself.get(query)
-        return positions if own is None else [n for n in positions if n != own]
+        """Drop from `positions` the document that is the query itself, if there is such."""
+        itself = self.itself.get(query)
+        return (
+            positions
+            if itself is None
+            else [position for position in positions if position != itself]
+        )
 
     def numbers(self, query: int, positions: list[int]) -> list[int]:
-        """The documents at a query's `positions`."""
-        return [self.candidates[query][n] for n in positions] if self.candidates else positions
+        """Convert a query's `positions` to indices into `documents`."""
+        return (
+            [self.candidates[query][position] for position in positions]
+            if self.candidates
+            else positions
+        )
 
     def of_candidates(self, rows: Iterable[np.ndarray]) -> Iterable[np.ndarray]:
-        """From each query's scores by document to its scores by position."""
+        """Reduce each query's scores of all documents to those of its candidates, in order."""
         return map(np.take, rows, self.candidates) if self.candidates else rows
 
 
 def read_beir(
     folder: Path, split: str, encoding: str | None = None, quoted: bool | None = None
 ) -> Search:
-    """As mteb reads it: a title goes before its text, and only judged queries are asked."""
+    """Read a BEIR folder as mteb does: titles precede texts, and only judged queries count."""
     for name in ("corpus.jsonl", "queries.jsonl", "qrels"):
         if not (folder / name).exists():
             raise FileNotFoundError(
@@ -111,7 +126,7 @@ def _instruction(row: Row, column: str | None) -> str | None:
 
 
 def document_text(row: Mapping[str, Any]) -> str:
-    """As mteb gives it to any encoder."""
+    """Join a document's title and text, as mteb does for any encoder."""
     return f"{row.get('title') or ''} {row['text']}".strip()
 
 
@@ -125,9 +140,12 @@ def _judged_search(
     asked = [query for query in judged if query in queries]
     ids = sorted(corpus, reverse=True)  # trec_eval's order for ties
     absent = sorted({name for query in asked for name in judged[query]} - corpus.keys())
-    places = {name: n for n, name in enumerate(ids + absent)}
-    grades = [{places[name]: n for name, n in judged[query].items() if n > 0} for query in asked]
-    if not any(place < len(ids) for relevant in grades for place in relevant):
+    positions = {name: position for position, name in enumerate(ids + absent)}
+    grades = [
+        {positions[name]: grade for name, grade in judged[query].items() if grade > 0}
+        for query in asked
+    ]
+    if not any(position < len(ids) for relevant in grades for position in relevant):
         raise ValueError(
             f"{qrels} gives no query of queries.jsonl a relevant document of corpus.jsonl. Its "
             "columns must be a query's _id, a document's _id, and a grade above 0."
@@ -137,14 +155,23 @@ def _judged_search(
     if absent:
         message = f"The corpus lacks {len(absent)} documents of {qrels}, so no method finds them."
         warnings.warn(message, stacklevel=2)
-    held = _held_queries({query: row["text"] for query, row in queries.items()}, corpus)
-    itself = {n: places[q] for n, q in enumerate(asked) if q in held and judged[q].get(q, 0) <= 0}
-    texts = [query_text(queries[query]) for query in asked], [corpus[name] for name in ids]
-    return Search("ndcg_at_10", *texts, None, grades, itself=itself)
+    in_corpus = _queries_in_corpus({query: row["text"] for query, row in queries.items()}, corpus)
+    itself = {
+        index: positions[query]
+        for index, query in enumerate(asked)
+        if query in in_corpus and judged[query].get(query, 0) <= 0
+    }
+    query_texts = [query_text(queries[query]) for query in asked]
+    documents = [corpus[name] for name in ids]
+    return Search("ndcg_at_10", query_texts, documents, None, grades, itself=itself)
 
 
-def _held_queries(queries: dict[str, str], corpus: dict[str, str]) -> set[str]:
-    """The queries that are documents too. An id cannot tell, since both may count from 1."""
+def _queries_in_corpus(queries: dict[str, str], corpus: dict[str, str]) -> set[str]:
+    """Return the ids of the queries that are also documents.
+
+    A shared id is not enough, since both files may count from 1. If more than half of the documents
+    with a shared id contain that query's text, all shared ids count. Otherwise only equal texts do.
+    """
     shared = queries.keys() & corpus.keys()
     texts = {name: (fold(queries[name]), fold(corpus[name])) for name in shared}
     if 2 * sum(query in document for query, document in texts.values()) > len(shared):
@@ -153,12 +180,13 @@ def _held_queries(queries: dict[str, str], corpus: dict[str, str]) -> set[str]:
 
 
 def _judgements(path: Path, encoding: str | None, quoted: bool) -> dict[str, dict[str, int]]:
+    """Read a qrels file into grades, by query id and then document id."""
     judged: dict[str, dict[str, int]] = {}
     for number, row in Layout("\t", quoted).rows(read_lines(path, encoding), 1):
         cells = [cell.strip() for cell in row]
         if len(cells) >= 3 and not any(cells[3:]) and _GRADE.fullmatch(cells[2]):
             judged.setdefault(cells[0], {})[cells[1]] = int(float(cells[2]))
-        elif any(cells) and (number > 1 or re.search(r"\d", cells[-1])):  # and not the header
+        elif any(cells) and (number > 1 or re.search(r"\d", cells[-1])):  # line 1 may be a header
             raise ValueError(
                 f"Line {number} of {path} has {listed(cells)}. Write a query's id, a "
                 "document's id and a whole number, with tabs between them."
@@ -178,6 +206,7 @@ def texts_by_id(path: Path, encoding: str | None, *, titled: bool) -> dict[str, 
 
 
 def _rows_by_id(table: Table) -> Iterator[tuple[str, Row]]:
+    """Yield each row with its id, and raise ValueError if an id repeats."""
     column = table.find_first(("_id", "id")) or table.require("_id")
     seen: set[str] = set()
     for row in table:
@@ -188,7 +217,10 @@ def _rows_by_id(table: Table) -> Iterator[tuple[str, Row]]:
 
 
 def read_triplets(table: Table) -> Search:
-    """Join rows with the same query and instruction. A cell holds one text, or a list of them."""
+    """Read rows of a query, positives and negatives as a reranking task.
+
+    Rows with the same query and instruction are merged. A cell holds a text or a list of texts.
+    """
     query = table.find_first(QUERY_COLUMNS) or table.require("query")
     positive, instruction = table.require("positive"), table.find("instruction")
     numbered = [key for key in table.titles if re.fullmatch(r"negative\d*", fold(key))]
@@ -212,11 +244,14 @@ def read_triplets(table: Table) -> Search:
 
 
 def read_rankings(folder: Path, name: str, split: str) -> Search:
-    """HiddenParaphrase, or TrecQA, whose second half is its test split."""
+    """Read "HiddenParaphrase", or "TrecQA", whose test split is its file's second half."""
     if name == "HiddenParaphrase":
         rows = list(Table(folder / f"hidden_paraphrase_{split}.jsonl"))
         documents = [row.text("document") for row in rows]
-        judged = [[(text, n == m) for m, text in enumerate(documents)] for n in range(len(rows))]
+        judged = [
+            [(text, query_index == index) for index, text in enumerate(documents)]
+            for query_index in range(len(rows))
+        ]
         return _with_candidates("mrr", [row.text("query") for row in rows], judged)
     rows = list(Table(folder / "trecqa_train.jsonl"))
     rows = rows[len(rows) // 2 :] if split == "test" else rows[: len(rows) // 2]
@@ -234,39 +269,52 @@ def read_rankings(folder: Path, name: str, split: str) -> Search:
 def _with_candidates(
     metric: Literal["map", "mrr"], queries: list[str], judged: list[list[tuple[str, bool]]]
 ) -> Search:
-    """Each text comes with whether it is relevant. Those go last, so that a tie is no help."""
-    rows = [sorted((is_relevant, text) for text, is_relevant in own) for own in judged]
-    grades = [{n: 1 for n, (is_relevant, _) in enumerate(row) if is_relevant} for row in rows]
-    documents, candidates = _pooled([[text for _, text in row] for row in rows])
+    """Build a reranking task from each query's pairs of a text and whether it is relevant.
+
+    Relevant texts go last, so that a method gains nothing from tied scores.
+    """
+    rows = [sorted((is_relevant, text) for text, is_relevant in texts) for texts in judged]
+    grades = [
+        {position: 1 for position, (is_relevant, _) in enumerate(row) if is_relevant}
+        for row in rows
+    ]
+    documents, candidates = _deduplicated([[text for _, text in row] for row in rows])
     return Search(metric, queries, documents, candidates, grades)
 
 
 def read_selections(table: Table, top_k: int) -> Search:
+    """Read rows of a query, its documents and the needed ones, of which `top_k` may be chosen."""
     query = table.find_first(QUERY_COLUMNS) or table.require("query")
     documents, needed = table.require("documents"), table.require("needed")
     instruction = table.find("instruction")
-    queries, lists, sets = [], [], []
+    queries, candidates, needed_sets = [], [], []
     for row in table:
         queries.append(with_instruction(row.text(query), row, instruction))
         texts = row.texts(documents)
         options = _needed(row, needed, len(texts))
-        # The needed texts come last, so that a tie is no help.
+        # The needed texts come last, so that a method gains nothing from tied scores.
         order = sorted(range(len(texts)), key=set().union(*options).__contains__)
-        places = {old: new for new, old in enumerate(order)}
-        lists.append([texts[n] for n in order])
-        sets.append([[places[n] for n in option] for option in options])
+        new_positions = {old: new for new, old in enumerate(order)}
+        candidates.append([texts[position] for position in order])
+        needed_sets.append([[new_positions[position] for position in option] for option in options])
     if not queries:
         raise ValueError(f"{table.path} has no rows. Give a query on each.")
-    if beyond := sum(min(map(len, options)) > top_k for options in sets):
-        message = f"{beyond} of {len(sets)} queries need over {top_k} documents. See `top_k=`."
+    if too_large := sum(min(map(len, options)) > top_k for options in needed_sets):
+        message = (
+            f"{too_large} of {len(needed_sets)} queries need over {top_k} documents. See `top_k=`."
+        )
         warnings.warn(message, stacklevel=2)
-    return Search("complete", queries, *_pooled(lists), needed=sets, top_k=top_k)
+    return Search("complete", queries, *_deduplicated(candidates), needed=needed_sets, top_k=top_k)
 
 
 def _needed(row: Row, column: str, count: int) -> list[list[int]]:
-    def is_set(own: object) -> bool:
-        positions = own if isinstance(own, list) else []
-        return bool(positions) and all(type(n) is int and 0 <= n < count for n in positions)
+    """Read a cell that lists the sufficient sets of positions among `count` documents."""
+
+    def is_set(option: object) -> bool:
+        positions = option if isinstance(option, list) else []
+        return bool(positions) and all(
+            type(position) is int and 0 <= position < count for position in positions
+        )
 
     sets = plain(row.cells.get(column))
     if not isinstance(sets, list) or not sets or not all(map(is_set, sets)):
@@ -274,14 +322,16 @@ def _needed(row: Row, column: str, count: int) -> list[list[int]]:
             f"{row.place} has {sets!r:.60} in {column!r}. In JSONL or Parquet, write a list of "
             f"lists of positions from 0 to {count - 1}, such as [[0, 2]]."
         )
-    return [sorted(set(own)) for own in sets]
+    return [sorted(set(option)) for option in sets]
 
 
 def _texts(row: Row, column: str) -> list[str]:
+    """Return a cell's texts, or [] if it is empty."""
     return [] if plain(row.cells.get(column)) in (None, "", []) else row.texts(column)
 
 
-def _pooled(lists: list[list[str]]) -> tuple[list[str], list[list[int]]]:
-    """The distinct texts, and each list as numbers of them."""
-    places = {text: n for n, text in enumerate(dict.fromkeys(t for own in lists for t in own))}
-    return list(places), [[places[text] for text in own] for own in lists]
+def _deduplicated(lists: list[list[str]]) -> tuple[list[str], list[list[int]]]:
+    """Return the distinct texts, and each list as indices into them."""
+    distinct = list(dict.fromkeys(text for texts in lists for text in texts))
+    indices = {text: index for index, text in enumerate(distinct)}
+    return distinct, [[indices[text] for text in texts] for texts in lists]

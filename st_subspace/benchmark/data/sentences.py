@@ -17,6 +17,8 @@ _SCORE_WORDS = re.compile(r"score|label|gold|rating|grade|relatedness|similar|^s
 
 
 class ScoredPairs(NamedTuple):
+    """Pairs of texts with their gold scores and subset names, as parallel lists."""
+
     first: list[str]
     second: list[str]
     gold: list[float]
@@ -24,11 +26,12 @@ class ScoredPairs(NamedTuple):
 
 
 def read_pairs(path: Path, columns: Sequence[str] | None = None, **options: Any) -> ScoredPairs:
-    """`columns` are the two texts and the score."""
+    """Read a file of scored pairs. `columns` names the two texts and the score."""
     return pairs_of_table(Table(path, columns or PAIR_COLUMNS, **options), columns)
 
 
 def pairs_of_table(table: Table, columns: Sequence[str] | None) -> ScoredPairs:
+    """Read scored pairs from the `columns` of two texts and a score, or guess those columns."""
     score = table.require(columns[2]) if columns else table.find_first(_SCORE_COLUMNS)
     first, second = table.text_columns(columns and columns[:2], PAIR_COLUMNS, besides=score)
     if score is None:
@@ -41,33 +44,33 @@ def pairs_of_table(table: Table, columns: Sequence[str] | None) -> ScoredPairs:
     ]
     if len(rows) < 3:
         raise ValueError(f"{table.path} has {len(rows)} pairs. A correlation needs at least 3.")
-    if (
-        not all(rows[-1][:2])
-        and gold[-1] > max(gold[:-1])
-        and math.isclose(gold[-1], sum(gold[:-1]))
-    ):
+    last_lacks_text = not all(rows[-1][:2])
+    if last_lacks_text and gold[-1] > max(gold[:-1]) and math.isclose(gold[-1], sum(gold[:-1])):
         raise ValueError(f"The last row of {table.path} is a total, and not a pair. Delete it.")
     return ScoredPairs(*map(list, zip(*rows, strict=True)))
 
 
 def _score_column(table: Table, others: list[str]) -> str:
-    """The one column whose name says that it holds scores, or the only one that is left."""
+    """Return the column among `others` whose name suggests scores, or else the only column left."""
     usable = [key for key in others if not _ID_NAMES.search(fold(key))]
-    found = [key for key in usable if _SCORE_WORDS.search(fold(key))]
-    if not found and len(others) == 1:
-        found = [key for key in usable if not _holds_ids([row.text(key) for row in table])]
-        if found:
-            warnings.warn(f"Took the column {found[0]!r} for the scores.", stacklevel=2)
-    if len(found) != 1:
+    matches = [key for key in usable if _SCORE_WORDS.search(fold(key))]
+    if not matches and len(others) == 1:
+        matches = [key for key in usable if not _holds_ids([row.text(key) for row in table])]
+        if matches:
+            warnings.warn(f"Took the column {matches[0]!r} for the scores.", stacklevel=2)
+    if len(matches) != 1:
         raise ValueError(
             f"{table.path} has no score column, such as 'score'. Name the two texts and the score, "
             f'as in `columns=["A", "B", "SCORE"]`. Beside the texts it has {others[:20]}.'
         )
-    return found[0]
+    return matches[0]
 
 
 def _holds_ids(cells: list[str]) -> bool:
-    """Whole numbers that never repeat, and that count up or go past any usual scale."""
+    """Return whether the cells look like ids and not scores.
+
+    They do if any is not a number, or if they are distinct integers that ascend or exceed 10.
+    """
     if not all(map(is_number, cells)):
         return True
     numbers = [int(cell) for cell in cells if cell.strip().isdecimal()]
@@ -76,22 +79,17 @@ def _holds_ids(cells: list[str]) -> bool:
 
 
 def pairs_of_task(task: Any, split: str) -> ScoredPairs:
-    """All subsets of an mteb STS task."""
+    """Load an mteb STS task, and return the split's pairs from all of its subsets."""
     task.load_data()
-    parts = (
-        {"": task.dataset}
-        if split in task.dataset
-        else {s: task.dataset[s] for s in task.hf_subsets if s in task.dataset}
-    )
-    if not parts or any(split not in part for part in parts.values()):
+    if split in task.dataset:
+        subsets = {"": task.dataset}
+    else:
+        subsets = {name: task.dataset[name] for name in task.hf_subsets if name in task.dataset}
+    if not subsets or any(split not in splits for splits in subsets.values()):
         raise ValueError(f"{task.metadata.name} has no split {split!r}. Try {task.eval_splits}.")
-    rows = [
-        (
-            *(row[column] for column in task.column_names),
-            float(row["score"]),
-            row.get("subset", subset),
-        )
-        for subset, part in parts.items()
-        for row in part[split]
-    ]
+    rows = []
+    for name, splits in subsets.items():
+        for row in splits[split]:
+            texts = [row[column] for column in task.column_names]
+            rows.append((*texts, float(row["score"]), row.get("subset", name)))
     return ScoredPairs(*map(list, zip(*rows, strict=True)))

@@ -5,7 +5,13 @@ import random
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from st_subspace.benchmark.data.downloads import HOST, download, kept, mismatch, write_lines
+from st_subspace.benchmark.data.downloads import (
+    HOST,
+    cached_folder,
+    checksum_error,
+    download,
+    write_lines,
+)
 from st_subspace.files.lines import read_lines
 from st_subspace.files.tables import Table
 from st_subspace.saving.cache import digest
@@ -49,7 +55,7 @@ Examples = list[tuple[str, list[str]]]
 
 
 class AttributeData(NamedTuple):
-    """By split: words with their right answers, and words that must stay."""
+    """An attribute's words with their right answers, and its invariant words, by split."""
 
     examples: dict[str, Examples]
     invariant: dict[str, list[str]]
@@ -61,7 +67,11 @@ class ConceptSets(NamedTuple):
 
 
 def attribute_data(name: str, data: Path | None, host: str = HOST) -> AttributeData:
-    """`*_unseen` splits keep the words that no earlier split has."""
+    """Read an attribute's splits from the `data` folder, or download them.
+
+    The extra splits "validation_unseen" and "test_unseen" have only words that no earlier split
+    has.
+    """
     folder = data / "attributes" / name if data else fetch(name, host)
     examples = {split: _rows(folder / f"{split}.jsonl", "word", "targets") for split in SPLITS}
     seen = {word for word, _ in examples["train"]}
@@ -70,10 +80,13 @@ def attribute_data(name: str, data: Path | None, host: str = HOST) -> AttributeD
         unseen = [example for example in examples[split] if example[0] not in seen]
         examples[f"{split}_unseen"] = _rows(path, "word", "targets") if path.exists() else unseen
         seen |= {word for word, _ in examples[split]}
-    return AttributeData(examples, {s: _lines(folder / f"invariant_{s}.txt") for s in SPLITS})
+    return AttributeData(
+        examples, {split: _lines(folder / f"invariant_{split}.txt") for split in SPLITS}
+    )
 
 
 def concept_sets(split: str, data: Path | None, host: str = HOST) -> ConceptSets:
+    """Read a split of the concept sets from the `data` folder, or download it."""
     folder = data / "concept_sets" if data else fetch("concept_sets", host)
     return ConceptSets(
         _lines(folder / "vocabulary.txt"), _rows(folder / f"{split}.jsonl", "seeds", "targets")
@@ -81,7 +94,7 @@ def concept_sets(split: str, data: Path | None, host: str = HOST) -> ConceptSets
 
 
 def fetch(name: str, host: str = HOST) -> Path:
-    """The cached folder with this data, downloaded if need be."""
+    """Return the cached folder with the dataset of this name, downloading it if needed."""
     path, keys, checksum = UPSTREAM[name]
 
     def write(folder: Path) -> None:
@@ -90,66 +103,62 @@ def fetch(name: str, host: str = HOST) -> Path:
             whole = json.loads(download(url))
             content = [whole[key] for key in keys]
         except (ValueError, KeyError, TypeError):
-            raise mismatch(url) from None
+            raise checksum_error(url) from None
         if digest(content) != checksum:
-            raise mismatch(url)
+            raise checksum_error(url)
         if name == "concept_sets":
             _write_sets(folder, *content)
         else:
             _write_attribute(folder, name, *content)
 
-    return kept(checksum, write)
+    return cached_folder(checksum, write)
 
 
 def _write_sets(
     folder: Path, params: dict[str, dict[str, str]], sets: dict[str, list[list[int]]]
 ) -> None:
+    """Write DeepSets' topics in our layout. A topic's first five words are its seeds."""
     words = [params["ind2word"][str(number)] for number in range(len(params["ind2word"]))]
     write_lines(folder / "vocabulary.txt", words)
-    for split, theirs in SPLITS.items():
-        named = ([words[number] for number in numbers] for numbers in sets[theirs])
+    for split, upstream_split in SPLITS.items():
+        named = ([words[number] for number in numbers] for numbers in sets[upstream_split])
         write_lines(
             folder / f"{split}.jsonl",
-            (json.dumps({"seeds": s[:5], "targets": s[5:]}) for s in named),
+            (json.dumps({"seeds": members[:5], "targets": members[5:]}) for members in named),
         )
 
 
 def _write_attribute(folder: Path, name: str, content: dict[str, Any]) -> None:
-    pairs = {
-        split: list(
-            zip(
-                *(
-                    (content[theirs]["0"][k] for k in "xt")
-                    if name == "antonym"
-                    else (content[f"{k}s_{theirs}"] for k in "xt")
-                ),
-                strict=True,
-            )
-        )
-        for split, theirs in SPLITS.items()
-    }
-    partners: dict[str, dict[str, None]] = {}
-    for word, target in (pair for found in pairs.values() for pair in found):
-        partners.setdefault(word, {})[target] = None
-    # The authors publish no invariant words. These are of a class that lacks the attribute.
-    pool = [
+    """Write the authors' word pairs in our layout, with 1,000 invariant words for each split."""
+    pairs: dict[str, list[tuple[str, str]]] = {}
+    partners: dict[str, dict[str, None]] = {}  # dicts serve as ordered sets
+    for split, upstream_split in SPLITS.items():
+        if name == "antonym":
+            words, targets = content[upstream_split]["0"]["x"], content[upstream_split]["0"]["t"]
+        else:
+            words, targets = content[f"xs_{upstream_split}"], content[f"ts_{upstream_split}"]
+        pairs[split] = list(zip(words, targets, strict=True))
+        for word, target in pairs[split]:
+            partners.setdefault(word, {})[target] = None
+    # The authors publish no invariant words, so common words of another word class stand in.
+    invariant = [
         word
         for word in default_words("en", None)[:20_000]
-        if word.islower() and word not in partners
+        if word.islower() and word not in partners and _lacks_attribute(word, name)
     ]
-    pool = [
-        word
-        for word in pool
-        if lemmas(word)
-        and (set(lemmas(word)) == {"NOUN"} if name == "antonym" else "NOUN" not in lemmas(word))
-    ]
-    random.Random(0).shuffle(pool)
-    for number, (split, found) in enumerate(pairs.items()):
-        write_lines(
-            folder / f"{split}.jsonl",
-            (json.dumps({"word": w, "targets": list(partners[w])}) for w, _ in found),
-        )
-        write_lines(folder / f"invariant_{split}.txt", pool[number::3][:1000])
+    random.Random(0).shuffle(invariant)
+    for offset, split in enumerate(SPLITS):
+        rows = ({"word": word, "targets": list(partners[word])} for word, _ in pairs[split])
+        write_lines(folder / f"{split}.jsonl", map(json.dumps, rows))
+        write_lines(folder / f"invariant_{split}.txt", invariant[offset::3][:1000])
+
+
+def _lacks_attribute(word: str, name: str) -> bool:
+    """Return whether the word is only a noun, for antonyms, or never a noun, for the others."""
+    word_classes = set(lemmas(word))
+    if name == "antonym":
+        return word_classes == {"NOUN"}
+    return bool(word_classes) and "NOUN" not in word_classes
 
 
 def _lines(path: Path) -> list[str]:
@@ -157,6 +166,7 @@ def _lines(path: Path) -> list[str]:
 
 
 def _rows(path: Path, *names: str) -> list[Any]:
+    """Read the named columns of a file, as a tuple for each row."""
     table = Table(path)
     columns = list(map(table.require, names))
     return [tuple(row.cells[column] for column in columns) for row in table]

@@ -1,4 +1,4 @@
-"""Documents as one method keeps them, and the scan that finds each query's best ones."""
+"""Store a corpus in the form that a method needs, and scan it for each query's best documents."""
 
 import tempfile
 import weakref
@@ -20,21 +20,24 @@ from st_subspace.passages.splitter import passages
 from st_subspace.texts import in_batches
 from st_subspace.words.vectors import WordVectors
 
-MMR_RELEVANCE = 0.7
-_DOCUMENTS_AT_ONCE, _QUERIES_AT_ONCE = 8192, 256
-_CHARACTERS_AT_ONCE, _BYTES_AT_ONCE = 400_000, 2**26
+_MMR_RELEVANCE = 0.7  # the weight of relevance, against 0.3 for differing from earlier choices
+# A scan scores a part of the corpus at a time. Parts are large, since each has a fixed overhead.
+_DOCUMENTS_AT_ONCE = 8192
+_BYTES_AT_ONCE = 2**26
+_QUERIES_AT_ONCE = 256
 
 Query = TypeVar("Query")
-Kept = TypeVar("Kept")
+Stored = TypeVar("Stored")
 
 
 class Ranking(NamedTuple):
-    """The best comes first, and the earlier position wins a tie."""
+    """A query's documents and their scores, best first. The earlier position wins a tie."""
 
     positions: np.ndarray
     scores: np.ndarray
 
     def joined(self, other: "Ranking", depth: int | None) -> "Ranking":
+        """Merge two rankings, and keep the best `depth` documents, or all if it is None."""
         positions = np.append(self.positions, other.positions)
         scores = np.append(self.scores, other.scores)
         best = np.lexsort((positions, -scores))[:depth]
@@ -42,7 +45,7 @@ class Ranking(NamedTuple):
 
 
 class BlobFile:
-    """Blobs by number, in a temporary file that lasts as long as this object."""
+    """A list of byte strings in a temporary file, which lasts as long as this object."""
 
     def __init__(self, blobs: Iterable[bytes]) -> None:
         self._file = tempfile.TemporaryFile()  # noqa: SIM115
@@ -59,7 +62,7 @@ class BlobFile:
         return self._file.read(self._size(number))
 
     def parts(self) -> Iterator[list[int]]:
-        """All numbers in order, as many at a time as may be in memory."""
+        """Yield all indices in order, in batches whose blobs fit in memory together."""
         return in_batches(range(len(self)), _DOCUMENTS_AT_ONCE, _BYTES_AT_ONCE, self._size)
 
     def mean_size(self) -> float:
@@ -69,47 +72,55 @@ class BlobFile:
         return self._ends[number + 1] - self._ends[number]
 
 
-class Corpus(ABC, Generic[Query, Kept]):
-    """A document has a number, and scores as its best passage."""
+class Corpus(ABC, Generic[Query, Stored]):
+    """Ranks documents for queries, a part at a time. A document scores as its best passage."""
 
     def rankings(
         self, texts: list[str], candidates: Sequence[Sequence[int]] | None, depth: int | None
     ) -> list[Ranking]:
-        """For each query. A position counts in its `candidates`, or else in the corpus."""
+        """Return each query's best `depth` documents, or all of them if `depth` is None.
+
+        Positions index the query's `candidates`, or the corpus if that is None.
+        """
         queries = self._queries(texts)
-        lists = None if candidates is None else [np.array(own, np.int64) for own in candidates]
+        lists = (
+            None if candidates is None else [np.array(indices, np.int64) for indices in candidates]
+        )
         best = [Ranking(np.zeros(0, np.int64), np.zeros(0, np.float32))] * len(queries)
         for first, documents in self._parts():
-            for numbers, askers in _groups(lists, len(queries), first, len(documents)):
+            for numbers, query_indices in _groups(lists, len(queries), first, len(documents)):
                 wanted = [documents[number - first] for number in numbers]
-                rows = self._scores([queries[n] for n in askers], wanted)
-                for n, row in zip(askers, rows, strict=True):
+                rows = self._scores([queries[query] for query in query_indices], wanted)
+                for query, row in zip(query_indices, rows, strict=True):
                     if lists is None:
-                        found = Ranking(numbers, row)
+                        ranking = Ranking(numbers, row)
                     else:
-                        positions = np.flatnonzero(np.isin(lists[n], numbers))
-                        found = Ranking(positions, row[numbers.searchsorted(lists[n][positions])])
-                    best[n] = best[n].joined(found, depth)
+                        positions = np.flatnonzero(np.isin(lists[query], numbers))
+                        ranking = Ranking(
+                            positions, row[numbers.searchsorted(lists[query][positions])]
+                        )
+                    best[query] = best[query].joined(ranking, depth)
         return best
 
     @abstractmethod
     def bytes_per_document(self) -> float:
-        """What the method must store. Ask after `rankings`."""
+        """Return the mean size of what the method stores. Call `rankings` first."""
 
     @abstractmethod
-    def _queries(self, texts: list[str]) -> Sequence[Query]: ...
+    def _queries(self, texts: list[str]) -> Sequence[Query]:
+        """Encode the queries in the form that `_scores` takes."""
 
     @abstractmethod
-    def _parts(self) -> Iterator[tuple[int, list[Kept]]]:
-        """All documents, a bounded part at a time, with the number of the part's first one."""
+    def _parts(self) -> Iterator[tuple[int, list[Stored]]]:
+        """Yield the corpus in parts, each as the index of its first document and the documents."""
 
     @abstractmethod
-    def _scores(self, queries: list[Query], documents: list[Kept]) -> Iterable[np.ndarray]:
-        """A row for each query."""
+    def _scores(self, queries: list[Query], documents: list[Stored]) -> Iterable[np.ndarray]:
+        """Yield each query's scores of these documents."""
 
 
 class SpanCorpus(Corpus[str, bytes]):
-    """Stored spans, through the same calls that a user's program makes."""
+    """A corpus of stored spans, scored through the model's public `rank` and `select`."""
 
     def __init__(self, store: TokenStore, texts: Iterable[str]) -> None:
         self._model = store.span_model()
@@ -131,7 +142,7 @@ class SpanCorpus(Corpus[str, bytes]):
         return texts
 
     def _parts(self) -> Iterator[tuple[int, list[bytes]]]:
-        return ((part[0], [self._blobs[n] for n in part]) for part in self._blobs.parts())
+        return ((part[0], [self._blobs[index] for index in part]) for part in self._blobs.parts())
 
     def _scores(self, queries: list[str], documents: list[bytes]) -> Iterator[np.ndarray]:
         spans = Spans.from_bytes(documents)
@@ -142,21 +153,30 @@ class SpanCorpus(Corpus[str, bytes]):
 
 
 class PooledCorpus(Corpus[np.ndarray, np.ndarray]):
-    """A document is a unit vector for each of its passages."""
+    """A corpus scored by cosine, which stores a unit vector for each passage."""
 
     def __init__(self, store: TokenStore, texts: Iterable[str]) -> None:
         self._store, self._dim = store, 0
         self._blobs = BlobFile(self._encoded(texts))
 
     def choose(self, query: str, numbers: list[int], count: int) -> list[int]:
-        """By maximal marginal relevance (Carbonell and Goldstein 1998), on the best passages."""
+        """Return the positions in `numbers` of `count` relevant but diverse documents.
+
+        This is maximal marginal relevance (Carbonell and Goldstein 1998), on each document's best
+        passage.
+        """
         (unit,) = self._queries([query])
-        vectors = np.stack([own[(own @ unit).argmax()] for own in map(self._vectors, numbers)])
+        vectors = np.stack(
+            [
+                passage_vectors[(passage_vectors @ unit).argmax()]
+                for passage_vectors in map(self._vectors, numbers)
+            ]
+        )
         scores = vectors @ unit
         chosen = [int(scores.argmax())]
         while len(chosen) < min(count, len(scores)):
-            alike = (vectors @ vectors[chosen].T).max(1)
-            worth = MMR_RELEVANCE * scores - (1 - MMR_RELEVANCE) * alike
+            redundancy = (vectors @ vectors[chosen].T).max(1)
+            worth = _MMR_RELEVANCE * scores - (1 - _MMR_RELEVANCE) * redundancy
             worth[chosen] = -np.inf
             chosen.append(int(worth.argmax()))
         return chosen
@@ -165,6 +185,7 @@ class PooledCorpus(Corpus[np.ndarray, np.ndarray]):
         return self._blobs.mean_size()
 
     def _encoded(self, texts: Iterable[str]) -> Iterator[bytes]:
+        """Yield each document's passage vectors as bytes, and record their dimension."""
         for batch in _batches(self._store, texts):
             for vectors in map(pooled_units, encoded_passages(self._store, batch)):
                 self._dim = vectors.shape[1]
@@ -174,10 +195,8 @@ class PooledCorpus(Corpus[np.ndarray, np.ndarray]):
         return np.frombuffer(self._blobs[number], np.float32).reshape(-1, self._dim)
 
     def _queries(self, texts: list[str]) -> list[np.ndarray]:
-        batches = in_batches(texts, _DOCUMENTS_AT_ONCE, _CHARACTERS_AT_ONCE, len)
-        return [
-            row for batch in batches for row in pooled_units(self._store.encode(batch, "query"))
-        ]
+        batches = (self._store.encode(batch, "query") for batch in in_batches(texts))
+        return [vector for batch in batches for vector in pooled_units(batch)]
 
     def _parts(self) -> Iterator[tuple[int, list[np.ndarray]]]:
         return ((part[0], list(map(self._vectors, part))) for part in self._blobs.parts())
@@ -192,7 +211,7 @@ class PooledCorpus(Corpus[np.ndarray, np.ndarray]):
 
 
 class TokenCorpus(Corpus[Encoded, list[Encoded]]):
-    """Token vectors are too large to keep, so each part is encoded when its turn comes."""
+    """A corpus scored by token vectors, which are too large to keep, so each scan encodes it."""
 
     def __init__(self, store: TokenStore, texts: list[str], method: str) -> None:
         self._store, self._texts, self._method, self._bytes = store, texts, method, 0
@@ -207,14 +226,19 @@ class TokenCorpus(Corpus[Encoded, list[Encoded]]):
         first = self._bytes = 0
         for batch in _batches(self._store, self._texts):
             documents = encoded_passages(self._store, batch)
-            self._bytes += sum(stored_bytes(self._method, self._store, own) for own in documents)
+            self._bytes += sum(
+                stored_bytes(self._method, self._store, document) for document in documents
+            )
             yield first, documents
             first += len(batch)
 
     def _scores(
         self, queries: list[Encoded], documents: list[list[Encoded]]
     ) -> Iterator[np.ndarray]:
-        flat, sizes = [passage for own in documents for passage in own], list(map(len, documents))
+        flat, sizes = (
+            [passage for document in documents for passage in document],
+            list(map(len, documents)),
+        )
         for start in range(0, len(queries), _QUERIES_AT_ONCE):
             batch = queries[start : start + _QUERIES_AT_ONCE]
             scores = score_matrix(self._method, self._store, batch, flat)
@@ -222,38 +246,48 @@ class TokenCorpus(Corpus[Encoded, list[Encoded]]):
 
 
 def encoded_passages(store: TokenStore, texts: list[str]) -> list[list[Encoded]]:
-    """Each text, cut as `encode_spans` cuts it, so that all methods get the same passages."""
+    """Return each text's encoded passages, cut as `encode_spans` does for a fair comparison."""
     if isinstance(store.model, WordVectors):
-        parts = [[(0, len(text))] for text in texts]
+        ranges = [[(0, len(text))] for text in texts]
     else:
-        parts = passages(store.model.reader("document"), texts, store.options.passage_tokens)
-    pieces = [text[a:b] for text, own in zip(texts, parts, strict=True) for a, b in own]
+        ranges = passages(store.model.reader("document"), texts, store.options.passage_tokens)
+    pieces = []
+    for text, text_ranges in zip(texts, ranges, strict=True):
+        pieces += [text[start:end] for start, end in text_ranges]
     encoded = iter(store.encode(pieces, "document"))
-    return [list(islice(encoded, len(own))) for own in parts]
+    return [list(islice(encoded, len(text_ranges))) for text_ranges in ranges]
 
 
 def best_of_passages(scores: np.ndarray, sizes: list[int]) -> np.ndarray:
-    """From (queries, passages) to (queries, documents), which have `sizes` passages."""
+    """Reduce (queries, passages) scores to (queries, documents) by each document's maximum.
+
+    `sizes` has each document's number of passages.
+    """
     return np.maximum.reduceat(scores, np.cumsum([0, *sizes[:-1]]), axis=1)
 
 
 def _groups(
     candidates: list[np.ndarray] | None, queries: int, first: int, count: int
 ) -> list[tuple[np.ndarray, list[int]]]:
-    """Sorted numbers from a part of the corpus, each with the queries that want just those."""
+    """Group the queries that have the same candidates among `count` documents from index `first`.
+
+    Return each group's sorted document indices and its queries' indices.
+    """
     if candidates is None:
         return [(np.arange(first, first + count), list(range(queries)))]
-    askers: dict[tuple[int, ...], list[int]] = {}
-    for query, own in enumerate(candidates):
-        if numbers := np.unique(own[(first <= own) & (own < first + count)]).tolist():
-            askers.setdefault(tuple(numbers), []).append(query)
-    return [(np.array(numbers), own) for numbers, own in askers.items()]
+    query_indices: dict[tuple[int, ...], list[int]] = {}
+    for query, indices in enumerate(candidates):
+        if numbers := np.unique(indices[(first <= indices) & (indices < first + count)]).tolist():
+            query_indices.setdefault(tuple(numbers), []).append(query)
+    return [(np.array(numbers), indices) for numbers, indices in query_indices.items()]
 
 
 def _batches(store: TokenStore, texts: Iterable[str]) -> Iterator[list[str]]:
+    """Yield the documents in batches, with a progress bar if the store shows those."""
     shown = store.with_progress(texts, "document")
-    return in_batches(shown, _DOCUMENTS_AT_ONCE, _CHARACTERS_AT_ONCE, len)
+    return in_batches(shown, _DOCUMENTS_AT_ONCE)
 
 
 def pooled_units(texts: list[Encoded]) -> np.ndarray:
+    """Return the texts' pooled vectors at unit length, as a (texts, dim) float32 array."""
     return normalize(torch.stack([text.pooled for text in texts]).float()).numpy()

@@ -12,39 +12,55 @@ from st_subspace.augment.text.tokens import Tokens
 from st_subspace.benchmark.data.examples import Examples, Pairs
 from st_subspace.benchmark.report import Figures
 
-Rewriter = Callable[[list[str], bool], list[str]]  # of texts, and whether to flip them forward
+Rewriter = Callable[[list[str], bool], list[str]]  # takes texts, and True to flip them forward
 
 
 def measure(task: Examples, method: str) -> Figures:
+    """Learn from the training pairs by "learned" or "word-list", and score the test pairs."""
     if method == "word-list":
         return figures(word_list(task.train), task.test)
     return figures(one_way(ReflectionAugmenter.from_examples(task.train, task.encoder)), task.test)
 
 
 def one_way(augmenter: ReflectionAugmenter) -> Rewriter:
-    return lambda texts, forward: augmenter.one_way("forward" if forward else "backward").augment(
-        texts
-    )
+    """Return a function that flips texts with the augmenter in only the given direction."""
+
+    def rewrite(texts: list[str], forward: bool) -> list[str]:
+        return augmenter.one_way("forward" if forward else "backward").augment(texts)
+
+    return rewrite
 
 
 def word_list(pairs: Pairs) -> Rewriter:
-    """Give each word that the examples mostly change its commonest replacement there."""
+    """Return a baseline that gives each word its commonest replacement in the example pairs.
+
+    A word is replaced only if the examples change it more often than they keep it.
+    """
     sides = [side for pair in pairs for side in aligned(*map(Tokens, pair)) or ()]
-    counts, listed = Counts.of(sides), dict[tuple[str, bool], str]()
+    counts, replacements = Counts.of(sides), dict[tuple[str, bool], str]()
     changed = Counter(old for old, _, _ in counts.replacements.elements())
     for (old, new, forward), _ in counts.replacements.most_common():
         if changed[old] > counts.unchanged[old] / 2:  # an unchanged word counts on both sides
-            listed.setdefault((old, forward), new)
+            replacements.setdefault((old, forward), new)
 
     def rewrite(text: Tokens, forward: bool) -> str:
-        known = ((n, listed.get((word, forward))) for n, word in enumerate(text.lower))
-        return Rewrite.of(text.text, (text.edit(n, n + 1, new) for n, new in known if new)).text
+        known = (
+            (position, replacements.get((word, forward)))
+            for position, word in enumerate(text.lower)
+        )
+        return Rewrite.of(
+            text.text, (text.edit(position, position + 1, new) for position, new in known if new)
+        ).text
 
     return lambda texts, forward: [rewrite(Tokens(text), forward) for text in texts]
 
 
 def figures(rewriter: Rewriter, pairs: Pairs) -> Figures:
-    """Flip each side toward the other. A sentence is right if it has people's very words."""
+    """Flip each side of the pairs toward the other, and score the result against that other side.
+
+    Accuracy is the share of sentences with exactly the right words. Precision and recall count
+    single edits.
+    """
     firsts, seconds = map(list, zip(*pairs, strict=True))
     ours = rewriter(firsts, True) + rewriter(seconds, False)
     originals, wanted = firsts + seconds, seconds + firsts

@@ -12,6 +12,7 @@ from st_subspace.saving.cache import digest
 
 
 def text_bytes(texts: Sequence[str]) -> float:
+    """Return the texts' mean size in UTF-8 bytes."""
     return float(np.mean([len(text.encode()) for text in texts]))
 
 
@@ -20,7 +21,7 @@ def z_scores(scores: np.ndarray) -> np.ndarray:
 
 
 class Bm25:
-    """`bm25s` with its defaults, English stop words and the English stemmer."""
+    """A BM25 index from `bm25s`, with its defaults, English stop words and the English stemmer."""
 
     def __init__(self, documents: Sequence[str]) -> None:
         self._library = require("bm25s", "eval")
@@ -34,6 +35,7 @@ class Bm25:
             self.bytes = sum(array.nbytes for array in arrays) / self._count
 
     def scores(self, query: str) -> np.ndarray:
+        """Return every document's score for the query."""
         (words,) = self._words([query])
         if not words or self._index is None:
             return np.zeros(self._count, np.float32)
@@ -65,6 +67,7 @@ class PairReader:
 
     @cached_property
     def identity(self) -> str:
+        """Return a hash of the weights and settings, for caching results."""
         model = self._model
         settings = [model.max_seq_length, model.prompts, repr(model.activation_fn)]
         return digest([tensors_digest(model.parameters()), settings])

@@ -1,6 +1,6 @@
 """Order each query's documents by a method. An order is a list of positions, the best first."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from time import perf_counter
@@ -16,21 +16,19 @@ from st_subspace.benchmark.names import cross_encoder_of
 from st_subspace.benchmark.report import Cost
 
 Orders = list[list[int]]
-# A method of the caller's own: for each query, a score for each of its positions.
-Plugin = Callable[["Searcher"], Iterable[np.ndarray]]
+# These methods choose from the best documents of another method.
 _FIRST_STAGES = {"mmr": "cosine", "select": "rank"}
 
 
 @dataclass
 class Searcher:
-    """Methods share their work on one task, and each one's time includes all that it needs."""
+    """Runs methods on a search task, reusing encoded corpora and first-stage rankings."""
 
     store: TokenStore
     task: Search
     baseline: str = "cosine"
     shortlist: int = 100
     reader: Callable[[str], PairReader] = PairReader
-    plugins: Mapping[str, Plugin] = field(default_factory=dict)
     corpora: dict[str, Corpus[Any, Any]] = field(default_factory=dict)  # by method
     _done: dict[str, tuple[Orders, Cost]] = field(default_factory=dict, init=False)
 
@@ -39,6 +37,7 @@ class Searcher:
         return self.task.key()
 
     def search(self, method: str) -> tuple[Orders, Cost]:
+        """Return each query's order by the method, and the cost including any first stage."""
         if method not in self._done:
             earlier, seconds = self._earlier(method)
             start = perf_counter()
@@ -48,12 +47,13 @@ class Searcher:
         return self._done[method]
 
     def shortlisted(self, method: str) -> tuple[str, int] | None:
-        """If the method sees only a part of the corpus: who chose that part, and its size."""
+        """Return the first-stage method and its shortlist's size, or None if nothing is cut off."""
         first, task = self._first_stage(method), self.task
         is_cut = not task.candidates and len(task.documents) > self.shortlist
         return (first, self.shortlist) if first and is_cut else None
 
     def corpus(self, method: str) -> Corpus[Any, Any]:
+        """Return the documents in the form that the method scores, building that on first use."""
         if method not in self.corpora:
             if method == "rank":
                 self.corpora[method] = SpanCorpus(self.store, self.task.documents)
@@ -64,7 +64,7 @@ class Searcher:
         return self.corpora[method]
 
     def _first_stage(self, method: str) -> str | None:
-        """The method whose best documents this one reorders, if it does not search itself."""
+        """Return the method whose best documents this method reorders, or None if it scans all."""
         if not cross_encoder_of(method):
             return _FIRST_STAGES.get(method)
         if cross_encoder_of(self.baseline):
@@ -72,44 +72,49 @@ class Searcher:
         return _FIRST_STAGES.get(self.baseline, self.baseline)
 
     def _earlier(self, method: str) -> tuple[Orders, float]:
-        """The orders that the method starts from, if any, and the seconds that they took."""
+        """Return the orders that a reranker starts from and their seconds, or else ([], 0)."""
         task = self.task
         if cross_encoder_of(method) and not self.shortlisted(method):
             lists = task.candidates or [list(range(len(task.documents)))] * len(task.queries)
-            everything = (list(range(len(own))) for own in lists)
-            return [task.without_itself(n, order) for n, order in enumerate(everything)], 0.0
+            everything = (list(range(len(candidates))) for candidates in lists)
+            return [
+                task.without_itself(query, order) for query, order in enumerate(everything)
+            ], 0.0
         if first := self._first_stage(method):
             orders, cost = self.search(first)
             return orders, cost["seconds"]
         return [], 0.0
 
     def _scanned(self, method: str) -> tuple[Orders, Cost]:
-        task, cost = self.task, Cost()
+        """Score all documents or candidates by the method, and return the orders and the cost."""
+        task = self.task
         depth = None if task.candidates else max(self.shortlist, task.top_k)
-        reach = depth and depth + bool(task.itself)
-        if method in self.plugins:
-            orders = [_best_first(row, reach) for row in self.plugins[method](self)]
-        elif method == "bm25":
+        # Fetch an extra document if a query may retrieve itself, since that hit is dropped.
+        reach = depth + 1 if depth and task.itself else depth
+        if method == "bm25":
             index = Bm25(task.documents)
             rows = task.of_candidates(map(index.scores, task.queries))
             orders = [_best_first(row, reach) for row in rows]
-            cost["bytes_per_document"] = index.bytes
+            size = index.bytes
         elif method == "blend":
             index, corpus = Bm25(task.documents), self.corpus("cosine")
-            words = task.of_candidates(map(index.scores, task.queries))
-            pairs = zip(words, corpus.rankings(task.queries, task.candidates, None), strict=True)
-            rows = (z_scores(own) + z_scores(by[at.argsort()]) for own, (at, by) in pairs)
-            orders = [_best_first(row, reach) for row in rows]
-            cost["bytes_per_document"] = index.bytes + corpus.bytes_per_document()
+            rows = task.of_candidates(map(index.scores, task.queries))
+            rankings = corpus.rankings(task.queries, task.candidates, None)
+            orders = []
+            for bm25_scores, ranking in zip(rows, rankings, strict=True):
+                cosines = ranking.scores[ranking.positions.argsort()]
+                orders.append(_best_first(z_scores(bm25_scores) + z_scores(cosines), reach))
+            size = index.bytes + corpus.bytes_per_document()
         else:
             corpus = self.corpus(method)
             rankings = corpus.rankings(task.queries, task.candidates, reach)
             orders = [ranking.positions.tolist() for ranking in rankings]
-            cost["bytes_per_document"] = corpus.bytes_per_document()
-        return [task.without_itself(n, order)[:depth] for n, order in enumerate(orders)], cost
+            size = corpus.bytes_per_document()
+        orders = [task.without_itself(query, order)[:depth] for query, order in enumerate(orders)]
+        return orders, {"bytes_per_document": size}
 
     def _reordered(self, method: str, earlier: Orders) -> tuple[Orders, Cost]:
-        """What the method does not choose follows in its `earlier` order."""
+        """Put the method's choices from each `earlier` order first, and the rest after them."""
         task, chosen = self.task, []
         if name := cross_encoder_of(method):
             for query, numbers in self._shortlists(earlier):
@@ -127,20 +132,21 @@ class Searcher:
                     chosen.append(corpus.choose(query, numbers, task.top_k))
             size = corpus.bytes_per_document()
         orders = [
-            list(dict.fromkeys([order[place] for place in places] + order))
-            for places, order in zip(chosen, earlier, strict=True)
+            list(dict.fromkeys([order[rank] for rank in ranks] + order))
+            for ranks, order in zip(chosen, earlier, strict=True)
         ]
         return orders, {"bytes_per_document": size}
 
     def _shortlists(self, orders: Orders) -> Iterator[tuple[str, list[int]]]:
-        """Each query, with the numbers of its best documents."""
+        """Yield each query's text with the document indices of its shortlist."""
         depth = None if self.task.candidates else self.shortlist
-        for n, query in enumerate(self.store.with_progress(self.task.queries, "query")):
-            yield query, self.task.numbers(n, orders[n][:depth])
+        for index, query in enumerate(self.store.with_progress(self.task.queries, "query")):
+            yield query, self.task.numbers(index, orders[index][:depth])
 
 
 def _best_first(scores: np.ndarray, depth: int | None = None) -> list[int]:
-    places = np.arange(len(scores))
+    """Return the positions of the `depth` highest scores, best first. The earlier wins a tie."""
+    positions = np.arange(len(scores))
     if depth and depth < len(scores):
-        places = places[scores >= np.partition(scores, -depth)[-depth]]
-    return places[np.argsort(-scores[places], kind="stable")][:depth].tolist()
+        positions = positions[scores >= np.partition(scores, -depth)[-depth]]
+    return positions[np.argsort(-scores[positions], kind="stable")][:depth].tolist()

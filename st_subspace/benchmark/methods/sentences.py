@@ -16,7 +16,7 @@ from st_subspace.words.vectors import WordVectors
 
 Texts = Sequence[Encoded]
 Method = Callable[[TokenStore, Texts, Texts], Tensor]
-SYMBOLIC = ("jaccard", "johnson")  # they read the words, and no vectors
+SYMBOLIC = ("jaccard", "johnson")  # these compare sets of words, and use no vectors
 
 
 def _tokens(texts: Texts) -> list[Tensor]:
@@ -24,6 +24,7 @@ def _tokens(texts: Texts) -> list[Tensor]:
 
 
 def _johnson(store: TokenStore, first: Texts, second: Texts) -> Tensor:
+    """Return each pair's SubspaceJohnson score, with the model's options if it has any."""
     model = store.model
     score = (
         subspace_johnson_pairwise if isinstance(model, WordVectors) else model.similarity_pairwise
@@ -32,10 +33,13 @@ def _johnson(store: TokenStore, first: Texts, second: Texts) -> Tensor:
 
 
 def _unweighted(_: TokenStore, first: Texts, second: Texts) -> Tensor:
+    """Return each pair's SubspaceJohnson score with all tokens weighted equally."""
     return subspace_johnson_pairwise(_tokens(first), _tokens(second), weights="uniform")
 
 
 def _each_pair(score: Callable[[Encoded, Encoded], Tensor | float], empty: float = 0.0) -> Method:
+    """Turn a score of two texts into a method for lists. A pair with no tokens gets `empty`."""
+
     def method(store: TokenStore, first: Texts, second: Texts) -> Tensor:
         pairs = zip(first, second, strict=True)
         return torch.tensor(
@@ -46,45 +50,50 @@ def _each_pair(score: Callable[[Encoded, Encoded], Tensor | float], empty: float
 
 
 def _cosines(a: Encoded, b: Encoded) -> Tensor:
+    """Return the cosine of every token of `a` with every token of `b`."""
     return normalize(a.tokens) @ normalize(b.tokens).T
 
 
 def _dynamax(a: Encoded, b: Encoded) -> Tensor:
-    """DynaMax-Jaccard (Zhelezniak et al. 2019)."""
+    """Return the DynaMax-Jaccard similarity (Zhelezniak et al. 2019)."""
     universe = torch.cat([a.tokens, b.tokens])
     x, y = ((text.tokens @ universe.T).amax(0).relu() for text in (a, b))
     return x.minimum(y).sum() / x.maximum(y).sum().clamp(min=1e-30)
 
 
 def _transport(masses: Sequence[Tensor], costs: Tensor) -> float:
+    """Return the optimal transport cost between two mass vectors, each scaled to sum to 1."""
     a, b = ((mass.double() / mass.double().sum()).numpy() for mass in masses)
     return float(require("ot", "eval").emd2(a, b, costs.double().numpy()))
 
 
 def _wmd(a: Encoded, b: Encoded) -> float:
-    """Word mover's distance (Kusner et al. 2015), negated."""
+    """Return the negated word mover's distance (Kusner et al. 2015)."""
     masses = [torch.ones(len(text.tokens)) for text in (a, b)]
     return -_transport(masses, torch.cdist(a.tokens.double(), b.tokens.double()))
 
 
 def _wrd(a: Encoded, b: Encoded) -> float:
-    """1 less word rotator's distance (Yokoi et al. 2020)."""
+    """Return 1 minus the word rotator's distance (Yokoi et al. 2020)."""
     return 1 - _transport([text.tokens.norm(dim=1) for text in (a, b)], 1 - _cosines(a, b))
 
 
 def _bertscore(a: Encoded, b: Encoded) -> Tensor:
-    """F1 (Zhang et al. 2020). Special tokens can be matched, but are not counted."""
+    """Return BERTScore's F1 (Zhang et al. 2020). Special tokens can match, but are not averaged."""
     cosines = _cosines(a, b)
     precision, recall = cosines.amax(1)[~a.special].mean(), cosines.amax(0)[~b.special].mean()
     return f1(precision, recall)
 
 
 def _wmd_of_pairs(store: TokenStore, first: Texts, second: Texts) -> Tensor:
+    """Return each pair's negated WMD. A pair with an empty text gets the lowest score."""
     scores = _each_pair(_wmd, empty=torch.nan)(store, first, second)
-    return scores.nan_to_num(float(scores.nan_to_num(0).min()))  # an empty text is farthest
+    return scores.nan_to_num(float(scores.nan_to_num(0).min()))
 
 
 def _symbolic(formula: Callable[[int, int, int], float]) -> Method:
+    """Make a method from a formula of three word counts: shared, in the first, in the second."""
+
     def method(store: TokenStore, first: Texts, second: Texts) -> Tensor:
         sets = (
             [set(words_of(text.text)) for text in pair] for pair in zip(first, second, strict=True)
@@ -97,11 +106,15 @@ def _symbolic(formula: Callable[[int, int, int], float]) -> Method:
 
 
 def _subspace_form(formula: Callable[[Tensor, Tensor, Tensor], Tensor]) -> Method:
-    """Our own forms. A text's size is Σ‖a‖, and the overlap is the lesser of the two Σ‖P a‖."""
+    """Make a method from a set formula of (overlap, first size, second size), using subspaces.
+
+    A text's size is the sum of its tokens' norms. Each text's tokens are projected onto the other's
+    span, and the overlap is the smaller of the two sums of projected norms.
+    """
 
     def method(store: TokenStore, first: Texts, second: Texts) -> Tensor:
         sizes = torch.tensor(
-            [[t.tokens.norm(dim=1).sum() for t in side] for side in (first, second)]
+            [[text.tokens.norm(dim=1).sum() for text in side] for side in (first, second)]
         )
         scores = pair_scores(first, second, Options(span_tokens=None))
         shared = (torch.stack([scores.precision, scores.recall]) * sizes).amin(0)
@@ -111,11 +124,12 @@ def _subspace_form(formula: Callable[[Tensor, Tensor, Tensor], Tensor]) -> Metho
 
 
 def _cosine_of(vector: Callable[[Encoded], Tensor]) -> Method:
+    """Make a method that takes the cosine between the `vector` of each text in a pair."""
     return _each_pair(lambda a, b: torch.cosine_similarity(vector(a), vector(b), dim=0))
 
 
 def _rank(store: TokenStore, first: Texts, second: Texts) -> Tensor:
-    """The model encodes the texts itself, since it cuts a long one into passages."""
+    """Return each pair's `rank` score. The texts are encoded again, since it cuts passages."""
     pairs = [(a.text, b.text) for a, b in zip(first, second, strict=True)]
     model = store.span_model()
     return torch.from_numpy(model.predict(pairs, prompt=store.prompt, batch_size=store.batch_size))
@@ -145,7 +159,7 @@ METHODS: dict[str, Method] = {
 
 
 def stored_bytes(method: str, store: TokenStore, texts: Texts) -> int:
-    """What the method must keep of the texts, to score them later."""
+    """Return the total bytes that the method must store to score these texts later."""
     if method in SYMBOLIC:
         return sum(len(text.text.encode()) for text in texts)
     if method == "rank":
@@ -158,26 +172,24 @@ def stored_bytes(method: str, store: TokenStore, texts: Texts) -> int:
 
 
 def _pooled(texts: Texts) -> Tensor:
+    """Return the texts' pooled vectors at unit length."""
     return normalize(torch.stack([text.pooled for text in texts]))
 
 
-def _maxsim(first: Texts, second: Texts) -> Tensor:
-    every, sizes = (
-        normalize(torch.cat(_tokens(first))).T,
-        torch.tensor([len(one.tokens) for one in first]),
-    )
-    owners, sums = (
-        torch.arange(len(first)).repeat_interleave(sizes),
-        torch.zeros(len(second), len(first)),
-    )
-    for row, tokens in zip(sums, _tokens(second), strict=True):
+def _maxsim(queries: Texts, documents: Texts) -> Tensor:
+    """Return (queries, documents) MaxSim: the mean of each query token's best cosine."""
+    query_tokens = normalize(torch.cat(_tokens(queries))).T
+    lengths = torch.tensor([len(query.tokens) for query in queries])
+    query_of_token = torch.arange(len(queries)).repeat_interleave(lengths)
+    sums = torch.zeros(len(documents), len(queries))
+    for row, tokens in zip(sums, _tokens(documents), strict=True):
         if len(tokens):
-            row.index_add_(0, owners, (normalize(tokens) @ every).amax(0))
-    return (sums / sizes.clamp(min=1)).T
+            row.index_add_(0, query_of_token, (normalize(tokens) @ query_tokens).amax(0))
+    return (sums / lengths.clamp(min=1)).T
 
 
 def score_matrix(method: str, store: TokenStore, first: Texts, second: Texts) -> Tensor:
-    """(n, m) scores. Methods with no kernel for this take a row at a time."""
+    """Return the method's score of every text in `first` against every text in `second`."""
     if method == "subspace-johnson":
         score = subspace_johnson if isinstance(store.model, WordVectors) else store.model.similarity
         return score(_tokens(first), _tokens(second))

@@ -23,9 +23,11 @@ from st_subspace.passages.select import choose
 from st_subspace.passages.selection import Given, Limits, Pool, Selection
 from st_subspace.passages.spans import Spans
 from st_subspace.saving.cache import digest
+from st_subspace.texts import in_batches
 from st_subspace.words.vectors import WordVectors
 
 _ALGORITHM = 9  # raise it when a method or a metric changes, since results are cached
+_TEXTS_AT_ONCE = 4096  # large, since a call sorts its texts by length to save padding
 
 
 def words_of(text: str) -> list[str]:
@@ -33,14 +35,14 @@ def words_of(text: str) -> list[str]:
 
 
 class TokenStore:
-    """Texts by number. `model` is a SubspaceJohnson, or WordVectors for static vectors."""
+    """Caches encoded texts by index. `model` is a SubspaceJohnson, or static WordVectors."""
 
     def __init__(
         self, model: SubspaceJohnson | WordVectors, batch_size: int = 32, progress: bool = False
     ) -> None:
         self.model, self.batch_size, self.progress = model, batch_size, progress
-        self.seconds = 0.0  # that encoding the texts of this scope took
-        self.prompt: str | None = None  # of the texts that were last added without a role
+        self.seconds = 0.0  # the time spent on encoding since the scope last changed
+        self.prompt: str | None = None  # the last prompt given without a role, which "rank" reuses
         self._numbers: dict[tuple[str, str], int] = {}
         self._encoded: list[Encoded] = []
         self._scope: object = None
@@ -50,11 +52,14 @@ class TokenStore:
 
     @property
     def options(self) -> Options:
-        """Static vectors have none, and get the defaults."""
+        """Return the model's scoring options, or the defaults for word vectors."""
         return Options() if isinstance(self.model, WordVectors) else self.model.settings
 
     def calibrated(self, texts: Sequence[str]) -> "TokenStore":
-        """A store for a calibrated copy of the model. It keeps the encodings that still hold."""
+        """Return a store for a copy of the model that is calibrated on the texts.
+
+        The encoded texts are reused if calibration does not change token vectors.
+        """
         store = copy.copy(self)
         store.model = SubspaceJohnson.attach(self.model).calibrate(texts)
         if store.options.calibration is not self.options.calibration:
@@ -62,14 +67,14 @@ class TokenStore:
         return store
 
     def span_model(self) -> "SubspaceJohnson | StaticSpanModel":
-        """What has the calls `encode_spans`, `rank`, `select` and `predict`."""
+        """Return a model with the calls `encode_spans`, `rank`, `select` and `predict`."""
         return StaticSpanModel(self.model) if isinstance(self.model, WordVectors) else self.model
 
     def with_progress(self, texts: Iterable[str], unit: str) -> Iterable[str]:
         return tqdm(texts, unit=unit, disable=not self.progress)
 
     def identity(self) -> dict[str, str]:
-        """All that decides the vectors and the score, as a key for cached results."""
+        """Return hashes of the model's weights and settings, as a key for cached results."""
         model = self.model
         if isinstance(model, WordVectors):
             return {
@@ -82,16 +87,19 @@ class TokenStore:
         }
 
     def enter(self, scope: object) -> None:
-        """Forget the texts of another `scope`, such as the task before."""
+        """Clear the stored texts if `scope`, which identifies a task, has changed."""
         if scope != self._scope:
             self._scope, self._numbers, self._encoded, self.seconds = scope, {}, [], 0.0
 
     def add(self, texts: Sequence[str], role: Role = "", prompt: str | None = None) -> list[int]:
-        """The texts' numbers. Without a `prompt`, the `role` selects one of the model's."""
+        """Encode and store the texts that are new, and return all the texts' indices.
+
+        Without a `prompt`, the `role` selects the model's query or document prompt.
+        """
         new = [text for text in dict.fromkeys(texts) if (role, text) not in self._numbers]
         began, self.prompt = perf_counter(), None if role else prompt
-        for start in range(0, len(new), 4096):
-            for encoded in self.encode(new[start : start + 4096], role, self.progress, prompt):
+        for batch in in_batches(new, _TEXTS_AT_ONCE):
+            for encoded in self.encode(batch, role, self.progress, prompt):
                 self._numbers[role, encoded.text] = len(self._encoded)
                 self._encoded.append(encoded)
         self.seconds += perf_counter() - began
@@ -100,7 +108,7 @@ class TokenStore:
     def encode(
         self, texts: list[str], role: Role, progress: bool = False, prompt: str | None = None
     ) -> list[Encoded]:
-        """Without keeping them."""
+        """Encode the texts without storing them."""
         if isinstance(self.model, WordVectors):
             return [_look_up(self.model, text) for text in texts]
         options: dict[str, Any] = {"batch_size": self.batch_size, "show_progress_bar": progress}
@@ -108,7 +116,7 @@ class TokenStore:
 
 
 class StaticSpanModel:
-    """A model's calls for stored spans, on word vectors. A text is one passage, and not centred."""
+    """Gives word vectors a model's span calls. Each text is a single passage, with no centring."""
 
     def __init__(self, vectors: WordVectors) -> None:
         self._vectors = vectors
@@ -118,13 +126,15 @@ class StaticSpanModel:
     def encode_spans(self, documents: Iterable[str], **_: object) -> Spans:
         passages = (self._ranker.passage(_look_up(self._vectors, text)) for text in documents)
         dim = self._vectors.matrix.shape[1]
-        return Spans(Document(b"", dim, b"", [one], None, Pooling(0, dim)) for one in passages)
+        return Spans(
+            Document(b"", dim, b"", [passage], None, Pooling(0, dim)) for passage in passages
+        )
 
     def rank(self, query: str, documents: Spans) -> list[Hit]:
         (row,) = self._ranker.scores([self._query(query)], documents.packed)
         hits = [
-            Hit(corpus_id=n, score=score, start=0, end=documents.packed.passages[n].end)
-            for n, score in enumerate(row.tolist())
+            Hit(corpus_id=index, score=score, start=0, end=documents.packed.passages[index].end)
+            for index, score in enumerate(row.tolist())
         ]
         return sorted(hits, key=lambda hit: -hit["score"])
 
@@ -141,6 +151,7 @@ class StaticSpanModel:
 
 
 def _look_up(vectors: WordVectors, text: str) -> Encoded:
+    """Encode a text as the vectors of its known words, with their mean as the pooled vector."""
     rows = [row for row in map(vectors.row, words_of(text)) if row is not None]
     ids = torch.tensor(rows, dtype=torch.long)
     tokens = vectors.matrix[ids]

@@ -19,50 +19,54 @@ from st_subspace.words.vectors import WordVectors
 from st_subspace.words.vocabulary import word_key
 
 Transfer = Callable[[list[str]], list[str]]
-_TRANSE_DIM, _TRANSE_MARGIN, _TRANSE_RATE = 200, 5.0, 1.0
+_TRANSE_DIM = 200
+_TRANSE_MARGIN = 5.0
+_TRANSE_RATE = 1.0
 
 _DIFFERENCES = ("diff", "diff+", "diff-", "mean-diff", "mean-diff+", "mean-diff-")
 METHODS = ("gated", *networks.METHODS, "mlp", "transe", *_DIFFERENCES)
 
 
 def _nearest(vectors: WordVectors, rows: Tensor) -> list[str]:
-    found = torch.cat([vectors.cosines(part).argmax(1) for part in rows.split(512)])
-    return [vectors.words[row] for row in found.tolist()]
+    """Return the word with the highest cosine to each row."""
+    nearest = torch.cat([vectors.cosines(part).argmax(1) for part in rows.split(512)])
+    return [vectors.words[row] for row in nearest.tolist()]
 
 
 def difference(
     vectors: WordVectors, examples: Examples, sides: Mapping[str, int] | int, *, mean: bool
 ) -> Transfer:
-    """Add a difference vector: the mean one, or the training pair's that does best in validation.
+    """Return a transfer that adds or subtracts the difference between paired words' vectors.
 
-    `sides` is the sign for each word, which is explicit knowledge, or one sign for all words.
+    With `mean` that is the mean difference, and otherwise that of the training pair which does best
+    in validation. `sides` is each word's sign, or a single sign for all words.
     """
 
     def shifted(step: Tensor, words: Sequence[str]) -> list[str]:
         signs = [sides if isinstance(sides, int) else sides.get(word, 0) for word in words]
         return _nearest(vectors, vectors[words] + torch.tensor(signs)[:, None] * step)
 
-    def hits(step: Tensor) -> int:
+    def correct_count(step: Tensor) -> int:
         words, targets = zip(
-            *examples.validation, *(p[::-1] for p in examples.validation), strict=True
+            *examples.validation, *(pair[::-1] for pair in examples.validation), strict=True
         )
         return sum(
-            vectors.row(a) == vectors.row(b)
-            for a, b in zip(shifted(step, words), targets, strict=True)
+            vectors.row(answer) == vectors.row(target)
+            for answer, target in zip(shifted(step, words), targets, strict=True)
         )
 
     first, second = (vectors[side] for side in zip(*examples.pairs, strict=True))
-    step = (first - second).mean(0) if mean else max(first - second, key=hits)
+    step = (first - second).mean(0) if mean else max(first - second, key=correct_count)
     return lambda words: shifted(step, words)
 
 
 class _Perceptron(nn.Module):
+    """Maps a word's vector and an attribute's index to the vector of the word's counterpart."""
+
     def __init__(self, dim: int, attributes: int, training: Training) -> None:
         super().__init__()
-        self.attributes, self.layers = (
-            nn.Embedding(attributes, dim),
-            perceptron(2 * dim, dim, training),
-        )
+        self.attributes = nn.Embedding(attributes, dim)
+        self.layers = perceptron(2 * dim, dim, training)
 
     def forward(self, rows: Tensor, attributes: Tensor) -> Tensor:
         return self.layers(torch.cat([rows, self.attributes(attributes)], dim=1))
@@ -71,7 +75,7 @@ class _Perceptron(nn.Module):
 def mlp(
     vectors: WordVectors, attributes: Sequence[Examples], training: Training, seed: int
 ) -> list[Transfer]:
-    """A network that outputs the target's vector, trained as the mirrors are."""
+    """Train an MLP to predict counterparts' vectors, and return a transfer for each attribute."""
     dim, scale = vectors.matrix.shape[1], scale_of(vectors)
     network, _ = train(
         lambda: _Perceptron(dim, len(attributes), training),
@@ -91,15 +95,18 @@ def mlp(
 
 
 def transe(vectors: WordVectors, examples: Examples, training: Training, seed: int) -> Transfer:
-    """TransE (Bordes et al. 2013) on projected word vectors: W_head x + l ≈ W_tail t."""
-    count = round(
+    """Train TransE (Bordes et al. 2013) on projected word vectors, and return its transfer.
+
+    It learns two projections and a label vector, so that head(word) + label ≈ tail(counterpart).
+    """
+    invariant_count = round(
         2 * len(examples.pairs) * training.invariant_share / (1 - training.invariant_share)
     )
     rows: list[Pair] = [*examples.pairs, *(pair[::-1] for pair in examples.pairs)]
-    rows += [(word, word) for word in examples.invariant[:count]]
-    x, t = (vectors[side] for side in zip(*rows, strict=True))
+    rows += [(word, word) for word in examples.invariant[:invariant_count]]
+    sources, targets = (vectors[side] for side in zip(*rows, strict=True))
     with seeded(seed):
-        head, tail = (nn.Linear(x.shape[1], _TRANSE_DIM, bias=False) for _ in range(2))
+        head, tail = (nn.Linear(sources.shape[1], _TRANSE_DIM, bias=False) for _ in range(2))
         label = nn.Parameter(torch.randn(_TRANSE_DIM))
 
         def moved(rows: Tensor) -> Tensor:
@@ -107,10 +114,11 @@ def transe(vectors: WordVectors, examples: Examples, training: Training, seed: i
 
         optimiser = torch.optim.SGD([head.weight, tail.weight, label], _TRANSE_RATE)
         for _ in range(training.steps):
-            batch = torch.randperm(len(x))[: training.batch_size]
+            batch = torch.randperm(len(sources))[: training.batch_size]
             wrong = vectors.matrix[torch.randint(len(vectors), batch.shape)]
             near, far = (
-                (moved(x[batch]) - normalize(tail(y))).abs().sum(1) for y in (t[batch], wrong)
+                (moved(sources[batch]) - normalize(tail(tails))).abs().sum(1)
+                for tails in (targets[batch], wrong)
             )
             optimiser.zero_grad()
             (_TRANSE_MARGIN + near - far).relu().mean().backward()
@@ -119,28 +127,31 @@ def transe(vectors: WordVectors, examples: Examples, training: Training, seed: i
     @torch.no_grad()
     def transfer(words: list[str]) -> list[str]:
         tails = normalize(tail(vectors.matrix))
-        found = [
+        nearest = [
             torch.cdist(part, tails, p=1).argmin(1) for part in moved(vectors[words]).split(256)
         ]
-        return [vectors.words[row] for row in torch.cat(found).tolist()]
+        return [vectors.words[row] for row in torch.cat(nearest).tolist()]
 
     return transfer
 
 
 def _covered(vectors: WordVectors, word: str) -> bool:
+    """Return whether the word has a vector, or an encoder can give it one."""
     return vectors.encoder is not None or word in vectors
 
 
 def _pairs(vectors: WordVectors, data: AttributeData, *splits: str) -> list[Pair]:
+    """Return the word pairs of these splits for which both words have vectors."""
     with warnings.catch_warnings(action="ignore"):  # the results count the missing words
         return usable_pairs([row for split in splits for row in data.examples[split]], vectors)
 
 
 def examples(vectors: WordVectors, data: AttributeData, seed: int = 0) -> Examples:
-    stay = [word for word in data.invariant["train"] if _covered(vectors, word)]
-    random.Random(seed).shuffle(stay)
+    """Return the training pairs, validation pairs and invariant words that have vectors."""
+    invariant = [word for word in data.invariant["train"] if _covered(vectors, word)]
+    random.Random(seed).shuffle(invariant)
     pairs = oriented(_pairs(vectors, data, "train"), vectors)
-    return Examples(pairs, _pairs(vectors, data, "validation"), stay)
+    return Examples(pairs, _pairs(vectors, data, "validation"), invariant)
 
 
 def fit(
@@ -151,38 +162,45 @@ def fit(
     training: Training,
     seed: int = 0,
 ) -> Transfer:
-    """Learn from the splits before `split`."""
-    own = examples(vectors, data, seed)
+    """Fit the method, and return a function that maps words to their counterparts.
+
+    It learns from the training split. "gated" also learns from the validation split if `split` is a
+    test split.
+    """
+    train_set = examples(vectors, data, seed)
     if method in _DIFFERENCES:
-        known = oriented(own.pairs + _pairs(vectors, data, *SPLITS), vectors)
+        known = oriented(train_set.pairs + _pairs(vectors, data, *SPLITS), vectors)
         sides = {word: sign for pair in known for word, sign in zip(pair, (-1, 1), strict=True)}
         sign = {"+": 1, "-": -1}.get(method[-1])
-        return difference(vectors, own, sign or sides, mean=method.startswith("mean"))
+        return difference(vectors, train_set, sign or sides, mean=method.startswith("mean"))
     if method == "mlp":
-        return mlp(vectors, [own], training, seed)[0]
+        return mlp(vectors, [train_set], training, seed)[0]
     if method == "transe":
-        return transe(vectors, own, training, seed)
+        return transe(vectors, train_set, training, seed)
     with warnings.catch_warnings(action="ignore"):
         if method != "gated":
             return Reflector.fit(
-                own.pairs,
+                train_set.pairs,
                 vectors,
-                own.invariant,
+                train_set.invariant,
                 method=method,
                 seed=seed,
                 training=training,
-                validation=own.validation,
+                validation=train_set.validation,
                 show_progress_bar=False,
             ).transfer
         splits = ["train", "validation"] if split.startswith("test") else ["train"]
-        stay = [word for name in splits for word in data.invariant[name]]
-        return Reflector.fit(_pairs(vectors, data, *splits), vectors, stay, seed=seed).transfer
+        invariant = [word for name in splits for word in data.invariant[name]]
+        return Reflector.fit(_pairs(vectors, data, *splits), vectors, invariant, seed=seed).transfer
 
 
 def evaluate(
     vectors: WordVectors, data: AttributeData, transfer: Transfer, split: str
 ) -> dict[str, float]:
-    """A word with no vector counts as wrong."""
+    """Return the transfer's accuracy on the split, and the share of invariant words that it keeps.
+
+    A word with no vector counts as wrong.
+    """
     if split not in data.examples:
         raise ValueError(f"There is no split {split!r}. Choose from {', '.join(data.examples)}.")
     moving = data.examples[split]
