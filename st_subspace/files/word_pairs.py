@@ -94,25 +94,43 @@ def _word(row: Row, column: str) -> str:
     return word[1:] if word[0] == "'" and FORMULA_START.match(word, 1) else word
 
 
+class FirstRowGuess(NamedTuple):
+    """Whether a file's first row was taken for a header or for a pair. It prints as a sentence."""
+
+    cells: list[str]
+    is_header: bool
+
+    def __str__(self) -> str:
+        role = "header" if self.is_header else "pair"
+        return f"Read the first row ({', '.join(self.cells)}) as a {role}"
+
+
 class PairFile(NamedTuple):
+    """Each word of a file with its partners, and any guess that was made about the first row."""
+
     pairs: list[tuple[str, list[str]]]
-    guess: str | None  # what its first row was taken for, if the caller did not say
+    guess: FirstRowGuess | None
 
 
 def read_pairs(
     path: Path, columns: Sequence[str] | None = None, header: bool | None = None, **reading: Any
 ) -> PairFile:
-    """`reading` has more arguments for `Table`."""
-    table, guess = Table(path, columns or (), header=header is not False, **reading), None
-    if (first := table.first_row) and header is None and not reading.get("header_line"):
-        titles = {fold(title).rstrip("0123456789") for title in first.cells}
-        named = bool(columns) or len(table.titles) > 2 or titles <= _PAIR_TITLES
-        if not named:
-            reading["header_line"] = first.line
+    """Read pairs from two `columns` of a table, or the kept pairs of a review table.
+
+    If `header` is None, the first row is a header when `columns` are named, when the file has over
+    two columns, or when its cells are usual titles such as "word" and "partner". `reading` holds
+    keyword arguments for `Table`.
+    """
+    table = Table(path, columns or (), header=header is not False, **reading)
+    first_row = table.first_row
+    guess = None
+    if first_row and header is None and not reading.get("header_line"):
+        titles = {fold(title).rstrip("0123456789") for title in first_row.cells}
+        is_header = bool(columns) or len(table.titles) > 2 or titles <= _PAIR_TITLES
+        if not is_header:
+            reading["header_line"] = first_row.line
             table = Table(path, header=False, **reading)
-        guess = (
-            f"Read the first row ({', '.join(first.cells)}) as a {'header' if named else 'pair'}"
-        )
+        guess = FirstRowGuess(first_row.cells, is_header)
     if is_review(table):
         return PairFile([(first, [second]) for first, second in read_verdicts(table).kept], None)
     names = list(table.titles)
