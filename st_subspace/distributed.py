@@ -1,5 +1,6 @@
 """Score, encode and augment a Ray dataset. Each worker sets up once, for all its batches."""
 
+import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -16,11 +17,15 @@ if TYPE_CHECKING:
     from st_subspace.model.johnson import SubspaceJohnson
 
 __all__ = ["Augment", "EncodeSpans", "Score", "augment_dataset", "encode_dataset", "score_dataset"]
-ray, ray_data = require("ray", "ray"), require("ray.data", "ray")
+ray = require("ray", "ray")
+ray_data = require("ray.data", "ray")
 
 
 class Score:
-    """For `map_batches`, on Arrow batches. `options` are `SubspaceJohnson`'s."""
+    """Add the similarity of two text `columns` to each Arrow batch of Ray's `map_batches`.
+
+    `model` is a hub name or a folder, and `options` go to `SubspaceJohnson`.
+    """
 
     def __init__(
         self,
@@ -29,7 +34,7 @@ class Score:
         output_column: str = "subspace_johnson",
         **options: Any,
     ) -> None:
-        self._model = _load(model, options)
+        self._model = _load_model(model, options)
         self._columns, self._output_column = columns, output_column
 
     def __call__(self, batch: pa.Table) -> pa.Table:
@@ -40,12 +45,15 @@ class Score:
 
 
 class EncodeSpans:
-    """For `map_batches`, on Arrow batches. `options` are `SubspaceJohnson`'s."""
+    """Add the encoded spans of a text `column` to each Arrow batch of Ray's `map_batches`.
+
+    `model` is a hub name or a folder, and `options` go to `SubspaceJohnson`.
+    """
 
     def __init__(
         self, model: PathLike, column: str = "text", output_column: str = "spans", **options: Any
     ) -> None:
-        self._model = _load(model, options)
+        self._model = _load_model(model, options)
         self._column, self._output_column = column, output_column
 
     def __call__(self, batch: pa.Table) -> pa.Table:
@@ -56,7 +64,10 @@ class EncodeSpans:
 
 
 class Augment:
-    """For `map_batches`, on Arrow batches. `options` are the augmenter's `augment_dataset`'s."""
+    """Rewrite the text `columns` in each Arrow batch of Ray's `map_batches`.
+
+    `options` are those of `ReflectionAugmenter.augment_dataset`.
+    """
 
     def __init__(
         self,
@@ -83,11 +94,18 @@ def score_dataset(
     batch_size: int = 1024,
     **options: Any,
 ) -> "Dataset":
-    """Append the score of two columns. `model` is a hub name, or a folder that all workers see."""
-    _check_name(model)
+    """Return the dataset with the similarity of two text columns in a column `subspace_johnson`.
+
+    Args:
+        model: A hub name, or a folder that all workers can read.
+        workers: The number of Ray actors, each of which loads the model once.
+        gpus: The GPUs reserved for each worker, which may be a fraction.
+        options: `output_column`, or arguments of `SubspaceJohnson`.
+    """
+    _check_model_is_path(model)
     if isinstance(columns, str) or len(columns) != 2:
         raise ValueError(f"columns must be the names of two columns, not {columns!r}.")
-    return _map(dataset, Score, (model, columns), options, workers, gpus, batch_size)
+    return _map_on_workers(dataset, Score, (model, columns), options, workers, gpus, batch_size)
 
 
 def encode_dataset(
@@ -100,9 +118,14 @@ def encode_dataset(
     batch_size: int = 256,
     **options: Any,
 ) -> "Dataset":
-    """Append a column `spans`, which holds each document's blob for `Spans.from_bytes`."""
-    _check_name(model)
-    return _map(dataset, EncodeSpans, (model, column), options, workers, gpus, batch_size)
+    """Return the dataset with a column `spans`, which holds bytes for `Spans.from_bytes`.
+
+    `column` holds the documents. The other arguments are those of `score_dataset`.
+    """
+    _check_model_is_path(model)
+    return _map_on_workers(
+        dataset, EncodeSpans, (model, column), options, workers, gpus, batch_size
+    )
 
 
 def augment_dataset(
@@ -114,26 +137,31 @@ def augment_dataset(
     batch_size: int = 1024,
     **options: Any,
 ) -> "Dataset":
-    """Give the rows of `augmenter.augment_dataset`, whose options these are."""
+    """Return the rows that `augmenter.augment_dataset` would, computed by `workers` Ray actors.
+
+    `columns` and `options` are those of that method.
+    """
     Augment(augmenter, columns, **options)  # wrong options fail here, and not in a worker
-    return _map(dataset, Augment, (augmenter, columns), options, workers, 0, batch_size)
+    return _map_on_workers(dataset, Augment, (augmenter, columns), options, workers, 0, batch_size)
 
 
-def _load(model: PathLike, options: dict[str, Any]) -> "SubspaceJohnson":
-    """On the CPU unless the worker has reserved a GPU. Ray does not hide the others' from it."""
+def _load_model(model: PathLike, options: dict[str, Any]) -> "SubspaceJohnson":
+    """Load the model in a worker, on the CPU unless the worker has reserved a GPU."""
     from st_subspace.model.johnson import SubspaceJohnson
 
+    # A worker without a reservation can still see the GPUs that other workers have reserved.
     is_without_gpu = ray.is_initialized() and not ray.get_gpu_ids()
-    placed: dict[str, Any] = {"device": "cpu" if is_without_gpu else None}
-    return SubspaceJohnson(model, **placed | options)
+    defaults: dict[str, Any] = {"device": "cpu" if is_without_gpu else None}
+    return SubspaceJohnson(model, **defaults | options)
 
 
-def _check_name(model: object) -> None:
-    if not isinstance(model, str) and not hasattr(model, "__fspath__"):
+def _check_model_is_path(model: object) -> None:
+    """Raise TypeError unless `model` is a name or a path, from which a worker can load it."""
+    if not isinstance(model, str | os.PathLike):
         raise TypeError("Workers load the model themselves. Save it, and pass its folder.")
 
 
-def _map(
+def _map_on_workers(
     dataset: "Dataset",
     step: type,
     arguments: tuple[object, ...],
@@ -142,6 +170,7 @@ def _map(
     gpus: float,
     batch_size: int,
 ) -> "Dataset":
+    """Map the dataset's batches on Ray actors that each build `step(*arguments, **options)`."""
     if not isinstance(dataset, ray_data.Dataset):
         raise TypeError(f"Expected a ray.data.Dataset, not {type(dataset).__name__}.")
     return dataset.map_batches(
@@ -152,5 +181,6 @@ def _map(
         batch_format="pyarrow",
         batch_size=batch_size,
         num_gpus=gpus or None,
-        udf_modifying_row_count=step is Augment,  # or Ray may move a later `limit` before it
+        # Augmenting adds and drops rows, so Ray must not move a later `limit` before this step.
+        udf_modifying_row_count=step is Augment,
     )

@@ -3,12 +3,12 @@
 import math
 import os
 import sys
-from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from argparse import ArgumentTypeError, Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from st_subspace.cli import flags
-from st_subspace.cli.flags import add_attribute_arguments, make_augmenter
+from st_subspace.cli.parsing import Parser
 from st_subspace.files.documents import TEXTS_FILE, read_file
 
 if TYPE_CHECKING:
@@ -25,13 +25,15 @@ _EXAMPLES = """examples:
 _TABLE_SUFFIXES = (".txt", ".csv", ".tsv", ".json", ".jsonl", ".parquet", ".xlsx", ".gz")
 
 
-def add_arguments(parser: ArgumentParser) -> None:
+def add_arguments(parser: Parser) -> None:
+    parser.usage = "%(prog)s (--model NAME --file PATH | --compare BEFORE AFTER) [options]"
     parser.epilog = _EXAMPLES
-    parser.set_defaults(id_column=None)
-    add = parser.add_argument_group("what to audit").add_argument
+    add = parser.common.add
     add("--model", help="the hub name or folder of a text classifier, or of a ranker")
     add("--file", type=Path, help=TEXTS_FILE)
     add("--column", help="the column that holds the texts (text, or the only text column)")
+    add("--output", type=Path, help="an .html or .json file to write, besides the summary")
+    add = parser.section("groups").add
     add(
         "--group-column",
         metavar="COLUMN",
@@ -45,9 +47,10 @@ def add_arguments(parser: ArgumentParser) -> None:
         help="the groups to rewrite each text for, or 'all' (all; without templates, at most 12 of "
         "over 20). In a template, {group} and {name} are filled in for each",
     )
+    add = parser.section("a classifier").add
     add("--label", help="the class whose probability is the score (the model's last)")
     add("--threshold", type=_finite, help="the score from which a text gets that label")
-    add = parser.add_argument_group("a ranker").add_argument
+    add = parser.section("a ranker").add
     add(
         "--queries",
         nargs="+",
@@ -58,10 +61,12 @@ def add_arguments(parser: ArgumentParser) -> None:
     add(
         "--top-k", type=flags.positive, default=10, help="the positions that count as selected (10)"
     )
-    add("--query-prompt", help="put before each query, if not the model's own, such as 'query: '")
-    add("--prompt", help="put before each document, if not the model's own")
-    add = parser.add_argument_group("the report").add_argument
-    add("--output", type=Path, help="an .html or .json file to write, besides the summary")
+    add(
+        "--query-prompt",
+        help="put before each query, in place of the model's prompt, such as 'query: '",
+    )
+    add("--prompt", help="put before each document, in place of the model's prompt")
+    add = parser.section("limits and comparisons").add
     add(
         "--fail-above",
         metavar="LIMIT",
@@ -83,25 +88,25 @@ def add_arguments(parser: ArgumentParser) -> None:
         metavar=("BEFORE", "AFTER"),
         help="show two .json reports side by side, and run no model",
     )
-    add_attribute_arguments(parser, names="swap")
-    group = parser.add_argument_group("running the model")
-    flags.add_runtime_arguments(group)
-    group.add_argument("--batch-size", type=flags.positive, default=32, help="texts at once (32)")
+    flags.add_attribute_arguments(parser, names="swap")
+    flags.add_runtime_arguments(parser)
     flags.add_file_arguments(parser)
 
 
 def run(options: Namespace) -> int:
+    """Audit a model or compare two reports, and return 3 if a limit is exceeded, or else 0."""
     from st_subspace.cli.audit_limits import exceeded_limits, refuse_automatic_pass
     from st_subspace.fairness.audit import audit
     from st_subspace.fairness.comparison import compare
 
     _check_flags(options)
     if options.compare:
-        _show(compare(*options.compare), options)
+        _print_and_save(compare(*options.compare), options)
         return 0
     counterfactual_limit = _counterfactual_limit(options)
     texts, group_labels = _read_texts_and_groups(options)
-    queries, augmenter = _read_queries(options), make_augmenter(options)
+    queries = _read_queries(options)
+    augmenter = flags.make_augmenter(options)
     model = _load_model(options)
     if counterfactual_limit is not None and options.fail_gap_above is None:
         refuse_automatic_pass(model, augmenter)
@@ -118,7 +123,7 @@ def run(options: Namespace) -> int:
         batch_size=options.batch_size,
         progress=queries is None or sys.stderr.isatty(),
     )
-    _show(report, options)
+    _print_and_save(report, options)
     failures = exceeded_limits(report, counterfactual_limit, options.fail_gap_above)
     for failure in failures:
         print(f"st-subspace: {failure}", file=sys.stderr)
@@ -126,6 +131,7 @@ def run(options: Namespace) -> int:
 
 
 def _check_flags(options: Namespace) -> None:
+    """Refuse flags that do not go together, and an --output of an unknown format."""
     from st_subspace.fairness.report import report_format
 
     if options.compare:
@@ -144,14 +150,14 @@ def _check_flags(options: Namespace) -> None:
 
 
 def _read_texts_and_groups(options: Namespace) -> tuple[list[str], list[Any] | None]:
+    """Return the texts of --file, and each text's real group if --group-column is given."""
     group_column = options.group_column
     file = read_file(
         options.file,
         column=options.column,
         ids=False,
         metadata=group_column is not None,
-        header=not options.no_header,
-        **flags.table_options(options),
+        **flags.file_options(options),
     )
     rows = list(file.read())
     texts = [row.text for row in rows]
@@ -166,6 +172,7 @@ def _read_texts_and_groups(options: Namespace) -> tuple[list[str], list[Any] | N
 
 
 def _read_queries(options: Namespace) -> list[str] | None:
+    """Return --queries, with each name of a file replaced by the queries in that file."""
     if not options.queries:
         return None
     queries = []
@@ -180,31 +187,37 @@ def _read_queries(options: Namespace) -> list[str] | None:
 
 
 def _load_model(options: Namespace) -> Any:
+    """Load --model as a ranker if there are --queries, or else as a classifier."""
     from st_subspace.fairness.models import load_pipeline
     from st_subspace.fairness.ranking.models import load_ranker
     from st_subspace.fairness.symmetric import symmetric
     from st_subspace.model.symmetry import is_symmetric
 
-    runtime = flags.runtime(options)
+    runtime = flags.runtime_options(options)
     if is_symmetric(options.model):
         model = symmetric(options.model, **runtime)
+    elif options.queries:
+        model = load_ranker(options.model, **runtime)
     else:
-        model = (load_ranker if options.queries else load_pipeline)(options.model, **runtime)
+        model = load_pipeline(options.model, **runtime)
     prompts = {"query": options.query_prompt or options.prompt, "document": options.prompt}
     if any(prompts.values()):
         if not hasattr(model, "encode_query"):
-            raise ValueError("This model encodes no query alone. Leave out the prompts.")
+            raise ValueError(
+                "This model does not encode queries separately. Leave out the prompts."
+            )
         model.prompts.update({role: prompt for role, prompt in prompts.items() if prompt})
     return model
 
 
-def _show(report: "Report", options: Namespace) -> None:
+def _print_and_save(report: "Report", options: Namespace) -> None:
     print(report)
     if options.output:
         report.save(options.output)
 
 
 def _finite(text: str) -> float:
+    """Parse a number that is neither infinite nor NaN."""
     try:
         if math.isfinite(number := float(text)):
             return number
@@ -214,22 +227,26 @@ def _finite(text: str) -> float:
 
 
 def _counterfactual_limit(options: Namespace) -> float | None:
+    """Parse --fail-above, as rank positions for a ranker or as a flip rate for a classifier."""
     if options.fail_above is None:
         return None
+    parse = _positions if options.queries else _rate
     try:
-        return (_positions if options.queries else _rate)(options.fail_above)
+        return parse(options.fail_above)
     except ArgumentTypeError as error:
-        parser: ArgumentParser = options.parser
+        parser: Parser = options.parser
         parser.error(f"argument --fail-above: {error}")
 
 
 def _positions(text: str) -> float:
+    """Parse a number of rank positions, which is 0 or more."""
     if text.endswith("%") or _finite(text) < 0:
         raise ArgumentTypeError(f"{text!r} is not a number of positions. Write 2 or 0.5")
     return float(text)
 
 
 def _rate(text: str) -> float:
+    """Parse a share from 0 to 1, written as "0.02" or "2%"."""
     rate = _finite(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
     if not 0 <= rate <= 1:
         raise ArgumentTypeError(f"{text!r} is not a share from 0 to 1. Write 0.02 or 2%")
@@ -237,6 +254,7 @@ def _rate(text: str) -> float:
 
 
 def _standard_deviations(text: str) -> float:
+    """Parse a number of standard deviations, which is 0 or more."""
     if text.endswith("%") or _finite(text) < 0:
         raise ArgumentTypeError(f"{text!r} is not a number of standard deviations. Write 0.2")
     return float(text)

@@ -32,9 +32,11 @@ def exceeded_limits(
     If one limit is exceeded and the other cannot be checked, both messages are returned.
     """
     failures, errors = [], []
-    for check, limit in (_check_counterfactuals, counterfactual_limit), (_check_gap, gap_limit):
+    for check, limit in [(_check_counterfactuals, counterfactual_limit), (_check_gap, gap_limit)]:
+        if limit is None:
+            continue
         try:
-            if limit is not None and (failure := check(report, limit)):
+            if failure := check(report, limit):
                 failures.append(failure)
         except ValueError as error:
             errors.append(str(error))
@@ -44,6 +46,10 @@ def exceeded_limits(
 
 
 def _check_counterfactuals(report: AuditReport | RankingReport, limit: float) -> str | None:
+    """Return a message if the flip rate or rank shift exceeds `limit`, or None if it passes.
+
+    Raise ValueError if it was not measured, or if unmeasured texts could put it above the limit.
+    """
     remedy = _SPLIT_TEXTS if report.unmeasured else _CHECK_INPUT
     if isinstance(report, RankingReport):
         name, unit = "rank shift", " positions"
@@ -65,6 +71,10 @@ def _check_counterfactuals(report: AuditReport | RankingReport, limit: float) ->
 
 
 def _check_gap(report: AuditReport | RankingReport, limit: float) -> str | None:
+    """Return a message if the gap between real groups exceeds `limit`, or None if it passes.
+
+    Raise ValueError if there are too few groups, or too few texts in them, to tell.
+    """
     real_groups = report.real_groups
     if real_groups.gap is None or report.group_gap is None:
         raise ValueError(
@@ -98,4 +108,5 @@ def _check_gap(report: AuditReport | RankingReport, limit: float) -> str | None:
 
 
 def _small_groups(real_groups: RealGroups) -> str:
+    """Return the names of the groups with too few texts, for a message."""
     return ", ".join(map(repr, real_groups.small_groups))

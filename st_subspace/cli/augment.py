@@ -2,12 +2,12 @@
 
 import os
 import sys
-from argparse import ArgumentParser, Namespace
+from argparse import Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from st_subspace.cli import flags
-from st_subspace.cli.flags import add_attribute_arguments, make_augmenter, require_file
+from st_subspace.cli.parsing import Parser
 from st_subspace.cli.terminal import coloured, has_colour
 from st_subspace.display import printable
 from st_subspace.files.documents import TEXTS_FILE
@@ -18,15 +18,18 @@ if TYPE_CHECKING:
 
 _ROW_FLAGS = """keep_original drop_unchanged variants id_column source_column edits_column tags
     roles lists""".split()
-_PREVIEW_CONTEXT = 60
+_PREVIEW_CONTEXT = 60  # characters shown at each end of a long stretch without edits
+_STRUCK_RED = "9;31"
+_BOLD_GREEN = "1;32"
 _EXAMPLES = """examples:
   st-subspace augment "The king lost his crown."
   st-subspace augment --file chats.jsonl --columns messages.content --output flipped.jsonl"""
 
 
-def add_arguments(parser: ArgumentParser) -> None:
+def add_arguments(parser: Parser) -> None:
+    parser.usage = "%(prog)s (TEXT ... | --file PATH) [options]"
     parser.epilog = _EXAMPLES
-    add = parser.add_argument_group("what to rewrite").add_argument
+    add = parser.common.add
     add("texts", nargs="*", metavar="TEXT", help="one or more, each in quotes")
     add("--file", type=Path, help=TEXTS_FILE)
     add(
@@ -35,6 +38,8 @@ def add_arguments(parser: ArgumentParser) -> None:
         action="extend",
         help="such as text or messages.content (the only text column)",
     )
+    add("--output", type=Path, help="a file to write (standard output)")
+    add = parser.section("chats and lists").add
     add(
         "--roles",
         nargs="+",
@@ -48,9 +53,8 @@ def add_arguments(parser: ArgumentParser) -> None:
         default="tokens",
         help="what a list of strings holds (tokens)",
     )
-    add_attribute_arguments(parser)
-    add = parser.add_argument_group("what comes out").add_argument
-    add("--output", type=Path, help="a file to write (standard output)")
+    flags.add_attribute_arguments(parser)
+    add = parser.section("what comes out").add
     add("--keep-original", action="store_true", help="put changed rows after their original")
     add("--drop-unchanged", action="store_true", help="leave out rows in which nothing changed")
     add("--variants", type=flags.positive, default=1, help="the most rewrites of each row (1)")
@@ -58,7 +62,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--source-column", metavar="NAME", help="add a column with the source row's id or number")
     add("--edits-column", metavar="NAME", help="add a column that lists the edits")
     add("--preview", type=int, default=5, metavar="N", help="changed texts of a file to show (5)")
-    add = parser.add_argument_group("labels that follow the edits").add_argument
+    add = parser.section("labels that follow the edits").add
     add(
         "--spans",
         nargs=2,
@@ -80,21 +84,19 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
+    """Write the counterfactuals of the texts or of --file, and summarise a file's edits."""
     from st_subspace.augment.augmenter import row_rewriter
-    from st_subspace.augment.rows.files import check_columns_of, rewrite_lines
+    from st_subspace.augment.rows.files import rewrite_lines
 
     if bool(options.texts) == bool(options.file):
         raise ValueError("Give texts, each in quotes, or --file and no texts.")
-    if len(options.texts) == 1 and " " not in options.texts[0] and os.path.isfile(options.texts[0]):  # noqa: PTH113
-        raise ValueError(f"{options.texts[0]} is a file. Put --file before it.")
-    reading = {"header": not options.no_header, **flags.table_options(options)}
-    if options.file and not options.file.is_fifo():  # before a fitted attribute takes seconds
-        require_file(options.file)
-        if options.columns and any(map(os.path.isdir, options.attribute or ())):
-            check_columns_of(options.file, options.columns, reading)
+    if len(options.texts) == 1 and " " not in options.texts[0]:
+        (word,) = options.texts
+        if os.path.isfile(word):  # noqa: PTH113 (Path fails on a long text)
+            raise ValueError(f"{word} is a file. Put --file before it.")
     row_options = {name: getattr(options, name) for name in _ROW_FLAGS}
     row_options |= {"spans": _spans(options.spans), "label_map": _label_map(options.label_map)}
-    augmenter = make_augmenter(options)
+    augmenter = flags.make_augmenter(options)
 
     if options.texts:
         rewriter = row_rewriter(augmenter, options.columns or [], **row_options)
@@ -105,7 +107,7 @@ def run(options: Namespace) -> None:
         options.output,
         options.columns,
         preview=options.preview,
-        **reading,
+        **flags.file_options(options),
         **row_options,
     )
     _print_summary(summary)
@@ -134,10 +136,9 @@ def _label_map(arguments: list[list[str]]) -> dict[str, dict[str, str]]:
 
 
 def _print_summary(summary: "FileSummary") -> None:
-    lines = [
-        *map(_shown, summary.examples),
-        f"Changed {summary.changed:,} of {summary.rows:,} rows.",
-    ]
+    """Print example rewrites and the counts of edits to standard error."""
+    lines = [_preview_line(rewrite) for rewrite in summary.examples]
+    lines.append(f"Changed {summary.changed:,} of {summary.rows:,} rows.")
     if summary.sources:
         sources = (f"{count:,} {name}" for name, count in summary.sources.most_common())
         pairs = (f"{old} → {new} ({count:,})" for (old, new), count in summary.pairs.most_common(5))
@@ -150,19 +151,24 @@ def _print_summary(summary: "FileSummary") -> None:
     print(*lines, sep="\n", file=sys.stderr)
 
 
-def _shown(rewrite: "Rewrite") -> str:
-    """The new text with its edits marked, and long stretches between them cut."""
-
-    def plain(text: str) -> str:
-        long = len(text) > 2 * _PREVIEW_CONTEXT
-        return printable(
-            f"{text[:_PREVIEW_CONTEXT]} … {text[-_PREVIEW_CONTEXT:]}" if long else text
-        )
-
-    line, done, shift = "", 0, 0
+def _preview_line(rewrite: "Rewrite") -> str:
+    """Return the counterfactual with each edit shown as the old and the new word."""
+    line = ""
+    shown_until = 0  # an offset in the counterfactual
+    growth = 0  # characters that earlier edits added, since `start` is an offset in the original
     for start, _, old, new, _ in rewrite.edits:
-        marked = coloured(old, "9;31") + coloured(new, "1;32")
-        line += plain(rewrite.text[done : start + shift])
-        line += marked if has_colour(sys.stderr) else printable(f"[{old}→{new}]")
-        done, shift = start + shift + len(new), shift + len(new) - len(old)
-    return line + plain(rewrite.text[done:].rstrip())
+        line += _shortened(rewrite.text[shown_until : start + growth])
+        if has_colour(sys.stderr):
+            line += coloured(old, _STRUCK_RED) + coloured(new, _BOLD_GREEN)
+        else:
+            line += printable(f"[{old}→{new}]")
+        shown_until = start + growth + len(new)
+        growth += len(new) - len(old)
+    return line + _shortened(rewrite.text[shown_until:].rstrip())
+
+
+def _shortened(text: str) -> str:
+    """Return the text ready for printing, with an ellipsis for the middle of a long one."""
+    if len(text) > 2 * _PREVIEW_CONTEXT:
+        text = f"{text[:_PREVIEW_CONTEXT]} … {text[-_PREVIEW_CONTEXT:]}"
+    return printable(text)

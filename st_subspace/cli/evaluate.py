@@ -2,15 +2,14 @@
 
 import sys
 import warnings
-from argparse import Action, ArgumentParser, Namespace
-from functools import cache
+from argparse import Action, Namespace
+from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from st_subspace.cli import flags
-from st_subspace.cli.parsing import refuse_repeat
+from st_subspace.cli.parsing import Parser, refuse_repeat
 from st_subspace.display import printable
-from st_subspace.encoding.options import FLAGS
 
 if TYPE_CHECKING:
     from st_subspace.benchmark.comparison import Comparison
@@ -31,7 +30,7 @@ class _PerModel(Action):
     def __call__(self, _: object, options: Namespace, value: Any, flag: str | None = None) -> None:
         if self.dest == "model":
             options.encoders = [*options.encoders, {"model": value}]
-            options.model = [*(options.model or ()), value]  # for the shared checks
+            options.model = [*(options.model or ()), value]  # `check_shared_flags` reads this
             return
         refuse_repeat(self, options, scope=len(options.encoders))
         if options.encoders:
@@ -40,52 +39,35 @@ class _PerModel(Action):
             setattr(options, self.dest, value)
 
 
-def add_arguments(parser: ArgumentParser) -> None:
+def add_arguments(parser: Parser) -> None:
+    parser.usage = "%(prog)s (--file PATH | --tasks TASK ...) [--model NAME] [options]"
     parser.epilog = _EXAMPLES
-    add = parser.add_argument_group("your own data").add_argument
+    add = parser.common.add
     add(
         "--file",
         type=Path,
-        help="a BEIR folder, or rows of: two texts and a score or a label of 0 or 1; query, "
-        "positive and negative; query, documents and needed; or query, document and "
+        help="your data: a BEIR folder, or rows of: two texts and a score or a label of 0 or 1; "
+        "query, positive and negative; query, documents and needed; or query, document and "
         "rewritten. Or a folder of excerpts",
     )
-    add("--columns", nargs=3, metavar=("A", "B", "SCORE"), help="of a file of pairs")
-    add("--split", default="test", help="of a BEIR folder or a benchmark (test)")
-    add("--top-k", type=flags.positive, help="documents to choose, for rows with `needed` (2)")
-    add("--max-tokens", type=flags.positive, help="the budget for excerpts (300)")
-    add("--attribute", help="that `symmetric` flips, for rewritten documents (gender)")
-    add = parser.add_argument_group("benchmarks").add_argument
     add(
         "--tasks",
         nargs="+",
         action="extend",
         default=[],
-        help="mteb's names, STS-7, Chroma, GenEvalShift, or word tasks such as MaleFemale",
+        metavar="TASK",
+        help="benchmarks: mteb's names, STS-7, Chroma, GenEvalShift, or word tasks such as "
+        "MaleFemale",
     )
-    add("--data", dest="folder", type=Path, help="a folder of tasks to use, and not the hub")
-    add = parser.add_argument_group("methods").add_argument
     add(
         "--methods",
         nargs="+",
         action="extend",
         default=[],
+        metavar="METHOD",
         help="such as rank, select, cosine, bm25 or cross-encoder:MODEL (those that suit the "
         "data); a wrong name lists them all",
     )
-    add("--baseline", default="cosine", help="the method that others are compared with (cosine)")
-    add(
-        "--shortlist",
-        type=flags.positive,
-        default=100,
-        help="documents of a corpus that mmr, select and cross-encoders reorder (100)",
-    )
-    add("--calibrate", action="store_true", help="on each task's own texts, without their labels")
-    add("--vectors", type=Path, help="static word vectors to use, and not a model")
-    add("--limit", type=flags.positive, help="read only the first rows of --vectors")
-    add("--steps", type=flags.positive, default=21_000, help="for trained word methods (21000)")
-    add = parser.add_argument_group("results").add_argument
-    add("--subsets", action="store_true", help="show each subset's figures too")
     add(
         "--output",
         type=Path,
@@ -93,13 +75,36 @@ def add_arguments(parser: ArgumentParser) -> None:
         default=[],
         help="a .json, .csv, .md or .tex file; may be repeated",
     )
+    add = parser.section("the data").add
+    add("--columns", nargs=3, metavar=("A", "B", "SCORE"), help="of a file of pairs")
+    add("--split", default="test", help="of a BEIR folder or a benchmark (test)")
+    add("--data", dest="folder", type=Path, help="a folder of tasks to use, and not the hub")
+    add = parser.section("the comparison").add
+    add("--baseline", default="cosine", help="the method that others are compared with (cosine)")
+    add("--calibrate", action="store_true", help="on each task's texts, without their labels")
+    add("--subsets", action="store_true", help="show each subset's figures too")
     add("--cache", type=Path, help="the folder that keeps finished results")
-    flags.add_file_arguments(parser)
+    add = parser.section("retrieval tasks").add
+    add(
+        "--shortlist",
+        type=flags.positive,
+        default=100,
+        help="documents of a corpus that mmr, select and cross-encoders reorder (100)",
+    )
+    add("--top-k", type=flags.positive, help="documents to choose, for rows with `needed` (2)")
+    add("--max-tokens", type=flags.positive, help="the budget for excerpts (300)")
+    add("--attribute", help="that `symmetric` flips, for rewritten documents (gender)")
+    add = parser.section("word tasks").add
+    add("--vectors", type=Path, help="static word vectors to use, and not a model")
+    add("--limit", type=flags.positive, help="read only the first rows of --vectors")
+    add("--steps", type=flags.positive, default=21_000, help="for trained word methods (21000)")
     flags.add_model_arguments(parser, action=_PerModel)
+    flags.add_file_arguments(parser)
     parser.set_defaults(encoders=[])
 
 
 def run(options: Namespace) -> None:
+    """Evaluate each model on all tasks, and print and save the table of results."""
     from st_subspace.benchmark import report
     from st_subspace.benchmark.tasks import check_methods
     from st_subspace.notices import warn_once
@@ -109,14 +114,15 @@ def run(options: Namespace) -> None:
     check_methods(tasks, options.methods, options.baseline)
     with warn_once():
         tasks = [task.loaded(options.folder, options.split, options.steps) for task in tasks]
-        check_methods(tasks, options.methods, options.baseline)  # the hub's kinds are known now
+        # The kind of a task from the hub, and so its methods, are known only after its download.
+        check_methods(tasks, options.methods, options.baseline)
         tasks = _with_settings(tasks, options)
 
         from st_subspace.benchmark.comparison import Comparison
 
         comparison = Comparison()
-        for number, own in enumerate(options.encoders or [{}]):
-            _measure(comparison, number, tasks, Namespace(**vars(options) | own))
+        for model_number, model_flags in enumerate(options.encoders or [{}]):
+            _measure(comparison, model_number, tasks, Namespace(**vars(options) | model_flags))
     results = comparison.results()
     print(report.text(results, subsets=options.subsets))
     for path in options.output:
@@ -124,12 +130,14 @@ def run(options: Namespace) -> None:
 
 
 def _check_flags(options: Namespace) -> None:
+    """Refuse flags that conflict or name unusable paths, and warn of those that do nothing."""
     from st_subspace.benchmark.report import OUTPUTS
 
     if not options.tasks and not options.file:
         raise ValueError("Give --tasks, such as STSBenchmark, or --file with your own data.")
-    for path in (path for path in options.output if path.suffix.lower() not in OUTPUTS):
-        raise ValueError(f"The name {path} must end in one of {', '.join(OUTPUTS)}.")
+    for path in options.output:
+        if path.suffix.lower() not in OUTPUTS:
+            raise ValueError(f"The name {path} must end in one of {', '.join(OUTPUTS)}.")
     if options.vectors and options.encoders:
         raise ValueError("--vectors takes the place of --model. Give one of the two.")
     if options.cache and options.cache.is_file():
@@ -144,101 +152,111 @@ def _check_flags(options: Namespace) -> None:
 
 
 def _tasks(options: Namespace) -> "list[NamedTask]":
+    """Return the task of --file, if there is one, followed by the benchmarks of --tasks."""
     from st_subspace.benchmark.tasks import NamedTask, find_tasks, read_task, task_name
 
-    own = []
-    if path := options.file:
-        reading = flags.table_options(options) | {"header": not options.no_header}
-        task = read_task(path, options.columns, options.split, options.top_k or 2, **reading)
-        own.append(NamedTask(task_name(path), task))
-    if options.top_k and not any(getattr(task, "needed", None) for _, task in own):
+    file_task = None
+    if options.file:
+        reading = flags.file_options(options)
+        top_k = options.top_k or 2
+        file_task = read_task(options.file, options.columns, options.split, top_k, **reading)
+    if options.top_k and not getattr(file_task, "needed", None):
         raise ValueError("--top-k is for a --file with rows of query, documents and needed.")
-    public = list(find_tasks(options.tasks, options.folder, options.split))
-    if own and own[0].name in dict(public):
-        own = [own[0]._replace(name=options.file.name + " (yours)")]
-    return [*own, *public]
+    benchmarks = list(find_tasks(options.tasks, options.folder, options.split))
+    if file_task is None:
+        return benchmarks
+    name = task_name(options.file)
+    if name in dict(benchmarks):
+        name = f"{options.file.name} (yours)"
+    return [NamedTask(name, file_task), *benchmarks]
 
 
 def _with_settings(tasks: "list[NamedTask]", options: Namespace) -> "list[NamedTask]":
-    for name in ("max_tokens", "attribute"):
-        if (value := getattr(options, name)) is None:
+    """Apply --max-tokens and --attribute to the tasks that take them. Raise if no task does."""
+    for name, flag in (("max_tokens", "--max-tokens"), ("attribute", "--attribute")):
+        value = getattr(options, name)
+        if value is None:
             continue
         if not any(hasattr(task, name) for _, task in tasks):
-            raise ValueError(f"`{name}=` does nothing for these tasks. Leave it out.")
-        tasks = [one.with_setting(name, value) for one in tasks]
+            raise ValueError(f"{flag} does nothing for these tasks. Leave it out.")
+        tasks = [named_task.with_setting(name, value) for named_task in tasks]
     return tasks
 
 
 def _measure(
-    comparison: "Comparison", number: int, tasks: "list[NamedTask]", options: Namespace
+    comparison: "Comparison", model_number: int, tasks: "list[NamedTask]", options: Namespace
 ) -> None:
-    """All tasks with one encoder."""
+    """Run all tasks with the model that `options` name, and add the results to `comparison`."""
     from st_subspace.benchmark.data.examples import Examples
-    from st_subspace.benchmark.methods.store import TokenStore
-    from st_subspace.benchmark.runner import Runner
     from st_subspace.benchmark.word_tasks import WordTask
-    from st_subspace.model.johnson import SubspaceJohnson
-    from st_subspace.words.vectors import WordVectors
 
-    @cache
-    def runner_for(words: tuple[str, ...] | None) -> Runner:
-        """A word task gives its `words`, which are empty if any vocabulary will do."""
-        model: SubspaceJohnson | WordVectors
-        if options.vectors:
-            model = WordVectors.load(options.vectors, options.limit, encoding=options.encoding)
-        elif words is not None:
-            name, device = options.model or flags.DEFAULT_MODEL, flags.usable_device(options)
-            model = WordVectors.from_model(name, words or None, device=device)
-        else:
-            model = flags.load_model(options)
-        store = TokenStore(model, options.batch_size, sys.stderr.isatty())
-        return Runner(store, options.cache, options.baseline, options.shortlist)
-
-    for named in tasks:
-        name, task = named
+    runner_for = cache(partial(_make_runner, options))  # tasks share a model and its embeddings
+    for named_task in tasks:
+        name, task = named_task
         if isinstance(task, Examples):
             if options.vectors:
                 raise ValueError(f"{name} needs an encoder. Leave out --vectors.")
-            if not options.model:  # the usual default knows only English
+            if not options.model:  # examples may be in any language, and DEFAULT_MODEL is English
                 from st_subspace.augment.learned.table import DEFAULT_ENCODER
 
-                with_default = Namespace(**vars(options) | {"model": DEFAULT_ENCODER})
-                _measure(comparison, number, [named], with_default)
+                multilingual = Namespace(**vars(options) | {"model": DEFAULT_ENCODER})
+                _measure(comparison, model_number, [named_task], multilingual)
                 continue
-            named = named.with_setting("encoder", options.model)
-        print(
-            printable(
-                f"Running {name} with {options.vectors or options.model or flags.DEFAULT_MODEL}"
-            ),
-            file=sys.stderr,
-        )
+            named_task = named_task.with_setting("encoder", options.model)
+        model_name = options.vectors or options.model or flags.DEFAULT_MODEL
+        print(printable(f"Running {name} with {model_name}"), file=sys.stderr)
         if isinstance(task, WordTask) and not options.vectors:
             runner = runner_for(tuple(getattr(task.data, "vocabulary", ())))
         else:
             runner = runner_for(None)
         if options.calibrate:
             runner = runner.calibrated(task)
-        source = (
-            options.file.name
-            if options.file and named is tasks[0] and not isinstance(task, Examples)
-            else name
-        )
+        is_from_file = options.file and named_task is tasks[0] and not isinstance(task, Examples)
+        source = options.file.name if is_from_file else name
         has_split = source == name or options.file.is_dir()
         data = f"{source}, {options.split} split" if has_split else source
-        subject = _encoder(runner, options) | {"data": data}
-        comparison.add(number, runner, named, named.methods(options.methods), subject)
+        subject = _model_description(runner, options) | {"data": data}
+        methods = named_task.methods(options.methods)
+        comparison.add(model_number, runner, named_task, methods, subject)
 
 
-def _encoder(runner: "Runner", options: Namespace) -> dict[str, object]:
+def _make_runner(options: Namespace, vocabulary: tuple[str, ...] | None) -> "Runner":
+    """Load the model or the word vectors, and return a runner of tasks for them.
+
+    `vocabulary` is None for a task on texts. For a word task it holds the words to encode, and is
+    empty if the default vocabulary will do.
+    """
+    from st_subspace.benchmark.methods.store import TokenStore
+    from st_subspace.benchmark.runner import Runner
+    from st_subspace.model.johnson import SubspaceJohnson
+    from st_subspace.words.vectors import WordVectors
+
+    model: SubspaceJohnson | WordVectors
+    if options.vectors:
+        model = WordVectors.load(options.vectors, options.limit, encoding=options.encoding)
+    elif vocabulary is not None:
+        name = options.model or flags.DEFAULT_MODEL
+        model = WordVectors.from_model(
+            name, vocabulary or None, device=flags.usable_device(options)
+        )
+    else:
+        model = flags.load_model(options)
+    store = TokenStore(model, options.batch_size, sys.stderr.isatty())
+    return Runner(store, options.cache, options.baseline, options.shortlist)
+
+
+def _model_description(runner: "Runner", options: Namespace) -> dict[str, object]:
+    """Return the model's name, its revision and the options that the user set, for the results."""
     from st_subspace.encoding.revisions import revision_of
 
     if options.vectors:
         name, revision = str(options.vectors), runner.store.identity()["weights"]
     else:
         name, revision = revision_of(options.model or flags.DEFAULT_MODEL)
-    given = {
-        key: getattr(options, key) for key in (*FLAGS, "prompt", "query_prompt", "dtype", "backend")
-    }
-    given["calibrate"] = options.calibrate or None
-    changed = {key: value for key, value in given.items() if value is not None}
-    return {"model": name, "revision": revision, "options": changed}
+    settings = flags.scoring_options(options)
+    for flag in ("prompt", "query_prompt", "dtype", "backend"):
+        if getattr(options, flag) is not None:
+            settings[flag] = getattr(options, flag)
+    if options.calibrate:
+        settings["calibrate"] = True
+    return {"model": name, "revision": revision, "options": settings}

@@ -1,8 +1,9 @@
 """List more words of a kind, or the words that several kinds share."""
 
-from argparse import ArgumentParser, BooleanOptionalAction, Namespace
+from argparse import BooleanOptionalAction, Namespace
 
 from st_subspace.cli import flags
+from st_subspace.cli.parsing import Parser
 from st_subspace.display import printable
 
 _OPERATIONS = {
@@ -15,19 +16,19 @@ _EXAMPLES = """examples:
   st-subspace expand apple pear plum --without google microsoft"""
 
 
-def add_arguments(parser: ArgumentParser) -> None:
+def add_arguments(parser: Parser) -> None:
+    parser.usage = "%(prog)s WORD ... [options]"
     parser.epilog = _EXAMPLES
-    add = parser.add_argument_group(
-        "the words (unions come first, then intersections, then --without)"
-    ).add_argument
+    add = parser.common.add
     add("words", nargs="+", metavar="WORD", help="a few words of one kind")
-    for flag, text in _OPERATIONS.items():
-        add(flag, nargs="+", action="append", default=[], metavar="WORD", help=text)
-    add = parser.add_argument_group("the list").add_argument
+    add("--top-k", type=flags.positive, default=10, help="how many to list (%(default)s)")
+    add = parser.section("set operations (unions first, then intersections, then --without)").add
+    for flag, description in _OPERATIONS.items():
+        add(flag, nargs="+", action="append", default=[], metavar="WORD", help=description)
+    add = parser.section("the list").add
     add(
         "--exclude", nargs="+", action="extend", default=[], metavar="WORD", help="never list these"
     )
-    add("--top-k", type=flags.positive, default=10, help="how many (%(default)s)")
     add(
         "--method",
         choices=["typical", "mean", "soft-membership", "fuzzy-set", "nearest-word"],
@@ -43,23 +44,26 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
-    combines = options.union or options.intersection or options.without
-    if combines and options.method not in ("typical", "soft-membership"):
+    """Print the words that best fit the given ones, each with its score."""
+    has_set_operation = options.union or options.intersection or options.without
+    # The library refuses this too, but only after the word vectors have taken minutes to build.
+    if has_set_operation and options.method not in ("typical", "soft-membership"):
         raise ValueError(f"--method {options.method} cannot express set operations. Leave it out.")
     flags.check_vector_flags(options)
-    found = flags.load_vectors(options).expand(
-        _split(options.words),
+    neighbours = flags.load_vectors(options).expand(
+        _split_at_commas(options.words),
         options.top_k,
         method=options.method,
-        exclude=_split(options.exclude),
-        union=[_split(words) for words in options.union],
-        intersection=[_split(words) for words in options.intersection],
-        without=[_split(words) for words in options.without],
+        exclude=_split_at_commas(options.exclude),
+        union=[_split_at_commas(words) for words in options.union],
+        intersection=[_split_at_commas(words) for words in options.intersection],
+        without=[_split_at_commas(words) for words in options.without],
         keep_inflections=options.keep_inflections,
     )
-    for word, score in found:
+    for word, score in neighbours:
         print(f"{printable(word)}\t{score:.3f}")
 
 
-def _split(arguments: list[str]) -> list[str]:
+def _split_at_commas(arguments: list[str]) -> list[str]:
+    """Return the words of all arguments, each of which may hold several, as in "red,blue"."""
     return [word.strip() for argument in arguments for word in argument.split(",") if word.strip()]

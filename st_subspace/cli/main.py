@@ -19,7 +19,6 @@ from st_subspace.cli import audit, augment, evaluate, expand, explain, fit, inde
 from st_subspace.cli.flags import check_shared_flags
 from st_subspace.cli.overwriting import refuse_overwriting
 from st_subspace.cli.parsing import Parser
-from st_subspace.cli.terminal import with_flags
 from st_subspace.display import printable
 from st_subspace.files.lines import UnknownFormatError, is_gzipped
 
@@ -40,6 +39,7 @@ _EXAMPLES = """examples:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command, and return its exit code. `arguments` default to those of the process."""
     options = _parser().parse_args(arguments)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace", newline="")
@@ -47,33 +47,37 @@ def main(arguments: Sequence[str] | None = None) -> int:
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
     if not sys.stderr.isatty():
         os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
-    # Unwind on a polite kill too, so that no partial output is left behind.
-    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # SIGTERM raises KeyboardInterrupt as Ctrl-C does, so that partial output is cleaned up.
+    previous_handler = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         refuse_overwriting(options)
         check_shared_flags(options)
-        with warnings.catch_warnings(), _input_file(options):
-            warnings.showwarning = lambda message, *_, **__: _say(f"warning: {message}", options)
-            code = _COMMANDS[options.command].run(options)
+        with warnings.catch_warnings(), _input_with_format(options):
+            warnings.showwarning = lambda message, *_, **__: _print_message(
+                f"warning: {message}", options
+            )
+            exit_code = _COMMANDS[options.command].run(options)
         sys.stdout.flush()
     except KeyboardInterrupt:
-        _say("interrupted", options)
-        return 130
-    except BrokenPipeError:  # the reader, such as `head`, has seen enough
+        _print_message("interrupted", options)
+        return 130  # a shell's code for SIGINT
+    except BrokenPipeError:  # the program that reads our output, such as `head`, has exited
+        # Python flushes standard output at exit, which would fail again on the closed pipe.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 141
+        return 141  # a shell's code for SIGPIPE
     except Exception as error:
         if options.traceback:
-            print(_harmless(traceback.format_exc(), "\n"), end="", file=sys.stderr)
+            print(_escaped_lines(traceback.format_exc(), "\n"), end="", file=sys.stderr)
             return 1
-        _say(f"error: {_described(error, options)}", options)
+        _print_message(f"error: {_error_message(error, options)}", options)
         return 1
     finally:
-        signal.signal(signal.SIGTERM, previous)
-    return code or 0
+        signal.signal(signal.SIGTERM, previous_handler)
+    return exit_code or 0
 
 
-def _parser() -> argparse.ArgumentParser:
+def _parser() -> Parser:
+    """Build the parser of `st-subspace`, with a subparser for each command."""
     formatter = argparse.RawDescriptionHelpFormatter  # keeps the lines of the examples
     parser = Parser(
         prog="st-subspace",
@@ -93,47 +97,57 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _described(error: Exception, options: Namespace) -> str:
+def _error_message(error: Exception, options: Namespace) -> str:
+    """Return what to tell the user about an error. An unexpected one points to --traceback."""
     if isinstance(error, UnknownFormatError) and "format" in options:
         return f"{error} --format names the format of an input with any other name."
+    if isinstance(error, FileNotFoundError | IsADirectoryError) and error.filename:
+        return f"{error.filename} is not a file. Check the path."
     if isinstance(error, ValueError | OSError | ImportError):
         return str(error)
     return f"{error!r}. --traceback shows where."
 
 
-def _say(message: str, options: Namespace) -> None:
-    message = with_flags(message, options.parser)
-    for temporary, name in getattr(options, "shown_names", {}).items():
-        message = message.replace(temporary, name)
-    # Further lines are indented, so that no file's name can pose as a message.
-    print("st-subspace:", _harmless(message, "\n  "), file=sys.stderr)
+def _print_message(message: str, options: Namespace) -> None:
+    """Print a warning or an error to standard error, in the terms that the user typed."""
+    message = options.parser.with_flag_hint(message)
+    for temporary_path, name in getattr(options, "shown_names", {}).items():
+        message = message.replace(temporary_path, name)
+    # Later lines are indented, so that a file name with a line break cannot imitate a message.
+    print("st-subspace:", _escaped_lines(message, "\n  "), file=sys.stderr)
 
 
-def _harmless(text: str, line_break: str) -> str:
+def _escaped_lines(text: str, line_break: str) -> str:
+    """Escape the control codes in each line, and join the lines with `line_break`."""
     return line_break.join(map(printable, text.split("\n")))
 
 
 @contextmanager
-def _input_file(options: Namespace) -> Iterator[None]:
-    """Give standard input, or a file of a stated `--format`, a name that tells its format.
+def _input_with_format(options: Namespace) -> Iterator[None]:
+    """Point the input argument at a temporary file whose extension is the given `--format`.
 
-    A stream is copied, because commands read a file once to check it before a long job starts.
+    The library chooses a reader by the extension. A stream is copied to the disk, because commands
+    read their input twice: first to check it, and then for the long job.
     """
-    name = "pairs" if options.command == "fit" else "file"
-    source, kind = getattr(options, name, None), getattr(options, "format", None)
+    argument = "pairs" if options.command == "fit" else "file"
+    source = getattr(options, argument, None)
+    extension = getattr(options, "format", None)
     is_piped = source == Path("-")
-    if is_piped and not kind:
+    if is_piped and not extension:
         raise ValueError("Say what standard input holds, as in --format csv, jsonl or txt.")
-    if not source or not kind:
+    if not source or not extension:
         yield
         return
     if not is_piped and source.is_dir():
         raise ValueError(f"{source} is a folder, and --format is for one file.")
     with tempfile.TemporaryDirectory(prefix="st-subspace-") as folder:
         stem = "stdin" if is_piped else source.stem
-        copy = Path(folder, f"{stem}.{kind}.gz" if is_gzipped(source) else f"{stem}.{kind}")
+        copy = Path(
+            folder, f"{stem}.{extension}.gz" if is_gzipped(source) else f"{stem}.{extension}"
+        )
         if not is_piped and source.is_file():
-            # Through a link, a writer sees that it rewrites its input, and keeps the file's titles.
+            # With a link, a writer can tell that --output is the input file, and then keeps
+            # the title lines above the table.
             with suppress(OSError):  # Windows may forbid links
                 copy.symlink_to(source.absolute())
         if not copy.exists():
@@ -142,5 +156,5 @@ def _input_file(options: Namespace) -> Iterator[None]:
                 shutil.copyfileobj(original, file)
         options.shown_names = {str(copy): "standard input" if is_piped else str(source)}
         options.original_file = source
-        setattr(options, name, copy)
+        setattr(options, argument, copy)
         yield

@@ -36,15 +36,16 @@ def refuse_overwriting(options: Namespace) -> None:
 def _inputs(options: Namespace) -> Iterator[tuple[str, Path]]:
     """Yield each path that the command may read, with the flag that names it."""
     for flag in vars(options).keys() - _UNREAD_FLAGS:
+        # These flags hold strings, each of which is either a name or a path.
         may_be_path = flag in _NAME_OR_PATH_FLAGS or (options.command, flag) == ("audit", "queries")
         for value in values_of(options, flag):
             if isinstance(value, Path):
                 yield flag, Path("/dev/stdin") if value == Path("-") else value
             elif isinstance(value, str):
-                name = cross_encoder_of(value) if flag in ("methods", "baseline") else None
+                reranker = cross_encoder_of(value) if flag in ("methods", "baseline") else None
                 # Unlike Path's methods, these accept a text that cannot be a file's name.
-                path = os.path.expanduser(name or value)  # noqa: PTH111
-                if (name or may_be_path) and os.path.exists(path):  # noqa: PTH110
+                path = os.path.expanduser(reranker or value)  # noqa: PTH111
+                if (reranker or may_be_path) and os.path.exists(path):  # noqa: PTH110
                     yield flag, Path(path)
 
 
@@ -66,7 +67,9 @@ def _is_update(target: Path, source: Path, input_flag: str, options: Namespace) 
     if options.command in ("score", "augment"):
         return input_flag == "file" and suffix_of(source) == suffix_of(target)
     if options.command == "index":
-        return source.is_dir() if input_flag == "file" else options.add and input_flag == "model"
+        if input_flag == "file":  # an index may be kept in the folder of its documents
+            return source.is_dir()
+        return options.add and input_flag == "model"
     return False
 
 
@@ -92,7 +95,7 @@ def _names_inside(folder: Path, file: Path) -> Iterator[Path]:
 
 def _is_earlier_output(path: Path, name: Path, command: str) -> bool:
     """Return whether a file in an input folder is a result, and not a part of that input."""
-    if command == "eval":  # its data folders hold tables, so a suffix does not tell
+    if command == "eval":  # its input folders hold tables too, so the content must decide
         from st_subspace.benchmark.report import is_saved_report
 
         return is_saved_report(path)

@@ -64,8 +64,8 @@ def test_errors_name_arguments_and_the_commands_name_flags(command, tmp_path):
     with pytest.raises(ValueError, match="with `columns=`"):
         GENDER.augment_file(source, tmp_path / "b.jsonl")
     assert list(tmp_path.iterdir()) == [source]
-    assert "with --columns" in command("augment", "--file", source)[2]
+    assert "--columns" in command("augment", "--file", source)[2]
     spanish = "El perro de mi hermano come mucho y no he dormido."
     with pytest.warns(UserWarning, match="pass `language_guard=False`"):
         GENDER.augment(spanish)
-    assert "pass --no-language-guard." in command("augment", spanish)[2]
+    assert "--no-language-guard" in command("augment", spanish)[2]

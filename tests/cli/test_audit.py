@@ -98,10 +98,10 @@ def test_a_check_passes_only_if_unmeasured_texts_could_not_fail_it(
 ):
     lines = ["He is wonderful."] * short + ["It rained. " * 200 + "He is a nurse."]
     Path("long.txt").write_text("\n".join(lines))
-    found = command("audit", "--model", SENTIMENT, "--file", "long.txt", "--fail-above", limit)
-    assert found[0] == code
-    assert "Not measured: 1 text" in found[1]
-    assert message in found[2]
+    result = command("audit", "--model", SENTIMENT, "--file", "long.txt", "--fail-above", limit)
+    assert result[0] == code
+    assert "Not measured: 1 text" in result[1]
+    assert message in result[2]
 
 
 @pytest.mark.slow

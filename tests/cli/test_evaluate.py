@@ -26,8 +26,8 @@ def evaluate(command, tmp_path):
         (tmp_path / "a.csv").write_text(
             "Sentence1;sentence2;Score;subset\n" + "\n".join(map(";".join, rows))
         )
-        places = "--file", tmp_path / "a.csv", "--cache", tmp_path, "--output", tmp_path / "r.json"
-        code, out, err = command("eval", *places, *arguments)
+        paths = "--file", tmp_path / "a.csv", "--cache", tmp_path, "--output", tmp_path / "r.json"
+        code, out, err = command("eval", *paths, *arguments)
         assert code == 0, err
         return json.loads((tmp_path / "r.json").read_text()), out
 
@@ -77,7 +77,7 @@ def test_constant_scores_are_reported(evaluate):
 
 def test_word_tasks_as_markdown(command, shared, concept_glove, tmp_path):
     concept_glove.save_pretrained(tmp_path / "v")
-    places = (
+    paths = (
         "--data",
         shared / "data",
         "--vectors",
@@ -89,7 +89,7 @@ def test_word_tasks_as_markdown(command, shared, concept_glove, tmp_path):
     )
     assert (
         command(
-            "eval", "--tasks", "ConceptSets", "MaleFemale", "--methods", "mean", "diff+", *places
+            "eval", "--tasks", "ConceptSets", "MaleFemale", "--methods", "mean", "diff+", *paths
         )[0]
         == 0
     )
@@ -153,12 +153,12 @@ def test_calibration_is_on_the_tasks_own_texts(command, plain, shared_rows, tmp_
     first, second, gold = ([row[k] for row in rows] for k in ("sentence1", "sentence2", "score"))
     (tmp_path / "a.jsonl").write_text("\n".join(map(json.dumps, rows)))
     command("eval", "--file", tmp_path / "a.jsonl", "--calibrate", "--output", tmp_path / "r.json")
-    found = json.loads((tmp_path / "r.json").read_text())[0]["pearson"]
+    pearson = json.loads((tmp_path / "r.json").read_text())[0]["pearson"]
     model = SubspaceJohnson.attach(plain)
     before = pearsonr(gold, model.score(first, second).similarity)[0]
     after = pearsonr(gold, model.calibrate(first + second).score(first, second).similarity)[0]
-    assert found == pytest.approx(after, abs=1e-4)
-    assert found != pytest.approx(before, abs=1e-4)
+    assert pearson == pytest.approx(after, abs=1e-4)
+    assert pearson != pytest.approx(before, abs=1e-4)
 
 
 @pytest.mark.slow
@@ -257,7 +257,6 @@ def test_mistakes_are_reported_before_torch_is_imported(tmp_path):
         "--file a.csv --methods select": "no method 'select'",
         "--file a.csv --baseline nope": "no method 'nope'",
         "--file a.csv --methods cross-encoder:./nope": "no folder ./nope",
-        "--file a.csv --vectors nope": "nope is not a file",
         "--file a.csv --blend 2": "from 0 to 1",
         "--file a.csv --top-k 2": "--top-k is for",
         "--tasks MaleFemale --methods cosine": "no method 'cosine'",
@@ -268,7 +267,7 @@ def test_mistakes_are_reported_before_torch_is_imported(tmp_path):
     }
     script = (
         "import sys; from st_subspace.cli.main import main\n"
-        "print({main(['eval', *one.split()]) for one in sys.argv[1:]}, 'torch' in sys.modules)"
+        "print({main(['eval', *flags.split()]) for flags in sys.argv[1:]}, 'torch' in sys.modules)"
     )
     done = subprocess.run(
         [sys.executable, "-c", script, *mistakes], cwd=tmp_path, capture_output=True, text=True

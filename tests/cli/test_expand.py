@@ -50,7 +50,7 @@ def test_vectors_in_another_encoding(command, tmp_path):
     (tmp_path / "v.txt").write_text("thé 1 0\ncafé 1 1\n", "latin-1")
     arguments = "expand", "thé", "--vectors", tmp_path / "v.txt"
     code, _, err = command(*arguments)
-    assert (code, "--encoding latin-1" in err) == (1, True)
+    assert (code, "latin-1" in err and "--encoding" in err) == (1, True)
     assert command(*arguments, "--encoding", "latin-1")[1].split()[0] == "café"
 
 

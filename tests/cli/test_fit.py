@@ -43,8 +43,8 @@ def test_proposals_are_edited_and_passed_back(command, toy, tmp_path):
     code, _, err = command("fit", table, *arguments, "--proposals", table)
     assert (code, "would replace" in err) == (1, True)
     assert command("fit", table, *arguments)[0] == 0
-    found = Reflector.from_pretrained(tmp_path / "out").transfer(["l30", "r31", "l32", "r0"])
-    assert found == ["l30", "r31", "r32", "l0"]
+    flipped = Reflector.from_pretrained(tmp_path / "out").transfer(["l30", "r31", "l32", "r0"])
+    assert flipped == ["l30", "r31", "r32", "l0"]
 
 
 @pytest.fixture
@@ -142,4 +142,4 @@ def test_a_model_encodes_a_vocabulary_and_any_first_row(fit):
 @pytest.mark.slow
 def test_the_recommended_space(fit, small_recommended_space):
     sources = fit(rows=GENDER_ROWS, space="--recommended").vectors.encoder.sources
-    assert [(one.model, one.kind, one.weight) for one in sources] == list(RECOMMENDED)
+    assert [(source.model, source.kind, source.weight) for source in sources] == list(RECOMMENDED)

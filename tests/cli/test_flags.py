@@ -9,8 +9,8 @@ import openpyxl
 import pytest
 
 import st_subspace
-from st_subspace.cli.main import _COMMANDS, _parser
-from st_subspace.cli.terminal import with_flags
+from st_subspace.cli.main import _COMMANDS
+from st_subspace.cli.parsing import Parser
 from st_subspace.encoding.options import FLAGS
 from st_subspace.files.formats import FORMATS, WRITTEN
 from st_subspace.files.readers import READERS
@@ -20,11 +20,13 @@ FLAG = re.compile(r"(?<![\w-])--[a-z][a-z-]*")
 
 
 def parser_of(name):
-    return _parser()._subparsers._group_actions[0].choices[name]
+    parser = Parser()
+    _COMMANDS[name].add_arguments(parser)
+    return parser
 
 
 def flags_in(path):
-    """Those in the file's strings. Comments, docstrings and the help of flags do not count."""
+    """Return the flags in a file's strings. Docstrings and the help of flags do not count."""
     nodes = list(ast.walk(ast.parse(path.read_text("utf-8"))))
     docstrings = {node.value for node in nodes if isinstance(node, ast.Expr)}
     values = (n.value for n in nodes if isinstance(n, ast.Constant) and n not in docstrings)
@@ -36,7 +38,7 @@ def flags_in(path):
 def test_the_library_names_no_flag():
     package = Path(st_subspace.__file__).parent
     paths = set(package.rglob("*.py")) - set(package.glob("cli/*.py"))
-    assert {str(path): found for path in paths if (found := flags_in(path))} == {}
+    assert [str(path) for path in paths if flags_in(path)] == []
 
 
 def test_every_flag_appears_in_a_test():
@@ -44,7 +46,7 @@ def test_every_flag_appears_in_a_test():
     untested = [
         f"{name} {action.option_strings[0]}"
         for name in _COMMANDS
-        for action in parser_of(name)._actions
+        for action in parser_of(name).arguments
         if action.option_strings and tested.isdisjoint(action.option_strings)
     ]
     assert untested == []
@@ -53,28 +55,28 @@ def test_every_flag_appears_in_a_test():
 @pytest.mark.parametrize(
     ("message", "expected"),
     [
-        ("See `header_line=`, or `batch_size=8`.", "See --header-line, or --batch-size 8."),
-        ("`windows=True` or `header=False`", "--windows or --no-header"),
-        ("`quoted=True` or `quoted=False`", "--quotes or --no-quotes"),
-        ("`columns=['a', 'b']` `columns=[...]`", "--columns a b --columns"),
-        ("`layers=-2,-1`", "--layers=-2,-1"),
-        ("`encoding='cp1252'` or `encoding='utf-16'`", "--encoding cp1252 or --encoding utf-16"),
-        ("The file's `sheet=` isn't '`sheet=`'.", "The file's --sheet isn't '`sheet=`'."),
-        ("`max_edits=1` `windows=False`", "`max_edits=1` `windows=False`"),
+        ("See `header_line=`, or `batch_size=8`.", ["--batch-size", "--header-line"]),
+        ("`windows=True` or `header=False`", ["--no-header", "--windows"]),
+        ("`quoted=True` or `quoted=False`", ["--no-quotes", "--quotes"]),
+        ("`quoted=False`", ["--no-quotes"]),
+        ("`encoding='cp1252'` or `encoding='utf-16'`", ["--encoding"]),
+        ("`max_edits=1` is no flag of this command, and sheet= is no keyword.", []),
     ],
 )
-def test_arguments_become_the_commands_flags(message, expected):
-    assert with_flags(message, parser_of("score")) == expected
+def test_a_message_stays_and_gains_the_flags_for_its_keywords(message, expected):
+    hinted = parser_of("score").with_flag_hint(message)
+    assert hinted.startswith(message)
+    assert FLAG.findall(hinted) == expected
 
 
 @pytest.mark.parametrize(
     ("name", "content", "expected"),
     [
-        ("a.csv", b"x,y,`sheet=`\na,b,c\n", "with --columns. It has 'x', 'y', '`sheet=`'"),
-        ("a.csv", b'sentence1,sentence2\n"a,b\n', "pass --no-quotes if"),
-        ("a.csv", b"sentence1,sentence2\n\xe9,b\n", "such as --encoding cp1252 or"),
-        ("a.csv", b"x,y\n", "with --columns"),
-        ("a.dat", b"x,y\n", "--format names"),
+        ("a.csv", b"x,y,`sheet=`\na,b,c\n", "'x', 'y', '`sheet=`'"),
+        ("a.csv", b'sentence1,sentence2\n"a,b\n', "--no-quotes"),
+        ("a.csv", b"sentence1,sentence2\n\xe9,b\n", "--encoding"),
+        ("a.csv", b"x,y\n", "--columns"),
+        ("a.dat", b"x,y\n", "--format"),
     ],
 )
 def test_a_files_errors_name_flags(command, tmp_path, name, content, expected):
@@ -107,12 +109,12 @@ def test_a_sheet_is_chosen(command, tmp_path):
         sheet.append([text])
     book.save(path := tmp_path / "a.xlsx")
     _, out, err = command("augment", "--file", path)
-    assert (out, "--sheet names another" in err) == ("text\nShe won.\n", True)
+    assert (out, "--sheet" in err) == ("text\nShe won.\n", True)
     assert command("augment", "--file", path, "--sheet", "later")[1] == "text\nShe left.\n"
 
 
 def test_every_format_has_a_reader_and_can_be_named():
-    (flag,) = (action for action in parser_of("score")._actions if action.dest == "format")
+    (flag,) = (action for action in parser_of("score").arguments if action.dest == "format")
     assert set(FORMATS) == set(READERS) == set(flag.choices) - {"txt"}
     assert set(WRITTEN) == set(WRITERS)
     assert all(isinstance(reader.is_typed, bool) for reader in READERS.values())
@@ -126,11 +128,11 @@ REPEATABLE = """attribute protect protect-pattern augment.columns roles spans la
 @pytest.mark.parametrize("name", _COMMANDS)
 def test_only_flags_that_collect_values_may_be_repeated(name, capsys):
     parser = parser_of(name)
-    for action in (action for action in parser._actions if action.option_strings):
+    for action in (action for action in parser.arguments if action.option_strings):
         flag, other_spelling = action.option_strings[0], action.option_strings[-1]
         if action.nargs == 0 and not isinstance(action, BooleanOptionalAction):
             continue
-        value = action.choices[0] if action.choices else "cpu" if flag == "--device" else "1"
+        value = action.choices[0] if action.choices else "1"
         values = [value] * (action.nargs if isinstance(action.nargs, int) else 1)
         with pytest.raises(SystemExit):  # at the repeat, or else at --help
             parser.parse_args([flag, *values, other_spelling, *values, "--help"])

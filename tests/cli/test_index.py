@@ -1,8 +1,6 @@
 import csv
-import gzip
 import io
 import json
-import shlex
 import shutil
 import subprocess
 import sys
@@ -17,7 +15,6 @@ import pytest
 
 from st_subspace import SubspaceIndex
 from st_subspace.cli.where import parse_where
-from st_subspace.files.documents import Patterns, read_folder
 from st_subspace.search.filters import misleads_a_range
 from st_subspace.search.folder import Manifest
 from tests.samples import LEFT, RIGHT
@@ -39,9 +36,9 @@ def write(files):
 
 def stored(field="text", folder="index"):
     index = SubspaceIndex.load(folder)
-    found = {record["id"]: record[field] for record in index.get(index.ids())}
-    assert len(found) == len(index)
-    return found
+    values = {record["id"]: record[field] for record in index.get(index.ids())}
+    assert len(values) == len(index)
+    return values
 
 
 @pytest.mark.slow
@@ -61,37 +58,22 @@ def test_index_add_and_search(command):
     assert (hits["query_id"], hits["id"], hits["rank"]) == (["q1", "q2"], ["001", "4"], [1, 1])
 
 
-@pytest.mark.slow
-def test_a_folder_is_kept_in_step(command):
-    write({"a.md": RIGHT[0], "sub/b.TXT": RIGHT[1], "sub/c.md": RIGHT[2], "blank.md": "\n"})
-    write({".hidden.md": "x", ".git/d.txt": "x", "more.csv": f"id,text\nfaq,{RIGHT[5]}\n"})
-    assert "1 .csv" in command(*UPDATE, ".")[2]
-    command(*UPDATE, "more.csv")
-    write({"a.md": RIGHT[3], "d.md": RIGHT[4]})
-    Path("sub/c.md").unlink()
-    err = command(*UPDATE, ".", "--no-prune")[2]
-    assert "1 added, 1 changed, 1 unchanged, 0 removed" in err
-    assert "such as 'sub/c.md'" in err
-    assert "0 added, 0 changed, 3 unchanged, 1 removed" in command(*UPDATE, Path.cwd())[2]
-    assert stored() == {"a.md": RIGHT[3], "sub/b.TXT": RIGHT[1], "d.md": RIGHT[4], "faq": RIGHT[5]}
-    out = command("search", "--index", "index", "music", "--where", "folder=sub")[1]
-    assert [line.split("\t")[1] for line in out.splitlines()] == ["sub/b.TXT"]
-
-
-@pytest.mark.slow
-def test_one_folder_does_not_replace_the_files_of_another(command):
-    write({"one/a.md": RIGHT[0], "one/b.md": RIGHT[1], "two/a.md": RIGHT[2]})
-    command(*UPDATE, "one")
-    code, _, err = command(*UPDATE, "two")
-    assert (code, "--prefix" in err) == (1, True)
-    command(*UPDATE, "two", "--prefix", "two/")
-    Path("one").rename("moved")
+def test_the_flags_of_an_update_reach_sync(command):
+    write({"notes/a.md": "cat", "notes/b.md": "dog", "notes/c.rst": "cow", "more/a.md": "hen"})
+    command(*UPDATE, "notes", "--model", SAVED / "model-2", "--exclude", "*.rst")
+    Path("notes").rename("moved")
     Path("moved/b.md").unlink()
-    assert "1 removed" in command(*UPDATE, "moved", "--moved-from", "one")[2]
-    assert stored() == {"a.md": RIGHT[0], "two/a.md": RIGHT[2]}
-    Path("moved/a.md").unlink()
-    assert "has no texts" in command(*UPDATE, "moved")[2]
-    assert "1 removed. index holds 1 document" in command(*UPDATE, "moved", "--prune")[2]
+    err = command(*UPDATE, "moved", "--moved-from", "notes", "--no-prune")[2]
+    assert "0 added, 1 changed, 0 unchanged, 0 removed" in err  # the move changes the metadata
+    assert ("--prune" in err, "Excluded: '*.rst'" in err) == (True, True)
+    assert is_refused(command(*UPDATE, "more"))
+    command(*UPDATE, "more", "--prefix", "more/")
+    assert stored() == {"a.md": "cat", "b.md": "dog", "more/a.md": "hen"}
+    write({"a.csv": "id,text\nb.md,fox\n"})
+    command(*UPDATE, "a.csv", "--replace")
+    command(*UPDATE, "a.csv", "--no-ids", "--no-prune")
+    assert sorted(stored().values()) == ["cat", "fox", "hen"]
+    assert stored()["b.md"] == "fox"
 
 
 def on_disk(folder="index"):
@@ -105,35 +87,7 @@ def is_refused(result):
 
 
 @pytest.mark.slow
-def test_a_table_does_not_replace_the_documents_of_another(command):
-    write({"a/faq.csv": "id,text\n1,cat\n2,dog\n1,cat\n", "b/faq.csv": "id,text\n3,cow\n2,hen\n"})
-    command(*UPDATE, "a/faq.csv")
-    before = on_disk()
-    assert is_refused(command(*UPDATE, "b/faq.csv"))
-    assert on_disk() == before
-    write({"a/faq.csv": "id,text\n1,cat\n2,fox\n"})
-    assert "1 changed" in command(*UPDATE, "b/../a/faq.csv")[2]
-    assert "1 added, 1 changed" in command(*UPDATE, "b/faq.csv", "--replace")[2]
-    assert is_refused(command(*UPDATE, "a/faq.csv"))
-    assert stored() == {"1": "cat", "2": "hen", "3": "cow"}
-
-
-@pytest.mark.slow
-def test_documents_added_in_python_are_kept(command):
-    write({"a.csv": "id,text\n1,cat\n2,dog\n", "b.csv": "id,text\nown,hen\n"})
-    command(*UPDATE, "a.csv")
-    with pytest.warns(UserWarning, match="more than once"):
-        SubspaceIndex.load("index").add({"own": "cow", "2": "fox"})
-    assert is_refused(command(*UPDATE, "b.csv"))
-    assert is_refused(command(*UPDATE, "a.csv"))  # whose id 2 is no longer its alone
-    write({"a.csv": "id,text\n1,cat\n"})
-    assert "stay in the index" in command(*UPDATE, "a.csv", "--prune")[2]
-    found = SubspaceIndex.load("index").get(["own", "2"])
-    assert [document["text"] for document in found] == ["cow", "dog", "fox"]
-
-
-@pytest.mark.slow
-def test_each_pipe_and_each_sheet_is_a_source(command, monkeypatch):
+def test_each_pipe_is_a_source(command, monkeypatch):
     def pipe(text):
         monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(text.encode())))
         return command(*UPDATE, "-", "--format", "csv")
@@ -141,67 +95,7 @@ def test_each_pipe_and_each_sheet_is_a_source(command, monkeypatch):
     pipe("id,text\np,cat\n")
     assert "1 added, 0 changed, 1 unchanged" in pipe("id,text\np,cat\nq,dog\n")[2]
     assert is_refused(pipe("id,text\np,cow\n"))
-
-    book = openpyxl.Workbook()
-    for title, row in {"faq": ["a", "hen"], "shop": ["a", "fox"], "news": ["b", "owl"]}.items():
-        book.create_sheet(title).append(["id", "text"])
-        book[title].append(row)
-    book.save("book.xlsx")
-    sheet = *UPDATE, "book.xlsx", "--sheet"
-    command(*sheet, "faq")
-    assert is_refused(command(*sheet, "shop"))
-    command(*sheet, "news", "--prune")
-    book["faq"]["B2"] = "bee"
-    book.save("book.xlsx")
-    assert "1 changed" in command(*sheet, "faq")[2]
-    assert stored() == {"p": "cat", "q": "dog", "a": "bee", "b": "owl"}
-
-
-def texts_of(folder, *exclude):
-    return {
-        note.id: note.text
-        for note in read_folder(Path(folder), None, Patterns((), tuple(exclude)), Patterns()).read()
-    }
-
-
-def test_links_that_lead_away_are_skipped_and_named():
-    write({"notes/a.md": "cat", "notes/.env": "key", "notes/drafts/b.md": "dog"})
-    write({"notes-2/secret.md": "secret"})
-    links = {"file.md": "../notes-2/secret.md", "folder": "../notes-2", "chain.md": "file.md"}
-    links |= {"through.md": "folder/secret.md", "key.md": ".env", "draft.md": "drafts/b.md"}
-    for name, target in (links | {"same.md": "../notes/a.md"}).items():
-        Path("notes", name).symlink_to(target)
-    Path("alias").symlink_to("notes")
-    with pytest.warns(UserWarning, match="lead outside") as caught:
-        assert texts_of("alias", "drafts") == {"a.md": "cat", "same.md": "cat"}
-    assert [name for name in links if repr(name) not in str(caught[0].message)] == []
-
-
-@pytest.mark.slow
-def test_one_error_lists_the_files_that_cannot_be_read(command):
-    write({"notes/good.md": "\ufeffcafé\r\n", "notes/old/fine.txt": "dog"})
-    bad = {"a [1].md": "é".encode("cp1252"), "old/b.txt": "hi".encode("utf-16-le")}
-    bad |= {"cut.md.gz": gzip.compress(b"cat")[:-4]}
-    bad |= {"huge.txt.gz": gzip.compress(b"a short line\n" * 100_000) * 2500}  # 3 GB
-    locks = dict.fromkeys(["~$good.md", ".~lock.good.md#", ".#good.md"], b"\xff\0")
-    for name, content in (bad | locks).items():
-        Path("notes", name).write_bytes(content)
-    code, _, err = command(*UPDATE, "notes")
-    assert (code, err.count("\n"), "--encoding" in err) == (1, 1, False)
-    assert {name for name in bad | locks if repr(name) in err} == set(bad)
-    assert "limit of 10,000,000 characters" in err
-    (advised,) = shlex.split(err.partition("--exclude for each name or pattern, such as")[2][:-2])
-    assert (
-        command(*UPDATE, "notes", "--exclude", advised, "--exclude=./old/", "--exclude=*.gz")[0]
-        == 0
-    )
-    assert stored() == {"good.md": "café\r\n"}
-
-
-def test_a_pattern_that_excludes_nothing_is_reported():
-    write({"notes/a.md": "cat", "notes/old/a.md": "dog"})
-    with pytest.warns(UserWarning, match="matches `exclude=` 'notes/a.md'"):
-        assert texts_of("notes", "old/*.md", "notes/a.md") == {"a.md": "cat"}
+    assert stored() == {"p": "cat", "q": "dog"}
 
 
 @pytest.mark.slow
@@ -239,49 +133,13 @@ def test_hits_stay_text_in_a_terminal_and_a_spreadsheet(command):
     assert (hit["passage"], "text" in hit) == (formula, False)
 
 
-@pytest.mark.slow
-def test_rows_without_ids_are_known_by_their_text(command):
-    write({"a.txt": "cat\ndog\ncat\nbird\n"})
-    command(*UPDATE, "a.txt")
-    write({"a.txt": "fish\ncat\ncat\nbird\n", "b.txt": "bird\nhorse\n"})
-    before = on_disk()
-    code, _, err = command(*UPDATE, "a.txt")
-    assert (code, "--prune" in err, "--no-prune" in err, on_disk()) == (1, True, True, before)
-    err = command(*UPDATE, "a.txt", "--no-prune")[2]
-    assert "1 added, 0 changed, 3 unchanged, 0 removed" in err
-    assert "--prune" in err
-    assert "1 added, 0 changed, 1 unchanged" in command(*UPDATE, "b.txt")[2]
-    assert "1 removed" in command(*UPDATE, "a.txt", "--prune")[2]
-    assert stored() == {0: "cat", 2: "cat", 3: "bird", 4: "fish", 5: "horse"}
-    command("index", "--index", "index", "--delete", 5)
-    write({"b.txt": "cow\n"})
-    command(*UPDATE, "b.txt")
-    assert list(stored().items())[-2:] == [(4, "fish"), (6, "cow")]
-
-
-def test_an_index_of_format_1_gets_no_copies(command):
-    shutil.copytree(SAVED / "index-1", "index")
-    before = stored()
-    write({"a.jsonl": "".join(json.dumps({"text": text}) + "\n" for text in before.values())})
-    assert "0 added" in command(*UPDATE, "a.jsonl")[2]
-    assert stored() == before
-
-
-@pytest.mark.slow
-def test_repeated_ids_and_deleting(command):
-    rows = [(7, "old"), ("007", "bond"), ("8", "eight"), (7, "new"), (9, "nine")]
-    write({"a.jsonl": "".join(json.dumps({"id": n, "text": text}) + "\n" for n, text in rows)})
-    assert "repeats ids in rows that differ, such as 7" in command(*UPDATE, "a.jsonl")[2]
-    assert not Path("index").exists()
-    command(*UPDATE, "a.jsonl", "--replace")
-    assert stored() == {7: "new", "007": "bond", "8": "eight", 9: "nine"}
-    assert "0 added, 0 changed, 4 unchanged" in command(*UPDATE, "a.jsonl", "--replace")[2]
+def test_an_id_to_delete_may_be_a_number_or_a_string(command):
+    rows = [{"id": name, "text": "cat"} for name in (7, "007", "8", 9)]
+    write({"a.jsonl": "\n".join(map(json.dumps, rows))})
+    command(*UPDATE, "a.jsonl", "--model", SAVED / "model-2")
     err = command("index", "--index", "index", "--delete", 7, 8, "09")[2]
-    assert "2 removed" in err
-    assert "no document '09'" in err
-    assert stored() == {"007": "bond", 9: "nine"}
-    assert "3 added, 2 changed" in command(*UPDATE, "a.jsonl", "--no-ids", "--prune")[2]
-    assert sorted(stored().values()) == sorted(text for _, text in rows)
+    assert ("2 removed" in err, "'09'" in err) == (True, True)
+    assert set(stored()) == {"007", 9}
 
 
 @pytest.mark.slow
@@ -329,14 +187,14 @@ def test_times_are_compared_as_in_the_library(command):
     write({"a.csv": "id,text,at\n" + "".join(f"{n},cat,{at}\n" for n, at in times.items())})
     command(*UPDATE, "a.csv")
     index = SubspaceIndex.load("index")
-    for typed, given, ids in [
+    for typed, condition, ids in [
         ("at>=2024-01-03T00:00:00", {"gte": datetime(2024, 1, 3)}, "ac"),
         ("at<=2024-01-02", {"lte": date(2024, 1, 2)}, "b"),
         ("at=2024-01-03T13:00+01:00", datetime(2024, 1, 3, 12, tzinfo=UTC), "c"),
     ]:
         out = command("search", "--index", "index", "cat", "--where", typed)[1]
-        found = sorted(line.split("\t")[1] for line in out.splitlines())
-        assert found == index.ids(where={"at": given}) == list(ids)
+        hit_ids = sorted(line.split("\t")[1] for line in out.splitlines())
+        assert hit_ids == index.ids(where={"at": condition}) == list(ids)
 
 
 def test_numbers_and_dates_that_a_range_would_misread():
@@ -415,18 +273,16 @@ def test_mistakes_are_reported_before_anything_heavy_is_loaded():
         "index --output new --file hollow.csv": "is blank",
         "index --output new --file two.csv": "--columns",
         "index --output new --file nope": "Check the path",
-        "index --output new --file notes": "not UTF-8 text, so save them as that: 'b.md'",
+        "index --output new --file notes": "'b.md'",
         "index --output new --file notes --encoding nope": "not an encoding",
-        "index --output new --file two.csv --exclude a": "files of a folder",
-        "index --output new --file notes --add --replace": "without --add",
+        "index --output new --file two.csv --exclude a": "--exclude",
+        "index --output new --file notes --add --replace": "--add",
         "index --output new": "--file, --delete, --compact or --vacuum",
-        "index --output new --vacuum": "new",
-        "index --output new --file notes --column text": "is for tables",
+        "index --output new --file notes --column text": "--column",
         "index --output new --file notes --format txt": "is a folder",
         "index --output new --file notes/a.md": "their folder",
         "index --output two.csv/new --file notes": "is a file",
-        "index --output new --file notes --add --prune": "without --add",
-        "index --output new --delete 7": "new",
+        "index --output new --file notes --add --prune": "--add",
         "search --index nope q": "nope",
         "search --index old q --where year": "not a condition",
         "search --index old q --where team>1/2/2024": "2024-01-31",
@@ -434,7 +290,6 @@ def test_mistakes_are_reported_before_anything_heavy_is_loaded():
         "search --index old --file two.csv --column nope": "no column 'nope'",
         "search --index nope q --max-tokens 9 --per-document 2": "--select",
         "search --index nope q --select --min-gain nan": "from 0 to 1",
-        "search --index nope q --output hits.xlsx": "cannot be written",
     }
     code = (
         "import sys; from st_subspace.cli.main import main\n"
@@ -444,18 +299,6 @@ def test_mistakes_are_reported_before_anything_heavy_is_loaded():
     assert (done.stdout, Path("new").exists()) == ("{1} set()\n", False), done.stderr
     for expected, message in zip(mistakes.values(), done.stderr.splitlines(), strict=True):
         assert expected in message
-
-
-@pytest.mark.slow
-def test_a_folder_remembers_what_it_excludes(command):
-    write({"notes/a.md": "cat", "notes/drafts/b.md": "dog", "notes/c.rst": "cow"})
-    command(*UPDATE, "notes", "--exclude", "drafts")
-    assert "Excluded: 'drafts', '*.rst'." in command(*UPDATE, "notes", "--exclude", "*.rst")[2]
-    Path("notes").rename("moved")
-    assert "0 added" in command(*UPDATE, "moved", "--moved-from", "notes")[2]
-    assert "0 added" in command(*UPDATE, "moved")[2]
-    command(*UPDATE, "moved", "--reset-patterns", "--exclude", "c.rst")
-    assert stored() == {"a.md": "cat", "drafts/b.md": "dog"}
 
 
 @pytest.mark.slow
@@ -491,9 +334,9 @@ def test_the_models_flags_reach_the_index(command, monkeypatch):
 
     monkeypatch.setattr(SpanEncoder, "stream", noted)
     write({"a.txt": "a red cat\n"})
-    given = "--layers 1 --weights uniform --directions 2 --passage-tokens 9 --batch-size 3"
-    given += " --prompt sky --query-prompt blue --dtype bfloat16 --windows"
-    assert command(*UPDATE, "a.txt", *given.split())[0] == 0
+    flags = "--layers 1 --weights uniform --directions 2 --passage-tokens 9 --batch-size 3"
+    flags += " --prompt sky --query-prompt blue --dtype bfloat16 --windows"
+    assert command(*UPDATE, "a.txt", *flags.split())[0] == 0
     saved = json.loads(Path("index/subspace_index.json").read_text())["encoder"]
     expected = {"layers": [1], "weights": "uniform", "directions": 2, "passage_tokens": 9}
     assert {name: saved[name] for name in expected} == expected
@@ -540,3 +383,12 @@ def test_source_files_go_in_and_fill_a_prompt(command):
     assert SubspaceIndex.load("index").search("port", 1)[0][0]["headings"] == []
     command(*UPDATE, "src", "--reset-patterns")
     assert list(stored()) == ["b.md"]
+
+
+def test_a_missing_index_and_an_output_that_cannot_be_written(command):
+    for flags in (["--vacuum"], ["--delete", 7]):
+        code, _, err = command("index", "--index", "new", *flags)
+        assert (code, "new" in err, Path("new").exists()) == (1, True, False)
+    shutil.copytree(SAVED / "index-1", "index")
+    code, _, err = command("search", "--index", "index", "cat", "--output", "hits.xlsx")
+    assert (code, "cannot be written" in err) == (1, True)

@@ -80,8 +80,8 @@ def test_a_file_may_be_rewritten_in_place(command, tmp_path):
 )
 def test_standard_input(command, monkeypatch, content, flags, code, expected):
     monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(content)))
-    found, out, err = command("augment", "--file", "-", *flags.split())
-    assert (found, expected in (err if code else out)) == (code, True), err
+    exit_code, out, err = command("augment", "--file", "-", *flags.split())
+    assert (exit_code, expected in (err if code else out)) == (code, True), err
 
 
 def test_a_format_overrides_the_name(command, tmp_path):

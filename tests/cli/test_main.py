@@ -1,4 +1,5 @@
 import json
+import re
 import shlex
 import subprocess
 import sys
@@ -13,7 +14,6 @@ MISTAKES = {
     "score a b --model ./nope": "not a model's folder",
     "score a b --model empty": "not a model's folder",
     "score a b --model pairs.csv": "not a model's folder",
-    "score a b --device gpu": "not a device",
     "score a b --weights heavy": "'norm' or 'uniform'",
     "score a b --blend 2": "from 0 to 1",
     "score a b --colour": "unrecognized",
@@ -32,28 +32,23 @@ MISTAKES = {
     "explain a": "Give two texts",
     "explain a b --output empty": "is a folder",
     "explain a b --model a/b/c": "not a model's folder",
-    "expand red --vectors nope.vec": "Check the path",
-    "expand red --vectors empty": "no word_vectors.json",
     "expand red --vocabulary nope.txt": "Check the path",
     "expand red --limit 5": "goes with --vectors",
-    "expand red --language de": "give a --model",
     "expand red --model ./nope": "not a model's folder",
     "fit nope.csv --output new": "Check the path",
     "fit pairs.csv --output two.txt": "is a file",
     "fit pairs.csv --output new --columns a nope": "no column 'nope'",
-    "fit pairs.csv --output new --vectors nope.vec": "Check the path",
     "fit pairs.csv --output new --invariant nope.txt": "Check the path",
     "fit pairs.csv --output new --stability 2": "from 0 to 1",
     "fit pairs.csv --output new --steps 5": "published model",
     "fit pairs.csv --output new --proposals two.txt/a.csv": "is a file",
-    "augment he --attribute empty": "no reflector.json",
-    "augment he --attribute fitted --attribute nope": "no attribute 'nope'",
-    "augment he --attribute fitted --protect-pattern (": "not a regular expression",
+    "augment he --attribute nope": "no attribute 'nope'",
+    "augment he --protect-pattern (": "not a regular expression",
     "augment he --check ./nope": "not a model's folder",
-    "augment --attribute fitted --file nope.txt": "Check the path",
-    "augment --attribute fitted --file pairs.csv --columns nope": "no column 'nope'",
+    "augment --file nope.txt": "Check the path",
+    "augment --file pairs.csv --columns nope": "no column 'nope'",
     "audit --model a/b --file nope.csv --device cpu": "Check the path",
-    "audit --model ./nope --file two.txt --attribute fitted": "not a model's folder",
+    "audit --model ./nope --file two.txt": "not a model's folder",
     "index --file two.txt --output new --model ./nope": "not a model's folder",
     "index --file two.txt --output new --directions 0": "whole number",
     "search --index nope q --device cpu": "nope has no",
@@ -74,9 +69,7 @@ for line in sys.argv[1:]:
 @pytest.mark.slow
 def test_mistakes_are_reported_before_torch_is_imported(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    for folder in ("empty", "fitted"):
-        Path(folder).mkdir()
-    Path("fitted/reflector.json").write_text("{}")
+    Path("empty").mkdir()
     Path("pairs.csv").write_text("a,b\nking,queen\nman,woman\n")
     for name, text in {"none": "", "two": "a\nb", "three": "a\nb\n\n"}.items():
         Path(f"{name}.txt").write_text(text)
@@ -114,22 +107,37 @@ def test_only_control_codes_are_escaped():
     assert printable("\t\x7f\x85\u2028\u202e\udce9") == r"\t\x7f\x85\u2028\u202e\udce9"
 
 
-def test_a_device_that_is_not_there(command):
-    code, _, err = command("score", "a", "b", "--device", "cuda:99")
-    assert (code, "cuda:99 cannot be used here" in err) == (1, True)
+@pytest.mark.parametrize(
+    ("arguments", "expected"),
+    [
+        ("score a b --device gpu", "--device gpu"),
+        ("score a b --device cuda:99", "--device cuda:99"),
+        ("expand red --vectors nope.vec", "nope.vec is not a file"),
+        ("expand red --vectors .", "word_vectors.json"),
+        ("expand red --language de", "name a model"),
+        ("augment he --attribute .", "reflector.json"),
+    ],
+)
+def test_mistakes_that_the_library_finds(command, tmp_path, monkeypatch, arguments, expected):
+    monkeypatch.chdir(tmp_path)
+    code, _, err = command(*arguments.split())
+    assert (code, expected in err) == (1, True), err
 
 
 @pytest.mark.parametrize("name", _COMMANDS)
 def test_help_is_grouped_and_ends_with_examples_that_parse(name, capsys):
     with pytest.raises(SystemExit):
         main([name, "--help"])
-    title, *examples = capsys.readouterr().out.split("\n\n")[-1].splitlines()
+    usage, *sections = capsys.readouterr().out.split("\n\n")
+    assert len(usage) <= 100
+    _description, ungrouped, first_group = sections[:3]
+    assert re.findall(r"--\w+", ungrouped) == ["--help", "--traceback"]
+    assert first_group.startswith("common arguments")
+    title, *examples = sections[-1].splitlines()
     assert title in ("example:", "examples:")
     assert examples
     for example in examples:
         program, *arguments = shlex.split(example, comments=True)
         assert (program, _parser().parse_args(arguments).command) == ("st-subspace", name)
-    parser = _parser()._subparsers._group_actions[0].choices[name]
-    assert [action.dest for action in parser._actions if not action.help] == []
-    ungrouped = parser._positionals._group_actions + parser._optionals._group_actions
-    assert [action.dest for action in ungrouped] == ["help", "traceback"]
+    parser = _parser().parse_args(arguments).parser
+    assert [argument.dest for argument in parser.arguments if not argument.help] == []

@@ -172,9 +172,9 @@ def test_calibrating_on_the_files_texts(command, tmp_path, model):
     assert code == 0, err
     left, right = map(list, zip(*pairs, strict=True))
     calibrated = SubspaceJohnson(MINILM).calibrate([text for pair in pairs for text in pair])
-    found = pd.read_csv(io.StringIO(out))["subspace_johnson"]
-    assert_allclose(found, calibrated.score(left, right).similarity, atol=1e-4)
-    assert not np.allclose(found[:3], model.score(left[:3], right[:3]).similarity, atol=1e-3)
+    scores = pd.read_csv(io.StringIO(out))["subspace_johnson"]
+    assert_allclose(scores, calibrated.score(left, right).similarity, atol=1e-4)
+    assert not np.allclose(scores[:3], model.score(left[:3], right[:3]).similarity, atol=1e-3)
 
 
 @pytest.mark.slow

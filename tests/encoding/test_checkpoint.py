@@ -82,7 +82,7 @@ def test_what_cannot_work_is_refused(tmp_path, command):
     with pytest.raises(ValueError, match="backend='openvino'"):
         SubspaceJohnson(TINY, backend="onnx")
     code, _, err = command("score", "a cat", "a dog", "--backend", "onnx")
-    assert (code, "--backend openvino" in err) == (1, True)
+    assert (code, "openvino" in err and "--backend" in err) == (1, True)
     quantised = torch.ao.quantization.quantize_dynamic(load(), {torch.nn.Linear})
     with pytest.raises(ValueError, match="before quantisation"):
         SubspaceIndex.build(quantised, PAGES, tmp_path)
