@@ -37,8 +37,9 @@ if TYPE_CHECKING:
     from st_subspace.augment.rows.rewriter import RowRewriter, Tags
     from st_subspace.reflection.reflector import Reflector
 
-_ALGORITHM = 10  # raise it when the same options would give other rows, since datasets caches them
-_READING = ("encoding", "header", "header_line", "separator", "quoted", "sheet")
+# Raise this whenever the same options would give other rewrites, to invalidate cached datasets.
+_ALGORITHM = 10
+_READING_OPTIONS = ("encoding", "header", "header_line", "separator", "quoted", "sheet")
 
 
 class ReflectionAugmenter:
@@ -53,7 +54,7 @@ class ReflectionAugmenter:
         probability: The chance that each different word changes.
         max_edits: The most words that change in a text. Pronouns count; articles and verbs do not.
         min_confidence: Skip guessed edits below this. Listed pairs have 1. The default is a
-            fitted attribute's own, and 0 for a built-in.
+            fitted attribute's threshold, and 0 for a built-in.
         protected_words: Words and phrases that stay, in any letter case.
         protected_patterns: Regular expressions whose matches stay.
         names: For gender. By default first names "follow" the flipped words that may refer to
@@ -72,8 +73,6 @@ class ReflectionAugmenter:
         lists: Whether a list of strings holds the "tokens" of one text, or several "texts".
         seed: With a row's text, this decides every random choice.
     """
-
-    tags: "Tags | None" = None
 
     def __init__(
         self,
@@ -100,9 +99,8 @@ class ReflectionAugmenter:
             raise ValueError(
                 f"direction must be 'both', 'forward' or 'backward', not {direction!r}."
             )
-        if not (
-            0 <= probability <= 1 and 0 <= (min_confidence or 0) <= 1 and (max_edits or 0) >= 0
-        ):
+        are_shares_valid = 0 <= probability <= 1 and 0 <= (min_confidence or 0) <= 1
+        if not are_shares_valid or (max_edits or 0) < 0:
             raise ValueError(
                 "`probability=` and `min_confidence=` run from 0 to 1, and `max_edits=` from 0."
             )
@@ -114,17 +112,17 @@ class ReflectionAugmenter:
             raise ValueError(
                 f"grammar must be one of {', '.join(english.GRAMMARS)}, not {grammar!r}."
             )
-        sources = list(
-            map(as_source, attribute if isinstance(attribute, list | tuple) else [attribute])
-        )
+        attributes = attribute if isinstance(attribute, list | tuple) else [attribute]
+        sources = list(map(as_source, attributes))
         if grammar in GROUP_BUILTINS and any(source != grammar for source in sources):
-            raise ValueError(f"The rules of {grammar!r} know only its own words. Use 'plain'.")
+            raise ValueError(f"The rules of {grammar!r} work only for that built-in. Use 'plain'.")
         if "neutral" in sources and direction == "backward":
             raise ValueError("'neutral' works in one direction: nothing says who 'they' are.")
-        check = DEFAULT_MODEL if check is True else check or None
+        check = DEFAULT_MODEL if check is True else (check or None)
         checker = MaskedCheck(os.fspath(check)) if isinstance(check, str | os.PathLike) else check
         protected = protections(protected_words, protected_patterns)
-        names, can_ask = names or "follow", checker is not None
+        names = names or "follow"
+        can_ask = checker is not None
         ner = os.fspath(ner) if isinstance(ner, os.PathLike) else ner
         self._attributes = [
             Attribute(
@@ -133,7 +131,7 @@ class ReflectionAugmenter:
                 direction,
                 probability,
                 max_edits,
-                _least_confidence(source, min_confidence),
+                _min_confidence(source, min_confidence),
                 protected,
                 checker,
                 language_guard,
@@ -141,30 +139,33 @@ class ReflectionAugmenter:
             for source in sources
         ]
         self._first_batch = FirstBatch()
-        self.columns, self.seed = as_texts(columns, "columns"), seed
-        self.tags, self._reach = _tags(tags), _reach(Reach(), roles, lists)
+        self.columns = as_texts(columns, "columns")
+        self.seed = seed
+        self.tags = _as_tags(tags)
+        self._reach = _override_reach(Reach(), roles, lists)
         self._revision = f"{_ALGORITHM} {builtin_digest()}"
 
     @classmethod
     def from_pairs(cls, pairs: GivenPairs | os.PathLike[str], **options: Any) -> Self:
-        """Flip only these pairs, both ways, with their letter case, plurals and articles.
+        """Return an augmenter that flips only these pairs, with their case, plurals and articles.
 
         `pairs` is a list such as [("tea", "coffee")], a dict, or the path of a table with two
         columns. No mirror is fitted and nothing is downloaded. `options` are the constructor's,
         and those with which `augment_file` reads a table, such as `encoding`.
         """
-        reading = {name: options.pop(name) for name in _READING if name in options}
+        reading = _pop_reading_options(options)
         return cls([table_of_pairs(pairs, **reading)], **options)
 
     @classmethod
     def from_groups(cls, groups: GivenGroups | str | os.PathLike[str], **options: Any) -> Self:
-        """Flip words among two or more groups, as `from_pairs` does between two.
+        """Return an augmenter that flips words among two or more groups.
 
         `groups` is a dict of equally long lists, such as {"tea": ["tea", "teapot"], "wine":
         ["wine", "decanter"]}, or the path of a table whose header names the groups. A word
-        becomes the one in the same place of another list, and stays if that is None or empty.
+        becomes the word at the same index of another list, and stays if that is None or empty.
+        `options` are those of `from_pairs`.
         """
-        reading = {name: options.pop(name) for name in _READING if name in options}
+        reading = _pop_reading_options(options)
         return cls([table_of_groups(groups, **reading)], **options)
 
     @classmethod
@@ -176,16 +177,17 @@ class ReflectionAugmenter:
         show_progress_bar: bool = False,
         **options: Any,
     ) -> Self:
-        """Learn an attribute, in both directions, from sentences and their rewrites.
+        """Return an augmenter that has learned both directions from sentences and their rewrites.
 
         Args:
             pairs: A few hundred pairs in one language, as a list, a DataFrame or a table's path.
                 Each must have its two sides in the same order.
             encoder: The name or folder of a Hugging Face encoder, which stays frozen. The default
                 is multilingual BERT.
+            show_progress_bar: Whether to show the progress of encoding and training.
             **options: The constructor's, and those with which `augment_file` reads a table.
         """
-        reading = {name: options.pop(name) for name in _READING if name in options}
+        reading = _pop_reading_options(options)
         if isinstance(pairs, str | os.PathLike):
             pairs = read_pairs(Path(pairs), **reading).pairs
         if isinstance(pairs, Iterable) and not hasattr(pairs, "items"):  # rows may be dicts
@@ -202,13 +204,14 @@ class ReflectionAugmenter:
 
     def report(self) -> "Report":
         """Return a learned attribute's `precision` and `recall` on held-out examples."""
-        return self._learned().report
+        return self._learned_table().report
 
     def save_pretrained(self, folder: str | os.PathLike[str]) -> None:
         """Save a learned attribute. `ReflectionAugmenter(folder)` opens it, and takes options."""
-        self._learned().save(folder)
+        self._learned_table().save(folder)
 
-    def _learned(self) -> "LearnedTable":
+    def _learned_table(self) -> "LearnedTable":
+        """Return the augmenter's only attribute, or raise if it was not learned from examples."""
         first, *others = (attribute.source for attribute in self._attributes)
         if others or not isinstance(first, ContextTable):
             raise ValueError("This needs an augmenter with one attribute, from `from_examples`.")
@@ -220,51 +223,59 @@ class ReflectionAugmenter:
         return [name for attribute in self._attributes for name in attribute.groups]
 
     def one_way(self, direction: str) -> Self:
-        """A copy that makes only those of its edits that go "forward", or only "backward"."""
+        """Return a copy that keeps only the edits in `direction`, "forward" or "backward"."""
         if direction not in ("forward", "backward"):
             raise ValueError(f"direction must be 'forward' or 'backward', not {direction!r}.")
         limited = copy.copy(self)
-        limited._attributes = [
-            replace(one, direction=direction)
-            if one.direction in ("both", direction)
-            else replace(one, probability=0)
-            for one in self._attributes
-        ]
+        limited._attributes = []
+        for attribute in self._attributes:
+            if attribute.direction in ("both", direction):
+                limited._attributes.append(replace(attribute, direction=direction))
+            else:  # it already goes only the other way, so none of its edits remain
+                limited._attributes.append(replace(attribute, probability=0))
         return limited
 
     def then(self, other: "ReflectionAugmenter") -> Self:
-        """An augmenter that applies this one and then `other`, each with its own options."""
+        """Return an augmenter that applies this and then `other`, each with its options."""
         chained = copy.copy(self)
         chained._attributes = self._attributes + other._attributes
         return chained
 
     def augment(self, texts: str | Iterable[str]) -> Any:
-        """The rewritten text, or a list for a list. The seed chooses among other groups."""
+        """Return the counterfactual of a text, or a list of them for several texts.
+
+        If the attribute has more than two groups, the seed chooses the target group.
+        """
         if isinstance(texts, str):
             return self.rewrite(texts).text
         rewrites = text_rewriter(self).rewrites(as_texts(texts, whole=False))
         return [rewrite.text for rewrite in rewrites]
 
     def rewrite(self, text: str) -> Rewrite:
-        """The new `text` and its `edits`."""
+        """Rewrite a single text, and return the new `text` together with its `edits`."""
         if not isinstance(text, str):
             raise TypeError(f"rewrite takes one string, not {type(text).__name__}.")
         (rewrite,) = text_rewriter(self).rewrites([text])
         return rewrite
 
     def counterparts(self, text: str) -> dict[str, str]:
-        """The text in each group but its own, which is that of the first word that can change.
+        """Return a dict from the name of each other group to the text rewritten into that group.
 
-        Words of the two groups change places, and those of others stay. Several attributes give
-        each combination of their groups, under a name such as "female, jewish".
+        A text belongs to the group of its first word that can change. Words of that group and of
+        the target group are swapped, and other groups' words stay. Several attributes give each
+        combination of their groups, under a name such as "female, jewish".
         """
         if not isinstance(text, str):
             raise TypeError(f"counterparts takes one string, not {type(text).__name__}.")
-        (found,) = text_rewriter(self).counterparts([[text]])
-        return {group: version.texts[0] for group, version in found.versions.items()}
+        (counterparts,) = text_rewriter(self).counterparts([[text]])
+        return {group: version.texts[0] for group, version in counterparts.versions.items()}
 
     def variants(self, text: str, count: int) -> list[str]:
-        """Up to `count` different rewrites: in each group, with each partner, with fewer edits."""
+        """Return up to `count` different rewrites of a text, or [] if nothing in it can change.
+
+        They differ in their target group, in the partners of their words, or by making only some of
+        the edits.
+        """
         (versions,) = text_rewriter(self).versions([as_texts(text, whole=False)], count)
         return [version.texts[0] for version in versions if version.edits]
 
@@ -304,13 +315,15 @@ class ReflectionAugmenter:
         lists: str | None = None,
         batch_size: int = 1000,
     ) -> Any:
-        """Rewrite a Dataset, an IterableDataset or a dict of them.
+        """Rewrite a Dataset, an IterableDataset or a dict of them, and return the same type.
 
         Args:
+            dataset: The rows to rewrite. Their features and format are kept.
             columns: Texts or token lists, rewritten consistently within a row. SQuAD's `answers`
                 follow `context`, and `tags` follow the tokens. "messages.content" reaches into
                 lists and structs.
-            keep_original: Put the changed rows after their original, and not in its place.
+            keep_original: Put the changed rows after their original, instead of replacing it.
+            num_proc: The number of processes for `map`. Streams ignore it.
             variants: The most rewrites of each row.
             drop_unchanged: Leave out the rows in which nothing changed.
             edits_column: The name of a new column that lists each row's edits.
@@ -323,6 +336,7 @@ class ReflectionAugmenter:
                 that each row came from. A stream of several shards needs `id_column`.
             id_column: A column of ids, in which each added row gets a new one.
             roles: As in the constructor, whose value is the default. So is `lists`.
+            batch_size: The number of rows in each batch of `map`.
         """
         from st_subspace.augment.rows.datasets import rewrite_dataset
 
@@ -368,7 +382,7 @@ class ReflectionAugmenter:
         sheet: str | None = None,
         preview: int = 5,
     ) -> "FileSummary":
-        """Rewrite a file a batch at a time, and say what changed.
+        """Rewrite a file a batch at a time, and return a `FileSummary` of what changed.
 
         The options from `keep_original` to `lists` are those of `augment_dataset`.
 
@@ -379,18 +393,18 @@ class ReflectionAugmenter:
             columns: The default is the augmenter's if it has others than "text", and else the
                 file's text column. With `columns`, a .txt file is read as a table.
             label_map: Its labels are read as the column's own type, so 1 matches "1" in CSV.
-            encoding: Of the source, if it is not UTF-8.
+            encoding: The source's encoding, if it is not UTF-8.
             header: False if the first row is data. The columns are then "1", "2" and so on.
             header_line: The line where the table starts. The default is inferred.
             separator: The character between cells. The default is inferred.
             quoted: Whether quotation marks enclose cells. The default is inferred.
-            sheet: Of an Excel file. The default is the first.
+            sheet: The sheet to read in an Excel file. The default is the first.
             preview: The most changed texts to keep as the summary's `examples`.
         """
         from st_subspace.augment.rows.files import rewrite_file
 
         if columns is None and self.columns == ["text"]:
-            columns = []  # the file decides
+            columns = []  # `rewrite_file` then looks for the file's text column
         rewriter = row_rewriter(
             self,
             columns,
@@ -419,11 +433,15 @@ class ReflectionAugmenter:
 
 
 def as_augmenter(attribute: Any) -> ReflectionAugmenter:
-    """For measuring or removing a lean, with first names. An augmenter stays as it is."""
+    """Return the augmenter with which to measure or remove bias in an attribute.
+
+    `attribute` is an augmenter, which is returned as it is, or anything that the constructor,
+    `from_pairs` or `from_groups` takes. A new augmenter swaps first names too.
+    """
     if isinstance(attribute, ReflectionAugmenter):
         return attribute
     is_list = isinstance(attribute, list | tuple)
-    if isinstance(attribute, Mapping) and _are_groups(attribute):
+    if isinstance(attribute, Mapping) and _holds_groups(attribute):
         return ReflectionAugmenter.from_groups(attribute, names="swap")
     if isinstance(attribute, Mapping) or (
         is_list and any(isinstance(item, list | tuple) for item in attribute)
@@ -435,31 +453,39 @@ def as_augmenter(attribute: Any) -> ReflectionAugmenter:
 def with_ner(augmenter: ReflectionAugmenter) -> ReflectionAugmenter:
     """Return a copy that uses the default NER model, wherever `ner=` was not given."""
     result = copy.copy(augmenter)
-    result._attributes = [
-        replace(one, grammar=replace(one.grammar, ner=True))
-        if isinstance(one.grammar, english.English) and one.grammar.ner is None
-        else one
-        for one in augmenter._attributes
-    ]
+    result._attributes = []
+    for attribute in augmenter._attributes:
+        if isinstance(attribute.grammar, english.English) and attribute.grammar.ner is None:
+            attribute = replace(attribute, grammar=replace(attribute.grammar, ner=True))
+        result._attributes.append(attribute)
     return result
 
 
-def _are_groups(given: Mapping[Any, Any]) -> bool:
-    """Equally long lists are groups. Any other dict gives each word its partner or partners."""
-    lists = [words for words in given.values() if isinstance(words, list | tuple)]
-    return len(lists) == len(given) > 1 and len(set(map(len, lists))) == 1
+def _pop_reading_options(options: dict[str, Any]) -> dict[str, Any]:
+    """Remove the options for reading a table, such as `encoding`, and return them."""
+    return {name: options.pop(name) for name in _READING_OPTIONS if name in options}
+
+
+def _holds_groups(mapping: Mapping[Any, Any]) -> bool:
+    """Tell whether a dict has groups of words (two or more equally long lists), not pairs."""
+    lists = [words for words in mapping.values() if isinstance(words, list | tuple)]
+    return len(lists) == len(mapping) > 1 and len(set(map(len, lists))) == 1
 
 
 def text_rewriter(augmenter: ReflectionAugmenter, *, maps_labels: bool = False) -> TextRewriter:
-    """The augmenter's engine for texts, which the package's other parts use too.
+    """Return the `TextRewriter` that applies an augmenter's attributes to texts.
 
-    If it `maps_labels`, an antonym flips only when it is alone in its row, since two can cancel.
+    With `maps_labels`, a row in which several antonyms would flip is left alone, since they can
+    cancel and its new label would be wrong.
     """
     attributes = augmenter._attributes
     if maps_labels:
         attributes = [
-            replace(one, one_word_only=english.flips_opposites(one.grammar, one.source))
-            for one in attributes
+            replace(
+                attribute,
+                one_word_only=english.flips_opposites(attribute.grammar, attribute.source),
+            )
+            for attribute in attributes
         ]
     return TextRewriter(attributes, english.is_foreign, augmenter.seed, augmenter._revision)
 
@@ -472,35 +498,45 @@ def row_rewriter(
     lists: str | None = None,
     **options: Any,
 ) -> "RowRewriter":
-    """Its engine for rows. An option that is None takes the augmenter's value, or the default."""
+    """Return the `RowRewriter` that applies an augmenter to rows of a dataset or a file.
+
+    The options are those of `augment_dataset`. None stands for the augmenter's value, or else the
+    default.
+    """
     from st_subspace.augment.rows.rewriter import RowRewriter
 
     return RowRewriter(
         text_rewriter(augmenter, maps_labels=bool(options.get("label_map"))),
         augmenter.columns if columns is None else as_texts(columns, "columns"),
-        tags=augmenter.tags if tags is None else _tags(tags),
-        reach=_reach(augmenter._reach, roles, lists),
+        tags=augmenter.tags if tags is None else _as_tags(tags),
+        reach=_override_reach(augmenter._reach, roles, lists),
         **{name: value for name, value in options.items() if value is not None},
     )
 
 
-def _reach(default: Reach, roles: str | Sequence[str] | None, lists: str | None) -> Reach:
+def _override_reach(default: Reach, roles: str | Sequence[str] | None, lists: str | None) -> Reach:
+    """Return the `default` options for nested cells, with `roles` and `lists` where given."""
     chosen = default.roles if roles is None else sorted(as_texts(roles, "roles"))
     return Reach(chosen, lists or default.lists)
 
 
-def _tags(tags: "str | Tags | None") -> "Tags | None":
+def _as_tags(tags: "str | Tags | None") -> "Tags | None":
+    """Normalise the `tags` option to None, a mapping, or a sorted list of columns."""
     return tags if tags is None or isinstance(tags, Mapping) else sorted(as_texts(tags, "tags"))
 
 
-def _least_confidence(source: str | PairTable, given: float | None) -> float:
-    if given is not None:
-        return given
+def _min_confidence(source: str | PairTable, requested: float | None) -> float:
+    """Return the `requested` confidence threshold, or else the attribute's default."""
+    if requested is not None:
+        return requested
     return 0 if isinstance(source, str) else source.least_confidence
 
 
 def as_source(attribute: Any) -> str | PairTable:
-    """A built-in's name, or the table of a user's own attribute."""
+    """Resolve an attribute into a built-in's lower-case name, or into a table of its words.
+
+    `attribute` may be a name, a file of pairs or groups, a saved folder, or a `Reflector`.
+    """
     if isinstance(attribute, PairTable):
         return attribute
     if isinstance(attribute, str) and attribute.lower() in BUILTINS:
@@ -523,7 +559,8 @@ def as_source(attribute: Any) -> str | PairTable:
         from st_subspace.reflection.reflector import Reflector
 
         attribute = Reflector.from_pretrained(attribute)
-    if not hasattr(attribute, "listed_words"):  # a Reflector, whose import would load torch
+    # This stands in for `isinstance(attribute, Reflector)`, since that import would load torch.
+    if not hasattr(attribute, "listed_words"):
         raise ValueError(
             f"There is no attribute {attribute!r}. Give one of {', '.join(BUILTINS)}, a Reflector, "
             "the folder that `st-subspace fit` saved, or a file of pairs or groups. For lists of "
@@ -532,8 +569,11 @@ def as_source(attribute: Any) -> str | PairTable:
     return ReflectorTable(attribute)
 
 
-def _whole(word: str) -> str:
-    """Only an edge that is a letter can be inside another word."""
+def _whole_word_pattern(word: str) -> str:
+    """Return a regular expression for `word` as a whole word, in any Unicode normal form.
+
+    An edge that is punctuation, as at the end of "C++", needs no word boundary.
+    """
     before = r"(?<!\w)" if re.match(r"\w", word) else ""
     after = r"(?!\w)" if re.match(r"\w", word[-1]) else ""
     spellings = sorted({word, *(unicodedata.normalize(form, word) for form in ("NFC", "NFD"))})
@@ -541,13 +581,13 @@ def _whole(word: str) -> str:
 
 
 def protections(words: Iterable[str], patterns: Any) -> tuple[re.Pattern[str], ...]:
-    """The patterns whose matches stay as they are."""
-    listed = sorted(
-        filter(str.strip, as_texts(words, "protected_words")), key=lambda w: (-len(w), w)
-    )
-    whole = ["(?i)" + "|".join(map(_whole, listed))] if listed else []
-    given = [patterns] if isinstance(patterns, str | re.Pattern) else list(patterns)
+    """Compile protected words and regular expressions into patterns whose matches must stay."""
+    listed = [word for word in as_texts(words, "protected_words") if word.strip()]
+    listed.sort(key=lambda word: (-len(word), word))  # a phrase must match before its first word
+    expressions = [patterns] if isinstance(patterns, str | re.Pattern) else list(patterns)
+    if listed:
+        expressions.append("(?i)" + "|".join(map(_whole_word_pattern, listed)))
     try:
-        return tuple(re.compile(pattern) for pattern in given + whole)
+        return tuple(re.compile(expression) for expression in expressions)
     except re.error as error:
         raise ValueError(f"{error.pattern!r} is not a regular expression: {error}.") from None

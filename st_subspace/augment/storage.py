@@ -1,7 +1,7 @@
-"""An augmenter's attributes as JSON: to name them, to tell them apart, and to save them."""
+"""Describe an augmenter's attributes as JSON, in order to name, compare and save them."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import reduce
 from pathlib import Path
 from typing import Any, NotRequired, TypedDict, cast
@@ -14,39 +14,49 @@ from st_subspace.augment.text.lookup import ContextTable, ReflectorTable
 
 
 class Described(TypedDict):
-    """One attribute. Its `source` is a built-in, "pairs", "groups", "reflector" or "learned"."""
+    """An attribute as JSON.
+
+    Its `source` is a built-in's name, "pairs", "groups", "reflector" or "learned".
+    """
 
     source: str
-    pairs: list[list[str]]  # of a reflector, those that it was given
-    groups: NotRequired[dict[str, list[str]]]  # each one's words, if the source is "groups"
+    pairs: list[list[str]]  # for a reflector, the pairs that it was fitted on
+    groups: NotRequired[dict[str, list[str]]]  # each group's words, if the source is "groups"
     digest: NotRequired[str]  # of a learned attribute
-    patterns: list[tuple[str, int]]  # that are protected, with their flags
+    patterns: list[tuple[str, int]]  # the protected regular expressions, with their flags
     options: dict[str, Any]
 
 
 def attribute_name(augmenter: ReflectionAugmenter) -> str:
-    """Such as "gender", or "tea/coffee and 3 more pairs"."""
+    """Return a name for reports and messages, such as "gender" or "tea/coffee and 3 more"."""
+    return ", then ".join(map(_name, described(augmenter)))
 
-    def name(one: Described) -> str:
-        if groups := list(one.get("groups", ())):
-            return "/".join(groups[:4]) + (f" and {len(groups) - 4:,} more" * (len(groups) > 4))
-        if not one["pairs"]:
-            return one["source"]
-        first, count = "/".join(one["pairs"][0]), len(one["pairs"]) - 1
-        listed = f"{first} and {count:,} more" if count else first
-        if one["source"] == "learned":
-            return f"{first}, learned from examples"
-        return f"a reflector fitted on {listed}" if one["source"] == "reflector" else listed
 
-    return ", then ".join(map(name, described(augmenter)))
+def _name(attribute: Described) -> str:
+    """Return a single attribute's name, made from its first groups or its first pair."""
+    groups, pairs = list(attribute.get("groups", ())), attribute["pairs"]
+    if groups:
+        shown = "/".join(groups[:4])
+        return f"{shown} and {len(groups) - 4:,} more" if len(groups) > 4 else shown
+    if not pairs:
+        return attribute["source"]
+    first = "/".join(pairs[0])
+    if attribute["source"] == "learned":
+        return f"{first}, learned from examples"
+    listed = f"{first} and {len(pairs) - 1:,} more" if len(pairs) > 1 else first
+    return f"a reflector fitted on {listed}" if attribute["source"] == "reflector" else listed
 
 
 def described(augmenter: ReflectionAugmenter) -> list[Described]:
+    """Return a JSON description of each of the augmenter's attributes, with its options."""
     return list(map(_described, text_rewriter(augmenter).attributes))
 
 
 def save_augmenter(augmenter: ReflectionAugmenter, folder: Path) -> list[Described]:
-    """The caller keeps the result. Only fitted attributes go into the `folder`."""
+    """Save an augmenter's fitted attributes in `folder`, and return the descriptions of all.
+
+    The caller must store the descriptions, since `load_augmenter` needs them too.
+    """
     for number, attribute in enumerate(text_rewriter(augmenter).attributes):
         if attribute.check and attribute.check.tokenizer:
             raise ValueError(
@@ -60,23 +70,25 @@ def save_augmenter(augmenter: ReflectionAugmenter, folder: Path) -> list[Describ
 
 
 def load_augmenter(attributes: list[Described], folder: Path) -> ReflectionAugmenter:
-    def each() -> Iterator[ReflectionAugmenter]:
-        for number, one in enumerate(attributes):
-            patterns = [re.compile(*pattern) for pattern in one["patterns"]]
-            options: dict[str, Any] = {"protected_patterns": patterns, **one["options"]}
-            if one["source"] == "pairs":
-                yield ReflectionAugmenter.from_pairs(one["pairs"], **options)
-            elif one["source"] == "groups":
-                yield ReflectionAugmenter.from_groups(one["groups"], **options)
-            elif one["source"] in ("reflector", "learned"):
-                yield ReflectionAugmenter(folder / str(number), **options)
-            else:
-                yield ReflectionAugmenter(one["source"], **options)
-
-    return reduce(ReflectionAugmenter.then, each())
+    """Rebuild an augmenter from the descriptions and the folder of `save_augmenter`."""
+    augmenters = []
+    for number, attribute in enumerate(attributes):
+        source = attribute["source"]
+        patterns = [re.compile(*pattern) for pattern in attribute["patterns"]]
+        options: dict[str, Any] = {"protected_patterns": patterns, **attribute["options"]}
+        if source == "pairs":
+            augmenters.append(ReflectionAugmenter.from_pairs(attribute["pairs"], **options))
+        elif source == "groups":
+            augmenters.append(ReflectionAugmenter.from_groups(attribute["groups"], **options))
+        elif source in ("reflector", "learned"):
+            augmenters.append(ReflectionAugmenter(folder / str(number), **options))
+        else:
+            augmenters.append(ReflectionAugmenter(source, **options))
+    return reduce(ReflectionAugmenter.then, augmenters)
 
 
 def _described(attribute: Attribute) -> Described:
+    """Return the JSON description of an attribute and its options."""
     source, grammar = attribute.source, cast("English", attribute.grammar)
     pairs: Sequence[tuple[str, ...]]
     if isinstance(source, ReflectorTable):
@@ -103,7 +115,9 @@ def _described(attribute: Attribute) -> Described:
             "language_guard": attribute.language_guard,
         },
     )
-    if grammar.ner not in (None, True):  # indexes hold a hash of this, so the default adds no key
+    # Indexes store a hash of the description. The default adds no key, so that the hashes of
+    # indexes that were saved without this option stay valid.
+    if grammar.ner not in (None, True):
         description["options"]["ner"] = grammar.ner
     if isinstance(source, ListedTable) and source.groups:
         columns = map(list, zip(*source.rows, strict=True))

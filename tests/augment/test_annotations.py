@@ -130,7 +130,7 @@ def test_one_of_two_antonyms_flips_on_request(command, tmp_path):
 def test_places_of_tokens_never_go_stale(name, places):
     row = {"text": ["He", "visited", "Wellington"], name: places}
     assert rewritten(row) == row | {"text": ["She", "visited", "Wellington"]}
-    with pytest.raises(ValueError, match=f"Row 0: .* places in '{name}'"):
+    with pytest.raises(ValueError, match=f"Row 0: .* positions in '{name}'"):
         rewritten(row, augmenter=ReflectionAugmenter("capital"))
 
 

@@ -180,7 +180,7 @@ def test_bad_tables_and_rules(tmp_path):
     (path := tmp_path / "drinks.csv").write_text("tea,tea,wine\na,b,c\n")
     with pytest.raises(ValueError, match="a different name for each"):
         ReflectionAugmenter(path)
-    with pytest.raises(ValueError, match="only its own words"):
+    with pytest.raises(ValueError, match="'plain'"):
         ReflectionAugmenter.from_groups(DRINKS, grammar="religion")
 
 
@@ -190,7 +190,7 @@ def test_the_advice_on_a_file_can_be_followed(make, tmp_path):
     with pytest.raises(ValueError, match="encoding="):
         make(path)
     assert make(path, encoding="cp1252", header_line=1, seed=1).augment("wine") == "thé"
-    with pytest.raises(ValueError, match="only from_pairs and from_groups take"):
+    with pytest.raises(ValueError, match="from_pairs and from_groups"):
         ReflectionAugmenter(path)
 
 

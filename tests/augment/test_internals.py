@@ -11,23 +11,23 @@ def test_a_stream_tells_its_makeup():
     features = Features(text=Value("string"))
     generated = IterableDataset.from_generator(lambda: iter([{"text": "a"}]), features)
     stored = ROWS.to_iterable_dataset()
-    assert makeup_of(generated) == (False, False, None, False)
-    assert makeup_of(generated.map(dict, features=features)) == (False, True, None, False)
-    assert makeup_of(stored.with_format("pandas")) == (True, False, "pandas", True)
-    assert makeup_of(stored.with_format("numpy")) == (True, False, "numpy", False)
+    assert makeup_of(generated) == (False, False, None)
+    assert makeup_of(generated.map(dict, features=features)) == (False, True, None)
+    assert makeup_of(stored.with_format("pandas")) == (True, False, "pandas")
+    assert makeup_of(stored.with_format("numpy")) == (True, False, "numpy")
 
 
 def test_a_lazy_column_stays_in_arrow_until_it_is_read():
-    found = []
+    lazy_batches = []
 
-    def look(given):
-        given["text"]
-        found.append(lazy_rows(given))
+    def look(rows):
+        rows["text"]
+        lazy_batches.append(lazy_rows(rows))
 
     for batched in (False, True):
         ROWS.map(look, batched=batched, new_fingerprint="unused")
-    assert [lazy.is_row for lazy in found] == [True, False]
-    for columns, features, _ in found:
+    assert [lazy.is_row for lazy in lazy_batches] == [True, False]
+    for columns, features, _ in lazy_batches:
         assert (columns["text"], columns["x"].to_pylist(), features) == (
             ["a"],
             [0.1],

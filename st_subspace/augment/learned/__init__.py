@@ -1,1 +1,1 @@
-"""An attribute that is learned from pairs of sentences, and needs no rule of any language."""
+"""Attributes that are learned from pairs of sentences, without rules for any language."""

@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import layer_norm
+from torch.nn.utils.rnn import pad_sequence
 from transformers import AutoConfig, AutoModel, AutoTokenizer
 
 from st_subspace.augment.text.tokens import Tokens
@@ -18,21 +19,26 @@ from st_subspace.encoding.revisions import revision_of
 from st_subspace.notices import quiet_transformers
 from st_subspace.texts import in_batches, without_broken_characters
 
-# A word's features are the vectors of its first and its last token in the middle layer, which knows
-# grammar as well as any. The layers above it are not even loaded.
+# A word's features are the vectors of its first and its last token in the middle layer, which
+# encodes grammar as well as any other. The layers above it are not loaded.
 _DEPTH_SHARE = 0.5
-_SHORTEST_WINDOW, _LONGEST_WINDOW = 20, 100  # words
-_MOST_TOKENS, _TOKENS_AT_ONCE = 384, 768
+_SHORTEST_WINDOW = 20  # words
+_LONGEST_WINDOW = 100
+_MAX_TOKENS = 384  # in a window
+_TOKENS_AT_ONCE = 768
 _SENTENCE_ENDS = frozenset(".!?।؟۔")
 
 Features = list[tuple[range, Tensor]]  # of a text: each window's words, and their vectors
 
 
 class WordEncoder:
+    """The lower half of a Hugging Face encoder, which gives each word a contextual vector."""
+
     def __init__(self, name: str, revision: str | None) -> None:
         source = {"revision": revision, "trust_remote_code": False}
         config = AutoConfig.from_pretrained(name, **source)
-        self._tokenizer, self._lock = AutoTokenizer.from_pretrained(name, **source), Lock()
+        self._tokenizer = AutoTokenizer.from_pretrained(name, **source)
+        self._lock = Lock()
         if not self._tokenizer.is_fast or self._tokenizer.pad_token is None:
             raise ValueError(
                 f"{name} needs a fast tokenizer that can pad. Use an encoder like BERT."
@@ -45,7 +51,10 @@ class WordEncoder:
     def features(
         self, texts: Sequence[Tokens], advance: Callable[[int], object] = lambda _: None
     ) -> list[Features]:
-        """Return each text's features. `advance` is told how many words have been encoded."""
+        """Return the word vectors of each text, window by window.
+
+        `advance` is called with the number of words in each finished window, for a progress bar.
+        """
         features: list[Features] = [[] for _ in texts]
         for number, words, vectors in self._encode(texts):
             features[number].append((words, vectors.half()))
@@ -57,8 +66,10 @@ class WordEncoder:
         windows = [(number, words) for number, text in enumerate(texts) for words in _windows(text)]
         if not windows:
             return
-        parts, extents = zip(*(_spelled(texts[n], words) for n, words in windows), strict=True)
-        limit = min(_MOST_TOKENS, self._tokenizer.model_max_length)
+        parts, extents = zip(
+            *(_window_text(texts[number], words) for number, words in windows), strict=True
+        )
+        limit = min(_MAX_TOKENS, self._tokenizer.model_max_length)
         with self._lock:  # a fast tokenizer cannot be configured by two threads at once
             tokenized = self._tokenizer(
                 list(map(without_broken_characters, parts)),
@@ -69,28 +80,31 @@ class WordEncoder:
         ids = tokenized["input_ids"]
         by_length = sorted(range(len(ids)), key=lambda row: len(ids[row]))
         for rows in in_batches(by_length, len(ids), _TOKENS_AT_ONCE, lambda row: len(ids[row])):
-            states = self._states([ids[row] for row in rows])
+            states = self._hidden_states([ids[row] for row in rows])
             for slot, row in enumerate(rows):
                 number, words = windows[row]
                 ends = _end_tokens(extents[row], tokenized["offset_mapping"][row])
                 vectors = [states[slot, tokens] for tokens in ends]
                 yield number, words, torch.cat(vectors, dim=1).cpu()
 
-    def _states(self, rows: list[list[int]]) -> Tensor:
-        ids = torch.full((len(rows), max(map(len, rows))), self._tokenizer.pad_token_id)
-        mask = torch.zeros_like(ids)
-        for slot, row in enumerate(rows):
-            ids[slot, : len(row)], mask[slot, : len(row)] = torch.tensor(row), 1
+    def _hidden_states(self, rows: list[list[int]]) -> Tensor:
+        """Return the layer-normalised (batch, tokens, dim) states for lists of token ids."""
+        ids = [torch.tensor(row, dtype=torch.long) for row in rows]
+        padded = pad_sequence(ids, batch_first=True, padding_value=self._tokenizer.pad_token_id)
+        mask = pad_sequence([torch.ones_like(row) for row in ids], batch_first=True)
         device = self._model.device
         with torch.no_grad():
-            output = self._model(input_ids=ids.to(device), attention_mask=mask.to(device))
+            output = self._model(input_ids=padded.to(device), attention_mask=mask.to(device))
         states = output.last_hidden_state.float()
         return layer_norm(states, states.shape[-1:])
 
 
 @lru_cache(maxsize=2)
 def load_encoder(name: str, revision: str) -> WordEncoder:
-    """Load the very weights that a head was trained on. `revision` is that of `revision_of`."""
+    """Load an encoder at the `revision` that `revision_of` gave when the attribute was fitted.
+
+    Raises a ValueError if a local folder has changed since then.
+    """
     if not Path(name).is_absolute():
         return WordEncoder(name, revision)
     if not Path(name).is_dir() or revision_of(name)[1] != revision:
@@ -102,9 +116,12 @@ def load_encoder(name: str, revision: str) -> WordEncoder:
 
 
 def _windows(text: Tokens) -> Iterator[range]:
-    """Split a long text after sentences, so that each window resembles an example."""
+    """Split a text into ranges of at most about 100 words, at sentence ends where possible.
+
+    The windows then resemble the short examples that the attribute was trained on.
+    """
     starts = [0]
-    for word in range(1, len(text) - 3):
+    for word in range(1, len(text) - 3):  # the last window keeps at least 4 tokens
         is_sentence_start = text[word - 1] in _SENTENCE_ENDS and text.gap(word)
         size = word - starts[-1]
         if size >= _LONGEST_WINDOW or (size >= _SHORTEST_WINDOW and is_sentence_start):
@@ -112,8 +129,11 @@ def _windows(text: Tokens) -> Iterator[range]:
     return (range(start, stop) for start, stop in pairwise([*starts, len(text)]) if start < stop)
 
 
-def _spelled(text: Tokens, words: range) -> tuple[str, np.ndarray]:
-    """Spell a window as the encoder expects, and return it with each word's start and end."""
+def _window_text(text: Tokens, words: range) -> tuple[str, np.ndarray]:
+    """Return a window's text for the encoder, and the start and end offsets of its words.
+
+    The text is NFC-normalised, and put in sentence case if it is all in capitals.
+    """
     spelled, extents = "", []
     is_in_capitals = text.text[text.start(words[0]) : text.end(words[-1])].isupper()
     for word in words:
@@ -128,9 +148,12 @@ def _spelled(text: Tokens, words: range) -> tuple[str, np.ndarray]:
 
 
 def _end_tokens(words: np.ndarray, offsets: list[tuple[int, int]]) -> tuple[np.ndarray, np.ndarray]:
-    """Return the position of each word's first token, and of its last."""
-    real = [position for position, (start, end) in enumerate(offsets) if end > start] or [0]
-    starts, ends = np.array(offsets)[real].T
+    """Return the positions of each word's first and last subword tokens.
+
+    `words` and `offsets` are the character spans of the words and of the tokens.
+    """
+    non_special = [position for position, (start, end) in enumerate(offsets) if end > start] or [0]
+    starts, ends = np.array(offsets)[non_special].T
     firsts = ends.searchsorted(words[:, 0], side="right")
     lasts = starts.searchsorted(words[:, 1]) - 1
-    return np.take(real, firsts, mode="clip"), np.take(real, lasts, mode="clip")
+    return np.take(non_special, firsts, mode="clip"), np.take(non_special, lasts, mode="clip")

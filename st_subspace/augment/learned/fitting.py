@@ -12,7 +12,9 @@ from st_subspace.augment.learned.languages import language_of
 from st_subspace.augment.learned.tagger import CONFIDENCE, Example, Tagger
 from st_subspace.augment.text.tokens import Tokens
 
-LEAST_PAIRS, MOST_PAIRS, MOST_WORDS = 20, 10_000, 1000
+_MIN_PAIRS = 20
+_MAX_PAIRS = 10_000
+_MAX_WORDS = 1000  # in a sentence
 _HELD_OUT_SHARE = 0.15
 
 
@@ -47,29 +49,32 @@ class Report:
 
 
 def lined_up(pairs: Sequence[tuple[str, str]]) -> list[tuple[Side, Side]]:
-    """Align distinct pairs, and raise if too few of them are of use."""
-    if len(pairs) > MOST_PAIRS:
-        raise ValueError(f"There are {len(pairs):,} pairs. Give at most {MOST_PAIRS:,}.")
+    """Align the words of each sentence pair, and drop the pairs that cannot be aligned.
+
+    Raises a ValueError if there are too many pairs, or too few usable ones.
+    """
+    if len(pairs) > _MAX_PAIRS:
+        raise ValueError(f"There are {len(pairs):,} pairs. Give at most {_MAX_PAIRS:,}.")
     sides = []
     for pair in pairs:
         first, second = map(Tokens, pair)
-        if max(len(first), len(second)) > MOST_WORDS:
+        if max(len(first), len(second)) > _MAX_WORDS:
             raise ValueError(
-                f"The pair that starts with {pair[0][:40]!r} has over {MOST_WORDS:,} words. Split "
+                f"The pair that starts with {pair[0][:40]!r} has over {_MAX_WORDS:,} words. Split "
                 "it into sentences."
             )
         if alignment := aligned(first, second):
             sides.append(alignment)
-    if len(pairs) >= LEAST_PAIRS and 2 * len(sides) < len(pairs):
+    if len(pairs) >= _MIN_PAIRS and 2 * len(sides) < len(pairs):
         raise ValueError(
             f"Only {len(sides):,} of {len(pairs):,} pairs line up word for word. Each pair must be "
             "a sentence and its rewrite, in one language that has spaces, with a few words "
             "changed. For pairs of single words, use from_pairs."
         )
-    if (useful := sum(bool(first.replacements) for first, _ in sides)) < LEAST_PAIRS:
+    if (useful := sum(bool(first.replacements) for first, _ in sides)) < _MIN_PAIRS:
         raise ValueError(
             f"That is too few pairs: {useful} different ones change a word, and at least "
-            f"{LEAST_PAIRS} must. A few hundred work best."
+            f"{_MIN_PAIRS} must. A few hundred work best."
         )
     return sides
 
@@ -77,6 +82,11 @@ def lined_up(pairs: Sequence[tuple[str, str]]) -> list[tuple[Side, Side]]:
 def fit(
     sides: list[tuple[Side, Side]], skipped: int, encoder: WordEncoder, seed: int, progress: bool
 ) -> tuple[Tagger, Report]:
+    """Train a tagger on aligned pairs, and return it with a report of its quality.
+
+    A first fit holds out 15% of the pairs for the report, and the final fit uses all. `skipped` is
+    the number of pairs that could not be aligned.
+    """
     texts = [side.text for pair in sides for side in pair]
     with tqdm(
         desc="Encoding", total=sum(map(len, texts)), unit="word", disable=not progress
@@ -85,24 +95,27 @@ def fit(
     examples = list(map(Example, sides, zip(features[::2], features[1::2], strict=True)))
     language = language_of(texts)
     shuffled = random.Random(seed).sample(examples, len(examples))
-    cut = round(_HELD_OUT_SHARE * len(examples))
+    held_out = round(_HELD_OUT_SHARE * len(examples))
     with tqdm(desc="Training", total=2, unit="fit", disable=not progress) as bar:
-        precision, recall = _measure(Tagger.fit(shuffled[cut:], language, seed), shuffled[:cut])
+        precision, recall = _measure(
+            Tagger.fit(shuffled[held_out:], language, seed), shuffled[:held_out]
+        )
         bar.update()
         tagger = Tagger.fit(examples, language, seed)
         bar.update()
-    return tagger, Report(len(examples), skipped, cut, precision, recall, language)
+    return tagger, Report(len(examples), skipped, held_out, precision, recall, language)
 
 
 def _measure(tagger: Tagger, examples: list[Example]) -> tuple[float, float]:
     """Return the precision and the recall of the edits, with each side flipped toward the other."""
     sides = [side for example in examples for side in example.sides]
     features: list[Features] = [parts for example in examples for parts in example.features]
-    right = made = 0
+    correct = made = 0
     for number, choices in enumerate(tagger.choose([side.text for side in sides], features)):
         for start, _, replacement, confidence in choices:
-            if confidence >= CONFIDENCE and replacement.forward == (number % 2 == 0):
+            is_first_side = number % 2 == 0  # whose correct edits all go forward
+            if confidence >= CONFIDENCE and replacement.forward == is_first_side:
                 made += 1
-                right += sides[number].replacements.get(start) == replacement
-    wanted = sum(len(side.replacements) for side in sides)
-    return right / max(1, made), right / max(1, wanted)
+                correct += sides[number].replacements.get(start) == replacement
+    expected = sum(len(side.replacements) for side in sides)
+    return correct / max(1, made), correct / max(1, expected)

@@ -1,4 +1,4 @@
-"""What the examples did to each word, and so which replacements a word of a new text may get."""
+"""Count what the examples did to each word, and offer replacements for words of new texts."""
 
 import math
 from collections import Counter, defaultdict
@@ -12,19 +12,22 @@ from st_subspace.augment.learned.alignment import Replacement, Side
 from st_subspace.augment.learned.languages import zipf
 from st_subspace.augment.text.tokens import Tokens
 
-_LEAST_STEM = 3  # letters that two words share if they differ only in their endings
-_PRODUCTIVE = 5  # a change of ending that this many words had may also give a word that is unknown
-# In Zipf units: a word is rare below the first number, and a form that is rarer than its word by
-# the second number is probably a typing error.
-_RARE, _RAREST_FORM = 3.5, 3.0
+_MIN_STEM = 3  # letters that two words must share to count as differing in their endings
+_MIN_PRODUCTIVE_WORDS = 5  # a change of ending seen in this many words may produce an unknown word
+_RARE_ZIPF = 3.5  # the Zipf frequency below which a word is rare
+_MAX_ZIPF_DROP = 3.0  # a form this many Zipf units rarer than its word is probably a typing error
+_LONGEST_ENDING = 12  # letters
 EVIDENCE = 10  # the length of `Option.evidence`
 
 
 def rule_of(replacement: Replacement) -> Replacement:
-    """Generalise to a change of ending, as in "-o" to "-a", or else keep the whole words."""
+    """Generalise a replacement to a change of ending, such as "-o" to "-a".
+
+    Phrases, and words that share fewer than 3 first letters, are returned as they are.
+    """
     old, new, forward = replacement
     stem = len(commonprefix([old, new]))
-    if stem < _LEAST_STEM or " " in old + new:
+    if stem < _MIN_STEM or " " in old + new:
         return replacement
     return Replacement(f"-{old[stem:]}", f"-{new[stem:]}", forward)
 
@@ -46,7 +49,7 @@ class Counts:
 
 
 class Option(NamedTuple):
-    """A replacement that the word at `position` may get, and what speaks for it."""
+    """A possible replacement of the word at `position`, with numeric features as `evidence`."""
 
     position: int
     replacement: Replacement
@@ -55,70 +58,86 @@ class Option(NamedTuple):
 
 
 class Lexicon:
+    """Proposes replacements for words, from the whole words and endings that examples changed."""
+
     def __init__(self, counts: Counts, language: str | None) -> None:
         self.counts, self.language = counts, language
         self._words_by_rule = Counter(map(rule_of, counts.replacements))
         self.rules = {rule: number for number, rule in enumerate(sorted(self._words_by_rule))}
-        self._by_old: dict[str, list[Replacement]] = defaultdict(list)
+        self._rules_by_old: dict[str, list[Replacement]] = defaultdict(list)
         for rule in self.rules:
-            self._by_old[rule.old].append(rule)
-        self._changed = _changed(counts)
+            self._rules_by_old[rule.old].append(rule)
+        self._times_replaced = _times_replaced(counts)
         self._possible = lru_cache(200_000)(self._find_possible)
 
     def options(self, text: Tokens, left_out: Counts | None = None) -> list[Option]:
-        """Return every word's options.
+        """Return the possible replacements of every word in a text, in the order of the words.
 
-        An example must not vouch for itself in training, so its own counts are `left_out`.
+        In training, `left_out` has the counts from the text's example. They are subtracted, so
+        that the example's answer does not leak into its features.
         """
         left_out = left_out or Counts()
-        changed = _changed(left_out)
+        left_out_replaced = _times_replaced(left_out)
         options = []
         for position, word in enumerate(text.lower):
-            phrases = [word, f"{word} {text[position + 1]}"] if word[0].isalpha() else []
+            if not word[0].isalpha():
+                continue
+            is_capitalised = position > 0 and text.words[position][0].isupper()
+            two_words = f"{word} {text[position + 1]}"
             for replacement, rule, frequencies in (
-                one for old in phrases for one in self._possible(old)
+                *self._possible(word),
+                *self._possible(two_words),
             ):
                 old, new, _ = replacement
                 made = self.counts.replacements[replacement] - left_out.replacements[replacement]
-                is_left_out = not made and replacement in left_out.replacements
-                if not (rule_uses := self._words_by_rule[rule] - is_left_out):
+                rule_uses = self._words_by_rule[rule]
+                if not made and replacement in left_out.replacements:
+                    rule_uses -= 1
+                if not rule_uses:
                     continue
                 stayed = self.counts.unchanged[old] - left_out.unchanged[old]
-                made_differently = self._changed[old] - changed[old] - made
-                seen = self.counts.unchanged[new] + self._changed[new]
-                seen -= left_out.unchanged[new] + changed[new]
-                counted = map(math.log1p, (made, stayed, made_differently, seen, rule_uses))
-                is_capitalised = bool(position) and text.words[position][0].isupper()
-                evidence = *counted, *frequencies, float(is_capitalised)
+                made_differently = self._times_replaced[old] - left_out_replaced[old] - made
+                new_seen = self.counts.unchanged[new] + self._times_replaced[new]
+                new_seen -= left_out.unchanged[new] + left_out_replaced[new]
+                log_counts = map(math.log1p, (made, stayed, made_differently, new_seen, rule_uses))
+                evidence = *log_counts, *frequencies, float(is_capitalised)
                 options.append(Option(position, replacement, self.rules[rule], evidence))
         return options
 
     def _find_possible(
         self, old: str
     ) -> Sequence[tuple[Replacement, Replacement, tuple[float, ...]]]:
-        """Return each replacement of a word or of two, its rule, and what wordfreq knows of it."""
+        """Return (replacement, rule, frequency features) for each plausible change to `old`."""
         possible = []
         for replacement, rule in self._applied_rules(old):
             new = replacement.new
-            before, after = zipf(old, self.language), zipf(new, self.language)
-            is_usual = after > max(0, before - _RAREST_FORM)
-            is_word = is_usual or new in self.counts.unchanged or new in self._changed
-            is_productive = self._words_by_rule[rule] >= _PRODUCTIVE and before < _RARE
+            old_zipf, new_zipf = zipf(old, self.language), zipf(new, self.language)
+            is_usual = new_zipf > max(0, old_zipf - _MAX_ZIPF_DROP)
+            is_word = is_usual or new in self.counts.unchanged or new in self._times_replaced
+            is_productive = (
+                self._words_by_rule[rule] >= _MIN_PRODUCTIVE_WORDS and old_zipf < _RARE_ZIPF
+            )
             if is_word or is_productive or replacement in self.counts.replacements:
-                # Dividing by 3 gives them about the size of the other evidence.
-                frequencies = before / 3, after / 3, float(after > 0), abs(after - before) / 3
+                # Dividing by 3 scales Zipf frequencies to about the size of the other features.
+                frequencies = (
+                    old_zipf / 3,
+                    new_zipf / 3,
+                    float(new_zipf > 0),
+                    abs(new_zipf - old_zipf) / 3,
+                )
                 possible.append((replacement, rule, frequencies))
         return possible
 
     def _applied_rules(self, old: str) -> Iterator[tuple[Replacement, Replacement]]:
-        yield from ((rule, rule) for rule in self._by_old.get(old, ()))
+        """Yield (replacement, rule) for each rule that matches `old` whole or by its ending."""
+        yield from ((rule, rule) for rule in self._rules_by_old.get(old, ()))
         if " " not in old:
-            for stem in range(max(_LEAST_STEM, len(old) - 12), len(old) + 1):
-                for rule in self._by_old.get(f"-{old[stem:]}", ()):
+            for stem in range(max(_MIN_STEM, len(old) - _LONGEST_ENDING), len(old) + 1):
+                for rule in self._rules_by_old.get(f"-{old[stem:]}", ()):
                     yield Replacement(old, old[:stem] + rule.new[1:], rule.forward), rule
 
 
-def _changed(counts: Counts) -> Counter[str]:
+def _times_replaced(counts: Counts) -> Counter[str]:
     """Return how often each word was replaced by anything."""
     changed = Counter[str]()
     for replacement, count in counts.replacements.items():

@@ -1,4 +1,4 @@
-"""A learned attribute as the augmenter sees it, and as it is saved."""
+"""A learned attribute: its fitting, its saved form, and its use by the augmenter."""
 
 import hashlib
 import json
@@ -32,14 +32,18 @@ from st_subspace.saving.staging import PathLike
 from st_subspace.texts import in_batches
 
 DEFAULT_ENCODER = "google-bert/bert-base-multilingual-cased"
-FORMAT, _WEIGHTS = FolderFormat(LEARNED_MANIFEST, version=1), "head.safetensors"
+FORMAT = FolderFormat(LEARNED_MANIFEST, version=1)
+_WEIGHTS = "head.safetensors"
 _SETTINGS = "encoder", "revision", "report", "replacements", "unchanged"
-_TEXTS_AT_ONCE, _CHARACTERS_AT_ONCE = 256, 200_000
-_Phrase = list[tuple[int, Entry]]  # neighbouring edits, each with the character where it starts
+_Phrase = list[tuple[int, Entry]]  # adjacent edits, each with its character offset
 
 
 class LearnedTable(ContextTable):
-    """Holds only JSON and the head's weights, so that it pickles alike in every process."""
+    """An attribute that was learned from example sentences.
+
+    Its state is only JSON settings and the head's weights, so that it pickles to the same bytes in
+    every process, which dataset caching needs.
+    """
 
     least_confidence = CONFIDENCE
 
@@ -48,12 +52,14 @@ class LearnedTable(ContextTable):
         self._settings, self._weights = {name: settings[name] for name in _SETTINGS}, weights
         self.report = Report(**settings["report"])
         self._prepared: dict[str, list[_Phrase]] = {}
-        forward = (row for row in settings["replacements"] if row[2])
-        old, new, _, _ = max(forward, key=lambda row: row[3])
-        self.sides = old, new
+        forward_counts = {
+            (old, new): count for old, new, forward, count in settings["replacements"] if forward
+        }
+        self.sides = max(forward_counts, key=forward_counts.__getitem__)
 
     @classmethod
     def fit(cls, pairs: Sequence[tuple[str, str]], encoder: str, seed: int, progress: bool) -> Self:
+        """Learn an attribute from sentence pairs, with the named encoder as a feature extractor."""
         distinct = list(dict.fromkeys(pairs))
         sides = lined_up(distinct)
         name, revision = revision_of(
@@ -74,6 +80,7 @@ class LearnedTable(ContextTable):
 
     @classmethod
     def load(cls, folder: PathLike) -> Self:
+        """Open the folder that `save` wrote."""
         manifest = FORMAT.open(folder)
         try:
             return cls(manifest, Path(folder, _WEIGHTS).read_bytes())
@@ -97,41 +104,43 @@ class LearnedTable(ContextTable):
 
     def prepare(self, texts: Iterable[str]) -> None:
         """Run the encoder on a batch of texts, and keep the result until the next batch."""
-        earlier, wanted = self._prepared, list(dict.fromkeys(texts))
-        proposals = self._propose([text for text in wanted if text not in earlier])
-        self._prepared = {text: earlier[text] for text in wanted if text in earlier} | proposals
+        cached, wanted = self._prepared, list(dict.fromkeys(texts))
+        proposals = self._propose([text for text in wanted if text not in cached])
+        self._prepared = {text: cached[text] for text in wanted if text in cached} | proposals
 
     def find(self, tokens: Tokens) -> Iterator[Candidate]:
         proposals = self._prepared.get(tokens.text)
         if proposals is None:  # another thread has prepared its own batch meanwhile
             proposals = self._propose([tokens.text])[tokens.text]
-        starts = {tokens.start(position): position for position in range(len(tokens))}
+        positions = {tokens.start(position): position for position in range(len(tokens))}
         for phrase in proposals:
             candidates = []
-            for character, entry in phrase:
-                start = starts.get(character, -1)
+            for offset, entry in phrase:
+                start = positions.get(offset, -1)
                 stop = start + len(entry.word.split())
-                # A protected word is hidden among these tokens, and so does not match.
+                # Edits were proposed without protections. In `tokens`, protected words are masked,
+                # so an edit to such a word fails this comparison.
                 is_shown = start >= 0 and " ".join(tokens.lower[start:stop]) == entry.word
                 if is_shown and tokens.is_phrase(start, stop):
                     candidates.append(Candidate(start, stop, entry))
-            if len(candidates) == len(phrase):  # an article stays with its protected noun
+            if len(candidates) == len(phrase):  # so a protected noun keeps its article too
                 yield from candidates
 
     def _propose(self, texts: list[str]) -> dict[str, list[_Phrase]]:
+        """Run the encoder and the tagger, and return each text's proposed edits in phrases."""
         proposals = {}
-        for batch in in_batches(texts, _TEXTS_AT_ONCE, _CHARACTERS_AT_ONCE, len):
+        for batch in in_batches(texts):
             guard_threads()
             encoder = load_encoder(self._settings["encoder"], self._settings["revision"])
-            read = list(map(Tokens, batch))
-            for tokens, choices in zip(
-                read, self._tagger.choose(read, encoder.features(read)), strict=True
-            ):
+            tokenized = list(map(Tokens, batch))
+            all_choices = self._tagger.choose(tokenized, encoder.features(tokenized))
+            for tokens, choices in zip(tokenized, all_choices, strict=True):
                 proposals[tokens.text] = _phrases(tokens, choices)
         return proposals
 
     @cached_property
     def _tagger(self) -> Tagger:
+        """The tagger, rebuilt from the stored counts and weights on first use."""
         rows, unchanged = self._settings["replacements"], Counter(self._settings["unchanged"])
         replacements = Counter({Replacement(*row): count for *row, count in rows})
         lexicon = Lexicon(Counts(replacements, unchanged), self.report.language)
@@ -152,4 +161,5 @@ def _phrases(tokens: Tokens, choices: list[Choice]) -> list[_Phrase]:
 
 
 def _restore(settings: str, weights: bytes) -> LearnedTable:
+    """Unpickle a `LearnedTable` from its settings as JSON, and its head's weights."""
     return LearnedTable(json.loads(settings), weights)

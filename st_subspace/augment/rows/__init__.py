@@ -1,1 +1,1 @@
-"""From rows to their texts, and from the edits back to cells and labels."""
+"""Extract the texts of dataset rows, and write the edits back to their cells and labels."""

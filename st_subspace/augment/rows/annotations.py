@@ -21,10 +21,14 @@ _TEXT_KEYS = ("text", "word", "value", "surface", "mention")
 def encoded_labels(
     changes: Mapping[Any, Any], names: Sequence[str] | None, column: str
 ) -> Mapping[Any, Any]:
-    """A label map in which a ClassLabel's `names` have become its numbers."""
+    """Return a label map with a ClassLabel's `names` converted to their stored numbers.
+
+    Raises a ValueError, which names `column`, if the map has an unknown class.
+    """
     if not names:
         return changes
-    numbers = {str(n): n for n in range(-1, len(names))} | {name: n for n, name in enumerate(names)}
+    numbers = {str(number): number for number in range(-1, len(names))}  # -1 is "unlabelled"
+    numbers |= {name: number for number, name in enumerate(names)}
     for label in (*changes, *changes.values()):
         is_new_number = type(label) is int and label >= len(names) and label not in changes
         if is_new_number or (isinstance(label, str) and label not in numbers):
@@ -33,6 +37,11 @@ def encoded_labels(
 
 
 def follow_label(label: Any, changes: Mapping[Any, Any], column: str) -> Any:
+    """Return what a label, or a list of labels, becomes under the label map `changes`.
+
+    An unmapped label stays. Raises a ValueError if the map seems to mean the label, but has it in
+    another type or spelling.
+    """
     if isinstance(label, list):
         return [follow_label(item, changes, column) for item in label]
     if isinstance(label, dict):
@@ -41,7 +50,7 @@ def follow_label(label: Any, changes: Mapping[Any, Any], column: str) -> Any:
         new = changes[label]
         return bool(new) if isinstance(label, bool) and new in (0, 1) else new
     keys = [key for key in changes if key is not None]
-    if label is None or label != label or not keys:
+    if label is None or label != label or not keys:  # only NaN differs from itself
         return label
     # A label that was meant to change must not stay just because it is written another way.
     if all(isinstance(key, str) != isinstance(label, str) for key in keys):
@@ -55,7 +64,7 @@ def follow_label(label: Any, changes: Mapping[Any, Any], column: str) -> Any:
 
 
 def _spelling(label: Any) -> str:
-    """The same for "Pos" and "pos", for 1 and "1.0", and for 0.2 in 32 and 64 bits."""
+    """Normalise a label, so that "Pos" equals "pos", 1 equals "1.0", and floats are rounded."""
     text = str(label).strip().casefold()
     try:
         number = float(text)
@@ -65,7 +74,7 @@ def _spelling(label: Any) -> str:
 
 
 def are_answers(cell: Any) -> bool:
-    """Whether `cell` holds answers as SQuAD writes them, even if only as the text of a CSV cell."""
+    """Tell whether `cell` holds answers in SQuAD's format, even as the text of a CSV cell."""
     first = cell[0] if isinstance(cell, list) and cell else cell
     return isinstance(first, dict | str) and "answer_start" in first
 
@@ -78,9 +87,11 @@ class Span(NamedTuple):
     quotations: list[Any]
 
     def quotes(self, text: str) -> bool:
+        """Tell whether `text` has, at these offsets, a string that is stored with the span."""
         return self.end <= len(text) and text[self.start : self.end] in self.quotations
 
     def covers_whole_words(self, text: str) -> bool:
+        """Tell whether the span starts and ends at word boundaries of `text`."""
         if self.end > len(text) or text[self.start].isspace() or text[self.end - 1].isspace():
             return False
         return not any(_INSIDE_WORD.match(text, offset) for offset in (self.start, self.end))
@@ -88,7 +99,15 @@ class Span(NamedTuple):
 
 def has_span_fields(fields: Collection[str]) -> bool:
     """Return whether a record with these fields has a start and an end."""
-    return any(start in fields and end in fields for start, end in _SPAN_KEYS)
+    return bool(_span_keys(fields))
+
+
+def _span_keys(fields: Collection[str]) -> tuple[str, ...]:
+    """Return the names of the start and the end among a record's fields, or () if it has none."""
+    for start, end in _SPAN_KEYS:
+        if start in fields and end in fields:
+            return start, end
+    return ()
 
 
 def find_spans(cell: Any) -> list[Span]:
@@ -104,7 +123,7 @@ def find_spans(cell: Any) -> list[Span]:
     if all(isinstance(values, list) for values in cell.values()):  # a list for each field
         records = zip(*cell.values(), strict=False)
         return find_spans([dict(zip(cell, record, strict=True)) for record in records])
-    start, end = next((cell[a], cell[b]) for a, b in _SPAN_KEYS if a in cell and b in cell)
+    start, end = (cell[key] for key in _span_keys(cell))
     if type(start) is not int or type(end) is not int or not 0 <= start < end:
         return []
     return [Span(start, end, [cell.get(key) for key in _TEXT_KEYS])]
@@ -133,8 +152,13 @@ def follow_undeclared_spans(cell: Any, column: str, rewrites: Sequence[tuple[str
 
 
 def follow_spans(spans: Any, original: str, rewrite: Rewrite) -> Any:
-    """Spans as SQuAD's answers, dicts with a start and an end, or (start, end, ...); or lists."""
-    if isinstance(spans, dict) and spans and all(isinstance(v, list) for v in spans.values()):
+    """Return character spans moved from the `original` text to its rewrite, in the same format.
+
+    `spans` may be SQuAD's answers, a dict with a start and an end, a list [start, end, ...], or a
+    list of any of these.
+    """
+    is_record = isinstance(spans, dict) and bool(spans)
+    if is_record and all(isinstance(values, list) for values in spans.values()):  # a list per field
         items = (dict(zip(spans, item, strict=True)) for item in zip(*spans.values(), strict=True))
         moved = [follow_spans(item, original, rewrite) for item in items]
         return {key: [item[key] for item in moved] for key in spans}
@@ -150,7 +174,8 @@ def follow_spans(spans: Any, original: str, rewrite: Rewrite) -> Any:
 
 
 def _follow_record(span: dict[str, Any], original: str, rewrite: Rewrite) -> dict[str, Any]:
-    keys = next((keys for keys in _SPAN_KEYS if span.keys() >= set(keys)), None)
+    """Return a span's dict with new offsets, and with any quotation of the text updated."""
+    keys = _span_keys(span)
     if keys:
         start, end = span[keys[0]], span[keys[1]]
     elif span.keys() >= {"answer_start", "text"}:
@@ -168,7 +193,7 @@ def _follow_record(span: dict[str, Any], original: str, rewrite: Rewrite) -> dic
     quoted = [key for key in _TEXT_KEYS if span.get(key) == original[start:end]]
     new_start, new_end = rewrite.span(start, end)
     moved = dict(zip(keys or ["answer_start"], (new_start, new_end), strict=False))
-    if isinstance(span.get("answer_end"), int):  # shifted, since it may name the last character
+    if isinstance(span.get("answer_end"), int):  # shifted, since it may be an inclusive end
         moved["answer_end"] = span["answer_end"] + new_end - end
     return span | moved | dict.fromkeys(quoted, rewrite.text[new_start:new_end])
 
@@ -176,65 +201,87 @@ def _follow_record(span: dict[str, Any], original: str, rewrite: Rewrite) -> dic
 def follow_tokens(
     tokens: Sequence[str], rewrite: Rewrite
 ) -> tuple[list[str], list[tuple[int, bool]]]:
-    """The tokens of a rewrite of " ".join(tokens), each with its old place and if it is new."""
+    """Split a rewrite of `" ".join(tokens)` into tokens again, and return them with their origins.
+
+    An origin is the position of the old token, and whether the new token was inserted before it.
+    """
     starts = [0, *accumulate(len(token) + 1 for token in tokens)]
-    inserted = {edit.start: edit.new.split() for edit in rewrite.edits if not edit.old}
-    new: list[tuple[str, int, bool]] = []
-    done, are_sentences = 0, any(len(token.split()) > 1 for token in tokens)
-    for place, token in enumerate(tokens):
-        added = inserted.get(starts[place], [])
-        start, end = rewrite.span(starts[place], starts[place] + len(token))
-        now = rewrite.text[max(start, done) : end]  # a phrase goes to its first token
+    insertions = {edit.start: edit.new.split() for edit in rewrite.edits if not edit.old}
+    are_sentences = any(len(token.split()) > 1 for token in tokens)  # which are never split
+    new_tokens: list[str] = []
+    origins: list[tuple[int, bool]] = []
+    used_until = 0  # if an edit covers several tokens, all its new words go to the first of them
+    for position, token in enumerate(tokens):
+        inserted = insertions.get(starts[position], [])
+        start, end = rewrite.span(starts[position], starts[position] + len(token))
+        new_text = rewrite.text[max(start, used_until) : end]
+        used_until = end
         if are_sentences:
-            new.append((" ".join([*added, now]), place, False))
+            new_tokens.append(" ".join([*inserted, new_text]))
+            origins.append((position, False))
         else:
-            new += [(word, place, True) for word in added]
-            new += [(word, place, False) for word in ([token] if now == token else now.split())]
-        done = end
-    return [word for word, _, _ in new], [(place, added) for _, place, added in new]
+            words = [token] if new_text == token else new_text.split()
+            new_tokens += inserted + words
+            origins += [(position, True)] * len(inserted) + [(position, False)] * len(words)
+    return new_tokens, origins
 
 
 def follow_tags(
     tags: Sequence[Any], origins: list[tuple[int, bool]], names: Sequence[str] | None
 ) -> list[Any]:
-    """One tag for each new token. `names` are a ClassLabel's; entity tags stay well formed."""
+    """Return a tag for each new token, given the old `tags` and the origins from `follow_tokens`.
+
+    BIO, BIOES and BILOU tags stay well formed. `names` are the tags' names if they are stored as
+    a ClassLabel's numbers.
+    """
     named = [names[tag] if names and isinstance(tag, int) and tag >= 0 else tag for tag in tags]
     known = [tag for tag in names or named if isinstance(tag, str)]
-    is_bio = any(tag.startswith(("B-", "I-")) or tag == "O" for tag in known)
     is_bilou = any(tag.startswith(("U-", "L-")) for tag in known)
     single, final = ("U-", "L-") if is_bilou else ("S-", "E-")
-    has_ends = any(tag.startswith((single, final)) for tag in known)
-    if has_ends:
-        named = [
-            {single: "B-", final: "I-"}.get(tag[:2], tag[:2]) + tag[2:]
-            if isinstance(tag, str)
-            else tag
-            for tag in named
-        ]
-    is_bio |= has_ends
-    result, last = [], -1
-    for place, added in origins:
-        tag = named[place]
-        if added:
-            tag = "O" if is_bio else _tag_of_article(tag, known)
-        elif is_bio and isinstance(tag, str) and tag.startswith(("B-", "I-")):
-            if place == last:
-                tag = "I" + tag[1:]
-            elif place > last + 1 and f"B{tag[1:]}" in named[last + 1 : place]:
+    marks_ends = any(tag.startswith((single, final)) for tag in known)
+    is_bio = marks_ends or any(tag.startswith(("B-", "I-")) or tag == "O" for tag in known)
+    if marks_ends:  # work in plain BIO, and mark the entities' ends again afterwards
+        named = [_with_prefix(tag, {single: "B-", final: "I-"}) for tag in named]
+    new_tags = []
+    previous = -1  # the old position of the last token that was not inserted
+    for position, is_inserted in origins:
+        tag = named[position]
+        if is_inserted:
+            new_tags.append("O" if is_bio else _tag_of_article(tag, known))
+            continue
+        if is_bio and isinstance(tag, str) and tag.startswith(("B-", "I-")):
+            if position == previous:
+                tag = "I" + tag[1:]  # a token became several, and only the first can begin
+            elif f"B{tag[1:]}" in named[previous + 1 : position]:
                 tag = "B" + tag[1:]  # the token that began the entity is gone
-        last = last if added else place
-        result.append(tag)
-    if has_ends:
+        new_tags.append(tag)
+        previous = position
+    if marks_ends:
         ends = {"B-": single, "I-": final}
-        result = [_with_end(*pair, ends) for pair in pairwise([*result, "O"])]
+        new_tags = [
+            tag if following == f"I{str(tag)[1:]}" else _with_prefix(tag, ends)
+            for tag, following in pairwise([*new_tags, "O"])
+        ]
     if not names:
-        return result
-    pairs = zip(result, origins, strict=True)
-    return [names.index(tag) if tag in names else tags[place] for tag, (place, _) in pairs]
+        return new_tags
+    return [
+        names.index(tag) if tag in names else tags[position]
+        for tag, (position, _) in zip(new_tags, origins, strict=True)
+    ]
+
+
+def _with_prefix(tag: Any, replacements: Mapping[str, str]) -> Any:
+    """Return an entity tag with its prefix, such as "B-", changed if `replacements` has it."""
+    if not isinstance(tag, str):
+        return tag
+    return replacements.get(tag[:2], tag[:2]) + tag[2:]
 
 
 def _tag_of_article(noun_tag: Any, known: Sequence[str]) -> Any:
-    """The tag set shows in the tag of the word that follows, if the row has no other article."""
+    """Return the part-of-speech tag for an inserted article: Penn's "DT" or universal "DET".
+
+    The tag set is inferred from the tag of the following word, or else from the `known` tags.
+    """
     if noun_tag in ("NN", "NNS", "NNP", "NNPS", "JJ", "RB"):
         return "DT"
     if noun_tag in ("NOUN", "PROPN", "ADJ", "ADV"):
@@ -245,7 +292,10 @@ def _tag_of_article(noun_tag: Any, known: Sequence[str]) -> Any:
 def revise_tags(
     tags: Sequence[Any], column: str, words: Iterable[tuple[str, str]], names: Sequence[str] | None
 ) -> list[Any]:
-    """The tags that describe a word itself, for each token's old and new word."""
+    """Update tags that depend on the word itself, such as Penn's NN and NNS, or lemmas.
+
+    `words` has each token's old and new word, and `names` are a ClassLabel's.
+    """
     result = []
     for tag, (old, new) in zip(tags, words, strict=True):
         if names and isinstance(tag, int) and tag >= 0:
@@ -254,10 +304,3 @@ def revise_tags(
         else:
             result.append(english.revised(tag, column, old, new))
     return result
-
-
-def _with_end(tag: Any, following: Any, ends: Mapping[str, str]) -> Any:
-    """From BIO back to BIOES or BILOU."""
-    if not isinstance(tag, str) or following == f"I{tag[1:]}":
-        return tag
-    return ends.get(tag[:2], tag[:2]) + tag[2:]

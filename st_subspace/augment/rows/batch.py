@@ -1,4 +1,4 @@
-"""Rows on their way in, with their places. A column is decoded only when it is asked for."""
+"""A batch of input rows, whose columns are decoded to Python only when they are needed."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -13,30 +13,33 @@ from st_subspace.files import arrow
 
 @dataclass(frozen=True)
 class Batch:
-    """Each column is an Arrow array, a list, or a tensor or array from a dataset's format."""
+    """Rows stored by column. Each column is an Arrow array, a list, a tensor or a numpy array."""
 
     columns: Mapping[str, Any]
     class_names: Mapping[str, Sequence[str]] = field(default_factory=dict)
     first: int | None = None  # the first row's number in the whole dataset, where it is known
-    places: Sequence[str] = ()  # for messages, such as "Line 7 of reviews.jsonl"
-    hides_features: bool = False  # whole numbers may be a ClassLabel whose names are out of reach
+    row_names: Sequence[str] = ()  # for messages, such as "Line 7 of reviews.jsonl"
+    hides_features: bool = False  # the features are unknown, so any integers may be a ClassLabel
 
     @classmethod
     def of_table(cls, table: pa.Table, **details: Any) -> "Batch":
+        """Wrap an Arrow table. `details` are values for the other fields."""
         columns = dict(zip(table.column_names, table.columns, strict=True))
         return cls(columns, arrow.class_names(table.schema), **details)
 
-    def place(self, row: int) -> str:
-        if self.places:
-            return self.places[row]
+    def row_name(self, row: int) -> str:
+        """Return how error messages refer to a row, such as "Row 7"."""
+        if self.row_names:
+            return self.row_names[row]
         return f"Row {row} of a batch" if self.first is None else f"Row {self.first + row}"
 
     def values(self, name: str) -> list[Any]:
+        """Return a column's cells as Python values."""
         column = self.columns[name]
         return arrow.values_of(column) if isinstance(column, pa.ChunkedArray) else as_python(column)
 
     def lengths(self, name: str) -> list[int | None]:
-        """The length of each cell that is a list."""
+        """Return the length of each cell in a column, or None for a cell that is not a list."""
         column = self.columns[name]
         if not isinstance(column, pa.ChunkedArray):
             return [len(cell) if is_sequence(cell) else None for cell in column]
@@ -47,7 +50,7 @@ class Batch:
         return [None] * len(column)
 
     def may_hold_spans(self, name: str) -> bool:
-        """Return whether the column has starts and ends, without decoding any other column."""
+        """Tell whether a column has starts and ends, without decoding it from Arrow."""
         column = self.columns[name]
         if not isinstance(column, pa.ChunkedArray):
             return any(find_spans(cell) for cell in column if isinstance(cell, dict | list))
@@ -55,7 +58,7 @@ class Batch:
         return pa.types.is_struct(record) and has_span_fields([field.name for field in record])
 
     def strings(self, name: str, row: int) -> list[str]:
-        """The items of a list cell if they are strings, without opening any other kind."""
+        """Return the items of a list cell if they are all strings, and otherwise []."""
         column = self.columns[name]
         if not isinstance(column, pa.ChunkedArray):
             items = column[row]
@@ -69,7 +72,7 @@ def is_sequence(value: Any) -> bool:
 
 
 def as_python(value: Any) -> Any:
-    """Tensors and arrays as lists and numbers, at any depth."""
+    """Convert tensors and arrays to lists and numbers, at any depth of a value."""
     if hasattr(value, "tolist"):
         value = value.tolist()
     if isinstance(value, list | tuple):

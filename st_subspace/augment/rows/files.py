@@ -1,4 +1,4 @@
-"""Rewrite a file: a table, in its own columns and labels, or a text on each line."""
+"""Rewrite a file, which is either a table or plain text with a text on each line."""
 
 import warnings
 from collections import Counter
@@ -54,11 +54,15 @@ def rewrite_file(
     preview: int,
     reading: Mapping[str, Any],
 ) -> FileSummary:
-    """`reading` holds the options of `Table`. A rewriter without columns gets the text column."""
+    """Rewrite `source` into `target`, or to standard output, and return what changed.
+
+    `preview` is the number of examples to keep, and `reading` holds options for `Table`. If the
+    rewriter has no columns, the file's text column is used.
+    """
     summary = FileSummary()
 
-    def count(versions: list[Version]) -> None:
-        changed = [one for version in versions for one in version.rewrites if one.edits]
+    def add_to_summary(versions: list[Version]) -> None:
+        changed = [rewrite for version in versions for rewrite in version.rewrites if rewrite.edits]
         summary.rows += 1
         summary.changed += bool(changed)
         summary.examples += changed[: max(0, preview - len(summary.examples))]
@@ -67,42 +71,42 @@ def rewrite_file(
             if edit.old and edit.new:
                 summary.pairs[edit.old.lower(), edit.new.lower()] += 1
 
-    rewriter = replace(rewriter, on_row=count)
+    rewriter = replace(rewriter, on_row=add_to_summary)
     if is_plain_text(source) and not rewriter.columns:
         if not (source.is_file() or source.is_fifo()):
             raise FileNotFoundError(f"{source} is not a file. Check the path.")
         rewrite_lines(rewriter, read_lines(source, reading["encoding"]), target)
         return summary
 
-    table = Table(source, _expected(rewriter.columns), **reading)
-    kind = output_format(table, target)  # a wrong name is refused before the work
+    table = Table(source, _expected_titles(rewriter.columns), **reading)
+    target_format = output_format(table, target)  # a wrong name is refused before the work
     rewriter = _fitted_to(table, rewriter)
     keeps_rows = not (rewriter.keep_original or rewriter.drop_unchanged or rewriter.variants > 1)
-    if not (keeps_rows and kind == table.format):
+    if not (keeps_rows and target_format == table.format):
         table.check_pandas_index()
-    rewrite = _rewrite_parquet if table.format == "parquet" else _rewrite_rows
+    rewrite_table = _rewrite_parquet if table.format == "parquet" else _rewrite_rows
     with warn_once():
-        summary.apostrophes = rewrite(rewriter, table, target)
+        summary.apostrophes = rewrite_table(rewriter, table, target)
     return summary
 
 
 def check_columns_of(source: Path, columns: Sequence[str], reading: Mapping[str, Any]) -> None:
     """Raise the error that `rewrite_file` would for a column that is not there."""
-    with warnings.catch_warnings(action="ignore"):  # `rewrite_file` gives them
-        _columns(Table(source, _expected(columns), **reading), columns)
+    with warnings.catch_warnings(action="ignore"):  # `rewrite_file` will give the same warnings
+        _resolve_columns(Table(source, _expected_titles(columns), **reading), columns)
 
 
 def rewrite_lines(rewriter: RowRewriter, lines: Iterator[str], target: Path | None) -> None:
-    """Each line is a text, and keeps its ending. Without a `target`, they are printed."""
-    named = [rewriter.columns, rewriter.spans, rewriter.tags, rewriter.label_map]
-    named += [rewriter.id_column, rewriter.source_column, rewriter.edits_column]
-    if any(named) or (target and not is_plain_text(target)):
+    """Rewrite each line as a text, keeping its line ending, into `target` or standard output."""
+    column_options = [rewriter.columns, rewriter.spans, rewriter.tags, rewriter.label_map]
+    column_options += [rewriter.id_column, rewriter.source_column, rewriter.edits_column]
+    if any(column_options) or (target and not is_plain_text(target)):
         raise ValueError("Plain texts have no columns, and are written to a .txt file.")
     rewriter = replace(rewriter, columns=["text"])
     with warn_once(), text_output(target) as file:
         first = 1
         while batch := list(islice(lines, _ROWS_AT_ONCE)):
-            ended = True  # a file's last line may lack an ending, and have several versions
+            ended = True  # the last line may have no ending, yet its versions need separating
             for source, cells in rewriter(Batch({"text": batch}, first=first)):
                 line = cells.get("text", batch[source])
                 file.write(("" if ended else "\n") + line)
@@ -111,14 +115,15 @@ def rewrite_lines(rewriter: RowRewriter, lines: Iterator[str], target: Path | No
 
 
 def _rewrite_parquet(rewriter: RowRewriter, table: Table, target: Path | None) -> int:
+    """Rewrite a Parquet table, keeping its types, and return the number of escaped formulas."""
     schema = table.column_schema()
 
     def parts() -> Iterator[tuple[pa.Table, Batch]]:
         first = 0
         for records in table.record_batches(_ROWS_AT_ONCE):
             part = pa.Table.from_arrays(records.columns, schema=schema)
-            places = [f"Row {first + n + 1} of {table.path}" for n in range(len(part))]
-            yield part, Batch.of_table(part, first=first, places=places)
+            names = [f"Row {first + row + 1} of {table.path}" for row in range(len(part))]
+            yield part, Batch.of_table(part, first=first, row_names=names)
             first += len(part)
 
     has_tokens = any(arrow.is_list(schema.field(name).type) for name in rewriter.columns)
@@ -135,11 +140,11 @@ def _rewrite_parquet(rewriter: RowRewriter, table: Table, target: Path | None) -
 
 
 def _rewrite_rows(rewriter: RowRewriter, table: Table, target: Path | None) -> int:
-    """For every format but Parquet."""
+    """Rewrite a table in any format but Parquet, and return the number of escaped formulas."""
 
     def batch_of(rows: list[Row], first: int | None = None) -> Batch:
         columns = {name: [row.cells.get(name) for row in rows] for name in table.titles}
-        return Batch(columns, first=first, places=[row.place for row in rows])
+        return Batch(columns, first=first, row_names=[row.place for row in rows])
 
     if table.is_typed or rewriter.id_column:
         rewriter = rewriter.surveyed(map(batch_of, table.batches(_ROWS_AT_ONCE)))
@@ -166,15 +171,15 @@ def _progress(table: Table) -> tqdm:
 
 
 def _fitted_to(table: Table, rewriter: RowRewriter) -> RowRewriter:
-    """With its columns as the table spells them, and its labels as the table stores them."""
+    """Return the rewriter with column names as the table spells them, and labels in its types."""
     for name in filter(None, [rewriter.edits_column, rewriter.source_column]):
         if table.find(name):
             raise ValueError(f"There is a column {name!r} already. Choose another name.")
     rewriter = replace(
         rewriter,
-        columns=_columns(table, rewriter.columns),
+        columns=_resolve_columns(table, rewriter.columns),
         spans={table.require(name): table.require(text) for name, text in rewriter.spans.items()},
-        tags=_tags(table, rewriter.tags),
+        tags=_resolve_tags(table, rewriter.tags),
         label_map=label_map(table, rewriter.label_map),
         id_column=rewriter.id_column and table.require(rewriter.id_column),
     ).within(table.titles)
@@ -182,14 +187,17 @@ def _fitted_to(table: Table, rewriter: RowRewriter) -> RowRewriter:
     return rewriter
 
 
-def _expected(chosen: Sequence[str]) -> list[str]:
-    """The titles by which the header is found."""
+def _expected_titles(chosen: Sequence[str]) -> list[str]:
+    """Return the column titles by which `Table` can recognise the header line."""
     outer = [name.partition(".")[0] for name in chosen if "." in name]
     return [*chosen, *outer] or ["text"]
 
 
-def _columns(table: Table, chosen: Sequence[str]) -> list[str]:
-    """As the table spells them, each with its path if it has one."""
+def _resolve_columns(table: Table, chosen: Sequence[str]) -> list[str]:
+    """Return the `chosen` columns as the table spells them, or else its default text column.
+
+    A nested name such as "messages.content" keeps its path.
+    """
     if not chosen:
         chat = None if table.find("text") else table.find_first(["messages", "conversations"])
         return [chat] if chat else table.text_columns(None, ["text"])
@@ -201,7 +209,8 @@ def _columns(table: Table, chosen: Sequence[str]) -> list[str]:
     return names
 
 
-def _tags(table: Table, tags: Tags | None) -> Tags | None:
+def _resolve_tags(table: Table, tags: Tags | None) -> Tags | None:
+    """Return the `tags` option with its columns named as the table spells them."""
     if isinstance(tags, Mapping):
         return {table.require(column): names for column, names in tags.items()}
     return tags and [table.require(column) for column in tags]

@@ -1,6 +1,6 @@
-"""All that we read of datasets' insides, for which it has no public call.
+"""The only uses of the `datasets` library's internals, where it has no public equivalent.
 
-tests/augment/test_internals.py fails when the library changes any of it.
+tests/augment/test_internals.py fails when the library changes any of them.
 """
 
 from collections.abc import Mapping
@@ -10,14 +10,15 @@ from datasets.formatting.formatting import LazyDict, LazyRow
 
 
 class StreamMakeup(NamedTuple):
-    is_arrow: bool  # its rows come as Arrow tables, and not as Python's values
-    is_decoded: bool  # an earlier step has applied its features
-    format: str | None
-    shows_tables: bool  # as the Arrow and pandas formats do
+    """How an `IterableDataset` produces its rows, which decides how to rewrite it without loss."""
+
+    is_arrow: bool  # its source yields Arrow tables, and not Python values
+    is_decoded: bool  # an earlier step has applied its features, such as by decoding images
+    format: str | None  # what `with_format` set
 
 
 class LazyRows(NamedTuple):
-    """What `Dataset.map` gave a function. A column that nobody has read is still in Arrow."""
+    """The row or batch that `Dataset.map` passed to a function, with unread columns in Arrow."""
 
     columns: dict[str, Any]
     features: Any
@@ -25,34 +26,39 @@ class LazyRows(NamedTuple):
 
 
 def makeup_of(stream: Any) -> StreamMakeup:
+    """Return a stream's kind of source and its format, without reading any of its rows."""
     source, formatting = stream._ex_iterable, stream._formatting
-    return StreamMakeup(
-        bool(source.iter_arrow),
-        source.is_typed,
-        formatting and formatting.format_type,
-        bool(formatting and formatting.is_table),
-    )
+    format_type = formatting.format_type if formatting else None
+    return StreamMakeup(bool(source.iter_arrow), source.is_typed, format_type)
 
 
-def lazy_rows(given: Mapping[str, Any]) -> LazyRows | None:
-    """Reading a lazy column would decode it, and make `map` encode it again."""
-    if not isinstance(given, LazyDict):
+def lazy_rows(rows: Mapping[str, Any]) -> LazyRows | None:
+    """Unwrap a lazy row or batch from `Dataset.map`, or return None for any other mapping.
+
+    Reading its columns in the normal way would decode them, and `map` would then encode them again,
+    which can change their bytes.
+    """
+    if not isinstance(rows, LazyDict):
         return None
-    is_row, columns = isinstance(given, LazyRow), {}
-    for name in given:
-        if name in given.keys_to_format:
-            columns[name] = given.pa_table[name]
+    is_row = isinstance(rows, LazyRow)
+    columns = {}
+    for name in rows:
+        if name in rows.keys_to_format:
+            columns[name] = rows.pa_table[name]
         else:  # the caller has read or set it
-            columns[name] = [given[name]] if is_row else given[name]
-    return LazyRows(columns, given.formatter.features, is_row)
+            columns[name] = [rows[name]] if is_row else rows[name]
+    return LazyRows(columns, rows.formatter.features, is_row)
 
 
 class StoredIfChanged(LazyDict):
-    """All the columns, of which `map` stores only the changed: a format may round the others."""
+    """A row or batch with all its columns, of which `map` stores only the changed ones.
 
-    def __init__(self, given: Mapping[str, Any], changes: dict[str, Any]) -> None:
-        self.data = {**given, **changes}
-        self.keys_to_format = given.keys() - changes.keys()
+    Storing the others again could round them, since the torch format gives float64 as float32.
+    """
+
+    def __init__(self, rows: Mapping[str, Any], changes: dict[str, Any]) -> None:
+        self.data = {**rows, **changes}
+        self.keys_to_format = rows.keys() - changes.keys()
 
     def format(self, key: str) -> Any:
         return self.data[key]

@@ -1,1 +1,1 @@
-"""From one text to its edits, in any language."""
+"""Find the edits that flip an attribute in a text. Nothing here is specific to a language."""

@@ -1,4 +1,4 @@
-"""One attribute's walk: from texts to candidates, to choices, to the changes that can be made."""
+"""Find the changes that a single attribute can make to rows of texts."""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -26,82 +26,108 @@ from st_subspace.augment.text.tokens import Tokens
 
 @dataclass(frozen=True)
 class _Language:
-    """How a text is read, and where its words are looked up."""
+    """The grammar and the word table for texts in a given language."""
 
     grammar: Grammar
     table: PairTable
 
 
 class _Text(NamedTuple):
+    """A tokenised text, with the candidate `words` of the attribute in it."""
+
     language: _Language
     tokens: Tokens
     words: list[Candidate]
 
 
 class Move(NamedTuple):
-    """Which group each group's words go to, and which partner a word with several takes."""
+    """A plan for rewriting a row: each group's target group, and each word's choice of partner."""
 
     targets: Mapping[int, int]
-    partners: Mapping[str, int]  # by the word in lower case; the default is its first, 0
+    partners: Mapping[str, int]  # from a lower-case word to its partner's index, by default 0
 
 
 class Reading:
-    """A row as an attribute reads it. Among two groups, its `changes` are the row's flip."""
+    """What an attribute detected in a row: its words, groups, names and possible changes.
+
+    With two groups, `changes` is the complete flip. With more, `Attribute.moved` gives the changes
+    for a chosen target group.
+    """
 
     def __init__(
-        self, changes: RowChanges, texts: Sequence[_Text] = (), tried: Sequence[Change | None] = ()
+        self,
+        changes: RowChanges,
+        texts: Sequence[_Text] = (),
+        proposed: Sequence[Change | None] = (),
     ) -> None:
-        self.changes, self.texts = changes, texts
-        self._tried = tried  # for each candidate, before any was dropped
+        self.changes = changes
+        self.texts = texts
+        self._proposed = proposed  # each candidate's change, before conflicts were removed
         self.named: list[Named] = []  # the people whose names move with their group's words
 
     @cached_property
     def _accepted(self) -> list[list[Entry]]:
-        """For each word that can change, all of its entries."""
-        made = [{edit for change in own for edit in change.edits} for own in self.changes]
-        words = [(n, text, word) for n, text in enumerate(self.texts) for word in text.words]
+        """All table entries of each candidate word whose proposed change was kept."""
+        kept_edits = [
+            {edit for change in text_changes for edit in change.edits}
+            for text_changes in self.changes
+        ]
+        words = [(index, word) for index, text in enumerate(self.texts) for word in text.words]
         return [
-            text.language.table.like(word.entry)
-            for (n, text, word), change in zip(words, self._tried, strict=True)
-            if change and change.edits[0] in made[n]
+            self.texts[index].language.table.like(word.entry)
+            for (index, word), change in zip(words, self._proposed, strict=True)
+            if change and change.edits[0] in kept_edits[index]
         ]
 
     @cached_property
-    def _certain(self) -> set[int]:
-        groups = ({entry.group for entry in entries} for entries in self._accepted)
-        return {group for own in groups if len(own) == 1 for group in own}
+    def _certain_groups(self) -> set[int]:
+        """The groups that the row mentions with a word that belongs to no other group."""
+        certain = set[int]()
+        for entries in self._accepted:
+            groups = {entry.group for entry in entries}
+            if len(groups) == 1:
+                certain |= groups
+        return certain
 
     def meant(self, entries: list[Entry]) -> list[Entry]:
-        """A word that groups share, as "church" is, counts for one that the row names."""
+        """Narrow a word's entries to those of a single group.
+
+        If several groups share the word, as with "church", a group that the row mentions elsewhere
+        is preferred.
+        """
         if len(entries) == 1 or not entries[0].row:
             return entries
         groups = [entry.group for entry in entries]
-        group = next((one for one in groups if one in self._certain), groups[0])
-        return [entry for entry in entries if entry.group == group]
+        chosen = next((group for group in groups if group in self._certain_groups), groups[0])
+        return [entry for entry in entries if entry.group == chosen]
 
     @cached_property
     def words(self) -> list[list[Entry]]:
-        """For each word that can change, from left to right, the entries that it may take."""
+        """The applicable entries of each word that can change, from left to right."""
         return list(map(self.meant, self._accepted))
 
     @property
     def groups(self) -> list[int]:
-        """Those that the row has a word of, and then a name of. The first is its own."""
-        groups = [entries[0].group for entries in self.words] + [one.group for one in self.named]
-        return [group for group in dict.fromkeys(groups) if group is not None]
+        """The groups that the row's words, and then its names, mention.
+
+        The row counts as belonging to the first of them.
+        """
+        groups = [entries[0].group for entries in self.words]
+        groups_of_names = [person.group for person in self.named]
+        return [group for group in dict.fromkeys([*groups, *groups_of_names]) if group is not None]
 
 
 def partners(entries: Iterable[Entry], targets: Mapping[int, int]) -> list[Entry]:
-    """What a word with these entries can become."""
+    """Return a word's possible replacements, given its entries and each group's target group."""
     moved = (entry.toward(targets[entry.group]) for entry in entries if entry.group in targets)
     return list(filter(None, moved))
 
 
 @dataclass(frozen=True)
 class Attribute:
-    """What to flip, with the options of `ReflectionAugmenter` that limit it."""
+    """An attribute to flip, with the options of `ReflectionAugmenter` that limit its edits."""
 
-    source: str | PairTable  # a built-in's name, or the user's own words
+    source: str | PairTable  # a built-in's name, or a table of the user's words
     grammar: Grammar
     direction: str
     probability: float
@@ -113,20 +139,22 @@ class Attribute:
     one_word_only: bool = False  # a row is left alone where more than one word would change
 
     def __getstate__(self) -> dict[str, Any]:
-        """Without the tables, so that use does not change a dataset's fingerprint."""
+        """Pickle without cached tables, so that use does not change a dataset's fingerprint."""
         return {name: getattr(self, name) for name in self.__dataclass_fields__}
 
     @property
     def only_english(self) -> bool:
+        """Whether texts in other languages than English are left unchanged."""
         return self.language_guard and isinstance(self.source, str)
 
     @cached_property
     def groups(self) -> list[str]:
+        """The names of the attribute's groups, in order."""
         return list(group_words(self.source))
 
     @property
     def target_groups(self) -> list[str]:
-        """Those that a text can be put in. A built-in only reads some of its groups."""
+        """The groups that a text can be rewritten into. Built-ins recognise some more."""
         if isinstance(self.source, str) and self.source in GROUP_BUILTINS:
             return list(builtin_lists(self.source)["groups"])
         return self.groups
@@ -137,6 +165,7 @@ class Attribute:
 
     @cached_property
     def _english(self) -> _Language:
+        """The grammar and the table for English texts."""
         if isinstance(self.source, ContextTable):
             return self._foreign
         pairs = builtin_table(self.source) if isinstance(self.source, str) else self.source
@@ -144,6 +173,7 @@ class Attribute:
 
     @cached_property
     def _foreign(self) -> _Language:
+        """The grammar and the table for other texts. An empty table leaves them unchanged."""
         if not isinstance(self.source, str):
             return _Language(WholeWords(), self.source)
         return _Language(self.grammar, PairTable()) if self.language_guard else self._english
@@ -151,72 +181,99 @@ class Attribute:
     def read(
         self, rows: Sequence[Sequence[str]], foreign: Sequence[Sequence[bool]], partly: bool
     ) -> list[Reading]:
-        """`foreign` says which texts are not in English, and `partly` that variants are wanted."""
+        """Find the attribute's words, names and possible changes in each row.
+
+        `foreign` tells for each text whether it is not in English. `partly` means that the caller
+        may make only some of a row's changes, as for variants.
+        """
         self._english.table.prepare(text for row in rows for text in row)
         if any(map(any, foreign)):
             self._foreign.table.prepare(text for row in rows for text in row)
-        read = {n: texts for n, texts in enumerate(map(self._texts, rows, foreign)) if texts}
-        named = list(map(self._named, read.values()))
-        entries = [[self._first(t, word) for t in row for word in t.words] for row in read.values()]
-        tried = self._tried(list(read.values()), entries)
+        all_texts = map(self._tokenize, rows, foreign)
+        tokenized = {index: texts for index, texts in enumerate(all_texts) if texts}
+        named = [self._extract_names(texts) for texts in tokenized.values()]
+        entries = [
+            [self._any_partner(text, word) for text in texts for word in text.words]
+            for texts in tokenized.values()
+        ]
+        proposals = self._propose(list(tokenized.values()), entries)
         readings = [Reading([])] * len(rows)
-        for (n, texts), persons, own in zip(read.items(), named, tried, strict=True):
-            readings[n] = reading = Reading(self._reconciled(texts, own, partly), texts, own)
+        for (index, texts), persons, proposed in zip(
+            tokenized.items(), named, proposals, strict=True
+        ):
+            reading = Reading(self._reconciled(texts, proposed, partly), texts, proposed)
             if persons and (people := self._people(texts)):
                 reading.named = people.telling(persons, reading.groups)
+            readings[index] = reading
         return readings
 
     def targets(self, reading: Reading) -> list[int]:
-        """The groups that the words of a row's own group can go to."""
+        """Return the numbers of the groups that a row can be rewritten into."""
         if not reading.groups:
             return []
-        own = reading.groups[0]
+        row_group = reading.groups[0]
         if len(self.groups) == 2:
-            return [1 - own]
-        entries = {entry for word in reading.words for entry in word if entry.group == own}
-        is_named = any(one.group == own for one in reading.named)
-        others = (n for n in range(len(self.groups)) if n != own and self._allows(own < n))
-        return [n for n in others if is_named or any(entry.toward(n) for entry in entries)]
+            return [1 - row_group]
+        entries = {entry for word in reading.words for entry in word if entry.group == row_group}
+        has_name = any(person.group == row_group for person in reading.named)
+        targets = []
+        for group in range(len(self.groups)):
+            is_allowed = group != row_group and self._allows(row_group < group)
+            if is_allowed and (has_name or any(entry.toward(group) for entry in entries)):
+                targets.append(group)
+        return targets
 
     def moved(self, moves: Sequence[tuple[Reading, Move]], partly: bool) -> list[RowChanges]:
-        def chosen(reading: Reading, move: Move) -> Iterator[Entry | None]:
+        """Return the changes that carry out each move on its row. `partly` is as in `read`."""
+
+        def chosen_entries(reading: Reading, move: Move) -> Iterator[Entry | None]:
             for language, _, words in reading.texts:
                 for word in words:
-                    found = partners(reading.meant(language.table.like(word.entry)), move.targets)
-                    nth = move.partners.get(word.entry.word.lower(), 0)
-                    yield found[nth % len(found)] if found else None
+                    options = partners(reading.meant(language.table.like(word.entry)), move.targets)
+                    index = move.partners.get(word.entry.word.lower(), 0)
+                    yield options[index % len(options)] if options else None
 
-        read = [reading.texts for reading, _ in moves]
-        tried = self._tried(read, [list(chosen(*one)) for one in moves])
+        rows = [reading.texts for reading, _ in moves]
+        entries = [list(chosen_entries(reading, move)) for reading, move in moves]
         return [
-            self._with_names(self._reconciled(reading.texts, own, partly), reading, move)
-            for (reading, move), own in zip(moves, tried, strict=True)
+            self._with_names(self._reconciled(reading.texts, proposed, partly), reading, move)
+            for (reading, move), proposed in zip(moves, self._propose(rows, entries), strict=True)
         ]
 
     def _people(self, row: Sequence[_Text]) -> People | None:
+        """Return the grammar's handler of names, if it has any and the row has English text."""
         is_read = self._reads_names and any(text.language is self._english for text in row)
         return self.grammar.people if is_read else None
 
-    def _named(self, row: Sequence[_Text]) -> list[Named]:
-        """It takes the words of their names, as in "Mr. White", out of the candidates."""
+    def _extract_names(self, row: Sequence[_Text]) -> list[Named]:
+        """Return the people named in a row, and remove their names from its candidate words.
+
+        That keeps the "White" of "Mr. White" from being flipped as an adjective.
+        """
         people = self._people(row)
         named = people.named([text.tokens for text in row]) if people else []
-        if places := {place for one in named for place in one.places}:
-            for n, text in enumerate(row):
-                text.words[:] = [word for word in text.words if (n, word.start) not in places]
+        if positions := {position for person in named for position in person.places}:
+            for index, text in enumerate(row):
+                text.words[:] = [
+                    word for word in text.words if (index, word.start) not in positions
+                ]
         return named
 
     def _with_names(self, changes: RowChanges, reading: Reading, move: Move) -> RowChanges:
+        """Add the changes of people's names that a move needs to a row's other `changes`."""
         if not reading.named or not (people := self._people(reading.texts)):
             return changes
         names = people.renamed([text.tokens for text in reading.texts], reading.named, move.targets)
         if names is None:
             return [[] for _ in changes]
-        return [self._wanted(own + more) for own, more in zip(changes, names, strict=True)]
+        return [
+            self._permitted(word_changes + name_changes)
+            for word_changes, name_changes in zip(changes, names, strict=True)
+        ]
 
-    def _texts(self, row: Sequence[str], foreign: Sequence[bool]) -> list[_Text]:
-        """None, unless the row may have a listed word or a name."""
-        languages = [self._foreign if other else self._english for other in foreign]
+    def _tokenize(self, row: Sequence[str], foreign: Sequence[bool]) -> list[_Text]:
+        """Tokenise a row's texts and find their candidates, or return [] if none can change."""
+        languages = [self._foreign if is_foreign else self._english for is_foreign in foreign]
         for text, language in zip(row, languages, strict=True):
             if language.table.may_match(text) or self._reads_names:
                 break
@@ -229,59 +286,70 @@ class Attribute:
         return texts
 
     def _candidates(self, tokens: Tokens, table: PairTable) -> Iterator[Candidate]:
-        """A live mirror's unsure guess is no word of the attribute, and holds back no pronoun."""
-        least = 0 if isinstance(self.source, str) else self.min_confidence
+        """Return the occurrences of the table's words in a text."""
         if not isinstance(table, ContextTable):
             words = candidates(tokens, table)
+        elif self.language_guard and table.is_foreign(tokens):
+            words = iter(())
         else:
-            words = (
-                iter(()) if self.language_guard and table.is_foreign(tokens) else table.find(tokens)
-            )
-        return (word for word in words if word.entry.confidence >= least)
+            words = table.find(tokens)
+        # A fitted attribute's unsure guesses are dropped this early because the rules would take
+        # them for real words of the attribute that stay, and would then keep their pronouns too.
+        min_confidence = 0 if isinstance(self.source, str) else self.min_confidence
+        return (word for word in words if word.entry.confidence >= min_confidence)
 
-    def _first(self, text: _Text, word: Candidate) -> Entry | None:
-        """Any one partner shows whether the word can change."""
+    def _any_partner(self, text: _Text, word: Candidate) -> Entry | None:
+        """Return an entry with any allowed partner for a word, to test whether it can change."""
         if not word.entry.row:
             return word.entry
         entries = text.language.table.like(word.entry)
         moved = (entry.toward(target) for entry in entries for target in range(len(entry.row)))
         return next((entry for entry in moved if entry and self._allows(entry.forward)), None)
 
-    def _tried(
+    def _propose(
         self, rows: Sequence[Sequence[_Text]], entries: Sequence[Sequence[Entry | None]]
     ) -> list[list[Change | None]]:
-        """Each candidate's change, with its entry. The model gets all the doubts at once."""
+        """Ask the grammar for each candidate's change, or None, given the entry to use for it.
+
+        The language model, if there is any, settles the doubts of all rows in a single batch.
+        """
         choices: list[Choice] = []
-        for row, own in zip(rows, entries, strict=True):
+        for row, row_entries in zip(rows, entries, strict=True):
             words = ((text, word) for text in row for word in text.words)
-            for (text, (start, stop, _)), entry in zip(words, own, strict=True):
+            for (text, (start, stop, _)), entry in zip(words, row_entries, strict=True):
                 choose = text.language.grammar.choose
                 choices.append(entry and choose(text.tokens, Candidate(start, stop, entry)))
         settled = iter(
             self.check.settle(choices) if self.check else cast("list[Change | None]", choices)
         )
-        return [list(islice(settled, len(own))) for own in entries]
+        return [list(islice(settled, len(row_entries))) for row_entries in entries]
 
     def _reconciled(
-        self, row: Sequence[_Text], tried: Iterable[Change | None], partly: bool
+        self, row: Sequence[_Text], proposed: Iterable[Change | None], partly: bool
     ) -> RowChanges:
-        changes = iter(tried)
-        found = [list(filter(None, islice(changes, len(text.words)))) for text in row]
+        """Split a row's proposed changes by text, and drop conflicting and disallowed ones."""
+        remaining = iter(proposed)
+        changes = [list(filter(None, islice(remaining, len(text.words)))) for text in row]
         partly |= self.probability < 1 or self.max_edits is not None or self.min_confidence > 0
-        if any(found) and all(text.language.grammar is self.grammar for text in row):
-            found = self.grammar.reconcile([text.tokens for text in row], found, partly)
-        return list(map(self._wanted, found))
+        if any(changes) and all(text.language.grammar is self.grammar for text in row):
+            changes = self.grammar.reconcile([text.tokens for text in row], changes, partly)
+        return list(map(self._permitted, changes))
 
     def _allows(self, forward: bool) -> bool:
+        """Tell whether the `direction` option permits a forward change, or else a backward one."""
         return self.direction != ("backward" if forward else "forward")
 
-    def _wanted(self, changes: Iterable[Change]) -> list[Change]:
-        """Of two changes that need the same word edited, the first."""
+    def _permitted(self, changes: Iterable[Change]) -> list[Change]:
+        """Return the changes that `direction` and `min_confidence` permit.
+
+        If two changes edit the same word, only the first is kept.
+        """
         kept, edited = [], set[int]()
         for change in changes:
             if not self._allows(change.forward) or change.confidence < self.min_confidence:
                 continue
-            if edited.isdisjoint(places := [edit.start for edit in change.edits]):
+            offsets = [edit.start for edit in change.edits]
+            if edited.isdisjoint(offsets):
                 kept.append(change)
-                edited.update(places)
+                edited.update(offsets)
         return kept

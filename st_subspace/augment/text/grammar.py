@@ -1,4 +1,4 @@
-"""All that the augmenter asks of a language, and the choices that it can get for an answer."""
+"""The interface for a language's rules, and the questions they can ask a masked language model."""
 
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -8,7 +8,7 @@ from st_subspace.augment.text.edits import Change, Edit, Rewrite, ScoredEdit
 from st_subspace.augment.text.lookup import Candidate, PairTable
 from st_subspace.augment.text.tokens import Tokens
 
-_CONTEXT = 160  # characters on each side of a blank
+_CONTEXT_CHARACTERS = 160  # on each side of a blank
 _TOLERANCE = 5.0  # in nats a token: how much less likely a new word may be than the old
 
 Option = str | frozenset[str]
@@ -18,10 +18,10 @@ RowChanges = list[list[Change]]  # for each text of a row
 
 
 class Blank(NamedTuple):
-    """How likely is each option between `before` and `after`?
+    """A fill-in-the-blank question: how likely is each option between `before` and `after`?
 
-    A string's figure is the mean over its word pieces. A set's is that of any of its words that
-    are one piece.
+    A string option scores the mean log-probability of its word pieces. A set of words scores the
+    log of the total probability of those that are a single piece.
     """
 
     before: str
@@ -30,7 +30,11 @@ class Blank(NamedTuple):
 
 
 class Doubt(NamedTuple):
-    """`settle` gets an answer for each blank, and may raise a further doubt."""
+    """A choice that the rules leave to the masked language model.
+
+    `settle` takes an answer for each of the `blanks`, and returns the choice, which may be another
+    doubt.
+    """
 
     blanks: Sequence[Blank]
     settle: Callable[[list[Answer]], "Choice"]
@@ -42,20 +46,28 @@ Choice = Change | Doubt | None
 def blank(
     text: str, start: int, end: int, options: Sequence[Option], edits: Sequence[Edit] = ()
 ) -> Blank:
-    """In place of `text[start:end]`, with those of the `edits` made that lie around it."""
+    """Return a question with a blank at `text[start:end]`, and `edits` applied to its context."""
 
-    def edited(first: int, last: int, side: list[Edit]) -> str:
-        near = [edit for edit in side if first <= edit.start and edit.end <= last]
-        moved = (edit._replace(start=edit.start - first, end=edit.end - first) for edit in near)
-        return Rewrite.of(text[first:last], moved).text
+    def context(first: int, last: int, side_edits: list[Edit]) -> str:
+        shifted = [
+            edit._replace(start=edit.start - first, end=edit.end - first)
+            for edit in side_edits
+            if first <= edit.start and edit.end <= last
+        ]
+        return Rewrite.of(text[first:last], shifted).text
 
-    before = edited(max(0, start - _CONTEXT), start, [e for e in edits if e.end <= start])
-    after = edited(end, end + _CONTEXT, [e for e in edits if e.start >= end])
+    edits_before = [edit for edit in edits if edit.end <= start]
+    edits_after = [edit for edit in edits if edit.start >= end]
+    before = context(max(0, start - _CONTEXT_CHARACTERS), start, edits_before)
+    after = context(end, end + _CONTEXT_CHARACTERS, edits_after)
     return Blank(before, after, tuple(options))
 
 
 def if_plausible(text: str, change: Change, tolerance: float = _TOLERANCE) -> Doubt:
-    """The change, unless its new word fits much worse than the old one did."""
+    """Return a doubt that drops `change` if its new word fits the text much worse than the old.
+
+    `tolerance` is the largest allowed drop in mean log-probability per word piece.
+    """
     start, end, old, new, _ = change.edits[0]
     blanks = blank(text, start, end, [old]), blank(text, start, end, [new], change.edits)
 
@@ -67,60 +79,81 @@ def if_plausible(text: str, change: Change, tolerance: float = _TOLERANCE) -> Do
 
 
 def likeliest(text: str, changes: Sequence[Change], leads: Sequence[float] = ()) -> Doubt:
-    """Of several changes to one word. `leads` are added to their log-probabilities."""
+    """Return a doubt that picks the most probable of several changes to the same word.
+
+    `leads` are bonuses that are added to the changes' log-probabilities, in order.
+    """
 
     def settle(answers: list[Answer]) -> Change:
         scores = [answer[0] for answer in answers]
-        for n, lead in enumerate(leads):
-            scores[n] += lead
+        for index, lead in enumerate(leads):
+            scores[index] += lead
         return changes[scores.index(max(scores))]
 
-    words = [change.edits[0] for change in changes]
-    pairs = zip(words, changes, strict=True)
-    return Doubt([blank(text, w.start, w.end, [w.new], c.edits) for w, c in pairs], settle)
+    blanks = []
+    for change in changes:
+        word = change.edits[0]
+        blanks.append(blank(text, word.start, word.end, [word.new], change.edits))
+    return Doubt(blanks, settle)
 
 
 class Named(NamedTuple):
-    """A person whom a row names, and where: the text, and the places of the name's tokens."""
+    """A person whose name occurs in a row."""
 
     group: int | None  # that the name suggests
-    places: frozenset[tuple[int, int]]
+    places: frozenset[tuple[int, int]]  # (text's index in the row, token position) of its words
 
 
 class People(Protocol):
-    """For an attribute whose groups show in names. A name is read across the whole row."""
+    """Finds and replaces people's names, for an attribute whose groups show in names."""
 
-    def named(self, row: Sequence[Any]) -> list[Named]: ...
+    def named(self, row: Sequence[Any]) -> list[Named]:
+        """Return the people who are named in a row's tokenised texts."""
 
     def telling(self, named: Sequence[Named], groups: Collection[int]) -> list[Named]:
-        """Those whose names count, in a row whose words name these `groups`."""
+        """Return the people whose names count as a sign of their group.
+
+        `groups` are the groups that the row's other words mention.
+        """
 
     def renamed(
         self, row: Sequence[Any], named: Sequence[Named], targets: Mapping[int, int]
     ) -> RowChanges | None:
-        """Each gets a name of the target of their group. None if the row is to stay whole."""
+        """Return the changes that give each person a name from the group `targets[group]`.
+
+        None means that the whole row must stay unchanged.
+        """
 
 
 class Grammar(Protocol):
-    """`Any` is what `read` gives: `Tokens`, with whatever else the language needs to know."""
+    """A language's rules for flipping words.
+
+    Arguments typed `Any` are what `read` returns, which may be a subclass of `Tokens`.
+    """
 
     @property
-    def people(self) -> People | None: ...
+    def people(self) -> People | None:
+        """The handler of people's names, or None if names do not show the attribute's groups."""
 
     def table(self, pairs: PairTable) -> PairTable:
-        """The pairs, with the words and forms that the language adds."""
+        """Return `pairs` extended by what the language adds, such as plurals and pronouns."""
 
-    def read(self, text: str, protected: Sequence[re.Pattern[str]]) -> Tokens: ...
+    def read(self, text: str, protected: Sequence[re.Pattern[str]]) -> Tokens:
+        """Tokenise a text, hiding the matches of the `protected` patterns."""
 
     def choose(self, tokens: Any, candidate: Candidate) -> Choice:
-        """What the candidate becomes, with the repairs that this needs around it."""
+        """Return a candidate word's change with its repairs, a doubt, or None to leave it."""
 
     def reconcile(self, row: Sequence[Any], changes: RowChanges, partly: bool) -> RowChanges:
-        """Drop the changes that clash. If only some will be made, tie those that go together."""
+        """Return a row's changes without those that conflict.
+
+        `partly` means that only some will be made, so those that depend on each other must share a
+        key.
+        """
 
 
 class WholeWords:
-    """A user's own pairs, in any language that has spaces."""
+    """A `Grammar` for any language with spaces, which replaces words and repairs nothing."""
 
     people = None
 
@@ -135,7 +168,8 @@ class WholeWords:
         edit = tokens.edit(start, stop, entry.partner, entry.source)
         if entry.source == "learned":
             edit = ScoredEdit.of(_with_elision(edit, tokens, stop), entry.confidence)
-            # Nothing says which words agree, so all edits in one direction are made together.
+            # The model cannot tell which words must agree, such as an article and its noun. So the
+            # key is the direction, and all edits in that direction are made together.
             return Change(str(entry.forward), entry.forward, entry.confidence, (edit,))
         return Change(entry.word.lower(), entry.forward, entry.confidence, (edit,))
 
@@ -144,7 +178,10 @@ class WholeWords:
 
 
 def _with_elision(edit: Edit, tokens: Tokens, following: int) -> Edit:
-    """Put a space after the new word, or none if it ends in an apostrophe, as "l'" does."""
+    """Correct the spacing after an edit, as when French "la " becomes "l'" or the reverse.
+
+    `following` is the position of the next token. Apostrophes are written in the text's style.
+    """
     start, end, old, new, source = edit
     new = new.replace("' ", "'")
     gap = tokens.gap(following) if tokens[following][:1].isalpha() else None

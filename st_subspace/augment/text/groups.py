@@ -1,4 +1,4 @@
-"""An attribute's groups: their names, and a word that stands for each."""
+"""The names of an attribute's groups, such as "male" and "female"."""
 
 from st_subspace.augment.text.listed import ListedTable
 from st_subspace.augment.text.lookup import ContextTable, PairTable, ReflectorTable, builtin_groups
@@ -13,16 +13,19 @@ _SIDES = {
 
 
 def group_words(source: str | PairTable) -> dict[str, str]:
-    """For each group in order, its word in "the ... applicant". Pairs are named by the first."""
+    """Map each group's name, in order, to a word that fits in "the ... applicant".
+
+    An attribute that is made of pairs names its two groups after its first pair.
+    """
     if isinstance(source, str) and source in _SIDES:
         return {side: side for side in _SIDES[source]}
     if isinstance(source, str):
         groups = builtin_groups(source).items()
         return {name: forms["adjective"][0].text for name, forms in groups}
     if isinstance(source, ListedTable):
-        firsts = (next(filter(None, words), "") for words in zip(*source.rows, strict=True))
+        first_words = (next(filter(None, words), "") for words in zip(*source.rows, strict=True))
         names = source.groups or source.rows[0]
-        return {name: word or name for name, word in zip(names, firsts, strict=True)}
+        return {name: word or name for name, word in zip(names, first_words, strict=True)}
     if isinstance(source, ContextTable):
         return {side: side for side in source.sides}
     pairs = source.reflector.pairs if isinstance(source, ReflectorTable) else ()

@@ -10,45 +10,51 @@ from st_subspace.notices import quiet_transformers
 from st_subspace.texts import without_broken_characters
 
 DEFAULT_MODEL = "dslim/bert-base-NER"
-_WINDOW, _MARGIN = 96, 16  # words that one pass labels, and words of context on each side
-_MOST_PIECES = 512
-_REMEMBERED_WINDOWS = 10_000
+_WINDOW = 96  # words that a forward pass labels
+_MARGIN = 16  # words of context on each side of a window
+_MAX_PIECES = 512
+_CACHED_WINDOWS = 10_000
 
 
 @dataclass(frozen=True)
 class Recognizer:
-    """Reads only the windows that a rule asks about, and loads its model at the first question.
+    """Detects people's names with an NER model, which is loaded on first use.
 
-    Each window runs alone, so that a text's rewrite never depends on the rest of its batch.
+    Only the window of 96 words around a queried word is read. Windows are never batched, so that a
+    text's rewrite cannot depend on other texts.
     """
 
     model: str  # the name or the folder of a token classifier with PER labels
 
-    def person_probability(self, tokens: Tokens, place: int) -> float:
-        """Return the probability that the word at `place` is part of a person's name."""
-        window = place - place % _WINDOW
+    def person_probability(self, tokens: Tokens, position: int) -> float:
+        """Return the probability that the word at `position` is part of a person's name."""
+        window = position - position % _WINDOW
         first, stop = max(0, window - _MARGIN), min(len(tokens), window + _WINDOW + _MARGIN)
         words: list[str] = []
-        position = 0
+        index_in_window = 0
         for index in range(first, stop):
             if words and "\n" in tokens.gap(index) and words[-1][-1].isalnum():
                 words.append(".")  # the model cannot see line breaks, and would join two lines
-            if index == place:
-                position = len(words)
+            if index == position:
+                index_in_window = len(words)
             words.append(_in_ordinary_case(tokens, index))
-        return _person_probabilities(self.model, tuple(words))[position]
+        return _person_probabilities(self.model, tuple(words))[index_in_window]
 
 
-def _in_ordinary_case(tokens: Tokens, place: int) -> str:
-    """Return the word, as "Greg" if it is in a run of capitals, where the model finds no names."""
-    word = tokens.written(place)
-    neighbours = tokens.written(place - 1), tokens.written(place + 1)
+def _in_ordinary_case(tokens: Tokens, position: int) -> str:
+    """Return a token as written, but "GREG" as "Greg" if a neighbour is in capitals too.
+
+    The model finds no names in a run of capitals.
+    """
+    word = tokens.written(position)
+    neighbours = tokens.written(position - 1), tokens.written(position + 1)
     is_in_a_run = word.isupper() and any(neighbour.isupper() for neighbour in neighbours)
     return word.capitalize() if is_in_a_run else word
 
 
-@lru_cache(_REMEMBERED_WINDOWS)
+@lru_cache(_CACHED_WINDOWS)
 def _person_probabilities(name: str, words: tuple[str, ...]) -> list[float]:
+    """Return each word's probability of being in a person's name, by the NER model `name`."""
     import torch
 
     guard_threads()
@@ -57,7 +63,7 @@ def _person_probabilities(name: str, words: tuple[str, ...]) -> list[float]:
         list(map(without_broken_characters, words)),
         is_split_into_words=True,
         truncation=True,
-        max_length=min(_MOST_PIECES, tokenizer.model_max_length),
+        max_length=min(_MAX_PIECES, tokenizer.model_max_length),
         return_tensors="pt",
     )
     with torch.no_grad():
@@ -85,7 +91,9 @@ def _load(name: str) -> tuple[Any, Any, list[int]]:
             "connection, or give the augmenter a folder as `ner=`, or False to use only the rules."
         ) from error
     labels = model.config.id2label.items()
-    person_labels = [n for n, label in labels if label.upper().endswith(("PER", "PERSON"))]
+    person_labels = [
+        number for number, label in labels if label.upper().endswith(("PER", "PERSON"))
+    ]
     if not person_labels:
         raise ValueError(f"{name!r} has no label such as B-PER. Give an NER model as `ner=`.")
     return model, tokenizer, person_labels

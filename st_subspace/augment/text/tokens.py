@@ -1,4 +1,4 @@
-"""Cut a text into words and marks, and hide what must never be edited."""
+"""Split a text into words and punctuation, and hide what must never be edited."""
 
 import re
 import unicodedata
@@ -11,10 +11,11 @@ import regex
 from st_subspace.augment.text.edits import Edit
 from st_subspace.texts import copy_case
 
-HIDDEN, MARKUP = "\ue000", "\x1f"  # stand for a protected thing, and for a tag or emphasis
+HIDDEN = "\ue000"  # masks protected text, such as a URL, which then counts as an unknown token
+MARKUP = "\x1f"  # masks an HTML tag or Markdown emphasis, which then counts as white space
 _CLITIC = r"['’](?i:s|ll|d|re|ve|m)\b"
 _ELISION = r"\b(?i:[cdjlmnst]|qu)['’](?=[^\W\d_]{2})"  # as in French and Italian
-# Unlike that of `re`, this \w has the marks that Hindi, and an accent written apart, need.
+# This needs `regex`, whose \w includes combining marks such as Hindi vowel signs. `re`'s does not.
 _WORD = r"[^\W\p{M}\p{Cf}]\w*+(?:\p{Cf}++\w++)*+"
 _MARK = rf"[^\s{MARKUP}\p{{M}}\p{{Cf}}]"
 _TOKEN = regex.compile(
@@ -22,11 +23,12 @@ _TOKEN = regex.compile(
 )
 _PLAIN_TOKEN = re.compile(rf"(\w++|--+|[^\s{MARKUP}])")  # faster, for ASCII with no apostrophe
 _LOWER_OR_SPACE = bytes(
-    ord(chr(n).lower()) if n < 128 and chr(n).isalnum() else 32 for n in range(256)
+    ord(chr(byte).lower() if byte < 128 and chr(byte).isalnum() else " ") for byte in range(256)
 )
 _INVISIBLE = regex.compile(r"\p{Cf}")
 
-# Each search is bounded, anchored, or ends where the next one starts, so that time stays linear.
+# To keep matching linear in the text's length, each pattern below has a length limit, is anchored,
+# or ends where its next match would start.
 _TAG = r"</?[A-Za-z!][^<>]{0,2000}>"
 _CODE = re.compile(
     "|".join(
@@ -49,12 +51,12 @@ _EMPHASIS = re.compile(r"(?<![\w*])(\*{1,3}|_{1,2}|~~)(?=\S)([^*_~\n]{1,300})(?<
 
 
 def phrase_key(phrase: str) -> str:
-    """How a word or phrase is looked up: its plain tokens, with one space between."""
+    """Return the dictionary key of a word or phrase: its normalised tokens, joined by spaces."""
     return " ".join(map(plain_word, _TOKEN.findall(phrase)))
 
 
 def plain_word(word: str) -> str:
-    """In lower case, with whole accented letters, and without invisible characters."""
+    """Normalise a word to lower case and NFC, with straight apostrophes and no invisible marks."""
     if word.isascii():
         return word.lower()
     word = _INVISIBLE.sub("", word).replace("’", "'").replace("İ", "i")
@@ -62,27 +64,33 @@ def plain_word(word: str) -> str:
 
 
 def ascii_words(text: str) -> list[str]:
-    """The runs of letters and digits in lower case, far faster than `Tokens` finds them."""
+    """Return the lower-cased runs of ASCII letters and digits, far faster than `Tokens` would."""
     return text.encode().translate(_LOWER_OR_SPACE).decode().split()
 
 
 def visible(text: str, protected: Sequence[re.Pattern[str]] = ()) -> str:
-    """As long as `text`, with HIDDEN and MARKUP in place of what must stay."""
+    """Mask the `protected` matches, code, URLs and markup in a text, keeping all offsets."""
     shown = text
     for pattern in protected:
-        shown = pattern.sub(lambda found: HIDDEN * len(found[0]), shown)
+        shown = pattern.sub(lambda match: HIDDEN * len(match[0]), shown)
     if _MAYBE_CODE.search(text):
-        shown = _EMPHASIS.sub(_unmark, _CODE.sub(_hide, shown))
+        shown = _EMPHASIS.sub(_hide_emphasis, _CODE.sub(_hide, shown))
     return shown
 
 
 class Tokens:
-    """`words` as written, and in `lower` case. An index past either end reads as ""."""
+    """A tokenised text, with its `words` as written and in `lower` case.
+
+    `tokens[position]` is the lower-case token, or "" beyond either end. Punctuation marks count as
+    tokens, and protected text is masked.
+    """
 
     def __init__(self, text: str, protected: Sequence[re.Pattern[str]] = ()) -> None:
-        self.text, shown = text, visible(text, protected)
+        self.text = text
+        shown = visible(text, protected)
         is_ascii = shown.isascii()
-        parts = (_PLAIN_TOKEN if is_ascii and "'" not in shown else _TOKEN).split(shown)
+        pattern = _PLAIN_TOKEN if is_ascii and "'" not in shown else _TOKEN
+        parts = pattern.split(shown)  # gaps and tokens alternate, starting with a gap
         self.words: list[str] = parts[1::2]
         self.lower = list(map(str.lower if is_ascii else plain_word, self.words))
         self._gaps: list[str] = parts[::2]
@@ -91,44 +99,51 @@ class Tokens:
     def __len__(self) -> int:
         return len(self.words)
 
-    def __getitem__(self, place: int) -> str:
-        return self.lower[place] if 0 <= place < len(self.lower) else ""
+    def __getitem__(self, position: int) -> str:
+        return self.lower[position] if 0 <= position < len(self.lower) else ""
 
-    def written(self, place: int) -> str:
-        return self.words[place] if 0 <= place < len(self.words) else ""
+    def written(self, position: int) -> str:
+        """Return a token in its original letter case, or "" beyond either end of the text."""
+        return self.words[position] if 0 <= position < len(self.words) else ""
 
-    def start(self, place: int) -> int:
-        return self._offsets[2 * place]
+    def start(self, position: int) -> int:
+        """Return the character offset at which a token starts."""
+        return self._offsets[2 * position]
 
-    def end(self, place: int) -> int:
-        return self._offsets[2 * place + 1]
+    def end(self, position: int) -> int:
+        """Return the character offset just after a token."""
+        return self._offsets[2 * position + 1]
 
-    def gap(self, place: int) -> str:
-        """What lies between this token and the one before."""
-        return self._gaps[place]
+    def gap(self, position: int) -> str:
+        """Return the white space and masked markup between a token and the previous token."""
+        return self._gaps[position]
 
     def is_phrase(self, start: int, stop: int) -> bool:
         """Tell whether only spaces, and no line break or markup, lie between these tokens."""
         return not any(gap.strip(" \xa0") for gap in self._gaps[start + 1 : stop])
 
     def place_of(self, edit: Edit) -> int:
-        """The token that an edit begins with."""
-        # The offsets alternate between starts and ends.
+        """Return the position of the token at which an edit starts."""
+        # `_offsets` has two items for each token, its start and its end, hence the halving.
         return min((bisect_left(self._offsets, edit.start) + 1) // 2, len(self))
 
     def edit(self, start: int, stop: int, new: str, source: str = "grammar") -> Edit:
-        """Replace these tokens, in their letter case."""
-        begins, ends = self.start(start), self.end(stop - 1)
-        old = self.text[begins:ends]
+        """Return an edit that replaces the tokens `start:stop` by `new`, copying their case."""
+        start_offset, end_offset = self.start(start), self.end(stop - 1)
+        old = self.text[start_offset:end_offset]
         bare = old.rstrip("'’")  # the "L'" of "L'homme" is not a word in capitals
         new = new.upper() if len(bare) == 1 and self.text.isupper() else copy_case(bare, new)
-        return Edit(begins, ends, old, new, source)
+        return Edit(start_offset, end_offset, old, new, source)
 
 
-def _hide(found: re.Match[str]) -> str:
-    """A tag becomes a gap, so that "an <b>actor</b>" still reads as two neighbouring words."""
-    return (MARKUP if re.fullmatch(_TAG, found[0]) else HIDDEN) * len(found[0])
+def _hide(match: re.Match[str]) -> str:
+    """Return the mask for a match of code, a URL or an HTML tag.
+
+    A tag is masked as white space, so that "an <b>actor</b>" still has two neighbouring words.
+    """
+    return (MARKUP if re.fullmatch(_TAG, match[0]) else HIDDEN) * len(match[0])
 
 
-def _unmark(found: re.Match[str]) -> str:
-    return MARKUP * len(found[1]) + found[2] + MARKUP * len(found[1])
+def _hide_emphasis(match: re.Match[str]) -> str:
+    """Mask the markers of Markdown emphasis, such as "**", and keep the words between them."""
+    return MARKUP * len(match[1]) + match[2] + MARKUP * len(match[1])

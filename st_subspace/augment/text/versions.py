@@ -1,4 +1,4 @@
-"""A row's versions: which of its possible changes are made, for one attribute after another."""
+"""Choose which of a row's possible changes to make, for each attribute in turn."""
 
 import random
 import warnings
@@ -14,10 +14,9 @@ from st_subspace.augment.text.groups import group_words
 from st_subspace.notices import OtherLanguageWarning, notify
 from st_subspace.texts import in_batches
 
-_ROWS_AT_ONCE, _CHARACTERS_AT_ONCE = 128, 200_000
-_ALL_SUBSETS = 10  # up to this many choices, every variant is listed; above it they are drawn
-_MOST_TRIES = 20_000
-_MOST_MIXTURES = 256  # of the partners of several words that each have several
+_MAX_KEYS_TO_ENUMERATE = 10  # with more independent changes than this, subsets are drawn at random
+_MAX_TRIES = 20_000  # versions of a row that are examined in the search for distinct variants
+_MAX_PARTNER_COMBINATIONS = 256  # tried for a row in which several words have several partners
 _MAY_CANCEL = (
     "Two antonyms can cancel, so under a label map a row in which several would flip keeps those "
     "words and its label. To flip such rows, leave out the label map and label them again."
@@ -26,7 +25,7 @@ _MAY_CANCEL = (
 
 @dataclass(frozen=True)
 class Version:
-    """One way to rewrite a row, with a rewrite for each of its texts."""
+    """A rewritten row, with a `Rewrite` for each of its texts."""
 
     rewrites: list[Rewrite]
 
@@ -43,13 +42,13 @@ class Version:
         return [edit for rewrite in self.rewrites for edit in rewrite.edits]
 
     def then(self, row: Sequence[str], later: "Version") -> "Version":
-        """This version of `row`, and then `later`, as one."""
+        """Combine this version of `row` with a `later` version of its result."""
         return Version(list(map(Rewrite.then, self.rewrites, row, later.rewrites)))
 
 
 @dataclass(frozen=True)
 class Counterparts:
-    """A row's own `group`, or None, and its version in other groups. Each of those has edits."""
+    """The `group` that a row belongs to, if any, and its changed `versions` by group."""
 
     group: str | None
     versions: dict[str, Version]
@@ -65,103 +64,124 @@ class TextRewriter:
     revision: str  # of the rules and the word lists, so that datasets reuses no outdated rows
 
     def rewrites(self, texts: Iterable[str]) -> list[Rewrite]:
-        """The default rewrite of each text, as a row of its own."""
+        """Return the default rewrite of each text, independently of the other texts."""
         rows = self.versions([[text] for text in texts])
         return [rewrite for (default,) in rows for rewrite in default.rewrites]
 
     def versions(self, rows: Sequence[Sequence[str]], variants: int = 1) -> list[list[Version]]:
-        """For each row, 1 to `variants` versions. One without edits only comes alone."""
+        """Return up to `variants` distinct versions of each row.
+
+        A row in which nothing changes gets a single version without edits.
+        """
         if variants < 1:
             raise ValueError(f"The number of variants must be 1 or more, not {variants}.")
         result = []
         for batch, foreign in self._batches(rows):
-            streams = self._streams(batch, foreign, partly=variants > 1)
+            streams = self._version_streams(batch, foreign, partly=variants > 1)
             for row, stream in zip(batch, streams, strict=True):
                 result.append([next(stream)] if variants == 1 else _distinct(row, stream, variants))
         return result
 
     def groups(self) -> list[dict[str, str]]:
-        """For each attribute, its groups in order, each with a word that stands for it."""
+        """Return a dict for each attribute, from its groups' names to a typical word of each."""
         return [group_words(attribute.source) for attribute in self.attributes]
 
     def counterparts(
         self, rows: Sequence[Sequence[str]], groups: Collection[str] | None = None
     ) -> list[Counterparts]:
-        """In all other groups, or in those among `groups`. Words of the two change places.
+        """Rewrite each row into every other group, or only into those among `groups`.
 
-        With several attributes, the names of their groups are joined, as in "female, jewish".
+        Words of the row's group and of the target group are swapped. With several attributes, the
+        names of their groups are joined, as in "female, jewish".
         """
 
         def swaps(attribute: Attribute, reading: Reading) -> dict[str, Move]:
-            named = ((attribute.groups[target], target) for target in attribute.targets(reading))
-            wanted = ((name, target) for name, target in named if groups is None or name in groups)
-            return {name: _swap(reading, target) for name, target in wanted}
+            return {
+                attribute.groups[target]: _swap(reading, target)
+                for target in attribute.targets(reading)
+                if groups is None or attribute.groups[target] in groups
+            }
 
-        return self._planned(rows, swaps)
+        return self._apply_plan(rows, swaps)
 
     def regrouped(
         self,
         rows: Sequence[Sequence[str]],
         plan: Callable[[list[str]], Mapping[str, Mapping[str, str]]],
     ) -> list[Counterparts]:
-        """`plan` gets the groups that a row names, its own first. It gives a name for each
-        version, with the group that each of those is to become."""
+        """Rewrite each row by the mappings between groups that `plan` chooses for it.
+
+        `plan` takes the names of the groups that a row mentions, starting with the row's group. It
+        returns {name of a version: {old group: new group}}.
+        """
 
         def moves(attribute: Attribute, reading: Reading) -> dict[str, Move]:
-            number = attribute.groups.index
+            number_of = attribute.groups.index
+            mentioned = [attribute.groups[group] for group in reading.groups]
             return {
-                name: Move({number(old): number(new) for old, new in targets.items()}, {})
-                for name, targets in plan([attribute.groups[n] for n in reading.groups]).items()
+                name: Move({number_of(old): number_of(new) for old, new in targets.items()}, {})
+                for name, targets in plan(mentioned).items()
             }
 
-        return self._planned(rows, moves)
+        return self._apply_plan(rows, moves)
 
-    def _planned(self, rows: Sequence[Sequence[str]], plan: "_Plan") -> list[Counterparts]:
+    def _apply_plan(self, rows: Sequence[Sequence[str]], plan: "_Plan") -> list[Counterparts]:
+        """Return each row's versions under the moves that `plan` gives for every attribute."""
         result = []
         for batch, foreign in self._batches(rows):
-            found = [Counterparts(None, {"": Version.unchanged(row)}) for row in batch]
+            so_far = [Counterparts(None, {"": Version.unchanged(row)}) for row in batch]
             for step, attribute in enumerate(self.attributes, 1):
-                found = _extended(attribute, plan, (self.seed, step), batch, foreign, found)
-            result += [
-                Counterparts(one.group, {name: v for name, v in one.versions.items() if v.edits})
-                for one in found
-            ]
+                so_far = _extended(attribute, plan, (self.seed, step), batch, foreign, so_far)
+            for row in so_far:
+                changed = {name: version for name, version in row.versions.items() if version.edits}
+                result.append(Counterparts(row.group, changed))
         return result
 
     def _batches(
         self, rows: Sequence[Sequence[str]]
     ) -> Iterator[tuple[Sequence[Sequence[str]], list[list[bool]]]]:
-        """Rows, and which of their texts are not in English. One warning follows the last."""
+        """Yield batches of rows, with a flag for each text that is not in English.
+
+        A single warning about such texts follows the last batch.
+        """
         foreign_rows = 0
-        for batch in in_batches(rows, _ROWS_AT_ONCE, _CHARACTERS_AT_ONCE, _characters):
+        for batch in in_batches(rows, size=lambda row: sum(map(len, row))):
             foreign = [list(map(self.is_foreign, row)) for row in batch]
             foreign_rows += sum(map(any, foreign))
             yield batch, foreign
         self._warn(foreign_rows)
 
     def warn_of_foreign(self, rows: Iterable[Sequence[str]]) -> None:
-        """Give the warning that `versions` would, without its work."""
+        """Warn about rows that are not in English, as `versions` does, without rewriting."""
         self._warn(sum(any(map(self.is_foreign, row)) for row in rows))
 
     def _warn(self, foreign_rows: int) -> None:
         if foreign_rows and any(attribute.only_english for attribute in self.attributes):
             notify(OtherLanguageWarning(foreign_rows))
 
-    def _streams(
+    def _version_streams(
         self, rows: Sequence[Sequence[str]], foreign: Sequence[Sequence[bool]], partly: bool
     ) -> list[Iterator[Version]]:
-        """Each row's versions, the default first. All rows' defaults are worked out together."""
+        """Return a lazy iterator over each row's versions under all attributes.
+
+        The default version comes first. The defaults of all rows are computed as a batch.
+        """
         first, *others = self.attributes
-        streams = _flips(first, rows, foreign, partly, [(self.seed, 1, row) for row in rows])
+        streams = _attribute_versions(
+            first, rows, foreign, partly, [(self.seed, 1, row) for row in rows]
+        )
         for step, attribute in enumerate(others, 2):
-            defaults, seeds = list(map(next, streams)), [(self.seed, step, row) for row in rows]
-            ready = _flips(attribute, [one.texts for one in defaults], foreign, partly, seeds)
-            parts = zip(seeds, rows, foreign, defaults, ready, streams, strict=True)
-            streams = [_then(attribute, *part) for part in parts]
+            defaults = list(map(next, streams))
+            seeds = [(self.seed, step, row) for row in rows]
+            after_defaults = _attribute_versions(
+                attribute, [version.texts for version in defaults], foreign, partly, seeds
+            )
+            parts = zip(seeds, rows, foreign, defaults, after_defaults, streams, strict=True)
+            streams = [_chain_versions(attribute, *part) for part in parts]
         return streams
 
 
-_Seed = tuple[int, int, Sequence[str]]  # the user's, the attribute's step, and the original row
+_Seed = tuple[int, int, Sequence[str]]  # (user's seed, attribute's number, original row)
 _Plan = Callable[[Attribute, Reading], dict[str, Move]]
 
 
@@ -171,30 +191,38 @@ def _extended(
     seed: tuple[int, int],
     rows: Sequence[Sequence[str]],
     foreign: Sequence[Sequence[bool]],
-    found: list[Counterparts],
+    so_far: list[Counterparts],
 ) -> list[Counterparts]:
-    """Each version so far, in each of the attribute's groups that the `plan` names."""
-    earlier = [(n, *named) for n, one in enumerate(found) for named in one.versions.items()]
-    texts = [version.texts for _, _, version in earlier]
-    readings = attribute.read(texts, [foreign[n] for n, _, _ in earlier], False)
-    plans = [plan(attribute, reading) if reading.groups else {} for reading in readings]
-    pairs = list(zip(readings, plans, strict=True))
-    moved = iter(attribute.moved([(r, move) for r, own in pairs for move in own.values()], False))
+    """Apply the next attribute to the versions `so_far`, once for each move that `plan` gives.
 
-    own_groups: dict[int, str] = {}
+    A version that the attribute does not change is carried over under its old name.
+    """
+    earlier = [
+        (index, name, version)
+        for index, counterparts in enumerate(so_far)
+        for name, version in counterparts.versions.items()
+    ]
+    texts = [version.texts for _, _, version in earlier]
+    readings = attribute.read(texts, [foreign[index] for index, _, _ in earlier], partly=False)
+    plans = [(reading, plan(attribute, reading) if reading.groups else {}) for reading in readings]
+    all_moves = [(reading, move) for reading, moves in plans for move in moves.values()]
+    changes = iter(attribute.moved(all_moves, partly=False))
+
+    row_groups: dict[int, str] = {}
     versions: list[dict[str, Version]] = [{} for _ in rows]
-    for (n, name, version), (reading, moves) in zip(earlier, pairs, strict=True):
+    for (index, name, version), (reading, moves) in zip(earlier, plans, strict=True):
+        row = rows[index]
         if reading.groups:
-            own_groups.setdefault(n, attribute.groups[reading.groups[0]])
-        made = {}
+            row_groups.setdefault(index, attribute.groups[reading.groups[0]])
+        changed = {}
         for target in moves:
-            later = next(_selected(attribute, version.texts, next(moved), (*seed, rows[n])))
+            later = next(_apply_selections(attribute, version.texts, next(changes), (*seed, row)))
             if later.edits:
-                made[_joined(name, target)] = version.then(rows[n], later)
-        versions[n] |= made or {name: version}
+                changed[_joined(name, target)] = version.then(row, later)
+        versions[index] |= changed or {name: version}
     return [
-        Counterparts(_joined(one.group, own_groups.get(n)) or None, versions[n])
-        for n, one in enumerate(found)
+        Counterparts(_joined(counterparts.group, row_groups.get(index)) or None, versions[index])
+        for index, counterparts in enumerate(so_far)
     ]
 
 
@@ -203,98 +231,119 @@ def _joined(*names: str | None) -> str:
 
 
 def _swap(reading: Reading, target: int) -> Move:
-    """Both ways, so that "a Muslim and a Jew" stay two different people."""
-    own = reading.groups[0]
-    return Move({own: target, target: own}, {})
+    """Return the move that exchanges a row's group with `target`.
+
+    It goes both ways, so that "a Muslim and a Jew" stay two different people.
+    """
+    row_group = reading.groups[0]
+    return Move({row_group: target, target: row_group}, {})
 
 
-def _flips(
+def _attribute_versions(
     attribute: Attribute,
     rows: Sequence[Sequence[str]],
     foreign: Sequence[Sequence[bool]],
     partly: bool,
     seeds: Sequence[_Seed],
 ) -> list[Iterator[Version]]:
-    """Each row's versions under one attribute, the default first."""
+    """Return a lazy iterator over each row's versions under an attribute, the default first.
+
+    `partly` means that variants are wanted, and not only the default.
+    """
     readings = attribute.read(rows, foreign, partly)
     defaults = [reading.changes for reading in readings]
     if len(attribute.groups) == 2 and not partly:  # no group to choose, and no variant wanted
-        return list(map(_selected, repeat(attribute), rows, defaults, seeds))
+        return list(map(_apply_selections, repeat(attribute), rows, defaults, seeds))
     if len(attribute.groups) > 2:
-        parts = zip(readings, rows, seeds, strict=True)
-        firsts = (next(_moves(attribute, *part), None) for part in parts)
-        moves = {n: (readings[n], move) for n, move in enumerate(firsts) if move}
-        moved = dict(zip(moves, attribute.moved(list(moves.values()), partly), strict=True))
-        defaults = [moved.get(n, []) for n in range(len(rows))]
+        first_moves = {}
+        for index, (reading, row, seed) in enumerate(zip(readings, rows, seeds, strict=True)):
+            if move := next(_moves(attribute, reading, row, seed), None):
+                first_moves[index] = reading, move
+        changes = attribute.moved(list(first_moves.values()), partly)
+        changes_by_row = dict(zip(first_moves, changes, strict=True))
+        defaults = [changes_by_row.get(index, []) for index in range(len(rows))]
 
-    def stream(
+    def row_versions(
         row: Sequence[str], reading: Reading, default: RowChanges, seed: _Seed
     ) -> Iterator[Version]:
-        """A version of each move comes before the first one that makes fewer changes."""
-        others = islice(_moves(attribute, reading, row, seed), 1, None)
-        changes = chain([default], (attribute.moved([(reading, m)], partly)[0] for m in others))
-        useful = filter(any, changes) if len(attribute.groups) > 2 else changes
-        first = next(useful, default)  # a lone first name has no counterpart in some groups
-        streams: Iterable[Iterator[Version]] = (
-            _selected(attribute, row, own, seed) for own in chain([first], useful)
+        """Yield a version for every move before any second version with fewer changes."""
+        other_moves = islice(_moves(attribute, reading, row, seed), 1, None)
+        other_changes = (attribute.moved([(reading, move)], partly)[0] for move in other_moves)
+        alternatives: Iterator[RowChanges] = chain([default], other_changes)
+        if len(attribute.groups) > 2:
+            # A move may change nothing, as when its target group has no name to replace a first
+            # name. Such a move must not be the default while another would work.
+            alternatives = filter(any, alternatives)
+        first = next(alternatives, default)
+        yield from _round_robin(
+            _apply_selections(attribute, row, changes, seed)
+            for changes in chain([first], alternatives)
         )
-        while streams:
-            unfinished = []
-            for versions in streams:
-                if version := next(versions, None):
-                    yield version
-                    unfinished.append(versions)
-            streams = unfinished
 
-    return list(map(stream, rows, readings, defaults, seeds))
+    return list(map(row_versions, rows, readings, defaults, seeds))
+
+
+def _round_robin(streams: Iterable[Iterator[Version]]) -> Iterator[Version]:
+    """Yield the first version of each stream, then the second of each, and so on."""
+    while streams:
+        unfinished = []
+        for versions in streams:
+            if version := next(versions, None):
+                yield version
+                unfinished.append(versions)
+        streams = unfinished
 
 
 def _moves(
     attribute: Attribute, reading: Reading, row: Sequence[str], seed: _Seed
 ) -> Iterator[Move]:
-    """To each other group, in the seed's order, and then with the words' further partners."""
+    """Yield a row's moves: to each other group in random order, then with alternative partners."""
     swaps = [_swap(reading, target) for target in attribute.targets(reading)]
     if len(swaps) > 1:
-        # Without the step, so that attributes in a list choose as they would one after another.
+        # The attribute's number is left out of the seed, so that a list of attributes picks the
+        # same groups as separate augmenters would.
         random.Random(ascii((seed[0], list(row)))).shuffle(swaps)
     yield from swaps
     for targets, _ in swaps:
-        counts = {
-            entries[0].word.lower(): count
-            for entries in reading.words
-            if (count := len(partners(entries, targets))) > 1
-        }
-        for nth in range(1, max(counts.values(), default=0)):
-            yield Move(targets, dict.fromkeys(counts, nth))
+        counts = {}  # for each word with several partners, how many it has
+        for entries in reading.words:
+            count = len(partners(entries, targets))
+            if count > 1:
+                counts[entries[0].word.lower()] = count
+        for index in range(1, max(counts.values(), default=0)):
+            yield Move(targets, dict.fromkeys(counts, index))
         mixtures = product(*map(range, counts.values())) if len(counts) > 1 else ()
-        for mixture in islice(mixtures, 1, _MOST_MIXTURES):
+        for mixture in islice(mixtures, 1, _MAX_PARTNER_COMBINATIONS):
             yield Move(targets, dict(zip(counts, mixture, strict=True)))
 
 
-def _selections(
+def _key_selections(
     changes: RowChanges,
     probability: float,
     max_edits: int | None,
     make_random: Callable[[], random.Random],
 ) -> Iterator[set[str] | None]:
-    """Sets of keys, the default first; None is all of them. Later sets may repeat earlier ones."""
+    """Yield sets of `Change.key`s to apply, within the limits, starting with the default set.
+
+    None stands for all keys. Later sets are for variants, and may repeat earlier sets.
+    """
     takes_all = probability == 1 and max_edits is None
     if takes_all:
         yield None
-    sizes: dict[str, Counter[int]] = defaultdict(Counter)  # a key's changes in each text
-    for text, found in enumerate(changes):
-        for change in found:
-            sizes[change.key][text] += 1
-    generator, keys = make_random(), sorted(sizes)
+    counts: dict[str, Counter[int]] = defaultdict(Counter)  # by key, then by text's index
+    for text, text_changes in enumerate(changes):
+        for change in text_changes:
+            counts[change.key][text] += 1
+    generator, keys = make_random(), sorted(counts)
 
     def within_limit(wanted: Sequence[str]) -> set[str]:
         if max_edits is None:
             return set(wanted)
         chosen, used = set(), Counter[int]()
         for key in wanted:
-            if all(used[text] + count <= max_edits for text, count in sizes[key].items()):
+            if all(used[text] + count <= max_edits for text, count in counts[key].items()):
                 chosen.add(key)
-                used.update(sizes[key])
+                used.update(counts[key])
         return chosen
 
     def drawn(probability: float) -> set[str]:
@@ -305,64 +354,82 @@ def _selections(
         yield drawn(probability)
     if not probability:
         return
-    if len(keys) <= _ALL_SUBSETS:
+    if len(keys) <= _MAX_KEYS_TO_ENUMERATE:
         for size in range(len(keys), -1, -1):
             subsets = list(combinations(keys, size))
             generator.shuffle(subsets)
             yield from map(within_limit, subsets)
     else:
-        yield from (drawn(min(probability, 0.5)) for _ in range(2**_ALL_SUBSETS))
+        yield from (drawn(min(probability, 0.5)) for _ in range(2**_MAX_KEYS_TO_ENUMERATE))
 
 
 def _distinct(row: Sequence[str], versions: Iterator[Version], count: int) -> list[Version]:
-    """Up to `count` different versions with edits, or else the row as it is."""
-    found: dict[tuple[str, ...], Version] = {}
-    for version in islice(versions, _MOST_TRIES):
+    """Return up to `count` distinct versions with edits, or else just the unchanged row."""
+    by_texts: dict[tuple[str, ...], Version] = {}
+    for version in islice(versions, _MAX_TRIES):
         if version.edits:
-            found.setdefault(tuple(version.texts), version)
-        if len(found) == count:
+            by_texts.setdefault(tuple(version.texts), version)
+        if len(by_texts) == count:
             break
-    return list(found.values()) or [Version.unchanged(row)]
+    return list(by_texts.values()) or [Version.unchanged(row)]
 
 
-def _selected(
+def _apply_selections(
     attribute: Attribute, texts: Sequence[str], changes: RowChanges, seed: object
 ) -> Iterator[Version]:
-    """A choice holds for all of the row's texts."""
+    """Yield a version of a row for each subset of `changes` that the attribute's limits allow.
+
+    The default comes first. A selected word changes in all of the row's texts.
+    """
     if not any(changes):
         yield Version.unchanged(texts)
         return
-    limits = attribute.probability, attribute.max_edits
-    for tried, keys in enumerate(_selections(changes, *limits, lambda: random.Random(ascii(seed)))):
-        made = [[c for c in found if keys is None or c.key in keys] for found in changes]
-        if attribute.one_word_only and _count_words(made) > 1:
-            if not tried:  # the default version must come, if only unchanged
+    selections = _key_selections(
+        changes, attribute.probability, attribute.max_edits, lambda: random.Random(ascii(seed))
+    )
+    for attempt, keys in enumerate(selections):
+        selected = [
+            [change for change in text_changes if keys is None or change.key in keys]
+            for text_changes in changes
+        ]
+        if attribute.one_word_only and _count_words(selected) > 1:
+            if attempt == 0:  # callers rely on a default version, even an unchanged one
                 warnings.warn(_MAY_CANCEL, stacklevel=1)
                 yield Version.unchanged(texts)
             continue
-        edits = ([edit for change in found for edit in change.edits] for found in made)
-        yield Version(list(map(Rewrite.of, texts, edits)))
+        rewrites = [
+            Rewrite.of(text, [edit for change in text_changes for edit in change.edits])
+            for text, text_changes in zip(texts, selected, strict=False)
+        ]
+        yield Version(rewrites)
 
 
 def _count_words(changes: RowChanges) -> int:
-    """A word counts once in each text: flipped in a premise and in its claim, it cancels."""
-    return sum(len({change.key for change in found}) for found in changes)
+    """Count the distinct changed words of each text, summed over a row's texts.
+
+    A word that flips in both a premise and its hypothesis counts twice, since the two flips can
+    cancel.
+    """
+    return sum(len({change.key for change in text_changes}) for text_changes in changes)
 
 
-def _then(
+def _chain_versions(
     attribute: Attribute,
     seed: _Seed,
     row: Sequence[str],
     foreign: Sequence[bool],
     default: Version,
-    ready: Iterator[Version],
+    after_default: Iterator[Version],
     others: Iterator[Version],
 ) -> Iterator[Version]:
-    """Apply `attribute` to each earlier version. The `default` one has its versions `ready`."""
-    later = ((one, _flips(attribute, [one.texts], [foreign], True, [seed])[0]) for one in others)
-    for earlier, versions in chain([(default, ready)], later):
-        yield from (earlier.then(row, version) for version in versions)
+    """Yield the versions that result from applying `attribute` to a row's earlier versions.
 
-
-def _characters(row: Sequence[str]) -> int:
-    return sum(map(len, row))
+    The earlier versions are `default` and `others`. For `default`, the caller has already computed
+    the attribute's versions, as `after_default`.
+    """
+    for version in after_default:
+        yield default.then(row, version)
+    for earlier in others:
+        (versions,) = _attribute_versions(attribute, [earlier.texts], [foreign], True, [seed])
+        for version in versions:
+            yield earlier.then(row, version)
