@@ -1,4 +1,4 @@
-"""What the adapters share: spans in metadata, choosing passages, and describing them."""
+"""Code that the adapters share: spans in metadata, choosing passages, and locating them."""
 
 import base64
 from collections.abc import Iterable, Mapping, Sequence
@@ -9,30 +9,32 @@ import torch
 from pydantic import BaseModel, NonNegativeFloat, NonNegativeInt, PrivateAttr, field_serializer
 
 from st_subspace.model.johnson import SubspaceJohnson
-from st_subspace.passages.markup import markup_of_document
+from st_subspace.search.file_names import markup_by_name
 
-COUNT = 3  # the same as in `select`
+DEFAULT_HITS = 3  # the same default as in `SubspaceJohnson.select`
 SPANS_KEY = "subspace_spans"
-# With a prefix, since a user's own metadata often has a `start`, an `end` or a `score`.
+# Maps the metadata keys that a passage gets to the keys of a hit. They have a prefix, because
+# users' metadata often has a `start` or an `end` already.
 PASSAGE_KEYS = {
     f"passage_{name}": name for name in ("start", "end", "lines", "headings", "gain", "covers")
 }
 
 
-class Limited(BaseModel):
-    """The limits of `select`. Any of them means that mode."""
+class SelectionLimits(BaseModel):
+    """The limits of `SubspaceJohnson.select`, as pydantic fields. Setting any implies that mode."""
 
     max_tokens: NonNegativeInt | None = None
     count_tokens: Any = None
     min_gain: NonNegativeFloat | None = None
 
     def limits(self) -> dict[str, Any]:
-        values = {name: getattr(self, name) for name in Limited.model_fields}
+        """Return the limits that are set, by name."""
+        values = {name: getattr(self, name) for name in SelectionLimits.model_fields}
         return {name: value for name, value in values.items() if value is not None}
 
 
-class Chooser(Limited):
-    """Cuts texts down to passages, for a compressor or a postprocessor."""
+class PassageChooser(SelectionLimits):
+    """The base of the compressor and the postprocessor, which cut texts down to passages."""
 
     model: Any
     mode: Literal["rank", "select"] | None = None
@@ -41,47 +43,63 @@ class Chooser(Limited):
 
     def model_post_init(self, context: Any) -> None:
         super().model_post_init(context)
-        selects(self.mode, self.limits())
-        self._model = loaded(self.model)
+        is_select_mode(self.mode, self.limits())
+        self._model = load_model(self.model)
 
     @field_serializer("model")
-    def _described(self, model: Any) -> Any:
-        """A loaded model as what opens it again. Its mark shows whether that gave the same one."""
+    def _serialize_model(self, model: Any) -> Any:
+        """Serialise a loaded model as the name and options that load it again.
+
+        The `mark` is a hash of the encoder, with which `load_model` checks that it got the same
+        model.
+        """
         if not isinstance(model, torch.nn.Module):
             return model if isinstance(model, Mapping) else str(model)
-        own = self._model
+        scorer = self._model
         return {
-            "name": own.tokenizer.name_or_path,
-            "options": own.settings.values() | {"prompts": own.prompts, "backend": own.backend},
-            "dtype": str(own.dtype or torch.float32).removeprefix("torch."),
-            "mark": own.span_encoder().identity.hex(),
+            "name": scorer.tokenizer.name_or_path,
+            "options": scorer.settings.values()
+            | {"prompts": scorer.prompts, "backend": scorer.backend},
+            "dtype": str(scorer.dtype or torch.float32).removeprefix("torch."),
+            "mark": scorer.span_encoder().identity.hex(),
         }
 
     def choose(
         self, query: str, texts: list[str], metadatas: Sequence[Mapping[str, Any]]
     ) -> Sequence[Mapping[str, Any]]:
-        """Only the texts that have no spans in their metadata are encoded."""
-        stored = [_blob(own.get(SPANS_KEY), row) for row, own in enumerate(metadatas)]
-        new = [row for row, blob in enumerate(stored) if blob is None]
-        encoded = iter(_encoded(self._model, [texts[n] for n in new], [metadatas[n] for n in new]))
-        options: dict[str, Any] = {"spans": [blob or next(encoded) for blob in stored]}
-        options["return_documents"] = True
-        if selects(self.mode, self.limits()):
-            return self._model.select(query, texts, self.top_n, **self.limits(), **options)
-        return self._model.rank(
-            query, texts, COUNT if self.top_n is None else self.top_n, **options
+        """Rank or select the passages of `texts` for the query, and return the hits.
+
+        Only the texts that have no spans in their metadata are encoded.
+        """
+        blobs = [_decoded_blob(metadata, row) for row, metadata in enumerate(metadatas)]
+        rows = [row for row, blob in enumerate(blobs) if blob is None]
+        new_blobs = _encoded(
+            self._model, [texts[row] for row in rows], [metadatas[row] for row in rows]
         )
+        for row, blob in zip(rows, new_blobs, strict=True):
+            blobs[row] = blob
+        options: dict[str, Any] = {"spans": blobs, "return_documents": True}
+        if is_select_mode(self.mode, self.limits()):
+            return self._model.select(query, texts, self.top_n, **self.limits(), **options)
+        top_n = DEFAULT_HITS if self.top_n is None else self.top_n
+        return self._model.rank(query, texts, top_n, **options)
 
 
-def selects(mode: str | None, limits: Iterable[str]) -> bool:
-    if (names := list(limits)) and mode not in (None, "select"):
+def is_select_mode(mode: str | None, limits: Iterable[str]) -> bool:
+    """Return whether `mode`, or the names of the `limits` that are set, ask for `select`.
+
+    It raises if a limit is combined with another mode.
+    """
+    names = list(limits)
+    if names and mode not in (None, "select"):
         raise ValueError(
             f'{names[0]} is a limit of mode="select". Leave out the mode, or set that.'
         )
     return bool(names) or mode == "select"
 
 
-def loaded(model: Any) -> SubspaceJohnson:
+def load_model(model: Any) -> SubspaceJohnson:
+    """Return a `SubspaceJohnson` for a name, a folder, a loaded model or a serialised model."""
     if isinstance(model, SubspaceJohnson):
         return model
     if isinstance(model, torch.nn.Module):
@@ -90,20 +108,20 @@ def loaded(model: Any) -> SubspaceJohnson:
         return SubspaceJohnson(model)
     is_torch = model["options"].get("backend", "torch") == "torch"
     model_kwargs = {"dtype": model["dtype"]} if is_torch else None
-    opened = SubspaceJohnson(model["name"], model_kwargs=model_kwargs, **model["options"])
-    if bytes.fromhex(model["mark"]) not in opened.span_encoder().marks():
+    reloaded = SubspaceJohnson(model["name"], model_kwargs=model_kwargs, **model["options"])
+    if bytes.fromhex(model["mark"]) not in reloaded.span_encoder().marks():
         raise ValueError(
             f"{model['name']} is not the model that was serialised, which may have been trained or "
             "calibrated. Save that one, and give its folder as the model."
         )
-    return opened
+    return reloaded
 
 
 def spans_as_text(
     model: Any, texts: Sequence[str], metadatas: Sequence[Mapping[str, Any]], **options: Any
 ) -> list[str]:
-    """Encode the texts as base64, since every store can keep a string."""
-    blobs = _encoded(loaded(model), texts, metadatas, **options)
+    """Encode the texts, and return their spans as base64, since any store can keep a string."""
+    blobs = _encoded(load_model(model), texts, metadatas, **options)
     return [base64.b64encode(blob).decode() for blob in blobs]
 
 
@@ -113,7 +131,8 @@ def _encoded(
     metadatas: Sequence[Mapping[str, Any]],
     **options: Any,
 ) -> list[bytes]:
-    options.setdefault("markup", list(map(markup_of_document, metadatas)))
+    """Return each text's spans as bytes. By default a file name in its metadata sets its markup."""
+    options.setdefault("markup", list(map(markup_by_name, texts, metadatas)))
     return model.encode_spans(texts, **options).to_bytes() if texts else []
 
 
@@ -135,17 +154,20 @@ def passage_metadata(
 
 
 def renamed_fields(metadata: Mapping[str, Any], reserved: Iterable[str]) -> dict[str, str]:
-    """Choose a free name for each of the user's fields whose name a passage needs."""
-    names = {}
+    """Map each metadata field with a `reserved` name to a free name, such as `original_start`."""
+    new_names = {}
     for key in metadata.keys() & reserved:
-        names[key] = key
-        while names[key] in metadata:
-            names[key] = f"original_{names[key]}"
-    return names
+        new_names[key] = key
+        while new_names[key] in metadata:
+            new_names[key] = f"original_{new_names[key]}"
+    return new_names
 
 
 def _describes_passage(metadata: Mapping[str, Any], text: str) -> bool:
-    """Tell the location that an earlier step added from a user's fields of the same names."""
+    """Return whether the metadata holds a location that an earlier step added for `text`.
+
+    A user's fields with the same names are unlikely to have the right types and length.
+    """
     match metadata:
         case {
             "passage_start": int(start),
@@ -161,7 +183,9 @@ def _located_in_document(hit: Mapping[str, Any], passage: Mapping[str, Any]) -> 
     """Convert a hit's location in a passage to its location in the passage's document."""
     offset, first_line = passage["passage_start"], passage["passage_lines"][0]
     outer, inner = list(passage["passage_headings"]), hit["headings"]
-    if inner:  # the first is one of the outer headings, or else comes after the last of them
+    # A heading inside the passage either repeats one of the passage's headings, or starts the
+    # section after the innermost. That outer heading, and any below it, no longer apply.
+    if inner:
         outer = outer[: outer.index(inner[0]) if inner[0] in outer else -1]
     return {
         **hit,
@@ -172,7 +196,9 @@ def _located_in_document(hit: Mapping[str, Any], passage: Mapping[str, Any]) -> 
     }
 
 
-def _blob(stored: Any, row: int) -> bytes | None:
+def _decoded_blob(metadata: Mapping[str, Any], row: int) -> bytes | None:
+    """Return the spans that `with_spans` put into a document's metadata, or None."""
+    stored = metadata.get(SPANS_KEY)
     try:
         return base64.b64decode(stored, validate=True) if stored else None
     except (TypeError, ValueError):

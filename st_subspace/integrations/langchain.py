@@ -2,6 +2,7 @@
 
 import asyncio
 import copy
+from abc import abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Annotated, Any, Literal, Self, cast
 from uuid import uuid4
@@ -22,12 +23,12 @@ from langchain_core.vectorstores import VectorStore, VectorStoreRetriever
 from pydantic import AfterValidator, ConfigDict, Field, NonNegativeInt
 
 from st_subspace.integrations.hits import (
-    COUNT,
+    DEFAULT_HITS,
     SPANS_KEY,
-    Chooser,
-    Limited,
+    PassageChooser,
+    SelectionLimits,
+    is_select_mode,
     passage_metadata,
-    selects,
     spans_as_text,
 )
 from st_subspace.saving.staging import PathLike
@@ -38,7 +39,7 @@ from st_subspace.search.where import AllOf, Filter, copy_filter
 from st_subspace.texts import as_texts
 
 __all__ = ["SubspaceCompressor", "SubspaceRetriever", "SubspaceVectorStore", "with_spans"]
-_USUAL_K = 4  # of LangChain's stores
+_STORE_DEFAULT_HITS = 4  # as in LangChain's other stores
 _FILTER_KEYWORDS = "filter", "where"
 _CopiedFilter = Annotated[dict[str, Any], AfterValidator(copy_filter)]
 
@@ -47,8 +48,8 @@ class SubspaceVectorStore(VectorStore):
     """A `SubspaceIndex` as a vector store. Its scores run from 0 to 1.
 
     A search takes `k`, a `filter` like the index's `where`, and the keywords of the index's
-    `search`, or of its `select` if there is a `max_tokens` or a `min_gain`. It gives a long
-    document's passage, whose place is then in the metadata. The `filter` and `ids` in the
+    `search`, or of its `select` if there is a `max_tokens` or a `min_gain`. For a long document it
+    returns a passage, with its offsets in the metadata. The `filter` and `ids` in the
     `search_kwargs` of `as_retriever` always hold, and a call can only narrow them.
     """
 
@@ -56,7 +57,7 @@ class SubspaceVectorStore(VectorStore):
         if not isinstance(index, SubspaceIndex):
             raise TypeError("Give a SubspaceIndex, such as SubspaceIndex.build(model, [], folder).")
         self.index = index
-        # A retriever has a copy of the store, which these two restrict.
+        # `as_retriever` sets these on its copy of the store, to limit which documents it reaches.
         self._filter: Filter = None
         self._allowed_ids: list[Id] | None = None
 
@@ -71,18 +72,24 @@ class SubspaceVectorStore(VectorStore):
         folder: PathLike | None = None,
         **options: Any,
     ) -> Self:
-        """Build an index in `folder`. The `embedding` is a model or its name."""
-        if folder is None or (
-            hasattr(embedding, "embed_query") and not hasattr(embedding, "encode")
-        ):
+        """Build an index of the texts in `folder`, and return its store.
+
+        `embedding` is a model or its name. The `options` are those of `SubspaceIndex.build`.
+        """
+        has_only_pooled_vectors = hasattr(embedding, "embed_query") and not hasattr(
+            embedding, "encode"
+        )
+        if folder is None or has_only_pooled_vectors:
             raise ValueError(
                 "This store needs token vectors and a place to keep them. Give a model or its "
                 "name in place of Embeddings, as in from_texts(texts, name, folder='index')."
             )
         texts = as_texts(texts, "texts")
-        names = _ids(ids, len(texts))
+        document_ids = _ids(ids, len(texts))
         return cls(
-            SubspaceIndex.build(embedding, texts, folder, names, metadata=metadatas, **options)
+            SubspaceIndex.build(
+                embedding, texts, folder, document_ids, metadata=metadatas, **options
+            )
         )
 
     def add_texts(
@@ -93,11 +100,14 @@ class SubspaceVectorStore(VectorStore):
         ids: Sequence[str | None] | None = None,
         **options: Any,
     ) -> list[str]:
-        """An id that is there is replaced, and a missing one is random."""
+        """Store the texts and return their ids. An existing id's document is replaced.
+
+        A text without an id gets a random id. The `options` are those of `SubspaceIndex.upsert`.
+        """
         texts = as_texts(texts, "texts")
-        names = _ids(ids, len(texts))
-        self.index.upsert(texts, names, metadata=metadatas, **options)
-        return names
+        document_ids = _ids(ids, len(texts))
+        self.index.upsert(texts, document_ids, metadata=metadatas, **options)
+        return document_ids
 
     def delete(
         self, ids: list[str] | None = None, *, filter: Filter = None, **options: Any
@@ -122,18 +132,17 @@ class SubspaceVectorStore(VectorStore):
     def similarity_search_with_score(
         self, query: str, k: int | None = None, filter: Filter = None, **options: Any
     ) -> list[tuple[Document, float]]:
-        threshold = options.pop("score_threshold", None) or 0
-        options["where"] = AllOf((self._filter, filter, options.get("where")))
-        options["ids"] = self._allowed(options.get("ids"))
-        if not _selects(options):  # like other stores, return the best passages of any documents
-            options.setdefault("per_document", k or _USUAL_K)
-        return [
-            (_document(hit) if _is_whole(hit) else _passage(_document(hit), hit), hit["score"])
-            for hit in _hits(self.index, query, k, _USUAL_K, **options)
-            if hit["score"] >= threshold
-        ]
+        if not _check_mode(options):  # like other stores, allow all hits from the same document
+            options.setdefault("per_document", k or _STORE_DEFAULT_HITS)
+        scored = []
+        for hit in self._search(query, k, _STORE_DEFAULT_HITS, filter=filter, **options):
+            document = _document(hit)
+            if hit["passage"].strip() != hit["text"].strip():
+                document = _passage(document, hit)
+            scored.append((document, hit["score"]))
+        return scored
 
-    # The inherited ones would end a budget at four hits.
+    # LangChain's versions of these three default to k=4, which would cut a token budget short.
     similarity_search_with_relevance_scores = similarity_search_with_score
 
     async def asimilarity_search(
@@ -156,7 +165,7 @@ class SubspaceVectorStore(VectorStore):
         raise NotImplementedError("This store compares tokens. Search it with the query's text.")
 
     def as_retriever(self, **options: Any) -> VectorStoreRetriever:
-        """Make a retriever that keeps its own copy of the filter in `search_kwargs`."""
+        """Return a retriever, which keeps a copy of the `filter` and `ids` in `search_kwargs`."""
         # LangChain would ignore these, and so search without a filter that was given here.
         if unknown := sorted(options.keys() - VectorStoreRetriever.model_fields.keys()):
             raise TypeError(
@@ -172,8 +181,35 @@ class SubspaceVectorStore(VectorStore):
             **options,
         )
 
+    def _search(self, query: str, k: int | None, default_k: int, **options: Any) -> list[Found]:
+        """Return the index's hits for a query. Every store and retriever searches through this.
+
+        A `filter`, `where` or `ids` in `options` narrows the store's restrictions. `default_k`
+        applies if neither `k` nor a limit of `select` is set.
+        """
+        is_select = _check_mode(options)
+        threshold = options.pop("score_threshold", None) or 0
+        options["where"] = AllOf((self._filter, *_pop_filters(options)))
+        options["ids"] = self._allowed(options.get("ids"))
+        ignored = {"mode", "return_documents"}
+        if is_select:
+            ignored.add("hybrid")
+        options = {
+            name: value
+            for name, value in options.items()
+            if value is not None and name not in ignored
+        }
+        if k is None and not options.keys() & SelectionLimits.model_fields.keys():
+            k = default_k
+        find = self.index.select if is_select else self.index.search
+        hits = cast("list[Found]", find([query], k, **options)[0])
+        return [hit for hit in hits if not threshold or hit["score"] >= threshold]
+
     def _restricted(self, *filters: Filter, ids: Ids | None = None) -> Self:
-        """Copy the store with these limits. In `search_kwargs`, a call could replace them."""
+        """Return a copy of the store that reaches only documents with these filters and ids.
+
+        The limits are kept here because a call could replace a retriever's `search_kwargs`.
+        """
         store = copy.copy(self)
         store._filter = AllOf((self._filter, *map(copy_filter, filters)))
         store._allowed_ids = self._allowed(ids)
@@ -186,23 +222,36 @@ class SubspaceVectorStore(VectorStore):
         if self._allowed_ids is None:
             return as_ids(ids)
         allowed = set(self._allowed_ids)
-        return [name for name in as_ids(ids) if name in allowed]
+        return [document_id for document_id in as_ids(ids) if document_id in allowed]
 
 
-class SubspaceStoreRetriever(VectorStoreRetriever):
+class _FilteredRetriever(BaseRetriever):
+    """The base of both retrievers, which keeps a call from replacing a bound filter."""
+
+    def bind(self, **options: Any) -> Runnable[str, list[Document]]:
+        """Return a retriever with a fixed `filter` or `where`, which a call can only narrow.
+
+        Other options become defaults, which a call replaces.
+        """
+        retriever = self._restricted(*_pop_filters(options))
+        return Runnable.bind(retriever, **_copy_options(options)) if options else retriever
+
+    @abstractmethod
+    def _restricted(self, *filters: Filter) -> Self:
+        """Return a copy that reaches only the documents that also meet these filters."""
+
+
+class SubspaceStoreRetriever(_FilteredRetriever, VectorStoreRetriever):
     """The retriever that `SubspaceVectorStore.as_retriever` returns."""
 
     vectorstore: SubspaceVectorStore
 
-    def bind(self, **options: Any) -> Runnable[str, list[Document]]:
-        """Fix a filter, which a call can only narrow. Other options are defaults for a call."""
-        filters = [options.pop(name, None) for name in _FILTER_KEYWORDS]
-        retriever = self.model_copy(update={"vectorstore": self.vectorstore._restricted(*filters)})
-        return Runnable.bind(retriever, **_copy_options(options)) if options else retriever
+    def _restricted(self, *filters: Filter) -> Self:
+        return self.model_copy(update={"vectorstore": self.vectorstore._restricted(*filters)})
 
 
-class SubspaceRetriever(Limited, BaseRetriever):
-    """Passages from a `SubspaceIndex`.
+class SubspaceRetriever(SelectionLimits, _FilteredRetriever):
+    """A retriever that returns passages from a `SubspaceIndex`.
 
     `invoke` also takes `k` and the keywords of the index's `search` or `select`, for that call.
     A `where` that is given to the constructor or to `bind` always holds, and a call's narrows it.
@@ -224,13 +273,14 @@ class SubspaceRetriever(Limited, BaseRetriever):
     where: _CopiedFilter | None = None
     hybrid: bool | None = None
     per_document: int | None = Field(default=None, ge=1)
-    # These hold besides `where`. `configurable_fields` would drop a private attribute.
+    # Filters from `bind`. This is a field because `configurable_fields` drops private attributes.
     fixed_filters: tuple[_CopiedFilter, ...] = Field(default=(), repr=False)
 
     def model_post_init(self, context: Any) -> None:
-        _selects(self._options())
+        _check_mode(self._options())
 
     def _options(self) -> dict[str, Any]:
+        """Return the fields that are keywords of a search, except `k` and the filters."""
         options = {"mode": self.mode, "hybrid": self.hybrid, "per_document": self.per_document}
         return options | self.limits()
 
@@ -245,8 +295,12 @@ class SubspaceRetriever(Limited, BaseRetriever):
         ids: Iterable[str | int] | None = None,
         **options: Any,
     ) -> Self:
-        """Build an index in `folder`, with a model or its name. `options` are the constructor's."""
-        cls(index=SubspaceIndex.__new__(SubspaceIndex), **options)  # fail before the long encoding
+        """Build an index of the texts in `folder`, and return a retriever for it.
+
+        `model` is a model or its name. The `options` are the constructor's.
+        """
+        # Validate the options with a placeholder index, so that a mistake fails before encoding.
+        cls(index=SubspaceIndex.__new__(SubspaceIndex), **options)
         index = SubspaceIndex.build(model, texts, folder, ids, metadata=metadatas)
         return cls(index=index, **options)
 
@@ -254,7 +308,10 @@ class SubspaceRetriever(Limited, BaseRetriever):
     def from_documents(
         cls, documents: Iterable[Document], model: Any, folder: PathLike, **options: Any
     ) -> Self:
-        """Like `from_texts`. A document without an id gets a random one."""
+        """Build an index of LangChain documents in `folder`, and return a retriever for it.
+
+        The arguments are those of `from_texts`. A document without an id gets a random id.
+        """
         documents = list(documents)
         return cls.from_texts(
             [document.page_content for document in documents],
@@ -265,38 +322,34 @@ class SubspaceRetriever(Limited, BaseRetriever):
             **options,
         )
 
-    def bind(self, **options: Any) -> Runnable[str, list[Document]]:
-        """Fix a `where`, which a call can only narrow. Other options are defaults for a call."""
-        retriever = self._restricted(options.pop("where", None))
-        return Runnable.bind(retriever, **_copy_options(options)) if options else retriever
-
     def configurable_fields(self, **fields: Any) -> RunnableSerializable[str, list[Document]]:
         """Let a configuration set fields. A configured `where` only narrows the retriever's."""
         return BaseRetriever.configurable_fields(self._restricted(self.where), **fields)
 
-    def _restricted(self, where: Filter) -> Self:
-        added = () if where is None else (copy_filter(where),)
+    def _restricted(self, *filters: Filter) -> Self:
+        added = tuple(copy_filter(where) for where in filters if where is not None)
         return self.model_copy(update={"fixed_filters": self.fixed_filters + added})
 
     def _get_relevant_documents(
         self, query: str, *, run_manager: CallbackManagerForRetrieverRun, **options: Any
     ) -> list[Document]:
-        options.pop("verbose", None)  # LangChain's own, which it passes on
+        options.pop("verbose", None)  # LangChain passes on this keyword of its callbacks
         k = options.pop("k", self.k)
         options["where"] = AllOf((*self.fixed_filters, self.where, options.get("where")))
-        hits = _hits(self.index, query, k, COUNT, **self._options() | options)
+        store = SubspaceVectorStore(self.index)
+        hits = store._search(query, k, DEFAULT_HITS, **(self._options() | options))
         return [_passage(_document(hit), hit) for hit in hits]
 
     async def _aget_relevant_documents(
         self, query: str, *, run_manager: AsyncCallbackManagerForRetrieverRun, **options: Any
     ) -> list[Document]:
-        """The inherited one takes no options."""
+        """Search in a thread. Unlike LangChain's default, this passes on the call's options."""
         return await asyncio.to_thread(
             self._get_relevant_documents, query, run_manager=run_manager.get_sync(), **options
         )
 
 
-class SubspaceCompressor(Chooser, BaseDocumentCompressor):
+class SubspaceCompressor(PassageChooser, BaseDocumentCompressor):
     """Cut the documents of any retriever down to the passages that a query needs.
 
     Args:
@@ -312,14 +365,14 @@ class SubspaceCompressor(Chooser, BaseDocumentCompressor):
     def compress_documents(
         self, documents: Sequence[Document], query: str, callbacks: Callbacks | None = None
     ) -> list[Document]:
-        """New documents, with the ids and metadata of those that they come from."""
+        """Return the query's passages as new documents, with their sources' ids and metadata."""
         texts = [document.page_content for document in documents]
         hits = self.choose(query, texts, [document.metadata for document in documents])
         return [_passage(documents[hit["corpus_id"]], hit) for hit in hits]
 
 
 def with_spans(documents: Iterable[Document], model: Any, **options: Any) -> list[Document]:
-    """Copies with their spans in the metadata, which spare a compressor encoding them.
+    """Return copies of the documents with spans in their metadata, for a compressor to reuse.
 
     Call it after any splitter. The `options` are those of `encode_spans`.
     """
@@ -327,32 +380,28 @@ def with_spans(documents: Iterable[Document], model: Any, **options: Any) -> lis
     texts = [document.page_content for document in documents]
     spans = spans_as_text(model, texts, [document.metadata for document in documents], **options)
     return [
-        document.model_copy(update={"metadata": document.metadata | {SPANS_KEY: own}})
-        for document, own in zip(documents, spans, strict=True)
+        document.model_copy(update={"metadata": document.metadata | {SPANS_KEY: document_spans}})
+        for document, document_spans in zip(documents, spans, strict=True)
     ]
 
 
-def _selects(options: Mapping[str, Any]) -> bool:
-    given = {name for name, value in options.items() if value is not None}
-    if options.get("mode") not in (None, "search", "select"):
-        raise ValueError(f"mode must be 'search' or 'select', not {options['mode']!r}.")
-    is_select = selects(options.get("mode"), sorted(given & Limited.model_fields.keys()))
-    if is_select and (wrong := [name for name in ("hybrid", "per_document") if options.get(name)]):
-        raise ValueError(f'{wrong[0]} is an option of mode="search". Leave out one of the two.')
-    return is_select
+def _check_mode(options: Mapping[str, Any]) -> bool:
+    """Return True if the options ask for `select`, False for `search`. Raise if they mix both."""
+    mode = options.get("mode")
+    if mode not in (None, "search", "select"):
+        raise ValueError(f"mode must be 'search' or 'select', not {mode!r}.")
+    limits = sorted(name for name in SelectionLimits.model_fields if options.get(name) is not None)
+    if not is_select_mode(mode, limits):
+        return False
+    for name in ("hybrid", "per_document"):
+        if options.get(name):
+            raise ValueError(f'{name} is an option of mode="search". Leave out one of the two.')
+    return True
 
 
-def _hits(
-    index: SubspaceIndex, query: str, k: int | None, usual: int, **options: Any
-) -> list[Found]:
-    """There are `usual` hits if nothing limits them."""
-    is_select = _selects(options)
-    unused = {"mode", "return_documents"} | ({"hybrid"} if is_select else set())
-    options = {name: v for name, v in options.items() if v is not None and name not in unused}
-    if k is None and not options.keys() & Limited.model_fields.keys():
-        k = usual
-    find = index.select if is_select else index.search
-    return cast("list[Found]", find([query], k, **options)[0])
+def _pop_filters(options: dict[str, Any]) -> list[Filter]:
+    """Remove `filter` and `where` from the options, and return both values, which may be None."""
+    return [options.pop(name, None) for name in _FILTER_KEYWORDS]
 
 
 def _copy_options(options: Mapping[str, Any]) -> dict[str, Any]:
@@ -364,33 +413,39 @@ def _copy_options(options: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _ids(ids: Iterable[str | None] | None, count: int) -> list[str]:
-    """Return the ids as LangChain's strings, with a random one for each that is missing."""
-    given = [] if ids is None else list(as_rows(ids))
-    names = [str(uuid4()) if _is_missing(name) else name for name in given or [None] * count]
-    return list(map(_id_as_text, as_ids(names)))
+    """Return the ids as strings, with a random id for each that is missing.
+
+    If there are no ids at all, it returns `count` random ids.
+    """
+    values = [] if ids is None else list(as_rows(ids))
+    if not values:
+        return [str(uuid4()) for _ in range(count)]
+    completed = [str(uuid4()) if _is_missing(value) else value for value in values]
+    return list(map(_id_as_text, as_ids(completed)))
 
 
-def _is_missing(name: object) -> bool:
+def _is_missing(value: object) -> bool:
     try:
-        return plain(name) is None  # also for NaN and pandas' NA
+        return plain(value) is None  # also for NaN and pandas' NA
     except ValueError:
         return False  # `as_ids` explains what an id must be
 
 
-def _id_as_text(name: Id) -> str:
-    return name if isinstance(name, str) else NumberAsText(name)
-
-
-def _is_whole(hit: Found) -> bool:
-    return hit["passage"].strip() == hit["text"].strip()
+def _id_as_text(document_id: Id) -> str:
+    """Return an id as a string. An integer becomes a string that the index reads as that number."""
+    return document_id if isinstance(document_id, str) else NumberAsText(document_id)
 
 
 def _document(stored: Stored | Found) -> Document:
-    name = _id_as_text(stored["id"])
-    # The constructor would make a plain string of it.
-    return Document(stored["text"], metadata=stored["metadata"]).model_copy(update={"id": name})
+    """Convert a stored document or a hit to a LangChain document with the whole text."""
+    document_id = _id_as_text(stored["id"])
+    # The id is set afterwards, since the constructor would turn a `NumberAsText` into a `str`.
+    return Document(stored["text"], metadata=stored["metadata"]).model_copy(
+        update={"id": document_id}
+    )
 
 
 def _passage(document: Document, hit: Mapping[str, Any]) -> Document:
+    """Return a copy of a document that is cut down to the hit, with its location and score."""
     metadata = passage_metadata(document.page_content, document.metadata, hit, "relevance_score")
     return document.model_copy(update={"page_content": hit["passage"], "metadata": metadata})

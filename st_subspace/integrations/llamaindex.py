@@ -14,7 +14,7 @@ from pydantic import ConfigDict
 from st_subspace.integrations.hits import (
     PASSAGE_KEYS,
     SPANS_KEY,
-    Chooser,
+    PassageChooser,
     passage_metadata,
     renamed_fields,
     spans_as_text,
@@ -23,7 +23,7 @@ from st_subspace.integrations.hits import (
 __all__ = ["SubspacePostprocessor", "with_spans"]
 
 
-class SubspacePostprocessor(Chooser, BaseNodePostprocessor):
+class SubspacePostprocessor(PassageChooser, BaseNodePostprocessor):
     """Cut the nodes of any retriever down to the passages that a query needs.
 
     It takes the arguments of LangChain's `SubspaceCompressor`.
@@ -40,8 +40,8 @@ class SubspacePostprocessor(Chooser, BaseNodePostprocessor):
     ) -> list[NodeWithScore]:
         if query_bundle is None:
             raise ValueError("Ranking needs a query. Pass query_str or query_bundle.")
-        query, texts = query_bundle.query_str, [n.get_content(MetadataMode.NONE) for n in nodes]
-        hits = self.choose(query, texts, [node.metadata for node in nodes])
+        texts = [node.get_content(MetadataMode.NONE) for node in nodes]
+        hits = self.choose(query_bundle.query_str, texts, [node.metadata for node in nodes])
         return [
             NodeWithScore(node=_passage(nodes[hit["corpus_id"]].node, hit), score=hit["score"])
             for hit in hits
@@ -49,7 +49,7 @@ class SubspacePostprocessor(Chooser, BaseNodePostprocessor):
 
 
 def with_spans(nodes: Iterable[BaseNode], model: Any, **options: Any) -> list[BaseNode]:
-    """Copies with their spans in the metadata, which spare a postprocessor encoding them.
+    """Return copies of the nodes with their spans in the metadata, for a postprocessor to reuse.
 
     Call it after any splitter. The `options` are those of `encode_spans`.
     """
@@ -63,22 +63,24 @@ def with_spans(nodes: Iterable[BaseNode], model: Any, **options: Any) -> list[Ba
 
 
 def _hide(node: BaseNode, keys: Iterable[str]) -> None:
-    """LlamaIndex writes all other metadata into the prompt, and embeds it."""
+    """Exclude metadata keys from the node's prompt and embedding, which include all others."""
     for hidden in node.excluded_llm_metadata_keys, node.excluded_embed_metadata_keys:
         hidden.extend([key for key in keys if key not in hidden])
 
 
-def _passage(whole: BaseNode, hit: Mapping[str, Any]) -> BaseNode:
-    node, text = whole.model_copy(deep=True), whole.get_content(MetadataMode.NONE)
-    node.metadata = passage_metadata(text, whole.metadata, hit)
-    renamed = renamed_fields(whole.metadata, PASSAGE_KEYS)
+def _passage(original: BaseNode, hit: Mapping[str, Any]) -> BaseNode:
+    """Return a copy of a node that is cut down to the hit's passage, with its location added."""
+    node, text = original.model_copy(deep=True), original.get_content(MetadataMode.NONE)
+    node.metadata = passage_metadata(text, original.metadata, hit)
+    renamed = renamed_fields(original.metadata, PASSAGE_KEYS)
     for hidden in node.excluded_llm_metadata_keys, node.excluded_embed_metadata_keys:
         # A field that the user hid must stay hidden under its new name.
         hidden += [new for old, new in renamed.items() if old in hidden and new in node.metadata]
     _hide(node, PASSAGE_KEYS)
-    if (passage := text[hit["start"] : hit["end"]]) != text:
+    passage = text[hit["start"] : hit["end"]]
+    if passage != text:
         node.set_content(passage)
-        node.embedding = None  # it described the whole text
+        node.embedding = None  # the embedding was of the whole text
         if isinstance(node, TextNode) and node.start_char_idx is not None:
             node.start_char_idx += hit["start"]
             node.end_char_idx = node.start_char_idx + len(passage)

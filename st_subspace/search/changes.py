@@ -1,7 +1,8 @@
-"""Turn entries into the additions and deletions of one write, and encode only what must be."""
+"""Turn documents into the additions and deletions of a write, and encode only what is new."""
 
+import json
 import warnings
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import NamedTuple, cast
 
@@ -9,13 +10,13 @@ from st_subspace.passages.blob import Document
 from st_subspace.passages.encoder import Earlier
 from st_subspace.passages.markup import Markup
 from st_subspace.search.entries import Entry, Id
-from st_subspace.search.reuse import Leaving
-from st_subspace.search.table import Indexed, WithSpans, key
+from st_subspace.search.reuse import ReusableDocuments
+from st_subspace.search.table import Record, WithSpans
 from st_subspace.search.writing import Write
 from st_subspace.texts import in_batches
 
+# Encodes texts, given their markups and a source of stored passages that it may reuse.
 Encode = Callable[[list[str], list[Markup | None], Earlier | None], Iterable[Document]]
-_DOCUMENTS_AT_ONCE, _CHARACTERS_AT_ONCE = 2048, 400_000
 
 
 class Changes(NamedTuple):
@@ -28,21 +29,22 @@ class Changes(NamedTuple):
 
 
 def add(write: Write, entries: Iterable[Entry], encode: Encode) -> None:
-    seen: set[Id] = set()
-    repeated = []
-    for batch in _batches(entries):
+    """Stage the entries as new documents, and warn if an id will then be stored twice."""
+    seen_ids: set[Id] = set()
+    repeated_ids = []
+    for batch in in_batches(entries, size=lambda entry: len(entry.text)):
         documents = _encoded(write, batch, encode)
         write.add(documents)
         ids = [record.id for record, _ in documents]
-        seen.update(write.before.records(ids))
-        for name in ids:
-            if name in seen:
-                repeated.append(name)
-            seen.add(name)
-    if repeated:
+        seen_ids.update(write.before.records(ids))
+        for document_id in ids:
+            if document_id in seen_ids:
+                repeated_ids.append(document_id)
+            seen_ids.add(document_id)
+    if repeated_ids:
         warnings.warn(
-            f"{len(repeated):,} of these ids, such as {repeated[0]!r:.60}, will be in the index "
-            "more than once. To replace a document, use upsert.",
+            f"{len(repeated_ids):,} of these ids, such as {repeated_ids[0]!r:.60}, will be in the "
+            "index more than once. To replace a document, use upsert.",
             stacklevel=3,
         )
 
@@ -50,69 +52,89 @@ def add(write: Write, entries: Iterable[Entry], encode: Encode) -> None:
 def upsert(
     write: Write, entries: Iterable[Entry], encode: Encode, missing: list[Id], prune: bool = True
 ) -> Changes:
-    """Stage the entries, and with `prune` delete the `missing` ids, which may have been renamed."""
-    leaving = Leaving(write.before, missing)
-    first_new = write.next_position
-    final: dict[Id, int] = {}  # each id's position after the write
-    known: set[Id] = set()
-    touched: set[int] = set()
-    for batch in _batches(entries):
-        latest = {cast("Id", entry.id): entry for entry in batch}
-        stored = write.before.records(list(latest))
-        known.update(stored)
-        touched.update(record.position for copies in stored.values() for record in copies)
-        fresh, reusable, replaced = [], {}, list[int]()
-        for name, entry in latest.items():
+    """Stage the entries to replace the documents with the same ids, and count the changes.
+
+    `missing` lists ids that have left the source, and `prune` deletes them. Their passages are
+    reused either way, since such a document may only have been renamed.
+    """
+    reusable = ReusableDocuments(write.before, missing)
+    first_new_position = write.next_position
+    final_positions: dict[Id, int] = {}
+    existing_ids: set[Id] = set()
+    # The positions of every copy of the entries' ids. All but the final copies are deleted.
+    copy_positions: set[int] = set()
+    for batch in in_batches(entries, size=lambda entry: len(entry.text)):
+        last_entries = {cast("Id", entry.id): entry for entry in batch}
+        stored = write.before.records(list(last_entries))
+        existing_ids.update(stored)
+        to_write: list[Entry] = []
+        same_text_positions: dict[Id | None, int] = {}  # of documents with only new metadata
+        replaced_positions: list[int] = []
+        for document_id, entry in last_entries.items():
+            copies = stored.get(document_id, [])
+            copy_positions.update(record.position for record in copies)
             source = entry.text, entry.chosen_markup()
-            same = next((old for old in stored.get(name, []) if old.source() == source), None)
-            if same and _is_same_metadata(same, entry):
-                final[name] = same.position
+            same_text = next((record for record in copies if record.source() == source), None)
+            if same_text and _is_same_metadata(same_text, entry):
+                final_positions[document_id] = same_text.position
                 continue
-            fresh.append(entry)
-            if same and not entry.spans:
-                reusable[name] = same.position
+            to_write.append(entry)
+            if same_text and not entry.spans:
+                same_text_positions[document_id] = same_text.position
             else:
-                replaced += (old.position for old in stored.get(name, []))
-        spans = write.before.spans_at(reusable.values()) if reusable else {}
-        for row, entry in enumerate(fresh):
-            if entry.id in reusable:  # only its metadata has changed
-                fresh[row] = entry._replace(spans=spans[reusable[entry.id]])
-        documents = _encoded(write, fresh, encode, partial(leaving.documents, replaced))
+                replaced_positions.extend(record.position for record in copies)
+        if same_text_positions:
+            spans = write.before.spans_at(same_text_positions.values())
+            for row, entry in enumerate(to_write):
+                if entry.id in same_text_positions:
+                    to_write[row] = entry._replace(spans=spans[same_text_positions[entry.id]])
+        earlier = partial(reusable.documents, replaced_positions)
+        documents = _encoded(write, to_write, encode, earlier)
         write.add(documents)
-        final.update((record.id, record.position) for record, _ in documents)
-    touched.update(range(first_new, write.next_position))
-    deleted = write.before.positions([name for name in missing if prune and name not in final])
-    write.delete([*deleted, *touched.difference(final.values())])
-    unchanged = sum(position < first_new for position in final.values())
-    return Changes(len(final) - len(known), len(known) - unchanged, unchanged, len(deleted))
+        final_positions.update((record.id, record.position) for record, _ in documents)
 
-
-def _is_same_metadata(old: Indexed, new: Entry) -> bool:
-    """To Python, True equals 1."""
-    return old.metadata == new.metadata and all(
-        key(value) == key(new.metadata[name]) for name, value in old.metadata.items()
+    copy_positions.update(range(first_new_position, write.next_position))
+    write.delete(copy_positions.difference(final_positions.values()))
+    gone_ids = [document_id for document_id in missing if document_id not in final_positions]
+    pruned_positions = write.before.positions(gone_ids) if prune else []
+    write.delete(pruned_positions)
+    unchanged = sum(position < first_new_position for position in final_positions.values())
+    return Changes(
+        added=len(final_positions) - len(existing_ids),
+        changed=len(existing_ids) - unchanged,
+        unchanged=unchanged,
+        deleted=len(pruned_positions),
     )
 
 
-def _batches(entries: Iterable[Entry]) -> Iterator[list[Entry]]:
-    return in_batches(entries, _DOCUMENTS_AT_ONCE, _CHARACTERS_AT_ONCE, lambda e: len(e.text))
+def _is_same_metadata(old: Record, new: Entry) -> bool:
+    """Return whether the metadata is equal, also as JSON, where True differs from 1."""
+    return old.metadata == new.metadata and all(
+        json.dumps(value) == json.dumps(new.metadata[name]) for name, value in old.metadata.items()
+    )
 
 
 def _encoded(
     write: Write, entries: list[Entry], encode: Encode, earlier: Earlier | None = None
 ) -> list[WithSpans]:
-    """Encode the entries that lack spans, or whose spans lack the index's pooled vectors."""
+    """Give each entry a new position, and return its record together with its spans.
+
+    An entry is encoded if it has no spans, or if they lack the pooled vectors that the index
+    stores.
+    """
     has_pooled = write.before.manifest["pooling"] is not None
-    records, new = [], []
+    records, unencoded = [], []
     for entry in entries:
         position = write.new_position()
-        name = position if entry.id is None else entry.id
-        records.append(Indexed(position, name, entry.text, entry.metadata, entry.chosen_markup()))
+        document_id = position if entry.id is None else entry.id
+        records.append(
+            Record(position, document_id, entry.text, entry.metadata, entry.chosen_markup())
+        )
         if not entry.spans or (has_pooled and not entry.spans.pooling.dim):
-            new.append(records[-1])
-    texts, markups = [record.text for record in new], [record.markup for record in new]
-    new_spans = encode(texts, markups, earlier) if new else []
-    encoded = dict(zip((record.position for record in new), new_spans, strict=True))
+            unencoded.append(records[-1])
+    texts, markups = [record.text for record in unencoded], [record.markup for record in unencoded]
+    new_spans = encode(texts, markups, earlier) if unencoded else []
+    encoded = dict(zip((record.position for record in unencoded), new_spans, strict=True))
     documents = []
     for record, entry in zip(records, entries, strict=True):
         spans = encoded.get(record.position) or cast("Document", entry.spans)

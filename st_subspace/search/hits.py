@@ -1,7 +1,7 @@
-"""The hits of many queries, as the rows of a table."""
+"""Write the hits of many queries to a file, as the rows of a table."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from decimal import Decimal
 from pathlib import Path
 from typing import Any
@@ -19,31 +19,36 @@ Results = Iterable[tuple[FileText, Sequence[Found]]]  # each query with its hits
 def write_hits(
     results: Results, target: Path, *, has_ids: bool, selected: bool, has_documents: bool
 ) -> None:
-    """`has_ids` is said of the queries. Hits that were `selected` have `gain` and `covers` too."""
-    text, whole, real = pa.string(), pa.int64(), pa.float64()
+    """Write a row for each hit to `target`, in the format that its suffix names.
+
+    Args:
+        has_ids: The queries have ids, which go into a `query_id` column.
+        selected: The hits come from `select`, and so have `gain` and `covers`.
+        has_documents: The hits include their whole document, which goes into a `text` column.
+    """
+    text, integer, real = pa.string(), pa.int64(), pa.float64()
     columns = {"query_id": text} if has_ids else {}
-    columns |= {"query": text, "rank": whole, "score": real, "id": text}
-    columns |= {"text": text} if has_documents else {}
-    columns |= {"start": whole, "end": whole, "passage": text, "metadata": text}
-    columns |= {"gain": real, "covers": pa.list_(text)} if selected else {}
-    columns |= {"first_line": whole, "last_line": whole, "headings": pa.list_(text)}
+    columns |= {"query": text, "rank": integer, "score": real, "id": text}
+    if has_documents:
+        columns["text"] = text
+    columns |= {"start": integer, "end": integer, "passage": text, "metadata": text}
+    if selected:
+        columns |= {"gain": real, "covers": pa.list_(text)}
+    columns |= {"first_line": integer, "last_line": integer, "headings": pa.list_(text)}
     is_parquet = output_format(None, target) == "parquet"
 
-    def row(query: FileText, rank: int, hit: Found) -> dict[str, Any]:
-        cells: dict[str, Any] = {
-            **hit,
-            "query_id": str(query.id),
-            "query": query.text,
-            "rank": rank,
-        }
-        cells["id"] = str(hit["id"])
-        cells["first_line"], cells["last_line"] = hit["lines"]
-        cells |= {name: Decimal(f"{cells[name]:.6f}") for name in ("score", "gain") if name in hit}
-        if is_parquet:  # whose columns have one type, unlike the documents' fields
-            cells["metadata"] = json.dumps(hit["metadata"])
-        return {name: cells[name] for name in columns}
+    def rows() -> Iterator[dict[str, Any]]:
+        for query, hits in results:
+            for rank, hit in enumerate(hits, 1):
+                cells: dict[str, Any] = dict(hit)
+                cells.update(query_id=str(query.id), query=query.text, rank=rank, id=str(hit["id"]))
+                cells["first_line"], cells["last_line"] = hit["lines"]
+                for name in cells.keys() & {"score", "gain"}:
+                    cells[name] = Decimal(f"{cells[name]:.6f}")
+                if is_parquet:  # a Parquet column has one type, but documents differ in fields
+                    cells["metadata"] = json.dumps(hit["metadata"])
+                yield {name: cells[name] for name in columns}
 
-    rows = (row(query, rank, hit) for query, hits in results for rank, hit in enumerate(hits, 1))
     longest_column = "text" if has_documents else "passage"
-    batches = in_batches(rows, 10_000, 10_000_000, lambda cells: len(cells[longest_column]))
+    batches = in_batches(rows(), 10_000, 10_000_000, lambda cells: len(cells[longest_column]))
     write_rows(batches, columns, target)

@@ -1,10 +1,11 @@
-"""Documents on disk, searched by the score of `SubspaceJohnson.rank`."""
+"""`SubspaceIndex` keeps documents on disk, and searches them by `SubspaceJohnson.rank`'s score."""
 
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from contextlib import contextmanager
 from copy import deepcopy
 from functools import partial
+from itertools import chain
 from numbers import Integral
 from pathlib import Path
 from typing import Any, NotRequired, Self, TypedDict, TypeVar, cast
@@ -27,17 +28,20 @@ from st_subspace.search.changes import Changes
 from st_subspace.search.entries import Entry, Id, Ids, Metadatas, Texts, as_ids, entries
 from st_subspace.search.feed import Feed
 from st_subspace.search.filters import Metadata
-from st_subspace.search.folder import part, read_manifest, sole_writer, start_build
-from st_subspace.search.query import Finder
-from st_subspace.search.store import Store, database, encoder_for, own_copy
+from st_subspace.search.folder import part, read_manifest, start_build, write_lock
+from st_subspace.search.query import PassageFinder
+from st_subspace.search.store import Store, database, encoder_for, model_for_index
 from st_subspace.search.sync import Synced, synchronise
-from st_subspace.search.table import Indexed, Snapshot
+from st_subspace.search.table import Record, Snapshot
 from st_subspace.search.where import Filter
 from st_subspace.search.writing import Write
 from st_subspace.texts import as_texts, in_batches
 
-_QUERIES_AT_ONCE, _QUERY_CHARACTERS_AT_ONCE = 128, 8000
-SHORTLIST, _SHORTLIST_PER_HIT = 480, 20
+# Each query of a batch is scored against many passages, so these batches are smaller than usual.
+_QUERIES_AT_ONCE = 128
+_QUERY_CHARACTERS_AT_ONCE = 8000
+SHORTLIST = 480  # the smallest default shortlist
+_SHORTLIST_PER_HIT = 20
 _Answer = TypeVar("_Answer")
 
 
@@ -50,7 +54,7 @@ class Stored(TypedDict):
 
 
 class Found(TypedDict):
-    """A hit. `corpus_id` is the document's position, and `passage` is `text[start:end]`."""
+    """A search hit. `corpus_id` is the document's position, and `passage` is `text[start:end]`."""
 
     corpus_id: int
     score: float
@@ -65,20 +69,20 @@ class Found(TypedDict):
 
 
 class SubspaceIndex:
-    """Documents in a folder, to search and to change. Make one with `build`, or `load` one.
+    """A searchable collection of documents in a folder. Create it with `build`, or `load` it.
 
-    Each write happens whole or not at all, and each call sees the latest write of any process.
-    Threads that write through one object take turns.
+    Each write is atomic, and each call sees the latest write of any process. Threads that write
+    through the same object take turns.
     """
 
     def __init__(self, folder: PathLike, model: SubspaceJohnson) -> None:
         self.folder = Path(folder).resolve()
         saved = read_manifest(self.folder)["encoder"] if part(self.folder, "json").exists() else {}
-        self._encoder = encoder_for(own_copy(model), saved)
+        self._encoder = encoder_for(model_for_index(model), saved)
         self._store = Store(self.folder, self._encoder)
-        self._loading: dict[str, Any] = {}
-        # Reentrant, so that a write inside a write gets the file lock's error and does not hang.
-        self._turn = threading.RLock()
+        self._loading: dict[str, Any] = {}  # the keywords of `load`, for unpickling
+        # Reentrant, so that a nested write gets the file lock's error instead of a deadlock.
+        self._thread_lock = threading.RLock()
 
     @classmethod
     def build(
@@ -94,10 +98,13 @@ class SubspaceIndex:
         batch_size: int = 32,
         show_progress_bar: bool = False,
     ) -> Self:
-        """Start an index in `folder`, which gets a copy of the model. See `add` for the rest."""
+        """Create and return an index of `documents` in `folder`, with a saved copy of the model.
+
+        `model` is a name, a folder or a loaded model. The other arguments are those of `add`.
+        """
         with cls._building(model, folder) as (index, write):
-            found = index._entries(documents, ids, metadata, spans, markup, show_progress_bar)
-            changes.add(write, found, index._encode(batch_size))
+            checked = index._entries(documents, ids, metadata, spans, markup, show_progress_bar)
+            changes.add(write, checked, index._encode_function(batch_size))
         return index
 
     @classmethod
@@ -111,22 +118,24 @@ class SubspaceIndex:
         show_progress_bar: bool = False,
         **options: Any,
     ) -> Self:
-        """Start an index in `folder` from a file or a folder. The `options` are those of `sync`.
+        """Create and return an index in `folder`, from the file or folder at `path`.
 
-        The input is checked before the model is loaded, and a failure leaves no index.
+        The `options` are those of `sync`. The input is checked before the model is loaded, and a
+        failure leaves no index.
         """
         feed = _as_feed(path, Path(folder), options)
         with cls._building(model, folder) as (index, write):
-            synchronise(feed, write, index._encode(batch_size), show_progress_bar)
+            synchronise(feed, write, index._encode_function(batch_size), show_progress_bar)
         return index
 
     @classmethod
     @contextmanager
     def _building(cls, model: Any, folder: PathLike) -> Iterator[tuple[Self, Write]]:
-        database()
-        model, path = own_copy(model), Path(folder)
+        """Save the model in `folder`, and yield the new index with its first write."""
+        database()  # raises at once if LanceDB is not installed
+        model, path = model_for_index(model), Path(folder)
         path.mkdir(parents=True, exist_ok=True)
-        with sole_writer(path), warn_once():
+        with write_lock(path), warn_once():
             start_build(path)
             model.save(part(path, "encoder"), create_model_card=False)
             index = cls(path, model)
@@ -144,30 +153,31 @@ class SubspaceIndex:
         dtype: str | None = None,
         trust_remote_code: bool = False,
     ) -> Self:
-        """Open an index with its own encoder, or with a loaded `model` that is the same.
+        """Open the index in `folder`, with its saved encoder or with an equal loaded `model`.
 
         Args:
             model: It must have the same checkpoint, but may have another dtype or backend.
             backend, dtype: Such as "openvino" or "bfloat16", for a model that is not loaded yet.
-            trust_remote_code: Let an encoder that has code of its own run it.
+            trust_remote_code: Allow an encoder that comes with custom code to run it.
         """
-        database()
-        own = part(Path(folder), "encoder")
-        read_manifest(Path(folder))
-        if model is None and not own.is_dir():
-            raise FileNotFoundError(f"{own} is missing. Restore it, or pass the index's model.")
+        database()  # raises at once if LanceDB is not installed
+        encoder_folder = part(Path(folder), "encoder")
+        read_manifest(Path(folder))  # raises for a wrong folder, before the model is loaded
+        if model is None and not encoder_folder.is_dir():
+            raise FileNotFoundError(
+                f"{encoder_folder} is missing. Restore it, or pass the index's model."
+            )
         loading = {"device": device, "backend": backend, "trust_remote_code": trust_remote_code}
         model_kwargs = {"dtype": dtype} if dtype else None
-        index = cls(
-            folder, own_copy(own if model is None else model, model_kwargs=model_kwargs, **loading)
-        )
+        source = encoder_folder if model is None else model
+        index = cls(folder, model_for_index(source, model_kwargs=model_kwargs, **loading))
         index._loading = loading | {"dtype": dtype}
         index._store.check()
         index._store.renew_outdated_spans()
         return index
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """A pickle holds the folder's path, and opens it again."""
+        """Pickle only the folder's path, so that unpickling loads the index again."""
         return partial(type(self).load, **self._loading), (self.folder,)
 
     def __len__(self) -> int:
@@ -191,13 +201,14 @@ class SubspaceIndex:
             ids: A string or a whole number for each. The default is its position in the index.
             metadata: A dict for each, of texts, numbers, dates and lists, to filter by.
             spans: Their `Spans` or blobs, if they are encoded already.
-            markup: As for `encode_spans`. By default a file's name decides, if the id is one or
-                the metadata has one as `path` or `source`.
+            markup: As for `encode_spans`. By default a file's name decides, from the id or from
+                the metadata's `path` or `source`. A JSON or XML name in the metadata counts only
+                if the text looks like that format.
         """
-        self._require_untrained()
-        with self._turn, sole_writer(self.folder), warn_once(), self._store.writing() as write:
-            found = self._entries(documents, ids, metadata, spans, markup, show_progress_bar)
-            changes.add(write, found, self._encode(batch_size))
+        self._require_same_weights()
+        with self._writing() as write:
+            checked = self._entries(documents, ids, metadata, spans, markup, show_progress_bar)
+            changes.add(write, checked, self._encode_function(batch_size))
 
     def upsert(
         self,
@@ -211,18 +222,19 @@ class SubspaceIndex:
         batch_size: int = 32,
         show_progress_bar: bool = False,
     ) -> Changes:
-        """Add documents, and replace the text and metadata of those whose ids are there.
+        """Add documents, replace those whose ids exist, and return the counts of the changes.
 
-        The arguments are `add`'s. Only new passages are encoded, and of a repeated id the last
-        counts. Other ids to `delete` go in the same write.
+        The arguments are those of `add`, and the ids in `delete` are removed in the same write.
+        Only new passages are encoded. If an id is repeated, its last document counts.
         """
         if ids is None and not hasattr(documents, "items"):
             raise ValueError("upsert needs ids. Give a dict from ids to texts, or ids=[...].")
-        self._require_untrained()
-        ids = documents.keys() if ids is None and hasattr(documents, "iloc") else ids  # type: ignore[union-attr]
-        with self._turn, sole_writer(self.folder), warn_once(), self._store.writing() as write:
-            found = self._entries(documents, ids, metadata, spans, markup, show_progress_bar)
-            return changes.upsert(write, found, self._encode(batch_size), as_ids(delete))
+        self._require_same_weights()
+        if ids is None and hasattr(documents, "iloc"):  # the index of a pandas Series has the ids
+            ids = documents.keys()  # type: ignore[union-attr]
+        with self._writing() as write:
+            checked = self._entries(documents, ids, metadata, spans, markup, show_progress_bar)
+            return changes.upsert(write, checked, self._encode_function(batch_size), as_ids(delete))
 
     def sync(
         self,
@@ -249,12 +261,13 @@ class SubspaceIndex:
         batch_size: int = 32,
         show_progress_bar: bool = False,
     ) -> Synced:
-        """Bring in a folder's files, a table's rows or a text file's lines, in one write.
+        """Update the index from a folder's files, a table's rows or a text file's lines.
 
-        Only what has changed is encoded, and the documents of other sources are left alone.
+        This is a single write. Only what has changed is encoded, and the documents of other sources
+        are left alone. It returns the counts of added, changed, unchanged and deleted documents.
 
         Args:
-            column, id_column: Of a table, whose other columns become metadata.
+            column, id_column: A table's columns of texts and ids. The others become metadata.
             ids: False numbers the rows, and keeps any ids as metadata.
             include, exclude: Names or patterns of a folder's files or subfolders, to read besides
                 its notes or to leave out. They are remembered.
@@ -288,33 +301,35 @@ class SubspaceIndex:
             "quoted": quoted,
             "sheet": sheet,
         }
-        with self._turn:  # a feed reads the patterns that an earlier thread may be changing
+        # A feed reads the stored patterns, which another thread's write may be changing.
+        with self._thread_lock:
             feed = _as_feed(path, self.folder, options)
-            self._require_untrained()
-            with sole_writer(self.folder), warn_once(), self._store.writing() as write:
-                return synchronise(feed, write, self._encode(batch_size), show_progress_bar)
+            self._require_same_weights()
+            with self._writing() as write:
+                return synchronise(
+                    feed, write, self._encode_function(batch_size), show_progress_bar
+                )
 
     def delete(self, ids: Ids | None = None, *, where: Filter = None) -> int:
-        """Remove the documents that have these ids and meet this filter, and count them.
+        """Remove the documents that have these ids and meet this filter, and return their number.
 
-        Give `ids`, `where` or both. An unknown id is no error.
+        Give `ids`, `where` or both. Unknown ids are ignored.
         """
-        with self._turn, sole_writer(self.folder), self._store.writing() as write:
-            positions = write.before.positions_to_delete(
-                where, None if ids is None else as_ids(ids)
-            )
+        with self._writing() as write:
+            allowed_ids = None if ids is None else as_ids(ids)
+            positions = write.before.positions_to_delete(where, allowed_ids)
             write.delete(positions)
         return len(positions)
 
     def vacuum(self) -> None:
         """Erase deleted and replaced documents from the files now, and free their space."""
-        with self._turn, sole_writer(self.folder):
+        with self._thread_lock, write_lock(self.folder):
             self._store.vacuum()
 
     def compact(self) -> None:
-        """Encode all texts again, which gives an older index today's passages and vectors."""
-        self._require_untrained()
-        with self._turn, sole_writer(self.folder):
+        """Split and encode all texts again, which updates an index from an older release."""
+        self._require_same_weights()
+        with self._thread_lock, write_lock(self.folder):
             self._store.encode_again()
 
     def get(self, ids: Ids, *, where: Filter = None) -> list[Stored]:
@@ -324,10 +339,14 @@ class SubspaceIndex:
         """
         wanted = as_ids(ids)
         records = self._store.read(lambda snapshot: snapshot.records(wanted, where))
-        return [_stored(record) for name in wanted for record in records.get(name, [])]
+        return [
+            Stored(id=record.id, text=record.text, metadata=dict(record.metadata))
+            for document_id in wanted
+            for record in records.get(document_id, [])
+        ]
 
     def ids(self, where: Filter = None) -> list[Id]:
-        """Of all documents, or of those that `where` allows, oldest first."""
+        """Return the ids of all documents, or of those that meet `where`, oldest first."""
         return self._store.read(lambda snapshot: snapshot.ids(snapshot.conditions(where)))
 
     def search(
@@ -343,38 +362,39 @@ class SubspaceIndex:
         shortlist: int | None = None,
         return_documents: bool = True,
     ) -> list[list[Found]]:
-        """For each query, its best passages, each with its document.
+        """Return a list of hits for each query: its `top_k` best passages, with their documents.
 
         Args:
-            per_document: The most passages of one document.
+            per_document: The most passages to return from the same document.
             where: Metadata that a document must have, such as `{"team": "hr", "language": ["en",
                 "de"], "year": {"gte": 2020, "lt": 2024}}`.
             ids: Search only these documents.
             hybrid: Blend the vector's cosine and BM25 into the score, which stays from 0 to 1.
                 False gives the scores of `rank`.
             exhaustive: Score every passage, and not only a shortlist.
-            shortlist: The passages to score. The default is 20 for each hit, and at least 480.
+            shortlist: How many passages to score. The default is 20 for each hit, and at least 480.
             return_documents: False leaves out `text`, the whole document. `passage` stays.
         """
         if not isinstance(per_document, Integral) or per_document < 1:
             raise ValueError(f"per_document must be 1 or more, not {per_document!r}.")
         count = len(self) * per_document if top_k is None else top_k
-        size, only = _shortlist_size(count, shortlist), None if ids is None else as_ids(ids)
+        size = _shortlist_size(count, shortlist)
+        allowed_ids = None if ids is None else as_ids(ids)
 
         def answer(batch: list[Query], snapshot: Snapshot) -> list[list[Found]]:
-            conditions, ranker = snapshot.conditions(where, only), self._encoder.ranker()
-            finder = Finder(
-                snapshot,
-                ranker,
-                self._encoder.model.readings,
-                conditions,
-                None if exhaustive else size,
-                hybrid,
+            finder = self._finder(
+                snapshot, where, allowed_ids, None if exhaustive else size, hybrid
             )
-            best = [hits.tolist() for hits in finder.best(batch, count, per_document)]
-            records = snapshot.records_at({position for hits in best for position, *_ in hits})
-            hit_in = partial(_hit, snapshot, return_documents)
-            return [[hit_in(records[n], *passage) for n, *passage in hits] for hits in best]
+            best = [passages.tolist() for passages in finder.best(batch, count, per_document)]
+            records = snapshot.records_at({position for position, *_ in chain.from_iterable(best)})
+            hits_by_query = []
+            for passages in best:
+                hits = [
+                    _hit(snapshot, return_documents, records[position], score, start, end)
+                    for position, score, start, end in passages
+                ]
+                hits_by_query.append(hits)
+            return hits_by_query
 
         return self._answers(queries, answer, list)
 
@@ -393,52 +413,71 @@ class SubspaceIndex:
         shortlist: int | None = None,
         return_documents: bool = True,
     ) -> list[Selection]:
-        """For each query, the parts that cover it together, as `SubspaceJohnson.select` does.
+        """Return for each query the parts that cover it together, like `SubspaceJohnson.select`.
 
-        The other arguments are `search`'s. A hit is like one of `search`, with `gain` and `covers`.
+        The limits and `given` are that method's, and the other arguments are those of `search`. A
+        hit has the keys of a search's hit, and also `gain` and `covers`.
         """
         limits = Limits(top_k, max_tokens, min_gain, count_tokens)
-        only, reader = None if ids is None else as_ids(ids), Rereader(self._encoder, {})
+        allowed_ids = None if ids is None else as_ids(ids)
+        reader = Rereader(self._encoder, {})
         size = _shortlist_size(top_k or 0, shortlist)
         known = Given.of(self._encoder, [] if given is None else given)
 
         def answer(batch: list[Query], snapshot: Snapshot) -> list[Selection]:
-            conditions, ranker = snapshot.conditions(where, only), self._encoder.ranker()
-            finder = Finder(
-                snapshot,
-                ranker,
-                self._encoder.model.readings,
-                conditions,
-                None if exhaustive else size,
-            )
-            records: dict[int, Indexed] = {}
+            finder = self._finder(snapshot, where, allowed_ids, None if exhaustive else size)
+            records: dict[int, Record] = {}
 
             def sources(positions: set[int]) -> dict[int, Source]:
-                if new := positions - records.keys():
-                    records.update(snapshot.records_at(new))
+                if unread := positions - records.keys():
+                    records.update(snapshot.records_at(unread))
                 return {position: records[position].source() for position in positions}
 
-            chosen = [
-                choose(ranker, query, Pool(spans, positions, sources), known, limits, reader)
+            selections = [
+                choose(finder.ranker, query, Pool(spans, positions, sources), known, limits, reader)
                 for query, (positions, spans) in zip(batch, finder.pools(batch), strict=True)
             ]
-            for hit in (hit for hits in chosen for hit in hits):
+            for hit in chain.from_iterable(selections):
                 passage = records[hit["corpus_id"]], hit["score"], hit["start"], hit["end"]
                 cast("Found", hit).update(_hit(snapshot, return_documents, *passage))
-            return chosen
+            return selections
 
         return self._answers(queries, answer, Selection, words=True)
 
     def covering_words(self, query: str, hits: Sequence[Found]) -> list[list[Place]]:
-        """For each hit, where the words that cover the query lie in its passage."""
+        """Return for each hit the offsets, in its passage, of the words that cover the query."""
         encoder, texts = self._encoder, [hit["passage"] for hit in hits]
         with warn_once(silent=True):
             (encoded,) = encoder.queries([query], words=True)
             if not encoder.model.reader("document").kind.has_offsets():
                 return [[] for _ in hits]
             passages = encoder.model.encode_tokens(texts, "document", offsets=True)
-        covers = (covered_by(encoder.ranker(), encoded, one) for one in passages)
+        covers = (covered_by(encoder.ranker(), encoded, passage) for passage in passages)
         return list(map(partial(covering_words, encoded), covers, passages))
+
+    @contextmanager
+    def _writing(self) -> Iterator[Write]:
+        """Take the write locks, yield a `Write`, and commit it unless the block raises."""
+        with (
+            self._thread_lock,
+            write_lock(self.folder),
+            warn_once(),
+            self._store.writing() as write,
+        ):
+            yield write
+
+    def _finder(
+        self,
+        snapshot: Snapshot,
+        where: Filter,
+        ids: list[Id] | None,
+        shortlist_size: int | None,
+        hybrid: bool = False,
+    ) -> PassageFinder:
+        """Prepare a search among the snapshot's documents that meet `where` and have these ids."""
+        conditions = snapshot.conditions(where, ids)
+        ranker, read = self._encoder.ranker(), self._encoder.model.readings
+        return PassageFinder(snapshot, ranker, read, conditions, shortlist_size, hybrid)
 
     def _answers(
         self,
@@ -447,18 +486,23 @@ class SubspaceIndex:
         empty: Callable[[], _Answer],
         words: bool = False,
     ) -> list[_Answer]:
-        """`answer` takes queries and a snapshot. A blank query gets an `empty` list."""
+        """Encode the queries in batches, and return the result of `answer` for each query.
+
+        `answer` takes a batch and a snapshot. A blank query gets `empty()` instead. With `words`,
+        the encoded queries also record which tokens make up each word.
+        """
         texts, answers = as_texts(queries, "queries"), []
-        self._require_untrained()
+        self._require_same_weights()
         with warn_once():
             for batch in in_batches(texts, _QUERIES_AT_ONCE, _QUERY_CHARACTERS_AT_ONCE, len):
                 encoded = self._encoder.queries(batch, words=words)
-                asked = [query for query in encoded if query.encoded.text.strip()]
-                replies = iter(self._store.read(partial(answer, asked)))
+                not_blank = [query for query in encoded if query.encoded.text.strip()]
+                replies = iter(self._store.read(partial(answer, not_blank)))
                 answers += [next(replies) if text.strip() else empty() for text in batch]
         return answers
 
-    def _encode(self, batch_size: int) -> changes.Encode:
+    def _encode_function(self, batch_size: int) -> changes.Encode:
+        """Return the function with which a write encodes its texts."""
         return lambda texts, markups, earlier: self._encoder.stream(
             texts, markup=markups, earlier=earlier, batch_size=batch_size
         )
@@ -472,26 +516,32 @@ class SubspaceIndex:
         markup: Markups,
         show_progress_bar: bool,
     ) -> Iterator[Entry]:
+        """Yield the checked documents of a write, and raise if given spans do not match them."""
         is_sized = isinstance(documents, Sized) and not isinstance(documents, str)
         total = len(cast("Sized", documents)) if is_sized else None
-        found = entries(documents, ids, metadata, spans, markup)
-        shown = tqdm(found, total=total, unit="document", disable=not show_progress_bar)
-        for row, entry in enumerate(shown):
+        checked = entries(documents, ids, metadata, spans, markup)
+        progress = tqdm(checked, total=total, unit="document", disable=not show_progress_bar)
+        for row, entry in enumerate(progress):
             if entry.spans:
                 self._encoder.check(entry.spans, entry.text, row)
                 entry = entry._replace(spans=entry.spans._replace(encoder=self._encoder.identity))
             yield entry
 
-    def _require_untrained(self) -> None:
+    def _require_same_weights(self) -> None:
+        """Raise if the model has been trained since the index was opened."""
         if not self._encoder.is_current(self._encoder.options):
             raise ValueError(
                 "The encoder's weights have changed since this index was opened. Open it with "
-                "SubspaceIndex.load(folder), which uses the index's own copy."
+                "SubspaceIndex.load(folder), which uses the index's saved copy."
             )
 
 
 def _as_feed(path: PathLike | Feed, folder: Path, options: dict[str, Any]) -> Feed:
-    """A caller that checks its input before it imports torch has a `Feed` already."""
+    """Read and check `path` with the options of `sync`, and return its `Feed`.
+
+    The command passes a ready `Feed`, since it checks its input before it imports torch. That feed
+    must be for the same index, and no further options may be set.
+    """
     defaults = SubspaceIndex.sync.__kwdefaults__ or {}
     if unknown := sorted(options.keys() - defaults.keys()):
         raise TypeError(f"There is no option {unknown[0]!r}. Choose from {', '.join(defaults)}.")
@@ -504,13 +554,10 @@ def _as_feed(path: PathLike | Feed, folder: Path, options: dict[str, Any]) -> Fe
     return path
 
 
-def _stored(record: Indexed) -> Stored:
-    return Stored(id=record.id, text=record.text, metadata=dict(record.metadata))
-
-
 def _hit(
-    snapshot: Snapshot, with_text: bool, record: Indexed, score: float, start: int, end: int
+    snapshot: Snapshot, with_text: bool, record: Record, score: float, start: int, end: int
 ) -> Found:
+    """Build the hit for `record.text[start:end]`, with its line numbers and headings."""
     hit = Found(
         corpus_id=record.position,
         score=score,
@@ -518,7 +565,7 @@ def _hit(
         end=end,
         passage=record.text[start:end],
         id=record.id,
-        metadata=deepcopy(record.metadata),  # the snapshot keeps the record for later hits
+        metadata=deepcopy(record.metadata),  # a copy, since the snapshot caches the record
         **snapshot.layout(record).locate(start, end),
     )
     if with_text:
@@ -527,6 +574,7 @@ def _hit(
 
 
 def _shortlist_size(top_k: int, shortlist: int | None) -> int:
+    """Return how many passages to score for `top_k` hits, or raise if `shortlist` is too small."""
     size = max(SHORTLIST, _SHORTLIST_PER_HIT * top_k) if shortlist is None else shortlist
     if not 0 <= top_k <= size:
         raise ValueError(

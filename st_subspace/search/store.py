@@ -1,4 +1,4 @@
-"""An index's documents on disk: give readers the latest whole state, and a writer its turn."""
+"""Open an index's table for readers, who see the last committed write, and for the writer."""
 
 import secrets
 import shutil
@@ -27,31 +27,34 @@ from st_subspace.search.folder import (
     FORMAT,
     Manifest,
     end_build,
-    naming_damage,
     part,
     read_manifest,
-    sole_writer,
+    reporting_damage,
+    write_lock,
 )
-from st_subspace.search.table import Indexed, Snapshot, schema
+from st_subspace.search.table import Record, Snapshot, schema
 from st_subspace.search.writing import Write, commit
 
 Result = TypeVar("Result")
-_OF_THE_INDEX = "directions", "passage_tokens"
-_RULES = "rules_version"  # in the description of a symmetric encoder
+_INDEX_OPTIONS = "directions", "passage_tokens"  # an index keeps the values that it was built with
+_RULES = "rules_version"  # the manifest's key for the rewriting rules of a symmetric encoder
 
 
 def database() -> Any:
-    """LanceDB is an extra, so no module imports it before an index is used."""
+    """Import and return LanceDB, or raise an error that names the extra to install."""
     return require("lancedb", "index")
 
 
 class Store:
+    """An index's documents on disk, which are read through snapshots and changed through writes."""
+
     def __init__(self, folder: Path, encoder: SpanEncoder) -> None:
         self._folder, self._encoder = folder, encoder
         self._description = _describe(encoder)
         self._latest: tuple[Manifest, Snapshot] | None = None
         self._opening = threading.Lock()
-        self._session, self._cleanups = database().Session.default(), 0
+        self._session = database().Session.default()
+        self._cleanups = 0  # the index's count of clean-ups when the session was created
 
     def __len__(self) -> int:
         manifest = read_manifest(self._folder)
@@ -60,56 +63,61 @@ class Store:
         return manifest["documents"]
 
     def check(self) -> None:
-        """Raise if the index is another encoder's, or a file is missing or cut short."""
-        self._manifest()
-        self._patiently(lambda: (FORMAT.open(self._folder), len(self)))
+        """Raise if the index was built with another encoder, or a file is missing or truncated."""
+        self._checked_manifest()
+        self._retry_if_changed(lambda: (FORMAT.open(self._folder), len(self)))
 
     def renew_outdated_spans(self) -> None:
-        """In the folder, so that it happens once. Where that cannot be, reading makes a copy."""
+        """Encode the documents again in the index's folder, if their spans are outdated.
+
+        If the folder is read-only or locked, this does nothing, and reading uses a temporary copy.
+        """
         is_read_only = not self._folder.stat().st_mode & 0o222
-        if self._is_outdated(self._manifest()) and not is_read_only:
-            with suppress(OSError), sole_writer(self._folder, wait=False):
-                self._resumed()
+        if self._is_outdated(self._checked_manifest()) and not is_read_only:
+            with suppress(OSError), write_lock(self._folder, wait=False):
+                self._open_for_writing()
 
     def read(self, job: Callable[[Snapshot], Result]) -> Result:
-        return self._patiently(lambda: job(self._snapshot()))
+        """Call `job` with a snapshot of the last committed write, and return its result."""
+        return self._retry_if_changed(lambda: job(self._snapshot()))
 
     @contextmanager
     def writing(self, is_new: bool = False) -> Iterator[Write]:
-        """Collect changes, and store them as one write. The caller must hold the write lock."""
+        """Yield a `Write` for changes, then commit it. The caller must hold the write lock."""
         folder = self._folder
-        table, manifest = self._new_table(folder) if is_new else self._resumed()
+        table, manifest = self._new_table(folder) if is_new else self._open_for_writing()
         with self._new_write(folder, table, manifest) as write:
             yield write
-            with self._naming_failure():
+            with self._reporting_write_failure():
                 manifest = write.apply(table)
-        end_build(folder)  # first, so that the mark never lies beside a whole index
-        self._finish(folder, table, manifest)
+        end_build(folder)  # before the commit, so a complete index is never marked as unfinished
+        self._commit_and_clean_up(folder, table, manifest)
 
     def vacuum(self) -> None:
-        """Hold the lock."""
-        table, manifest = self._resumed()
-        with self._naming_failure():
-            writing.tidy(self._folder, table, manifest, erase=True)
+        """Erase deleted rows from the files. The caller must hold the write lock."""
+        table, manifest = self._open_for_writing()
+        with self._reporting_write_failure():
+            writing.clean_up(self._folder, table, manifest, erase=True)
 
     def encode_again(self) -> None:
-        """Hold the lock."""
-        self._encoded_again(self._folder, self._resumed()[1])
-        migration.remove(self._folder, self._manifest())
+        """Encode all documents into a new table. The caller must hold the write lock."""
+        self._encode_into_new_table(self._folder, self._open_for_writing()[1])
+        migration.remove_old_files(self._folder, self._checked_manifest())
 
     @contextmanager
     def _new_write(self, folder: Path, table: Any, manifest: Manifest) -> Iterator[Write]:
         before = Snapshot(table, manifest, self._folder)
-        with tempfile.TemporaryFile(dir=folder) as waiting:
-            yield Write(before, waiting, self._encoder.model.readings)
+        with tempfile.TemporaryFile(dir=folder) as staging_file:
+            yield Write(before, staging_file, self._encoder.model.readings)
 
     def _is_outdated(self, manifest: Manifest) -> bool:
-        """Return whether the spans are soft, or hold the rewrites of other rules than today's."""
+        """Return whether the spans are of an old kind, or come from other rewriting rules."""
         has_other_rules = manifest["encoder"].get(_RULES) != self._description.get(_RULES)
         return has_other_rules or migration.has_soft_spans(manifest)
 
     @contextmanager
-    def _naming_failure(self) -> Iterator[None]:
+    def _reporting_write_failure(self) -> Iterator[None]:
+        """Turn LanceDB's errors into an `OSError` which says that no document has changed."""
         try:
             yield
         except FAILURES as error:
@@ -117,16 +125,20 @@ class Store:
                 f"Could not write to {self._folder}, whose documents are unchanged: {error}"
             ) from error
 
-    def _finish(self, folder: Path, table: Any, manifest: Manifest) -> None:
+    def _commit_and_clean_up(self, folder: Path, table: Any, manifest: Manifest) -> None:
+        """Commit the table's latest version, and clean up if that is due."""
         manifest = commit(folder, table, manifest)
         try:
-            if writing.is_due(table, manifest):
-                writing.tidy(folder, table, manifest)
+            if writing.needs_cleanup(table, manifest):
+                writing.clean_up(folder, table, manifest)
         except FAILURES as error:  # raising would invite the caller to write the same again
             warnings.warn(f"The write is stored, but its clean-up failed: {error}", stacklevel=2)
 
-    def _patiently(self, job: Callable[[], Result]) -> Result:
-        """A writer's clean-up may remove the files that `job` is reading. Then it starts again."""
+    def _retry_if_changed(self, job: Callable[[], Result]) -> Result:
+        """Return the result of `job`, and run it again if it fails while the index changes.
+
+        Another process's clean-up may remove the files that `job` is reading.
+        """
         while True:
             before = self._state()
             try:
@@ -136,93 +148,103 @@ class Store:
                     raise
 
     def _state(self) -> object:
+        """Return a value that changes whenever a writer changes what readers see."""
         manifest = read_manifest(self._folder)
-        is_tidying = manifest.get("version", 0) is None
-        return manifest, self._open(manifest).version if is_tidying else None
+        is_cleaning_up = manifest.get("version", 0) is None
+        table_version = self._open(manifest).version if is_cleaning_up else None
+        return manifest, table_version
 
     def _snapshot(self) -> Snapshot:
+        """Return a snapshot of the last committed write, cached until the manifest changes."""
         with self._opening:
-            manifest = self._manifest()
+            manifest = self._checked_manifest()
             if self._latest and self._latest[0] == manifest:
                 return self._latest[1]
-            snapshot = self._opened(manifest)
+            snapshot = self._open_for_reading(manifest)
             if manifest.get("version", 0) is not None:
                 self._latest = manifest, snapshot
             elif read_manifest(self._folder) != manifest:
                 raise OSError("The clean-up has ended, so this version may be half a write.")
             return snapshot
 
-    def _opened(self, manifest: Manifest) -> Snapshot:
+    def _open_for_reading(self, manifest: Manifest) -> Snapshot:
+        """Open the snapshot that `manifest` describes, from a migrated copy if it is outdated."""
         is_outdated = self._is_outdated(manifest)
         if manifest["format_version"] >= 3 and not is_outdated:
-            return self._as_stored(manifest)
-        # Reading must leave the folder as it is, so it gets a migrated copy.
+            return self._stored_snapshot(manifest)
+        # A reader must not change the folder, so it migrates a temporary copy.
         copy = Path(tempfile.mkdtemp(prefix="st-subspace-"))
         weakref.finalize(self, shutil.rmtree, copy, ignore_errors=True)
         if is_outdated:
-            table = self._encoded_again(copy, manifest)
+            table = self._encode_into_new_table(copy, manifest)
             return Snapshot(table, read_manifest(copy), self._folder)
-        with naming_damage(self._folder):
-            migration.mirror(self._folder, copy)
-            # In a session of its own, since its versions have the numbers of the folder's next.
+        with reporting_damage(self._folder):
+            migration.copy_tables(self._folder, copy)
+            # Use a new session: the copy's version numbers will clash with the folder's next ones.
             table = database().connect(part(copy, "tables")).open_table(manifest["table"])
             if manifest["version"] not in (None, table.version):
                 table.restore(manifest["version"])
-            migration.upgrade(table)
+            migration.upgrade_format_2(table)
         return Snapshot(table, manifest, self._folder)
 
-    def _as_stored(self, manifest: Manifest) -> Snapshot:
+    def _stored_snapshot(self, manifest: Manifest) -> Snapshot:
+        """Open the table at the version that `manifest` names, without migrating it."""
         table = self._open(manifest)
-        with naming_damage(self._folder):
+        with reporting_damage(self._folder):
             table.checkout(manifest["version"] or table.version)
         return Snapshot(table, manifest, self._folder)
 
-    def _resumed(self) -> tuple[Any, Manifest]:
-        """The table as the manifest describes it, without what a killed writer left."""
-        manifest = self._manifest()
+    def _open_for_writing(self) -> tuple[Any, Manifest]:
+        """Return the table and manifest, after any migration and rollback of a killed write."""
+        manifest = self._checked_manifest()
         if self._is_outdated(manifest):
-            self._encoded_again(self._folder, manifest)
-            manifest = self._manifest()
+            self._encode_into_new_table(self._folder, manifest)
+            manifest = self._checked_manifest()
         table = self._open(manifest)
-        migration.remove(self._folder, manifest)
-        with self._naming_failure():
+        migration.remove_old_files(self._folder, manifest)
+        with self._reporting_write_failure():
             if manifest["version"] not in (None, table.version):
                 table.restore(manifest["version"])
-                manifest["untidy_rows"] += table.count_rows() + 1  # so that its files are removed
+                # Force a clean-up, which removes the files of the write that was rolled back.
+                manifest["untidy_rows"] += table.count_rows() + 1
             if manifest["format_version"] == 2:
-                migration.upgrade(table)
+                migration.upgrade_format_2(table)
             if manifest["format_version"] == 2 or manifest["version"] is None:
                 manifest = commit(self._folder, table, manifest)
         return table, manifest
 
-    def _encoded_again(self, target: Path, old: Manifest) -> Any:
-        """A new table in `target`. The old documents stay until the manifest names it."""
-        documents: Iterable[Indexed]
+    def _encode_into_new_table(self, target: Path, old: Manifest) -> Any:
+        """Encode the documents of the `old` manifest into a new table in `target`, and return it.
+
+        The old table stays valid until the new manifest is committed.
+        """
+        documents: Iterable[Record]
         if old["format_version"] == 1:
             documents = migration.Format1(self._folder, old)
             count = next_position = len(documents)
         else:
-            documents = self._as_stored(old).all_records()
+            documents = self._stored_snapshot(old).all_records()
             count, next_position = old["documents"], old["next_position"]
         table, manifest = self._new_table(target)
         with self._new_write(target, table, manifest) as write:
             migration.encode_again(write, documents, count, self._encoder)
             write.next_position, write.patterns = next_position, old.get("patterns", {})
             write.sources = old.get("sources", {})
-            with self._naming_failure():
+            with self._reporting_write_failure():
                 manifest = write.apply(table)
         if manifest["documents"] != count:
             raise ValueError(
                 f"The index in {self._folder} is damaged: it has {manifest['documents']:,} of its "
                 f"{count:,} documents. Restore it or build it again."
             )
-        self._finish(target, table, manifest)
+        self._commit_and_clean_up(target, table, manifest)
         return table
 
     def _new_table(self, folder: Path) -> tuple[Any, Manifest]:
+        """Create an empty table in `folder`, and return it with its uncommitted manifest."""
         pooling = self._pooling
-        name = f"passages-{secrets.token_hex(4)}"  # so that no cache takes it for an earlier one
-        with self._naming_failure():
+        name = f"passages-{secrets.token_hex(4)}"  # a new name, so no cache mistakes it for the old
+        with self._reporting_write_failure():
             table = self._connect(folder).create_table(name, schema=schema(pooling.dim))
             writing.create_indexes(table)
         return table, Manifest(
@@ -246,13 +268,15 @@ class Store:
 
     @cached_property
     def _pooling(self) -> Pooling:
-        """The encoder's pooling, which takes a walk over all its modules to find."""
+        """Return the encoder's pooling, cached because finding it visits every module."""
         return self._encoder.pooling()
 
-    def _manifest(self) -> Manifest:
+    def _checked_manifest(self) -> Manifest:
+        """Read the manifest, and raise if the index was built with a different encoder."""
         manifest = read_manifest(self._folder)
         saved = manifest["encoder"]
-        # Spans of any size go together, and those of other rules are encoded again.
+        # Two keys may differ: spans with any number of directions can be scored together, and
+        # other rewriting rules only cause the texts to be encoded again.
         compared = (key for key in saved if key not in ("directions", _RULES))
         differences = [
             key for key in compared if self._description.get(key, saved[key]) != saved[key]
@@ -267,19 +291,26 @@ class Store:
         return manifest
 
     def _open(self, manifest: Manifest) -> Any:
-        """A session keeps all that it ever loaded, and a clean-up makes that useless."""
+        """Open the latest version of the table that `manifest` names.
+
+        A LanceDB session caches all that it has loaded. After a clean-up those files are gone, so a
+        new session frees the memory.
+        """
         if manifest["cleanups"] != self._cleanups:
             self._session, self._cleanups = database().Session.default(), manifest["cleanups"]
-        with naming_damage(self._folder):
+        with reporting_damage(self._folder):
             return self._connect(self._folder).open_table(manifest["table"])
 
     def _connect(self, folder: Path) -> Any:
         return database().connect(part(folder, "tables"), session=self._session)
 
 
-def own_copy(model: Any, **loading: Any) -> SubspaceJohnson:
-    """Load a model, or share a loaded one's weights, so that later changes to its settings do not
-    reach the index."""
+def model_for_index(model: Any, **loading: Any) -> SubspaceJohnson:
+    """Return a model for an index, from a name, a folder or a loaded model.
+
+    A loaded model shares its weights but not its settings, so the caller's later changes to the
+    settings do not affect the index.
+    """
     if isinstance(model, torch.nn.Module):
         if loading.get("backend") or loading.get("model_kwargs"):
             raise ValueError("A loaded model has its backend and dtype already. Leave them out.")
@@ -296,21 +327,24 @@ def own_copy(model: Any, **loading: Any) -> SubspaceJohnson:
 
 
 def encoder_for(model: SubspaceJohnson, saved: Mapping[str, Any]) -> SpanEncoder:
-    """Return an encoder whose new spans match those of the index that `saved` describes."""
-    _adopt_options(model, saved)
+    """Return an encoder whose spans match those of the index with the description `saved`.
+
+    The model takes the index's `directions` and `passage_tokens`, unless the caller has changed
+    them from their defaults.
+    """
+    defaults = Options()
+    unset = (name for name in _INDEX_OPTIONS if getattr(model, name) == getattr(defaults, name))
+    model.configure(**{name: saved[name] for name in unset if name in saved})
     encoder = SpanEncoder(model, model.settings)
-    # All rows of a table must carry one mark, so the identity that the index has comes first.
-    encoder.model_identities.sort(key=lambda known: known.parameters != saved.get("parameters"))
+    # New spans are marked with the first identity, which must match that of the stored rows.
+    encoder.model_identities.sort(
+        key=lambda identity: identity.parameters != saved.get("parameters")
+    )
     return encoder
 
 
-def _adopt_options(model: SubspaceJohnson, saved: Mapping[str, Any]) -> None:
-    """How passages are stored is the index's choice, unless the caller has made another."""
-    unset = (name for name in _OF_THE_INDEX if getattr(model, name) == getattr(Options(), name))
-    model.configure(**{name: saved[name] for name in unset if name in saved})
-
-
 def _describe(encoder: SpanEncoder) -> dict[str, Any]:
+    """Return the settings and hashes that identify an encoder in the manifest."""
     model = encoder.model
     description = model.settings.fingerprint(ranking=True) | asdict(encoder.model_identities[0])
     if isinstance(model, SymmetricEncoder):

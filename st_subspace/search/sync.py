@@ -1,10 +1,10 @@
-"""Keep an index in step with a `Feed`: what that holds now, and what it put there before."""
+"""Update an index to match a file or folder, by comparing it with what was indexed from it."""
 
 import warnings
 from collections import Counter, defaultdict, deque
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from itertools import count
+from itertools import chain, count
 from typing import Any
 
 from st_subspace.files.documents import FileText, with_progress
@@ -13,10 +13,10 @@ from st_subspace.search.changes import Encode
 from st_subspace.search.entries import Entry
 from st_subspace.search.feed import ORIGIN, PIPE, SHEET, Feed, digest
 from st_subspace.search.filters import plain
-from st_subspace.search.table import Indexed, Snapshot
+from st_subspace.search.table import Record, Snapshot, in_slices
 from st_subspace.search.writing import Write
 
-_AT_ONCE = 512
+_DOCUMENTS_AT_ONCE = 512  # whole texts are fetched, so this bounds the memory
 
 
 @dataclass(frozen=True)
@@ -43,9 +43,9 @@ class Synced:
 class Plan:
     """How a source's rows map onto an index."""
 
-    ids: dict[int, str | int] = field(default_factory=dict)  # by row, for rows that have none
-    held: set[int] = field(default_factory=set)  # rows that another source has put there already
-    missing: list[str | int] = field(default_factory=list)  # indexed once, and now gone
+    ids: dict[int, str | int] = field(default_factory=dict)  # chosen for rows without ids
+    duplicates: set[int] = field(default_factory=set)  # rows that another source has indexed
+    missing: list[str | int] = field(default_factory=list)  # ids that have left the source
 
 
 def synchronise(feed: Feed, write: Write, encode: Encode, show_progress_bar: bool) -> Synced:
@@ -57,15 +57,16 @@ def synchronise(feed: Feed, write: Write, encode: Encode, show_progress_bar: boo
     plan = Plan() if only_appends else _plan(feed, write.before)
     documents = _to_write(feed, plan)
     if show_progress_bar:
-        documents = with_progress(documents, len(feed) - len(plan.held))
+        documents = with_progress(documents, len(feed) - len(plan.duplicates))
     entries = (
-        Entry(name, text, plain(metadata), None, feed.markup) for name, text, metadata in documents
+        Entry(document_id, text, plain(metadata), None, feed.markup)
+        for document_id, text, metadata in documents
     )
     if only_appends:
         changes.add(write, entries, encode)
-        done = changes.Changes(added=len(feed), changed=0, unchanged=0, deleted=0)
+        counts = changes.Changes(added=len(feed), changed=0, unchanged=0, deleted=0)
     else:
-        done = changes.upsert(write, entries, encode, plan.missing, feed.prune)
+        counts = changes.upsert(write, entries, encode, plan.missing, feed.prune)
     kept = () if feed.prune else tuple(plan.missing)
     if kept:
         warnings.warn(
@@ -74,10 +75,10 @@ def synchronise(feed: Feed, write: Write, encode: Encode, show_progress_bar: boo
             stacklevel=2,
         )
     return Synced(
-        added=done.added,
-        changed=done.changed,
-        unchanged=done.unchanged + len(plan.held),
-        deleted=done.deleted,
+        added=counts.added,
+        changed=counts.changed,
+        unchanged=counts.unchanged + len(plan.duplicates),
+        deleted=counts.deleted,
         kept=kept,
         skipped=feed.documents.skipped,
         included=feed.patterns.include,
@@ -86,6 +87,7 @@ def synchronise(feed: Feed, write: Write, encode: Encode, show_progress_bar: boo
 
 
 def _remember_patterns(feed: Feed, write: Write) -> None:
+    """Stage the feed's file patterns, or raise if another writer changed them meanwhile."""
     if feed.patterns_in(write.patterns) != feed.patterns_before:
         raise BlockingIOError(f"Another writer changed the patterns of {feed.name}. Try again.")
     for origin in feed.origins:
@@ -95,14 +97,18 @@ def _remember_patterns(feed: Feed, write: Write) -> None:
 
 
 def _to_write(feed: Feed, plan: Plan) -> Iterator[FileText]:
-    for row, (name, text, metadata) in enumerate(feed.read()):
-        if row not in feed.outdated and row not in plan.held:
-            yield FileText(plan.ids.get(row, name), text, metadata | feed.stamp)
+    """Yield the feed's rows that go into the index, with their final ids and their origin."""
+    for row, (document_id, text, metadata) in enumerate(feed.read()):
+        if row not in feed.outdated and row not in plan.duplicates:
+            yield FileText(plan.ids.get(row, document_id), text, metadata | feed.origin_metadata)
 
 
 def _plan(feed: Feed, index: Snapshot) -> Plan:
-    if feed.replace or not feed.has_ids:  # otherwise a clash of ids reports the move
-        origins = {name for name in index.field_values(ORIGIN).values() if isinstance(name, str)}
+    """Match the feed's rows with the stored documents, or raise if the user must decide first."""
+    if feed.replace or not feed.has_ids:  # otherwise `_refuse_taken` asks the user about a move
+        origins = {
+            origin for origin in index.field_values(ORIGIN).values() if isinstance(origin, str)
+        }
         feed.recognize_moved(sorted(origins))
         if feed.has_ids and feed.prune:
             _refuse_leftovers(feed, index, sorted(filter(feed.has_vanished, origins)))
@@ -120,10 +126,13 @@ def _plan(feed: Feed, index: Snapshot) -> Plan:
 
 
 def _refuse_leftovers(feed: Feed, index: Snapshot, vanished_origins: list[str]) -> None:
-    """Stop if `feed` may be a renamed source, whose deleted files would stay in the index."""
+    """Raise if the feed has some, but not all, of the ids of a source that has vanished.
+
+    The feed may be that source under a new name, and its deleted files would stay in the index.
+    """
     for origin in vanished_origins:
         ids = index.ids(index.conditions({ORIGIN: origin}))
-        leftovers = [name for name in ids if name not in feed.last_rows]
+        leftovers = [document_id for document_id in ids if document_id not in feed.last_rows]
         if 0 < len(leftovers) < len(ids):
             path = feed.path_of(origin)
             raise ValueError(
@@ -134,118 +143,140 @@ def _refuse_leftovers(feed: Feed, index: Snapshot, vanished_origins: list[str]) 
 
 
 def _is_other_column(feed: Feed, metadata: Mapping[str, Any]) -> bool:
-    """A stored row that has our texts' column as metadata took its text from another."""
+    """Return whether a stored row took its text from another column than the feed does.
+
+    That is so if its metadata has a value for the feed's text column.
+    """
     column = feed.documents.column
     return column is not None and metadata.get(column) is not None
 
 
 def _match_ids(feed: Feed, index: Snapshot) -> Plan:
+    """Plan the sync of rows with ids: list the ids that have left, and refuse taken ids."""
     with warnings.catch_warnings(action="ignore"):  # an index may lack these fields
         where = {ORIGIN: feed.origins, SHEET: feed.sheet}
         if feed.documents.column in index.manifest["fields"]:
-            where[feed.documents.column] = None  # see `_is_other_column`
+            where[feed.documents.column] = None  # excludes rows indexed from another text column
         conditions = index.conditions(where)
-    source_ids = Counter([] if feed.is_piped else index.ids(conditions))  # pipes all look alike
-    # Counted, since an id may be stored twice, and a write to it reaches every copy.
-    foreign = Counter(index.ids([])) - source_ids
+    # All pipes share an origin, so no stored document can be attributed to this pipe.
+    source_ids = Counter([] if feed.is_piped else index.ids(conditions))
+    # An id may be stored twice, and a write reaches every copy. So an id is foreign if any of its
+    # copies came from another source.
+    foreign_ids = Counter(index.ids([])) - source_ids
     if not feed.replace:
-        _refuse_taken(feed, index, [name for name in foreign if name in feed.last_rows])
-    gone = [name for name in source_ids if name not in feed.last_rows]
-    if shared := [name for name in gone if name in foreign]:
+        _refuse_taken(
+            feed,
+            index,
+            [document_id for document_id in foreign_ids if document_id in feed.last_rows],
+        )
+    gone = [document_id for document_id in source_ids if document_id not in feed.last_rows]
+    if shared := [document_id for document_id in gone if document_id in foreign_ids]:
         warnings.warn(
             f"{len(shared):,} of the ids that have left {feed.name}, such as {shared[0]!r}, "
             "stay in the index, since other documents have them too. Deleting removes both.",
             stacklevel=2,
         )
-    return Plan(missing=[name for name in gone if name not in foreign])
+    return Plan(missing=[document_id for document_id in gone if document_id not in foreign_ids])
 
 
 def _refuse_taken(feed: Feed, index: Snapshot, ids: list[str | int]) -> None:
-    """Another pipe, or another sheet of the same file, may repeat a document unchanged."""
+    """Raise if writing these ids would overwrite documents that came from another source.
+
+    Another pipe, or another sheet of the same file, may repeat a document if it is unchanged.
+    """
     if not ids:
         return
     wanted = set(ids)
-    rows = {name: digest(*content) for name, *content in feed.read() if name in wanted}
+    digests = {row.id: digest(row.text, row.metadata) for row in feed.read() if row.id in wanted}
     taken: dict[str | int, tuple[Any, Any]] = {}
     for record in _records(index, ids):
-        origin, sheet, metadata = _unstamped(record.metadata)
-        is_same = rows[record.id] == digest(record.text, metadata)
+        origin, sheet, metadata = _split_origin(record.metadata)
+        is_same = digests[record.id] == digest(record.text, metadata)
         if origin in feed.origins and _is_other_column(feed, metadata):
             raise ValueError(
                 f"The index has the ids of {feed.name}, such as {record.id!r}, with the texts "
                 f"of another column than {feed.documents.column!r}. To keep both, pass "
                 "`prefix='new/'`. To write over those documents, pass `replace=True`."
             )
-        is_own = sheet == feed.sheet and not feed.is_piped
-        if origin not in feed.origins or not (is_same or is_own):
+        is_same_sheet = sheet == feed.sheet and not feed.is_piped
+        if origin not in feed.origins or not (is_same or is_same_sheet):
             taken.setdefault(record.id, (origin, sheet))
     if not taken:
         return
-    name, (origin, sheet) = next(iter(taken.items()))
+    taken_id, (origin, sheet) = next(iter(taken.items()))
     hint = ""
     if not isinstance(origin, str):
-        other = "Python, or a source that was not recorded"
+        other_source = "Python, or a source that was not recorded"
     elif origin == str(PIPE):
-        other = "an earlier pipe"
+        other_source = "an earlier pipe"
     elif origin in feed.origins:
-        other = f"the sheet {sheet!r}" if sheet else "a run without `sheet=`"
+        other_source = f"the sheet {sheet!r}" if sheet else "a run without `sheet=`"
     else:
-        other = feed.path_of(origin)
+        other_source = feed.path_of(origin)
         if not feed.is_piped:
-            hint = f" If it is the same source in a new place, pass `moved_from={other!r}` once."
+            hint = (
+                f" If it is the same source in a new place, pass `moved_from={other_source!r}` "
+                "once."
+            )
     raise ValueError(
-        f"The index has {len(taken):,} of the ids of {feed.name} already, such as {name!r}, "
-        f"which came from {other}. To keep both, pass `prefix='new/'`. To write "
+        f"The index has {len(taken):,} of the ids of {feed.name} already, such as {taken_id!r}, "
+        f"which came from {other_source}. To keep both, pass `prefix='new/'`. To write "
         f"over those documents, pass `replace=True`.{hint}"
     )
 
 
 def _match_texts(feed: Feed, index: Snapshot) -> Plan:
-    """Positions shift when a line is inserted, so a row without an id is known by its text."""
-    copies = Counter(index.ids([]))
-    own: defaultdict[bytes, deque[str | int]] = defaultdict(deque)
-    unclaimed: defaultdict[bytes, deque[str | int]] = defaultdict(deque)
-    others: Counter[bytes] = Counter()
-    for record in _records(index, list(copies)):
-        name, text = record.id, record.text
-        origin, sheet, metadata = _unstamped(record.metadata)
-        is_alone = copies[name] == 1  # or a write to this id would reach the other copies
-        is_ours = is_alone and origin in feed.origins and not _is_other_column(feed, metadata)
+    """Plan the sync of rows without ids, by matching their texts with the stored documents.
+
+    Row numbers cannot serve as ids, because they shift when a line is inserted.
+    """
+    copy_counts = Counter(index.ids([]))
+    source_ids: defaultdict[bytes, deque[str | int]] = defaultdict(deque)  # by the text's digest
+    # These two are by the digest of text and metadata.
+    unclaimed_ids: defaultdict[bytes, deque[str | int]] = defaultdict(deque)
+    foreign_counts: Counter[bytes] = Counter()
+    for record in _records(index, list(copy_counts)):
+        origin, sheet, metadata = _split_origin(record.metadata)
+        is_unique = copy_counts[record.id] == 1  # a write to an id would reach its other copies too
+        is_ours = is_unique and origin in feed.origins and not _is_other_column(feed, metadata)
         if is_ours and sheet == feed.sheet and not feed.is_piped:
-            own[digest(text)].append(name)
-        elif is_ours and not sheet:  # perhaps from this sheet, when it was not named
-            unclaimed[digest(text, metadata)].append(name)
+            source_ids[digest(record.text)].append(record.id)
+        elif is_ours and not sheet:  # it may come from this sheet, in a call without `sheet=`
+            unclaimed_ids[digest(record.text, metadata)].append(record.id)
         else:
-            others[digest(text, metadata)] += 1
+            foreign_counts[digest(record.text, metadata)] += 1
+
+    # New ids start after every position so far, so that no deleted row's id is used again.
+    after_ids = [stored_id + 1 for stored_id in copy_counts if isinstance(stored_id, int)]
+    unused_ids = count(max([index.manifest["next_position"], *after_ids]))
     plan = Plan()
-    # Past every position so far, so that a deleted row's number does not go to another text.
-    positions = index.manifest["next_position"]
-    unused = count(max([positions, *(n + 1 for n in copies if isinstance(n, int))]))
     for row, (_, text, metadata) in enumerate(feed.read()):
-        by_text, whole = digest(text), digest(text, metadata)
-        if names := own.get(by_text) or unclaimed.get(whole):
-            plan.ids[row] = names.popleft()
-        elif others[whole]:
-            others[whole] -= 1
-            plan.held.add(row)
+        row_digest = digest(text, metadata)
+        if matching_ids := source_ids.get(digest(text)) or unclaimed_ids.get(row_digest):
+            plan.ids[row] = matching_ids.popleft()
+        elif foreign_counts[row_digest]:
+            foreign_counts[row_digest] -= 1
+            plan.duplicates.add(row)
         else:
-            plan.ids[row] = next(unused)
-    plan.missing = [name for names in own.values() for name in names]
+            plan.ids[row] = next(unused_ids)
+    plan.missing = list(chain.from_iterable(source_ids.values()))
     return plan
 
 
 def counted(documents: int) -> str:
+    """Return a count for a message, such as "1 document" or "1,200 documents"."""
     return "1 document" if documents == 1 else f"{documents:,} documents"
 
 
-def _unstamped(metadata: dict[str, Any]) -> tuple[Any, Any, dict[str, Any]]:
-    """A stored document's origin, its sheet, and the rest of its metadata."""
+def _split_origin(metadata: dict[str, Any]) -> tuple[Any, Any, dict[str, Any]]:
+    """Split a stored document's metadata into its origin, its sheet and the user's fields."""
     rest = dict(metadata)
     return rest.pop(ORIGIN, None), rest.pop(SHEET, None), rest
 
 
-def _records(index: Snapshot, ids: list[str | int]) -> Iterator[Indexed]:
-    for start in range(0, len(ids), _AT_ONCE):
-        some = ids[start : start + _AT_ONCE]
-        found = index.records(some)
-        yield from (record for name in some for record in found[name])
+def _records(index: Snapshot, ids: list[str | int]) -> Iterator[Record]:
+    """Yield every stored copy of these ids, reading a batch at a time."""
+    for batch in in_slices(ids, _DOCUMENTS_AT_ONCE):
+        copies = index.records(batch)
+        for document_id in batch:
+            yield from copies[document_id]

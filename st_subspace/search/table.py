@@ -1,13 +1,13 @@
-"""An index's table, with a row for each passage, and how one version of it is read."""
+"""Define an index's table, which has a row for each passage, and read a version of it."""
 
 import json
 import threading
 import warnings
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -20,26 +20,35 @@ from st_subspace.passages.layout import Layout, Source
 from st_subspace.passages.markup import Markup
 from st_subspace.passages.spans import Packed, Spans
 from st_subspace.search import filters
-from st_subspace.search.entries import Id, markup_by_name
+from st_subspace.search.entries import Id
+from st_subspace.search.file_names import markup_by_name
 from st_subspace.search.filters import Metadata
-from st_subspace.search.folder import FAILURES, Manifest, naming_damage
-from st_subspace.search.where import Filter, FilterCompiler, among
+from st_subspace.search.folder import FAILURES, Manifest, reporting_damage
+from st_subspace.search.where import Filter, FilterCompiler, position_in
 
-Read = Callable[[Sequence[str]], list[Reading]]  # a model's `readings`
-Conditions = Sequence[str]  # SQL that must all hold
-_KEYS_AT_ONCE, _ROWS_AT_ONCE = 2048, 1024
-_RECORD = ["position", "key", "text", "metadata", "spans"]
-IS_FIRST = "key IS NOT NULL"  # only the row of its first passage holds a document
-PROBES = 32
+Item = TypeVar("Item")
+Read = Callable[[Sequence[str]], list[Reading]]  # a model's `readings`, which give BM25's words
+Conditions = Sequence[str]  # SQL conditions that must all hold
+IS_FIRST = "key IS NOT NULL"  # only a document's first row has its id, text and metadata
+SCORED = ["position", "spans"]  # the columns that scoring needs
+_RECORD = ["position", "key", "text", "metadata", "spans"]  # the columns of a whole document
+PROBES = 32  # the partitions of the vector index that a search visits
+POSITIONS_PER_STATEMENT = 20_000
+_KEYS_PER_STATEMENT = 2048
+_ROWS_AT_ONCE = 1024
+
+# A scan reads a row 4 times as fast as a fetch by row id.
+_SCAN_SPEEDUP = 4
+_MOST_HELD_BYTES = 2**28  # the spans of a larger table are never held in memory
+# With more than 2**23 vector components, LanceDB's index is about as fast as a matrix product.
+_MOST_HELD_VALUES = 2**23
 _MOST_DECODED_ROWS = 20_000
-SCORED = ["position", "spans"]
-_SCAN_GAIN, _MOST_HELD_BYTES = 4, 2**28  # a scan reads a row in a quarter of the time of a fetch
-_MOST_HELD_VALUES = 2**23  # of vectors. With more, LanceDB's index is about as quick as a product
-_MOST_CACHED_CHARACTERS, _RECORD_OVERHEAD = 2**22, 1000
+_MOST_CACHED_CHARACTERS = 2**22
+_RECORD_OVERHEAD = 1000  # characters that each cached document counts for, besides its content
 
 
-class Indexed(NamedTuple):
-    """A document with its position in the index."""
+class Record(NamedTuple):
+    """A stored document. Its `position` is a number that no other document ever gets."""
 
     position: int
     id: Id
@@ -48,23 +57,33 @@ class Indexed(NamedTuple):
     markup: Markup | None = None
 
     def source(self) -> Source:
+        """Return the text and markup, which together determine how the document is split."""
         return Source(self.text, self.markup)
 
 
-WithSpans = tuple[Indexed, Document]
+WithSpans = tuple[Record, Document]
 # A longer passage covers more of a query than its vector shows. So a vector has one more
 # dimension, which adds LENGTH_BONUS · log(tokens) to its cosine with the query.
 LENGTH_BONUS = 0.03
-_LENGTH_SCALE, _USUAL_TOKENS = 0.08, 30  # keep it as small as the others, which share 8 bits' range
+# The dimension is stored as 0.08 · log(tokens / 30). That keeps it as small as the other
+# components, with which it shares an 8-bit range in the vector index.
+_LENGTH_SCALE = 0.08
+_USUAL_TOKENS = 30
 
 
-def key(name: Id) -> str:
-    """As JSON, which keeps 7 and "7" apart."""
-    return json.dumps(name)
+def in_slices(items: Sequence[Item], length: int) -> Iterator[Sequence[Item]]:
+    """Yield consecutive slices of at most `length` items."""
+    for start in range(0, len(items), length):
+        yield items[start : start + length]
+
+
+def _as_key(document_id: Id) -> str:
+    """Return an id's value in the `key` column. It is JSON, which keeps 7 and "7" apart."""
+    return json.dumps(document_id)
 
 
 def schema(dim: int) -> pa.Schema:
-    """Without the columns for ranges, which come with the metadata's fields."""
+    """Return the table's fixed columns. Range columns are added as metadata fields appear."""
     columns = {
         "position": pa.int64(),
         "passage": pa.large_string(),
@@ -82,32 +101,40 @@ def schema(dim: int) -> pa.Schema:
 
 
 def to_rows(documents: Sequence[WithSpans], dim: int, read: Read) -> pa.RecordBatch:
-    rows, ranges = [], set[str]()
+    """Convert documents and their spans to table rows, with a row for each passage."""
+    rows, range_columns = [], set[str]()
     vectors = iter(_vectors(Packed([spans for _, spans in documents])))
     readings = read([record.text for record, _ in documents])
     for (record, spans), reading in zip(documents, readings, strict=True):
-        position, name, text, metadata, markup = record
+        position, document_id, text, metadata, markup = record
         cells = filters.range_cells(metadata)
-        ranges.update(cells)
+        range_columns.update(cells)
         shared = {"position": position, "labels": filters.labels(metadata), **cells}
-        first = {"key": key(name), "text": text, "metadata": json.dumps(metadata)}
+        first_row_cells = {
+            "key": _as_key(document_id),
+            "text": text,
+            "metadata": json.dumps(metadata),
+        }
         for number, passage in enumerate(spans.passages):
             row = {
                 "passage": reading.part(passage.start, passage.end).keywords,
                 "vector": next(vectors),
                 "spans": blob.write(spans._replace(passages=[passage], markup=markup)),
             }
-            rows.append(shared | row | ({} if number else first))
-    fields = [*schema(dim), *map(filters.range_field, sorted(ranges))]
+            if number == 0:
+                row |= first_row_cells
+            rows.append(shared | row)
+    fields = [*schema(dim), *map(filters.range_field, sorted(range_columns))]
     return pa.RecordBatch.from_pylist(rows, pa.schema(fields))
 
 
 def query_vector(direction: np.ndarray) -> np.ndarray:
+    """Append to a query's vector the component that gives longer passages their bonus."""
     return np.append(direction, LENGTH_BONUS / _LENGTH_SCALE)
 
 
 class Scorable(NamedTuple):
-    """What a search needs of some rows."""
+    """The row ids, document positions and decoded spans of the rows that a search scores."""
 
     row_ids: np.ndarray
     positions: np.ndarray
@@ -115,37 +142,45 @@ class Scorable(NamedTuple):
 
     @classmethod
     def of(cls, rows: pa.Table) -> "Scorable":
-        """Decode the columns of `SCORED`."""
+        """Decode rows that were read with the `SCORED` columns and their `_rowid`."""
         spans = Spans.from_bytes(rows["spans"]).packed
         return cls(rows["_rowid"].to_numpy(), rows["position"].to_numpy(), spans)
 
     def only(self, rows: np.ndarray) -> "Scorable":
+        """Return the subset at the indices `rows`, in that order."""
         return Scorable(self.row_ids[rows], self.positions[rows], self.spans.only(rows))
 
 
 def _vectors(spans: Packed) -> np.ndarray:
+    """Return the passages' vectors as the table stores them, with the length component last."""
     lengths = _LENGTH_SCALE * np.log((spans.sizes + 1) / _USUAL_TOKENS)
     return np.column_stack([spans.dense_vectors(), lengths]).astype(np.float16)
 
 
-def to_records(rows: pa.Table) -> list[Indexed]:
+def to_records(rows: pa.Table) -> list[Record]:
+    """Convert documents' first rows to records, oldest first."""
     records = []
     for row in rows.sort_by("position").to_pylist():
-        name, metadata = json.loads(row["key"]), json.loads(row["metadata"])
-        markup = blob.stored_markup(row["spans"]) or markup_by_name(name, metadata)
-        records.append(Indexed(row["position"], name, row["text"], metadata, markup))
+        document_id, metadata = json.loads(row["key"]), json.loads(row["metadata"])
+        markup = blob.stored_markup(row["spans"]) or markup_by_name(
+            row["text"], metadata, document_id
+        )
+        records.append(Record(row["position"], document_id, row["text"], metadata, markup))
     return records
 
 
 class Snapshot:
+    """A fixed version of the table, with the queries that read it and caches of their results."""
+
     def __init__(self, table: Any, manifest: Manifest, folder: Path) -> None:
         self.table, self.manifest, self._folder = table, manifest, folder
-        self._decoded: dict[int, tuple[int, Document]] = {}  # by row id, with its position
-        self._fetched = 0  # rows, so far
-        self._lists: dict[str, dict[int, Any]] = {}
-        self._records: dict[int, Indexed] = {}
-        self._layouts: dict[int, Layout] = {}  # of some of those records
-        self._cached_characters, self._caching = 0, threading.Lock()
+        self._decoded: dict[int, tuple[int, Document]] = {}  # position and spans, by row id
+        self._fetched_rows = 0
+        self._lists: dict[str, dict[int, Any]] = {}  # the cache of `FilterCompiler`
+        self._records: dict[int, Record] = {}  # recently read documents, by position
+        self._layouts: dict[int, Layout] = {}  # only for documents in `_records`
+        self._cached_characters = 0
+        self._caching = threading.Lock()
 
     @contextmanager
     def reading(self, conditions: Conditions = ()) -> Iterator[None]:
@@ -155,7 +190,7 @@ class Snapshot:
         except FAILURES:
             if conditions:
                 self._check_sql(conditions)
-            with naming_damage(self._folder):
+            with reporting_damage(self._folder):
                 raise
 
     def conditions(self, where: Filter, ids: list[Id] | None = None) -> list[str]:
@@ -163,15 +198,21 @@ class Snapshot:
         compiler = self._compiler()
         conditions = compiler.compile(where)
         for field in compiler.unknown_fields:
-            warnings.warn(self._unknown(field), stacklevel=2)
-        return conditions if ids is None else [*conditions, among(self.positions(ids))]
+            warnings.warn(self._unknown_field_message(field), stacklevel=2)
+        return conditions if ids is None else [*conditions, position_in(self.positions(ids))]
 
     def positions_to_delete(self, where: Filter, ids: list[Id] | None) -> list[int]:
-        """Find the documents to delete. Refuse a filter that would take them by mistake."""
+        """Return the positions of the documents that meet `where` and are among `ids`.
+
+        Without ids, it raises if the filter names no field, or matches through an unknown field,
+        since either could delete every document by mistake.
+        """
         if ids is not None:
             conditions, positions = self.conditions(where), self.positions(ids)
             return (
-                self._positions_where([*conditions, among(positions)]) if conditions else positions
+                self._positions_where([*conditions, position_in(positions)])
+                if conditions
+                else positions
             )
         compiler = self._compiler()
         conditions = compiler.compile(where)
@@ -183,8 +224,9 @@ class Snapshot:
         positions = self._positions_where(conditions)
         for field in compiler.unknown_fields:
             if positions:  # a misspelt field under "not" matches every document
-                raise ValueError(f"{self._unknown(field)} Correct the filter. Nothing was deleted.")
-            warnings.warn(self._unknown(field), stacklevel=2)
+                message = self._unknown_field_message(field)
+                raise ValueError(f"{message} Correct the filter. Nothing was deleted.")
+            warnings.warn(self._unknown_field_message(field), stacklevel=2)
         return positions
 
     def field_values(self, field: str, conditions: Conditions = ()) -> dict[int, Any]:
@@ -197,60 +239,62 @@ class Snapshot:
         return values
 
     def count(self, conditions: Conditions = ()) -> int:
-        """Count passages."""
+        """Count the passages that meet the conditions."""
         with self.reading(conditions):
             return self.table.count_rows(" AND ".join(conditions)) if conditions else self._size
 
     def ids(self, conditions: Conditions) -> list[Id]:
+        """Return the ids of the documents that meet the conditions, oldest first."""
         with self.reading(conditions):
             rows = self._select([*conditions, IS_FIRST], ["position", "key"]).to_arrow()
             return list(map(json.loads, rows.sort_by("position")["key"].to_pylist()))
 
     def positions(self, ids: Sequence[Id]) -> list[int]:
+        """Return the positions of all documents that have these ids."""
         with self.reading():
-            parts = self._with_ids(ids, ["position"])
-            return [position for part in parts for position in part["position"].to_pylist()]
+            return _positions_in(self._rows_with_ids(ids, ["position"]))
 
-    def records(self, ids: Sequence[Id], where: Filter = None) -> dict[Id, list[Indexed]]:
+    def records(self, ids: Sequence[Id], where: Filter = None) -> dict[Id, list[Record]]:
         """Return each id's copies that meet `where`, oldest first."""
         with self.reading():
             records = [
-                record for rows in self._with_ids(ids, _RECORD) for record in to_records(rows)
+                record for rows in self._rows_with_ids(ids, _RECORD) for record in to_records(rows)
             ]
         if conditions := self.conditions(where):
-            conditions.append(among([record.position for record in records]))
+            conditions.append(position_in([record.position for record in records]))
             allowed = set(self._positions_where(conditions))
             records = [record for record in records if record.position in allowed]
-        copies: dict[Id, list[Indexed]] = {}
+        copies: dict[Id, list[Record]] = {}
         for record in records:
             copies.setdefault(record.id, []).append(record)
         return copies
 
-    def records_at(self, positions: Collection[int]) -> dict[int, Indexed]:
+    def records_at(self, positions: Collection[int]) -> dict[int, Record]:
         """Return the documents by position. Recent ones are cached, so do not change them."""
-        records = {n: record for n in positions if (record := self._records.get(n))}
+        cached = self._records  # another thread may replace the attribute with an empty dict
+        records = {position: cached[position] for position in positions if position in cached}
         if uncached := set(positions) - records.keys():
             with self.reading():
-                rows = self._select([among(uncached), IS_FIRST], _RECORD).to_arrow()
+                rows = self._select([position_in(uncached), IS_FIRST], _RECORD).to_arrow()
                 for record in to_records(rows):
                     records[record.position] = record
                     self._cache(record)
         return records
 
-    def layout(self, record: Indexed) -> Layout:
-        """Return a document's layout. Parsing it again can take longer than a whole search."""
+    def layout(self, record: Record) -> Layout:
+        """Return a document's parsed layout, cached because parsing can outlast a whole search."""
         layout = self._layouts.get(record.position) or record.source().layout()
         with self._caching:
             if record.position in self._records:
                 self._layouts[record.position] = layout
         return layout
 
-    def all_records(self) -> Iterator[Indexed]:
+    def all_records(self) -> Iterator[Record]:
         for rows in self.scan([IS_FIRST], _RECORD):
             yield from to_records(rows)
 
     def fields(self) -> list[str]:
-        """Those of the manifest that a document still has."""
+        """Return the manifest's metadata fields that at least one document still has."""
         present: set[str] = set()
         for rows in self.scan([IS_FIRST], ["metadata"]):
             for metadata in set(rows["metadata"].to_pylist()):
@@ -258,31 +302,35 @@ class Snapshot:
         return [name for name in self.manifest["fields"] if name in present]
 
     def spans_at(self, positions: Collection[int]) -> dict[int, Document]:
+        """Return the spans of whole documents by position, with their passages in text order."""
         with self.reading():
-            found = self._select([among(positions)], ["position", "spans"]).to_arrow()
-            spans = Spans.from_bytes(found["spans"])
-        pairs = zip(found["position"].to_pylist(), spans.documents, strict=True)
+            rows = self._select([position_in(positions)], ["position", "spans"]).to_arrow()
+            spans = Spans.from_bytes(rows["spans"])
+        pairs = zip(rows["position"].to_pylist(), spans.documents, strict=True)
         documents: dict[int, Document] = {}
-        for position, one in sorted(pairs, key=lambda pair: pair[1].passages[0].start):
-            documents.setdefault(position, one._replace(passages=[])).passages.extend(one.passages)
+        for position, row_spans in sorted(pairs, key=lambda pair: pair[1].passages[0].start):
+            document = documents.setdefault(position, row_spans._replace(passages=[]))
+            document.passages.extend(row_spans.passages)
         return documents
 
     def scan(self, conditions: Conditions, columns: list[str]) -> Iterator[pa.Table]:
-        """All passages, a few at a time, with their `_rowid`."""
+        """Yield batches of the rows that meet the conditions, with `columns` and `_rowid`."""
         with self.reading(conditions):
             query = self._select(conditions, columns).with_row_id(True)
             for batch in query.to_batches(_ROWS_AT_ONCE):
                 yield pa.Table.from_batches([batch])
 
     def take(self, row_ids: list[int], columns: list[str]) -> pa.Table:
-        self._fetched += len(row_ids)
+        """Fetch `columns` and `_rowid` for these rows, and add to the count of fetched rows."""
+        self._fetched_rows += len(row_ids)
         with self.reading():
             return self.table.take_row_ids(row_ids, with_row_id=True).select(columns).to_arrow()
 
     def scorable(self, row_ids: list[int]) -> Scorable:
-        """Fetching and decoding a shortlist takes a third of a search's time.
+        """Return the decoded spans and the document positions of these rows.
 
-        So once that has cost as much as reading all rows, a table of modest size is held in memory.
+        Fetching and decoding a shortlist takes a third of a search's time. So once fetches have
+        cost as much as a full scan, a table of up to 256 MiB is held in memory.
         """
         if self._is_worth_holding(len(row_ids)) and (held := self._held):
             return held.only(held.row_ids.searchsorted(np.array(row_ids, np.uint64)))
@@ -308,29 +356,36 @@ class Snapshot:
         return [position for position, _ in ordered], Spans(document for _, document in ordered)
 
     def nearest(self, vector: np.ndarray, conditions: Conditions, count: int) -> list[int]:
-        """Return the row ids of the nearest vectors, best first."""
+        """Return the row ids of the `count` vectors nearest to `vector`, best first."""
         if not conditions and self._is_worth_holding(count) and self._held_vectors:
             row_ids, vectors = self._held_vectors
-            # NumPy's own threads would compete with those of torch, which has just encoded.
+            # Multiply in torch: NumPy's threads would compete with torch's, which are still active.
             products = (vectors @ torch.from_numpy(vector).float()).numpy()
-            rows = np.flatnonzero(products >= np.sort(products)[-count:][0])
-            return row_ids[rows[np.argsort(-products[rows], kind="stable")[:count]]].tolist()
+            threshold = np.sort(products)[-count:][0]
+            rows = np.flatnonzero(products >= threshold)
+            best_first = rows[np.argsort(-products[rows], kind="stable")]
+            return row_ids[best_first[:count]].tolist()
         query = self.table.search(vector, "vector").distance_type("dot").nprobes(PROBES)
-        found = self._best(query, conditions, count, "_distance")
-        if len(found) < count:  # probing until there are enough is several times slower
-            found = self._best(query.maximum_nprobes(0), conditions, count, "_distance")
-        return found["_rowid"].to_pylist()
+        matches = self._best(query, conditions, count, "_distance")
+        # Probing any number of partitions is several times slower, so it is only the fallback.
+        if len(matches) < count:
+            matches = self._best(query.maximum_nprobes(0), conditions, count, "_distance")
+        return matches["_rowid"].to_pylist()
 
-    def matching(self, text: str, conditions: Conditions, count: int) -> dict[int, float]:
-        """BM25 by row id, best first. A `MatchQuery` has no syntax, so all of `text` is words."""
+    def bm25(self, text: str, conditions: Conditions, count: int) -> dict[int, float]:
+        """Return the BM25 scores of the `count` best passages for `text` by row id, best first.
+
+        No character of `text` is read as query syntax.
+        """
         from lancedb.query import MatchQuery
 
         words = MatchQuery(text, "passage")  # type: ignore[call-arg]
         query = self.table.search(words, query_type="fts")
-        found = self._best(query, conditions, count, "_score")
-        return dict(zip(found["_rowid"].to_pylist(), found["_score"].to_pylist(), strict=True))
+        matches = self._best(query, conditions, count, "_score")
+        return dict(zip(matches["_rowid"].to_pylist(), matches["_score"].to_pylist(), strict=True))
 
-    def _cache(self, record: Indexed) -> None:
+    def _cache(self, record: Record) -> None:
+        """Keep a document for later searches. A full cache is emptied first."""
         size = len(record.text) + len(str(record.metadata)) + _RECORD_OVERHEAD
         with self._caching:
             if self._cached_characters + size > _MOST_CACHED_CHARACTERS:
@@ -339,28 +394,35 @@ class Snapshot:
             self._cached_characters += size
 
     def _is_worth_holding(self, wanted_rows: int) -> bool:
-        return self._fetched + wanted_rows >= self._size / _SCAN_GAIN
+        """Return whether the fetches so far, with `wanted_rows` more, cost as much as a scan."""
+        return self._fetched_rows + wanted_rows >= self._size / _SCAN_SPEEDUP
 
     @cached_property
     def _held_vectors(self) -> tuple[np.ndarray, torch.Tensor] | None:
-        """The row ids and the vectors, which the spans give without reading the vector column."""
+        """Return all row ids and their vectors, or None if the table is too large for that.
+
+        The vectors are computed from the spans in memory, which saves reading the vector column.
+        """
         if self._size * self.manifest["dim"] > _MOST_HELD_VALUES or not (held := self._held):
             return None
         return held.row_ids, torch.from_numpy(_vectors(held.spans)).float()
 
     @cached_property
     def _held(self) -> Scorable | None:
-        parts: list[pa.Table] = []
+        """Return all rows, decoded and sorted by row id, or None if they would exceed 256 MiB."""
+        batches: list[pa.Table] = []
         for rows in self.scan([], SCORED):
-            if not parts and rows.nbytes * self._size > _MOST_HELD_BYTES * len(rows):
+            # The first batch gives an estimate of the whole table's size.
+            if not batches and rows.nbytes * self._size > _MOST_HELD_BYTES * len(rows):
                 return None
-            parts.append(rows)
+            batches.append(rows)
         with self.reading():
-            whole = Scorable.of(pa.concat_tables(parts))
-        return whole.only(whole.row_ids.argsort())
+            all_rows = Scorable.of(pa.concat_tables(batches))
+        return all_rows.only(all_rows.row_ids.argsort())
 
     @cached_property
     def _size(self) -> int:
+        """Return the number of passages in the table."""
         return self.table.count_rows()
 
     @cached_property
@@ -371,19 +433,18 @@ class Snapshot:
         fields = self.manifest["fields"]
         return FilterCompiler(fields, self._columns, self.field_values, self._lists)
 
-    def _unknown(self, field: str) -> str:
+    def _unknown_field_message(self, field: str) -> str:
         known = sorted(self.manifest["fields"])
         return f"No document has the metadata {field!r}. The index has {known!s:.300}."
 
     def _positions_where(self, conditions: Conditions) -> list[int]:
-        parts = self.scan([*conditions, IS_FIRST], ["position"])
-        return [position for rows in parts for position in rows["position"].to_pylist()]
+        return _positions_in(self.scan([*conditions, IS_FIRST], ["position"]))
 
     def _check_sql(self, conditions: Conditions) -> None:
-        """Raise if the conditions also fail on an empty table, which cannot be damaged."""
+        """Raise if the conditions also fail on an empty table, where damage cannot be the cause."""
         import lancedb
 
-        with naming_damage(self._folder):
+        with reporting_damage(self._folder):
             columns = self.table.schema
         empty = lancedb.connect("memory://").create_table("empty", schema=columns, mode="overwrite")
         try:
@@ -393,22 +454,32 @@ class Snapshot:
                 "LanceDB cannot run this filter. Use fewer conditions, or nest them less deeply."
             ) from error
 
-    def _with_ids(self, ids: Sequence[Id], columns: list[str]) -> Iterator[pa.Table]:
+    def _rows_with_ids(self, ids: Sequence[Id], columns: list[str]) -> Iterator[pa.Table]:
+        """Yield batches of the first rows of the documents that have these ids."""
         from lancedb.expr import col
 
-        keys = list(map(key, dict.fromkeys(ids)))
-        for start in range(0, len(keys) if self._size else 0, _KEYS_AT_ONCE):
-            wanted = col("key").isin(keys[start : start + _KEYS_AT_ONCE])
-            yield self._select([], columns).where(wanted).to_arrow()
+        keys = list(map(_as_key, dict.fromkeys(ids)))
+        if not self._size:
+            return
+        for batch in in_slices(keys, _KEYS_PER_STATEMENT):
+            yield self._select([], columns).where(col("key").isin(list(batch))).to_arrow()
 
     def _select(self, conditions: Conditions, columns: list[str]) -> Any:
+        """Build a LanceDB query for `columns` of all rows that meet the conditions."""
         return _filtered(self.table.search(), conditions).select(columns).limit(None)
 
     def _best(self, query: Any, conditions: Conditions, count: int, column: str) -> pa.Table:
+        """Run a vector or text search, and return the best `count` rows' `_rowid` and `column`."""
         with self.reading(conditions):
             query = _filtered(query, conditions).select([column])
             return query.with_row_id(True).limit(count).to_arrow()
 
 
+def _positions_in(batches: Iterable[pa.Table]) -> list[int]:
+    """Return the `position` column of several batches of rows as a single list."""
+    return [position for rows in batches for position in rows["position"].to_pylist()]
+
+
 def _filtered(query: Any, conditions: Conditions) -> Any:
+    """Restrict a LanceDB query to the rows that meet the conditions, before it ranks them."""
     return query.where(" AND ".join(conditions), prefilter=True) if conditions else query

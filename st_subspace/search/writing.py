@@ -17,25 +17,41 @@ from st_subspace.saving.staging import sync
 from st_subspace.search.feed import ORIGIN
 from st_subspace.search.filters import MAX_FIELDS
 from st_subspace.search.folder import Manifest, part, table_folder, write_manifest
-from st_subspace.search.table import Read, Snapshot, WithSpans, to_rows
-from st_subspace.search.where import among
+from st_subspace.search.table import (
+    POSITIONS_PER_STATEMENT,
+    Read,
+    Snapshot,
+    WithSpans,
+    in_slices,
+    to_rows,
+)
+from st_subspace.search.where import position_in
 from st_subspace.texts import in_batches
 
-_ROWS_AT_ONCE, _POSITIONS_AT_ONCE = 256, 20_000
-VECTOR_INDEX_FROM = 8000  # rows; fewer are compared one by one
-_MOST_UNTIDY_ROWS, _MOST_UNTIDY_WRITES = 500, 20
-# Erasing takes time in proportion to the table, so a larger one lets more clean-ups pass first.
+_ROWS_PER_BATCH = 256
+VECTOR_INDEX_FROM = 8000  # a table with fewer rows has no vector index, and is searched exactly
+_MOST_UNTIDY_ROWS = 500
+_MOST_UNTIDY_WRITES = 20
+# Erasing deleted rows takes time in proportion to the table. So for every 10,000 rows in the table,
+# it is put off by another clean-up.
 _ROWS_FOR_EACH_DELAY = 10_000
-# Larger fragments would be rewritten whole to take in a few new rows.
+# Fragments of more than 4096 rows would be slow to rewrite, just to take in a few new rows.
 _COMPACTION = {"target_rows_per_fragment": 4096, "batch_size": 256, "io_buffer_size": 2**25}
-_EVERY_DELETION = {"materialize_deletions_threshold": 0}  # by default, a tenth of a file's rows
+# Rewrite every file with a deleted row. By default, LanceDB waits until a tenth of them are.
+_EVERY_DELETION = {"materialize_deletions_threshold": 0}
 
 
 class Write:
-    """New rows wait in a file, because the table's columns must be known before the first."""
+    """The staged changes of a write to the snapshot `before`, which `apply` makes to the table.
 
-    def __init__(self, before: Snapshot, waiting: IO[bytes], read: Read) -> None:
-        self.before, self._waiting, self._read = before, waiting, read
+    New rows wait in `staging_file`, because all of the table's new columns must be known before the
+    first row is added.
+    """
+
+    def __init__(self, before: Snapshot, staging_file: IO[bytes], read: Read) -> None:
+        self.before = before
+        self._staging_file = staging_file
+        self._read = read
         self.next_position = before.manifest["next_position"]
         self.patterns = dict(before.manifest.get("patterns", {}))
         self.sources = dict(before.manifest.get("sources", {}))
@@ -45,10 +61,12 @@ class Write:
         self._deleted: set[int] = set()
 
     def new_position(self) -> int:
+        """Reserve and return the position for a new document."""
         self.next_position += 1
         return self.next_position - 1
 
     def add(self, documents: Sequence[WithSpans]) -> None:
+        """Stage documents with their spans, or raise if the index would have too many fields."""
         for record, _ in documents:
             self._fields.update(dict.fromkeys(record.metadata))
         if len(self._fields) > MAX_FIELDS:
@@ -56,50 +74,60 @@ class Write:
                 f"The metadata has more than the limit of {MAX_FIELDS:,} fields. Put names that "
                 "vary into a list or a nested dict."
             )
-        size = _ROWS_AT_ONCE
-        for some in in_batches(documents, size, size, lambda pair: len(pair[1].passages)):
-            batch = to_rows(some, self.before.manifest["dim"], self._read)
-            with pa.ipc.new_stream(self._waiting, batch.schema) as stream:
+        groups = in_batches(
+            documents, max_size=_ROWS_PER_BATCH, size=lambda pair: len(pair[1].passages)
+        )
+        for group in groups:
+            batch = to_rows(group, self.before.manifest["dim"], self._read)
+            with pa.ipc.new_stream(self._staging_file, batch.schema) as stream:
                 stream.write_batch(batch)
             self._columns.update((field.name, field) for field in batch.schema)
-            self._batches, self._rows = self._batches + 1, self._rows + len(batch)
+            self._batches += 1
+            self._rows += len(batch)
         self._documents += len(documents)
 
     def delete(self, positions: Collection[int]) -> None:
-        """Of documents that are stored, or were added by this write."""
+        """Stage the deletion of documents, which may be stored or added by this write."""
         self._deleted.update(positions)
 
     def apply(self, table: Any) -> Manifest:
-        """Change the table, and give the manifest that would make it count."""
-        manifest, deleted = self.before.manifest.copy(), 0
-        present = table.schema.names
-        if new := [field for name, field in self._columns.items() if name not in present]:
-            table.add_columns(new)
+        """Make the staged changes to the table, and return the manifest that would commit them."""
+        columns = table.schema.names
+        if new_fields := [field for name, field in self._columns.items() if name not in columns]:
+            table.add_columns(new_fields)
         if self._rows:
-            batches = pa.RecordBatchReader.from_batches(table.schema, self._replay(table.schema))
+            batches = pa.RecordBatchReader.from_batches(
+                table.schema, self._staged_batches(table.schema)
+            )
             table.add(batches, write_parallelism=1)
-        for some in in_batches(sorted(self._deleted), _POSITIONS_AT_ONCE, 1, lambda _: 0):
-            deleted += table.delete(among(some)).num_deleted_rows
-        manifest["next_position"], manifest["fields"] = self.next_position, list(self._fields)
-        manifest["patterns"], manifest["sources"] = self.patterns, self.sources
+        deleted_rows = 0
+        for positions in in_slices(sorted(self._deleted), POSITIONS_PER_STATEMENT):
+            deleted_rows += table.delete(position_in(positions)).num_deleted_rows
+        manifest = self.before.manifest.copy()
+        manifest["next_position"] = self.next_position
+        manifest["fields"] = list(self._fields)
+        manifest["patterns"] = self.patterns
+        manifest["sources"] = self.sources
         manifest["documents"] += self._documents - len(self._deleted)
-        manifest["untidy_rows"] += self._rows + deleted
-        manifest["untidy_writes"] += bool(self._rows + deleted)
-        if deleted and manifest["unerased_since"] is None:
+        manifest["untidy_rows"] += self._rows + deleted_rows
+        if self._rows or deleted_rows:
+            manifest["untidy_writes"] += 1
+        if deleted_rows and manifest["unerased_since"] is None:
             manifest["unerased_since"] = manifest["cleanups"]
         return manifest
 
-    def _replay(self, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
-        self._waiting.seek(0)
+    def _staged_batches(self, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
+        """Read the staged rows back, with nulls in the columns of `schema` that they lack."""
+        self._staging_file.seek(0)
         for _ in range(self._batches):
-            (batch,) = pa.ipc.open_stream(self._waiting)
-            own = dict(zip(batch.schema.names, batch.columns, strict=True))
-            columns = [own.get(field.name, pa.nulls(len(batch), field.type)) for field in schema]
+            (batch,) = pa.ipc.open_stream(self._staging_file)
+            staged = dict(zip(batch.schema.names, batch.columns, strict=True))
+            columns = [staged.get(field.name, pa.nulls(len(batch), field.type)) for field in schema]
             yield pa.RecordBatch.from_arrays(columns, schema=schema)
 
 
 def commit(folder: Path, table: Any, manifest: Manifest) -> Manifest:
-    """Make the table's latest version count, once all its files are safe on the disk."""
+    """Flush the table's new files to disk, then write and return its latest version's manifest."""
     manifest, files = manifest.copy(), {}
     for path in sorted(table_folder(folder, manifest).rglob("*")):
         if path.suffix in (".lance", ".manifest", ".idx", ".arrow", ".bin") and path.is_file():
@@ -114,7 +142,7 @@ def commit(folder: Path, table: Any, manifest: Manifest) -> Manifest:
 
 
 def create_indexes(table: Any) -> None:
-    """Make or remake those that an empty table can have, unlike that of the vectors."""
+    """Create or rebuild the full-text and scalar indexes. The vector index needs rows first."""
     from lancedb.index import FTS, BTree, LabelList
 
     words = FTS(
@@ -122,7 +150,7 @@ def create_indexes(table: Any) -> None:
         base_tokenizer="icu/split",
         max_token_length=None,
         stem=True,
-        remove_stop_words=False,  # spans count every word, so a shortlist is better with them
+        remove_stop_words=False,  # the span score counts them, so the shortlist should too
         num_workers=1,
     )
     configs = {"passage": words, "position": BTree(), "key": BTree(), "labels": LabelList()}
@@ -130,19 +158,22 @@ def create_indexes(table: Any) -> None:
         table.create_index(column, config=config, replace=True)
 
 
-def is_due(table: Any, manifest: Manifest) -> bool:
-    most = min(_MOST_UNTIDY_ROWS, table.count_rows() // 10)
-    return manifest["untidy_rows"] > most or manifest["untidy_writes"] >= _MOST_UNTIDY_WRITES
+def needs_cleanup(table: Any, manifest: Manifest) -> bool:
+    """Return whether a clean-up is due: after 20 writes, or over 500 or 10% of rows changed."""
+    row_limit = min(_MOST_UNTIDY_ROWS, table.count_rows() // 10)
+    return manifest["untidy_rows"] > row_limit or manifest["untidy_writes"] >= _MOST_UNTIDY_WRITES
 
 
-def tidy(folder: Path, table: Any, manifest: Manifest, *, erase: bool = False) -> None:
-    """Refresh the indexes, and drop old versions. No step changes the content.
+def clean_up(folder: Path, table: Any, manifest: Manifest, *, erase: bool = False) -> None:
+    """Refresh the table's indexes, compact its files and drop old versions. No content changes.
 
-    With `erase`, or once deletions have waited long enough, no file keeps anything of them.
+    With `erase`, or once deletions have waited long enough, every trace of deleted documents is
+    removed from the files. The caller must hold the write lock.
     """
     from lancedb.index import IvfSq
 
     manifest, size = manifest.copy(), table.count_rows()
+    # The committed version is about to be removed, so readers must use the latest meanwhile.
     manifest["version"], manifest["files"] = None, {}
     write_manifest(folder, manifest)
     if (since := manifest["unerased_since"]) is not None:
@@ -154,13 +185,13 @@ def tidy(folder: Path, table: Any, manifest: Manifest, *, erase: bool = False) -
                 table.drop_index(index.name)
         manifest["trained_rows"], manifest["unerased_since"] = 0, None
         _forget_unused_names(Snapshot(table, manifest, folder), manifest)
-        for draft in part(folder, "tables").rglob(".tmp*"):  # of a writer that was killed
+        for draft in part(folder, "tables").rglob(".tmp*"):  # left by a writer that was killed
             draft.unlink()
     if size >= max(VECTOR_INDEX_FROM, 2 * manifest["trained_rows"]):
         config = IvfSq(distance_type="dot", num_partitions=math.isqrt(size), sample_rate=32)
         table.create_index("vector", config=config, replace=True)
         manifest["trained_rows"] = size
-    # We are the only writer, and a reader whose version is removed starts again.
+    # Removing all old versions is safe: no other writer exists, and an affected reader retries.
     for _ in range(2):  # the first pass makes versions that are too young to be removed
         table.optimize(
             cleanup_older_than=timedelta(milliseconds=1),
@@ -177,4 +208,6 @@ def _forget_unused_names(snapshot: Snapshot, manifest: Manifest) -> None:
     manifest["fields"] = snapshot.fields()
     if sources := manifest.get("sources"):
         origins = set(map(str, snapshot.field_values(ORIGIN).values()))
-        manifest["sources"] = {name: path for name, path in sources.items() if name in origins}
+        manifest["sources"] = {
+            origin: path for origin, path in sources.items() if origin in origins
+        }

@@ -43,6 +43,7 @@ async def test_a_retriever_keeps_its_own_filter_and_a_call_only_narrows_it(store
         store.as_retriever().bind(filter=where),
         store.as_retriever().bind(k=9, where=where),
         SubspaceRetriever(index=store.index, where=where),
+        SubspaceRetriever(index=store.index).bind(filter=where),
         SubspaceRetriever(index=store.index).bind(where=where).bind(where={}, k=9),
         assigned,
     ]
@@ -102,3 +103,9 @@ def test_a_renamed_field_stays_in_or_out_of_a_llamaindex_prompt():
     (hit,) = postprocessor.postprocess_nodes([NodeWithScore(node=node)], query_str="cat")
     prompt = hit.get_content(MetadataMode.LLM)
     assert ("shown" in prompt, "hidden" in prompt) == (True, False)
+
+
+def test_a_compressor_reads_prose_from_a_data_file_as_prose():
+    document = Document("# red\n\na red cat runs.", metadata={"source": "pages.jsonl"})
+    (passage,) = SubspaceCompressor(model=TINY).compress_documents([document], "red cat")
+    assert passage.metadata["passage_headings"] == ["red"]

@@ -20,7 +20,7 @@ STEPS = {
     "manifest": (Path, "replace"),
     "new index": (LanceTable, "create_index"),
     "compaction": (LanceTable, "optimize"),
-    "old files": (migration, "remove"),
+    "old files": (migration, "remove_old_files"),
 }
 
 

@@ -2,6 +2,7 @@
 
 import random
 import warnings
+from functools import partial
 
 import pandas as pd
 import pyarrow as pa
@@ -9,12 +10,19 @@ import pytest
 
 from st_subspace import SubspaceIndex, SubspaceJohnson
 from st_subspace.search import writing
+from st_subspace.texts import in_batches
 from tests.search.small import assert_holds, contents, text
 
 LONG = text(random.Random(0), 5)
 FIRST = {"a": "red cat", "b": LONG, "c": "blue sky"}
 AWKWARD = [7, "7", "007", -7, 2**70, "", " ", "it's", '"', "\\", "%", "A", "a", "🙂", "\0", "null"]
 AWKWARD += ["x' OR '1'='1", "'); DROP TABLE passages; --"]
+
+
+def write_in_batches_of(count, monkeypatch):
+    monkeypatch.setattr(
+        "st_subspace.search.changes.in_batches", partial(in_batches, max_items=count)
+    )
 
 
 @pytest.fixture
@@ -46,7 +54,7 @@ def test_upsert_encodes_only_new_texts(index, tiny, encoded):
 
 @pytest.mark.parametrize("at_once", [1, 100])
 def test_in_an_upsert_the_last_of_an_id_counts(index, at_once, monkeypatch):
-    monkeypatch.setattr("st_subspace.search.changes._DOCUMENTS_AT_ONCE", at_once)
+    write_in_batches_of(at_once, monkeypatch)
     texts, ids = ["dog", "sky", "red cat", "cat"], ["a", "d", "a", "d"]
     changes = index.upsert(texts, ids, delete=["b", "d", "unknown"])
     assert changes._asdict() == {"added": 1, "changed": 0, "unchanged": 1, "deleted": 1}
@@ -112,7 +120,7 @@ def test_stored_spans_are_not_encoded_again(tiny, tmp_path, encoded):
 
 
 def test_a_bad_addition_adds_nothing(index, monkeypatch):
-    monkeypatch.setattr("st_subspace.search.changes._DOCUMENTS_AT_ONCE", 1)
+    write_in_batches_of(1, monkeypatch)
     before = contents(index)
     for documents, options, message in [
         (["a", None], {}, "Row 1 of"),
@@ -133,7 +141,7 @@ def test_a_bad_addition_adds_nothing(index, monkeypatch):
 @pytest.mark.slow
 def test_a_seeded_random_run_agrees_with_a_dict(tiny, tmp_path, monkeypatch):
     monkeypatch.setattr(writing, "VECTOR_INDEX_FROM", 20)
-    monkeypatch.setattr("st_subspace.search.changes._DOCUMENTS_AT_ONCE", 3)
+    write_in_batches_of(3, monkeypatch)
     chance, names = random.Random(1), [*range(15), *map(str, range(15))]
     index, expected, owners = SubspaceIndex.build(tiny, [], tmp_path), {}, {}
     for step in range(18):

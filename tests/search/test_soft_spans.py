@@ -3,7 +3,7 @@ import shutil
 import pytest
 
 from st_subspace import SubspaceIndex
-from st_subspace.search.folder import part, sole_writer
+from st_subspace.search.folder import part, write_lock
 from tests.search.small import SAVED, SOFT, assert_renewed, files
 
 
@@ -34,7 +34,7 @@ def test_the_texts_are_encoded_once_with_progress(old_folder, encoded, capsys):
 
 @pytest.mark.slow
 def test_a_reader_goes_on_while_another_holds_the_lock(old_folder):
-    with sole_writer(old_folder):
+    with write_lock(old_folder):
         reader = SubspaceIndex.load(old_folder)
         assert_renewed(reader, old_folder.name)
     reader.vacuum()

@@ -16,7 +16,7 @@ import pytest
 
 from st_subspace import SubspaceIndex, SubspaceJohnson
 from st_subspace.search import writing
-from st_subspace.search.folder import part, read_manifest, sole_writer
+from st_subspace.search.folder import part, read_manifest, write_lock
 from tests.search.small import SAVED, assert_holds, files, text
 
 TEXTS = ["red cat", "a dog", "blue sky"]
@@ -101,7 +101,7 @@ def test_threads_take_turns_however_long_a_write_takes(tiny, tmp_path, monkeypat
 def test_a_writer_waits_for_the_lock_of_another(tiny, tmp_path):
     index = SubspaceIndex.build(tiny, TEXTS, tmp_path)
     with ThreadPoolExecutor(1) as pool:
-        with sole_writer(tmp_path):
+        with write_lock(tmp_path):
             deleted = pool.submit(index.delete, 0)
             with pytest.raises(TimeoutError):
                 deleted.result(0.1)
