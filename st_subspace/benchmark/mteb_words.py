@@ -37,6 +37,9 @@ class MtebWordTask(mteb.AbsTask):  # type: ignore[name-defined]
         self.dataset = dict.fromkeys(self.metadata.eval_splits, self.metadata.revision)
         self.data_loaded = True
 
+    def unload_data(self) -> None:
+        """Keep the task as it is. mteb's version would delete this instance's `metadata`."""
+
     def _evaluate_subset(self, model: object, *_: object, **__: object) -> dict[str, float]:
         vectors = getattr(getattr(model, "store", None), "model", None)
         if not isinstance(vectors, WordVectors):
