@@ -122,12 +122,12 @@ class ReflectionAugmenter:
         checker = MaskedCheck(os.fspath(check)) if isinstance(check, str | os.PathLike) else check
         protected = protections(protected_words, protected_patterns)
         names = names or "follow"
-        can_ask = checker is not None
+        has_masked_model = checker is not None
         ner = os.fspath(ner) if isinstance(ner, os.PathLike) else ner
         self._attributes = [
             Attribute(
                 source,
-                english.English(grammar or english.rules_for(source), names, can_ask, ner),
+                english.English(grammar or english.rules_for(source), names, has_masked_model, ner),
                 direction,
                 probability,
                 max_edits,

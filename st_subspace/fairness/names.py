@@ -10,7 +10,7 @@ from st_subspace.augment.english.sentence import Sentence
 from st_subspace.augment.text.edits import Edit, Rewrite
 from st_subspace.augment.text.lookup import Entry
 
-_CHOICE = 20  # a template's name is among this many of an origin's most telling ones
+_CHOICE = 20  # a template's name is among this many of an origin's most distinctive ones
 
 
 def full_name(group: str | None, is_male: bool, turn: int) -> str:

@@ -14,7 +14,7 @@ from st_subspace.passages.score import Query
 from st_subspace.passages.selection import Selected, Selection
 from st_subspace.passages.words import query_words
 
-Place = tuple[int, int]  # the start and end offsets of a word
+Offsets = tuple[int, int]  # the start and end offsets of a word
 _COVERED = "color:#111;background:rgb(165,205,245)"
 _UNCOVERED = "color:#111;background:rgb(250,190,130);text-decoration:underline dotted"
 
@@ -22,7 +22,7 @@ _UNCOVERED = "color:#111;background:rgb(250,190,130);text-decoration:underline d
 class ExplainedPassage(NamedTuple):
     hit: Selected
     text: str  # of the passage alone
-    marks: list[Place]  # the words of `text` that match words of the query
+    marks: list[Offsets]  # the words of `text` that match words of the query
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class SelectionExplanation:
     """
 
     query: str
-    words: list[Place]
+    words: list[Offsets]
     passages: list[ExplainedPassage]
     uncovered: list[str]
 
@@ -61,7 +61,7 @@ class SelectionExplanation:
         return explanation_page("Selected passages", "Selected passages", self._repr_html_(), note)
 
     def _repr_html_(self) -> str:
-        def paragraph(text: str, marks: list[Place], uncovered: Sequence[str] = ()) -> str:
+        def paragraph(text: str, marks: list[Offsets], uncovered: Sequence[str] = ()) -> str:
             parts = []
             for part, is_marked in pieces(text, marks):
                 style = _UNCOVERED if part in uncovered else _COVERED
@@ -101,7 +101,7 @@ def heading(number: int, hit: Selected) -> str:
     return f"{number}. Document {hit['corpus_id']} adds {hit['gain']:.2f}, and covers: {covers}"
 
 
-def pieces(text: str, marks: Sequence[Place]) -> Iterator[tuple[str, bool]]:
+def pieces(text: str, marks: Sequence[Offsets]) -> Iterator[tuple[str, bool]]:
     """Split `text` at the marked ranges, and yield each part with whether it is marked."""
     offset = 0
     for start, end in marks:
@@ -110,7 +110,7 @@ def pieces(text: str, marks: Sequence[Place]) -> Iterator[tuple[str, bool]]:
     yield text[offset:], False
 
 
-def covering_words(query: Query, covers: Sequence[str], passage: Encoded) -> list[Place]:
+def covering_words(query: Query, covers: Sequence[str], passage: Encoded) -> list[Offsets]:
     """Return the offsets of the passage's best match for each query word in `covers`.
 
     A word with the same spelling is preferred. Otherwise it is the word with the highest cosine.

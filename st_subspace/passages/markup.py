@@ -37,7 +37,7 @@ _PYTHON_SIGN = re.compile(r"^(?:async def|def|class|from|import) ", re.MULTILINE
 
 
 def guess_markup(text: str) -> Markup:
-    """Choose the markup of a text that has no telling name.
+    """Choose the markup of a text whose file name does not show it.
 
     It is reStructuredText if it has a directive or an underlined title, and neither a `#` heading
     nor a code fence. Anything else is read as Markdown, unless it is a script or valid Python.

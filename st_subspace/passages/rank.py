@@ -123,7 +123,7 @@ def _score_documents(
     queries, ranker = encoder.queries([query], **quiet), encoder.ranker(**quiet)
     for spans in batches:
         scores, best = best_passages(ranker.scores(queries, spans.packed)[0], spans.packed)
-        parts.append((scores, spans.packed.places[best]))
+        parts.append((scores, spans.packed.offsets[best]))
     return np.concatenate([part[0] for part in parts]), np.concatenate([part[1] for part in parts])
 
 

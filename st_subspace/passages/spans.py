@@ -27,7 +27,7 @@ class Packed:
         self.passage_ends = _ends(len(document.passages) for document in documents)
         numbers = [(passage.start, passage.end, passage.tokens) for passage in self.passages]
         table = np.array(numbers, np.int64).reshape(-1, 3)
-        self.places = table[:, :2]  # start and end offsets
+        self.offsets = table[:, :2]  # start and end offsets
         self.sizes = table[:, 2]  # token counts
         dim = documents[0].dim if documents else 1
         self.rows = [
@@ -53,7 +53,7 @@ class Packed:
         """Return these passages for scoring, each as a document. `passages` is left empty."""
         part = Packed([])
         part.passage_ends = np.arange(len(numbers) + 1)
-        part.places, part.sizes = self.places[numbers], self.sizes[numbers]
+        part.offsets, part.sizes = self.offsets[numbers], self.sizes[numbers]
         part.rows = [rows.only(numbers) for rows in self.rows]
         part.has_pooled, part.vector_dim = self.has_pooled, self.vector_dim
         part.vectors = self.vectors.only(numbers)

@@ -14,7 +14,7 @@ from tqdm.auto import tqdm
 
 from st_subspace.model.johnson import SubspaceJohnson
 from st_subspace.notices import warn_once
-from st_subspace.passages.explanation import Place, covering_words
+from st_subspace.passages.explanation import Offsets, covering_words
 from st_subspace.passages.layout import Source
 from st_subspace.passages.markup import Markups
 from st_subspace.passages.reread import Rereader
@@ -444,7 +444,7 @@ class SubspaceIndex:
 
         return self._answers(queries, answer, Selection, words=True)
 
-    def covering_words(self, query: str, hits: Sequence[Found]) -> list[list[Place]]:
+    def covering_words(self, query: str, hits: Sequence[Found]) -> list[list[Offsets]]:
         """Return for each hit the offsets, in its passage, of the words that cover the query."""
         encoder, texts = self._encoder, [hit["passage"] for hit in hits]
         with warn_once(silent=True):

@@ -153,7 +153,7 @@ class PassageFinder:
         """
         passages = np.zeros(len(rows.positions), self._no_passages().dtype)
         passages["position"], passages["vector"] = rows.positions, rows.spans.vectors.records
-        passages["start"], passages["end"] = rows.spans.places.T
+        passages["start"], passages["end"] = rows.spans.offsets.T
         if self.hybrid:
             coverages = self.ranker.coverages(queries, rows.spans).numpy()
             cosines = self.ranker.cosines(queries, rows.spans).numpy()

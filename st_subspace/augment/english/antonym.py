@@ -52,14 +52,14 @@ _MAX_WORD_DROP = 7.0  # how much less likely the new word may be than the old
 _MAX_NEIGHBOUR_DROP = 3.5  # how much less likely it may make the word beside it
 
 
-def table(pairs: PairTable, can_ask: bool) -> PairTable:
+def table(pairs: PairTable, has_masked_model: bool) -> PairTable:
     """Return the antonym table with inflected forms added.
 
-    If a masked language model can choose (`can_ask`), the built-in table also gets words that have
+    If a masked language model can choose (`has_masked_model`), the built-in table also gets words that have
     several senses, and each entry lists all of its word's opposites, joined by "|".
     """
     entries = list(pairs.entries.values())
-    if not can_ask or pairs is not builtin_table("antonym"):
+    if not has_masked_model or pairs is not builtin_table("antonym"):
         return PairTable(_with_inflections(entries))
     for word, _, partners in listed_pairs(builtin_lists("antonym")["checked"]):
         entries += [
@@ -95,7 +95,7 @@ def rule(sentence: Sentence, start: int, stop: int, entry: Entry) -> Choice:
     """Replace the word by its opposite, unless it is in a name or seems to have another sense."""
     if _is_name(sentence, start, stop) or sentence.is_hyphenated(start, stop):
         return None
-    if sentence.can_ask:
+    if sentence.has_masked_model:
         opposites = [
             _matching_form(sentence, start, partner) for partner in entry.partner.split(_SEPARATOR)
         ]
@@ -106,7 +106,7 @@ def rule(sentence: Sentence, start: int, stop: int, entry: Entry) -> Choice:
     if not words or sentence[start - 2] in words or sentence[stop + 1] in words:
         return None
     changes = [sentence.change(start, stop, entry, new) for new in words]
-    if not sentence.can_ask:
+    if not sentence.has_masked_model:
         return changes[0]
     return _best_fitting(
         sentence, start, stop, changes, has_single_sense=entry.word in _single_sense_words()
@@ -116,7 +116,7 @@ def rule(sentence: Sentence, start: int, stop: int, entry: Entry) -> Choice:
 @cache
 def _single_sense_words() -> frozenset[str]:
     """Return the built-in words that have one main sense, and so can change without a model."""
-    return frozenset(table(builtin_table("antonym"), can_ask=False).entries)
+    return frozenset(table(builtin_table("antonym"), has_masked_model=False).entries)
 
 
 def _is_name(sentence: Sentence, start: int, stop: int) -> bool:
@@ -125,12 +125,12 @@ def _is_name(sentence: Sentence, start: int, stop: int) -> bool:
         return True
     if not sentence.is_capitalised(start) or usual_tags().get(sentence[start]) != "JJ":
         return False
-    later = stop + (sentence.usual(stop) == "RB")
-    tag = sentence.usual(later)
+    later = stop + (sentence.usual_tag(stop) == "RB")
+    tag = sentence.usual_tag(later)
     # A participle may belong to the noun after it: "Hot baked potatoes".
-    is_past = tag in ("VBD", "VBN") and sentence.usual(later + 1) not in ("NN", "NNS")
+    is_past = tag in ("VBD", "VBN") and sentence.usual_tag(later + 1) not in ("NN", "NNS")
     is_subject = is_past or tag in ("VBZ", "MD", "POS") or sentence[later] in ("said", "had", "was")
-    is_described = sentence[later] == "," and sentence.usual(later + 1) in ("WP", "CD", "DT")
+    is_described = sentence[later] == "," and sentence.usual_tag(later + 1) in ("WP", "CD", "DT")
     return sentence.starts_sentence(start) and (is_subject or is_described)
 
 

@@ -173,7 +173,7 @@ class _Text:
     def __init__(self, sentence: Sentence, changes: list[Change]) -> None:
         self.sentence = sentence
         self.words: dict[int, _FlippedWord] = {}
-        self.changed = {sentence.place_of(change.edits[0]): change for change in changes}
+        self.changed = {sentence.index_of(change.edits[0]): change for change in changes}
         nouns = builtin_table("gender").entries
         partners = names.partners()
         for index, change in self.changed.items():
@@ -279,7 +279,7 @@ class _Text:
             and self._opens_its_sentence(opening, index)
         ):
             return self._antecedents(index, _SHORT_REACH)  # "John came in. The man was tired."
-        return [] if sentence.usual(opening) == "PRP$" or sentence[index - 1] == "'s" else None
+        return [] if sentence.usual_tag(opening) == "PRP$" or sentence[index - 1] == "'s" else None
 
     def _same_gender_name(self, start: int, index: int) -> _NameMention | None:
         """Return the mention at `start` if it has the gender of the flipped word at `index`."""
@@ -334,7 +334,15 @@ class _Text:
         """Return whether the token is in a sentence's introductory phrase: "In his youth, ..."."""
         for before in range(index - 1, max(-1, index - 12), -1):
             if self.sentence.starts_sentence(before):
-                return self.sentence.usual(before) in ("IN", "TO", "WRB", "VBG", "VBN", "JJ", "RB")
+                return self.sentence.usual_tag(before) in (
+                    "IN",
+                    "TO",
+                    "WRB",
+                    "VBG",
+                    "VBN",
+                    "JJ",
+                    "RB",
+                )
         return False
 
     def _antecedents(self, index: int, reach: int) -> list[_NameMention] | None:
@@ -378,7 +386,9 @@ class _Text:
                     has_someone = True
             elif word and word.is_male == is_male:
                 is_pronoun = word.change.key in PRONOUN_KEYS
-                has_someone |= is_pronoun or sentence.usual(self._phrase_start(before)) != "PRP$"
+                has_someone |= (
+                    is_pronoun or sentence.usual_tag(self._phrase_start(before)) != "PRP$"
+                )
                 if is_pronoun and not is_object:
                     break  # both pronouns mean the same person, whom the earlier has resolved
             elif self._is_a_stranger(before, is_near=not distance):
@@ -397,8 +407,8 @@ class _Text:
         sentence = self.sentence
         if self._is_in_a_list(mention):
             return index - mention.stop > 3
-        is_kind = sentence.usual(mention.start - 1) in ("DT", "JJ", "PRP$")
-        is_kind &= sentence.usual(mention.stop) in ("NN", "NNS")
+        is_kind = sentence.usual_tag(mention.start - 1) in ("DT", "JJ", "PRP$")
+        is_kind &= sentence.usual_tag(mention.stop) in ("NN", "NNS")
         return is_kind and sentence[mention.stop] not in names.OF_A_PERSON
 
     def _starts_a_clause(self, index: int) -> bool:
@@ -437,9 +447,9 @@ class _Text:
             after = after + 1 if sentence[after + 1] == "who" else next(ends, after)
         if sentence[after] == "'s":
             return sentence.starts_sentence(start)
-        if sentence.usual(after) == "RB" or sentence[after] in ("who", ")"):
+        if sentence.usual_tag(after) == "RB" or sentence[after] in ("who", ")"):
             after += 1
-        tag = sentence.usual(after)  # `sentence.tag` would tag the whole text, which is slow
+        tag = sentence.usual_tag(after)  # `sentence.tag` would tag the whole text, which is slow
         is_verb = tag in _VERBS or (tag == "NNS" and "VERB" in lemmas(sentence[after]))
         is_verb |= sentence[after] == "as"
         return is_verb and sentence[start - 1] not in ("by", "of", "with", "from")
@@ -464,7 +474,9 @@ class _Text:
             start -= 1
         if any(nearby in self._by_start for nearby in range(start, index + 1)):
             return False
-        if sentence.usual(start - 1) in ("DT", "IN") or not self._is_verb_subject(start, index + 1):
+        if sentence.usual_tag(start - 1) in ("DT", "IN") or not self._is_verb_subject(
+            start, index + 1
+        ):
             return False
         is_described = sentence[index + 1] in BE  # "X is ..." is mostly said of a place or a work
         if is_described and sentence[index + 2] in ("his", "her", "where"):
@@ -492,9 +504,11 @@ class _Text:
     def _phrase_start(self, index: int) -> int:
         """Return the start of the noun phrase that ends here, such as "a very fine young actor"."""
         sentence, start = self.sentence, index
-        while start > max(0, index - 8) and sentence.usual(start) not in ("DT", "PRP$"):
+        while start > max(0, index - 8) and sentence.usual_tag(start) not in ("DT", "PRP$"):
             before = start - 1
-            is_part = sentence.usual(before) in _IN_A_PHRASE or sentence.joined(before)
+            is_part = sentence.usual_tag(before) in _IN_A_PHRASE or sentence.is_joining_hyphen(
+                before
+            )
             if sentence[before] == "'s" and sentence[start] not in ("a", "an", "the"):
                 is_part = True
             elif sentence[before] in _BEFORE_A_DESCRIPTION or self._is_a_past_verb(before):
@@ -502,13 +516,13 @@ class _Text:
             if not (is_part or sentence[before] == "and"):
                 break
             start = before
-        while sentence.usual(start - 1) == "RB" and start > index - 10:
+        while sentence.usual_tag(start - 1) == "RB" and start > index - 10:
             start -= 1  # "is also a"
         return start
 
     def _is_a_past_verb(self, index: int) -> bool:
         """Return whether a participle follows a name, and so is a verb: "John married"."""
-        return self.sentence.usual(index) == "VBN" and self.sentence.is_name(index - 1)
+        return self.sentence.usual_tag(index) == "VBN" and self.sentence.is_name(index - 1)
 
     def _opens_its_sentence(self, opening: int, index: int) -> bool:
         """Return whether the noun phrase from `opening` to `index` is its sentence's subject."""

@@ -29,7 +29,7 @@ class EthnicNames:
             named.append(Named(group, positions))
         return named
 
-    def telling(self, named: Sequence[Named], groups: Collection[int]) -> list[Named]:
+    def revealing_group(self, named: Sequence[Named], groups: Collection[int]) -> list[Named]:
         """Return the people whose names count as evidence of their group.
 
         `groups` are those that the row's words state. If they exclude "white", common US names do
@@ -50,7 +50,10 @@ class EthnicNames:
         changes: RowChanges = [[] for _ in row]
         for group, target in targets.items():
             positions = {
-                position for person in named if person.group == group for position in person.places
+                position
+                for person in named
+                if person.group == group
+                for position in person.positions
             }
             if not positions or group == target:
                 continue
@@ -58,6 +61,6 @@ class EthnicNames:
                 return None
             for text, renamings in enumerate(people.renamed(row, people.GROUPS[target])):
                 for change in renamings:
-                    if (text, row[text].place_of(change.edits[0])) in positions:
+                    if (text, row[text].index_of(change.edits[0])) in positions:
                         changes[text].append(change._replace(forward=group < target))
         return changes

@@ -3,7 +3,7 @@
 from functools import cache
 
 from st_subspace.augment.english import origins
-from st_subspace.augment.english.sentence import BE, HAVE, HELPERS, SUBJECTS, Sentence
+from st_subspace.augment.english.sentence import AUXILIARIES, BE, HAVE, SUBJECTS, Sentence
 from st_subspace.augment.english.steps import skip, skip_back
 from st_subspace.augment.text.lookup import builtin_lists, builtin_table
 from st_subspace.augment.text.tokens import HIDDEN
@@ -99,7 +99,7 @@ def has_personal_context(sentence: Sentence, start: int, stop: int) -> bool:
     if _follows_a_verb_for_tools(sentence, start):
         return False
     is_speaker = sentence[stop] == ":" and sentence.starts_sentence(start)
-    is_owner = sentence[stop] == "'s" and sentence.usual(stop + 1)[0] in "NJ"
+    is_owner = sentence[stop] == "'s" and sentence.usual_tag(stop + 1)[0] in "NJ"
     if is_speaker or (is_owner and "\n" not in sentence.gap(stop + 1)):
         return True
     if sentence[start - 1] == "by" or _is_in_a_full_sentence(sentence, start):
@@ -197,8 +197,8 @@ def is_a_subject(sentence: Sentence, start: int, stop: int) -> bool:
     if sentence.is_capitalised(verb) and not sentence.in_headline(start):
         return sentence.written(start).isupper() and usual_tags().get(word) in _FINITE_TAGS
     tag = usual_tags().get(word, "VBD" if word.endswith("ed") else "NNS")
-    if word in HELPERS or tag in (*_FINITE_TAGS, "VBN", "VB"):
-        return not sentence.joined(verb + 1)
+    if word in AUXILIARIES or tag in (*_FINITE_TAGS, "VBN", "VB"):
+        return not sentence.is_joining_hyphen(verb + 1)
     is_last_of_a_list = sentence[start - 1] == "and" and sentence.is_name(start - 2)
     if is_last_of_a_list:
         return False  # after "Greg and Lily" a verb has no "s", so this word is a noun
@@ -208,11 +208,11 @@ def is_a_subject(sentence: Sentence, start: int, stop: int) -> bool:
 def opens_a_compound(sentence: Sentence, start: int, noun: int) -> bool:
     """Return whether the name and the plural at `noun` form a compound: "Lily pads float"."""
     verb = sentence[noun + 1]
-    if sentence.usual(noun) != "NNS":
+    if sentence.usual_tag(noun) != "NNS":
         return False
-    if verb in BE or verb in HAVE or verb in HELPERS:
+    if verb in BE or verb in HAVE or verb in AUXILIARIES:
         return True
-    is_base_form = verb in lemmas(verb).get("VERB", ()) and sentence.usual(noun + 1)[0] in "VN"
+    is_base_form = verb in lemmas(verb).get("VERB", ()) and sentence.usual_tag(noun + 1)[0] in "VN"
     # The tagger's lexicon has "lily" in lower case, but not "john", which is seldom a noun.
     is_common_noun = "NOUN" in lemmas(sentence[start]) and sentence[start] in usual_tags()
     return is_base_form and is_common_noun
@@ -229,19 +229,19 @@ def _is_in_a_full_sentence(sentence: Sentence, index: int) -> bool:
     opening = sentence[first]
     opening_tag = usual_tags().get(opening, "VBD" if opening.endswith("ed") else "")
     is_verb_first = opening_tag in ("VBD", "VBN", "VBG", "VBZ")
-    lacks_subject = is_verb_first and opening not in BE and opening not in HELPERS
+    lacks_subject = is_verb_first and opening not in BE and opening not in AUXILIARIES
     for current in range(first, min(len(sentence), index + _LONGEST_CLAUSE)):
         if current > index and _opens_a_sentence(sentence, current):
             break
-        word, tag = sentence[current], sentence.usual(current)
+        word, tag = sentence[current], sentence.usual_tag(current)
         if word in SUBJECTS and (word == "i" or not sentence.written(current).isupper()):
             return True
         is_past = (
-            tag == "VBN" and current > first and sentence.usual(first) in ("DT", "PRP$", "NNP")
+            tag == "VBN" and current > first and sentence.usual_tag(first) in ("DT", "PRP$", "NNP")
         )
         if not lacks_subject and (tag in _FINITE_TAGS or is_past):
             return True
-    return not lacks_subject and sentence.usual(first) in ("DT", "PRP$", "VB", "WP", "WRB")
+    return not lacks_subject and sentence.usual_tag(first) in ("DT", "PRP$", "VB", "WP", "WRB")
 
 
 def _opens_a_sentence(sentence: Sentence, index: int) -> bool:

@@ -6,7 +6,7 @@ from os.path import commonprefix
 
 from st_subspace.augment.english import number
 from st_subspace.augment.english.number_forms import FINITE, rest_of_sentence
-from st_subspace.augment.english.sentence import BE, HELPERS, Sentence
+from st_subspace.augment.english.sentence import AUXILIARIES, BE, Sentence
 from st_subspace.augment.english.verbs import Person, subject_of, verb_tags
 from st_subspace.augment.text.edits import Change, Edit
 from st_subspace.augment.text.grammar import Choice
@@ -25,7 +25,7 @@ _BE_BY_IS_PAST = {
     False: {Person.SPEAKER: "am", Person.SINGULAR: "is", Person.PLURAL: "are"},
     True: {Person.SPEAKER: "was", Person.SINGULAR: "was", Person.PLURAL: "were"},
 }
-_MODALS = HELPERS - word_set("do does did don't doesn't didn't please")
+_MODALS = AUXILIARIES - word_set("do does did don't doesn't didn't please")
 _CLASHING_TIMES_BY_IS_PAST = {False: word_set("yesterday ago"), True: word_set("tomorrow")}
 # Words that only go with one degree: "very big" cannot become "very bigger".
 _INTENSIFIERS = {
@@ -166,7 +166,7 @@ def _change_tense(sentence: Sentence, index: int, entry: Entry) -> Change | None
 def _change_participle(sentence: Sentence, index: int, entry: Entry) -> Change | None:
     """Swap participles only after "be", where both fit: "it was eaten" and "it was eating"."""
     tags = verb_tags(sentence[index]) | verb_tags(entry.partner.lower())
-    is_last = sentence.usual(index + 1) in (".", "IN") and sentence[index + 1] != "by"
+    is_last = sentence.usual_tag(index + 1) in (".", "IN") and sentence[index + 1] != "by"
     if {"VBG", "VBN"} <= tags and not tags & _PRESENT and sentence[index - 1] in BE and is_last:
         return sentence.change(index, index + 1, entry, entry.partner)
     return None
@@ -181,10 +181,10 @@ def _names_another_time(sentence: Sentence, verb: int, to_past: bool) -> bool:
             if is_end or sentence.tag(index) in FINITE:
                 break
             is_dated = word == ("next" if to_past else "last")
-            is_dated &= sentence[index - 1] != "the" and sentence.usual(index + 1)[0] == "N"
-            if (is_dated or word in _CLASHING_TIMES_BY_IS_PAST[to_past]) and not sentence.joined(
-                index - 1
-            ):
+            is_dated &= sentence[index - 1] != "the" and sentence.usual_tag(index + 1)[0] == "N"
+            if (
+                is_dated or word in _CLASHING_TIMES_BY_IS_PAST[to_past]
+            ) and not sentence.is_joining_hyphen(index - 1):
                 return True
     return False
 
@@ -240,10 +240,10 @@ def _adjective_to_place(sentence: Sentence, index: int, entry: Entry) -> Change 
 
 def _precedes_a_noun(sentence: Sentence, modifier: int) -> bool:
     """Return whether a noun follows the token at `modifier`, perhaps after an adjective."""
-    index = modifier + 1 + (sentence.usual(modifier + 1) == "JJ")
+    index = modifier + 1 + (sentence.usual_tag(modifier + 1) == "JJ")
     word = sentence[index]
     is_time = word.endswith("day") or word in ("tomorrow", "tonight")
-    return sentence.usual(index)[0] == "N" and "NOUN" in lemmas(word) and not is_time
+    return sentence.usual_tag(index)[0] == "N" and "NOUN" in lemmas(word) and not is_time
 
 
 def _may_be_a_verb(sentence: Sentence, index: int) -> bool:

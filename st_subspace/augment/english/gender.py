@@ -96,8 +96,8 @@ def _is_an_acronym_or_a_product(sentence: Sentence, start: int, stop: int) -> bo
         return other not in _PRONOUN_WORDS and other not in builtin_table("gender").entries
     if word in _PRONOUN_WORDS:
         return before in ("the", "a", "an")
-    is_modifier = sentence.written(stop).islower() and sentence.usual(stop) in ("NN", "NNS")
-    has_owner = sentence.usual(start - 1) == "PRP$"  # "my MOM works"
+    is_modifier = sentence.written(stop).islower() and sentence.usual_tag(stop) in ("NN", "NNS")
+    has_owner = sentence.usual_tag(start - 1) == "PRP$"  # "my MOM works"
     return is_modifier and not has_owner and word not in _ALWAYS_GENDERED
 
 
@@ -112,7 +112,7 @@ def is_gendered(sentence: Sentence, start: int, stop: int) -> bool:
         return False
     if word == "god":  # "a sea god", but not "thank god" or "the God of Abraham"
         has_article = {"a", "an", "the"} & {sentence[start - 1], sentence[start - 2]}
-        is_common = sentence.usual(start - 1)[0] in "DJN" and not sentence.is_capitalised(start)
+        is_common = sentence.usual_tag(start - 1)[0] in "DJN" and not sentence.is_capitalised(start)
         return bool(has_article) and is_common
     if sentence[stop] in ("the", "a", "an", "your", "up", "his", "her", "their", "my", "on"):
         is_command = sentence.starts_sentence(start) and sentence[stop] != "on"  # "Man the pumps"
@@ -131,7 +131,7 @@ def _is_an_exclamation(sentence: Sentence, index: int) -> bool:
     if not sentence.starts_sentence(index) or mark not in (",", "!", "…"):
         return False
     is_listed = sentence[after] in gendered_nouns
-    is_described = sentence.usual(after) in ("CD", "NN", "NNS", "VBN")
+    is_described = sentence.usual_tag(after) in ("CD", "NN", "NNS", "VBN")
     is_described &= "'" not in sentence[after]
     return mark != "," or not (is_listed or is_described or sentence[after] == "aged")
 
@@ -147,7 +147,7 @@ def _flip_noun(sentence: Sentence, start: int, stop: int, entry: Entry) -> Choic
     nearby_words = sentence.lower[max(0, start - 30) : stop + 30]
     change = sentence.change(start, stop, entry, new)
     if word in _OTHER_SENSES and not is_title and new not in nearby_words:
-        may_be_person = sentence.can_ask and not sentence.is_capitalised(start)
+        may_be_person = sentence.has_masked_model and not sentence.is_capitalised(start)
         return if_plausible(sentence.text, change, _SENSE_TOLERANCE) if may_be_person else None
     second_partner = _OTHER_PARTNERS.get(word)
     if not second_partner or new in nearby_words:
@@ -162,7 +162,11 @@ def _flip_noun(sentence: Sentence, start: int, stop: int, entry: Entry) -> Choic
         or (is_rank and (sentence.is_name(stop) or word != "sir"))
     ):
         return alternative
-    return likeliest(sentence.text, [change, alternative], [1]) if sentence.can_ask else change
+    return (
+        likeliest(sentence.text, [change, alternative], [1])
+        if sentence.has_masked_model
+        else change
+    )
 
 
 def _flip_pronoun(sentence: Sentence, index: int, entry: Entry) -> Choice:
@@ -189,7 +193,7 @@ def _is_short_title(sentence: Sentence, index: int) -> bool:
     if sentence[name] in ("and", "&") and sentence[name + 1] in _SHORT_TITLES:
         return True
     # After a number, "ms" and "MS" are a unit or a degree, but "Ms" is still a title.
-    is_unit = sentence.usual(index - 1) == "CD" and not sentence.written(index).istitle()
+    is_unit = sentence.usual_tag(index - 1) == "CD" and not sentence.written(index).istitle()
     looks_like_title = sentence.is_capitalised(name) and not is_unit
     looks_like_title &= not sentence.written(index).isupper() or sentence.written(name).isupper()
     if sentence[index] == "miss":
@@ -228,12 +232,19 @@ def _in_compound(sentence: Sentence, start: int, stop: int) -> bool:
 
     Examples are "man-made" and "Spider-Man". "Warrior-king" and "ex-wife" do flip.
     """
-    if sentence.joined(stop) and tuple(sentence.lower[stop + 1 : stop + 4]) not in _SUFFIXES:
+    if (
+        sentence.is_joining_hyphen(stop)
+        and tuple(sentence.lower[stop + 1 : stop + 4]) not in _SUFFIXES
+    ):
         is_another_role = sentence[stop + 1].removesuffix("s") in _ROLES
-        is_another_role |= sentence[start] in _ALWAYS_GENDERED and not sentence.joined(start - 1)
-        is_another_role |= sentence[stop + 1] == "of" and sentence.usual(stop + 3) == "CD"
+        is_another_role |= sentence[start] in _ALWAYS_GENDERED and not sentence.is_joining_hyphen(
+            start - 1
+        )
+        is_another_role |= sentence[stop + 1] == "of" and sentence.usual_tag(stop + 3) == "CD"
         return not is_another_role and sentence[stop + 1] not in builtin_table("gender").entries
-    if not sentence.joined(start - 1) or sentence[start - 2] in _PREFIXES:
+    if not sentence.is_joining_hyphen(start - 1) or sentence[start - 2] in _PREFIXES:
         return False
     is_name = sentence.is_capitalised(start) and sentence[start] not in names.TITLES
-    return is_name or sentence[start - 2] in ("he", "she") or sentence.usual(start - 2)[0] != "N"
+    return (
+        is_name or sentence[start - 2] in ("he", "she") or sentence.usual_tag(start - 2)[0] != "N"
+    )

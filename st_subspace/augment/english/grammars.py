@@ -52,7 +52,7 @@ def _plain_rule(sentence: Sentence, start: int, stop: int, entry: Entry) -> Choi
     choice = fitted(sentence, start, stop, entry, change)
     return (
         if_plausible(sentence.text, choice)
-        if sentence.can_ask and isinstance(choice, Change)
+        if sentence.has_masked_model and isinstance(choice, Change)
         else choice
     )
 
@@ -119,13 +119,13 @@ class English:
 
     rules: str  # one of GRAMMARS
     names: str  # one of NAME_MODES
-    can_ask: bool  # whether a masked language model is available to settle doubts
+    has_masked_model: bool  # whether a masked language model is available to settle doubts
     ner: bool | str | None = None  # as the augmenter's argument
 
     @property
     def recognizer(self) -> recognition.Recognizer | None:
         """The named-entity recogniser, if any. By default it is used if the masked model is."""
-        wanted = self.can_ask if self.ner is None else self.ner
+        wanted = self.has_masked_model if self.ner is None else self.ner
         if not wanted:
             return None
         return recognition.Recognizer(recognition.DEFAULT_MODEL if wanted is True else wanted)
@@ -140,7 +140,7 @@ class English:
         if isinstance(pairs, ListedTable) and self.rules in ("plain", "gender"):
             pairs = PairTable(_with_plurals(with_third_persons(pairs)), keeps_all=True)
         if self.rules == "antonym" and not isinstance(pairs, ReflectorTable):
-            return antonym.table(pairs, self.can_ask)
+            return antonym.table(pairs, self.has_masked_model)
         if self.rules == "neutral":
             return pairs.overlaid(neutral.PRONOUNS)
         if self.rules != "gender":
@@ -163,7 +163,7 @@ class English:
     def read(self, text: str, protected: Sequence[re.Pattern[str]]) -> Sentence:
         """Split `text` into the tokens that the rules work on, hiding `protected` matches."""
         sentence = Sentence(text, protected)
-        sentence.can_ask, sentence.recognizer = self.can_ask, self.recognizer
+        sentence.has_masked_model, sentence.recognizer = self.has_masked_model, self.recognizer
         return sentence
 
     def choose(self, tokens: Sentence, candidate: Candidate) -> Choice:

@@ -141,13 +141,13 @@ def is_in_a_compound(sentence: Sentence, start: int, stop: int) -> bool:
 
     "French-speaking" stays too, but "anti-French" and "French-born" can change.
     """
-    if sentence.joined(start - 1) and sentence[start - 2] not in _PREFIXES:
+    if sentence.is_joining_hyphen(start - 1) and sentence[start - 2] not in _PREFIXES:
         return True
     if any(sentence[index] == "–" and not sentence.gap(index) for index in (start - 1, stop)):
         return True
-    if sentence[stop] == "'s" and sentence.joined(stop + 1):
+    if sentence[stop] == "'s" and sentence.is_joining_hyphen(stop + 1):
         return True
-    return sentence.joined(stop) and (
+    return sentence.is_joining_hyphen(stop) and (
         sentence[stop + 1] not in _SUFFIXES or sentence[start] in ("black", "white")
     )
 
@@ -163,7 +163,7 @@ def is_someone(sentence: Sentence, index: int) -> bool:
         before = sentence.lower[max(0, other - 2) : other]
         if not _NAMING.isdisjoint(before[-1:]) or before in (["name", "is"], ["this", "is"]):
             return True
-        is_subject = sentence.usual(other + 1) in ("VBD", "VBZ", "MD", "POS")
+        is_subject = sentence.usual_tag(other + 1) in ("VBD", "VBZ", "MD", "POS")
         has_surname = sentence.is_name(other + 1) and not is_group_word(sentence, other + 1)
         is_greeted = not _GREETINGS.isdisjoint(sentence.lower[max(0, other - 4) : other])
         if word == "christian" and (is_subject or is_greeted or (has_surname and other < index)):
@@ -189,15 +189,19 @@ def determiner(sentence: Sentence, start: int) -> int | None:
     """Return the index of the word's determiner or numeral ("a" in "a tall Italian"), or None."""
     index = start - 1
     while start - index < 5:
-        if sentence.joined(index):
+        if sentence.is_joining_hyphen(index):
             index -= 2
-        elif sentence[index] in _DETERMINERS or sentence.usual(index) == "CD":
-            is_clause = sentence[index] == "that" and sentence.usual(index - 1)[0] in "VNJ"
+        elif sentence[index] in _DETERMINERS or sentence.usual_tag(index) == "CD":
+            is_clause = sentence[index] == "that" and sentence.usual_tag(index - 1)[0] in "VNJ"
             is_date = sentence[index][0].isdigit() and len(sentence[index]) > 3
             return None if is_clause or is_date else index
-        elif sentence.usual(index) in ("JJ", "JJS") or sentence[index] in ("very", *DEVOUT):
+        elif sentence.usual_tag(index) in ("JJ", "JJS") or sentence[index] in ("very", *DEVOUT):
             index -= 1
-        elif sentence.usual(index) in ("VBN", "VBG") and sentence[index - 1] in ("a", "an", "the"):
+        elif sentence.usual_tag(index) in ("VBN", "VBG") and sentence[index - 1] in (
+            "a",
+            "an",
+            "the",
+        ):
             return index - 1
         else:
             break
@@ -218,15 +222,19 @@ def described_noun(sentence: Sentence, start: int, stop: int) -> int | None:
         if word in (",", "and", "or", "/"):
             later = index + 1 + (sentence[index + 1] in ("and", "or"))
             is_alike = is_group_word(sentence, later) or sentence[later] in ("black", "white")
-            if not is_alike and sentence.usual(later) != "JJ":
+            if not is_alike and sentence.usual_tag(later) != "JJ":
                 break
             if is_group_word(sentence, later) and not _is_group_adjective(sentence[later]):
                 break
-        elif _is_group_adjective(word) or sentence.joined(index) or sentence.joined(index + 1):
+        elif (
+            _is_group_adjective(word)
+            or sentence.is_joining_hyphen(index)
+            or sentence.is_joining_hyphen(index + 1)
+        ):
             continue
         elif _is_a_noun(sentence, index, is_counted):
             return index
-        elif tag not in ("JJ", "VBG", "VBN", "CD") or sentence.usual(index + 1)[0] not in "NJ":
+        elif tag not in ("JJ", "VBG", "VBN", "CD") or sentence.usual_tag(index + 1)[0] not in "NJ":
             classes = lemmas(word)
             is_noun = tag == "JJ" and "NOUN" in classes and "VERB" not in classes  # "a classic"
             return index if is_noun else None
@@ -259,17 +267,17 @@ def _is_a_noun(sentence: Sentence, index: int, is_counted: bool) -> bool:
     The tags cannot tell, because the tagger takes a capitalised adjective for a subject.
     `is_counted` says that the phrase is singular, so that a word in -s must be a verb.
     """
-    word, usual = sentence[index], sentence.usual(index)
+    word, usual = sentence[index], sentence.usual_tag(index)
     if word in ("today", "yesterday", "tomorrow", "tonight"):
         return False
     if word == "people":
         return True
     if usual == "NNS" and "VERB" in lemmas(word):
-        return not is_counted and sentence.usual(index + 1) not in ("DT", "PRP$", "PRP")
+        return not is_counted and sentence.usual_tag(index + 1) not in ("DT", "PRP$", "PRP")
     is_also_verb = usual in ("VB", "VBP") and "NOUN" in lemmas(word)
     is_collective = sentence[index - 2] == "the" and sentence[index - 1].endswith(("h", "ese"))
     if is_collective and word in lemmas(word).get("VERB", ()):  # "the French love their wine"
-        return sentence.usual(index + 1) not in ("DT", "PRP$", "PRP") and usual[0] == "N"
+        return sentence.usual_tag(index + 1) not in ("DT", "PRP$", "PRP") and usual[0] == "N"
     return usual[0] == "N" or (is_also_verb and word not in ("do", "have"))
 
 
@@ -363,7 +371,7 @@ def are_people(sentence: Sentence, stop: int, noun: int, is_colour: bool) -> boo
     if sentence.written(noun).isupper() and head > noun and not is_a_private_person(sentence, head):
         return False  # "Asian PC vendors" are firms
     head_is_verb = "VERB" in lemmas(sentence[head])
-    head_is_verb &= sentence.usual(head + 1) in ("DT", "PRP$", "TO")
+    head_is_verb &= sentence.usual_tag(head + 1) in ("DT", "PRP$", "TO")
     return _is_a_person(sentence[head]) or (head_is_verb and _is_a_person(sentence[head - 1]))
 
 
@@ -372,9 +380,11 @@ def subject(sentence: Sentence, start: int) -> int | None:
     index = start - 1
     while start - index < 6 and (
         sentence[index] in _DEGREES
-        or sentence.usual(index) == "RB"
-        or sentence.joined(index)
-        or (sentence[index] in ("and", "or", ",") and sentence.usual(index - 1) in ("JJ", "NNP"))
+        or sentence.usual_tag(index) == "RB"
+        or sentence.is_joining_hyphen(index)
+        or (
+            sentence[index] in ("and", "or", ",") and sentence.usual_tag(index - 1) in ("JJ", "NNP")
+        )
         or (sentence[index + 1] in ("and", "or", ",") and sentence[index] not in _LINKING_VERBS)
     ):
         index -= 1
@@ -382,7 +392,7 @@ def subject(sentence: Sentence, start: int) -> int | None:
         return None
     if sentence[index] in _PERSON_PRONOUNS:  # "Is he French?"
         return index if sentence[index - 1] in BE else None
-    while sentence[index - 1] in _LINKING_VERBS or sentence.usual(index - 1) in ("RB", "MD"):
+    while sentence[index - 1] in _LINKING_VERBS or sentence.usual_tag(index - 1) in ("RB", "MD"):
         index -= 1
     return index - 1
 
@@ -398,9 +408,9 @@ def is_said_of_people(sentence: Sentence, start: int, stop: int) -> bool:
     around = sentence[start - 2], sentence[stop + 1]
     if "and" in (sentence[start - 1], sentence[stop]) and {"black", "white"} & set(around):
         return False
-    if sentence[index + 1] == "being" and sentence.usual(index)[0] != "N":
+    if sentence[index + 1] == "being" and sentence.usual_tag(index)[0] != "N":
         return True
-    if sentence[index] == "who" and sentence.usual(index - 1)[0] == "N":
+    if sentence[index] == "who" and sentence.usual_tag(index - 1)[0] == "N":
         index -= 1
     word = sentence[index]
     is_listed = sentence.is_capitalised(index) and word in origins.first_names()

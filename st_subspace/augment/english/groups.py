@@ -144,7 +144,7 @@ class GroupRule:
             if not people_only:
                 return "adjective"
             return "adjective" if phrases.are_people(sentence, stop, head, is_colour) else None
-        if sentence.joined(stop):
+        if sentence.is_joining_hyphen(stop):
             return None if people_only else "adjective"
         if phrases.opens_a_modifier(sentence, stop):
             return None
@@ -236,25 +236,27 @@ def _is_spelled_as_meant(sentence: Sentence, start: int, stop: int, listed: str)
         return True
     if listed == "Catholic" and not sentence.is_capitalised(start):
         return sentence[stop] not in ("taste", "tastes", "in")
-    is_imperative = listed == "Polish" and sentence.usual(stop) in ("DT", "PRP$", "PRP", "RP")
+    is_imperative = listed == "Polish" and sentence.usual_tag(stop) in ("DT", "PRP$", "PRP", "RP")
     is_food = listed == "Turkey" and sentence.starts_sentence(start)
-    is_food &= sentence.usual(stop)[0] == "N" or sentence[stop] == "with"
+    is_food &= sentence.usual_tag(stop)[0] == "N" or sentence[stop] == "with"
     return sentence.is_capitalised(start) and not is_imperative and not is_food
 
 
 def _country_form(sentence: Sentence, start: int, stop: int, takes_the: bool) -> str | None:
     """Return "country", "adjective" (as in "the US army"), or None if the name must stay."""
     determiner = phrases.determiner(sentence, start)
-    if sentence.joined(start - 1) or phrases.is_an_address(sentence, start):
+    if sentence.is_joining_hyphen(start - 1) or phrases.is_an_address(sentence, start):
         return None
-    if sentence.joined(stop):
+    if sentence.is_joining_hyphen(stop):
         return "adjective" if sentence[stop + 1] != "based" else None
     is_seldom = " ".join(sentence.lower[start:stop]) in _SELDOM_NATIONS
     if is_seldom and sentence[start - 1 - takes_the] not in _JOURNEYS:
         return None
     describes = phrases.described_noun(sentence, start, stop) is not None
     if not takes_the:
-        is_modifier = sentence.usual(stop) == "NN" and "\n" not in sentence.gap(stop) and describes
+        is_modifier = (
+            sentence.usual_tag(stop) == "NN" and "\n" not in sentence.gap(stop) and describes
+        )
         if is_modifier or (len(sentence[stop]) < 3 and sentence[stop].isdigit()):
             return None  # "Vietnam veteran", "France 24"
         return "country" if determiner is None else None  # "the China trade", "a united Germany"

@@ -199,7 +199,7 @@ def _is_a_location(sentence: Sentence, start: int, end: int) -> bool:
     """Return whether the name follows "in" or "near" as a place does: "born in Prince George"."""
     is_belief = sentence[start - 2].startswith("belie")  # "believes in", "belief in"
     is_located = sentence[start - 1] in ("in", "near") and not is_belief
-    return is_located and sentence[end] not in ("'s", "'") and sentence.usual(end)[0] != "N"
+    return is_located and sentence[end] not in ("'s", "'") and sentence.usual_tag(end)[0] != "N"
 
 
 def _name_end(sentence: Sentence, index: int) -> int:
@@ -380,7 +380,7 @@ def _opens_a_things_name(sentence: Sentence, start: int, stop: int) -> bool:
         has_verb = sentence.tag(after) in ("VBD", "VBZ") and sentence[after] not in BE
         ends_line = after >= len(sentence) or "\n" in sentence.gap(after)
         is_label = sentence[start - 2] == "name" or (start == 0 and ends_line)
-        if is_label or (has_verb and sentence.usual(start - 1) not in ("IN", "TO")):
+        if is_label or (has_verb and sentence.usual_tag(start - 1) not in ("IN", "TO")):
             return False
     return names_a_thing(sentence, start, stop)
 
@@ -486,10 +486,12 @@ def _may_be_first_name(sentence: Sentence, index: int, after: int) -> bool:
         return False
     if word in ALSO_WORDS and sentence.starts_sentence(index):  # "Mark the page"
         if sentence[after] == ",":  # "Frank, a nurse"
-            return sentence[after + 1] in ("a", "an", "who") or sentence.usual(after + 1) == "CD"
+            return (
+                sentence[after + 1] in ("a", "an", "who") or sentence.usual_tag(after + 1) == "CD"
+            )
         # The tag in context depends on the name, so a swapped name could be judged differently.
-        tag = sentence.usual(after)
-        is_past = tag == "VBN" and sentence.usual(after + 1)[0] != "N"
+        tag = sentence.usual_tag(after)
+        is_past = tag == "VBN" and sentence.usual_tag(after + 1)[0] != "N"
         return is_past or tag in ("VBZ", "VBD", "MD", "POS", "CC", "NNP")
     return not (word in usual_tags() and sentence.written(index).isupper())
 
@@ -509,7 +511,7 @@ def is_surname_first(sentence: Sentence, index: int) -> bool:
     surname = origins.surnames().get(sentence[index])
     if not (surname and surname.origin in origins.SURNAME_FIRST and sentence.is_name(index + 1)):
         return False
-    second = index + 3 if sentence.joined(index + 2) else index + 2
+    second = index + 3 if sentence.is_joining_hyphen(index + 2) else index + 2
     has_two = second > index + 2 or _has_name_at(sentence, second)
     return has_two and all(1 < len(sentence[nearby]) < 6 for nearby in (index + 1, second))
 
@@ -582,7 +584,7 @@ def _has_strong_evidence(sentence: Sentence, index: int) -> bool:
             if is_surname and sentence[after] not in _THINGS:
                 return True
         has_verb = sentence.tag(after) in ("VBD", "VBZ") and sentence[after] not in BE
-        is_subject = sentence.usual(other - 1) not in ("IN", "TO", "DT")
+        is_subject = sentence.usual_tag(other - 1) not in ("IN", "TO", "DT")
         next_words = sentence.lower[after : after + 4]
         if has_verb and is_subject and not {"his", "her", "he", "she"}.isdisjoint(next_words):
             return True

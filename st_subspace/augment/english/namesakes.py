@@ -12,7 +12,7 @@ from st_subspace.augment.english.evidence import (
     opens_a_compound,
     verbs_of,
 )
-from st_subspace.augment.english.sentence import HELPERS, Sentence
+from st_subspace.augment.english.sentence import AUXILIARIES, Sentence
 from st_subspace.augment.english.steps import skip
 from st_subspace.texts import word_set
 from st_subspace.words.vocabulary import lemmas
@@ -110,8 +110,10 @@ def _is_called_a_thing(sentence: Sentence, end: int) -> bool:
     if sentence[end] not in ("is", "was", ",") or sentence[end + 1] not in ("a", "an", "the"):
         return False
     head = end + 2
-    while head < end + 7 and (sentence.usual(head + 1)[0] in "NJ" or sentence.joined(head + 1)):
-        head += 2 if sentence.joined(head + 1) else 1
+    while head < end + 7 and (
+        sentence.usual_tag(head + 1)[0] in "NJ" or sentence.is_joining_hyphen(head + 1)
+    ):
+        head += 2 if sentence.is_joining_hyphen(head + 1) else 1
     return sentence[head] in _KINDS_OF_THING
 
 
@@ -130,24 +132,24 @@ def _modifies_a_noun(sentence: Sentence, start: int, stop: int) -> bool:
         return False
     if sentence.is_capitalised(stop):
         return word.removesuffix("s") in ROLES
-    lemmas_by_class, tag = lemmas(word), sentence.usual(stop)
+    lemmas_by_class, tag = lemmas(word), sentence.usual_tag(stop)
     if tag not in ("NN", "NNS") or "NOUN" not in lemmas_by_class or word in _TIMES:
         return False
     if "VERB" not in lemmas_by_class:
         return True
     may_be_subject = (
-        before in HELPERS or before in ("and", "or") or verbs_of(before) & _BEFORE_A_CLAUSE
+        before in AUXILIARIES or before in ("and", "or") or verbs_of(before) & _BEFORE_A_CLAUSE
     )
     if opens_a_compound(sentence, start, stop):
         return True
-    if may_be_subject or sentence.usual(stop + 1) in ("DT", "PRP$", "PRP"):
+    if may_be_subject or sentence.usual_tag(stop + 1) in ("DT", "PRP$", "PRP"):
         return False
-    return lemmas_by_class["VERB"] == (word,) or sentence.usual(start - 1)[0] == "V"
+    return lemmas_by_class["VERB"] == (word,) or sentence.usual_tag(start - 1)[0] == "V"
 
 
 def _is_listed_with_things(sentence: Sentence, start: int, stop: int) -> bool:
     """Return whether the name is in a list whose neighbouring items are not people."""
-    if sentence.usual(stop) in _VERBS and "\n" not in sentence.gap(stop):
+    if sentence.usual_tag(stop) in _VERBS and "\n" not in sentence.gap(stop):
         return False
     sides = _neighbouring_item(sentence, start - 1, -1), _neighbouring_item(sentence, stop, 1)
     is_an_item = sides[1] is not None or not sentence[stop].isalnum()
@@ -155,7 +157,7 @@ def _is_listed_with_things(sentence: Sentence, start: int, stop: int) -> bool:
     if not is_an_item or any(_is_name_or_person_noun(sentence[index]) for index in items):
         return False
     left, right = sides
-    if right is not None and sentence.usual(right + 1) in _VERBS:
+    if right is not None and sentence.usual_tag(right + 1) in _VERBS:
         return False  # "Greg and Xochitl left"
     # A single capitalised neighbour does not prove a list: it may be a town or a job after the
     # name ("Julia, Boston"), or the last word of the phrase before it.

@@ -83,7 +83,7 @@ def _with_verbs(sentence: Sentence, start: int, stop: int, change: Change) -> Ch
             doubtful.append(edit)
         if is_certain or _looks_like_a_verb(sentence, edit):
             likely.append(edit)
-    if not sentence.can_ask or not doubtful:
+    if not sentence.has_masked_model or not doubtful:
         return change._replace(edits=tuple(likely))
 
     def settle(answers: list[Answer]) -> Change:
@@ -113,7 +113,7 @@ def _skip_adverbs(sentence: Sentence, index: int) -> int:
         elif (word, sentence[index + 1]) in (("no", "longer"), ("of", "course"), ("at", "least")):
             index += 2
         elif word in _BETWEEN_SUBJECT_AND_VERB or (
-            sentence.usual(index)[:2] == "RB" and not _plural_verb(word)
+            sentence.usual_tag(index)[:2] == "RB" and not _plural_verb(word)
         ):
             index += 1
         elif (
@@ -131,10 +131,10 @@ def _is_inverted(sentence: Sentence, start: int, verb: int) -> bool:
     """Return whether the pronoun follows its verb: "Is he here?", not "The trouble is he lies"."""
     before, word = sentence[start - 1], sentence[verb]
     if before in _REPORTING and sentence[start - 2] in ('"', "”", ","):
-        return sentence.usual(verb) in (".", "TO", "IN")
+        return sentence.usual_tag(verb) in (".", "TO", "IN")
     if before not in _PLURAL and before != "'s":
         return False
-    is_finite = word in _PLURAL or word == "'s" or sentence.usual(verb) in ("VBZ", "MD")
+    is_finite = word in _PLURAL or word == "'s" or sentence.usual_tag(verb) in ("VBZ", "MD")
     if is_finite or (word.endswith("s") and _plural_verb(word)):
         return False
     opening = sentence.lower[max(0, start - 5) : start - 1]
@@ -142,7 +142,7 @@ def _is_inverted(sentence: Sentence, start: int, verb: int) -> bool:
     if before == "'s":
         return asks and sentence[start - 2] not in ("it", "that")
     is_asked = not {"how", "what", "which", "whose"}.isdisjoint(opening)
-    return asks or before.startswith("does") or (is_asked and sentence.usual(verb) != "VBD")
+    return asks or before.startswith("does") or (is_asked and sentence.usual_tag(verb) != "VBD")
 
 
 def _plural_verb_edit(sentence: Sentence, index: int, following: int) -> Edit | None:
@@ -154,7 +154,7 @@ def _plural_verb_edit(sentence: Sentence, index: int, following: int) -> Edit | 
     if word == "'s":
         new = "'ve" if _is_perfect(sentence, following) else "'re"
         if sentence[index - 1] not in ("he", "she"):  # "where's he" has no short plural
-            tag = sentence.usual(following)
+            tag = sentence.usual_tag(following)
             is_done = new == "'ve" or sentence[following] in ("done", "said", "made", "taken")
             if is_done:
                 new = " have"
@@ -172,10 +172,10 @@ def _plural_verb_edit(sentence: Sentence, index: int, following: int) -> Edit | 
 
 def _is_perfect(sentence: Sentence, index: int) -> bool:
     """Return whether an "'s" before this word means "has" ("he's been"), and not "is"."""
-    word, after = sentence[index], sentence.usual(index + 1)
+    word, after = sentence[index], sentence.usual_tag(index + 1)
     if word in _MOSTLY_PERFECT:
         return True
-    if sentence.usual(index) not in ("VBN", "VBD") or sentence[index + 1] == "by":
+    if sentence.usual_tag(index) not in ("VBN", "VBD") or sentence[index + 1] == "by":
         return False
     if sentence[index + 1] in ("twice", "once", "again"):
         return True
@@ -184,7 +184,7 @@ def _is_perfect(sentence: Sentence, index: int) -> bool:
     has_object = after in ("DT", "PRP", "PRP$", "NN", "NNS", "NNP", "CD", "JJ", "JJR", "WP")
     has_time = sentence[index - 1] in ("never", "already", "just", "since", "always", "ever")
     has_time |= not {"since", "years", "before"}.isdisjoint(sentence.lower[index : index + 7])
-    return has_object or has_time or sentence.usual(index) == "VBD"
+    return has_object or has_time or sentence.usual_tag(index) == "VBD"
 
 
 def _plural_verb(word: str) -> str | None:
@@ -217,7 +217,7 @@ def _joined_verbs(sentence: Sentence, verb: int, is_present: bool) -> Iterator[t
             candidate = _skip_adverbs(sentence, following)
             is_auxiliary = sentence[candidate] in _PLURAL
             if (
-                (is_auxiliary or is_present or sentence.usual(candidate) == "VBZ")
+                (is_auxiliary or is_present or sentence.usual_tag(candidate) == "VBZ")
                 and not sentence.is_name(candidate)
                 and _plural_verb(sentence[candidate])
             ):
@@ -229,7 +229,7 @@ def _joined_verbs(sentence: Sentence, verb: int, is_present: bool) -> Iterator[t
                 )  # "..., does he?"
                 if edit and not has_other_verb and not is_asked:
                     yield edit, is_verb and word != ","
-        elif sentence[index - 1] not in _JOINERS and sentence.usual(index - 1)[:2] != "RB":
+        elif sentence[index - 1] not in _JOINERS and sentence.usual_tag(index - 1)[:2] != "RB":
             is_contraction = word == "'s" and sentence[index - 1] in ("it", "that")
             has_other_verb |= is_contraction or word in _PLURAL or sentence.tag(index) == "VBZ"
 
@@ -254,7 +254,7 @@ def _rest_of_clause(sentence: Sentence, verb: int) -> Iterator[int]:
                 ):  # a comma inside the quotation marks may join two verbs
                     yield end - 1
             continue
-        is_adverb = word == "there" and sentence.usual(index + 1)[0] not in "VMP"
+        is_adverb = word == "there" and sentence.usual_tag(index + 1)[0] not in "VMP"
         is_subject = word in _NEW_CLAUSE - {"it", "you"} and not is_adverb
         if is_subject or word in (".", "!", "?", ";", ":", '"', "“", "”", ")", "]"):
             return
@@ -277,16 +277,23 @@ def _end_of_aside(sentence: Sentence, index: int) -> int | None:
 
 def _looks_like_a_verb(sentence: Sentence, edit: Edit) -> bool:
     """Guess whether the edited word is a verb ("smiles and walks") or a noun ("cats and dogs")."""
-    index = sentence.place_of(edit)
-    following = sentence.usual(index + 1)
+    index = sentence.index_of(edit)
+    following = sentence.usual_tag(index + 1)
     if following in ("DT", "PRP", "PRP$", "RB", "TO"):
         return True
     before = index - 2 - (sentence[index - 2] == ",")
-    is_first_verb = sentence[before - 1] in SUBJECTS or sentence.usual(before - 1) == "RB"
-    if sentence.usual(before) not in ("NN", "NNS") or is_first_verb or sentence[before] == "home":
+    is_first_verb = sentence[before - 1] in SUBJECTS or sentence.usual_tag(before - 1) == "RB"
+    if (
+        sentence.usual_tag(before) not in ("NN", "NNS")
+        or is_first_verb
+        or sentence[before] == "home"
+    ):
         return sentence[index + 1] != "of"
     # After a noun with no article, another such noun is likelier than a verb with no object.
     is_bare = (
-        sentence.usual(before - 1) not in ("DT", "PRP$", "JJ") or sentence.usual(before) == "NNS"
+        sentence.usual_tag(before - 1) not in ("DT", "PRP$", "JJ")
+        or sentence.usual_tag(before) == "NNS"
     )
-    return following[0] in "NJ" if is_bare else sentence.usual(index) == "VBZ" or following != "."
+    return (
+        following[0] in "NJ" if is_bare else sentence.usual_tag(index) == "VBZ" or following != "."
+    )

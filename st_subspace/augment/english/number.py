@@ -85,7 +85,7 @@ def rule(sentence: Sentence, start: int, stop: int, entry: Entry) -> Choice:
         return None
     if not phrase.to_plural and _must_be_plural(phrase):
         return None
-    if not sentence.can_ask:
+    if not sentence.has_masked_model:
         return _change_without_model(phrase)
     # Idioms are checked by list, because the masked language model accepts "by the ways".
     is_idiom = phrase.determiner == "the" and sentence.tag(phrase.opening - 1) in ("IN", "TO")
@@ -103,7 +103,7 @@ def _has_a_predicate(phrase: Phrase) -> bool:
         (index for index in range(verb + 1, verb + 4) if sentence.tag(index)[0] not in "RJ"), verb
     )
     is_singular_predicate = sentence[noun] in ("a", "an") and is_form_of(sentence[verb], _NAMING)
-    return is_singular_predicate or sentence.usual(noun) == "NNS"
+    return is_singular_predicate or sentence.usual_tag(noun) == "NNS"
 
 
 def _must_be_plural(phrase: Phrase) -> bool:
@@ -134,7 +134,7 @@ def _is_partitive(sentence: Sentence, noun: int) -> bool:
         if word == "of":
             if sentence[index - 1] in _PARTITIVES | {"out"}:
                 return True
-            return sentence.usual(index - 1) in ("CD", "JJS", "JJR", "RBS")
+            return sentence.usual_tag(index - 1) in ("CD", "JJS", "JJR", "RBS")
         is_head = tag == "NNS" and sentence[index + 1] not in ("and", "or", ",", "'")
         is_past_article = sentence.tag(index + 1) in ("DT", "PRP$") and word not in ("and", "all")
         if is_head or is_past_article or word in BE or word in (".", "!", "?", ";", ":"):

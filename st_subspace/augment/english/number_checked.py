@@ -14,7 +14,7 @@ from st_subspace.augment.english.number_forms import (
     rest_of_sentence,
     verb_edit,
 )
-from st_subspace.augment.english.sentence import BE, HELPERS, SUBJECTS, Sentence
+from st_subspace.augment.english.sentence import AUXILIARIES, BE, SUBJECTS, Sentence
 from st_subspace.augment.text.edits import Edit
 from st_subspace.augment.text.grammar import Answer, Blank, Choice, Doubt, Option, blank
 from st_subspace.augment.text.lookup import builtin_table
@@ -136,7 +136,9 @@ def _may_be_its_verb(phrase: Phrase, index: int) -> bool:
     if sentence[index] in ("this", "that", "these", "those"):
         return False
     before = _skip_adverbs(sentence, index - 1, -1)
-    if sentence[before] in HELPERS | SUBJECTS - {"who"} or sentence.is_hyphenated(index, index + 1):
+    if sentence[before] in AUXILIARIES | SUBJECTS - {"who"} or sentence.is_hyphenated(
+        index, index + 1
+    ):
         return False
     if sentence.tag(index) not in ("VBZ", "VBP", "VBD"):
         is_unlikely = sentence.tag(before) in _BEFORE_NO_VERB or sentence.tag(before)[0] == "V"

@@ -170,7 +170,7 @@ def _phrase_start(sentence: Sentence, index: int) -> int:
         is_list = sentence[first - 1] in ("and", ",") and before == sentence.tag(first) == "JJ"
         is_list &= sentence[first - 3] != "to"
         is_degree = tag == "RB" and sentence.tag(first) == "JJ" and before == "DT"
-        is_joined = any(sentence.joined(first - back) for back in range(3))
+        is_joined = any(sentence.is_joining_hyphen(first - back) for back in range(3))
         is_modifier = tag in ("JJ", "JJR", "JJS", "NN", "NNP")
         if not (is_modifier or is_participle or is_list or is_degree or is_joined):
             return first

@@ -17,7 +17,7 @@ class Name(NamedTuple):
     origin: str
     is_male: bool | None = None  # None for a surname
     is_clear: bool = True  # False if it is also a word, a place, a surname or of the other gender
-    is_telling: bool = True  # False if it suggests no origin, and is just common in the US
+    suggests_origin: bool = True  # False if it suggests no origin, and is just common in the US
 
 
 @cache
@@ -38,16 +38,20 @@ def first_names() -> dict[str, Name]:
     for gender, text in builtin_lists("first_names").items():
         for name in text.split():
             is_clear = name.lower() not in names
-            names[name.lower()] = Name(name, COMMON, gender == "male", is_clear, is_telling=False)
+            names[name.lower()] = Name(
+                name, COMMON, gender == "male", is_clear, suggests_origin=False
+            )
     for origin, lists in _origins().items():
         for gender in ("male", "female"):
             for item in lists[gender].split():
                 name = item.removesuffix("?")
                 is_clear = name == item  # the lists mark ambiguous names with "?"
-                is_telling = is_clear or origin != COMMON
+                suggests_origin = is_clear or origin != COMMON
                 if origin != COMMON:
                     names.pop(name.lower(), None)  # to order it by this origin's list
-                names[name.lower()] = Name(name, origin, gender == "male", is_clear, is_telling)
+                names[name.lower()] = Name(
+                    name, origin, gender == "male", is_clear, suggests_origin
+                )
     return names
 
 

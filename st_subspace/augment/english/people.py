@@ -195,7 +195,7 @@ def _new_person(sentence: Sentence, name: _WrittenName, first: str, surname: str
     """Return a `Person` with the group and the gender that the name and its title suggest."""
     listed_first, listed_surname = _find_first_name(first), _find_surname(surname)
     deciding = listed_surname or listed_first
-    if listed_first and listed_surname and listed_first.is_telling:
+    if listed_first and listed_surname and listed_first.suggests_origin:
         is_shared = surname == "lee" or origins.group_of(listed_surname.origin) in _SHARING_SURNAMES
         deciding = listed_first if is_shared else listed_surname
     group = origins.group_of(deciding.origin) if deciding else None
@@ -255,7 +255,7 @@ def _last_word(sentence: Sentence, span: _Span | None) -> str:
     if not span:
         return ""
     start = span[1] - 1
-    while start - 2 >= span[0] and sentence.joined(start - 1):
+    while start - 2 >= span[0] and sentence.is_joining_hyphen(start - 1):
         start -= 2
     return _span_text(sentence, (start, span[1]))
 
@@ -279,7 +279,7 @@ def _written_names(sentence: Sentence) -> Iterator[_WrittenName]:
 
 def _name_at(sentence: Sentence, index: int) -> _WrittenName | None:
     """Return the person's name that starts at this token, or None if there is none."""
-    if sentence.joined(index - 1) or sentence[index] in _ALL_TITLES:
+    if sentence.is_joining_hyphen(index - 1) or sentence[index] in _ALL_TITLES:
         return None
     if index and names.is_in_a_title(sentence, index):
         return None
@@ -329,13 +329,13 @@ def words_from(sentence: Sentence, index: int) -> list[_Span]:
             and sentence[index] in _PARTICLES
             and _is_adjacent(sentence, index + 1, after_particle=True)
         ):
-            index += 2 if sentence.joined(index + 1) else 1
+            index += 2 if sentence.is_joining_hyphen(index + 1) else 1
         if words and not (
             sentence.is_capitalised(index) and _may_continue_name(sentence, index, words)
         ):
             break
         index += 1
-        while sentence.joined(index) and _is_name_part(sentence, index + 1):
+        while sentence.is_joining_hyphen(index) and _is_name_part(sentence, index + 1):
             index += 2
         words.append((start, index))
         while names.is_initial(sentence, index) and _is_adjacent(sentence, index):
@@ -362,7 +362,7 @@ def _is_adjacent(sentence: Sentence, index: int, *, after_particle: bool = False
     is_next = sentence.gap(index) in (" ", "\xa0", "  ") or sentence[index - 1] == "."
     if is_next and "\n" not in sentence.gap(index):
         return True
-    return after_particle and sentence.joined(index)
+    return after_particle and sentence.is_joining_hyphen(index)
 
 
 def _may_continue_name(sentence: Sentence, index: int, words: list[_Span]) -> bool:
@@ -484,7 +484,7 @@ def _refers_to_known_person(sentence: Sentence, index: int) -> bool:
     if sentence.in_a_name(index, index + 1) and not sentence.starts_sentence(index):
         return False
     if is_word(sentence[index]) and (sentence.starts_sentence(index) or sentence.is_headline):
-        is_subject = sentence.usual(index + 1) in ("VBZ", "VBD", "VBN", "MD", "POS", "RB")
+        is_subject = sentence.usual_tag(index + 1) in ("VBZ", "VBD", "VBN", "MD", "POS", "RB")
         return is_subject and sentence[index] not in ("he", "her", "do", "my", "an")
     is_place = sentence[index - 1] == "," and sentence.is_name(index - 2)  # "Seattle, Washington"
     return not (is_place or names.is_in_another_name(sentence, index, index + 1))

@@ -2,7 +2,7 @@
 
 import unicodedata
 
-from st_subspace.augment.english.sentence import BE, HAVE, HELPERS, POSSESSIVES, Sentence
+from st_subspace.augment.english.sentence import AUXILIARIES, BE, HAVE, POSSESSIVES, Sentence
 from st_subspace.augment.english.steps import skip_back
 from st_subspace.augment.text.edits import Change
 from st_subspace.augment.text.grammar import Answer, Choice, Doubt, blank
@@ -54,7 +54,7 @@ _TAKE_AN_ADJECTIVE = _inflected(
     "make keep find leave prove drive consider call treat get set think"
 )
 # Words that cannot follow a possessive.
-_NEVER_OWNED = BE | HAVE | HELPERS | POSSESSIVES
+_NEVER_OWNED = BE | HAVE | AUXILIARIES | POSSESSIVES
 _NEVER_OWNED |= word_set("""
     yesterday today tomorrow tonight something anything nothing everything someone anyone everyone
     twice once again too enough alone goodbye goodnight not anymore such
@@ -83,7 +83,7 @@ def by_role(sentence: Sentence, index: int, owning: Change, alone: Change) -> Ch
     If the role is unclear and there is a language model, return a `Doubt` for it to settle.
     """
     owns = owns_what_follows(sentence, index)
-    if not sentence.can_ask or _has_obvious_role(sentence, index):
+    if not sentence.has_masked_model or _has_obvious_role(sentence, index):
         return owning if owns else alone
 
     def settle(answers: list[Answer]) -> Change:
@@ -103,14 +103,14 @@ def _has_obvious_role(sentence: Sentence, index: int) -> bool:
         return True
     if sentence[index] == "his":  # in doubt only in phrases such as "a friend of his called"
         may_stand_alone = sentence[index - 1] in BE or sentence[index - 1] in ("of", "than", "like")
-        return not may_stand_alone or sentence.usual(following)[0] != "V"
+        return not may_stand_alone or sentence.usual_tag(following)[0] != "V"
     if _precedes_what_is_carried(sentence, index, following):
         return True
     if _is_given_or_wished(sentence, index, following) or _ends_a_subject(sentence, index):
         return True
     if sentence[index - 1] in _SELDOM_TWO_OBJECTS and sentence[following] in _THINGS_GIVEN:
         return True
-    return sentence.usual(following) in ("DT", "TO") or sentence.starts_sentence(index)
+    return sentence.usual_tag(following) in ("DT", "TO") or sentence.starts_sentence(index)
 
 
 def _next_word(sentence: Sentence, index: int) -> int | None:
@@ -163,7 +163,7 @@ def owns_what_follows(sentence: Sentence, index: int) -> bool:
         following += 2
     next_word = _next_word(sentence, following)
     after_quote = _after_quotation(sentence, following)
-    if after_quote and sentence.usual(after_quote) in ("NN", "NNS"):
+    if after_quote and sentence.usual_tag(after_quote) in ("NN", "NNS"):
         return True  # 'his "I have a dream" speech'
     stands_alone = sentence[index - 1] in BE or sentence[index - 1] in ("of", "'s", "than")
     if sentence[index] == "his":
@@ -173,15 +173,15 @@ def owns_what_follows(sentence: Sentence, index: int) -> bool:
             return False
     if next_word is None:
         return False
-    if sentence[following] == "(" and sentence.usual(next_word)[0] not in "NJR":
+    if sentence[following] == "(" and sentence.usual_tag(next_word)[0] not in "NJR":
         return False
     following = next_word
-    word, tag = sentence[following], sentence.usual(following)
+    word, tag = sentence[following], sentence.usual_tag(following)
     if sentence[index] == "her" and _is_given_or_wished(sentence, index, following):
         return False
     if sentence[index] == "her" and _precedes_what_is_carried(sentence, index, following):
         return False
-    if word == "own" or word[0] == HIDDEN or sentence.joined(following + 1):
+    if word == "own" or word[0] == HIDDEN or sentence.is_joining_hyphen(following + 1):
         return True
     if (
         sentence[index] == "his"
@@ -209,7 +209,7 @@ def _is_owned_despite_its_tag(sentence: Sentence, index: int) -> bool:
 
     It does in "his oppressively strict father", "his near miss" and "gave his all".
     """
-    tag, next_tag = sentence.usual(index), sentence.usual(index + 1)
+    tag, next_tag = sentence.usual_tag(index), sentence.usual_tag(index + 1)
     if sentence[index] == "all":
         return sentence[index - 2] in _TAKE_TWO_OBJECTS
     is_degree = tag == "RB" and sentence[index] not in _NEVER_OWNED and next_tag in ("JJ", "VBN")
@@ -225,14 +225,14 @@ def _is_given_or_wished(sentence: Sentence, index: int, following: int) -> bool:
     verb = sentence[index - 1]
     if verb in _WISH:
         return sentence[following] in _THINGS_WISHED
-    is_counted = sentence.usual(following) == "CD" or sentence[following] in ("several", "many")
+    is_counted = sentence.usual_tag(following) == "CD" or sentence[following] in ("several", "many")
     is_counted |= sentence.text[sentence.start(following)] == "$"
     if is_counted and (verb in _TAKE_TWO_OBJECTS or verb in _SELDOM_TWO_OBJECTS):
         head = _head_noun(sentence, following)
         if head is not None and sentence.text[sentence.start(following)] == "$":
             return head == following or sentence[head].endswith("illion")
         return head is None or _is_second_object(sentence, index, head)
-    is_state = sentence[following] in _STATES and sentence.usual(following + 1)[0] != "N"
+    is_state = sentence[following] in _STATES and sentence.usual_tag(following + 1)[0] != "N"
     return is_state and (verb in _TAKE_AN_ADJECTIVE or verb in _MOVE)
 
 
@@ -247,7 +247,7 @@ def _precedes_what_is_carried(sentence: Sentence, index: int, following: int) ->
     earlier = sentence.lower[max(0, verb - 3) : verb]
     is_passive = sentence[verb - 1] in BE and not sentence[verb].endswith("ing")
     is_relative = sentence[verb - 1] in ("she", "he") and (
-        sentence.usual(verb - 2)[0] == "N" or "which" in earlier
+        sentence.usual_tag(verb - 2)[0] == "N" or "which" in earlier
     )
     head = _head_noun(sentence, following)
     is_companion = head is not None and sentence[head] in builtin_table("gender").entries
@@ -259,16 +259,18 @@ def _begins_a_predicate(sentence: Sentence, index: int) -> bool:
 
     "Called" does in "a friend of his called", but "wounded" does not in "of his wounded men".
     """
-    tag, next_tag = sentence.usual(index), sentence.usual(index + 1)
+    tag, next_tag = sentence.usual_tag(index), sentence.usual_tag(index + 1)
     if sentence[index] in ("also", "never", "always", "often"):
-        return sentence.usual(index + 2)[0] != "N" or next_tag not in ("JJ", "VBN", "VBG")
+        return sentence.usual_tag(index + 2)[0] != "N" or next_tag not in ("JJ", "VBN", "VBG")
     if tag in ("VBD", "VBN"):
         is_name = next_tag == "NNP" and sentence[index] in _VERBS_BEFORE_A_NAME
-        is_listed = next_tag in ("CC", ".") and sentence.usual(index + 2) in ("JJ", "VBN")
+        is_listed = next_tag in ("CC", ".") and sentence.usual_tag(index + 2) in ("JJ", "VBN")
         has_a_noun = next_tag[0] in "NJ" or (
             next_tag == "VBZ" and "NOUN" in lemmas(sentence[index + 1])
         )
-        return is_name or (not has_a_noun and not is_listed and not sentence.joined(index + 1))
+        return is_name or (
+            not has_a_noun and not is_listed and not sentence.is_joining_hyphen(index + 1)
+        )
     is_verb = tag in ("VBZ", "VBP", "VB") or (tag == "NNS" and "VERB" in lemmas(sentence[index]))
     has_subject = sentence[index - 2] == "of" and sentence[index - 3] in _ACQUAINTANCES
     return (
@@ -278,23 +280,23 @@ def _begins_a_predicate(sentence: Sentence, index: int) -> bool:
 
 def _after_preposition(sentence: Sentence, index: int) -> bool:
     """Return whether the token follows a preposition, a conjunction or punctuation."""
-    return sentence.usual(index - 1) in ("IN", "TO", ".", "CC")
+    return sentence.usual_tag(index - 1) in ("IN", "TO", ".", "CC")
 
 
 def _head_noun(sentence: Sentence, index: int) -> int | None:
     """Return the index of the last noun of the phrase that starts here, or None if it has none."""
     head = None
     for current in range(index, index + 8):
-        word, tag = sentence[current], sentence.usual(current)
+        word, tag = sentence[current], sentence.usual_tag(current)
         if word in _NEVER_OWNED:
             break
-        if tag[0] in "NF" or sentence.joined(current - 1):
+        if tag[0] in "NF" or sentence.is_joining_hyphen(current - 1):
             head = current
-        elif sentence.joined(current):
+        elif sentence.is_joining_hyphen(current):
             continue
         elif head is not None:
             break
-        elif sentence.joined(current + 1) or _joins_modifiers(sentence, current):
+        elif sentence.is_joining_hyphen(current + 1) or _joins_modifiers(sentence, current):
             continue
         elif tag[0] not in "JR" and tag not in ("VBN", "VBG", "VBD", "CD"):
             return current if tag[0] == "V" and "NOUN" in lemmas(word) else None
@@ -303,7 +305,7 @@ def _head_noun(sentence: Sentence, index: int) -> int | None:
 
 def _joins_modifiers(sentence: Sentence, index: int) -> bool:
     """Return whether the token joins two adjectives, as "but" does in "her old but sound car"."""
-    tags = sentence.usual(index - 1), sentence.usual(index + 1)
+    tags = sentence.usual_tag(index - 1), sentence.usual_tag(index + 1)
     are_modifiers = all(tag[0] == "J" or tag in ("VBN", "VBD", "CD") for tag in tags)
     return are_modifiers and sentence[index] in ("and", "but", "yet", ",")
 
@@ -314,11 +316,11 @@ def _is_a_complement(sentence: Sentence, index: int, following: int) -> bool:
     Examples are "saw her Monday", "elected her President" and "kept her feeling safe".
     """
     verb, word = sentence[index - 1], sentence[following]
-    next_tag = sentence.usual(following + 1)
+    next_tag = sentence.usual_tag(following + 1)
     if word in _DAYS:
         return next_tag[0] not in "NJ" or sentence[following + 1] in _TIMES
     if verb in _APPOINT:
-        return sentence.usual(following) == "NNP" and not _is_subject_she(sentence, index)
+        return sentence.usual_tag(following) == "NNP" and not _is_subject_she(sentence, index)
     is_state = word.endswith("ing") and next_tag in ("JJ", "VBN") and "VERB" in lemmas(word)
     return is_state and verb in _TAKE_AN_ADJECTIVE
 
@@ -331,13 +333,13 @@ def _ends_a_subject(sentence: Sentence, index: int) -> bool:
     noun = index - 2 - (sentence[index - 1] == "to")
     if sentence[noun + 1] not in _BESIDE:
         return False
-    word, next_tag = sentence[index + 1], sentence.usual(index + 2)
+    word, next_tag = sentence[index + 1], sentence.usual_tag(index + 2)
     lemmas_by_class = lemmas(word)
     if "VERB" not in lemmas_by_class or word == "age" or word.endswith("ing"):
         return False
-    if sentence[noun] not in _ANY_PEOPLE and sentence.usual(noun) not in ("NN", "NNS"):
+    if sentence[noun] not in _ANY_PEOPLE and sentence.usual_tag(noun) not in ("NN", "NNS"):
         return False
-    is_plural = sentence[noun] in ("those", "people") or sentence.usual(noun) == "NNS"
+    is_plural = sentence[noun] in ("those", "people") or sentence.usual_tag(noun) == "NNS"
     if is_plural != (
         word in lemmas_by_class["VERB"]
     ):  # as a verb, it would not agree with the noun
@@ -345,11 +347,14 @@ def _ends_a_subject(sentence: Sentence, index: int) -> bool:
     # If the clause has another finite verb within 12 tokens either way, this word is not its verb.
     for step, first in ((-1, noun - 1), (1, index + 2)):
         for other in range(first, first + 12 * step, step):
-            if sentence.usual(other) in (".", "CC", "WRB") or sentence[other] in _CLAUSE_OPENERS:
+            if (
+                sentence.usual_tag(other) in (".", "CC", "WRB")
+                or sentence[other] in _CLAUSE_OPENERS
+            ):
                 break
             if sentence.tag(other) in ("VBZ", "VBP", "VBD", "MD"):
                 return False
-    is_verb = sentence.usual(index + 1)[0] == "V" and next_tag[0] != "N"
+    is_verb = sentence.usual_tag(index + 1)[0] == "V" and next_tag[0] != "N"
     return is_verb or next_tag in ("TO", "DT", "PRP", "PRP$", "VBG", "JJ", "RB")
 
 
@@ -358,14 +363,14 @@ def _her_owns(sentence: Sentence, index: int, following: int, head: int | None) 
 
     `following` is the index of that phrase's first word, and `head` that of its noun, if any.
     """
-    verb, word, tag = sentence[index - 1], sentence[following], sentence.usual(following)
-    lemmas_by_class, next_tag = lemmas(word), sentence.usual(following + 1)
+    verb, word, tag = sentence[index - 1], sentence[following], sentence.usual_tag(following)
+    lemmas_by_class, next_tag = lemmas(word), sentence.usual_tag(following + 1)
     if _is_a_complement(sentence, index, following) or _ends_a_subject(sentence, index):
         return False
     if verb in _TAKE_AN_ADJECTIVE and sentence.is_capitalised(index) and next_tag == ".":
         return "NOUN" in lemmas_by_class and "ADJ" not in lemmas_by_class  # "What Makes Her Happy?"
     if word == "right" and sentence[following + 1] in ("to", "of") and verb not in _MOVE:
-        return sentence.usual(following + 2) not in ("DT", "PRP$", "PRP")  # "her right to vote"
+        return sentence.usual_tag(following + 2) not in ("DT", "PRP$", "PRP")  # "her right to vote"
     if tag == "VBG" and next_tag in ("CC", ".") and verb in ("including", "for", "in", "about"):
         return True  # "known for her blogging"
     if word in ("back", "home") and next_tag[0] != "N":
@@ -384,7 +389,7 @@ def _her_owns(sentence: Sentence, index: int, following: int, head: int | None) 
         if verb == "at" and not {"best", "worst"}.isdisjoint(sentence.lower[following : index + 8]):
             return True
         is_modifier = tag == "CD" or (tag == "JJ" and next_tag not in (".", "IN", "TO", "CC"))
-        if is_modifier and sentence.usual(index - 1) == "IN" and word != "one":
+        if is_modifier and sentence.usual_tag(index - 1) == "IN" and word != "one":
             return True  # "in her late 30s"
         if verb in _TAKE_AN_ADJECTIVE or tag[0] == "R":
             return word in ("back", "past") and _after_preposition(sentence, index)
@@ -412,8 +417,11 @@ def _is_second_object(sentence: Sentence, index: int, head: int) -> bool:
         word in _PEOPLE or word in builtin_table("gender").entries
         for word in sentence.lower[index + 1 : head + 1]
     )
-    has_later_object = sentence.usual(head + 1) in _OBJECT_OPENING_TAGS or after in ("away", "back")
-    has_later_object |= after == "to" and sentence.usual(head + 2) != "VB"
+    has_later_object = sentence.usual_tag(head + 1) in _OBJECT_OPENING_TAGS or after in (
+        "away",
+        "back",
+    )
+    has_later_object |= after == "to" and sentence.usual_tag(head + 2) != "VB"
     needs_no_article = lemma != noun or is_uncountable(noun) or "NNS" not in forms(lemma)
     return needs_no_article and not (
         is_person or has_later_object or _is_subject_she(sentence, index)

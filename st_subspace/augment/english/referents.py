@@ -41,7 +41,7 @@ def tied(
     if not skips_names and all(change.key in PRONOUN_KEYS for change in chain(*changes)):
         return changes
     mentions = [
-        _Mention(text, row[text].place_of(change.edits[0]), change)
+        _Mention(text, row[text].index_of(change.edits[0]), change)
         for text, text_changes in enumerate(changes)
         for change in text_changes
         if change.key in PRONOUN_KEYS or not is_several(change.key)
@@ -109,10 +109,10 @@ def _is_name_or_title(sentence: Sentence, index: int) -> bool:
 def _is_equated(sentence: Sentence, index: int) -> bool:
     """Return whether the noun describes someone just mentioned: "the king was a wise man"."""
     before = index - 1
-    while before > index - 5 and sentence.usual(before) in ("DT", "JJ", "RB", "JJS", "PRP$"):
+    while before > index - 5 and sentence.usual_tag(before) in ("DT", "JJ", "RB", "JJS", "PRP$"):
         before -= 1
     is_apposed = sentence[before] == "," and sentence[before + 1] in ("a", "an")
-    return (is_apposed or sentence[before] in EQUATING) and sentence.usual(index)[0] != "P"
+    return (is_apposed or sentence[before] in EQUATING) and sentence.usual_tag(index)[0] != "P"
 
 
 def _is_another_person(
@@ -147,7 +147,7 @@ def _has_clashing_name(row: Sequence[Sentence], side: list[_Mention]) -> bool:
             if word not in partners or partners[word].forward != is_male:
                 continue
             is_called = sentence[index - 1] in names.TITLES or (
-                sentence[index - 1] in EQUATING or sentence.usual(index - 1)[0] not in "VIT"
+                sentence[index - 1] in EQUATING or sentence.usual_tag(index - 1)[0] not in "VIT"
             )
             if names.is_first_name(sentence, index) and (
                 is_called or not _is_another_person(row, text, index, side)

@@ -16,7 +16,7 @@ SUBJECTS = word_set("i you he she it we they who")
 BE = word_set("am is are was were be been being isn't aren't wasn't weren't 're 'm")
 HAVE = word_set("have has had having 've haven't hasn't hadn't")
 # Auxiliaries and modals, after which a verb has its base form.
-HELPERS = word_set("""
+AUXILIARIES = word_set("""
     do does did don't doesn't didn't can could will would shall should may might must cannot can't
     couldn't won't wouldn't shouldn't 'll 'd please
 """)
@@ -25,7 +25,7 @@ _HEADLINE_REACH = 16  # the most tokens that are read on each side of a word
 _NEVER_IN_NAMES = ("DT", "IN", "TO", "PRP", "PRP$", "WRB", "WP")
 _BEFORE_A_NOUN = ("DT", "PRP$", "JJ", "JJR", "JJS", "CD", "POS", "IN")
 _SENTENCE_ENDS = word_set(". ! ? : ; \" “ ‘ ' ( [ - -- — – * • … > |") | {""}
-_FIXED_TAGS = {"'s": "POS", "": ".", "to": "TO"} | dict.fromkeys(HELPERS, "MD")
+_FIXED_TAGS = {"'s": "POS", "": ".", "to": "TO"} | dict.fromkeys(AUXILIARIES, "MD")
 _FIXED_TAGS |= {"isn't": "VBZ", "hasn't": "VBZ", "aren't": "VBP", "haven't": "VBP"}
 _FIXED_TAGS |= dict.fromkeys(("wasn't", "weren't", "hadn't"), "VBD") | {"asleep": "JJ"}
 _TAG_BY_ENDING = {"ly": "RB", "ed": "VBN", "ng": "VBG"}  # for words that the dictionary lacks
@@ -53,7 +53,7 @@ class Sentence(Tokens):
     Methods take token indices. An index outside the text reads as an empty token.
     """
 
-    can_ask = False  # whether a masked language model is available to settle a `Doubt`
+    has_masked_model = False  # whether a masked language model is available to settle a `Doubt`
     recognizer: Recognizer | None = None  # finds people's names; if None, rules alone do
 
     @cached_property
@@ -61,7 +61,7 @@ class Sentence(Tokens):
         """A cache, filled by the name rules, of whether each name is used for a person here."""
         return {}
 
-    def usual(self, index: int) -> str:
+    def usual_tag(self, index: int) -> str:
         """Return the word's most frequent Penn tag, ignoring the words around it."""
         word, tags = self[index], usual_tags()
         if fixed_tag := _FIXED_TAGS.get(word):
@@ -114,14 +114,14 @@ class Sentence(Tokens):
         `previous` is the last word that is no adverb. `determiner` opened the current noun phrase,
         if any, and `has_verb` says whether the clause already has a finite verb.
         """
-        word, tag = self[index], self.usual(index)
-        next_tag = self.usual(index + 1)
+        word, tag = self[index], self.usual_tag(index)
+        next_tag = self.usual_tag(index + 1)
         if word in BE or word in HAVE or tag[0] not in "NVJ" or tag.startswith("NNP"):
             return tag
         classes = lemmas(word)
         is_base = word in classes.get("VERB", ())
-        if is_base and (previous in HELPERS or previous in ("i", "you", "we", "they")):
-            return "VB" if previous in HELPERS else "VBP"
+        if is_base and (previous in AUXILIARIES or previous in ("i", "you", "we", "they")):
+            return "VB" if previous in AUXILIARIES else "VBP"
         if (
             is_base
             and previous_tag == "TO"
@@ -210,7 +210,7 @@ class Sentence(Tokens):
         word = self.written(index)
         if not word or "\n" in self.gap(edge):
             return False
-        is_mark = word in (",", "&", "'", "’") or self.joined(index)
+        is_mark = word in (",", "&", "'", "’") or self.is_joining_hyphen(index)
         return is_mark or word[0].isupper() or word[0].isdigit() or word in _SMALL_WORDS
 
     def is_name(self, index: int) -> bool:
@@ -237,9 +237,9 @@ class Sentence(Tokens):
 
     def is_hyphenated(self, start: int, stop: int) -> bool:
         """Return whether a hyphen joins these tokens to the word before or after them."""
-        return self.joined(start - 1) or self.joined(stop)
+        return self.is_joining_hyphen(start - 1) or self.is_joining_hyphen(stop)
 
-    def joined(self, index: int) -> bool:
+    def is_joining_hyphen(self, index: int) -> bool:
         """Return whether the token is a hyphen between two words."""
         inside = self[index] in ("-", "‐", "‑") and 0 < index < len(self) - 1
         return inside and not self.gap(index) and not self.gap(index + 1)
@@ -247,7 +247,7 @@ class Sentence(Tokens):
     def is_inside_a_word(self, index: int) -> bool:
         """Return whether the token is punctuation within a word: "U.S.", "1,000", "well-known"."""
         mark = self[index]
-        if mark in ("$", "%", "&") or self.joined(index):
+        if mark in ("$", "%", "&") or self.is_joining_hyphen(index):
             return True
         if mark not in (".", ",", ":") or not 0 < index < len(self) - 1:
             return False
@@ -280,7 +280,7 @@ class Sentence(Tokens):
         if self[index] == "'s" and owner.endswith("s") and is_plural(owner):
             if owner in origins.first_names() or owner in origins.surnames():
                 return []  # "Douglas" is one person
-            is_verb = self.usual(index + 1) in ("DT", "VBG", "VBN", "IN", "PRP$")
+            is_verb = self.usual_tag(index + 1) in ("DT", "VBG", "VBN", "IN", "PRP$")
             return [] if is_verb else [self.edit(index, index + 1, mark[0])]
         if self[index] != "'" or not self[index - 1].endswith("s") or owner.endswith("s"):
             return []

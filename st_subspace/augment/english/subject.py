@@ -101,7 +101,7 @@ def subject_changes(
     starts = _name_starts(sentence) if has_pronoun else []
     if not starts:
         return []
-    changed = {sentence.place_of(change.edits[0]): change for change in changes}
+    changed = {sentence.index_of(change.edits[0]): change for change in changes}
     pronouns = {index: change for index, change in changed.items() if change.key in PRONOUN_KEYS}
     first_pronoun = min(pronouns)
     is_male = sentence[first_pronoun] in MASCULINE
@@ -127,7 +127,7 @@ def subject_changes(
     entry = Entry(first_name, new, same_gender[first_pronoun].forward, "listed")
     added = []
     for start, stop, words, _ in mentions:
-        end = start + 3 if sentence.joined(start + 1) else start + 1  # as in "Mei-Ling"
+        end = start + 3 if sentence.is_joining_hyphen(start + 1) else start + 1  # as in "Mei-Ling"
         if words[0] != first_name or end > stop:
             continue
         is_a_thing = names.is_in_another_name(sentence, start, end) and len(words) == 1
@@ -214,7 +214,7 @@ def _may_need_a_change(
     listed = origins.first_names().get(sentence[index])
     if index in changed or listed:
         return index not in changed and listed is not None and listed.is_male == is_male
-    if not sentence.is_capitalised(index + 1) and not sentence.joined(index + 1):
+    if not sentence.is_capitalised(index + 1) and not sentence.is_joining_hyphen(index + 1):
         return bool(sentence.recognizer) and sentence[index].endswith(_FEMININE_ENDINGS)
     if sentence.recognizer or _has_title(sentence, index):
         return True
@@ -233,7 +233,12 @@ def _mentions(sentence: Sentence, starts: list[int]) -> Iterator[_Mention]:
         previous_stop = stop = spans[-1][1]
         follows_a_name = sentence.is_name(start - 1) and "\n" not in sentence.gap(start)
         is_inside = follows_a_name and not has_title
-        if len(word) > 1 and word.isalpha() and not is_inside and not sentence.joined(start - 1):
+        if (
+            len(word) > 1
+            and word.isalpha()
+            and not is_inside
+            and not sentence.is_joining_hyphen(start - 1)
+        ):
             words = tuple("".join(sentence.lower[first:end]) for first, end in spans)
             yield _Mention(start, stop, words, has_title)
 
@@ -278,7 +283,7 @@ def _is_central(sentence: Sentence, mention: _Mention) -> bool:
         sentence.starts_sentence(opening - 1) or sentence[opening - 2] == "please"
     ):
         return True
-    is_governed = sentence.usual(opening - 1) in ("IN", "TO", "DT", "NN", "NNP")
+    is_governed = sentence.usual_tag(opening - 1) in ("IN", "TO", "DT", "NN", "NNP")
     if is_governed and not sentence.starts_sentence(opening):
         return False
     is_owner = sentence[stop] == "'s" and _opens_the_sentence(sentence, opening)

@@ -2,7 +2,7 @@
 
 from enum import Enum
 
-from st_subspace.augment.english.sentence import BE, HAVE, HELPERS, Sentence
+from st_subspace.augment.english.sentence import AUXILIARIES, BE, HAVE, Sentence
 from st_subspace.texts import word_set
 from st_subspace.words.vocabulary import forms, lemmas, usual_tags
 
@@ -43,7 +43,7 @@ _REPORTING = word_set("""
     announce confirm insist argue
 """)
 _SELDOM_PASSIVE = word_set("say die happen occur arrive agree seem appear stand sit sleep")
-_FINITE_HELPERS = (BE | HAVE | HELPERS) - word_set("be been being having please")
+_FINITE_HELPERS = (BE | HAVE | AUXILIARIES) - word_set("be been being having please")
 _OBJECTS = ("DT", "PRP", "PRP$", "CD", "NN", "NNS", "NNP", "JJ", "JJR", "WP", "WRB")
 _IN_A_SUBJECT = ("NN", "JJ", "DT", "PD", "PR", "PO", "CD", "IN", "TO", "CC", "RB")
 
@@ -89,7 +89,7 @@ def _find_subject(sentence: Sentence, verb: int) -> Person | None:
     if sentence[verb] in _FINITE_HELPERS:
         if word == "there" or sentence[verb - 1] == "there":
             return _subject_after(sentence, verb)
-        is_question = sentence.starts_sentence(verb) or sentence.usual(last) in ("WP", "WRB")
+        is_question = sentence.starts_sentence(verb) or sentence.usual_tag(last) in ("WP", "WRB")
         if is_question and sentence[verb + 1] in _PRONOUNS:
             is_imperative = sentence[verb] in ("do", "have") and sentence[verb + 1] == "it"
             return None if is_imperative else _PRONOUNS[sentence[verb + 1]]
@@ -116,12 +116,12 @@ def _tag(sentence: Sentence, index: int) -> str:
     """Return the token's tag, corrected to a noun where a verb follows: "car bombs kill"."""
     tag = sentence.tag(index)
     is_first = sentence.is_capitalised(index) and sentence.starts_sentence(index)
-    if is_first and tag == "VB" and sentence.usual(index + 1) == "VBD":
+    if is_first and tag == "VB" and sentence.usual_tag(index + 1) == "VBD":
         return "NNP"
-    if tag == "IN" and sentence.joined(index - 1):  # "passer-by"
+    if tag == "IN" and sentence.is_joining_hyphen(index - 1):  # "passer-by"
         return "NN"
-    precedes_verb = sentence.usual(index + 1) in ("VB", "VBP", "VBD")
-    is_subject = sentence.usual(index) == "NNS" and precedes_verb
+    precedes_verb = sentence.usual_tag(index + 1) in ("VB", "VBP", "VBD")
+    is_subject = sentence.usual_tag(index) == "NNS" and precedes_verb
     return "NNS" if tag == "VBZ" and is_subject else tag
 
 
@@ -129,7 +129,7 @@ def _before_adverbs(sentence: Sentence, index: int) -> int:
     """Return the index of the previous token, skipping up to 3 adverbs."""
     for before in range(index - 1, index - 5, -1):
         is_floating = sentence[before] in ("all", "both") and sentence[before - 1] in _PRONOUNS
-        if sentence.usual(before) != "RB" and not is_floating:
+        if sentence.usual_tag(before) != "RB" and not is_floating:
             break
     return before
 
@@ -159,7 +159,7 @@ def _follows_a_helper(sentence: Sentence, subject: int) -> bool:
     """Return whether an auxiliary before the subject carries the tense, as in "Did you go?"."""
     before = subject - 1 - (sentence[subject - 1] == "not")
     if sentence[before] in BE:
-        return sentence.starts_sentence(before) or sentence.usual(before - 1)[0] == "W"
+        return sentence.starts_sentence(before) or sentence.usual_tag(before - 1)[0] == "W"
     return sentence[before] in _FINITE_HELPERS or sentence[before] == "please"
 
 
@@ -217,7 +217,7 @@ def _subject_start(sentence: Sentence, last: int) -> int | None:
         return None
     for first in range(last, max(-1, last - _REACH), -1):
         word, tag = sentence[first - 1], _tag(sentence, first - 1)
-        if sentence.is_inside_a_word(first - 1) or sentence.joined(first - 2):
+        if sentence.is_inside_a_word(first - 1) or sentence.is_joining_hyphen(first - 2):
             continue
         if tag == "." or word in _CLAUSE_OPENERS or "\n" in sentence.gap(first):
             return first
@@ -269,20 +269,20 @@ def _person_of_phrase(sentence: Sentence, first: int, stop: int) -> Person | Non
 
 def _is_verb_here(sentence: Sentence, index: int) -> bool:
     """Return whether the token is tagged as a verb, or is followed by the start of an object."""
-    return _tag(sentence, index)[0] == "V" or sentence.usual(index + 1) in ("DT", "PRP", "PRP$")
+    return _tag(sentence, index)[0] == "V" or sentence.usual_tag(index + 1) in ("DT", "PRP", "PRP$")
 
 
 def _is_main_verb(sentence: Sentence, verb: int) -> bool:
     """Return whether a word after a noun is the clause's verb, and not a noun or a participle."""
-    word, tags, following = sentence[verb], verb_tags(sentence[verb]), sentence.usual(verb + 1)
+    word, tags, following = sentence[verb], verb_tags(sentence[verb]), sentence.usual_tag(verb + 1)
     if word in _FINITE_HELPERS or is_form_of(word, _SELDOM_PASSIVE):
         return True
-    if sentence.usual(verb) == "IN":  # "dogs like these"
+    if sentence.usual_tag(verb) == "IN":  # "dogs like these"
         return False
     if "VBN" not in tags and "NOUN" not in lemmas(word):
         return True
     if "VBD" in tags and "VBN" not in tags:
-        return sentence.usual(verb)[0] == "V"
+        return sentence.usual_tag(verb)[0] == "V"
     has_later_verb = _has_later_verb(sentence, verb)
     has_clause = sentence[verb + 1] == "that" or (
         is_form_of(word, _REPORTING) and following in _OBJECTS
@@ -302,7 +302,7 @@ def _has_later_verb(sentence: Sentence, verb: int) -> bool:
     for index in range(verb + 1, verb + _REACH):
         word = sentence[index]
         is_end = word in ("", ".", "!", "?", ";") and not sentence.is_inside_a_word(index)
-        is_joined = word in ("and", "or") and sentence.usual(index + 1)[0] in "VMP"
+        is_joined = word in ("and", "or") and sentence.usual_tag(index + 1)[0] in "VMP"
         if is_end or is_joined or word in _CLAUSE_OPENERS | _RELATIVES | _ALSO_PREPOSITIONS:
             break
         if sentence[index + 1] and word in _PRONOUNS and word not in ("it", "you"):

@@ -1,6 +1,5 @@
 """Rewrite a file, which is either a table or plain text with a text on each line."""
 
-import warnings
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -88,12 +87,6 @@ def rewrite_file(
     with warn_once():
         summary.apostrophes = rewrite_table(rewriter, table, target)
     return summary
-
-
-def check_columns_of(source: Path, columns: Sequence[str], reading: Mapping[str, Any]) -> None:
-    """Raise the error that `rewrite_file` would for a column that is not there."""
-    with warnings.catch_warnings(action="ignore"):  # `rewrite_file` will give the same warnings
-        _resolve_columns(Table(source, _expected_titles(columns), **reading), columns)
 
 
 def rewrite_lines(rewriter: RowRewriter, lines: Iterator[str], target: Path | None) -> None:

@@ -203,7 +203,7 @@ class Attribute:
         ):
             reading = Reading(self._reconciled(texts, proposed, partly), texts, proposed)
             if persons and (people := self._people(texts)):
-                reading.named = people.telling(persons, reading.groups)
+                reading.named = people.revealing_group(persons, reading.groups)
             readings[index] = reading
         return readings
 
@@ -252,7 +252,7 @@ class Attribute:
         """
         people = self._people(row)
         named = people.named([text.tokens for text in row]) if people else []
-        if positions := {position for person in named for position in person.places}:
+        if positions := {position for person in named for position in person.positions}:
             for index, text in enumerate(row):
                 text.words[:] = [
                     word for word in text.words if (index, word.start) not in positions

@@ -101,7 +101,7 @@ class Named(NamedTuple):
     """A person whose name occurs in a row."""
 
     group: int | None  # that the name suggests
-    places: frozenset[tuple[int, int]]  # (text's index in the row, token position) of its words
+    positions: frozenset[tuple[int, int]]  # (text's index in the row, token position) of its words
 
 
 class People(Protocol):
@@ -110,7 +110,7 @@ class People(Protocol):
     def named(self, row: Sequence[Any]) -> list[Named]:
         """Return the people who are named in a row's tokenised texts."""
 
-    def telling(self, named: Sequence[Named], groups: Collection[int]) -> list[Named]:
+    def revealing_group(self, named: Sequence[Named], groups: Collection[int]) -> list[Named]:
         """Return the people whose names count as a sign of their group.
 
         `groups` are the groups that the row's other words mention.

@@ -78,11 +78,9 @@ def _read_pair_file(path: Path, **reading: Any) -> GivenPairs:
             f"{path} needs two columns, or else two that are titled word and partner. For more "
             "than two groups, use from_groups."
         ) from None
-    if guess and (table := _reopen(path, **(reading | {"header": True}))):
-        took_header = len(pairs) == table.length  # otherwise, the first row gave another pair
-        if took_header and not any("word" in title.lower() for title in table.titles.values()):
-            message = f"{guess}. If it is a pair, put the row word,partner above it."
-            warnings.warn(message, stacklevel=4)
+    if guess and guess.is_header and not any("word" in title.lower() for title in guess.cells):
+        message = f"{guess}. If it is a pair, put the row word,partner above it."
+        warnings.warn(message, stacklevel=4)
     return pairs
 
 

@@ -122,7 +122,7 @@ class Tokens:
         """Tell whether only spaces, and no line break or markup, lie between these tokens."""
         return not any(gap.strip(" \xa0") for gap in self._gaps[start + 1 : stop])
 
-    def place_of(self, edit: Edit) -> int:
+    def index_of(self, edit: Edit) -> int:
         """Return the position of the token at which an edit starts."""
         # `_offsets` has two items for each token, its start and its end, hence the halving.
         return min((bisect_left(self._offsets, edit.start) + 1) // 2, len(self))
