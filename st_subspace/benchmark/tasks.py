@@ -78,6 +78,14 @@ class NamedTask(NamedTuple):
         task: Any = self.task
         return NamedTask(self.name, replace(task, **{name: value})) if hasattr(task, name) else self
 
+    def default_encoder(self) -> str | None:
+        """Return the encoder that the task needs in place of the usual English default, if any."""
+        if not isinstance(self.task, Examples):
+            return None
+        from st_subspace.augment.learned.table import DEFAULT_ENCODER
+
+        return DEFAULT_ENCODER
+
     def kind(self) -> str:
         """Return the kind of task, such as "search". The report has a table for each kind."""
         if self.offered_methods() in names.WORD_METHODS.values():

@@ -3,7 +3,7 @@
 import sys
 import warnings
 from argparse import Action, Namespace
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -187,37 +187,36 @@ def _measure(
     comparison: "Comparison", model_number: int, tasks: "list[NamedTask]", options: Namespace
 ) -> None:
     """Run all tasks with the model that `options` name, and add the results to `comparison`."""
-    from st_subspace.benchmark.data.examples import Examples
     from st_subspace.benchmark.word_tasks import WordTask
 
-    runner_for = cache(partial(_make_runner, options))  # tasks share a model and its embeddings
+    def with_model(model: str | None) -> Namespace:
+        return Namespace(**vars(options) | {"model": model})
+
+    @cache  # tasks share a model and its embeddings
+    def runner_for(model: str | None, vocabulary: tuple[str, ...] | None) -> "Runner":
+        return _make_runner(with_model(model), vocabulary)
+
     for named_task in tasks:
         name, task = named_task
-        if isinstance(task, Examples):
-            if options.vectors:
-                raise ValueError(f"{name} needs an encoder. Leave out --vectors.")
-            if not options.model:  # examples may be in any language, and DEFAULT_MODEL is English
-                from st_subspace.augment.learned.table import DEFAULT_ENCODER
-
-                multilingual = Namespace(**vars(options) | {"model": DEFAULT_ENCODER})
-                _measure(comparison, model_number, [named_task], multilingual)
-                continue
-            named_task = named_task.with_setting("encoder", options.model)
-        model_name = options.vectors or options.model or flags.DEFAULT_MODEL
+        if options.vectors and named_task.default_encoder():
+            raise ValueError(f"{name} needs an encoder. Leave out --vectors.")
+        model = options.model or named_task.default_encoder()
+        model_name = options.vectors or model or flags.DEFAULT_MODEL
         print(printable(f"Running {name} with {model_name}"), file=sys.stderr)
         if isinstance(task, WordTask) and not options.vectors:
-            runner = runner_for(tuple(getattr(task.data, "vocabulary", ())))
+            runner = runner_for(model, tuple(getattr(task.data, "vocabulary", ())))
         else:
-            runner = runner_for(None)
+            runner = runner_for(model, None)
         if options.calibrate:
             runner = runner.calibrated(task)
-        is_from_file = options.file and named_task is tasks[0] and not isinstance(task, Examples)
-        source = options.file.name if is_from_file else name
+        source = options.file.name if options.file and named_task is tasks[0] else name
         has_split = source == name or options.file.is_dir()
         data = f"{source}, {options.split} split" if has_split else source
-        subject = _model_description(runner, options) | {"data": data}
+        subject = _model_description(runner, with_model(model)) | {"data": data}
         methods = named_task.methods(options.methods)
-        comparison.add(model_number, runner, named_task, methods, subject)
+        comparison.add(
+            model_number, runner, named_task.with_setting("encoder", model), methods, subject
+        )
 
 
 def _make_runner(options: Namespace, vocabulary: tuple[str, ...] | None) -> "Runner":
