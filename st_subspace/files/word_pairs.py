@@ -217,7 +217,7 @@ def as_groups(given: GivenGroups) -> dict[str, list[str]]:
         words = ["" if _is_missing(word) else word for word in group_words]
         if non_words := [word for word in words if not isinstance(word, str)]:
             raise ValueError(f"{name!r} has {non_words[0]!r:.60}, which is not a word.")
-        groups[name] = [word.strip() for word in words]
+        groups[name] = [str(word).strip() for word in words]
     if len(set(map(len, groups.values()))) > 1:
         lengths = ", ".join(f"{name!r} has {len(words)}" for name, words in groups.items())
         raise ValueError(

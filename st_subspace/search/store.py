@@ -37,6 +37,8 @@ from st_subspace.search.writing import Write, commit
 
 Result = TypeVar("Result")
 _INDEX_OPTIONS = "directions", "passage_tokens"  # an index keeps the values that it was built with
+_PROBE = "Capitals and an accent, as in Café"
+_ARCHITECTURE = "hidden_act", "num_attention_heads"
 _RULES = "rules_version"  # the manifest's key for the rewriting rules of a symmetric encoder
 
 
@@ -347,6 +349,12 @@ def _describe(encoder: SpanEncoder) -> dict[str, Any]:
     """Return the settings and hashes that identify an encoder in the manifest."""
     model = encoder.model
     description = model.settings.fingerprint(ranking=True) | asdict(encoder.model_identities[0])
+    # These can change the vectors without changing a weight. Older indexes do not record them.
+    description["tokenizer_output"] = list(
+        map(int, next(model.reader("document", prompt="").uncut([_PROBE])).ids)
+    )
+    config = getattr(model.transformers_model, "config", None)
+    description |= {name: getattr(config, name, None) for name in _ARCHITECTURE}
     if isinstance(model, SymmetricEncoder):
         description[_RULES] = model.rules_version
     return description

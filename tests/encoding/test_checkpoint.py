@@ -86,3 +86,14 @@ def test_what_cannot_work_is_refused(tmp_path, command):
     quantised = torch.ao.quantization.quantize_dynamic(load(), {torch.nn.Linear})
     with pytest.raises(ValueError, match="before quantisation"):
         SubspaceIndex.build(quantised, PAGES, tmp_path)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "settings",
+    [{"processor_kwargs": {"do_lower_case": False}}, {"config_kwargs": {"hidden_act": "relu"}}],
+)
+def test_an_index_refuses_the_same_weights_with_other_settings(settings, tmp_path):
+    SubspaceIndex.build(load(), PAGES, tmp_path)
+    with pytest.raises(ValueError, match="different encoder"):
+        SubspaceIndex.load(tmp_path, SubspaceJohnson(TINY, **settings))

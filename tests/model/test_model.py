@@ -177,7 +177,7 @@ def test_options_are_plain_values_and_apply_or_are_refused(model, plain):
     changed = SubspaceJohnson.attach(model, layers=torch.tensor([2, 3]), softness=np.float32(0.5))
     assert json.dumps([changed.layers, changed.softness]) == "[[2, 3], 0.5]"
     assert set(FLAGS) < set(inspect.signature(SubspaceJohnson).parameters) & set(dir(model))
-    with pytest.raises(TypeError, match="layers is no option of a similarity"):
+    with pytest.raises(TypeError, match="Set it on the model"):
         model.similarity([], [], layers=2)
     uncut = {"text": {"max_length": 4, "truncation": False}}
     with warnings.catch_warnings(record=True, action="always") as stock:
