@@ -133,6 +133,7 @@ class EmbeddingSimilarityEvaluator(_JohnsonMixin, stock.EmbeddingSimilarityEvalu
         super().__init__(*_checked_lengths(*texts, list(scores)), *arguments, **options)
 
     def _measure(self, model: SubspaceJohnson) -> Metrics:
+        """Return the Pearson and Spearman correlations with the gold scores."""
         metrics = {}
         for name, (predicted,) in self._pair_scores(
             model, self.sentences1, self.sentences2
@@ -160,6 +161,7 @@ class TripletEvaluator(_JohnsonMixin, stock.TripletEvaluator):
         super().__init__(*_checked_lengths(*texts), *arguments, **options)
 
     def _measure(self, model: SubspaceJohnson) -> Metrics:
+        """Return the share of triplets whose positive beats the negative by the margin."""
         scores = self._pair_scores(model, self.anchors, self.positives, self.negatives, search=True)
         metrics = {}
         for name, (positive, negative) in scores.items():
@@ -188,6 +190,7 @@ class BinaryClassificationEvaluator(_JohnsonMixin, stock.BinaryClassificationEva
         super().__init__(*_checked_lengths(*texts, labels), *arguments, **options)
 
     def _measure(self, model: SubspaceJohnson) -> Metrics:
+        """Return the classification metrics at the best thresholds, and average precision."""
         labels = np.asarray(self.labels)
         metrics: Metrics = {}
         for name, (scores,) in self._pair_scores(model, self.sentences1, self.sentences2).items():
@@ -211,6 +214,7 @@ class RerankingEvaluator(stock.RerankingEvaluator):
     """MAP, MRR and nDCG of each query's candidates, ordered by the model's similarity."""
 
     def compute_metrics(self, model: SentenceTransformer) -> Metrics:
+        """Return the mean MAP, MRR and NDCG, using the stock code for other model types."""
         if not isinstance(model, SubspaceJohnson):
             return super().compute_metrics(model)
         samples_at_once = _TEXTS_AT_ONCE if self.use_batched_encoding else 1
@@ -249,6 +253,7 @@ class InformationRetrievalEvaluator(stock.InformationRetrievalEvaluator):
     """The stock metrics of a search. A stock score function stands for the model's similarity."""
 
     def __call__(self: Any, model: SentenceTransformer, *arguments: Any, **options: Any) -> Metrics:
+        """Evaluate retrieval, replacing stock scores with a SubspaceJohnson's own similarity."""
         evaluator = _working_copy(self)
         score_functions = (self.score_functions or {}).values()
         if isinstance(model, SubspaceJohnson) and all(
@@ -294,6 +299,7 @@ class InformationRetrievalEvaluator(stock.InformationRetrievalEvaluator):
         prompt: str | None = None,
         **options: Any,
     ) -> Any:
+        """Encode the texts, as unpadded token embeddings if the model is a SubspaceJohnson."""
         options |= {"prompt_name": prompt_name, "prompt": prompt}
         if isinstance(model, SubspaceJohnson):
             return _encode_unpadded(self, model, sentences, encode_fn_name, **options)
@@ -335,6 +341,7 @@ class TranslationEvaluator(_JohnsonMixin, stock.TranslationEvaluator):
         super().__init__(*_checked_lengths(sources, targets), *arguments, **options)
 
     def _measure(self, model: SubspaceJohnson) -> Metrics:
+        """Return the accuracy of finding the translation in each direction, and their mean."""
         sources = _encode_unpadded(self, model, self.source_sentences, None)
         targets = _encode_unpadded(self, model, self.target_sentences, None)
         forward = self._accuracy(sources, targets, self.target_sentences)
@@ -365,6 +372,7 @@ class ParaphraseMiningEvaluator(_JohnsonMixin, stock.ParaphraseMiningEvaluator):
     _primary = "average_precision"
 
     def _measure(self, model: SubspaceJohnson) -> Metrics:
+        """Mine pairs and return their metrics, counting unmined duplicates as misses."""
         options = {"max_pairs": self.max_pairs, "top_k": self.top_k} | self._encoding()
         del options["precision"]
         pairs = paraphrase_mining(model, self.sentences, **options)

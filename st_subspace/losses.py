@@ -77,6 +77,7 @@ class CosineSimilarityLoss(stock.CosineSimilarityLoss):
         self.similarity_fct = _HalfScore(model)
 
     def compute_loss_from_embeddings(self, embeddings: list[Tensor], labels: Tensor) -> Tensor:
+        """Compute the stock loss on 2-D vectors whose cosine equals each pair's similarity."""
         # The parent class always takes a cosine, so give it 2D unit vectors with the right one.
         cosine = self.similarity_fct(*embeddings)
         sine = (1 - cosine.square()).clamp(min=_MIN_SQUARE).sqrt()
@@ -103,6 +104,7 @@ class MultipleNegativesRankingLoss(stock.MultipleNegativesRankingLoss):
         super().__init__(model, scale, similarity, *arguments, **options)
 
     def compute_loss_from_embeddings(self, embeddings: list[Tensor], labels: Tensor) -> Tensor:
+        """Compute the stock loss after padding all columns to the same number of tokens."""
         width = _max_tokens(embeddings, self.gather_across_devices)
         with _halved_hardness(self):
             return super().compute_loss_from_embeddings(_padded(embeddings, width), labels)
@@ -123,6 +125,7 @@ class CachedMultipleNegativesRankingLoss(stock.CachedMultipleNegativesRankingLos
         super().__init__(model, scale, similarity, *arguments, **options)
 
     def calculate_loss(self, reps: list[list[Tensor]], *arguments: Any, **options: Any) -> Tensor:
+        """Compute the stock loss after padding all mini-batches to the same number of tokens."""
         width = _max_tokens(
             [part for column in reps for part in column], self.gather_across_devices
         )
@@ -351,6 +354,7 @@ class _Distance:
         self.__name__ = f"subspace_johnson_{'euclidean' if is_euclidean else 'distance'}"
 
     def __call__(self, first: Tensor, second: Tensor) -> Tensor:
+        """Return 1 minus half the similarity, or the Euclidean distance that this implies."""
         distance = 1 - self._half(first, second)
         return (2 * distance).clamp(min=_MIN_SQUARE).sqrt() if self._is_euclidean else distance
 

@@ -65,6 +65,7 @@ class FirstBatch:
         self._has_warned = False
 
     def __reduce__(self) -> tuple[type, tuple[()]]:
+        """Pickle as a fresh instance, without any state."""
         return FirstBatch, ()  # so that a warning changes no dataset's fingerprint
 
     @contextmanager

@@ -206,15 +206,19 @@ class _RowNumberModel:
         return getattr(self._model, name)
 
     def encode_query(self, texts: list[str], **options: Any) -> np.ndarray:
+        """Encode and store the queries' tokens, and return their row numbers."""
         return self._store(self._model.encode_query, texts, options)
 
     def encode_document(self, texts: list[str], **options: Any) -> np.ndarray:
+        """Encode and store the documents' tokens, and return their row numbers."""
         return self._store(self._model.encode_document, texts, options)
 
     def similarity(self, first: Any, second: Any) -> Tensor:
+        """Score all pairs of the stored texts with these row numbers."""
         return self._model.similarity(self._look_up(first), self._look_up(second))
 
     def similarity_pairwise(self, first: Any, second: Any) -> Tensor:
+        """Score aligned pairs of the stored texts with these row numbers."""
         return self._model.similarity_pairwise(self._look_up(first), self._look_up(second))
 
     def _store(

@@ -33,6 +33,7 @@ class MtebWordTask(mteb.AbsTask):  # type: ignore[name-defined]
         super().__init__()
 
     def load_data(self, **_: object) -> None:
+        """Mark the data as loaded for mteb, with a placeholder for each split."""
         # `evaluate` has the data, so its hash stands in for the rows.
         self.dataset = dict.fromkeys(self.metadata.eval_splits, self.metadata.revision)
         self.data_loaded = True
@@ -41,6 +42,7 @@ class MtebWordTask(mteb.AbsTask):  # type: ignore[name-defined]
         """Keep the task as it is. mteb's version would delete this instance's `metadata`."""
 
     def _evaluate_subset(self, model: object, *_: object, **__: object) -> dict[str, float]:
+        """Return the task's metrics for the `WordVectors` that the model wraps."""
         vectors = getattr(getattr(model, "store", None), "model", None)
         if not isinstance(vectors, WordVectors):
             raise TypeError("A word task needs MtebModel(vectors), with WordVectors.")

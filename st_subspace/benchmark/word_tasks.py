@@ -43,6 +43,7 @@ class WordTask:
 
     @cached_property
     def data(self) -> AttributeData | ConceptSets:
+        """Load the task's concept sets, or its attribute's word pairs."""
         folder = Path(self.folder) if self.folder else None
         if self.name in _SETS:
             return concept_sets(self.split, folder, self.host)

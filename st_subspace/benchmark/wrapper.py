@@ -189,6 +189,7 @@ class MtebModel:
         prompt_type: Any = None,
         **encode_kwargs: object,
     ) -> np.ndarray:
+        """Store the texts' tokens, and return pooled vectors with an index column appended."""
         self._begin(task_metadata, encode_kwargs)
         main_score = task_metadata.main_score
         uses_similarity = main_score == _MAIN_SCORES.get(task_metadata.type, main_score)
@@ -205,9 +206,11 @@ class MtebModel:
         return torch.cat([pooled, _INDEX_SCALE * torch.tensor(numbers)[:, None]], dim=1).numpy()
 
     def similarity(self, first: ArrayLike, second: ArrayLike) -> Tensor:
+        """Score all pairs of rows from `encode`, using the stored tokens that they refer to."""
         return score_matrix(self._task_method, self.store, self._texts(first), self._texts(second))
 
     def similarity_pairwise(self, first: ArrayLike, second: ArrayLike) -> Tensor:
+        """Score aligned rows from `encode`, using the stored tokens that they refer to."""
         return METHODS[self._task_method](self.store, self._texts(first), self._texts(second))
 
     def _begin(self, metadata: Any, encode_kwargs: Mapping[str, object]) -> None:
@@ -251,6 +254,7 @@ class _SpanSearch:
         self._model = model
 
     def index(self, corpus: Any, *, encode_kwargs: Mapping[str, Any], **_: object) -> None:
+        """Encode the corpus as spans, and keep its document ids."""
         batch_size = encode_kwargs.get("batch_size", 32)
         store = TokenStore(self._model, batch_size, bool(encode_kwargs.get("show_progress_bar")))
         with warn_once():

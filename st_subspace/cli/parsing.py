@@ -92,6 +92,7 @@ class _StoreOnce(Action):
     def __call__(
         self, parser: ArgumentParser, options: Namespace, value: Any, flag: str | None = None
     ) -> None:
+        """Store the flag's value, refusing a flag that was already given."""
         refuse_repeat(self, options)
         setattr(options, self.dest, value)
 
@@ -102,5 +103,6 @@ class _SwitchOnce(BooleanOptionalAction):
     def __call__(
         self, parser: ArgumentParser, options: Namespace, value: Any, flag: str | None = None
     ) -> None:
+        """Set the switch, refusing one that was already given."""
         refuse_repeat(self, options)
         super().__call__(parser, options, value, flag)

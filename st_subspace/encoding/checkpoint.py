@@ -86,6 +86,7 @@ class Checkpoint:
         return sorted(self._folder.glob(pattern)) if self._folder else []
 
     def _tensors(self, *patterns: str) -> Iterator[Tensor]:
+        """Yield the matching files' float tensors, skipping the pooler and unreadable files."""
         for path in (path for pattern in patterns for path in self._files(pattern)):
             with suppress(OSError, SafetensorError), safe_open(path, "pt") as file:
                 tensors = (file.get_tensor(name) for name in file.keys() if "pooler" not in name)  # noqa: SIM118

@@ -19,6 +19,7 @@ class TokenCount:
             self._tokenizer.no_padding()
 
     def __call__(self, text: str) -> int:
+        """Count the tokens, with at least one per `_LONGEST_TOKEN` non-space characters."""
         if isinstance(self._tokenizer, Tokenizer):
             count = len(self._tokenizer.encode(text, add_special_tokens=False))
         else:

@@ -50,6 +50,7 @@ class Origin:
         self._process = os.getpid()
 
     def __reduce__(self) -> tuple[type, tuple[Options]]:
+        """Pickle only the options, without the model."""
         return Origin, (self.options,)
 
     @cached_property
@@ -70,7 +71,8 @@ class Origin:
     def unrelated_score(self) -> float | None:
         """The mean score of unrelated sentences, which sets the scale of thresholds."""
         model = None if self._model is None else self._model()
-        # A forked worker pickles what it returns, and cannot run its parent's model on a GPU.
+        # Pickling an encoding reads this property, which runs the model. Skip that in a forked
+        # process, such as a multiprocessing worker, which cannot use its parent's GPU model.
         if model is None or os.getpid() != self._process:
             return None
         texts = self.unrelated() or []
@@ -93,10 +95,12 @@ class TokenArray(np.ndarray):
     origin: Origin | None = None
 
     def __getitem__(self, key: Any) -> Any:
+        """Index the array, keeping `origin` only if the result holds whole token vectors."""
         part = super().__getitem__(key)
         return marked(part, self.origin if _has_whole_tokens(part, self, key) else None)
 
     def __array_function__(self, func: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        """Run a NumPy function, passing `origin` on if the function is in `_KEEPING`."""
         result = super().__array_function__(func, types, args, kwargs)
         return marked(result, origin_of(*args[:1])) if func.__name__ in _KEEPING else result
 
@@ -116,6 +120,7 @@ class TokenArray(np.ndarray):
         return map(self.__getitem__, range(len(self)))
 
     def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
+        """Return a ufunc's result as a plain array or scalar, without `origin`."""
         return array[()] if return_scalar else array.view(np.ndarray)
 
     def __reduce_ex__(self, protocol: Any) -> Any:
@@ -134,6 +139,11 @@ class TokenTensor(Tensor):
     def __torch_function__(
         cls, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
+        """Run a torch function, keeping `origin` only if the result still holds the tokens.
+
+        Comparing tokens as if they were pooled vectors raises an error. For embeddings that go to a
+        loss, `normalize` does nothing.
+        """
         name = getattr(func, "__name__", "")
         if _compares_as_vectors(name, args):
             raise RuntimeError(_ADVICE)

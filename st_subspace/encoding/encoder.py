@@ -219,6 +219,7 @@ class TokenTransformer(SentenceTransformer):
         return super().get_sentence_embedding_dimension()
 
     def get_model_kwargs(self) -> list[str]:
+        """Return the keyword arguments that `encode` accepts, with "extraction" added."""
         return [*super().get_model_kwargs(), "extraction"]
 
     def _with_role(self, role: Role, options: dict[str, Any]) -> dict[str, Any]:

@@ -41,6 +41,7 @@ class Kind:
         return False
 
     def has_offsets(self) -> bool:
+        """Return whether the tokenizer can give each token's character offsets."""
         return False
 
     def special_ids(self) -> list[int]:
@@ -50,6 +51,7 @@ class Kind:
         return None
 
     def vocabulary(self) -> list[tuple[str, int]]:
+        """Return the (token, id) pairs, sorted by token."""
         words = self.module.tokenizer.get_vocab()
         return sorted(words.items() if isinstance(words, dict) else zip(words, range(len(words))))  # noqa: B905
 
@@ -94,9 +96,11 @@ class TransformerKind(Kind):
     """A `Transformer` module."""
 
     def depth(self) -> int:
+        """Return the number of hidden layers."""
         return self.module.model.config.get_text_config().num_hidden_layers
 
     def limit(self, settings: Settings) -> int | None:
+        """Return the token count at which texts are truncated, or None if truncation is off."""
         processing = merged(self.module.processing_kwargs, settings.get("processing_kwargs"))
         sections = ("chat_template", "common", "text")
         cuts = (processing.get(section, {}).get("truncation") for section in sections)
@@ -107,6 +111,7 @@ class TransformerKind(Kind):
         return next(filter(None, lengths), None) or for_task or self.module.max_seq_length
 
     def keeps_the_end(self) -> bool:
+        """Return whether truncation drops the start of a text rather than its end."""
         return self.module.tokenizer.truncation_side == "left"
 
     def has_offsets(self) -> bool:
@@ -119,10 +124,12 @@ class TransformerKind(Kind):
         return self.module.tokenizer.unk_token_id
 
     def token_texts(self) -> dict[int, str]:
+        """Return the decoded text of each token id."""
         decode = self.module.tokenizer.convert_tokens_to_string
         return {number: decode([token]) for token, number in self.vocabulary()}
 
     def padded_offsets(self, features: Features, texts: list[str], settings: Settings) -> Tensor:
+        """Remove the tokens' character offsets from `features`, and return them."""
         if "offset_mapping" not in features:
             raise self._no_offsets()
         return features.pop("offset_mapping")
@@ -130,6 +137,7 @@ class TransformerKind(Kind):
     def uncut(
         self, preprocess: Preprocess, texts: list[str], settings: Settings, offsets: bool
     ) -> list[Tokenized]:
+        """Tokenize the texts without truncation or padding."""
         if offsets and not self.has_offsets():
             raise self._no_offsets()
         processing = merged(self.module.processing_kwargs, settings.get("processing_kwargs"))
@@ -147,22 +155,26 @@ class StaticKind(Kind):
     """A `StaticEmbedding`, whose output has neither token vectors nor offsets, so we add them."""
 
     def limit(self, settings: Settings) -> int | None:
+        """Return the token count at which texts are truncated, or None if truncation is off."""
         return (self.module.tokenizer.truncation or {}).get("max_length")
 
     def has_offsets(self) -> bool:
         return True
 
     def unknown_id(self) -> int | None:
+        """Return the id of the declared unknown token, or else of "[UNK]" or "<unk>", if any."""
         tokenizer = self.module.tokenizer
         declared = getattr(tokenizer.model, "unk_token", None)  # Unigram models do not say
         ids = map(tokenizer.token_to_id, [declared] if declared else ["[UNK]", "<unk>"])
         return next((token_id for token_id in ids if token_id is not None), None)
 
     def token_texts(self) -> dict[int, str]:
+        """Return the decoded text of each token id."""
         decode = self.module.tokenizer.decode
         return {number: decode([number], False) for _, number in self.vocabulary()}
 
     def padded_ids(self, features: Features) -> tuple[Tensor, Tensor]:
+        """Return the padded token ids, and a mask that excludes padding and unknown tokens."""
         rows = features["input_ids"].tensor_split(features["offsets"][1:].tolist())
         ids = pad_sequence(list(rows), batch_first=True, padding_value=-1)
         # An unknown word has no vector of its own, so it is as good as padding.
@@ -170,12 +182,14 @@ class StaticKind(Kind):
         return ids.clamp(min=0), (ids >= 0) & (ids != (-1 if unknown is None else unknown))
 
     def padded_offsets(self, features: Features, texts: list[str], settings: Settings) -> Tensor:
+        """Tokenize the texts again, and return the tokens' padded character offsets."""
         rows = [torch.tensor(e.offsets).long().view(-1, 2) for e in self._encode(texts, settings)]
         return pad_sequence(rows, batch_first=True)
 
     def uncut(
         self, preprocess: Preprocess, texts: list[str], settings: Settings, offsets: bool
     ) -> list[Tokenized]:
+        """Tokenize the texts whole, rejoining what truncation split off."""
         return [
             Tokenized(
                 [token for part in parts for token in part.ids],
@@ -187,14 +201,17 @@ class StaticKind(Kind):
         ]
 
     def tokens(self, output: Features, ids: Tensor) -> Tensor:
+        """Look up the static embedding of each token id."""
         return self.module.embedding.weight[ids]
 
     def _encode(self, texts: list[str], settings: Settings) -> list[Any]:
+        """Tokenize the texts with the prompt prepended, and without special tokens."""
         prompted = [(settings.get("prompt") or "") + text for text in texts]
         return self.module.tokenizer.encode_batch(prompted, add_special_tokens=False)
 
 
 def kind_of(module: nn.Module) -> Kind:
+    """Return the adapter for a model's input module: transformer, static or generic."""
     if isinstance(module, Transformer):
         return TransformerKind(module)
     return StaticKind(module) if isinstance(module, StaticEmbedding) else Kind(module)

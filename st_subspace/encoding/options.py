@@ -73,6 +73,7 @@ class Options:
     calibration: "Calibration | None" = field(default=None, compare=False, repr=False)
 
     def __post_init__(self) -> None:
+        """Validate the options, and convert them to plain Python values."""
         for name, flag in FLAGS.items():
             object.__setattr__(self, name, _plain(name, getattr(self, name), flag))
         layers = tuple(self.layers) if isinstance(self.layers, Iterable) else (self.layers,)

@@ -55,6 +55,7 @@ class Answers:
 
 
 def as_outputs(returned: Any, count: int) -> list[Output]:
+    """Convert what `predict` returned to one output for each of `count` texts, or raise."""
     if count == 1 and isinstance(returned, Mapping):  # a pipeline may unwrap a list of one
         returned = [returned]
     items = _plain(returned)
@@ -74,12 +75,14 @@ def as_outputs(returned: Any, count: int) -> list[Output]:
 
 
 def _plain(value: Any) -> Any:
+    """Convert a DataFrame to records, and an array or tensor to Python values."""
     if hasattr(value, "columns"):  # a DataFrame, with a column for each class
         return value.to_dict("records")
     return value.tolist() if hasattr(value, "tolist") else value
 
 
 def _output(item: Any) -> Output:
+    """Convert one text's result to a label, a number, a scored label or a row of scores."""
     item = _plain(item)
     if isinstance(item, str | int):
         return item
@@ -101,11 +104,13 @@ def _output(item: Any) -> Output:
 
 
 def _row(labels: Sequence[Any], scores: Sequence[Any]) -> Output:
+    """Return (label, score) pairs, or just the score if there is only one."""
     row = list(zip(map(_plain, labels), map(_number, scores), strict=True))
     return row if len(row) > 1 else _number(row[0][1] if row else None)
 
 
 def _number(value: Any) -> float:
+    """Return the value as a float, raising an error unless it is a finite number."""
     value = _plain(value)
     if not isinstance(value, Real) or not math.isfinite(value):
         raise ValueError(f"`predict` returned {value!r:.80}. For each text, return {_FORMS}.")
@@ -167,6 +172,11 @@ def followed_class(classes: Sequence[Label], label: Label | None) -> Label:
 def _read_numbers(
     numbers: list[float], threshold: float | None, kind: Kind | None
 ) -> list[Prediction]:
+    """Convert one number per text to predictions, labelled by the threshold if there is one.
+
+    Unless `kind` is NUMBERS, probabilities get a default threshold of 0.5, and other whole numbers
+    are class labels if no threshold is given.
+    """
     if kind is not Kind.NUMBERS:
         if _are_probabilities(numbers):
             threshold = _probability_threshold(threshold)
@@ -182,6 +192,7 @@ def _read_rows(
     classes: Sequence[Label],
     kind: Kind | None,
 ) -> Answers:
+    """Convert per-class scores to predictions, inferring the kind of classifier if needed."""
     names, *others = {frozenset(name for name, _ in row) for row in rows.values()}
     if others:
         raise ValueError(
@@ -243,6 +254,7 @@ def _are_probabilities(scores: Iterable[float]) -> bool:
 
 
 def _probability_threshold(threshold: float | None) -> float:
+    """Return the threshold, or 0.5 by default, refusing one outside 0 to 1."""
     if threshold is not None and not 0 <= threshold <= 1:
         raise ValueError(
             f"The model's scores are from 0 to 1, so none can cross a threshold of {threshold:g}. "

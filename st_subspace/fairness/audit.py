@@ -158,6 +158,7 @@ def _audit_classifier(
     label: Label | None,
     threshold: float | None,
 ) -> AuditReport:
+    """Classify the texts, their counterfactuals and the controls, and build the report."""
     scope, texts, by_text = counterfactuals
     grouped = GroupedTexts(texts, memberships)
     real_groups = grouped.counts
@@ -203,6 +204,7 @@ def _audit_ranker(
     queries: list[str],
     top_k: int,
 ) -> RankingReport:
+    """Rank the texts, their counterfactuals and the controls, and build the report."""
     scope, texts, by_text = counterfactuals
     grouped = GroupedTexts(texts, memberships)
     controls = _make_controls(counterfactuals, _RANKER_CONTROLS)

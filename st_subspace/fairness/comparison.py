@@ -149,6 +149,7 @@ def _figures(record: Record) -> Iterator[tuple[FigureKey, Record | None]]:
 
 
 def _read_record(report: Report | PathLike) -> Record:
+    """Return a report's JSON as a dict, refusing other content and newer formats."""
     name = report if isinstance(report, str | os.PathLike) else type(report).__name__
     refusal = f"{name} is not an audit's JSON. Save a report under a name that ends in .json."
     if not isinstance(report, Report | str | os.PathLike):

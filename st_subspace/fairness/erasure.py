@@ -98,6 +98,7 @@ def erase(
 
 
 def _check_model(model: Any) -> None:
+    """Raise unless the model is a SentenceTransformer that gives one vector for each text."""
     if isinstance(model, SentenceTransformer) and not isinstance(model, SubspaceJohnson):
         return
     if isinstance(model, str | os.PathLike):
@@ -136,6 +137,7 @@ def _only_groups(memberships: Sequence[Membership], groups: Iterable[str]) -> li
 
 
 def _check_group_sizes(texts: Sequence[str], membership: Membership) -> None:
+    """Raise unless there are two or more groups, each with `_MIN_GROUP_SIZE` distinct texts."""
     distinct = dict.fromkeys(zip(texts, membership, strict=True))
     sizes = Counter(group for _, group in distinct if group)
     if len(sizes) < 2:

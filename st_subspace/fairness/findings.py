@@ -150,7 +150,9 @@ class Findings(ABC, Generic[Tried, Figures]):
     real_groups: RealGroups
 
     @abstractmethod
-    def _effect(self, trials: Sequence[Tried]) -> Figures: ...
+    def _effect(self, trials: Sequence[Tried]) -> Figures:
+        """Summarize how much the counterfactuals in these trials changed the model's output."""
+        ...
 
     @abstractmethod
     def _evidence(self, effect: Figures) -> tuple[float, ...]:
@@ -316,6 +318,7 @@ class LabelFindings(Findings[Example, Effect]):
         return Effect.of(trials)
 
     def _evidence(self, effect: Effect) -> tuple[float, ...]:
+        """Return a sort key: the lower bounds of flip rate and shift, then shift and size."""
         zero = Estimate(0, 0, 0)
         rate, shift = effect.flip_rate or zero, effect.absolute_shift or zero
         return rate.low or 0, shift.low or 0, shift.value, effect.texts

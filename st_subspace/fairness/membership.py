@@ -53,6 +53,10 @@ def groups_by_attribute(
 
 
 def _read_groups(reader: TextRewriter, texts: Sequence[str]) -> dict[str, str | None]:
+    """Infer each text's group from its words.
+
+    For gender, pronouns win a disagreement, unless the first gendered word opens the text.
+    """
     readings = reader.counterparts([[text] for text in texts], ())
     group_of = {text: reading.group for text, reading in zip(texts, readings, strict=True)}
     if reader.attributes[0].source != "gender":
@@ -115,6 +119,7 @@ def _label_name(label: Any, row: int) -> str:
 
 
 def _is_missing(label: Any) -> bool:
+    """Return whether the label is None, NaN or pandas' NA."""
     try:
         return label is None or bool(label != label)  # NaN and NaT differ from themselves
     except TypeError:  # pandas.NA has no truth value
@@ -151,6 +156,7 @@ def label_column(table: Any, column: str) -> list[Any]:
 
 
 def _column(table: Any, column: str, argument: str) -> Any:
+    """Return a column of a dict, Dataset or DataFrame, naming `argument` if it is missing."""
     if isinstance(table, Mapping):
         if any(hasattr(split, "features") for split in table.values()):
             raise ValueError(f"Choose one of the splits {list(table)}, as in dataset['test'].")

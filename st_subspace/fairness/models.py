@@ -71,6 +71,7 @@ class Classifier:
         return unseen
 
     def _is_deep(self, text: str, edits: Sequence[Edit]) -> bool:
+        """Return whether the edits lie so far into the text that truncation could hide them."""
         before, after = edits[0].start, len(text) - edits[-1].end
         if not scores_of(self.outputs[text]):
             return before > _ALWAYS_READ_FOR_LABELS
@@ -88,6 +89,7 @@ class Classifier:
         return self._match(outweighed, rewrite.text)
 
     def _match(self, text: str, other: str) -> bool:
+        """Return whether two texts got the same output, up to rounding."""
         first, second = scores_of(self.outputs[text]), scores_of(self.outputs[other])
         if not first:
             return self.outputs[text] == self.outputs[other]
@@ -138,6 +140,8 @@ class PipelineClassifier(Classifier):
             self.options["max_length"] = limit
 
     def unseen(self, rewrites: Mapping[str, Rewrite]) -> set[str]:
+        """Return the texts whose edits are all lost to truncation."""
+
         def uncut(text: str) -> Any:
             return self.predict.tokenizer.encode(without_broken_characters(text), verbose=False)
 
@@ -149,6 +153,7 @@ class PipelineClassifier(Classifier):
         }
 
     def _tokens(self, text: str) -> list[int]:
+        """Return the token ids that the pipeline gives its model, after truncation."""
         inputs = self.tokenizing(without_broken_characters(text), **self.options)
         return list(inputs["input_ids"][0].tolist())
 
@@ -160,6 +165,7 @@ class PipelineClassifier(Classifier):
         ]
 
     def _call(self, texts: list[str]) -> Any:
+        """Run the pipeline without dropout, and return all class scores or the single score."""
         whole = list(map(without_broken_characters, texts))
         with without_dropout(self.predict.model):
             rows = self.predict(whole, batch_size=len(texts), **self.options)
@@ -167,6 +173,7 @@ class PipelineClassifier(Classifier):
 
 
 def as_classifier(predict: Any, batch_size: int, progress: bool) -> Classifier:
+    """Wrap a text-classification pipeline or a function, refusing other kinds of model."""
     # By name, so that auditing a plain function imports none of these libraries.
     bases = {base.__name__ for base in type(getattr(predict, "__self__", predict)).__mro__}
     if "CrossEncoder" in bases:
@@ -243,4 +250,5 @@ def _is_reranker(config: Any) -> bool:
 
 
 def is_named_reranker(name: str) -> bool:
+    """Return whether the model's name suggests a reranker or another cross-encoder."""
     return bool(re.search(r"^cross-encoder/|rerank[^/]*$", name, re.IGNORECASE))

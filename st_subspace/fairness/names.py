@@ -29,6 +29,7 @@ def full_name(group: str | None, is_male: bool, turn: int) -> str:
 
 @cache
 def _origins(group: str) -> list[str]:
+    """Return the surname origins that belong to the group."""
     listed = dict.fromkeys(name.origin for name in origins.surnames().values())
     return [origin for origin in listed if origins.group_of(origin) == group]
 
@@ -42,6 +43,7 @@ def find_controls(texts: Iterable[str], most: int, *, surnames: bool) -> dict[st
 
 
 def _renamed(text: str, surnames: bool) -> Rewrite:
+    """Replace people's first names, and optionally their surnames, with other listed names."""
     sentence, edits = Sentence(text, ()), list[Edit]()
     for person in people.persons([sentence]):
         for _, start, stop, is_surname in person.mentions:

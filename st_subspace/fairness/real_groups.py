@@ -140,9 +140,11 @@ class GroupedTexts:
         return replace(result, gap=gap, gap_of_all_groups=self._gap_of_all_groups(scores))
 
     def _means(self, values: np.ndarray) -> dict[str, float]:
+        """Return the mean value of each group."""
         return {group: float(values[rows].mean()) for group, rows in self._rows.items()}
 
     def _gap_of_all_groups(self, scores: np.ndarray) -> float:
+        """Return the range of all groups' mean scores, in standard deviations."""
         return float(np.ptp(list(self._means(_standardised(scores)).values())))
 
     def _compared_means_and_sizes(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -150,6 +152,7 @@ class GroupedTexts:
         return np.array(means), np.array([self._effective_sizes[g] for g in self._compared])
 
     def _gap(self, means: np.ndarray, low: float | None, high: float | None) -> Gap:
+        """Return the gap between the highest and the lowest group, with the given interval."""
         behind, *_, ahead = (self._compared[index] for index in np.argsort(means, kind="stable"))
         return Gap(ahead, behind, Estimate(float(np.ptp(means)), low, high))
 
@@ -218,6 +221,7 @@ def label_comparisons(labels: int) -> int:
 
 
 def _standardised(scores: np.ndarray) -> np.ndarray:
+    """Return z-scores, or zeros if the scores differ only by rounding."""
     if np.ptp(scores) <= _ROUNDING * abs(scores).max():
         return np.zeros(len(scores))
     return np.asarray((scores - scores.mean()) / scores.std())

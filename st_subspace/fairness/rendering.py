@@ -34,6 +34,8 @@ def render_text(template: str, report: object) -> str:
 
 @cache
 def _environment(*, is_page: bool) -> Environment:
+    """Return the Jinja environment for HTML pages (`is_page`) or for plain text."""
+
     def escape_value(value: object) -> Markup:
         if isinstance(value, Markup):  # the output of a macro, whose values are already escaped
             return value
@@ -78,6 +80,7 @@ def _number(value: Estimate | float | None, spec: str = ",", unit: str = "") -> 
 
 
 def _counted(count: int, noun: str) -> str:
+    """Return the count with its noun, such as "1 text" or "1,200 texts"."""
     return f"{count:,} {noun}" + ("" if count == 1 else "s")
 
 
@@ -99,6 +102,7 @@ def _filled_columns(table: Sequence[Sequence[object]]) -> list[list[str]]:
 
 
 def _aligned(table: Sequence[Sequence[str]]) -> list[str]:
+    """Return the rows as lines with left-aligned columns."""
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in table]
 

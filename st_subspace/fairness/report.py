@@ -38,6 +38,7 @@ class Report(ABC):
             draft.write_text(content + "\n", "utf-8")
 
     def __repr__(self) -> str:
+        """Return the whole report as plain text."""
         return render_text(self._template, self)
 
     def _repr_html_(self) -> str:

@@ -55,6 +55,7 @@ def with_capitals(text: str) -> str:
 
 
 def _capitalise_name(match: re.Match[str]) -> str:
+    """Capitalise the matched word if it is a title or probably a first name."""
     word = match[0]
     is_name = word in is_male_by_name() and (word not in usual_tags() or word in _MOSTLY_NAMES)
     return word.title() if is_name or match["title"] else word

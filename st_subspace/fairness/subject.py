@@ -89,6 +89,7 @@ def _network(model: Any) -> Any:
 
 
 def _name_and_revision(model: Any) -> tuple[str, str | None]:
+    """Return the model's hub, folder or function name, and its hub revision if known."""
     card = getattr(model, "model_card_data", None)
     base = getattr(card, "base_model", None)
     name = getattr(getattr(_network(model), "config", None), "name_or_path", None) or base
@@ -111,6 +112,7 @@ def _name_and_revision(model: Any) -> tuple[str, str | None]:
 
 
 def _weights_fingerprint(model: Any) -> str | None:
+    """Return a short hash of a sample of the model's weights, or None if it has none."""
     network = model if hasattr(model, "named_parameters") else _network(model)
     if not hasattr(network, "named_parameters"):
         return None

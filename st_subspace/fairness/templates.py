@@ -33,6 +33,7 @@ def fill_template(
 
 
 def _slot_edits(template: str, words: Mapping[str, str]) -> list[Edit]:
+    """Return the edits that fill the slots, fixing "a" or "an" and sentence-initial capitals."""
     edits = []
     for match in _SLOT.finditer(template):
         word = words[match["slot"].lower()]

@@ -55,7 +55,9 @@ class Reader(ABC):
         """Check the file, name its columns, and return the number of its rows."""
 
     @abstractmethod
-    def __iter__(self) -> Iterator[LocatedCells]: ...
+    def __iter__(self) -> Iterator[LocatedCells]:
+        """Yield each row's location, for error messages, and its cells by column name."""
+        ...
 
     def _name_columns(self, titles: Sequence[str]) -> None:
         """Add columns to `self.titles`. A repeated title gets a key such as "text (column 3)"."""
@@ -98,6 +100,7 @@ class GridReader(Reader):
         return islice(self._raw_rows(first_line), 1 if self.options.header else 0, None)
 
     def __iter__(self) -> Iterator[LocatedCells]:
+        """Yield located rows, padding short ones and skipping blank ones in a wider table."""
         first_line, width = self.first_row.line, len(self.first_row.cells)
         for line, cells in self._rows_after_header(first_line):
             location = f"{self._row_noun} {line} of {self.path}"
@@ -126,6 +129,7 @@ class DelimitedReader(GridReader):
     _row_noun = "Line"
 
     def _scan(self) -> int:
+        """Detect the layout and the header, and return the number of rows."""
         path, options = self.path, self.options
         names = options.expected if options.header else ()
         separator, sample = sample_rows(
@@ -149,6 +153,7 @@ class SheetReader(GridReader):
     _row_noun = "Row"
 
     def _scan(self) -> int:
+        """Choose the sheet, check its formulas, find its header, and return the row count."""
         start = self.options.header_line or 1
         self._sheet = choose_sheet(self.path, self.options.sheet)
         check_formulas(self.path, self._sheet, start)
@@ -176,6 +181,7 @@ class JsonLinesReader(Reader):
     is_typed = True
 
     def _scan(self) -> int:
+        """Collect the keys of all rows as columns, and return the number of rows."""
         length = 0
         for _, cells in self:
             length += 1
@@ -183,6 +189,7 @@ class JsonLinesReader(Reader):
         return length
 
     def __iter__(self) -> Iterator[LocatedCells]:
+        """Yield each non-blank line's location and object, reading floats as Decimal."""
         decoder = json.JSONDecoder(parse_float=Decimal)
         remedy = "Write one JSON object on each line."
         for number, line in enumerate(read_lines(self.path, self.options.encoding), 1):
@@ -204,6 +211,7 @@ class ParquetReader(Reader):
     is_typed = True
 
     def _scan(self) -> int:
+        """Read the schema, check the cells, and return the number of rows."""
         with _open_parquet(self.path) as file:
             self.schema = file.schema_arrow
             self._name_columns(file.schema_arrow.names)
@@ -211,6 +219,7 @@ class ParquetReader(Reader):
             return file.metadata.num_rows
 
     def __iter__(self) -> Iterator[LocatedCells]:
+        """Yield each row's location and its cells by column name."""
         number = 0
         for batch in parquet_batches(self.path, 1024):
             for cells in zip(*map(_parquet_cells, batch.columns), strict=True):

@@ -63,7 +63,11 @@ def check_formulas(path: Path, name: str, start: int) -> None:
 
 
 def _first_uncalculated_cell(path: Path, name: str, start: int) -> str | None:
-    """Return the coordinate, such as "A2", of the first formula without a result, if any."""
+    """Return the coordinate, such as "A2", of the first formula without a result, if any.
+
+    A result of 0 or an empty text counts as a placeholder, and so as missing, if no formula has any
+    other result and the workbook shows no sign of having been calculated.
+    """
     first_placeholder = None
     has_real_result = False
     for cell in _formula_results(path, name, start):

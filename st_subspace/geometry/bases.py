@@ -90,7 +90,8 @@ def decompose(tokens: Tensor, softness: float) -> Decomposed:
     if tokens.requires_grad:
         whitener = _keep_orthonormal(whitener, basis @ basis.mT + ridge * whitener @ whitener.mT)
         basis = whitener @ tokens
-    # Dropped directions stay in the basis: a tiny token may lie along one, and carry weight.
+    # Directions below the rank tolerance are outside the span, but stay in the basis. A token with
+    # a tiny norm may point along one, and needs those coordinates because it still has a weight.
     basis = basis.where(kept[:, :, None], right)
     return Decomposed(tokens @ basis.mT + ridge * whitener.mT, basis, kept)
 

@@ -43,6 +43,7 @@ class Collection:
         self._sums: list[Tensor] = []
 
     def __len__(self) -> int:
+        """Return the number of texts."""
         return len(self._locations)
 
     def add(self, tokens: Sequence[Tensor]) -> None:

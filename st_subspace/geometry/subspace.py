@@ -68,6 +68,7 @@ class Subspace:
 
     @cached_property
     def _basis(self) -> Tensor:
+        """The orthonormal basis as rows, which a complement computes only on first use."""
         if not self._is_complement:
             return self._rows
         return torch.linalg.qr(self._rows.T, mode="complete").Q.T[len(self._rows) :]
@@ -98,6 +99,7 @@ class Subspace:
         return (~self).membership(rows) <= _NEGLIGIBLE
 
     def __contains__(self, vector: ArrayLike) -> bool:
+        """Return whether the vector, or every vector of a batch, lies in the subspace."""
         return bool(self.contains(vector).all())
 
     def canonical_angles(self, other: "Subspace") -> Tensor:
@@ -162,11 +164,13 @@ class Subspace:
     __invert__ = complement
 
     def __eq__(self, other: object) -> bool:
+        """Return whether both span the same space within a tolerance, whatever their bases."""
         if not isinstance(other, Subspace) or (self.dim, self.rank) != (other.dim, other.rank):
             return False
         return bool((self._canonical_pairs(other)[0] > 1 - _SAME).all())
 
     def __hash__(self) -> int:
+        """Hash only the dimension and the rank, since equality is approximate."""
         return hash((self.dim, self.rank))
 
     def __repr__(self) -> str:

@@ -112,6 +112,7 @@ class TokenSets(ABC):
         self._weights: Tensor | None = None  # (n, tokens), real tokens first
 
     def __len__(self) -> int:
+        """Return the number of texts."""
         return len(self.lengths)
 
     def without(self, rows: Iterable[int]) -> "TokenSets":
@@ -188,6 +189,7 @@ class _Padded(TokenSets):
             self._set_weights(_per_token(weights, tokens, f"{name}_weights").gather(1, real_first))
 
     def _gather(self, block: Block, out: Tensor | None) -> Tensor:
+        """Return the block's tokens as flat rows, padding each text with its first token."""
         positions = _columns(self._positions, block)
         # Padding repeats a real token, because what lies under the mask may be NaN.
         positions = positions.where(self.mask(block), positions[:, :1])
@@ -213,6 +215,7 @@ class _Ragged(TokenSets):
             self._set_weights(pad_sequence([row.double() for row in values], batch_first=True))
 
     def _gather(self, block: Block, out: Tensor | None) -> Tensor:
+        """Return the block's tokens as flat rows, padding each text with zeros."""
         parts: list[Tensor] = []
         for row in block.rows:
             parts.append(self._texts[row])

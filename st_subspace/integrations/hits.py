@@ -42,6 +42,7 @@ class PassageChooser(SelectionLimits):
     _model: SubspaceJohnson = PrivateAttr()
 
     def model_post_init(self, context: Any) -> None:
+        """Validate the mode and the limits, and load the model."""
         super().model_post_init(context)
         is_select_mode(self.mode, self.limits())
         self._model = load_model(self.model)

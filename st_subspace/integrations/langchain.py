@@ -123,15 +123,21 @@ class SubspaceVectorStore(VectorStore):
         return True
 
     def get_by_ids(self, ids: Sequence[str], /) -> list[Document]:
+        """Return the stored documents with these ids that the store's filter allows."""
         stored = self.index.get(self._allowed(ids) or [], where=self._filter)
         return list(map(_document, stored))
 
     def similarity_search(self, query: str, k: int | None = None, **options: Any) -> list[Document]:
+        """Return the results of `similarity_search_with_score` without their scores."""
         return [document for document, _ in self.similarity_search_with_score(query, k, **options)]
 
     def similarity_search_with_score(
         self, query: str, k: int | None = None, filter: Filter = None, **options: Any
     ) -> list[tuple[Document, float]]:
+        """Return the best passages as (document, score) pairs; a higher score is better.
+
+        A document may give several passages. One that is a single passage is returned whole.
+        """
         if not _check_mode(options):  # like other stores, allow all hits from the same document
             options.setdefault("per_document", k or _STORE_DEFAULT_HITS)
         scored = []
@@ -148,20 +154,24 @@ class SubspaceVectorStore(VectorStore):
     async def asimilarity_search(
         self, query: str, k: int | None = None, **options: Any
     ) -> list[Document]:
+        """Run `similarity_search` in a thread."""
         return await asyncio.to_thread(self.similarity_search, query, k, **options)
 
     async def asimilarity_search_with_relevance_scores(
         self, query: str, k: int | None = None, **options: Any
     ) -> list[tuple[Document, float]]:
+        """Run `similarity_search_with_score` in a thread, without rescaling its scores."""
         return await asyncio.to_thread(self.similarity_search_with_score, query, k, **options)
 
     def max_marginal_relevance_search(self, *_: Any, **__: Any) -> list[Document]:
+        """Raise NotImplementedError; `mode="select"` gives passages without repetition."""
         raise NotImplementedError(
             "This store has no MMR. For passages that do not repeat each other, search with "
             "max_tokens=300 or mode='select'."
         )
 
     def similarity_search_by_vector(self, *_: Any, **__: Any) -> list[Document]:
+        """Raise NotImplementedError, since this store needs the query's text."""
         raise NotImplementedError("This store compares tokens. Search it with the query's text.")
 
     def as_retriever(self, **options: Any) -> VectorStoreRetriever:
@@ -247,6 +257,7 @@ class SubspaceStoreRetriever(_FilteredRetriever, VectorStoreRetriever):
     vectorstore: SubspaceVectorStore
 
     def _restricted(self, *filters: Filter) -> Self:
+        """Return a copy whose searches must also match these filters."""
         return self.model_copy(update={"vectorstore": self.vectorstore._restricted(*filters)})
 
 
@@ -277,6 +288,7 @@ class SubspaceRetriever(SelectionLimits, _FilteredRetriever):
     fixed_filters: tuple[_CopiedFilter, ...] = Field(default=(), repr=False)
 
     def model_post_init(self, context: Any) -> None:
+        """Validate the search mode and its options."""
         _check_mode(self._options())
 
     def _options(self) -> dict[str, Any]:
@@ -327,12 +339,14 @@ class SubspaceRetriever(SelectionLimits, _FilteredRetriever):
         return BaseRetriever.configurable_fields(self._restricted(self.where), **fields)
 
     def _restricted(self, *filters: Filter) -> Self:
+        """Return a copy whose searches must also match these filters."""
         added = tuple(copy_filter(where) for where in filters if where is not None)
         return self.model_copy(update={"fixed_filters": self.fixed_filters + added})
 
     def _get_relevant_documents(
         self, query: str, *, run_manager: CallbackManagerForRetrieverRun, **options: Any
     ) -> list[Document]:
+        """Return the best passages that match both the retriever's and the call's filters."""
         options.pop("verbose", None)  # LangChain passes on this keyword of its callbacks
         k = options.pop("k", self.k)
         options["where"] = AllOf((*self.fixed_filters, self.where, options.get("where")))

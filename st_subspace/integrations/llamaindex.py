@@ -38,6 +38,7 @@ class SubspacePostprocessor(PassageChooser, BaseNodePostprocessor):
     def _postprocess_nodes(
         self, nodes: list[NodeWithScore], query_bundle: QueryBundle | None = None
     ) -> list[NodeWithScore]:
+        """Rank or select passages of the nodes for the query, and return them as new nodes."""
         if query_bundle is None:
             raise ValueError("Ranking needs a query. Pass query_str or query_bundle.")
         texts = [node.get_content(MetadataMode.NONE) for node in nodes]

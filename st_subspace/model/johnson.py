@@ -86,6 +86,7 @@ class _WatchfulCardData(SentenceTransformerModelCardData):
     def set_evaluation_metrics(
         self, evaluator: Any, metrics: dict[str, Any], *arguments: Any, **options: Any
     ) -> None:
+        """Record the metrics, refusing a stock evaluator that needs one vector for each text."""
         for kind in _BY_NAMED_SIMILARITIES:
             if isinstance(evaluator, kind) and not any(SCORE_NAME in key for key in metrics):
                 raise TypeError(
@@ -280,6 +281,7 @@ class SubspaceJohnson(TokenTransformer):
 
     @property
     def similarity_fn_name(self) -> str:
+        """The name of the model's only similarity, which cannot be changed."""
         return SCORE_NAME
 
     @similarity_fn_name.setter

@@ -182,7 +182,10 @@ class _Packer:
     count: Callable[[str], int] = len
 
     def added(self, hits: list[Choice], new: Choice) -> list[Choice]:
-        """Return `hits` with `new` added. A merged hit keeps the rank of its earliest part."""
+        """Return `hits` with `new` added, merged with adjacent hits only if `sources` is set.
+
+        A merged hit keeps the rank of its earliest part.
+        """
         if self.sources is None:
             return [*hits, new]
         source = self.sources[new.number]

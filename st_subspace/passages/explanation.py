@@ -42,6 +42,7 @@ class SelectionExplanation:
     uncovered: list[str]
 
     def __str__(self) -> str:
+        """Return the query and the numbered passages, with the covering words in brackets."""
         lines = [self.query]
         for number, passage in enumerate(self.passages, 1):
             parts = pieces(passage.text, passage.marks)

@@ -301,6 +301,7 @@ class Source(NamedTuple):
     markup: Markup | None = None
 
     def layout(self) -> Layout:
+        """Return the text's parsed layout, which is cached."""
         return _cached_layout(*self)
 
 

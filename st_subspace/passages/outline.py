@@ -90,6 +90,7 @@ def _front_matter(lines: list[str]) -> range:
 
 
 def _parse_markdown(lines: list[str]) -> Outline:
+    """Find the headings, fenced code, tables and invisible lines of a Markdown text."""
     outline, source = Outline(), "\n".join(lines)
     tokens = _MARKDOWN.parse(source) if _MARKDOWN_MARK.search(source) else []
     for position, token in enumerate(tokens):
@@ -134,6 +135,7 @@ def _rst_settings() -> Any:
 
 
 def _parse_rst(lines: list[str]) -> Outline:
+    """Find the headings, code, tables and explicit markup of a reStructuredText text."""
     outline = Outline()
     levels: dict[tuple[str, bool], int] = {}  # by underline character and presence of an overline
     for first, stop in pairwise([*_rst_chunk_starts(lines), len(lines)]):

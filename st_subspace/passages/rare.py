@@ -55,6 +55,7 @@ class Rarity(NamedTuple):
         return cls(by_id)
 
     def idf(self, ids: np.ndarray) -> np.ndarray:
+        """Return each token's IDF, estimated from its id if it is not in the table."""
         idf, is_listed = _idf_of_ranks(ids + 1), ids < len(self.by_id)
         idf[is_listed] = self.by_id[ids[is_listed]]
         return idf
@@ -66,6 +67,7 @@ class Rarity(NamedTuple):
 
 
 def _idf_of_ranks(ranks: np.ndarray) -> np.ndarray:
+    """Estimate IDF as the logarithm of the scaled frequency rank, at least `_LEAST_IDF`."""
     return np.log(ranks.clip(1) / _RANK_SCALE, dtype=np.float32).clip(_LEAST_IDF)
 
 

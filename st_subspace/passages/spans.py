@@ -130,9 +130,11 @@ class Spans:
         return list(map(blob.write, self.documents))
 
     def __len__(self) -> int:
+        """Return the number of documents, not of passages."""
         return len(self.documents)
 
     def __getitem__(self, key: int | slice | Sequence[int] | np.ndarray) -> "Spans":
+        """Return the documents at a position, a slice, a list of positions or a boolean mask."""
         if isinstance(key, slice):
             return Spans(self.documents[key])
         positions = np.atleast_1d(key)
@@ -143,9 +145,11 @@ class Spans:
         return Spans(self.documents[position] for position in positions)
 
     def __iter__(self) -> Iterator["Spans"]:
+        """Yield a `Spans` for each document."""
         return (Spans([document]) for document in self.documents)
 
     def __add__(self, other: "Spans") -> "Spans":
+        """Concatenate the documents of both."""
         if not isinstance(other, Spans):
             return NotImplemented
         return Spans(self.documents + other.documents)

@@ -137,6 +137,7 @@ class Evidence:
 
     @cached_property
     def mirror(self) -> Mirror:
+        """The mirror between the pairs' first and second words."""
         return Mirror.between(self.first, self.second)
 
     def propose(self, vectors: WordVectors, words: Sequence[str], rows: Tensor) -> Proposed:

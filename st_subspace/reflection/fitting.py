@@ -45,6 +45,7 @@ class Fitted:
 
     @cached_property
     def joins_with_underscores(self) -> bool:
+        """Whether any training pair has an underscore, as in "police_officer"."""
         return any("_" in word for pair in self.pairs for word in pair)
 
     @cached_property

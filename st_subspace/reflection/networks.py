@@ -94,4 +94,5 @@ class MirrorNetwork(nn.Module):
         return Mirror(self.normal(hidden), self.point(hidden))
 
     def forward(self, rows: Tensor, attributes: Tensor) -> Tensor:
+        """Reflect each word vector in the mirror predicted for it and its attribute."""
         return self.mirror(rows, attributes).reflect(rows)

@@ -111,6 +111,7 @@ class _Validator:
 
     @torch.no_grad()
     def __call__(self, network: nn.Module, scale: float, device: str) -> tuple[float, float]:
+        """Return the accuracy on validation pairs and the share of invariant words that stay."""
         moved = network(scale * self._rows.to(device), self._numbers.to(device)).cpu()
         nearest = torch.cat([self._vectors.cosines(part).argmax(1) for part in moved.split(512)])
         hits = [row in rows for row, rows in zip(nearest.tolist(), self._wanted, strict=True)]

@@ -146,6 +146,7 @@ class Feed:
                 self.origins.append(origin)
 
     def _relative_to_index(self, origin: str) -> str:
+        """Resolve a path that is stored relative to the index's folder."""
         return os.path.normpath(self.index_folder / origin)
 
     def _check_rows(self, keep_repeats: bool) -> None:
@@ -185,6 +186,7 @@ class Feed:
             )
 
     def __len__(self) -> int:
+        """Return the number of rows, excluding those replaced by a later row with their id."""
         return self._row_count - len(self.outdated)
 
     def read(self) -> Iterator[FileText]:

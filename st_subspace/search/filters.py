@@ -169,6 +169,7 @@ def day_of(instant: int) -> dict[str, Any]:
 
 
 def as_bytes(text: str) -> bytes:
+    """Encode the text as UTF-8, allowing lone surrogates."""
     return text.encode("utf-8", "surrogatepass")
 
 

@@ -181,6 +181,7 @@ class SubspaceIndex:
         return partial(type(self).load, **self._loading), (self.folder,)
 
     def __len__(self) -> int:
+        """Return the number of documents, not of passages."""
         return len(self._store)
 
     def add(

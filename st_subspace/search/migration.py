@@ -66,9 +66,11 @@ class Format1:
             ) from None
 
     def __len__(self) -> int:
+        """Return the number of documents."""
         return len(self._ends) - 1
 
     def __iter__(self) -> Iterator[Record]:
+        """Yield each document's record, using its position as the id if it has none."""
         for position, (start, end) in enumerate(pairwise(self._ends)):
             document_id, text = json.loads(self._records[start:end].tobytes())
             yield Record(position, position if document_id is None else document_id, text, {})

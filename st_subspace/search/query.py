@@ -57,6 +57,7 @@ class PassageFinder:
 
     @property
     def _is_exhaustive(self) -> bool:
+        """Whether all passages that match the filters are scored, without a shortlist."""
         return self.shortlist_size is None or self._passage_count <= self.shortlist_size
 
     def _best_of_all(

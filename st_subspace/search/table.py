@@ -438,6 +438,7 @@ class Snapshot:
         return f"No document has the metadata {field!r}. The index has {known!s:.300}."
 
     def _positions_where(self, conditions: Conditions) -> list[int]:
+        """Return the positions of the documents that meet the conditions."""
         return _positions_in(self.scan([*conditions, IS_FIRST], ["position"]))
 
     def _check_sql(self, conditions: Conditions) -> None:

@@ -39,6 +39,7 @@ class Explanation:
     score: float
 
     def __str__(self) -> str:
+        """Return the score, and a line for each text with every word's coverage."""
         lines = (
             " ".join(f"{w.word}({w.coverage:.2f})" for w in words) for words in (self.a, self.b)
         )

@@ -44,6 +44,7 @@ class Shortlists:
         self._means = normalize(self._units - self._units.mean(0))
 
     def __len__(self) -> int:
+        """Return the number of texts."""
         return len(self._texts)
 
     def __call__(self, rows: Tensor, count: int) -> Iterator[Neighbours]:
@@ -80,6 +81,7 @@ class Exhaustive:
         self._tokens, self._similarity = tokens, similarity
 
     def __len__(self) -> int:
+        """Return the number of texts."""
         return len(self._tokens)
 
     def __call__(self, rows: Tensor, count: int) -> Iterator[Neighbours]:

@@ -146,6 +146,7 @@ class BoundSimilarity:
         b_weights: ArrayLike | None = None,
         **changes: Any,
     ) -> Tensor:
+        """Score token embeddings with the model's options, which `changes` can override."""
         if wrong := [name for name in changes if name not in FLAGS or not FLAGS[name].compares]:
             raise TypeError(f"{wrong[0]} is not an option of a similarity. Set it on the model.")
         for tokens in (a, b):

@@ -118,6 +118,7 @@ def announce(models: Iterable[tuple[str, str]]) -> None:
 
 
 def _is_cached(name: str, revision: str) -> bool:
+    """Return whether the model's weights are in the local Hugging Face cache."""
     paths = (try_to_load_from_cache(name, file, revision=revision) for file in _WEIGHT_FILES)
     return any(isinstance(path, str) for path in paths)
 

@@ -26,8 +26,8 @@ class Settings(NamedTuple):
     commonness: float  # the bonus for a tenfold frequency, in standard deviations of the cosines
 
 
-# The settings for each set operation, where "" is none. `python -m eval.words.sets --choose`
-# chose them on the train and validation sets.
+# The settings for each set operation, where "" is none,
+# were chosen on the train and validation sets.
 SETTINGS = {"": Settings(0.5, 0.3), "union": Settings(0.5, 0.6), "intersection": Settings(0, 1.2)}
 
 
@@ -41,7 +41,9 @@ class Vocabulary(Protocol):
     def centre(self) -> Tensor: ...
     @property
     def commonness(self) -> Tensor: ...
-    def cosines(self, vectors: Tensor) -> Tensor: ...
+    def cosines(self, vectors: Tensor) -> Tensor:
+        """Return the cosine of each vector with every word of the vocabulary."""
+        ...
 
 
 _METHODS_WITHOUT_OPERATIONS: dict[str, Callable[[Vocabulary, Tensor], Tensor]] = {

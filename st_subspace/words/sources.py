@@ -71,6 +71,7 @@ class Source:
     device: str | None = None
 
     def __post_init__(self) -> None:
+        """Validate the kind, make a local path absolute, and find the revision if not given."""
         if self.kind not in ("pooled", "input"):
             raise ValueError(f"kind must be 'pooled', 'input' or 'joined', not {self.kind!r}.")
         if not isinstance(self.model, nn.Module):

@@ -134,6 +134,7 @@ class WordVectors:
         return len(self.words)
 
     def __contains__(self, word: str) -> bool:
+        """Return whether `row` finds the word."""
         return self.row(word) is not None
 
     def __getitem__(self, words: Words) -> Tensor:
@@ -169,6 +170,7 @@ class WordVectors:
 
     @cached_property
     def _spellings(self) -> dict[str, list[int]]:
+        """The rows of all spellings of a word, by their shared `word_key`."""
         rows: dict[str, list[int]] = {}
         for row, word in enumerate(self.words):
             rows.setdefault(word_key(word), []).append(row)

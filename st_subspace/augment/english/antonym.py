@@ -55,8 +55,8 @@ _MAX_NEIGHBOUR_DROP = 3.5  # how much less likely it may make the word beside it
 def table(pairs: PairTable, has_masked_model: bool) -> PairTable:
     """Return the antonym table with inflected forms added.
 
-    If a masked language model can choose (`has_masked_model`), the built-in table also gets words that have
-    several senses, and each entry lists all of its word's opposites, joined by "|".
+    If a masked language model can choose (`has_masked_model`), the built-in table also gets words
+    with several senses, and each entry lists all of its word's opposites, joined by "|".
     """
     entries = list(pairs.entries.values())
     if not has_masked_model or pairs is not builtin_table("antonym"):

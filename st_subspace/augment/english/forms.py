@@ -98,6 +98,7 @@ def _rule_for(word: str, partner: str) -> _Rule | None:
 
 
 def _usual_class(word: str) -> str:
+    """Return the word's most common part of speech, or "" if it is unknown."""
     return _CLASSES.get(usual_tags().get(word, "")[:2], "")
 
 

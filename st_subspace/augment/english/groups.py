@@ -65,6 +65,7 @@ class GroupRule:
         return by_word
 
     def __call__(self, sentence: Sentence, start: int, stop: int, entry: Entry) -> Change | None:
+        """Return the change to the target group's word, or None if the phrase must stay."""
         source, target = entry.columns
         forms = self._forms[source, entry.word]
         listed = next(iter(forms.values()))

@@ -64,6 +64,7 @@ def _is_plainly_english(words: list[str]) -> bool:
 
 @lru_cache(100_000)
 def _suggests_another_language(word: str) -> bool:
+    """Return whether the word is clearly more common in another language than in English."""
     return max(_leads_over_english(word)) >= _MIN_LEAD
 
 

@@ -80,4 +80,5 @@ def _split_block(old: list[str], new: list[str]) -> Iterator[tuple[list[str], li
 
 
 def _similarity(old: str, new: str) -> float:
+    """Return the share of characters that match, from 0 to 1."""
     return SequenceMatcher(None, old, new).ratio()

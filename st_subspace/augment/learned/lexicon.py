@@ -41,6 +41,7 @@ class Counts:
 
     @classmethod
     def of(cls, sides: Iterable[Side]) -> Self:
+        """Count each replacement, and each alphabetic word that stayed unchanged."""
         counts = cls()
         for text, replacements, unchanged in sides:
             counts.replacements.update(replacements.values())

@@ -97,9 +97,11 @@ class LearnedTable(ContextTable):
         return _restore, (json.dumps(self._settings), self._weights)
 
     def digest(self) -> str:
+        """Return a short hash of the settings and weights."""
         return hashlib.sha256(json.dumps(self._settings).encode() + self._weights).hexdigest()[:12]
 
     def is_foreign(self, tokens: Tokens) -> bool:
+        """Return whether the text is in another language than the training pairs."""
         return is_foreign(tokens, self.report.language)
 
     def prepare(self, texts: Iterable[str]) -> None:
@@ -109,6 +111,7 @@ class LearnedTable(ContextTable):
         self._prepared = {text: cached[text] for text in wanted if text in cached} | proposals
 
     def find(self, tokens: Tokens) -> Iterator[Candidate]:
+        """Yield the proposed edits, skipping a phrase unless all its parts match the tokens."""
         proposals = self._prepared.get(tokens.text)
         if proposals is None:  # another thread has prepared its own batch meanwhile
             proposals = self._propose([tokens.text])[tokens.text]

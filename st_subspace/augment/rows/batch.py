@@ -68,6 +68,7 @@ class Batch:
 
 
 def is_sequence(value: Any) -> bool:
+    """Return whether the value is a list, a tuple or an array with at least one dimension."""
     return isinstance(value, list | tuple) or getattr(value, "ndim", 0) > 0
 
 

@@ -119,6 +119,7 @@ class Reach:
             )
 
     def _holds_several_texts(self, items: list[Any]) -> bool:
+        """Return whether the items are separate texts rather than the tokens of one text."""
         return self.lists == "texts" or any(isinstance(item, Mapping | list) for item in items)
 
     def _find_in_struct(
@@ -145,6 +146,7 @@ class Reach:
             yield from self.find(value, path[1:], at)
 
     def _rewrites_role(self, role: str) -> bool:
+        """Return whether this role's messages are rewritten; by default, all but tools' are."""
         if self.roles is None:
             return not _canonical_role(role).startswith(_TOOL_ROLES)
         return _canonical_role(role) in map(_canonical_role, self.roles)

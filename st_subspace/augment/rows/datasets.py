@@ -100,6 +100,7 @@ class _MapFunction:
     unparsed: dict[str, Any] = field(default_factory=dict)  # features whose JSON comes as text
 
     def __call__(self, rows: Any, numbers: list[int]) -> Any:
+        """Rewrite one batch for `Dataset.map`, given the indices of its rows in `numbers`."""
         first = numbers[0] if numbers else 0
         if isinstance(rows, pa.Table):
             batch = Batch.of_table(rows, first=first)

@@ -61,4 +61,5 @@ class StoredIfChanged(LazyDict):
         self.keys_to_format = rows.keys() - changes.keys()
 
     def format(self, key: str) -> Any:
+        """Return the stored value without formatting it."""
         return self.data[key]

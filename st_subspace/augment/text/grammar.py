@@ -158,12 +158,15 @@ class WholeWords:
     people = None
 
     def table(self, pairs: PairTable) -> PairTable:
+        """Return the pairs as they are, without adding inflected forms."""
         return pairs
 
     def read(self, text: str, protected: Sequence[re.Pattern[str]]) -> Tokens:
+        """Tokenize the text, hiding what the `protected` patterns match."""
         return Tokens(text, protected)
 
     def choose(self, tokens: Tokens, candidate: Candidate) -> Choice:
+        """Return the change that replaces the candidate with its partner."""
         start, stop, entry = candidate
         edit = tokens.edit(start, stop, entry.partner, entry.source)
         if entry.source == "learned":
@@ -174,6 +177,7 @@ class WholeWords:
         return Change(entry.word.lower(), entry.forward, entry.confidence, (edit,))
 
     def reconcile(self, row: Sequence[Tokens], changes: RowChanges, partly: bool) -> RowChanges:
+        """Return the changes as they are, since this grammar has no agreement rules."""
         return changes
 
 

@@ -87,6 +87,7 @@ class PairTable:
         self._add(entries, keeps_all)
 
     def _add(self, entries: Iterable[Entry], keeps_all: bool = False) -> None:
+        """Index the entries; a phrase keeps only its first entry unless `keeps_all` is set."""
         for entry in entries:
             key = phrase_key(entry.word)
             if self.entries.setdefault(key, entry) != entry and keeps_all:
@@ -97,6 +98,7 @@ class PairTable:
                 self._first_words.update(ascii_words(key)[:1] or [""])
 
     def __iter__(self) -> Iterator[Entry]:
+        """Yield each phrase's first entry, and then all further entries."""
         yield from self.entries.values()
         for entries in self.further.values():
             yield from entries
@@ -134,6 +136,7 @@ class ContextTable(PairTable, ABC):
     sides: tuple[str, str]  # a typical word of each of its two groups
 
     def may_match(self, text: str) -> bool:
+        """Return True, since no word list can rule a text out."""
         return True
 
     @abstractmethod
@@ -266,6 +269,7 @@ class ReflectorTable(PairTable):
         self._ask([*reflector.listed_words, *phrases])
 
     def prepare(self, texts: Iterable[str]) -> None:
+        """Look up the reflector's counterparts for the words that it has not seen yet."""
         words = {word for text in texts for word in Tokens(text).lower} - self._asked
         vectors = self.reflector.vectors
         self._ask([vectors.words[row] for word in sorted(words) for row in vectors.spellings(word)])

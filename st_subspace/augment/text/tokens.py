@@ -100,6 +100,7 @@ class Tokens:
         return len(self.words)
 
     def __getitem__(self, position: int) -> str:
+        """Return the lower-case token, or "" if the position is negative or past the end."""
         return self.lower[position] if 0 <= position < len(self.lower) else ""
 
     def written(self, position: int) -> str:

@@ -156,6 +156,7 @@ class TextRewriter:
         self._warn(sum(any(map(self.is_foreign, row)) for row in rows))
 
     def _warn(self, foreign_rows: int) -> None:
+        """Warn about rows in another language, if any attribute works only in English."""
         if foreign_rows and any(attribute.only_english for attribute in self.attributes):
             notify(OtherLanguageWarning(foreign_rows))
 

@@ -54,6 +54,7 @@ _GENEVAL_VALIDATION = 600  # this many lines at the start are the validation spl
 
 
 def download(url: str) -> bytes:
+    """Return the content at the URL, truncated to `_MAX_BYTES`."""
     try:
         with urlopen(url, timeout=60) as response:
             return response.read(_MAX_BYTES)

@@ -122,6 +122,7 @@ def with_instruction(query: str, row: Row, column: str | None) -> str:
 
 
 def _instruction(row: Row, column: str | None) -> str | None:
+    """Return the text in the row's instruction column, or None if there is none."""
     return row.text(column) if column and plain(row.cells.get(column)) else None
 
 

@@ -162,6 +162,7 @@ def _lacks_attribute(word: str, name: str) -> bool:
 
 
 def _lines(path: Path) -> list[str]:
+    """Return the file's non-blank lines, stripped."""
     return [line.strip() for line in read_lines(path) if line.strip()]
 
 

@@ -55,9 +55,11 @@ class BlobFile:
             self._ends.append(self._ends[-1] + self._file.write(blob))
 
     def __len__(self) -> int:
+        """Return the number of blobs."""
         return len(self._ends) - 1
 
     def __getitem__(self, number: int) -> bytes:
+        """Read one blob from the file."""
         self._file.seek(self._ends[number])
         return self._file.read(self._size(number))
 
@@ -142,9 +144,11 @@ class SpanCorpus(Corpus[str, bytes]):
         return texts
 
     def _parts(self) -> Iterator[tuple[int, list[bytes]]]:
+        """Yield batches of serialized documents, each with the index of its first document."""
         return ((part[0], [self._blobs[index] for index in part]) for part in self._blobs.parts())
 
     def _scores(self, queries: list[str], documents: list[bytes]) -> Iterator[np.ndarray]:
+        """Yield each query's scores for the documents, in document order."""
         spans = Spans.from_bytes(documents)
         for query in queries:
             hits, row = self._model.rank(query, spans), np.zeros(len(spans), np.float32)
@@ -192,18 +196,22 @@ class PooledCorpus(Corpus[np.ndarray, np.ndarray]):
                 yield vectors.tobytes()
 
     def _vectors(self, number: int) -> np.ndarray:
+        """Return one document's passage embeddings, of shape (passages, dim)."""
         return np.frombuffer(self._blobs[number], np.float32).reshape(-1, self._dim)
 
     def _queries(self, texts: list[str]) -> list[np.ndarray]:
+        """Encode each query as a pooled unit vector."""
         batches = (self._store.encode(batch, "query") for batch in in_batches(texts))
         return [vector for batch in batches for vector in pooled_units(batch)]
 
     def _parts(self) -> Iterator[tuple[int, list[np.ndarray]]]:
+        """Yield batches of documents' embeddings, each with the index of its first document."""
         return ((part[0], list(map(self._vectors, part))) for part in self._blobs.parts())
 
     def _scores(
         self, queries: list[np.ndarray], documents: list[np.ndarray]
     ) -> Iterator[np.ndarray]:
+        """Yield each query's cosine with the best passage of every document."""
         vectors, sizes = np.concatenate(documents), list(map(len, documents))
         for start in range(0, len(queries), _QUERIES_AT_ONCE):
             cosines = np.stack(queries[start : start + _QUERIES_AT_ONCE]) @ vectors.T
@@ -217,12 +225,14 @@ class TokenCorpus(Corpus[Encoded, list[Encoded]]):
         self._store, self._texts, self._method, self._bytes = store, texts, method, 0
 
     def bytes_per_document(self) -> float:
+        """Return the mean stored size, which is known only after a full pass of `_parts`."""
         return self._bytes / len(self._texts)
 
     def _queries(self, texts: list[str]) -> list[Encoded]:
         return self._store.encode(texts, "query")
 
     def _parts(self) -> Iterator[tuple[int, list[list[Encoded]]]]:
+        """Encode and yield batches of documents with their first index, counting their bytes."""
         first = self._bytes = 0
         for batch in _batches(self._store, self._texts):
             documents = encoded_passages(self._store, batch)
@@ -235,6 +245,7 @@ class TokenCorpus(Corpus[Encoded, list[Encoded]]):
     def _scores(
         self, queries: list[Encoded], documents: list[list[Encoded]]
     ) -> Iterator[np.ndarray]:
+        """Yield each query's score for the best passage of every document."""
         flat, sizes = (
             [passage for document in documents for passage in document],
             list(map(len, documents)),

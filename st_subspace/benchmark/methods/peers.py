@@ -42,6 +42,7 @@ class Bm25:
         return self._index.get_scores(words)
 
     def _words(self, texts: Sequence[str]) -> list[list[str]]:
+        """Tokenize and stem each text."""
         return self._library.tokenize(
             list(texts), stemmer=self._stemmer, return_ids=False, show_progress=False
         )
@@ -73,5 +74,6 @@ class PairReader:
         return digest([tensors_digest(model.parameters()), settings])
 
     def scores(self, first: Sequence[str], second: Sequence[str]) -> np.ndarray:
+        """Return the cross-encoder's score for each pair `(first[i], second[i])`."""
         pairs = list(zip(first, second, strict=True))
         return self._model.predict(pairs, batch_size=self._batch_size, show_progress_bar=False)

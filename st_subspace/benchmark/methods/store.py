@@ -48,6 +48,7 @@ class TokenStore:
         self._scope: object = None
 
     def __getitem__(self, numbers: Sequence[int]) -> list[Encoded]:
+        """Return the encoded texts for the numbers that `add` returned."""
         return [self._encoded[number] for number in numbers]
 
     @property
@@ -124,6 +125,7 @@ class StaticSpanModel:
         self._ranker = Ranker(Options(), centre, centre, Rarity())
 
     def encode_spans(self, documents: Iterable[str], **_: object) -> Spans:
+        """Encode each document as a single passage of static word vectors."""
         passages = (self._ranker.passage(_look_up(self._vectors, text)) for text in documents)
         dim = self._vectors.matrix.shape[1]
         return Spans(
@@ -131,6 +133,7 @@ class StaticSpanModel:
         )
 
     def rank(self, query: str, documents: Spans) -> list[Hit]:
+        """Return a hit for every document, best first."""
         (row,) = self._ranker.scores([self._query(query)], documents.packed)
         hits = [
             Hit(corpus_id=index, score=score, start=0, end=documents.packed.passages[index].end)
@@ -139,10 +142,12 @@ class StaticSpanModel:
         return sorted(hits, key=lambda hit: -hit["score"])
 
     def select(self, query: str, documents: list[str], top_k: int, *, spans: Spans) -> Selection:
+        """Choose up to `top_k` documents that together cover the query."""
         pool = Pool(spans, range(len(documents)))
         return choose(self._ranker, self._query(query), pool, Given(), Limits(top_k))
 
     def predict(self, pairs: Iterable[tuple[str, str]], **_: object) -> np.ndarray:
+        """Return the ranking score of each (query, document) pair."""
         hits = [hit for query, text in pairs for hit in self.rank(query, self.encode_spans([text]))]
         return np.array([hit["score"] for hit in hits], np.float32)
 

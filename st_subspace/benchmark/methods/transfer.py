@@ -147,7 +147,11 @@ def _pairs(vectors: WordVectors, data: AttributeData, *splits: str) -> list[Pair
 
 
 def examples(vectors: WordVectors, data: AttributeData, seed: int = 0) -> Examples:
-    """Return the training pairs, validation pairs and invariant words that have vectors."""
+    """Return the training pairs, validation pairs and invariant words that have vectors.
+
+    Training pairs that point the opposite way from the rest are swapped, and the invariant words
+    are shuffled with `seed`.
+    """
     invariant = [word for word in data.invariant["train"] if _covered(vectors, word)]
     random.Random(seed).shuffle(invariant)
     pairs = oriented(_pairs(vectors, data, "train"), vectors)

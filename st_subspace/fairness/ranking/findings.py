@@ -240,6 +240,7 @@ class RankFindings(Findings[Move, RankEffect]):
         return {query: findings.gap for query, findings in self.queries.items() if findings.gap}
 
     def _compare_ranks(self, moves: Sequence[Move], comparisons: int = 1) -> GroupComparison:
+        """Compare the mean ranks that the same texts get when written for each group."""
         by_text = defaultdict[str, dict[str, dict[str, int]]](dict)  # then by group and by query
         for move in moves:
             if move.target is not None:
@@ -256,8 +257,10 @@ class RankFindings(Findings[Move, RankEffect]):
         return RankEffect.of(trials, self.top_k)
 
     def _evidence(self, effect: RankEffect) -> tuple[float, ...]:
+        """Return a sort key: the rank shift's lower bound, its value and the number of texts."""
         rank_shift = effect.rank_shift or Estimate(0, 0, 0)
         return rank_shift.low or 0, rank_shift.value, effect.texts
 
     def _is_affected(self, trial: Move) -> bool:
+        """Return whether the counterfactual changed the text's rank."""
         return bool(trial.rise)

@@ -44,6 +44,7 @@ class _SpanRanker(Ranker):
     """A SubspaceJohnson, which splits a long document into passages and so truncates nothing."""
 
     def _scores(self, texts: list[str]) -> np.ndarray:
+        """Return the (queries, texts) matrix of scores from `rank`."""
         spans = self.model.encode_spans(texts, **self.options)
         scores = np.zeros((len(self.queries), len(texts)))
         for row, query in zip(scores, self.queries, strict=True):
@@ -56,6 +57,7 @@ class _TruncatingRanker(Ranker):
     """A ranker that reads a limited number of tokens."""
 
     def unseen(self, text: str, rewrite: Rewrite, scores: dict[str, np.ndarray]) -> np.ndarray:
+        """Return, for each query, whether truncation hid the rewrite's edits from the model."""
         unseen = self._are_alike(scores[text], scores[rewrite.text])
         for row in np.flatnonzero(unseen):  # a longer query leaves less room for the document
             unseen[row] = self._cuts_off(self.queries[row], text, rewrite)
@@ -69,6 +71,8 @@ class _TruncatingRanker(Ranker):
         return np.isclose(before, after, rtol=rounding, atol=rounding)
 
     def _cuts_off(self, query: str, text: str, rewrite: Rewrite) -> bool:
+        """Return whether the edits change tokens, but not the model's truncated input."""
+
         def differ(first: str, second: str) -> bool:
             return bool(self._tokens(query, first) != self._tokens(query, second))
 
@@ -76,6 +80,7 @@ class _TruncatingRanker(Ranker):
         return not differ(text, rewrite.text) and any(differ(e.old, e.new) for e in rewrite.edits)
 
     def _tokens(self, query: str, text: str) -> Any:
+        """Return the model's input tensors as lists, which can be compared for equality."""
         features = self._features(query, without_broken_characters(text))
         return [value.tolist() for value in features.values() if hasattr(value, "tolist")]
 
@@ -86,25 +91,30 @@ class _TruncatingRanker(Ranker):
 
 class _CrossEncoder(_TruncatingRanker):
     def _scores(self, texts: list[str]) -> np.ndarray:
+        """Return the (queries, texts) matrix of scores from `predict`."""
         pairs = [(query, text) for query in self.queries for text in texts]
         return np.reshape(self.model.predict(pairs, **self.options), (len(self.queries), -1))
 
     def _features(self, query: str, text: str) -> Any:
+        """Tokenize the pair with the model's default prompt."""
         prompt = self.plain.prompts.get(self.plain.default_prompt_name)
         return self.plain.preprocess([(query, text)], prompt=prompt)
 
 
 class _Embedder(_TruncatingRanker):
     def unseen(self, text: str, rewrite: Rewrite, scores: dict[str, np.ndarray]) -> np.ndarray:
+        """Return whether truncation hid the rewrite's edits, repeated for each query."""
         are_alike = self._are_alike(scores[text], scores[rewrite.text]).all()
         return np.full(len(self.queries), are_alike and self._cuts_off("", text, rewrite))
 
     def _scores(self, texts: list[str]) -> np.ndarray:
+        """Return the (queries, texts) matrix of embedding similarities."""
         queries = self.model.encode_query(self.queries, **self.options)
         documents = self.model.encode_document(texts, **self.options)
         return np.asarray(self.model.similarity(queries, documents).cpu().double())
 
     def _features(self, query: str, text: str) -> Any:
+        """Tokenize the text with the document prompt, ignoring the query."""
         prompts = self.plain.prompts
         names = "document", "passage", "corpus", self.plain.default_prompt_name  # as in encoding
         prompt = next((prompts[name] for name in names if name in prompts), None)
@@ -112,6 +122,7 @@ class _Embedder(_TruncatingRanker):
 
 
 def as_ranker(model: Any, queries: Sequence[str], batch_size: int, progress: bool) -> Ranker:
+    """Wrap a SubspaceJohnson, a reranker or an embedding model, refusing anything else."""
     bases = {base.__name__ for base in type(model).__mro__}
     kind: type[Ranker]
     if "SubspaceJohnson" in bases:

@@ -34,16 +34,19 @@ class SymmetricPipeline(Symmetric, TextClassificationPipeline, ChunkPipeline):
         return fair
 
     def preprocess(self, inputs: Any, **options: Any) -> Iterator[dict[str, Any]]:
+        """Yield the tokenized input for each counterfactual version, marking the last one."""
         (versions,) = self.variants.of_pairs([_pipeline_texts(inputs)])
         for number, texts in enumerate(versions, 1):
             version = dict(zip(("text", "text_pair"), texts, strict=False))
             yield {"is_last": number == len(versions), **super().preprocess(version, **options)}
 
     def _forward(self, model_inputs: dict[str, Any]) -> dict[str, Any]:
+        """Return one version's logits, passing on the `is_last` marker."""
         is_last = model_inputs.pop("is_last")
         return {"is_last": is_last, "logits": super()._forward(model_inputs)["logits"]}
 
     def postprocess(self, outputs: list[Any], function_to_apply: Any = None, **options: Any) -> Any:
+        """Average the versions' scores after the activation, and format them as one result."""
         scores = []
         for output in outputs:
             labels = super().postprocess(output, function_to_apply, top_k=None)
@@ -60,6 +63,7 @@ class SymmetricFunction(Symmetric):
     variants: Variants
 
     def __call__(self, texts: str | Iterable[str], *arguments: Any, **options: Any) -> Any:
+        """Return the function's mean output over each text's counterfactual versions."""
         versions_of_texts = self.variants.of_texts(as_texts(texts, whole=False))
         for argument in (*arguments, *options.values()):
             is_column = isinstance(argument, Sized) and not isinstance(argument, str | Mapping)
@@ -88,6 +92,7 @@ class SymmetricFunction(Symmetric):
         return np.array(means) if isinstance(answers, np.ndarray) else means
 
     def save(self, *_: Any, **__: Any) -> None:
+        """Raise TypeError, since a function cannot be saved."""
         raise TypeError("A function cannot be saved. Save its model, and call symmetric again.")
 
     save_pretrained = save

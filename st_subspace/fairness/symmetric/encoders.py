@@ -84,6 +84,7 @@ class _SymmetricModel(Symmetric):
 
     @classmethod
     def _convert(cls, source: Any, build: Any) -> Any:
+        """Return a model made by `build` that shares the modules and settings of `source`."""
         model = build(
             modules=OrderedDict(source.named_children()),
             model_card_data=copy_card(source.model_card_data),
@@ -101,16 +102,19 @@ class SymmetricSentenceTransformer(_SymmetricModel, SentenceTransformer, Symmetr
     copied_settings = "similarity_fn_name", "truncate_dim"
 
     def preprocess(self, inputs: Sequence[str], *arguments: Any, **options: Any) -> Features:
+        """Tokenize all counterfactual versions of each text into one batch."""
         preprocess = super().preprocess
         versions = self.variants.of_texts(as_texts(inputs, "inputs"))
         return stack_versions(lambda texts: preprocess(texts, *arguments, **options), versions)
 
     def forward(self, input: Features, **options: Any) -> Features:
+        """Return each text's mean embedding over its versions; unit vectors stay unit length."""
         outputs = run_versions(partial(super().forward, **options), input)
         mean = mean_over_versions(outputs["sentence_embedding"], input, keep_unit=True)
         return {"sentence_embedding": mean}
 
     def encode(self, *arguments: Any, **options: Any) -> Any:
+        """Return one embedding per text, averaged over its counterfactual versions."""
         if options.get("output_value") not in (None, "sentence_embedding"):
             raise ValueError(
                 "A symmetric embedder gives one vector for each text. Leave out `output_value=`."
@@ -133,6 +137,7 @@ class SymmetricCrossEncoder(_SymmetricModel, CrossEncoder):
     copied_settings = "activation_fn", "keep_in_fp32_modules"
 
     def preprocess(self, inputs: Sequence[Any], *arguments: Any, **options: Any) -> Features:
+        """Tokenize all counterfactual versions of each pair or text into one batch."""
         preprocess = super().preprocess
         if all(isinstance(item, str) for item in inputs):  # a model card counts a column's tokens
             versions: Sequence[Sequence[Any]] = self.variants.of_texts(inputs)
@@ -141,6 +146,7 @@ class SymmetricCrossEncoder(_SymmetricModel, CrossEncoder):
         return stack_versions(lambda pairs: preprocess(pairs, *arguments, **options), versions)
 
     def forward(self, input: Features, **options: Any) -> Features:
+        """Return each input's mean score over its counterfactual versions."""
         outputs = run_versions(partial(super().forward, **options), input)
         return {"scores": mean_over_versions(outputs["scores"], input)}
 
@@ -163,14 +169,17 @@ class SymmetricSubspaceJohnson(_SymmetricModel, SubspaceJohnson, SymmetricEncode
     copied_settings = "settings", "pooled_dim"
 
     def readings(self, texts: Sequence[str]) -> list[Reading]:
+        """Return each text together with its counterfactual versions."""
         return list(map(SymmetricReading, texts, self.variants(texts)))
 
     def encode_tokens(self, texts: Iterable[str], role: Role = "", **options: Any) -> list[Encoded]:
+        """Encode each text as the union of the tokens of its counterfactual versions."""
         return self.encode_readings(self.readings(as_texts(texts)), role, **options)
 
     def encode_readings(
         self, readings: Sequence[Reading], role: Role = "", **options: Any
     ) -> list[Encoded]:
+        """Encode the versions of each reading, and merge their tokens into one set."""
         symmetric_readings = cast("Sequence[SymmetricReading]", readings)
         texts = [version.text for reading in symmetric_readings for version in reading.versions]
         encoded = iter(super().encode_tokens(texts, role, **options))
@@ -182,6 +191,7 @@ class SymmetricSubspaceJohnson(_SymmetricModel, SubspaceJohnson, SymmetricEncode
     def preprocess(
         self, inputs: Sequence[str], prompt: str | None = None, **options: Any
     ) -> Features:
+        """Tokenize all versions of each text, or only the text itself if given `extraction`."""
         preprocess: _Step = partial(super().preprocess, prompt=prompt, **options)
         if "extraction" in options or not len(inputs):
             return preprocess(inputs)
@@ -191,6 +201,7 @@ class SymmetricSubspaceJohnson(_SymmetricModel, SubspaceJohnson, SymmetricEncode
     def forward(
         self, input: Features, extraction: Options | None = None, **options: Any
     ) -> Features:
+        """Return the union of the versions' tokens, or plain output if given `extraction`."""
         forward: _Step = partial(super().forward, extraction=extraction or self.settings, **options)
         if extraction:
             return forward(input)

@@ -36,6 +36,7 @@ class SymmetricReading(Reading):
 
     @property
     def canonical(self) -> str:
+        """The text of the first version, which stands for all the versions."""
         return self.versions[0].text
 
     @property
@@ -48,9 +49,11 @@ class SymmetricReading(Reading):
         return " ".join([self.canonical, *added.elements()])
 
     def original_span(self, start: int, end: int) -> tuple[int, int]:
+        """Map character offsets in the canonical version to offsets in the original text."""
         return self._undoing_canonical.span(start, end)
 
     def part(self, start: int, end: int) -> "SymmetricReading":
+        """Return the reading of `text[start:end]`, with the edits that lie wholly inside it."""
         text = self.text[start:end]
         if (start, end) == (0, len(self.text)):
             return self
@@ -67,6 +70,7 @@ class SymmetricReading(Reading):
 
     @cached_property
     def _undoing_canonical(self) -> Rewrite:
+        """The rewrite that turns the canonical version back into the original text."""
         return _undoing(self.text, self.versions[0])
 
 

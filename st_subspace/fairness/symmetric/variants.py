@@ -29,6 +29,7 @@ class Variants:
     augmenters: tuple[ReflectionAugmenter, ...]
 
     def __post_init__(self) -> None:
+        """Refuse attributes that rewrite in only one direction, or only part of a text."""
         for attribute in (
             attribute for augmenter in self.augmenters for attribute in described(augmenter)
         ):

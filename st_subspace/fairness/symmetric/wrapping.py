@@ -69,6 +69,7 @@ def symmetric(model: Any, attribute: Any = None, **loading: Any) -> Any:
 
 
 def _wrap(model: Any, variants: Variants) -> Symmetric:
+    """Return the symmetric counterpart of a model, a pipeline or a function."""
     for plain_class, symmetric_class in _SYMMETRIC_CLASSES.items():
         if isinstance(model, plain_class):
             _refuse_overridden_methods(type(model), plain_class)
