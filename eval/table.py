@@ -16,6 +16,11 @@ from st_subspace.benchmark.tasks import find_tasks
 
 # A row's title, our method, and its peers. Cosine has a column of its own.
 ROWS = {
+    "BERT": (
+        "sentence similarity on STS-7 with plain BERT, Spearman",
+        "subspace-johnson",
+        ["bertscore"],
+    ),
     "STS-7": ("sentence similarity on STS-7, Spearman", "subspace-johnson", ["bertscore"]),
     "SciFact": ("`rank` on SciFact, nDCG@10", "rank", ["bm25", "blend", "maxsim"]),
     "NFCorpus": ("`rank` on NFCorpus, nDCG@10", "rank", ["bm25", "blend", "maxsim"]),
@@ -41,6 +46,8 @@ def loaded(name, data):
 def compared(runner, name, data):
     title, ours, peers = ROWS[name]
     methods = [ours, "cosine", *peers]
+    if name == "BERT":  # the thesis's case: an encoder that was not tuned for similarity
+        runner, name = Runner(TokenStore(SubspaceJohnson("google-bert/bert-base-uncased"))), "STS-7"
     results = [list(runner.run(name, task, methods)) for task in loaded(name, data)]
     means = np.mean(
         [[100 * result["main_score"] for result in task_results] for task_results in results],
