@@ -155,6 +155,7 @@ class _TokenBatch:
     def __init__(
         self, tokenizer: Any, inputs: Mapping[str, Any], ids: Tensor, real: Tensor
     ) -> None:
+        """Find out what the tokenizer drops, and split each row into text and other runs."""
         self._tokenizer, self._inputs = tokenizer, inputs
         self._marks = [name for name in _MARKS if name in inputs]
         self._is_uncased = self._encode("A") == self._encode("a")

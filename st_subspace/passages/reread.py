@@ -145,7 +145,10 @@ class _Matcher:
         self.directions: list[np.ndarray] = []
 
     def add(self, encoded: Encoded, pieces: list[np.ndarray]) -> None:
-        """Add pieces of one passage, each of which is given as rows of `encoded`."""
+        """Record each piece's mean token, size, and best and exact matches with the query.
+
+        A piece is given as rows of `encoded`, which is one passage.
+        """
         with torch.autocast("cpu", enabled=False):
             units = self._ranker.document_units(encoded.tokens)
             products = (units @ self._query.units.T).clamp_(max=1).numpy()
