@@ -3,13 +3,14 @@
 Nothing here imports torch before `loaded`, so that a mistake is reported at once.
 """
 
+import copy
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 from st_subspace.benchmark import names
 from st_subspace.benchmark.data import downloads, search
@@ -279,9 +280,55 @@ def hub_task(name: str, split: str) -> "ScoredPairs | Search | AbsTask":
     except KeyError as error:
         raise ValueError(f"mteb has no task {name!r}: {error}") from None
     try:
-        if task.metadata.type == "STS":
-            return pairs_of_task(task, split)
-        task = task.filter_eval_splits([split])
-        return search.search_of_task(task, split) or task
-    except OSError as error:
-        raise OSError(f"Could not download {name} ({error}). Retry, or use `folder=`.") from error
+        return _download(task, split)
+    except Exception as error:
+        # The hub's HTTP client depends on its version, so the client's errors are known by name.
+        is_transport = any(base.__name__ == "TransportError" for base in type(error).__mro__)
+        if not is_transport and not isinstance(error, OSError):
+            raise
+        raise OSError(
+            f"Could not download {name} from the Hugging Face hub ({_failure_reason(error)}). "
+            "Check your access to the hub, or use --data with a folder that holds the task's data."
+        ) from error
+
+
+def _failure_reason(error: BaseException) -> str:
+    """Return the HTTP status behind a failed download, which `datasets` hides, or the message."""
+    cause: BaseException | None = error
+    while cause is not None:
+        if status := getattr(getattr(cause, "response", None), "status_code", None):
+            return f"it answered with HTTP status {status}"
+        cause = cause.__cause__ or cause.__context__
+    return " ".join(str(error).split()).rstrip(".")
+
+
+def _download(task: Any, split: str) -> "ScoredPairs | Search | AbsTask":
+    """Download an mteb task's data now, so that a failure is reported before any model runs."""
+    parts = getattr(task.metadata, "tasks", None)  # an aggregate has no dataset of its own
+    if task.metadata.type == "STS" and not parts:
+        return pairs_of_task(task, split)
+    task = task.filter_eval_splits([split])
+    if not parts and (rows := search.search_of_task(task, split)):
+        return _with_sorted_queries(rows)
+    for part in parts or [task]:
+        # Loading a copy fills the download cache. The task itself stays unloaded, because
+        # `with_main_score` would treat loaded rows as the user's own, and hash all of them.
+        copy.copy(part).load_data()
+    return cast("AbsTask", task)
+
+
+def _with_sorted_queries(task: Search) -> Search:
+    """Sort a task's queries, which mteb returns in a different order in each run.
+
+    The order affects the hash under which results are cached, and the bootstrap's intervals.
+    """
+    order = sorted(
+        range(len(task.queries)),
+        key=lambda index: (task.queries[index], sorted(task.grades[index].items())),
+    )
+    return replace(
+        task,
+        queries=[task.queries[index] for index in order],
+        grades=[task.grades[index] for index in order],
+        itself={new: task.itself[old] for new, old in enumerate(order) if old in task.itself},
+    )
