@@ -10,6 +10,7 @@ import runpy
 import shlex
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -38,19 +39,19 @@ def blocks(page):
     return re.findall(r"^```(\w+) ?(\S*)\n(.*?)^```", page.read_text("utf-8"), re.M | re.S)
 
 
-@pytest.mark.parametrize(
-    "page",
-    [
-        pytest.param(page, marks=() if page.name in QUICK_PAGES else pytest.mark.slow)
-        for page in PAGES
-        if {"python", "console"} & {block[0] for block in blocks(page)}
-    ],
-    ids=lambda page: page.name,
-)
-def test_examples(page, command, tmp_path, monkeypatch, request):
-    if page.name == "words.md":
-        request.getfixturevalue("small_recommended_space")
-    monkeypatch.chdir(tmp_path)
+def run_program(*arguments):
+    """Run a process, and return its exit code, output and error output."""
+    done = subprocess.run(arguments, capture_output=True, text=True)
+    return done.returncode, done.stdout, done.stderr
+
+
+def run_examples(page, command):
+    """Run a page's blocks in the current folder. `command` runs `st-subspace`."""
+    programs = {
+        "st-subspace": command,
+        "python": partial(run_program, sys.executable),
+        "pip": partial(run_program, sys.executable, "-m", "pip"),
+    }
     names = {"_check": check}
     for language, file, body in blocks(page):
         if file:
@@ -67,10 +68,50 @@ def test_examples(page, command, tmp_path, monkeypatch, request):
         elif language == "console":
             for line, shown in re.findall(r"^\$ (.*)\n((?:(?!\$ ).*\n)*)", body, re.M):
                 program, *arguments = shlex.split(line)
-                code, out, err = command(*arguments)
-                assert (program, code) == ("st-subspace", 0), err
+                code, out, err = programs[program](*arguments)
+                assert code == 0, err
                 if shown:
                     check(out, shown)
+
+
+@pytest.fixture
+def sample_of_bias_in_bios(shared_rows, monkeypatch):
+    """Make `load_dataset` return the shared medical biographies, in the hub dataset's layout."""
+    import datasets
+
+    numbers = {"dentist": 6, "nurse": 13, "physician": 19, "psychologist": 22, "surgeon": 25}
+    rows = [
+        {
+            "hard_text": row["text"],
+            "profession": numbers[row["occupation"]],
+            "gender": ["male", "female"].index(row["gender"]),
+        }
+        for row in shared_rows("data/fairness/medical_bios_validation.jsonl")
+    ]
+
+    def load_dataset(path, *, split):
+        assert (path, split) == ("LabHC/bias_in_bios", "dev")
+        return datasets.Dataset.from_list(rows)
+
+    monkeypatch.setattr(datasets, "load_dataset", load_dataset)
+
+
+@pytest.mark.parametrize(
+    "page",
+    [
+        pytest.param(page, marks=() if page.name in QUICK_PAGES else pytest.mark.slow)
+        for page in PAGES
+        if {"python", "console"} & {block[0] for block in blocks(page)}
+    ],
+    ids=lambda page: page.name,
+)
+def test_examples(page, command, tmp_path, monkeypatch, request):
+    if page.name == "words.md":
+        request.getfixturevalue("small_recommended_space")
+    if page.name == "tutorial-bias.md":
+        request.getfixturevalue("sample_of_bias_in_bios")
+    monkeypatch.chdir(tmp_path)
+    run_examples(page, command)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
