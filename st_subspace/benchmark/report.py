@@ -313,7 +313,7 @@ def _verdicts(results: Sequence[Result], name_models: bool) -> Iterator[str]:
         first = task_results[0]
         unit = _unit(first)
         count, baseline = first[unit], first["baseline"]
-        sample = f"{count:,} {unit} of {task}"
+        sample = f"{count:,} {unit} in {task!r}"
         if name_models:
             sample += f" with {_short_name(first['model'])}"
         if count < _MIN_SAMPLES:

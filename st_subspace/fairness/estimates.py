@@ -16,7 +16,7 @@ _TAIL = 0.025  # the probability that a 95% interval leaves out on each side
 
 @dataclass(frozen=True)
 class Estimate:
-    """A `value`, and its 95% interval. The mean of a single number has no interval."""
+    """A `value`, and its 95% interval. With only one text, `low` and `high` are None."""
 
     value: float
     low: float | None

@@ -404,7 +404,7 @@ class SubspaceJohnson(TokenTransformer):
         Args:
             top_k: The most hits. It is 3 if there is no other limit.
             max_tokens: The most tokens in all the hits, which are then sentences, and only related
-                ones. `Spans` without their texts give whole passages.
+                ones. If you pass only `Spans`, without texts, the hits are whole passages.
             count_tokens: A tokenizer, or a function of a text, if not this model's tokenizer.
             min_gain: Stop when nothing adds more than this. 0 stops when nothing is gained.
             given: Texts that you have already, such as those in the prompt.

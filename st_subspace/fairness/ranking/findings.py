@@ -70,9 +70,10 @@ def standings(scores: np.ndarray, row: int, new_scores: np.ndarray) -> list[Stan
 class RankEffect:
     """Means over `texts` rewritten documents and the queries. A figure is None without any.
 
-    `rank_shift` is the positions moved up or down, and in `rise` the two cancel. The same holds for
-    the score's `absolute_shift` and `shift`. The `scaled` ones are divided by the standard
-    deviation of each query's scores. `entered` and `left` count moves into and out of the top k.
+    `rank_shift` is the number of positions moved in either direction, while `rise` counts a move
+    down as negative. `absolute_shift` and `shift` are the same two figures for the score. The
+    `scaled` ones are divided by the standard deviation of each query's scores. `entered` and `left`
+    count moves into and out of the top k.
     """
 
     texts: int
