@@ -132,13 +132,15 @@ def test_readme_lists_every_page():
 
 
 @pytest.mark.slow
-def test_the_demo_ranks_cuts_and_mends(capsys):
+def test_the_demo_shows_each_use(capsys):
     runpy.run_path(str(ROOT / "eval/demo.py"))
-    ranked, excerpt, lean = capsys.readouterr().out.split("\n\n")
-    assert re.findall(r"(\w+): .*parking is free", ranked) == ["rank"]
-    assert excerpt.endswith("Equipment]\nReport a lost laptop to the help desk.")
-    before, after = map(float, DECIMAL.findall(lean))
-    assert before > 1 > after
+    _, similarity, dataset, table, ranking, audit = capsys.readouterr().out.split("== ")
+    scores = list(map(float, DECIMAL.findall(similarity)))
+    assert 2 > scores[0] > scores[1] > scores[2] > 0
+    assert "He thanked his sister." in dataset
+    assert "subspace-johnson" in table
+    assert re.findall(r"(\w+): .*parking is free", ranking) == ["rank"]
+    assert "higher as female" in audit
 
 
 @pytest.mark.slow

@@ -227,7 +227,7 @@ def test_the_table_is_followed_by_what_the_data_can_tell():
         return table(records).split("\n\n")[1].splitlines()[0]
 
     assert closing(50) == (
-        "On the 50 queries of t, a is better than cosine; b is worse than cosine; "
+        "On the 50 queries in 't', a is better than cosine; b is worse than cosine; "
         "the data cannot tell c or d from cosine."
     )
     assert closing(3) == "The 3 queries in 't' are too few to tell the methods apart."
