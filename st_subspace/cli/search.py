@@ -177,7 +177,8 @@ def _print_hits(results: "Results", index: "SubspaceIndex", options: Namespace) 
             for hit, passage in zip(hits, passages, strict=True):
                 print(f"{hit['score']:.6f}", printable(str(hit["id"])), passage, sep="\t")
         if options.max_tokens:
-            print(f"Used {selection.tokens:,} of {options.max_tokens:,} tokens.", file=sys.stderr)
+            used = f"Used {selection.tokens:,} of {options.max_tokens:,} tokens"
+            print(used + (", not counting citations." if options.prompt else "."), file=sys.stderr)
         if options.select and selection.uncovered:
             print(f"Not covered: {printable(', '.join(selection.uncovered))}", file=sys.stderr)
 
