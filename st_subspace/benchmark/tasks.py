@@ -288,7 +288,7 @@ def hub_task(name: str, split: str) -> "ScoredPairs | Search | AbsTask":
             raise
         raise OSError(
             f"Could not download {name} from the Hugging Face hub ({_failure_reason(error)}). "
-            "Check your access to the hub, or use --data with a folder that holds the task's data."
+            "Check your access to the hub, or give a folder with the task's data as `folder=`."
         ) from error
 
 
