@@ -9,11 +9,11 @@ from zlib import crc32
 
 import pytest
 
+from eval.words.labelled_pairs import NATIONALITY, NEITHER, TENSE
 from st_subspace import Reflector
 from st_subspace.reflection import fitting
 from st_subspace.reflection.examples import choose_invariants
 from st_subspace.words.storage import default_words
-from tests.attributes import NATIONALITY, NEITHER, TENSE
 from tests.samples import COLOURS, FRUITS, GENDER
 
 _COMMON, _ONE_IN, _LOOKALIKES, _STEM = 1000, 150, 3, 5

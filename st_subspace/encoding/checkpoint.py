@@ -20,6 +20,7 @@ from sentence_transformers import SentenceTransformer
 from sentence_transformers.util import load_file_path
 from torch import Tensor
 
+from st_subspace.encoding.backends import is_openvino
 from st_subspace.encoding.kinds import input_modules
 
 MODEL_MANIFEST = "subspace_johnson.json"
@@ -103,16 +104,18 @@ def _folder_of(model: SentenceTransformer) -> Path | None:
     arguments = getattr(module.tokenizer, "init_kwargs", {})
     files = (Path(value) for key, value in arguments.items() if key.endswith("_file") and value)
     snapshot = next((file.parent for file in files if file.parents[1:2] and file.is_file()), None)
-    is_in_cache = snapshot is not None and snapshot.parent.name == "snapshots"
+    cache_folder = revision = None
+    if snapshot and snapshot.parent.name == "snapshots":
+        cache_folder, revision = str(snapshot.parents[2]), snapshot.name
     # OpenVINO may have loaded an export from the hub, without downloading the weights behind it.
-    may_download = model.backend == "openvino" and not arguments.get("local_files_only")
+    may_download = is_openvino(model) and not arguments.get("local_files_only")
     with suppress(OSError, ValueError, HfHubHTTPError):
         for file in "model.safetensors", "config.json":
             path = load_file_path(
                 name,
                 file,
-                cache_folder=str(snapshot.parents[2]) if snapshot and is_in_cache else None,
-                revision=snapshot.name if snapshot and is_in_cache else None,
+                cache_folder=cache_folder,
+                revision=revision,
                 local_files_only=not may_download,
             )
             if path:

@@ -60,6 +60,16 @@ def copy_card(card: Any, card_class: type | None = None) -> Any:
     return duplicate
 
 
+def rename_card(card: Any, suffix: str) -> None:
+    """Add `suffix` to a card's names, so that caches do not reuse the original model's results.
+
+    mteb caches by the model's name, and `mine_hard_negatives` by that of the base model.
+    """
+    base_model = card.base_model or "local/model"
+    card.model_name = (card.model_name or base_model) + suffix
+    card.base_model = base_model + suffix
+
+
 def _shared(module: nn.Module) -> nn.Module:
     """Copy one module, so that its settings can change while its weights stay shared."""
     if isinstance(module, Router):

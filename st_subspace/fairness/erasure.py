@@ -14,14 +14,14 @@ from torch import Tensor
 
 from st_subspace.augment.augmenter import as_augmenter
 from st_subspace.encoding.identity import tensors_digest
-from st_subspace.encoding.modules import copy_card
+from st_subspace.encoding.modules import copy_card, rename_card
 from st_subspace.fairness.membership import (
     checked_labels,
     groups_by_attribute,
     label_column,
     text_column,
 )
-from st_subspace.fairness.symmetric import Symmetric, symmetric
+from st_subspace.fairness.symmetric.encoders import SymmetricSentenceTransformer
 from st_subspace.geometry.mirror import equalizing_normals
 from st_subspace.model.johnson import SubspaceJohnson
 from st_subspace.texts import as_texts
@@ -89,12 +89,10 @@ def erase(
         convert_to_tensor=True,
         truncate_dim=sys.maxsize,  # the new layer comes before the model's own truncation
     )
-    plain = model.plain if isinstance(model, Symmetric) else model
-    erased = _with_projection(plain, embeddings, contrasts)
-    if isinstance(model, Symmetric):
-        for augmenter in model.variants.augmenters:
-            erased = symmetric(erased, augmenter)
-    return erased
+    if isinstance(model, SymmetricSentenceTransformer):
+        erased = _with_projection(model.plain, embeddings, contrasts)
+        return SymmetricSentenceTransformer.from_plain(erased, model.variants)
+    return _with_projection(model, embeddings, contrasts)
 
 
 def _check_model(model: Any) -> None:
@@ -216,10 +214,7 @@ def _with_projection(
             number += 1
         erased.add_module(str(number), layer.train(model.training))
 
-    # mteb and `mine_hard_negatives` cache by these names, and must not reuse the plain results.
-    card, suffix = erased.model_card_data, f"-erased-{tensors_digest([weight])[:8]}"
-    card.model_name = (card.model_name or card.base_model or "local/model") + suffix
-    card.base_model = (card.base_model or "local/model") + suffix
+    rename_card(erased.model_card_data, f"-erased-{tensors_digest([weight])[:8]}")
     return erased
 
 

@@ -139,7 +139,9 @@ class SpanEncoder:
         """Encode texts as `Spans`. Existing `Spans` are checked against this encoder."""
         if not isinstance(documents, Spans):
             return Spans(self.stream(documents, markup=markup, **encoding))
-        is_compatible = documents.encoders <= {*self._default_marks, *self.marks(**encoding)}
+        # Most spans have a default mark, and then this call's prompt need not be looked up.
+        other_marks = documents.encoders.difference(self._default_marks)
+        is_compatible = not other_marks or other_marks.issubset(self.marks(**encoding))
         if not is_compatible or documents.poolings - {self.pooling(**encoding)}:
             raise ValueError(
                 "These spans were made by a different encoder: another model or adapter, or "

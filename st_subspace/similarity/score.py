@@ -25,7 +25,7 @@ from st_subspace.geometry.tokens import (
 )
 from st_subspace.geometry.windows import windowed_matrix, windowed_pairs
 
-_UNIT_ROUNDING = 0.01  # how far from 1 a unit vector's length can be in half precision
+UNIT_ROUNDING = 0.01  # how far from 1 a unit vector's length can be in half precision
 
 
 def subspace_johnson(
@@ -122,7 +122,7 @@ def refuse_pooled(tokens: ArrayLike, origin: Origin) -> None:
 def _are_units(rows: Tensor) -> bool:
     """Tell whether all rows that are not padding have length 1."""
     norms = rows.detach().float().norm(dim=1)
-    return bool(norms.any()) and bool(((norms[norms > 0] - 1).abs() < _UNIT_ROUNDING).all())
+    return bool(norms.any()) and bool(((norms[norms > 0] - 1).abs() < UNIT_ROUNDING).all())
 
 
 class BoundSimilarity:

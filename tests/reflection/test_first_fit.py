@@ -4,12 +4,13 @@ import huggingface_hub.constants
 import pytest
 from numpy.testing import assert_array_equal
 
+from eval.words.labelled_pairs import NEITHER
 from st_subspace.encoding.modules import input_embeddings
 from st_subspace.encoding.revisions import revision_of
 from st_subspace.words import sources
 from st_subspace.words.encoder import QUICK, announce
 from st_subspace.words.storage import default_words
-from tests.attributes import NEITHER, accuracy
+from tests.attributes import accuracy
 from tests.samples import MINILM
 
 

@@ -4,9 +4,10 @@ import pytest
 import torch
 from numpy.testing import assert_allclose
 
+from eval.words.labelled_pairs import NATIONALITY, NEITHER, TENSE
 from st_subspace import Reflector, WordVectors
 from st_subspace.reflection.networks import Training
-from tests.attributes import NATIONALITY, NEITHER, TENSE, accuracy
+from tests.attributes import accuracy
 from tests.samples import COLOURS, FRUITS, GENDER
 from tests.small_space import fit_on_small_space, with_lookalikes
 

@@ -18,7 +18,7 @@ from st_subspace.encoding.embeddings import Origin, marked
 from st_subspace.encoding.encoded import Encoded
 from st_subspace.encoding.encoder import Role
 from st_subspace.encoding.kinds import Features
-from st_subspace.encoding.modules import copy_card, shared_arguments
+from st_subspace.encoding.modules import copy_card, rename_card, shared_arguments
 from st_subspace.encoding.options import Options
 from st_subspace.encoding.readings import Reading
 from st_subspace.fairness.symmetric.base import Symmetric, read_saved
@@ -49,12 +49,9 @@ class _SymmetricModel(Symmetric):
             _, folder, variants = read_saved(folder or "", options)
         super().__init__(folder, **options)  # type: ignore[call-arg]
         self.variants = variants
-        # mteb and `mine_hard_negatives` cache by these names, and must not reuse plain results.
         card = self.model_card_data
         self._plain_names = card.model_name, card.base_model
-        suffix = "-symmetric-" + digest([self.correction, self.rules_version])[:8]
-        card.model_name = (card.model_name or card.base_model or "local/model") + suffix
-        card.base_model = (card.base_model or "local/model") + suffix
+        rename_card(card, "-symmetric-" + digest([self.correction, self.rules_version])[:8])
 
     @classmethod
     def from_plain(cls, plain: Any, variants: Variants) -> Self:

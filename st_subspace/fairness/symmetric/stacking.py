@@ -11,11 +11,11 @@ import torch
 from torch import Tensor
 
 from st_subspace.encoding.kinds import Features
+from st_subspace.similarity.score import UNIT_ROUNDING
 
 VERSION_MASK = "version_mask"  # (batch, versions): false where a text has no further version
 # Stock code that finds an "attention_mask" takes it to have two axes, so ours has another name.
 _STACKED_ATTENTION = "version_attention_mask"
-_UNIT_ROUNDING = 0.01  # how far from 1 the length of a unit vector can be in half precision
 
 
 def stack_versions(
@@ -65,7 +65,7 @@ def mean_over_versions(outputs: Tensor, features: Features, keep_unit: bool = Fa
     weights = mask.view(*mask.shape, *[1] * (outputs.ndim - 1))
     mean = (stacked * weights).sum(1) / weights.sum(1)
     if keep_unit:
-        is_unit = (stacked.norm(dim=2) - 1).abs() < _UNIT_ROUNDING
+        is_unit = (stacked.norm(dim=2) - 1).abs() < UNIT_ROUNDING
         all_are_unit = (is_unit | ~mask).all(1) & (mask.sum(1) > 1)
         mean = mean.where(~all_are_unit[:, None], torch.nn.functional.normalize(mean, dim=1))
     return mean.to(outputs.dtype)
